@@ -1,0 +1,98 @@
+/**
+ * Messages are plain immutable data. The same objects go to hooks, the store and the provider adapter, so an
+ * adapter may cache a message's encoding by its identity.
+ */
+import * as Schema from "effect/Schema"
+
+/** A run of text. */
+export const TextPart = Schema.Struct({ type: Schema.Literal("text"), text: Schema.String })
+export type TextPart = typeof TextPart.Type
+
+/** An image. `data` is base64, or an `http(s)` URL for the provider to fetch. */
+export const ImagePart = Schema.Struct({ type: Schema.Literal("image"), mediaType: Schema.String, data: Schema.String })
+export type ImagePart = typeof ImagePart.Type
+
+/** A document, such as a PDF. `data` is base64, or an `http(s)` URL for the provider to fetch. */
+export const FilePart = Schema.Struct({
+  type: Schema.Literal("file"),
+  mediaType: Schema.String,
+  data: Schema.String,
+  name: Schema.optional(Schema.String)
+})
+export type FilePart = typeof FilePart.Type
+
+/** One piece of what a user or a tool says. */
+export const Part = Schema.Union([TextPart, ImagePart, FilePart])
+export type Part = typeof Part.Type
+
+/** What a user or a tool says: text, or parts. */
+export const Content = Schema.Union([Schema.String, Schema.Array(Part)])
+export type Content = typeof Content.Type
+
+/** A model's reasoning. `opaque` holds whatever its provider needs back with it, such as a signature. */
+export const ReasoningPart = Schema.Struct({
+  type: Schema.Literal("reasoning"),
+  text: Schema.String,
+  opaque: Schema.optional(Schema.Json)
+})
+export type ReasoningPart = typeof ReasoningPart.Type
+
+/**
+ * A model's request for a tool. `arguments` is the text that the model wrote, which may not be JSON.
+ *
+ * An adapter puts the provider's id in `id`. Before the reply is recorded, the loop moves that to `providerId`
+ * and mints an `id` of nine letters and digits, since a provider's may be empty or repeat.
+ */
+export const ToolCallPart = Schema.Struct({
+  type: Schema.Literal("tool_call"),
+  id: Schema.String,
+  name: Schema.String,
+  arguments: Schema.String,
+  providerId: Schema.optional(Schema.String),
+  /** Set by the loop when the output limit ended the reply inside this call. */
+  truncated: Schema.optional(Schema.Boolean),
+  opaque: Schema.optional(Schema.Json)
+})
+export type ToolCallPart = typeof ToolCallPart.Type
+
+/** What the user said. */
+export const UserMessage = Schema.Struct({ role: Schema.Literal("user"), content: Content })
+export type UserMessage = typeof UserMessage.Type
+
+/** A model's reply, in the order written. `model` is the id of the `Model` that made it, if one did. */
+export const AssistantMessage = Schema.Struct({
+  role: Schema.Literal("assistant"),
+  content: Schema.Array(Schema.Union([TextPart, ReasoningPart, ToolCallPart])),
+  model: Schema.optional(Schema.String)
+})
+export type AssistantMessage = typeof AssistantMessage.Type
+
+/** How a tool call ended. `unknown` means that it started, and nobody saw it finish. */
+export const ToolStatus = Schema.Literals(["ok", "error", "denied", "cancelled", "unknown"])
+export type ToolStatus = typeof ToolStatus.Type
+
+/** The one result of a tool call. */
+export const ToolMessage = Schema.Struct({
+  role: Schema.Literal("tool"),
+  callId: Schema.String,
+  name: Schema.String,
+  status: ToolStatus,
+  content: Content
+})
+export type ToolMessage = typeof ToolMessage.Type
+
+/** One message of a conversation. */
+export const Message = Schema.Union([UserMessage, AssistantMessage, ToolMessage])
+export type Message = typeof Message.Type
+
+/** The text in some content, without its reasoning, calls or media. */
+export const textOf = (content: Message["content"]): string => {
+  if (typeof content === "string") return content
+  let text = ""
+  for (const part of content) if (part.type === "text") text += part.text
+  return text
+}
+
+/** The tool calls in a reply, in order. */
+export const callsOf = (message: AssistantMessage): ReadonlyArray<ToolCallPart> =>
+  message.content.filter((part) => part.type === "tool_call")

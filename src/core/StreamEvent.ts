@@ -1,0 +1,63 @@
+import type * as Schema from "effect/Schema"
+import type { ErrorJson } from "./Errors.ts"
+import type { Content, ToolStatus } from "./Message.ts"
+import type { Usage } from "./Usage.ts"
+
+/** A piece of the answer, or of the reasoning before it. `attempt` counts from 1 within one model call. */
+export interface DeltaEvent {
+  readonly kind: "text" | "reasoning"
+  readonly delta: string
+  readonly attempt?: number
+}
+
+/** The model asked for a tool. `arguments` is the raw text when that is not JSON. */
+export interface ToolCallEvent {
+  readonly kind: "tool_call"
+  readonly id: string
+  readonly name: string
+  readonly arguments: Schema.Json
+}
+
+/** A call's result was recorded. */
+export interface ToolResultEvent {
+  readonly kind: "tool_result"
+  readonly id: string
+  readonly name: string
+  readonly status: ToolStatus
+  readonly content: Content
+}
+
+/** One model call ended. */
+export interface UsageEvent extends Usage {
+  readonly kind: "usage"
+}
+
+/** With `retrying`, discard the deltas of `attempt`: another follows. Without it, the turn has failed. */
+export interface ErrorEvent {
+  readonly kind: "error"
+  readonly error: ErrorJson
+  readonly retrying: boolean
+  readonly attempt?: number
+}
+
+/** A call that waits for a person's answer. */
+export interface Pending {
+  readonly id: string
+  readonly name: string
+  readonly arguments: Schema.Json
+  readonly reason: string
+}
+
+/** The last event of a turn: its answer, total usage, and terminal error if it failed. */
+export interface FinalEvent {
+  readonly kind: "final"
+  readonly text: string
+  readonly status: "done" | "waiting" | "failed"
+  readonly pending: ReadonlyArray<Pending>
+  readonly sessionId?: string
+  readonly usage?: Usage
+  readonly error?: ErrorJson
+}
+
+/** What a turn streams. Every event is plain JSON. */
+export type StreamEvent = DeltaEvent | ToolCallEvent | ToolResultEvent | UsageEvent | ErrorEvent | FinalEvent

@@ -1,0 +1,15 @@
+import { createHash } from "node:crypto"
+
+const LONGEST = 64
+
+/**
+ * A tool's name as every provider accepts it. Dots become underscores; a name that needs more than that also gets
+ * a hash, so that it stays distinct. It depends on the name alone, so adding a tool never renames another.
+ */
+export const wireName = (name: string): string => {
+  const plain = name.replaceAll(".", "_")
+  if (plain.length <= LONGEST && /^[A-Za-z_][\w-]*$/.test(plain)) return plain
+  const hash = createHash("sha256").update(name).digest("hex").slice(0, 8)
+  const stem = plain.replace(/[^\w-]+/g, "_").replace(/^(?![A-Za-z_])/, "_")
+  return `${stem.slice(0, LONGEST - hash.length - 1)}_${hash}`
+}

@@ -1,0 +1,72 @@
+/** The entries that a tape holds. Only messages and anchors reach a model; the rest say how they came about. */
+import * as Schema from "effect/Schema"
+import { ErrorJson } from "../core/Errors.ts"
+import { Content, Message, ToolStatus } from "../core/Message.ts"
+import { Usage } from "../core/Usage.ts"
+
+const { optional } = Schema
+const Names = Schema.Array(Schema.String)
+
+const entry = <const Kind extends string, const Fields extends Schema.Struct.Fields>(kind: Kind, fields: Fields) =>
+  Schema.Struct({ position: Schema.Natural, at: Schema.Finite, kind: Schema.Literal(kind), ...fields })
+
+const ToolSpecs = Schema.Array(
+  Schema.Struct({ name: Schema.String, description: optional(Schema.String), parameters: Schema.JsonObject })
+)
+
+/** How a request differed from the one that the tape gives. */
+export const Rewrite = Schema.Struct({
+  /** The contributions that changed it, as `plugin/name`. */
+  by: Names,
+  system: optional(Schema.String),
+  /** The tools sent: a name where the recorded tool was sent unchanged. */
+  tools: optional(Schema.Array(Schema.Union([Schema.String, ToolSpecs.value]))),
+  /** The messages sent: `[start, end)` runs of the tape's own, and any others in full. */
+  messages: optional(Schema.Array(Schema.Union([Schema.Tuple([Schema.Natural, Schema.Natural]), Message]))),
+  /** The request's other fields, such as `maxTokens`. */
+  settings: optional(Schema.JsonObject)
+})
+export type Rewrite = typeof Rewrite.Type
+
+/** One entry of a tape. */
+export const Entry = Schema.Union([
+  entry("turn_started", { turn: Schema.String, agent: Schema.String, caller: optional(Schema.Json) }),
+  /** What requests begin with from here on. It is recorded when it changes. */
+  entry("setup", { model: Schema.String, system: Schema.String, tools: ToolSpecs }),
+  entry("message", { message: Message }),
+  /** One model call. When it succeeded, its reply is the next entry. */
+  entry("model_call", {
+    durationMs: Schema.Finite,
+    usage: Usage,
+    finish: optional(Schema.String),
+    error: optional(ErrorJson),
+    rewrite: optional(Rewrite)
+  }),
+  /** The intent to run a tool, with the arguments that the guards allowed, committed before the handler starts. */
+  entry("tool_started", {
+    callId: Schema.String,
+    name: Schema.String,
+    arguments: Schema.Json,
+    rewrittenBy: optional(Names),
+    /** The call whose handler made this one. */
+    parent: optional(Schema.String)
+  }),
+  /** The result of a call that code made. A model's call ends in a tool message instead. */
+  entry("tool_finished", { callId: Schema.String, name: Schema.String, status: ToolStatus, content: Content }),
+  entry("turn_ended", {
+    turn: Schema.String,
+    status: Schema.Literals(["done", "waiting", "failed", "interrupted"]),
+    error: optional(ErrorJson)
+  }),
+  /** Context is rebuilt from here: the summary, then the messages from `keepFrom`, then those that follow. */
+  entry("anchor", { name: Schema.String, summary: optional(Schema.String), keepFrom: optional(Schema.Natural) }),
+  /** A plugin's own record, under any name. */
+  entry("event", { name: Schema.String, data: optional(Schema.Json) })
+])
+export type Entry = typeof Entry.Type
+
+/** The entries of one kind. */
+export type EntryOf<Kind extends Entry["kind"]> = Extract<Entry, { readonly kind: Kind }>
+
+/** An entry before the tape gives it a position and a time. */
+export type Draft = { [Kind in Entry["kind"]]: Omit<EntryOf<Kind>, "position" | "at"> }[Entry["kind"]]

@@ -1,0 +1,88 @@
+/** The contract that every backend keeps. A store holds entries as JSON, and interprets only anchors. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type { StoreError } from "../core/Errors.ts"
+
+/** The version of the entry format, which every durable store records. A newer one is refused, untouched. */
+export const FORMAT_VERSION = 1
+
+/** Names a tape. Both parts are any text, and are compared exactly. */
+export interface TapeId {
+  readonly namespace: string
+  readonly session: string
+}
+
+/** An entry as a store sees it: a JSON object with at least these fields, which must read back equal. */
+export interface StoredEntry {
+  /** Counts from 0, with no gaps. */
+  readonly position: number
+  /** Milliseconds since the epoch. */
+  readonly at: number
+  readonly kind: string
+  /** On an entry of kind `anchor`: an earlier position that a read from this anchor starts at. */
+  readonly keepFrom?: number | undefined
+}
+
+/** The right to write one tape. */
+export interface Lease {
+  readonly tape: TapeId
+  /** Rises by exactly one with each lease on this tape, so a holder can tell that nobody came in between. */
+  readonly fence: number
+  /** The tape's length when the lease was granted. */
+  readonly length: number
+}
+
+/** Something that waits for the tape's writer: a follow-up, a steer, a cancel or an approval. */
+export interface InboxItem {
+  readonly key: string
+  readonly data: Schema.Json
+}
+
+/** What became of an inbox key: stored just now, stored before, or consumed by the append that began at `position`. */
+export type Receipt =
+  | { readonly status: "accepted" | "queued" }
+  | { readonly status: "consumed"; readonly position: number }
+
+/** Which entries to read. */
+export interface ReadOptions {
+  /** A position (default 0), or `"anchor"`: the last anchor's `keepFrom`, else that anchor, else 0. */
+  readonly from?: number | "anchor" | undefined
+  readonly limit?: number | undefined
+}
+
+/** A tape that has entries. */
+export interface TapeSummary {
+  readonly session: string
+  readonly length: number
+  /** When its last entry was made. */
+  readonly updatedAt: number
+}
+
+/** Where tapes are kept. */
+export class TapeStore extends Context.Service<
+  TapeStore,
+  {
+    /** Waits, in arrival order, to be the tape's one writer. The lease is kept alive until the scope closes. */
+    readonly acquire: (tape: TapeId) => Effect.Effect<Lease, StoreError, Scope.Scope>
+    /**
+     * Appends the entries and consumes the inbox keys in one durable commit, or does nothing. It fails with
+     * `lease-lost` unless the lease is current, and with `conflict` unless the positions continue the tape and
+     * every key is queued.
+     */
+    readonly append: (
+      lease: Lease,
+      entries: readonly [StoredEntry, ...Array<StoredEntry>],
+      consume?: ReadonlyArray<string>
+    ) => Effect.Effect<void, StoreError>
+    /** Needs no lease. A tape that was never written is empty. */
+    readonly read: (tape: TapeId, options?: ReadOptions) => Effect.Effect<ReadonlyArray<StoredEntry>, StoreError>
+    /** Stores an item durably, with no lease. A key is accepted once, ever; the first item under it stands. */
+    readonly enqueue: (tape: TapeId, item: InboxItem) => Effect.Effect<Receipt, StoreError>
+    /** The items not yet consumed, in arrival order. */
+    readonly inbox: (tape: TapeId) => Effect.Effect<ReadonlyArray<InboxItem>, StoreError>
+    /** A namespace's tapes, the most recently written first. */
+    readonly list: (namespace: string) => Effect.Effect<ReadonlyArray<TapeSummary>, StoreError>
+  }
+>()("effect-capstan/TapeStore") {}

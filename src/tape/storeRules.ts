@@ -1,0 +1,83 @@
+/** The parts of the store contract that do not depend on where tapes are kept. */
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { describe, StoreError } from "../core/Errors.ts"
+import { FORMAT_VERSION, type StoredEntry, type TapeId, type TapeSummary } from "./TapeStore.ts"
+
+/** A distinct string for each tape. */
+export const tapeKey = (tape: TapeId) => `${tape.namespace.length}:${tape.namespace}${tape.session}`
+
+const quote = (text: string) => JSON.stringify(text.length > 80 ? `${text.slice(0, 80)}…` : text)
+
+/** Names a tape in a message. */
+export const tapeName = (tape: TapeId) => `session ${quote(tape.session)} in namespace ${quote(tape.namespace)}`
+
+export const leaseLost = (tape: TapeId) =>
+  new StoreError({
+    reason: "lease-lost",
+    message: `The lease on ${tapeName(tape)} was released or has passed to another writer. Nothing was written.`
+  })
+
+export const notQueued = (tape: TapeId, key: string) =>
+  new StoreError({
+    reason: "conflict",
+    message: `The inbox of ${tapeName(tape)} has no queued item ${quote(key)}. Nothing was written.`
+  })
+
+export const newerFormat = (where: string, version: number) =>
+  new StoreError({
+    reason: "format",
+    message: `${where} is in tape format ${version}, and this release reads format ${FORMAT_VERSION}. Upgrade effect-capstan to open it.`
+  })
+
+export const notOurs = (where: string) =>
+  new StoreError({
+    reason: "format",
+    message: `${where} is not a Capstan tape store, and was left as it is. Choose another path.`
+  })
+
+/** The refusal for entries that do not continue a tape of this length, if they do not. */
+export const misplaced = (tape: TapeId, length: number, entries: ReadonlyArray<StoredEntry>) => {
+  const index = entries.findIndex((entry, index) => entry.position !== length + index)
+  if (index === -1) return undefined
+  return new StoreError({
+    reason: "conflict",
+    message: `The next position of ${tapeName(tape)} is ${length + index}, not ${entries[index]?.position}. Nothing was written.`
+  })
+}
+
+/** Where a read from this entry starts, if it is an anchor. */
+export const anchorStart = ({ kind, position, keepFrom }: StoredEntry) => {
+  if (kind !== "anchor") return undefined
+  return keepFrom !== undefined && Number.isInteger(keepFrom) ? Math.max(0, Math.min(keepFrom, position)) : position
+}
+
+/** The positions `[start, end)` that a read asks for, within a tape of this length. */
+export const range = (length: number, from = 0, limit = Infinity) => {
+  const whole = (count: number) => (count > 0 ? Math.floor(count) : 0)
+  const start = Math.min(whole(from), length)
+  return { start, end: Math.min(start + whole(limit), length) }
+}
+
+/** The order of a listing. */
+export const newestFirst = (a: TapeSummary, b: TapeSummary) =>
+  b.updatedAt - a.updatedAt || (a.session < b.session ? -1 : 1)
+
+/** Whether parsed JSON has the fields of an entry. */
+export const isStoredEntry = (value: unknown): value is StoredEntry =>
+  Predicate.isObject(value) &&
+  Number.isInteger(value.position) &&
+  Predicate.isNumber(value.at) &&
+  Predicate.isString(value.kind)
+
+/** The JSON text of what is about to be stored. It is well-formed Unicode with no NUL, whatever the strings hold. */
+export const encode = <A>(tape: TapeId, toJson: () => A) =>
+  Effect.try({
+    try: toJson,
+    catch: (cause) =>
+      new StoreError({
+        reason: "io",
+        message: `A value for ${tapeName(tape)} is not JSON, so nothing was written: ${describe(cause)}`,
+        cause
+      })
+  })

@@ -1,6 +1,7 @@
 import type * as Schema from "effect/Schema"
 import type { ErrorJson } from "./Errors.ts"
 import type { Content, ToolStatus } from "./Message.ts"
+import type { FinishReason } from "./ModelRequest.ts"
 import type { Usage } from "./Usage.ts"
 
 /** A piece of the answer, or of the reasoning before it. `attempt` counts from 1 within one model call. */
@@ -30,6 +31,7 @@ export interface ToolResultEvent {
 /** One model call ended. */
 export interface UsageEvent extends Usage {
   readonly kind: "usage"
+  readonly finish?: FinishReason
 }
 
 /** With `retrying`, discard the deltas of `attempt`: another follows. Without it, the turn has failed. */

@@ -1,0 +1,33 @@
+import * as Data from "effect/Data"
+import type { Envelope } from "./Envelope.ts"
+import { errorJson } from "./Errors.ts"
+import type { Content } from "./Message.ts"
+import type { Pending } from "./StreamEvent.ts"
+import type { TurnState } from "./TurnState.ts"
+import type { Usage } from "./Usage.ts"
+
+/** What one inbound came to. A turn that failed has no result: its error is in the error channel. */
+export interface TurnResult {
+  readonly namespace: string
+  readonly sessionId: string
+  readonly turnId: string
+  readonly status: "done" | "waiting"
+  readonly prompt: Content
+  readonly output: string
+  readonly outbounds: ReadonlyArray<Envelope>
+  /** The state that the outbounds were rendered from. */
+  readonly state: TurnState
+  readonly usage: Usage
+  readonly pending: ReadonlyArray<Pending>
+}
+
+/** `run` has no answer yet, because the turn waits for a person. */
+export class Waiting extends Data.TaggedError("Waiting")<{
+  readonly message: string
+  readonly namespace: string
+  readonly sessionId: string
+  readonly pending: ReadonlyArray<Pending>
+}> {
+  readonly kind = "temporary"
+  override toJSON = () => errorJson(this)
+}

@@ -1,0 +1,34 @@
+/** A typed name for one value of a turn's state. */
+export interface StateKey<A> {
+  readonly name: string
+  /** What `get` gives while the state has no value under this name. */
+  readonly initial: A
+  /** The record that sets this key, for a `loadState` hook to return. */
+  of(value: A): Record<string, A>
+}
+
+/** The writable state that every stage of one turn shares. Each turn starts with a fresh one. */
+export class TurnState {
+  /** Makes a key. Keys with the same name share a value. */
+  static key<A>(name: string, initial: A): StateKey<A> {
+    return { name, initial, of: (value) => ({ [name]: value }) }
+  }
+
+  readonly #values = new Map<string, unknown>()
+
+  get<A>(key: StateKey<A>): A
+  get(name: string): unknown
+  get(key: StateKey<unknown> | string): unknown {
+    if (typeof key === "string") return this.#values.get(key)
+    return this.#values.has(key.name) ? this.#values.get(key.name) : key.initial
+  }
+
+  set<A>(key: StateKey<A> | string, value: NoInfer<A>): void {
+    this.#values.set(typeof key === "string" ? key : key.name, value)
+  }
+
+  /** Every value that has been set, by name. */
+  toJSON(): Record<string, unknown> {
+    return Object.fromEntries(this.#values)
+  }
+}

@@ -1,0 +1,24 @@
+/** How deeply recorded data, tool arguments included, may nest. */
+export const MAX_DEPTH = 200
+
+const copy = (value: unknown, depth: number): unknown => {
+  if (typeof value !== "object" || value === null) return value
+  if (depth > MAX_DEPTH) throw new RangeError(`it is nested more than ${MAX_DEPTH} levels deep`)
+  if (Array.isArray(value)) return Object.freeze(value.map((item) => copy(item, depth + 1)))
+  const prototype = Reflect.getPrototypeOf(value)
+  if (prototype !== Object.prototype && prototype !== null) return value
+  // Spreading keeps a key named `__proto__` as data, where assigning it to an empty object would not.
+  const result: Record<string, unknown> = { ...value }
+  for (const key in result) {
+    const item = result[key]
+    if (item === undefined) delete result[key]
+    else if (typeof item === "object") result[key] = copy(item, depth + 1)
+  }
+  return Object.freeze(result)
+}
+
+/**
+ * A copy of the arrays and plain objects in a value that nobody can change, without `undefined` fields.
+ * It throws a `RangeError` beyond `MAX_DEPTH`.
+ */
+export const frozen = <A>(value: A): A => copy(value, 0) as A // A copy has the shape of its original.

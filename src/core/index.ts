@@ -1,0 +1,48 @@
+/** The data that every part of Capstan shares. */
+export type { Answer } from "./Answer.ts"
+export * as Envelope from "./Envelope.ts"
+export {
+  AbortTurn,
+  ConfigurationError,
+  errorJson,
+  InvalidInput,
+  LimitError,
+  NotFound,
+  PluginError,
+  ProviderError,
+  StageError,
+  StoreError
+} from "./Errors.ts"
+export type { ErrorJson, ErrorKind, ProviderReason, StoreReason, Tagged, TurnError } from "./Errors.ts"
+export { Ids } from "./Ids.ts"
+export { callsOf, textOf } from "./Message.ts"
+export type {
+  AssistantMessage,
+  Content,
+  FilePart,
+  ImagePart,
+  Message,
+  Part,
+  ReasoningPart,
+  TextPart,
+  ToolCallPart,
+  ToolMessage,
+  ToolStatus,
+  UserMessage
+} from "./Message.ts"
+export type { ModelChoice, ModelOptions } from "./ModelOptions.ts"
+export type { FinishReason, ModelReply, ModelRequest, ToolSpec } from "./ModelRequest.ts"
+export type {
+  DeltaEvent,
+  ErrorEvent,
+  FinalEvent,
+  Pending,
+  StreamEvent,
+  ToolCallEvent,
+  ToolResultEvent,
+  UsageEvent
+} from "./StreamEvent.ts"
+export { type TurnResult, Waiting } from "./TurnResult.ts"
+export { type StateKey, TurnState } from "./TurnState.ts"
+export type { Usage } from "./Usage.ts"
+export { wireName } from "./wireName.ts"

@@ -1,0 +1,35 @@
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import type * as Stream from "effect/Stream"
+import type { Envelope } from "../core/Envelope.ts"
+import type { TurnError } from "../core/Errors.ts"
+import type { ModelOptions } from "../core/ModelOptions.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { TurnResult } from "../core/TurnResult.ts"
+
+/** What the host says about an inbound. None of it is read from the envelope, whose sender may be anyone. */
+export interface InboundOptions {
+  /** An agent, or its name. The default is the first. */
+  readonly agent?: string | { readonly name: string } | undefined
+  /** Whose sessions these are. The default is `"default"`. */
+  readonly namespace?: string | undefined
+  /** Who sent it. It is recorded on the tape, so keep secrets out of it. */
+  readonly caller?: Schema.Json | undefined
+}
+
+/** What a `modelOptions` contribution is asked. */
+export interface ModelOptionsQuery {
+  readonly sessionId?: string | undefined
+  readonly namespace?: string | undefined
+}
+
+/** The running runtime, which `Capstan.layer` provides. Turns start here. */
+export class AgentRuntime extends Context.Service<
+  AgentRuntime,
+  {
+    readonly processInbound: (envelope: Envelope, options?: InboundOptions) => Effect.Effect<TurnResult, TurnError>
+    readonly stream: (envelope: Envelope, options?: InboundOptions) => Stream.Stream<StreamEvent, TurnError>
+    readonly modelOptions: (query?: ModelOptionsQuery) => Effect.Effect<ModelOptions, TurnError>
+  }
+>()("effect-capstan/AgentRuntime") {}

@@ -1,0 +1,127 @@
+import * as Arr from "effect/Array"
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Stream from "effect/Stream"
+import { type Answer, answer } from "../core/Answer.ts"
+import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
+import { noUsage } from "../core/Usage.ts"
+import { wireName } from "../core/wireName.ts"
+import { ActiveAgent } from "./ActiveAgent.ts"
+import type { Link } from "./compose.ts"
+import { type Hook, isAnswer, type MayAnswer } from "./Hook.ts"
+import { callOrSkip } from "./Owner.ts"
+import { callWithRetries, type ModelEvent } from "./retry.ts"
+import * as Stage from "./Stage.ts"
+
+/** Told of each request that has come through all the middleware, so that the loop can record how it was changed. */
+export const OnSend = Context.Reference<(request: ModelRequest) => void>("effect-capstan/OnSend", {
+  defaultValue: () => () => {}
+})
+
+/** A model calls tools by their wire names. Hooks and the tape see their own. */
+const withOwnNames = (reply: ModelReply, { tools }: ModelRequest): ModelReply => {
+  const ownName = (wire: string) =>
+    (tools.find(({ name }) => name === wire) ?? tools.find(({ name }) => wireName(name) === wire))?.name ?? wire
+  const content = reply.message.content.map((part) =>
+    part.type === "tool_call" ? { ...part, name: ownName(part.name) } : part
+  )
+  return { ...reply, message: { ...reply.message, content } }
+}
+
+/** One call to the model, with its retries and fallbacks. What is recorded is the last `reply`, not the deltas. */
+export class ModelCall extends Stage.makeStream<ModelCall, ModelRequest, ModelEvent>()("ModelCall", (request) =>
+  Effect.gen(function* () {
+    const { model, retry } = yield* ActiveAgent
+    const onSend = yield* OnSend
+    onSend(request)
+    return Stream.mapArray(
+      callWithRetries(model, request, retry),
+      Arr.map((event) => (event.kind === "reply" ? withOwnNames(event, request) : event))
+    )
+  }).pipe(Stream.unwrap)
+) {
+  /** For a `beforeLlmCall` hook: answer with this text, and skip the provider. */
+  static finish(text: string): Finish {
+    return { action: "finish", text }
+  }
+}
+
+/** A `beforeLlmCall` hook's decision to answer in the model's place. */
+export interface Finish {
+  readonly action: "finish"
+  readonly text: string
+}
+
+/** How a model call ended: with a reply, or with the error as it was raised. */
+export interface ModelOutcome {
+  readonly reply?: ModelReply | undefined
+  readonly error?: unknown
+  readonly durationMs: number
+}
+
+type Events = Stream.Stream<ModelEvent, unknown>
+
+const scripted = (text: string): Events =>
+  Stream.make(
+    { kind: "text", delta: text, attempt: 1 },
+    { kind: "reply", message: { role: "assistant", content: [{ type: "text", text }] }, finish: "stop", usage: noUsage }
+  )
+
+const isFinish = (value: unknown): value is Finish =>
+  Predicate.isObject(value) && value.action === "finish" && Predicate.isString(value.text)
+
+const isRequest = (value: unknown) =>
+  Predicate.isObject(value) &&
+  Predicate.isString(value.system) &&
+  Array.isArray(value.messages) &&
+  Array.isArray(value.tools)
+
+export const beforeLlmCall: Hook<MayAnswer<ModelRequest, ModelRequest | Finish>> = {
+  stage: ModelCall,
+  link: (handler, owner): Link<ModelRequest, Events> => ({
+    owner,
+    run: (request, next, stop) =>
+      callOrSkip("beforeLlmCall hook", owner, () =>
+        Effect.filterOrFail(
+          answer(() => handler(request)),
+          (given) => !isAnswer(given) || isFinish(given) || isRequest(given),
+          () => new TypeError("It must answer with a whole request, ModelCall.finish(text), or nothing.")
+        )
+      ).pipe(
+        Effect.map((given) =>
+          isFinish(given) ? stop(request, scripted(given.text)) : next(isAnswer(given) ? given : request)
+        ),
+        Stream.unwrap
+      )
+  })
+}
+
+export const afterLlmCall: Hook<(request: ModelRequest, outcome: ModelOutcome) => Answer<unknown>> = {
+  stage: ModelCall,
+  link: (handler, owner): Link<ModelRequest, Events> => ({
+    owner,
+    isAfter: true,
+    run: (request, next) =>
+      Clock.Clock.useSync((clock) => {
+        const started = clock.currentTimeMillisUnsafe()
+        let reply: ModelReply | undefined
+        const fire = (outcome: () => Omit<ModelOutcome, "durationMs">) =>
+          callOrSkip("afterLlmCall hook", owner, () =>
+            handler(request, { ...outcome(), durationMs: clock.currentTimeMillisUnsafe() - started })
+          )
+        return next(request).pipe(
+          Stream.mapArray((events) => {
+            reply = events.findLast((event) => event.kind === "reply") ?? reply
+            return events
+          }),
+          Stream.tapCause((cause) =>
+            Cause.hasInterruptsOnly(cause) ? Effect.void : fire(() => ({ error: Cause.squash(cause) }))
+          ),
+          Stream.onEnd(fire(() => ({ reply })))
+        )
+      }).pipe(Stream.unwrap)
+  })
+}

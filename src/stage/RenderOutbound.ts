@@ -1,0 +1,44 @@
+import * as Effect from "effect/Effect"
+import { answer } from "../core/Answer.ts"
+import * as Envelope from "../core/Envelope.ts"
+import type { TurnState } from "../core/TurnState.ts"
+import { hook, isAnswer, type MayAnswer } from "./Hook.ts"
+import * as Stage from "./Stage.ts"
+
+type Envelopes = ReadonlyArray<Envelope.Envelope>
+
+export interface RenderOutboundInput {
+  readonly envelope: Envelope.Envelope
+  readonly sessionId: string
+  readonly state: TurnState
+  readonly output: string
+  /** What the hooks so far have rendered. */
+  readonly rendered: Envelopes
+}
+
+const reply = ({ envelope, sessionId, output }: RenderOutboundInput) => {
+  const channel = Envelope.field(envelope, "channel")
+  const chatId = Envelope.field(envelope, "chatId")
+  return {
+    content: output,
+    sessionId,
+    ...(channel !== undefined && { channel }),
+    ...(chatId !== undefined && { chatId })
+  }
+}
+
+/** Gives the envelopes to send. With none from hooks, that is the output, addressed as the inbound was. */
+export class RenderOutbound extends Stage.make<RenderOutbound, RenderOutboundInput, Envelopes>()(
+  "RenderOutbound",
+  (input) => Effect.succeed(input.rendered.length > 0 ? input.rendered : [reply(input)])
+) {}
+
+export const renderOutbound = hook(
+  RenderOutbound,
+  (handler: MayAnswer<RenderOutboundInput, Envelope.Envelope | Envelopes>) => (input, next) =>
+    Effect.flatMap(
+      answer(() => handler(input)),
+      (batch) =>
+        next(isAnswer(batch) ? { ...input, rendered: [...input.rendered, ...Envelope.unpackBatch(batch)] } : input)
+    )
+)

@@ -1,0 +1,36 @@
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Envelope from "../core/Envelope.ts"
+import { InvalidInput } from "../core/Errors.ts"
+import { firstAnswer } from "./Hook.ts"
+import * as Stage from "./Stage.ts"
+
+export interface ResolveSessionInput {
+  readonly envelope: Envelope.Envelope
+}
+
+const ADDRESS = ["sessionId", "channel", "chatId"] as const
+
+const addressOf = (envelope: Envelope.Envelope) => ADDRESS.map((name) => Envelope.field(envelope, name, ""))
+
+/** The envelope's `sessionId`, else `channel:chatId`, each of which defaults to `default`. */
+export const sessionOf = (envelope: Envelope.Envelope): string => {
+  const [sessionId, channel, chatId] = addressOf(envelope).map((part) =>
+    Predicate.isObjectKeyword(part) ? "" : String(part)
+  )
+  return sessionId || `${channel || "default"}:${chatId || "default"}`
+}
+
+/** Says which session an inbound belongs to. */
+export class ResolveSession extends Stage.make<ResolveSession, ResolveSessionInput, string>()(
+  "ResolveSession",
+  ({ envelope }) => {
+    // Every object would be written as the same text, and strangers would share a session.
+    const name = ADDRESS[addressOf(envelope).findIndex(Predicate.isObjectKeyword)]
+    return name === undefined
+      ? Effect.succeed(sessionOf(envelope))
+      : Effect.fail(new InvalidInput({ message: `The envelope's ${name} must be a string or a number.` }))
+  }
+) {}
+
+export const resolveSession = firstAnswer(ResolveSession)

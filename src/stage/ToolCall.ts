@@ -1,0 +1,133 @@
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import { type Answer, answer } from "../core/Answer.ts"
+import { describe, type TurnError } from "../core/Errors.ts"
+import { Content, type ToolStatus } from "../core/Message.ts"
+import { ActiveAgent } from "./ActiveAgent.ts"
+import { hook, isAnswer, type MayAnswer } from "./Hook.ts"
+import { callOrSkip } from "./Owner.ts"
+import * as Stage from "./Stage.ts"
+import type { Turn } from "./Turn.ts"
+
+type Arguments = Readonly<Record<string, unknown>>
+
+/** A call on its way to a tool. Its arguments are JSON; they are validated after the hooks. */
+export interface ToolCallInput {
+  readonly id: string
+  readonly name: string
+  readonly arguments: Arguments
+}
+
+/** How a call ended. The model sees `content`. */
+export interface ToolResult {
+  readonly status: ToolStatus
+  readonly content: Content
+  /** What the handler failed with. It is not recorded. */
+  readonly error?: unknown
+}
+
+/** A result as an `afterToolCall` hook sees it. */
+export interface ToolOutcome extends ToolResult {
+  readonly durationMs: number
+}
+
+/** What a tool hook may decide. */
+export type ToolDecision =
+  | { readonly action: "proceed"; readonly arguments?: Arguments | undefined }
+  | { readonly action: "replace"; readonly result: unknown }
+  | { readonly action: "deny"; readonly message: string }
+
+type Replace = Extract<ToolDecision, { action: "replace" }>
+
+const isContent = Schema.is(Content)
+
+/** Text and content parts stand as they are. Anything else is written as JSON. */
+export const toContent = (value: unknown): Content => {
+  if (value === undefined) return "Done."
+  return isContent(value) && (value === "" || value.length > 0) ? value : JSON.stringify(value)
+}
+
+/**
+ * The whole path of a tool call: hooks and middleware, validation, guards, the recorded intent and the handler.
+ * It can be wrapped but not replaced, so that guards stay in force: replace `ToolHandler` instead.
+ */
+export class ToolCall extends Stage.make<ToolCall, ToolCallInput, ToolResult>()("ToolCall", (call) =>
+  ActiveAgent.use((agent) => agent.toolPath(call))
+) {
+  /** Calls one of the agent's tools from code, by the same path as the model's calls. The runtime mints the id. */
+  static invoke(name: string, args: Arguments = {}): Effect.Effect<ToolResult, TurnError, Turn> {
+    return ToolCall.run({ id: "", name, arguments: args })
+  }
+  /** For a `beforeToolCall` hook: go on, with these arguments if given. */
+  static proceed(args?: Arguments): ToolDecision {
+    return { action: "proceed", arguments: args }
+  }
+  /** For either tool hook: make this the call's result. */
+  static replace(result: unknown): Replace {
+    return { action: "replace", result }
+  }
+  /** For a `beforeToolCall` hook: refuse the call, and tell the model why. */
+  static deny(message: string): ToolDecision {
+    return { action: "deny", message }
+  }
+}
+
+/** The centre of the tool path: runs a call that the guards have allowed. That call cannot be changed here. */
+export class ToolHandler extends Stage.make<ToolHandler, ToolCallInput, ToolResult>()("ToolHandler", (call) =>
+  ActiveAgent.use((agent) => agent.toolHandler(call))
+) {}
+
+/** The call to go on with, or the result that stops it. It throws on an answer that is not a decision. */
+const follow = (decision: ToolDecision, call: ToolCallInput): ToolCallInput | ToolResult => {
+  if (decision.action === "deny") return { status: "denied", content: describe(decision.message) }
+  if (decision.action === "replace") return { status: "ok", content: toContent(decision.result) }
+  if (decision.action === "proceed" && decision.arguments === undefined) return call
+  if (decision.action === "proceed" && Predicate.isObject(decision.arguments))
+    return { ...call, arguments: decision.arguments }
+  throw new TypeError("It must answer with ToolCall.proceed, ToolCall.replace, ToolCall.deny, or nothing.")
+}
+
+export const beforeToolCall = hook(
+  ToolCall,
+  (handler: MayAnswer<ToolCallInput, ToolDecision>, owner) => (call, next, stop) =>
+    callOrSkip("beforeToolCall hook", owner, () =>
+      Effect.map(
+        answer(() => handler(call)),
+        (decision) => (isAnswer(decision) ? follow(decision, call) : call)
+      )
+    ).pipe(
+      Effect.flatMap((then) => {
+        if (!isAnswer(then)) return next(call)
+        return "status" in then ? stop(call, Effect.succeed(then)) : next(then)
+      })
+    )
+)
+
+const isReplace = (value: unknown): value is Replace => Predicate.isObject(value) && value.action === "replace"
+
+export const afterToolCall = hook(
+  ToolCall,
+  (handler: (call: ToolCallInput, outcome: ToolOutcome) => Answer<unknown>, owner) =>
+    Effect.fnUntraced(function* (call, next) {
+      const started = yield* Clock.currentTimeMillis
+      const exit = yield* Effect.exit(next(call))
+      if (Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause)) return yield* exit
+      const error = Exit.isFailure(exit) && Cause.squash(exit.cause)
+      const result: ToolResult = Exit.isSuccess(exit)
+        ? exit.value
+        : { status: "error", content: describe(error), error }
+      const durationMs = (yield* Clock.currentTimeMillis) - started
+      const content = yield* callOrSkip("afterToolCall hook", owner, () =>
+        Effect.map(
+          answer(() => handler(call, { ...result, durationMs })),
+          (decision) => (isReplace(decision) ? toContent(decision.result) : undefined)
+        )
+      )
+      return result.status === "ok" && isAnswer(content) ? { ...result, content } : yield* exit
+    }),
+  { isAfter: true }
+)

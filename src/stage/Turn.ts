@@ -1,0 +1,24 @@
+import * as Context from "effect/Context"
+import type * as Schema from "effect/Schema"
+import type { Envelope } from "../core/Envelope.ts"
+import type { TurnState } from "../core/TurnState.ts"
+import type { Tape } from "../tape/Tape.ts"
+
+/** The turn that is running. Every hook, guard and tool can yield it. */
+export class Turn extends Context.Service<
+  Turn,
+  {
+    readonly id: string
+    readonly namespace: string
+    /** During `ResolveSession`, the one that the envelope gives. */
+    readonly sessionId: string
+    readonly envelope: Envelope
+    /** Who sent the inbound, as the host said. It is recorded, and never read from the envelope. */
+    readonly caller: Schema.Json | undefined
+    /** The agent's name. */
+    readonly agent: string
+    readonly state: TurnState
+    /** It takes entries from the start of `LoadState` to the end of `SaveState`. */
+    readonly tape: Tape
+  }
+>()("effect-capstan/Turn") {}

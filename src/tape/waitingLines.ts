@@ -6,6 +6,8 @@ import * as Scope from "effect/Scope"
 
 /** A place in a line. */
 export interface Place {
+  /** Whether the line was empty. */
+  readonly first: boolean
   /** Waits until everyone ahead has left. */
   readonly reached: Effect.Effect<void>
   /** Gives the place up, reached or not. */
@@ -20,7 +22,9 @@ export const waitingLines = () => {
     const turn = Deferred.makeUnsafe<void>()
     lines.set(key, line.add(turn))
     return {
-      reached: line.size === 1 ? Effect.void : Deferred.await(turn),
+      first: line.size === 1,
+      // A Deferred resumes its waiter on the leaver's stack, which a long line would overflow without the yield.
+      reached: line.size === 1 ? Effect.void : Effect.andThen(Deferred.await(turn), Effect.yieldNow),
       leave: Effect.sync(() => {
         if (!line.delete(turn)) return
         const [first] = line

@@ -1,0 +1,70 @@
+/** An offline model whose replies are scripted, for trying Capstan out, for examples and for tests. */
+import * as Layer from "effect/Layer"
+import type * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { ProviderError } from "../core/Errors.ts"
+import { type AssistantMessage, textOf } from "../core/Message.ts"
+import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
+import type { DeltaEvent } from "../core/StreamEvent.ts"
+import { unknownUsage } from "../core/Usage.ts"
+import { wireName } from "../core/wireName.ts"
+import { Model } from "../stage/Model.ts"
+
+/** A scripted tool call. `arguments` that are a string are sent as the raw text. */
+export interface Call {
+  readonly name: string
+  readonly arguments?: Schema.Json | undefined
+}
+
+/** A scripted reply: text, tool calls, or both. */
+export type Reply = string | { readonly text?: string | undefined; readonly calls?: ReadonlyArray<Call> | undefined }
+
+/** The options of the demo model. */
+export interface Options {
+  /** The `ID` of `demo:ID`. */
+  readonly model?: string | undefined
+  /** One reply for each model call, in order, or a function that makes them. The default echoes the message. */
+  readonly script?: ReadonlyArray<Reply> | ((request: ModelRequest) => Reply) | undefined
+}
+
+const echo = ({ messages }: ModelRequest): Reply => {
+  const at = messages.findLastIndex((message) => message.role === "user")
+  const earlier = Math.max(at, 0)
+  const seen = `${earlier} earlier message${earlier === 1 ? "" : "s"}`
+  return `[demo model, scripted reply] You said: "${textOf(messages[at]?.content ?? "")}". I can see ${seen}.`
+}
+
+const play = (reply: Reply, model: string): Stream.Stream<DeltaEvent | ModelReply> => {
+  const { calls = [], text = "" } = typeof reply === "string" ? { text: reply } : reply
+  const content: AssistantMessage["content"] = [
+    ...(text === "" ? [] : [{ type: "text", text } as const]),
+    ...calls.map(({ arguments: given = {}, name }, index) => ({
+      type: "tool_call" as const,
+      id: `demo_${index}`,
+      name: wireName(name),
+      arguments: typeof given === "string" ? given : JSON.stringify(given)
+    }))
+  ]
+  const finish = calls.length > 0 ? "tool_calls" : "stop"
+  const words = text.match(/\S+\s*|\s+/g) ?? []
+  return Stream.fromArray<DeltaEvent | ModelReply>([
+    ...words.map((delta) => ({ kind: "text", delta }) as const),
+    { kind: "reply", message: { role: "assistant", content, model }, finish, usage: unknownUsage }
+  ])
+}
+
+/** The demo model. A list of replies starts again each time that the Layer is built, and fails when it runs out. */
+export const layer = ({ model = "scripted", script = echo }: Options = {}): Layer.Layer<Model> =>
+  Layer.sync(Model, () => {
+    let calls = 0
+    return {
+      id: `demo:${model}`,
+      stream: (request) =>
+        Stream.suspend(() => {
+          const reply = typeof script === "function" ? script(request) : script[calls++]
+          if (reply !== undefined) return play(reply, `demo:${request.model ?? model}`)
+          const message = `The demo model's script has no reply for call ${calls}. Add one to it.`
+          return Stream.fail(new ProviderError({ reason: "invalid-request", message }))
+        })
+    }
+  })

@@ -1,0 +1,46 @@
+/** The ways in which Chat Completions servers disagree about a request. */
+
+/** What one server wants. */
+export interface Dialect {
+  /** The name of the output limit. */
+  readonly maxTokensParameter: "max_tokens" | "max_completion_tokens"
+  /** Whether to ask for usage with `stream_options`. */
+  readonly streamOptions: boolean
+  /** Whether a user message may follow only an assistant's, and the other way round. */
+  readonly alternate: boolean
+  /** Whether every message with tool calls needs `reasoning_content`, if only an empty one. */
+  readonly reasoningWithCalls: boolean
+  /** Whether calls that another model made need Google's stand-in for a thought signature. */
+  readonly signedCalls: boolean
+}
+
+/** A first guess from the model's name, which holds whoever hosts it. */
+export const guess = (model: string): Dialect => ({
+  maxTokensParameter: /^(gpt-([5-9]|\d\d(?!-turbo))|o\d)/i.test(model) ? "max_completion_tokens" : "max_tokens",
+  streamOptions: true,
+  alternate: /(mi[sx]|mini|magi|dev|code|pix)s?tral|gemma/i.test(model),
+  reasoningWithCalls: false,
+  signedCalls: false
+})
+
+const unwanted =
+  /unsupported|not supported|unrecogni[sz]ed|unknown|unexpected|not (permitted|allowed)|extra.(forbidden|input)/i
+
+/** The change that a server's complaint asks for, if it is one that `dialect` has not made. */
+export const remedy = (dialect: Dialect, complaint: string, limited: boolean): Partial<Dialect> | undefined => {
+  const rejects = (name: string) => complaint.includes(name) && unwanted.test(complaint)
+  if (limited && rejects(dialect.maxTokensParameter)) {
+    return { maxTokensParameter: dialect.maxTokensParameter === "max_tokens" ? "max_completion_tokens" : "max_tokens" }
+  }
+  if (dialect.streamOptions && rejects("stream_options")) return { streamOptions: false }
+  if (!dialect.alternate && /must alternate|unexpected role 'user'|successive user/i.test(complaint)) {
+    return { alternate: true }
+  }
+  if (
+    !dialect.reasoningWithCalls &&
+    /reasoning_content.{0,40}(missing|must be passed)|missing.{0,4}reasoning_content/i.test(complaint)
+  ) {
+    return { reasoningWithCalls: true }
+  }
+  return !dialect.signedCalls && /missing a .?thought_signature/i.test(complaint) ? { signedCalls: true } : undefined
+}

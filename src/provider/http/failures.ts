@@ -1,0 +1,82 @@
+/** Each way that an attempt fails, as one line that names the model, the cause and the remedy. */
+import { ProviderError, type ProviderReason } from "../../core/Errors.ts"
+import { classify, type Complaint, complaintOf } from "../wire/classify.ts"
+import { parse } from "../wire/json.ts"
+import type { Endpoint } from "./Endpoint.ts"
+
+const BASE_ADVICE = "Check the base URL, which includes the version segment (such as /v1)."
+
+const summaries: Record<ProviderReason, string> = {
+  authentication: "authentication failed",
+  "invalid-request": "the request was refused",
+  "context-overflow": "the conversation is too long for the model",
+  quota: "the account is out of credit",
+  "rate-limit": "rate limited",
+  server: "the server failed",
+  network: "the connection failed",
+  timeout: "the server timed out",
+  incomplete: "the reply is incomplete"
+}
+
+/** What a body says. Of a web page, that is its title. */
+const readBody = (body: string): Complaint => {
+  const text = body.trim()
+  if (!text.startsWith("<")) {
+    const complaint = complaintOf(parse(text))
+    return complaint.message === "" ? { ...complaint, message: text } : complaint
+  }
+  const title = /<title>([^<]*)</i.exec(text)?.[1]
+  return { message: title ? `an HTML page titled "${title.trim()}"` : "an HTML page", codes: "", status: undefined }
+}
+
+const sentence = (text: string) => (/[.!?…]$/.test(text) ? text : `${text}.`)
+
+export const failuresOf = (id: string, { address, keyAdvice, quote }: Endpoint) => {
+  const fail = (reason: ProviderReason, text: string, status?: number, retryAfterMillis?: number) =>
+    new ProviderError({ reason, message: `${id}: ${text}`, status, retryAfterMillis })
+
+  const advice = (reason: ProviderReason, status: number | undefined, { codes, message }: Complaint) => {
+    if (reason === "authentication") return ` ${keyAdvice}`
+    if (reason !== "invalid-request") return ""
+    const aboutModel = /model_not_found|(invalid|unknown|valid) model|model.{0,120}(not found|not exist)/i
+    if (aboutModel.test(`${codes} ${message}`) || (status === 404 && /model/i.test(message))) {
+      return " Check the model's name."
+    }
+    return status === 404 || status === 405 ? ` The request went to ${address}. ${BASE_ADVICE}` : ""
+  }
+
+  const complained = (complaint: Complaint, status: number | undefined, retryAfterMillis?: number) => {
+    const reason = classify(status, complaint)
+    const said = quote(complaint.message)
+    const summary = `${summaries[reason]}${status === undefined ? "" : ` (HTTP ${status})`}`
+    const text = sentence(said === "" ? summary : `${summary}: ${said}`) + advice(reason, status, complaint)
+    return fail(reason, text, status, retryAfterMillis)
+  }
+
+  return {
+    unreachable: (cause: string) =>
+      fail("network", `could not reach ${address} (${quote(cause)}). Check the base URL, and that the server is up.`),
+    redirected: (status: number, location = "") => {
+      const to = URL.canParse(location, address) ? new URL(location, address) : undefined
+      const where = to === undefined || location === "" ? "" : ` to ${quote(to.origin + to.pathname)}`
+      const text = `${address} redirects${where} (HTTP ${status}). Redirects are not followed: correct the base URL.`
+      return fail("invalid-request", text, status)
+    },
+    refused: (status: number, body: string, retryAfterMillis: number | undefined) =>
+      complained(readBody(body), status, retryAfterMillis),
+    /** An error that came inside a successful response. */
+    reported: (error: unknown) => {
+      const complaint = complaintOf(error)
+      return complained(complaint, complaint.status)
+    },
+    notAReply: (body: string) =>
+      fail(
+        "invalid-request",
+        `${address} did not send a model's reply, but ${sentence(quote(readBody(body).message))} ${BASE_ADVICE}`
+      ),
+    tooLarge: (mebibytes: number) => fail("invalid-request", `the response is over ${mebibytes} MiB. Set maxTokens.`),
+    incomplete: (cause: string) => fail("incomplete", `${summaries.incomplete}: ${sentence(quote(cause))}`)
+  }
+}
+
+export type Failures = ReturnType<typeof failuresOf>

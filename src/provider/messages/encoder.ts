@@ -1,0 +1,102 @@
+/** Writes Anthropic Messages requests, encoding each message and each list of tools once. */
+import type { AssistantMessage, Message, Part } from "../../core/Message.ts"
+import type { ModelRequest } from "../../core/ModelRequest.ts"
+import { wireName } from "../../core/wireName.ts"
+import type { ModelOptions } from "../Provider.ts"
+import { byIdentity, EMPTY, isBlank, isUrl, parametersOf, sendable } from "../wire/content.ts"
+import { argumentsText, fields, stringify } from "../wire/json.ts"
+import type { Encoder } from "../wire/Protocol.ts"
+
+/** The protocol requires a limit. */
+const DEFAULT_MAX_TOKENS = 16_384
+
+const EMPTY_BLOCK = stringify({ type: "text", text: EMPTY })
+
+/** Puts a cache breakpoint on the last of some comma-separated objects. */
+const withBreakpoint = (objects: string) => `${objects.slice(0, -1)},"cache_control":{"type":"ephemeral"}}`
+
+const encodeTools = byIdentity((tools: ModelRequest["tools"]) =>
+  withBreakpoint(
+    tools
+      .map((tool) =>
+        stringify({ name: wireName(tool.name), description: tool.description ?? "", input_schema: parametersOf(tool) })
+      )
+      .join(",")
+  )
+)
+
+const encodePart = (part: Part) => {
+  if (part.type === "text") return { type: "text", text: part.text }
+  const source = isUrl(part.data)
+    ? { type: "url", url: part.data }
+    : { type: "base64", media_type: part.mediaType, data: part.data }
+  return part.type === "image" ? { type: "image", source } : { type: "document", source, title: part.name || undefined }
+}
+
+const assistantBlocks = (message: AssistantMessage, own: boolean) => {
+  const blocks = message.content.flatMap((part) => {
+    if (part.type === "text") return isBlank(part.text) ? [] : [stringify(encodePart(part))]
+    if (part.type === "tool_call") {
+      const call = stringify({ type: "tool_use", id: part.id, name: wireName(part.name) })
+      return [`${call.slice(0, -1)},"input":${argumentsText(part.arguments)}}`]
+    }
+    const { redacted, signature } = fields(own ? part.opaque : undefined)
+    if (redacted !== undefined) return [stringify({ type: "redacted_thinking", data: redacted })]
+    return signature === undefined ? [] : [stringify({ type: "thinking", thinking: part.text, signature })]
+  })
+  // A message may be neither empty nor end in thinking.
+  const last = blocks.at(-1)
+  if (last === undefined || /^\{"type":"(redacted_)?thinking"/.test(last)) blocks.push(EMPTY_BLOCK)
+  return blocks.join(",")
+}
+
+const blocksOf = (message: Message, id: string): string => {
+  if (message.role === "assistant") return assistantBlocks(message, message.model === id)
+  const parts = sendable(message.content).map(encodePart)
+  if (message.role === "user") return stringify(parts).slice(1, -1)
+  return stringify({
+    type: "tool_result",
+    tool_use_id: message.callId,
+    content: parts.length === 1 ? (parts[0]?.text ?? parts) : parts,
+    ...(message.status !== "ok" && { is_error: true })
+  })
+}
+
+export const encoder = (model: string, id: string, options: ModelOptions): Encoder => {
+  const blocks = byIdentity((message: Message) => blocksOf(message, id))
+
+  /** Roles alternate and start with the user's, so neighbours of one role share a message. */
+  const history = (messages: ReadonlyArray<Message>) => {
+    const runs: Array<{ readonly role: string; blocks: string }> = []
+    if (messages[0]?.role !== "user") runs.push({ role: "user", blocks: EMPTY_BLOCK })
+    for (const message of messages) {
+      const role = message.role === "assistant" ? "assistant" : "user"
+      const last = runs.at(-1)
+      if (last?.role === role) last.blocks += `,${blocks(message)}`
+      else runs.push({ role, blocks: blocks(message) })
+    }
+    // The last breakpoint writes the cache. The one before reads the previous request's, however many blocks back.
+    for (const run of runs.slice(-4)) if (run.role === "user") run.blocks = withBreakpoint(run.blocks)
+    return runs.map((run) => `{"role":"${run.role}","content":[${run.blocks}]}`).join(",")
+  }
+
+  return {
+    body: ({ maxTokens, messages, system, temperature, toolChoice, tools }) => {
+      const settings = stringify({
+        max_tokens: DEFAULT_MAX_TOKENS,
+        ...options.body,
+        model,
+        stream: true,
+        ...((maxTokens ?? options.maxTokens) !== undefined && { max_tokens: maxTokens ?? options.maxTokens }),
+        ...(temperature !== undefined && { temperature }),
+        ...(tools.length > 0 && toolChoice && { tool_choice: { type: toolChoice === "required" ? "any" : toolChoice } })
+      })
+      return (
+        settings.slice(0, -1) +
+        (tools.length > 0 ? `,"tools":[${encodeTools(tools)}]` : "") +
+        (isBlank(system) ? "" : `,"system":[${withBreakpoint(stringify({ type: "text", text: system }))}]`) +
+        `,"messages":[${history(messages)}]}`
+      )
+    }
+  }
+}

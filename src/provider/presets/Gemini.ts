@@ -1,0 +1,10 @@
+import { preset } from "../ChatCompletions.ts"
+
+/** Google's models, through their Chat Completions endpoint. */
+export const Gemini = preset({
+  name: "gemini",
+  baseUrl: "https://generativelanguage.googleapis.com/v1beta/openai",
+  keyVariables: ["GEMINI_API_KEY", "GOOGLE_API_KEY"],
+  defaultModel: "gemini-flash-latest",
+  dialect: { signedCalls: true }
+})

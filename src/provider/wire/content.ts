@@ -1,0 +1,55 @@
+/** What both protocols need of a history before a strict provider accepts it. */
+import type * as JsonSchema from "effect/JsonSchema"
+import type { Content, FilePart, ImagePart, Part } from "../../core/Message.ts"
+import type { ToolSpec } from "../../core/ModelRequest.ts"
+
+/** Stands in for content that is empty, which providers refuse. */
+export const EMPTY = "(empty)"
+
+export const isBlank = (text: string): boolean => !/\S/.test(text)
+
+export const isUrl = (data: string): boolean => /^https?:\/\//i.test(data)
+
+/** Names an attachment in text, where it cannot go as itself. */
+export const mention = (part: ImagePart | FilePart): string => {
+  const name = part.type === "file" && part.name !== undefined ? `${part.name}, ` : ""
+  return `[Attachment not shown (${name}${part.mediaType})${isUrl(part.data) ? `: ${part.data}` : ""}]`
+}
+
+const sendablePart = (part: Part): Part => {
+  if (part.type === "text") return part
+  const mediaType = part.mediaType.replace(/;.*/s, "").trim().toLowerCase().replace("image/jpg", "image/jpeg")
+  if (part.data === "") return { type: "text", text: mention(part) }
+  if (/^image\/(png|jpeg|gif|webp)$/.test(mediaType)) return { type: "image", mediaType, data: part.data }
+  if (mediaType === "application/pdf") return { ...part, type: "file", mediaType }
+  if (isUrl(part.data) || !/^text\/|[/+](json|xml|yaml|toml)$/.test(mediaType)) {
+    return { type: "text", text: mention(part) }
+  }
+  const heading = part.type === "file" && part.name !== undefined ? `${part.name}:\n` : ""
+  return { type: "text", text: heading + Buffer.from(part.data, "base64").toString() }
+}
+
+/** Content as text that is not blank, common image formats and PDFs. Text files are inlined, and the rest named. */
+export const sendable = (content: Content): ReadonlyArray<Part> => {
+  const parts: ReadonlyArray<Part> =
+    typeof content === "string" ? [{ type: "text", text: content }] : content.map(sendablePart)
+  const kept = parts.filter((part) => part.type !== "text" || !isBlank(part.text))
+  return kept.length > 0 ? kept : [{ type: "text", text: EMPTY }]
+}
+
+/** Providers want `type` and `properties` even of a tool that takes nothing. */
+export const parametersOf = (tool: ToolSpec): JsonSchema.JsonSchema => ({
+  type: "object",
+  properties: {},
+  ...tool.parameters
+})
+
+/** Computes once for each object, and forgets with it. */
+export const byIdentity = <K extends object, V extends {}>(compute: (key: K) => V): ((key: K) => V) => {
+  const known = new WeakMap<K, V>()
+  return (key) => {
+    let value = known.get(key)
+    if (value === undefined) known.set(key, (value = compute(key)))
+    return value
+  }
+}

@@ -1,0 +1,144 @@
+/** Tapes as files of JSON lines, for one writing process and any number of readers. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { resolve } from "node:path"
+import type { StoreError } from "../core/Errors.ts"
+import { appendTo, createFile, cutTo, makeDirectory, repair } from "./jsonl/durableWrites.ts"
+import { commitLines, readEntries, tailOf } from "./jsonl/entryLines.ts"
+import { consumptionLine, inboxEnding, itemLine, queuedItems, receiptFor } from "./jsonl/inboxLines.ts"
+import { checkFormat, pathsOf, raiseFence, tapesIn } from "./jsonl/layout.ts"
+import { type Ending, headerLine, withLineFile } from "./jsonl/LineFile.ts"
+import { writerLock } from "./jsonl/writerLock.ts"
+import { encode, leaseLost, misplaced, newestFirst, notQueued, tapeKey } from "./storeRules.ts"
+import { type Receipt, type TapeId, TapeStore, type TapeSummary } from "./TapeStore.ts"
+import { allOrNothing, waitingLines } from "./waitingLines.ts"
+
+const make = Effect.fnUntraced(function* (directory: string) {
+  yield* checkFormat(directory)
+  const lock = yield* writerLock(directory)
+  const writers = waitingLines()
+  const operations = waitingLines()
+  const fences = new Map<string, number>()
+
+  /** One operation at a time on a tape, so that none sees a write that is not yet synced. */
+  const onTape = <A>(tape: TapeId, run: (paths: ReturnType<typeof pathsOf>) => Effect.Effect<A, StoreError>) =>
+    operations.alone(
+      tapeKey(tape),
+      Effect.suspend(() => run(pathsOf(directory, tape)))
+    )
+
+  /** Every write starts here: it takes the lock, and clears away what an unfinished write left. */
+  const settle = Effect.fnUntraced(function* (tape: TapeId, paths: ReturnType<typeof pathsOf>) {
+    yield* lock.ensure
+    const tail = yield* withLineFile(paths.entries, tape, tailOf)
+    const length = tail?.length ?? 0
+    const inbox = yield* withLineFile(paths.inbox, tape, (file) => inboxEnding(file, length))
+    yield* repair(paths.entries, tail)
+    yield* repair(paths.inbox, inbox)
+    if (!tail && !inbox) yield* makeDirectory(paths.folder)
+    return { tail, length, inbox }
+  })
+
+  const write = (tape: TapeId, path: string, ending: Ending | undefined, text: string) =>
+    Effect.andThen(lock.ensure, ending ? appendTo(path, ending, text) : createFile(path, headerLine(tape) + text))
+
+  const grant = (tape: TapeId) =>
+    onTape(
+      tape,
+      Effect.fnUntraced(function* (paths) {
+        const { length } = yield* settle(tape, paths)
+        const fence = yield* raiseFence(paths.fence)
+        fences.set(tapeKey(tape), fence)
+        return { tape, fence, length }
+      })
+    )
+
+  return TapeStore.of({
+    acquire: Effect.fnUntraced(function* (tape) {
+      yield* writers.hold(tapeKey(tape))
+      return yield* Effect.acquireRelease(grant(tape), () => Effect.sync(() => fences.delete(tapeKey(tape))))
+    }, allOrNothing),
+
+    append: ({ tape, fence }, entries, consume = []) =>
+      onTape(
+        tape,
+        Effect.fnUntraced(function* (paths) {
+          if (fences.get(tapeKey(tape)) !== fence) return yield* leaseLost(tape)
+          const { tail, length, inbox } = yield* settle(tape, paths)
+          const conflict = misplaced(tape, length, entries)
+          if (conflict) return yield* conflict
+          const commit = write(tape, paths.entries, tail, yield* encode(tape, () => commitLines(entries)))
+          if (consume.length === 0) return yield* commit
+
+          const items = yield* withLineFile(paths.inbox, tape, (file) => queuedItems(file, length))
+          const queued = new Set(items?.map((item) => item.key))
+          const missing = consume.find((key) => !queued.has(key))
+          if (missing !== undefined) return yield* notQueued(tape, missing)
+          for (const key of consume) queued.delete(key)
+          const [oldest = null] = queued
+          yield* write(tape, paths.inbox, inbox, consumptionLine(consume, length, oldest))
+          const retract = inbox ? Effect.andThen(lock.ensure, cutTo(paths.inbox, inbox.size)) : Effect.void
+          yield* Effect.onError(commit, () => Effect.ignore(retract))
+        })
+      ),
+
+    read: (tape, options = {}) =>
+      onTape(
+        tape,
+        Effect.fnUntraced(function* (paths) {
+          const found = yield* withLineFile(paths.entries, tape, (file) => {
+            const tail = tailOf(file)
+            return { torn: tail.torn, entries: readEntries(file, tail, options) }
+          })
+          // While another process writes, an unfinished end is only a write in progress.
+          if (found?.torn && !(yield* lock.heldElsewhere)) {
+            yield* Effect.logWarning(`${found.torn.where}: skipped a torn write, which the next writer will repair`)
+          }
+          return found?.entries ?? []
+        })
+      ),
+
+    enqueue: (tape, item) =>
+      onTape(
+        tape,
+        Effect.fnUntraced(function* (paths): Effect.fn.Return<Receipt, StoreError> {
+          const { length, inbox } = yield* settle(tape, paths)
+          const earlier = yield* withLineFile(paths.inbox, tape, (file) => receiptFor(file, length, item.key))
+          if (earlier) return earlier
+          yield* write(tape, paths.inbox, inbox, yield* encode(tape, () => itemLine(item)))
+          return { status: "accepted" }
+        })
+      ),
+
+    inbox: (tape) =>
+      onTape(
+        tape,
+        Effect.fnUntraced(function* (paths) {
+          const length = (yield* withLineFile(paths.entries, tape, tailOf))?.length ?? 0
+          return (yield* withLineFile(paths.inbox, tape, (file) => queuedItems(file, length))) ?? []
+        })
+      ),
+
+    list: Effect.fnUntraced(function* (namespace) {
+      const tapes: Array<TapeSummary> = []
+      for (const path of yield* tapesIn(directory, namespace)) {
+        const found = yield* withLineFile(path, undefined, (file) => ({ ...file.tape, ...tailOf(file) }))
+        if (found?.length) tapes.push({ session: found.session, length: found.length, updatedAt: found.updatedAt })
+      }
+      return tapes.sort(newestFirst)
+    })
+  })
+})
+
+/** Where the store is. */
+export interface Options {
+  /** It is created by the first write. */
+  readonly directory: string
+}
+
+/** Reading takes no lock. The first write takes it, and keeps it until the Layer is released. */
+export const layer = ({ directory }: Options): Layer.Layer<TapeStore, StoreError> =>
+  Layer.effect(
+    TapeStore,
+    Effect.suspend(() => make(resolve(directory)))
+  )

@@ -1,0 +1,72 @@
+/**
+ * A tape's inbox file: a line for each item, and one for each append that consumes some. That line is written before
+ * the append, and counts only once the tape has grown past its position. So the two files change as one.
+ */
+import * as Schema from "effect/Schema"
+import type { InboxItem, Receipt } from "../TapeStore.ts"
+import type { Ending, Line, LineFile } from "./LineFile.ts"
+
+const isItem = Schema.is(Schema.Struct({ key: Schema.String, data: Schema.Json }))
+const isConsumption = Schema.is(
+  Schema.Struct({
+    consumed: Schema.Array(Schema.String),
+    position: Schema.Natural,
+    /** The first item still queued afterwards. A search for queued items need not go further back. */
+    oldest: Schema.NullOr(Schema.String)
+  })
+)
+
+export const itemLine = ({ key, data }: InboxItem) => `${JSON.stringify({ key, data })}\n`
+
+export const consumptionLine = (consumed: ReadonlyArray<string>, position: number, oldest: string | null) =>
+  `${JSON.stringify({ consumed, position, oldest })}\n`
+
+const decode = (file: LineFile, { start, value }: Line) => {
+  if (isConsumption(value) || isItem(value)) return value
+  throw file.damage(start, "this line is not an inbox record")
+}
+
+/** A last line is unfinished if it is cut short, or announces an append that a tape of this length does not hold. */
+export const inboxEnding = (file: LineFile, length: number): Ending => {
+  const [last, before] = file.linesBefore(file.size)
+  const unfinished = last && (last.value === undefined || (isConsumption(last.value) && last.value.position >= length))
+  return file.ending(before?.end ?? file.bodyStart, unfinished ? last.start : undefined)
+}
+
+function* recordsOf(file: LineFile, length: number) {
+  let isLast = true
+  for (const line of file.linesBefore(file.size)) {
+    const record = isLast && line.value === undefined ? undefined : decode(file, line)
+    if (record && !("consumed" in record && record.position >= length)) yield record
+    isLast = false
+  }
+}
+
+export const queuedItems = (file: LineFile, length: number) => {
+  const items: Array<InboxItem> = []
+  const consumed = new Set<string>()
+  let oldest: string | null | undefined
+  for (const record of recordsOf(file, length)) {
+    if ("consumed" in record) {
+      if (oldest === undefined) oldest = record.oldest
+      if (oldest === null) break
+      for (const key of record.consumed) consumed.add(key)
+    } else {
+      if (!consumed.has(record.key)) items.push(record)
+      if (record.key === oldest) break
+    }
+  }
+  return items.reverse()
+}
+
+/** What became of a key, if it was ever accepted. */
+export const receiptFor = (file: LineFile, length: number, key: string): Receipt | undefined => {
+  // Most keys are new, and a search of the bytes shows that without parsing them.
+  if (!file.includes(JSON.stringify(key))) return undefined
+  for (const record of recordsOf(file, length)) {
+    if ("consumed" in record) {
+      if (record.consumed.includes(key)) return { status: "consumed", position: record.position }
+    } else if (record.key === key) return { status: "queued" }
+  }
+  return undefined
+}

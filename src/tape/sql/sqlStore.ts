@@ -1,0 +1,125 @@
+/** The store contract on any SQL database. */
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type { SqlError } from "effect/sql/SqlError"
+import { StoreError } from "../../core/Errors.ts"
+import * as Rules from "../storeRules.ts"
+import { type InboxItem, type Lease, type Receipt, type StoredEntry, type TapeId, TapeStore } from "../TapeStore.ts"
+import { type Database, nameColumns, type Query, type Work } from "./Database.ts"
+import { makeLeases } from "./leases.ts"
+import { findTape, onlyRow, tapeNumber } from "./tapeRow.ts"
+
+/** An entry's key is its tape and position in one integer, so a tape is one range of one index. */
+const entryId = (tape: number, position: number) => (BigInt(tape) << 32n) + BigInt(position)
+
+const inboxRow = (query: Query<SqlError>, id: number, key: string) =>
+  query<{ consumed: number | null }>("SELECT consumed FROM inbox WHERE tape = ? AND key = ?", id, JSON.stringify(key))
+
+const appendWork = (
+  id: number,
+  { tape, fence }: Lease,
+  entries: ReadonlyArray<StoredEntry>,
+  bodies: ReadonlyArray<string>,
+  consume: ReadonlyArray<string>
+): Work<void> =>
+  Effect.fnUntraced(function* (query) {
+    const select = "SELECT fence, length, anchor FROM tapes WHERE id = ?"
+    const row = yield* onlyRow(query<{ fence: number; length: number; anchor: number }>(select, id))
+    if (row.fence !== fence) return yield* Rules.leaseLost(tape)
+    const conflict = Rules.misplaced(tape, row.length, entries)
+    if (conflict) return yield* conflict
+    for (const key of consume) {
+      const [item] = yield* inboxRow(query, id, key)
+      if (item?.consumed !== null) return yield* Rules.notQueued(tape, key)
+    }
+    for (const key of consume) {
+      const update = "UPDATE inbox SET consumed = ?, data = NULL WHERE tape = ? AND key = ?"
+      yield* query(update, row.length, id, JSON.stringify(key))
+    }
+    for (const [index, body] of bodies.entries()) {
+      yield* query("INSERT INTO entries (id, body) VALUES (?, ?)", entryId(id, row.length + index), body)
+    }
+    const anchor = entries.reduce((start, entry) => Rules.anchorStart(entry) ?? start, row.anchor)
+    const update = "UPDATE tapes SET length = ?, anchor = ?, updated = ? WHERE id = ?"
+    yield* query(update, row.length + entries.length, anchor, entries.at(-1)?.at ?? 0, id)
+  })
+
+const enqueueWork = (tape: TapeId, key: string, data: string): Work<Receipt> =>
+  Effect.fnUntraced(function* (query): Effect.fn.Return<Receipt, SqlError> {
+    const id = yield* tapeNumber(query, tape)
+    const [item] = yield* inboxRow(query, id, key)
+    if (item) return item.consumed === null ? { status: "queued" } : { status: "consumed", position: item.consumed }
+    yield* query("INSERT INTO inbox (tape, key, data) VALUES (?, ?, ?)", id, JSON.stringify(key), data)
+    return { status: "accepted" }
+  })
+
+export const makeSqlStore = Effect.fnUntraced(function* (database: Database, leaseMillis: number) {
+  const leases = yield* makeLeases(database, leaseMillis)
+
+  const corrupt = (what: string) =>
+    new StoreError({ reason: "corrupt", message: `${database.name}: ${what} is missing or damaged. Restore a backup.` })
+
+  /** Not interruptible, so that no write is still on its way when its caller has moved on. */
+  const commit = <A>(work: Work<A>) =>
+    Effect.uninterruptible(Effect.suspend(() => database.submitUnsafe("synced", work)))
+
+  return TapeStore.of({
+    acquire: leases.acquire,
+
+    append: Effect.fnUntraced(function* (lease, entries, consume = []) {
+      const id = leases.heldTape(lease)
+      if (id === undefined) return yield* Rules.leaseLost(lease.tape)
+      const bodies = yield* Rules.encode(lease.tape, () => entries.map((entry) => JSON.stringify(entry)))
+      yield* commit(appendWork(id, lease, entries, bodies, consume))
+    }),
+
+    read: Effect.fnUntraced(function* (tape, { from, limit } = {}) {
+      const row = yield* findTape(database.read, tape)
+      if (row === undefined) return []
+      const { start, end } = Rules.range(row.length, from === "anchor" ? row.anchor : from, limit)
+      if (start === end) return []
+      const select = "SELECT body FROM entries WHERE id >= ? AND id < ? ORDER BY id"
+      const rows = yield* database.read<{ body: string }>(select, entryId(row.id, start), entryId(row.id, end))
+      const entries: Array<StoredEntry> = []
+      for (let position = start; position < end; position++) {
+        const entry = Result.getOrUndefined(Result.try((): unknown => JSON.parse(rows[position - start]?.body ?? "")))
+        if (!Rules.isStoredEntry(entry) || entry.position !== position) {
+          return yield* corrupt(`entry ${position} of ${Rules.tapeName(tape)}`)
+        }
+        entries.push(entry)
+      }
+      return entries
+    }),
+
+    enqueue: (tape, { key, data }) =>
+      Effect.flatMap(
+        Rules.encode(tape, () => JSON.stringify(data)),
+        (json) => commit(enqueueWork(tape, key, json))
+      ),
+
+    inbox: Effect.fnUntraced(function* (tape) {
+      const rows = yield* database.read<{ key: string; data: string }>(
+        `SELECT key, data FROM inbox
+         WHERE tape = (SELECT id FROM tapes WHERE namespace = ? AND session = ?) AND consumed IS NULL ORDER BY id`,
+        ...nameColumns(tape)
+      )
+      return yield* Effect.try({
+        try: () => rows.map(({ key, data }): InboxItem => ({ key: JSON.parse(key), data: JSON.parse(data) })),
+        catch: () => corrupt(`an inbox item of ${Rules.tapeName(tape)}`)
+      })
+    }),
+
+    list: Effect.fnUntraced(function* (namespace) {
+      const rows = yield* database.read<{ session: string; length: number; updated: number }>(
+        "SELECT session, length, updated FROM tapes WHERE namespace = ? AND length > 0",
+        JSON.stringify(namespace)
+      )
+      const tapes = yield* Effect.try({
+        try: () =>
+          rows.map((row) => ({ session: JSON.parse(row.session), length: row.length, updatedAt: row.updated })),
+        catch: () => corrupt("a session's name")
+      })
+      return tapes.sort(Rules.newestFirst)
+    })
+  })
+})

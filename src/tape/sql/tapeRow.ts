@@ -1,0 +1,28 @@
+import * as Effect from "effect/Effect"
+import type { TapeId } from "../TapeStore.ts"
+import { nameColumns, type Query } from "./Database.ts"
+
+export interface TapeRow {
+  readonly id: number
+  readonly length: number
+  /** Where a read from the last anchor starts. */
+  readonly anchor: number
+}
+
+export const findTape = <E>(query: Query<E>, tape: TapeId) =>
+  Effect.map(
+    query<TapeRow>("SELECT id, length, anchor FROM tapes WHERE namespace = ? AND session = ?", ...nameColumns(tape)),
+    ([row]) => row
+  )
+
+/** The tape's integer id, which it gets on first use. */
+export const tapeNumber = Effect.fnUntraced(function* <E>(query: Query<E>, tape: TapeId) {
+  const found = yield* findTape(query, tape)
+  if (found) return found.id
+  const insert = "INSERT INTO tapes (namespace, session) VALUES (?, ?) RETURNING id"
+  return (yield* onlyRow(query<{ id: number }>(insert, ...nameColumns(tape)))).id
+})
+
+/** The row of a statement that always gives one. */
+export const onlyRow = <Row, E>(rows: Effect.Effect<ReadonlyArray<Row>, E>) =>
+  Effect.flatMap(rows, ([row]) => (row ? Effect.succeed(row) : Effect.die("A statement that gives one row gave none")))

@@ -9,7 +9,7 @@ import { consumptionLine, inboxEnding, itemLine, queuedItems, receiptFor } from 
 import { checkFormat, pathsOf, raiseFence, tapesIn } from "./jsonl/layout.ts"
 import { type Ending, headerLine, withLineFile } from "./jsonl/LineFile.ts"
 import { writerLock } from "./jsonl/writerLock.ts"
-import { encode, leaseLost, misplaced, newestFirst, notQueued, tapeKey } from "./storeRules.ts"
+import { encodeData, encodeEntries, leaseLost, misplaced, newestFirst, notQueued, tapeKey } from "./storeRules.ts"
 import { type Receipt, type TapeId, TapeStore, type TapeSummary } from "./TapeStore.ts"
 import { allOrNothing, waitingLines } from "./waitingLines.ts"
 
@@ -67,7 +67,7 @@ const make = Effect.fnUntraced(function* (directory: string) {
           const { tail, length, inbox } = yield* settle(tape, paths)
           const conflict = misplaced(tape, length, entries)
           if (conflict) return yield* conflict
-          const commit = write(tape, paths.entries, tail, yield* encode(tape, () => commitLines(entries)))
+          const commit = write(tape, paths.entries, tail, commitLines(yield* encodeEntries(tape, entries)))
           if (consume.length === 0) return yield* commit
 
           const items = yield* withLineFile(paths.inbox, tape, (file) => queuedItems(file, length))
@@ -105,7 +105,7 @@ const make = Effect.fnUntraced(function* (directory: string) {
           const { length, inbox } = yield* settle(tape, paths)
           const earlier = yield* withLineFile(paths.inbox, tape, (file) => receiptFor(file, length, item.key))
           if (earlier) return earlier
-          yield* write(tape, paths.inbox, inbox, yield* encode(tape, () => itemLine(item)))
+          yield* write(tape, paths.inbox, inbox, itemLine(item.key, yield* encodeData(tape, item)))
           return { status: "accepted" }
         })
       ),

@@ -2,10 +2,11 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type { StoreError } from "../core/Errors.ts"
+import { resolve } from "node:path"
+import { ConfigurationError, type StoreError } from "../core/Errors.ts"
 import { DEFAULT_LEASE_MILLIS } from "./holder.ts"
 import { makeSqlStore } from "./sql/sqlStore.ts"
-import { connect } from "./sqlite/connect.ts"
+import { connect, IN_MEMORY } from "./sqlite/connect.ts"
 import { groupCommit } from "./sqlite/groupCommit.ts"
 import { TapeStore } from "./TapeStore.ts"
 
@@ -17,12 +18,20 @@ export interface Options {
   readonly leaseTimeout?: Duration.Input | undefined
 }
 
-/** Loads the driver and opens the file when it is built. That needs Node 22.19 or newer. */
-export const layer = ({ filename, leaseTimeout = DEFAULT_LEASE_MILLIS }: Options): Layer.Layer<TapeStore, StoreError> =>
-  Layer.effect(
-    TapeStore,
-    Effect.gen(function* () {
-      const database = yield* groupCommit(yield* connect(filename), filename)
-      return yield* makeSqlStore(database, Duration.toMillis(leaseTimeout))
+const [SHORTEST_LEASE, LONGEST_LEASE] = [100, 86_400_000]
+
+const make = Effect.fnUntraced(function* ({ filename, leaseTimeout = DEFAULT_LEASE_MILLIS }: Options) {
+  const leaseMillis = Math.round(Duration.toMillis(leaseTimeout))
+  if (!(leaseMillis >= SHORTEST_LEASE && leaseMillis <= LONGEST_LEASE)) {
+    return yield* new ConfigurationError({
+      message: `The SQLite store's leaseTimeout must be from 100 milliseconds to one day, not ${leaseMillis} milliseconds.`
     })
-  )
+  }
+  // SQLite would read a relative name that starts with `file:` as a URI.
+  const path = filename === IN_MEMORY ? filename : resolve(filename)
+  return yield* makeSqlStore(yield* groupCommit(yield* connect(path), path), leaseMillis)
+})
+
+/** Loads the driver and opens the file when it is built. That needs Node 22.19 or newer. */
+export const layer = (options: Options): Layer.Layer<TapeStore, StoreError | ConfigurationError> =>
+  Layer.effect(TapeStore, make(options))

@@ -13,6 +13,15 @@ export const DEFAULT_LEASE_MILLIS = 30_000
 /** Processes share the real time, whatever Clock the program has. */
 export const inRealTime = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
 
+/** Repeats the effect in real time until the scope closes. The pauses do not keep an idle process from ending. */
+export const heartbeat = (beat: Effect.Effect<void>, everyMillis: number) => {
+  const pause = Effect.callback<void>((resume) => {
+    const timer = setTimeout(() => resume(Effect.void), everyMillis).unref()
+    return Effect.sync(() => clearTimeout(timer))
+  })
+  return Effect.forkScoped(Effect.forever(Effect.andThen(pause, beat)))
+}
+
 /** Only Linux has `/proc`. Elsewhere a process is known by its host name and pid alone. */
 const fromProc = (read: () => string) => Result.getOrElse(Result.try(read), () => "")
 

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { describe, StoreError } from "../core/Errors.ts"
-import { FORMAT_VERSION, type StoredEntry, type TapeId, type TapeSummary } from "./TapeStore.ts"
+import { FORMAT_VERSION, type InboxItem, type StoredEntry, type TapeId, type TapeSummary } from "./TapeStore.ts"
 
 /** A distinct string for each tape. */
 export const tapeKey = (tape: TapeId) => `${tape.namespace.length}:${tape.namespace}${tape.session}`
@@ -67,11 +67,11 @@ export const newestFirst = (a: TapeSummary, b: TapeSummary) =>
 export const isStoredEntry = (value: unknown): value is StoredEntry =>
   Predicate.isObject(value) &&
   Number.isInteger(value.position) &&
-  Predicate.isNumber(value.at) &&
+  Number.isFinite(value.at) &&
   Predicate.isString(value.kind)
 
-/** The JSON text of what is about to be stored. It is well-formed Unicode with no NUL, whatever the strings hold. */
-export const encode = <A>(tape: TapeId, toJson: () => A) =>
+/** JSON text is well-formed Unicode with no NUL, whatever the strings hold. */
+const encode = <A>(tape: TapeId, toJson: () => A) =>
   Effect.try({
     try: toJson,
     catch: (cause) =>
@@ -80,4 +80,21 @@ export const encode = <A>(tape: TapeId, toJson: () => A) =>
         message: `A value for ${tapeName(tape)} is not JSON, so nothing was written: ${describe(cause)}`,
         cause
       })
+  })
+
+/** The JSON text of each entry. One that would read back as damage is refused. */
+export const encodeEntries = (tape: TapeId, entries: ReadonlyArray<StoredEntry>) =>
+  encode(tape, () =>
+    entries.map((entry) => {
+      if (!isStoredEntry(entry)) throw new TypeError("an entry needs a finite `at` and a text `kind`")
+      return JSON.stringify(entry)
+    })
+  )
+
+/** The JSON text of an inbox item's data. */
+export const encodeData = (tape: TapeId, { data }: InboxItem) =>
+  encode(tape, () => {
+    const json: string | undefined = JSON.stringify(data)
+    if (json === undefined) throw new TypeError("an inbox item needs `data`")
+    return json
   })

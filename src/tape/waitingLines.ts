@@ -49,9 +49,7 @@ export const waitingLines = () => {
         join(key),
         (place) => Effect.andThen(place.reached, Effect.uninterruptible(effect)),
         (place) => place.leave
-      ),
-    /** How many keys are held. */
-    size: () => lines.size
+      )
   }
 }
 

@@ -7,10 +7,8 @@ import type { Ending, Line, LineFile } from "./LineFile.ts"
 /** Below this many bytes, reading on is quicker than another bisection. */
 const NEAR = 16_384
 
-export const commitLines = (entries: ReadonlyArray<StoredEntry>) =>
-  entries
-    .map((entry, index) => `${JSON.stringify({ entry, more: index < entries.length - 1 || undefined })}\n`)
-    .join("")
+export const commitLines = (bodies: ReadonlyArray<string>) =>
+  bodies.map((json, index) => `{"entry":${json}${index < bodies.length - 1 ? ',"more":true' : ""}}\n`).join("")
 
 const decode = (file: LineFile, { start, value }: Line) => {
   if (Predicate.isObject(value) && isStoredEntry(value.entry)) return { entry: value.entry, more: value.more === true }

@@ -16,7 +16,7 @@ const isConsumption = Schema.is(
   })
 )
 
-export const itemLine = ({ key, data }: InboxItem) => `${JSON.stringify({ key, data })}\n`
+export const itemLine = (key: string, json: string) => `{"key":${JSON.stringify(key)},"data":${json}}\n`
 
 export const consumptionLine = (consumed: ReadonlyArray<string>, position: number, oldest: string | null) =>
   `${JSON.stringify({ consumed, position, oldest })}\n`

@@ -10,7 +10,7 @@ import * as Fs from "node:fs"
 import { join } from "node:path"
 import { StoreError } from "../../core/Errors.ts"
 import { onDisk, storeClosed } from "../fileErrors.ts"
-import { DEFAULT_LEASE_MILLIS, fateOf, inRealTime, newHolder, pidOf } from "../holder.ts"
+import { DEFAULT_LEASE_MILLIS, fateOf, heartbeat, inRealTime, newHolder, pidOf } from "../holder.ts"
 import { makeDirectory, OWNER_ONLY } from "./durableWrites.ts"
 import { checkFormat, namesIn, recordFormat } from "./layout.ts"
 
@@ -73,10 +73,11 @@ export const writerLock = Effect.fnUntraced(function* (directory: string) {
       })
     )
   )
-  yield* onDisk(own, () => {
+  const touch = onDisk(own, () => {
     const seconds = clock.currentTimeMillisUnsafe() / 1000
     if (state === "held") Fs.utimesSync(own, seconds, seconds)
-  }).pipe(Effect.ignore, Effect.delay(DEFAULT_LEASE_MILLIS / 4), Effect.forever, inRealTime, Effect.forkScoped)
+  })
+  yield* heartbeat(Effect.ignore(touch), DEFAULT_LEASE_MILLIS / 4)
 
   const verify = Effect.suspend(() => {
     if (state === "closed") return Effect.fail(storeClosed(directory))

@@ -6,7 +6,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import type { StoreError } from "../../core/Errors.ts"
-import { fateOf, inRealTime, newHolder } from "../holder.ts"
+import { fateOf, heartbeat, inRealTime, newHolder } from "../holder.ts"
 import { tapeKey, tapeName } from "../storeRules.ts"
 import type { Lease, TapeId } from "../TapeStore.ts"
 import { allOrNothing, waitingLines } from "../waitingLines.ts"
@@ -129,12 +129,9 @@ export const makeLeases = Effect.fnUntraced(function* (database: Database, lease
       })
     )
   })
-  yield* renew.pipe(
-    Effect.catch((error) => Effect.logWarning(`Leases could not be renewed. ${error.message}`)),
-    Effect.delay(leaseMillis / 4),
-    Effect.forever,
-    inRealTime,
-    Effect.forkScoped
+  yield* heartbeat(
+    Effect.catch(renew, (error) => Effect.logWarning(`Leases could not be renewed. ${error.message}`)),
+    leaseMillis / 4
   )
 
   return {

@@ -69,7 +69,7 @@ export const makeSqlStore = Effect.fnUntraced(function* (database: Database, lea
     append: Effect.fnUntraced(function* (lease, entries, consume = []) {
       const id = leases.heldTape(lease)
       if (id === undefined) return yield* Rules.leaseLost(lease.tape)
-      const bodies = yield* Rules.encode(lease.tape, () => entries.map((entry) => JSON.stringify(entry)))
+      const bodies = yield* Rules.encodeEntries(lease.tape, entries)
       yield* commit(appendWork(id, lease, entries, bodies, consume))
     }),
 
@@ -91,11 +91,8 @@ export const makeSqlStore = Effect.fnUntraced(function* (database: Database, lea
       return entries
     }),
 
-    enqueue: (tape, { key, data }) =>
-      Effect.flatMap(
-        Rules.encode(tape, () => JSON.stringify(data)),
-        (json) => commit(enqueueWork(tape, key, json))
-      ),
+    enqueue: (tape, item) =>
+      Effect.flatMap(Rules.encodeData(tape, item), (json) => commit(enqueueWork(tape, item.key, json))),
 
     inbox: Effect.fnUntraced(function* (tape) {
       const rows = yield* database.read<{ key: string; data: string }>(

@@ -3,13 +3,16 @@ import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import { closeSync, mkdirSync, openSync, statSync } from "node:fs"
 import { dirname } from "node:path"
-import { StoreError } from "../../core/Errors.ts"
+import { ConfigurationError, describe } from "../../core/Errors.ts"
 import { hasCode, onDisk } from "../fileErrors.ts"
 import type { Query } from "../sql/Database.ts"
 import { onlyRow } from "../sql/tapeRow.ts"
 import { newerFormat, notOurs } from "../storeRules.ts"
 import { FORMAT_VERSION } from "../TapeStore.ts"
 import { storeError, whenFree } from "./errors.ts"
+
+/** SQLite's name for a database with no file. */
+export const IN_MEMORY = ":memory:"
 
 /** "CAPS" */
 const APPLICATION_ID = 0x43415053
@@ -33,28 +36,29 @@ const schema = [
 ]
 
 /** Node 22 warns as `node:sqlite` loads. Loading it is synchronous, so no other warning can be lost meanwhile. */
-const hasSqlite = () => {
+const loadQuietly = () => {
   const emitWarning = Reflect.get(process, "emitWarning")
   process.emitWarning = () => {}
   try {
-    return process.getBuiltinModule?.("node:sqlite") !== undefined
+    process.getBuiltinModule?.("node:sqlite")
   } finally {
     process.emitWarning = emitWarning
   }
 }
 
-const loadDriver = Effect.suspend(() =>
-  hasSqlite()
-    ? Effect.promise(() =>
-        Promise.all([import("@effect/sql-sqlite-node/SqliteClient"), import("effect/reactivity/Reactivity")])
-      )
-    : Effect.fail(
-        new StoreError({
-          reason: "io",
-          message: `The SQLite store needs node:sqlite, which Node ${process.versions.node} lacks. Use Node 22.19 or newer, or the JSONL store.`
-        })
-      )
-)
+const loadDriver = Effect.tryPromise({
+  try: () => {
+    loadQuietly()
+    return Promise.all([import("@effect/sql-sqlite-node/SqliteClient"), import("effect/reactivity/Reactivity")])
+  },
+  catch: (cause) =>
+    new ConfigurationError({
+      message:
+        `The SQLite store cannot load its driver on Node ${process.versions.node}: ${describe(cause)}. ` +
+        "It needs node:sqlite. Use Node 22.19 or newer, or the JSONL store.",
+      cause
+    })
+})
 
 /** SQLite gives its side files the mode of the main one. An existing file is not opened: closing it would drop locks. */
 const createPrivately = (filename: string) => {
@@ -102,7 +106,7 @@ const prepare = Effect.fnUntraced(function* (query: Query<SqlError>, filename: s
 export const connect = (filename: string) =>
   Effect.gen(function* () {
     const [SqliteClient, Reactivity] = yield* loadDriver
-    if (filename !== ":memory:") yield* onDisk(filename, () => createPrivately(filename))
+    if (filename !== IN_MEMORY) yield* onDisk(filename, () => createPrivately(filename))
     const client = yield* SqliteClient.make({ filename, disableWAL: true, busyTimeout: 0 }).pipe(
       Effect.provideServiceEffect(Reactivity.Reactivity, Reactivity.make)
     )

@@ -1,0 +1,199 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Logger } from "effect"
+import * as Fs from "node:fs"
+import { join } from "node:path"
+import { openChild } from "./processes.ts"
+import { backends, entries, open, pathsUnder, scratch, snapshot, tape, using, write } from "./stores.ts"
+
+const { jsonl } = backends
+const fields = { data: "é😀" }
+const waiting = { key: "waiting", data: "é" }
+
+/** A closed store whose tape has a header and two commits of two entries. The second consumed an inbox item. */
+const written = Effect.gen(function* () {
+  const folder = yield* scratch
+  yield* using(jsonl(folder), (store) =>
+    Effect.all([
+      store.enqueue(tape, { key: "used", data: 1 }),
+      store.enqueue(tape, waiting),
+      write(store, 2, fields),
+      write(store, 2, fields, ["used"])
+    ])
+  )
+  const find = (pattern) => pathsUnder(folder).find((path) => pattern.test(path))
+  return { folder, file: find(/[0-9a-f]{32}\.jsonl$/), inbox: find(/\.inbox\.jsonl$/) }
+})
+
+const edit = (path, change) => Fs.writeFileSync(path, change(Fs.readFileSync(path, "utf8")))
+const lines = (change) => (text) => change(text.split("\n")).join("\n")
+
+const logsOf = (effect) => {
+  const logs = []
+  const logger = Logger.layer([Logger.make(({ message }) => logs.push(String(message)))])
+  return Effect.as(Effect.provide(effect, logger), logs)
+}
+
+describe("files as people save them", () => {
+  const variants = {
+    CRLF: (text) => text.replaceAll("\n", "\r\n"),
+    "a BOM": (text) => `\ufeff${text}`,
+    "blank lines": (text) => `\n${text.replaceAll("\n", "\n\n \t\n")}`,
+    "no last newline": (text) => text.trimEnd(),
+    "all of these": (text) => `\ufeff\r\n${text.replaceAll("\n", "\r\n\r\n").trimEnd()}`
+  }
+  it.effect.each(Object.keys(variants))("with %s, they read the same and take more", (name) =>
+    Effect.gen(function* () {
+      const { folder, file, inbox } = yield* written
+      for (const path of [file, inbox, join(folder, "capstan-tapes.json")]) edit(path, variants[name])
+      const store = yield* open(jsonl(folder))
+      expect(yield* store.read(tape)).toEqual(entries(0, 4, fields))
+      expect(yield* store.inbox(tape)).toEqual([waiting])
+      expect(yield* logsOf(write(store, 1, fields, ["waiting"]))).toEqual([])
+      expect(yield* store.read(tape)).toEqual(entries(0, 5, fields))
+      expect(yield* store.inbox(tape)).toEqual([])
+    })
+  )
+
+  it.effect("a copy beside a tape is not listed", () =>
+    Effect.gen(function* () {
+      const { folder, file } = yield* written
+      Fs.copyFileSync(file, file.replace(".jsonl", " copy.jsonl"))
+      expect(yield* using(jsonl(folder), (store) => store.list("n"))).toEqual([
+        { session: "s", length: 4, updatedAt: 1 }
+      ])
+    })
+  )
+})
+
+describe("a torn write", () => {
+  it.effect("cut at any byte, is undone whole with its inbox item, reported and set aside", () =>
+    Effect.gen(function* () {
+      const { folder, file, inbox } = yield* written
+      const [whole, wholeInbox] = [Fs.readFileSync(file), Fs.readFileSync(inbox)]
+      const start = whole.indexOf('{"entry":{"position":2')
+      const store = yield* open(jsonl(folder))
+      for (let cut = start + 1; cut < whole.length - 1; cut++) {
+        Fs.writeFileSync(file, whole.subarray(0, cut))
+        Fs.writeFileSync(inbox, wholeInbox)
+        Fs.rmSync(`${file}.torn`, { force: true })
+        const reading = Effect.map(store.read(tape), (found) => expect(found).toEqual(entries(0, 2, fields)))
+        expect(yield* logsOf(reading)).toEqual([expect.stringContaining(`${file}:4: skipped a torn write`)])
+        expect(Fs.statSync(file).size).toBe(cut)
+
+        expect(yield* logsOf(write(store, 1, fields))).toContainEqual(expect.stringContaining(`${file}:4: repaired`))
+        expect(Fs.readFileSync(`${file}.torn`).subarray(0, -1)).toEqual(whole.subarray(start, cut))
+        expect(yield* store.read(tape)).toEqual(entries(0, 3, fields))
+        expect(yield* store.inbox(tape)).toEqual([{ key: "used", data: 1 }, waiting])
+      }
+    })
+  )
+
+  it.effect("of an inbox item leaves its key free", () =>
+    Effect.gen(function* () {
+      const { folder, inbox } = yield* written
+      Fs.appendFileSync(inbox, '{"key":"late","da')
+      const store = yield* open(jsonl(folder))
+      expect(yield* store.inbox(tape)).toEqual([waiting])
+      const late = { key: "late", data: 2 }
+      expect(yield* logsOf(store.enqueue(tape, late))).toEqual([expect.stringContaining(`${inbox}:5: repaired`)])
+      expect(yield* store.inbox(tape)).toEqual([waiting, late])
+    })
+  )
+})
+
+describe("damage", () => {
+  const damages = {
+    "a line that is not JSON": [lines((all) => all.with(2, "{oops")), 3],
+    "a line that is not an entry": [lines((all) => all.with(2, "[]")), 3],
+    "a lost line": [lines((all) => all.toSpliced(2, 1)), 3],
+    "a lost first entry": [lines((all) => all.toSpliced(1, 1)), 2],
+    "a repeated line": [lines((all) => all.toSpliced(2, 0, all[2])), 4],
+    "a bad line after blank ones": [lines((all) => all.with(2, "\r\n\r\n{oops")), 5],
+    "a lost header": [lines((all) => all.slice(1)), 1],
+    "another tape's header": [(text) => text.replace('"s"', '"other"'), 1],
+    "an emptied file": [() => "", 1],
+    "UTF-16": [(text) => Buffer.from(`\ufeff${text}`, "utf16le"), 1],
+    "Latin-1": [(text) => Buffer.from(text, "latin1"), 4]
+  }
+  it.effect.each(Object.keys(damages))("%s is an error with the file and line, and is left as it is", (name) =>
+    Effect.gen(function* () {
+      const [change, line] = damages[name]
+      const { folder, file } = yield* written
+      edit(file, change)
+      const before = Fs.readFileSync(file)
+      const store = yield* open(jsonl(folder))
+      for (const from of [0, "anchor"]) {
+        const error = yield* Effect.flip(Effect.scoped(Effect.andThen(store.acquire(tape), store.read(tape, { from }))))
+        expect(error).toMatchObject({ reason: "corrupt", message: expect.stringContaining(`${file}:${line}:`) })
+      }
+      expect(Fs.readFileSync(file)).toEqual(before)
+    })
+  )
+
+  it.effect("a newer format is refused, untouched", () =>
+    Effect.gen(function* () {
+      const { folder, file } = yield* written
+      for (const path of [file, join(folder, "capstan-tapes.json")]) {
+        edit(path, (text) => `${text.replace('"capstan":1', '"capstan":2')}\n`)
+        const before = snapshot(folder)
+        const error = yield* Effect.flip(using(jsonl(folder), (store) => write(store, 1)))
+        expect(error).toMatchObject({ reason: "format", message: expect.stringMatching(/format 2.*Upgrade/) })
+        expect(snapshot(folder)).toEqual(before)
+      }
+    })
+  )
+})
+
+describe("the lock", () => {
+  it.effect("refuses a second writer by name, admits readers, and passes on when its holder is killed", () =>
+    Effect.gen(function* () {
+      const folder = yield* scratch
+      const holder = yield* openChild("jsonl", folder, { flags: ["--no-experimental-sqlite"] })
+      yield* holder.ask("write", 1)
+      const store = yield* open(jsonl(folder))
+      for (const attempt of [write(store, 1), store.enqueue(tape, waiting)]) {
+        const message = expect.stringContaining(`Process ${holder.pid} is writing to ${folder}`)
+        expect(yield* Effect.flip(attempt)).toMatchObject({ reason: "locked", message })
+      }
+      expect(yield* store.read(tape)).toEqual(entries(0, 1))
+      yield* holder.kill
+      yield* write(store, 1)
+      expect(yield* store.read(tape)).toEqual(entries(0, 2))
+    })
+  )
+
+  it.live("goes to one of the processes that start together", () =>
+    Effect.gen(function* () {
+      const child = openChild("jsonl", yield* scratch)
+      const children = yield* Effect.all([child, child, child], { concurrency: "unbounded" })
+      const attempt = (it) =>
+        Effect.match(it.ask("write", 1), { onSuccess: () => "wrote", onFailure: (error) => error.reason })
+      const outcomes = yield* Effect.forEach(children, attempt, { concurrency: "unbounded" })
+      expect(outcomes.toSorted()).toEqual(["locked", "locked", "wrote"])
+    })
+  )
+
+  it.effect("from another machine holds until it goes untouched", () =>
+    Effect.gen(function* () {
+      const folder = yield* scratch
+      const lock = join(folder, "writer-7-1-abcdef-01.lock")
+      Fs.writeFileSync(lock, "")
+      const store = yield* open(jsonl(folder))
+      expect((yield* Effect.flip(write(store, 1))).reason).toBe("locked")
+      Fs.utimesSync(lock, 0, 0)
+      yield* write(store, 1)
+      expect(Fs.existsSync(lock)).toBe(false)
+    })
+  )
+
+  it.effect("once lost, lets its holder write no more", () =>
+    Effect.gen(function* () {
+      const folder = yield* scratch
+      const store = yield* open(jsonl(folder))
+      const lease = yield* store.acquire(tape)
+      Fs.rmSync(pathsUnder(folder).find((path) => path.endsWith(".lock")))
+      expect((yield* Effect.flip(store.append(lease, entries(0, 1)))).reason).toBe("locked")
+      expect(yield* store.read(tape)).toEqual([])
+    })
+  )
+})

@@ -3,9 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { resolve } from "node:path"
 import type { StoreError } from "../core/Errors.ts"
-import { appendTo, createFile, cutTo, makeDirectory, repair } from "./jsonl/durableWrites.ts"
+import { appendTo, blankOut, createFile, cutTo, makeDirectory, repair } from "./jsonl/durableWrites.ts"
 import { commitLines, readEntries, tailOf } from "./jsonl/entryLines.ts"
-import { consumptionLine, inboxEnding, itemLine, queuedItems, receiptFor } from "./jsonl/inboxLines.ts"
+import { consumptionLine, inboxEnding, itemLine, lostConsumption, queuedItems, receiptFor } from "./jsonl/inboxLines.ts"
 import { checkFormat, pathsOf, raiseFence, tapesIn } from "./jsonl/layout.ts"
 import { type Ending, headerLine, withLineFile } from "./jsonl/LineFile.ts"
 import { writerLock } from "./jsonl/writerLock.ts"
@@ -33,8 +33,11 @@ const make = Effect.fnUntraced(function* (directory: string) {
     const tail = yield* withLineFile(paths.entries, tape, tailOf)
     const length = tail?.length ?? 0
     const inbox = yield* withLineFile(paths.inbox, tape, (file) => inboxEnding(file, length))
-    yield* repair(paths.entries, tail)
     yield* repair(paths.inbox, inbox)
+    // The items that a torn commit consumed go back in the queue, before another commit can take its position.
+    const lost = tail?.torn && (yield* withLineFile(paths.inbox, tape, (file) => lostConsumption(file, length)))
+    if (lost) yield* blankOut(paths.inbox, lost)
+    yield* repair(paths.entries, tail)
     if (!tail && !inbox) yield* makeDirectory(paths.folder)
     return { tail, length, inbox }
   })

@@ -40,16 +40,16 @@ const start = Effect.forkChild({ startImmediately: true })
 
 /** Texts that a file system, a database or an encoding would confuse with one another, or refuse. */
 const awkward = [
-  ...["", " ", "a", "A", "a ", "a/b", "a\\b", "a_b", "a%", "a%2Fb", ".", "..", "../a", "/", "CON", "__proto__"],
-  ...["\0", "a\0b", "a\0c", "\ud800", "\udc00", "\ufffd", "\ufeffa", "\u00e9", "e\u0301", "\r\n", "\n", "\u2028"],
-  ...["1", "01", "1.0", "null", '"', "'; --", "磁带😀", `${"x".repeat(100_000)}1`, `${"x".repeat(100_000)}2`]
-]
+  ["", " ", "a", "A", "a ", "a/b", "a\\b", "a_b", "a%", "a%2Fb", ".", "..", "../a", "/", "CON", "__proto__"],
+  ["\0", "a\0b", "a\0c", "\ud800", "\udc00", "\ufffd", "\ufeffa", "\u00e9", "e\u0301", "\r\n", "\n", "\u2028"],
+  ["1", "01", "1.0", "null", '"', "'; --", "磁带😀", `${"x".repeat(100_000)}1`, `${"x".repeat(100_000)}2`]
+].flat()
 
 /** Declares the tests. Each builds the Layer and uses a namespace of its own, so the store need not be empty. */
 export const tapeStoreContract = <E>(name: string, layer: Layer.Layer<TapeStore, E>) => {
-  const holds = <Failure>(
+  const holds = (
     behaviour: string,
-    test: (store: Store, tape: TapeId) => Generator<Effect.Effect<unknown, Failure, Scope.Scope>, void, never>
+    test: (store: Store, tape: TapeId) => Generator<Effect.Effect<unknown, unknown, Scope.Scope>, void, never>
   ) =>
     it.effect(behaviour, () =>
       TapeStore.use((store) => Effect.gen(() => test(store, { namespace: randomUUID(), session: "s" }))).pipe(
@@ -228,7 +228,7 @@ export const tapeStoreContract = <E>(name: string, layer: Layer.Layer<TapeStore,
     holds("a key is accepted once, and its first item stands", function* (store, tape) {
       const send = (data: number) => store.enqueue(tape, { key: "k", data })
       const statuses = (yield* Effect.forEach([0, 1, 2], send, { concurrency: "unbounded" })).map((it) => it.status)
-      expect(statuses.toSorted()).toEqual(["accepted", "queued", "queued"])
+      expect(statuses.filter((status) => status !== "queued")).toEqual(["accepted"])
       expect(yield* store.inbox(tape)).toEqual([{ key: "k", data: statuses.indexOf("accepted") }])
     })
 

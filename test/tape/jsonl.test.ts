@@ -88,6 +88,18 @@ describe("a torn write", () => {
     })
   )
 
+  it.effect("gives back the item that it consumed, though others have arrived since", () =>
+    Effect.gen(function* () {
+      const { folder, file } = yield* written
+      const store = yield* open(jsonl(folder))
+      const late = { key: "late", data: 2 }
+      yield* store.enqueue(tape, late)
+      edit(file, (text) => text.slice(0, -5))
+      expect(yield* logsOf(write(store, 1))).toEqual([expect.stringContaining(`${file}:4: repaired`)])
+      expect(yield* store.inbox(tape)).toEqual([{ key: "used", data: 1 }, waiting, late])
+    })
+  )
+
   it.effect("of an inbox item leaves its key free", () =>
     Effect.gen(function* () {
       const { folder, inbox } = yield* written
@@ -169,7 +181,7 @@ describe("the lock", () => {
       const attempt = (it) =>
         Effect.match(it.ask("write", 1), { onSuccess: () => "wrote", onFailure: (error) => error.reason })
       const outcomes = yield* Effect.forEach(children, attempt, { concurrency: "unbounded" })
-      expect(outcomes.toSorted()).toEqual(["locked", "locked", "wrote"])
+      expect(outcomes.toSorted((a, b) => a.localeCompare(b))).toEqual(["locked", "locked", "wrote"])
     })
   )
 

@@ -4,7 +4,7 @@ import * as Fs from "node:fs"
 import { dirname } from "node:path"
 import type { StoreError } from "../../core/Errors.ts"
 import { fileError, onDisk } from "../fileErrors.ts"
-import type { Ending } from "./LineFile.ts"
+import type { Ending, Line } from "./LineFile.ts"
 
 export const OWNER_ONLY = 0o600
 
@@ -42,6 +42,10 @@ export const createFile = (path: string, text: string) => {
 }
 
 export const cutTo = (path: string, size: number) => synced(path, "r+", (fd) => Fs.ftruncateSync(fd, size))
+
+/** Overwrites a line with spaces, which readers skip. */
+export const blankOut = (path: string, { start, end }: Line) =>
+  synced(path, "r+", (fd) => Fs.writeSync(fd, " ".repeat(end - start), start))
 
 export const appendTo = (path: string, ending: Ending, text: string) =>
   synced(path, "a", (fd) => Fs.writeFileSync(fd, ending.newline ? text : `\n${text}`)).pipe(

@@ -33,6 +33,14 @@ export const inboxEnding = (file: LineFile, length: number): Ending => {
   return file.ending(before?.end ?? file.bodyStart, unfinished ? last.start : undefined)
 }
 
+/** The line that announced an append which a tape of this length has lost, wherever later items have left it. */
+export const lostConsumption = (file: LineFile, length: number) => {
+  for (const line of file.linesBefore(file.size)) {
+    if (isConsumption(line.value)) return line.value.position >= length ? line : undefined
+  }
+  return undefined
+}
+
 function* recordsOf(file: LineFile, length: number) {
   let isLast = true
   for (const line of file.linesBefore(file.size)) {

@@ -54,7 +54,11 @@ export const makeLeases = Effect.fnUntraced(function* (database: Database, lease
     query(
       `INSERT INTO claims (tape, ticket, holder, serial, expires)
        VALUES (?, (SELECT coalesce(max(ticket), 0) + 1 FROM claims WHERE tape = ?), ?, ?, ?)`,
-      ...[id, id, self, claim.serial, expiry()]
+      id,
+      id,
+      self,
+      claim.serial,
+      expiry()
     )
 
   /** Takes the lease, unless a live claim comes first. Only for the first in this store's line. */

@@ -3,7 +3,7 @@ import { Effect, Layer } from "effect"
 import { readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { callsOf, textOf } from "../../src/core/Message.ts"
-import { always, anthropic, ask, build, cannedClient, chat, connect, result, split, user } from "./loopback.ts"
+import { always, anthropic, ask, build, cannedClient, chat, connect, result, serve, split, user } from "./loopback.ts"
 
 const material = process.env.CAPSTAN_TEST_MATERIAL
 const read = (...path) => readFileSync(join(material, "wire", ...path))
@@ -75,7 +75,8 @@ describe("recorded provider traffic", () => {
       it.live(`${folder}/${name} reads the same however it is split, and never succeeds when cut`, () =>
         Effect.gen(function* () {
           let pieces
-          const layer = protocol.layer({ model: "m", baseUrl: "http://127.0.0.1/v1" })
+          const { baseUrl } = yield* serve(always("The canned client was not used", 500))
+          const layer = protocol.layer({ model: "m", baseUrl })
           const model = yield* build(
             Layer.provide(
               layer,
@@ -86,9 +87,10 @@ describe("recorded provider traffic", () => {
           for (const [body, longest] of [
             [bytes, bytes.length < 4000 ? 1 : 24],
             [crlf, 61],
+            [bytes, 200],
             [bytes, 900]
           ]) {
-            pieces = split(body, 7, longest)
+            pieces = split(body, longest + 6, longest)
             check(yield* ask(model), expected)
           }
           const ending = bytes.toString("latin1").search(/"(finish|stop)_reason": ?"\w|\[DONE\]|event: error/)
@@ -111,7 +113,7 @@ describe("recorded provider traffic", () => {
         )
         const { error } = yield* ask(model, { maxTokens: 10 })
         expect(error).toMatchObject({ reason: expected, status })
-        expect(error.message).toContain(JSON.parse(body).error.message)
+        expect(error.message).toContain(JSON.parse(body).error.message.replace(/\s+/g, " ").slice(0, 200))
       })
     )
   }

@@ -8,6 +8,8 @@ export interface Dialect {
   readonly streamOptions: boolean
   /** Whether a user message may follow only an assistant's, and the other way round. */
   readonly alternate: boolean
+  /** Whether the server takes its own reasoning back. A few send a field that they refuse to read. */
+  readonly returnReasoning: boolean
   /** Whether every message with tool calls needs `reasoning_content`, if only an empty one. */
   readonly reasoningWithCalls: boolean
   /** Whether calls that another model made need Google's stand-in for a thought signature. */
@@ -19,6 +21,7 @@ export const guess = (model: string): Dialect => ({
   maxTokensParameter: /^(gpt-([5-9]|\d\d(?!-turbo))|o\d)/i.test(model) ? "max_completion_tokens" : "max_tokens",
   streamOptions: true,
   alternate: /(mi[sx]|mini|magi|dev|code|pix)s?tral|gemma/i.test(model),
+  returnReasoning: true,
   reasoningWithCalls: false,
   signedCalls: false
 })
@@ -26,10 +29,13 @@ export const guess = (model: string): Dialect => ({
 const unwanted =
   /unsupported|not supported|unrecogni[sz]ed|unknown|unexpected|not (permitted|allowed)|extra.(forbidden|input)/i
 
+/** A limit that is too high must not be renamed: a server that ignores the other name would then have none. */
+const aboutValue = /too (large|high|big)|at most|less than|greater than|range|unsupported value/i
+
 /** The change that a server's complaint asks for, if it is one that `dialect` has not made. */
 export const remedy = (dialect: Dialect, complaint: string, limited: boolean): Partial<Dialect> | undefined => {
   const rejects = (name: string) => complaint.includes(name) && unwanted.test(complaint)
-  if (limited && rejects(dialect.maxTokensParameter)) {
+  if (limited && rejects(dialect.maxTokensParameter) && !aboutValue.test(complaint)) {
     return { maxTokensParameter: dialect.maxTokensParameter === "max_tokens" ? "max_completion_tokens" : "max_tokens" }
   }
   if (dialect.streamOptions && rejects("stream_options")) return { streamOptions: false }
@@ -41,6 +47,9 @@ export const remedy = (dialect: Dialect, complaint: string, limited: boolean): P
     /reasoning_content.{0,40}(missing|must be passed)|missing.{0,4}reasoning_content/i.test(complaint)
   ) {
     return { reasoningWithCalls: true }
+  }
+  if (dialect.returnReasoning && /\breasoning(_content|_details)?\b/.test(complaint) && rejects("messages")) {
+    return { returnReasoning: false }
   }
   return !dialect.signedCalls && /missing a .?thought_signature/i.test(complaint) ? { signedCalls: true } : undefined
 }

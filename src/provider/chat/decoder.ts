@@ -2,7 +2,7 @@
 import type { AssistantMessage } from "../../core/Message.ts"
 import type { FinishReason } from "../../core/ModelRequest.ts"
 import { unknownUsage, type Usage } from "../../core/Usage.ts"
-import { count, type Fields, fields, items, json, string } from "../wire/json.ts"
+import { count, type Fields, fields, isObjectText, items, json, string } from "../wire/json.ts"
 import { type Protocol, REFUSED } from "../wire/Protocol.ts"
 import { toolCalls } from "./toolCalls.ts"
 
@@ -56,6 +56,7 @@ export const decoder: Protocol["decoder"] = (emit) => {
   /** Where the reasoning came, which is where it goes back. */
   let field: string | undefined
   let extra: unknown
+  let streamed = false
   let refused = false
   let stopped = ""
   let usage = unknownUsage
@@ -107,7 +108,9 @@ export const decoder: Protocol["decoder"] = (emit) => {
       const reported = chunk.usage ?? choice.usage ?? fields(chunk.x_groq).usage
       if (reported) usage = usageOf(fields(reported), usage)
       if (choice.error) return { error: choice }
-      readDelta(fields(choice.delta ?? choice.message))
+      // A stream may end by repeating the whole message.
+      readDelta(fields(choice.delta ?? (streamed ? undefined : choice.message)))
+      streamed ||= choice.delta !== undefined
       const word = string(choice.finish_reason).toLowerCase()
       if (word === "") return undefined
       stopped = word
@@ -119,7 +122,9 @@ export const decoder: Protocol["decoder"] = (emit) => {
     end: (done) => {
       const made = calls.parts()
       const isEmpty = text === "" && reasoning === "" && made.length === 0
-      if (stopped === "" && (!done || isEmpty)) return undefined
+      // A gateway may add the end mark to a stream that broke, so without a finish reason the calls must be whole.
+      const isCut = () => made.some((call) => call.arguments !== "" && !isObjectText(call.arguments))
+      if (stopped === "" && (!done || isEmpty || isCut())) return undefined
       const finish = refused ? "refusal" : finishOf(stopped, made.length > 0)
       if (finish === "refusal" && text === "") say(REFUSED)
       const content: Array<AssistantMessage["content"][number]> = []

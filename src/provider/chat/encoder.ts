@@ -4,6 +4,7 @@ import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
 import type { ModelOptions } from "../Provider.ts"
 import { byIdentity, EMPTY, isBlank, parametersOf } from "../wire/content.ts"
+import { wellFormed } from "../wire/history.ts"
 import { stringify } from "../wire/json.ts"
 import type { Encoder } from "../wire/Protocol.ts"
 import { type Dialect, remedy } from "./Dialect.ts"
@@ -115,7 +116,7 @@ export const encoder = (
         ...(hasTools && request.toolChoice !== undefined && { tool_choice: request.toolChoice })
       })
       const messages = isBlank(request.system) ? [] : [stringify({ role: "system", content: request.system })]
-      history(request.messages, messages)
+      history(wellFormed(request.messages), messages)
       const tools = hasTools ? `,"tools":${encodeTools(request.tools)}` : ""
       return `${settings.slice(0, -1)}${tools},"messages":[${messages.join(",")}]}`
     },

@@ -2,7 +2,7 @@
 import type { AssistantMessage, Part, ToolCallPart, ToolMessage, UserMessage } from "../../core/Message.ts"
 import { callsOf, textOf } from "../../core/Message.ts"
 import { wireName } from "../../core/wireName.ts"
-import { EMPTY, isBlank, isUrl, mention, sendable } from "../wire/content.ts"
+import { EMPTY, isBlank, isUrl, mention, paragraphs, sendable } from "../wire/content.ts"
 import { argumentsText, fields, items, string, stringify } from "../wire/json.ts"
 import type { Dialect } from "./Dialect.ts"
 
@@ -13,9 +13,6 @@ const encodePart = (part: Part) => {
   if (isUrl(part.data)) return { type: "text", text: mention(part) }
   return { type: "file", file: { filename: part.name ?? "document.pdf", file_data: url } }
 }
-
-const paragraphs = (parts: ReadonlyArray<Part>) =>
-  parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n\n")
 
 export const encodeUser = (message: UserMessage): string => {
   const parts = sendable(message.content)
@@ -91,7 +88,7 @@ export const encodeAssistant = (
     role: "assistant",
     content,
     ...(calls.length > 0 && dialect.reasoningWithCalls && { reasoning_content: "" }),
-    ...(own && encodeReasoning(message, content ?? "")),
+    ...(own && dialect.returnReasoning && encodeReasoning(message, content ?? "")),
     ...(calls.length > 0 && { tool_calls: calls })
   })
 }

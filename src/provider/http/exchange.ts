@@ -3,8 +3,10 @@ import * as Effect from "effect/Effect"
 import { StringDecoder } from "node:string_decoder"
 import { ProviderError } from "../../core/Errors.ts"
 import type { DeltaEvent } from "../../core/StreamEvent.ts"
+import type { Emit } from "../wire/attempt.ts"
 import { retryAfterMillis } from "../wire/classify.ts"
 import * as Deadline from "../wire/Deadline.ts"
+import { string } from "../wire/json.ts"
 import type { Decoded, Protocol } from "../wire/Protocol.ts"
 import type { Failures } from "./failures.ts"
 import { replyReader } from "./replyReader.ts"
@@ -26,7 +28,7 @@ export interface Route {
 export const exchange = (
   { decoder, failures, id, limits, transport }: Route,
   body: string,
-  emit: (deltas: ReadonlyArray<DeltaEvent>) => void
+  emit: Emit
 ): Effect.Effect<Decoded, ProviderError> =>
   Effect.clockWith((clock) => {
     const deadline = Deadline.make(clock, limits, id)
@@ -76,7 +78,7 @@ export const exchange = (
       if (status >= 400) {
         return failures.refused(status, errorBody, retryAfterMillis(headers, clock.currentTimeMillisUnsafe()))
       }
-      if (status >= 300) return failures.redirected(status, headers.location)
+      if (status >= 300) return failures.redirected(string(headers.location))
       if (broke === undefined) return reader.end()
       if (typeof broke !== "string") return broke
       return status === 0 ? failures.unreachable(broke) : failures.incomplete(`the connection broke (${broke})`)

@@ -56,11 +56,11 @@ export const failuresOf = (id: string, { address, keyAdvice, quote }: Endpoint) 
   return {
     unreachable: (cause: string) =>
       fail("network", `could not reach ${address} (${quote(cause)}). Check the base URL, and that the server is up.`),
-    redirected: (status: number, location = "") => {
+    redirected: (location: string) => {
       const to = URL.canParse(location, address) ? new URL(location, address) : undefined
       const where = to === undefined || location === "" ? "" : ` to ${quote(to.origin + to.pathname)}`
-      const text = `${address} redirects${where} (HTTP ${status}). Redirects are not followed: correct the base URL.`
-      return fail("invalid-request", text, status)
+      const text = `${address} redirects${where}. Redirects are not followed: correct the base URL.`
+      return fail("invalid-request", text)
     },
     refused: (status: number, body: string, retryAfterMillis: number | undefined) =>
       complained(readBody(body), status, retryAfterMillis),

@@ -1,43 +1,51 @@
 /** Makes a `Model` of a protocol and an endpoint. */
 import * as Effect from "effect/Effect"
+import * as HttpClient from "effect/http/HttpClient"
 import * as Layer from "effect/Layer"
-import * as Queue from "effect/Queue"
-import * as Stream from "effect/Stream"
+import * as Option from "effect/Option"
 import { ConfigurationError, type ProviderError } from "../../core/Errors.ts"
-import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
-import type { DeltaEvent } from "../../core/StreamEvent.ts"
+import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { Model } from "../../stage/Model.ts"
 import type { ModelOptions, Vendor } from "../Provider.ts"
+import { attempt, type Emit } from "../wire/attempt.ts"
 import { limitsOf } from "../wire/Deadline.ts"
 import type { Decoded, Encoder, Protocol } from "../wire/Protocol.ts"
 import * as Endpoint from "./Endpoint.ts"
 import { exchange, type Route } from "./exchange.ts"
 import { failuresOf } from "./failures.ts"
-import { overHttpClient } from "./Transport.ts"
+import { overHttpClient } from "./overHttpClient.ts"
+import { overNodeHttp } from "./overNodeHttp.ts"
 
 /** One of the provider's models. Its encoder is replaced when the server turns out to want another dialect. */
 interface Line extends Route {
   encoder: Encoder
 }
 
-/** A request that is refused for its dialect is reworded and sent again. Each rewording happens at most once. */
+/**
+ * A request that is refused for its dialect is reworded and sent again. Each rewording happens at most once, and is
+ * kept only if it led to a reply.
+ */
 const send = (
   line: Line,
+  encoder: Encoder,
   request: ModelRequest,
-  emit: (deltas: ReadonlyArray<DeltaEvent>) => void
+  emit: Emit
 ): Effect.Effect<Decoded, ProviderError> => {
-  const { encoder } = line
   let streamed = false
-  const attempt = exchange(line, encoder.body(request), (deltas) => {
+  const sent = exchange(line, encoder.body(request), (deltas) => {
     streamed = true
     emit(deltas)
   })
-  return Effect.catch(attempt, (error) => {
+  return Effect.catch(sent, (error) => {
     const refused = !streamed && (error.reason === "invalid-request" || error.reason === "server")
     const adapted = refused ? encoder.adapt?.(error.message, request) : undefined
     if (adapted === undefined) return Effect.fail(error)
-    line.encoder = adapted
-    return send(line, request, emit)
+    const before = line.encoder
+    return Effect.map(send(line, adapted, request, emit), (reply) => {
+      // A further rewording, which builds on this one, may have been kept already.
+      if (line.encoder === before) line.encoder = adapted
+      return reply
+    })
   })
 }
 
@@ -48,7 +56,10 @@ const make = Effect.fnUntraced(function* (vendor: Vendor, protocol: Protocol, op
   }
   const limits = yield* limitsOf(options)
   const endpoint = yield* Endpoint.resolve(vendor, protocol, options)
-  const transport = yield* overHttpClient(endpoint.target)
+  const transport = yield* Option.match(yield* Effect.serviceOption(HttpClient.HttpClient), {
+    onSome: (client) => overHttpClient(client, endpoint.target),
+    onNone: () => overNodeHttp(endpoint.target)
+  })
 
   const lines = new Map<string, Line>()
   const lineTo = (model: string): Line => {
@@ -61,23 +72,17 @@ const make = Effect.fnUntraced(function* (vendor: Vendor, protocol: Protocol, op
     return line
   }
 
-  const replyOf = (model: string, { content, finish, usage }: Decoded): ModelReply => {
-    const concealed = content.map((part) =>
-      part.type === "text" ? { ...part, text: endpoint.conceal(part.text) } : part
-    )
-    return { kind: "reply", message: { role: "assistant", content: concealed, model }, finish, usage }
-  }
+  const concealed = (reply: Decoded): Decoded => ({
+    ...reply,
+    content: reply.content.map((part) => (part.type === "text" ? { ...part, text: endpoint.conceal(part.text) } : part))
+  })
 
   return Model.of({
     id: lineTo(options.model).id,
-    stream: (request) =>
-      Stream.callback<DeltaEvent | ModelReply, ProviderError>((queue) =>
-        Effect.suspend(() => {
-          const line = lineTo(request.model ?? options.model)
-          const sent = send(line, request, (deltas) => Queue.offerAllUnsafe(queue, deltas))
-          return Effect.map(sent, (decoded) => Queue.offerUnsafe(queue, replyOf(line.id, decoded)))
-        }).pipe(Queue.into(queue))
-      )
+    stream: (request) => {
+      const line = lineTo(request.model ?? options.model)
+      return attempt(line.id, (emit) => Effect.map(send(line, line.encoder, request, emit), concealed))
+    }
   })
 })
 

@@ -8,6 +8,12 @@ import type { Failures } from "./failures.ts"
 
 const STOPPED = "the stream stopped before its end"
 
+const DONE = Symbol("[DONE]")
+
+/** Nothing, only the framing of a stream, or JSON that was cut short. */
+const isCutShort = (text: string) =>
+  /^([[{:]|(data|event|id|retry):)/.test(text) || ["data", "event", "id", "retry"].some((name) => name.startsWith(text))
+
 const isError = ({ error, object, type }: Fields) =>
   type === "error" ||
   object === "error" ||
@@ -29,29 +35,27 @@ export const replyReader = (decoder: Decoder, failures: Failures) => {
     if (result !== undefined) outcome ??= result === "done" ? finish(true) : failures.reported(result.error)
   }
 
+  const read = (event: Sse.Event) => {
+    if (outcome !== undefined) return
+    unframed = undefined
+    const data = event.data.startsWith("[DONE]") ? DONE : parse(event.data)
+    if (data === DONE) outcome = finish(true)
+    else if (event.event === "error") outcome = failures.reported(data ?? event.data)
+    else if (Predicate.isObject(data)) take(data)
+    // Some servers put no blank line between events.
+    else if (event.data.includes("\n")) for (const line of event.data.split("\n")) read({ ...event, data: line })
+    else if (!isHeartbeat(event)) outcome = failures.incomplete("an event is not a JSON object")
+  }
+
   const parser = Sse.makeParser(
-    (event) => {
-      if (event._tag !== "Event" || outcome !== undefined) return
-      unframed = undefined
-      if (event.data.startsWith("[DONE]")) {
-        outcome = finish(true)
-        return
-      }
-      const data = parse(event.data)
-      if (event.event === "error") outcome = failures.reported(data ?? event.data)
-      else if (Predicate.isObject(data)) take(data)
-      else if (!isHeartbeat(event)) {
-        outcome = failures.incomplete("an event is not a JSON object")
-      }
-    },
+    (event) => event._tag === "Event" && read(event),
     // The whole response has a limit already.
     { maxEventSize: Number.POSITIVE_INFINITY }
   )
 
   const readDocument = (text: string): Decoded | ProviderError => {
     const value = parse(text)
-    // Nothing, only the framing of a stream, or JSON that was cut short.
-    if (value === undefined && /^($|[{:]|(data|event|id|retry)\b)/.test(text)) return failures.incomplete(STOPPED)
+    if (value === undefined && isCutShort(text)) return failures.incomplete(STOPPED)
     const document = fields(items(value)[0] ?? value)
     const events = isError(document) ? [document] : decoder.eventsOf(document)
     if (events.length === 0) return failures.notAReply(text)

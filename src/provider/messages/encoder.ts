@@ -3,7 +3,8 @@ import type { AssistantMessage, Message, Part } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
 import type { ModelOptions } from "../Provider.ts"
-import { byIdentity, EMPTY, isBlank, isUrl, parametersOf, sendable } from "../wire/content.ts"
+import { byIdentity, EMPTY, isBlank, isUrl, mention, parametersOf, sendable } from "../wire/content.ts"
+import { wellFormed } from "../wire/history.ts"
 import { argumentsText, fields, stringify } from "../wire/json.ts"
 import type { Encoder } from "../wire/Protocol.ts"
 
@@ -52,8 +53,11 @@ const assistantBlocks = (message: AssistantMessage, own: boolean) => {
 
 const blocksOf = (message: Message, id: string): string => {
   if (message.role === "assistant") return assistantBlocks(message, message.model === id)
-  const parts = sendable(message.content).map(encodePart)
-  if (message.role === "user") return stringify(parts).slice(1, -1)
+  if (message.role === "user") return stringify(sendable(message.content).map(encodePart)).slice(1, -1)
+  // The result of a failure may hold only text.
+  const parts = sendable(message.content).map((part) =>
+    encodePart(part.type === "text" || message.status === "ok" ? part : { type: "text", text: mention(part) })
+  )
   return stringify({
     type: "tool_result",
     tool_use_id: message.callId,
@@ -62,7 +66,13 @@ const blocksOf = (message: Message, id: string): string => {
   })
 }
 
-export const encoder = (model: string, id: string, options: ModelOptions): Encoder => {
+/** `defaultLimit` is for requests that set none. It is lowered for a model that says it cannot write that much. */
+export const encoder = (
+  model: string,
+  id: string,
+  options: ModelOptions,
+  defaultLimit = DEFAULT_MAX_TOKENS
+): Encoder => {
   const blocks = byIdentity((message: Message) => blocksOf(message, id))
 
   /** Roles alternate and start with the user's, so neighbours of one role share a message. */
@@ -83,7 +93,7 @@ export const encoder = (model: string, id: string, options: ModelOptions): Encod
   return {
     body: ({ maxTokens, messages, system, temperature, toolChoice, tools }) => {
       const settings = stringify({
-        max_tokens: DEFAULT_MAX_TOKENS,
+        max_tokens: defaultLimit,
         ...options.body,
         model,
         stream: true,
@@ -95,8 +105,14 @@ export const encoder = (model: string, id: string, options: ModelOptions): Encod
         settings.slice(0, -1) +
         (tools.length > 0 ? `,"tools":[${encodeTools(tools)}]` : "") +
         (isBlank(system) ? "" : `,"system":[${withBreakpoint(stringify({ type: "text", text: system }))}]`) +
-        `,"messages":[${history(messages)}]}`
+        `,"messages":[${history(wellFormed(messages))}]}`
       )
+    },
+    adapt: (complaint) => {
+      const most = new RegExp(`max_tokens: ${DEFAULT_MAX_TOKENS} > (\\d+)`).exec(complaint)?.[1]
+      return most === undefined || defaultLimit !== DEFAULT_MAX_TOKENS || Number(most) >= defaultLimit
+        ? undefined
+        : encoder(model, id, options, Number(most))
     }
   }
 }

@@ -34,10 +34,10 @@ export const complaintOf = (body: unknown): Complaint => {
 const anyOf = (...patterns: ReadonlyArray<RegExp>) => new RegExp(patterns.map(({ source }) => source).join("|"), "i")
 
 const overflow = anyOf(
-  /context.(length|size|window).exceeded|exceed.{0,60}context.(length|size|window|limit)/,
+  /context.(length|size|window).exceed|exceed.{0,60}context.(length|size|window|limit)/,
   /(maximum|max|model's) (context|prompt) (length|size|window)|(greater|longer) than the context/,
   /(prompt|input|request|conversation) (is )?too (long|large)|request_too_large/,
-  /(input|prompt) (token count|length|tokens).{0,40}exceed|exceeded model token limit/,
+  /(input|prompt) (token count|length|tokens).{0,40}exceed|prompt exceeds max|exceeded model token limit/,
   /reduce the length of the (messages|prompt|input)|range of input length|max_new_tokens.{0,4} must be <=/
 )
 const noCredit =
@@ -61,16 +61,13 @@ export const classify = (status: number | undefined, { codes, message }: Omit<Co
   return status !== undefined || badRequest.test(codes) ? "invalid-request" : "server"
 }
 
-const amount = (header: string | undefined) => (/^\d+(\.\d+)?$/.test(header ?? "") ? Number(header) : undefined)
+const amount = (header: unknown) => (/^\d+(\.\d+)?$/.test(string(header)) ? Number(header) : undefined)
 
 /** The wait that a response asks for. A zero in milliseconds yields to `Retry-After`: Azure sends both. */
-export const retryAfterMillis = (
-  headers: Readonly<Record<string, string | undefined>>,
-  now: number
-): number | undefined => {
+export const retryAfterMillis = (headers: Readonly<Record<string, unknown>>, now: number): number | undefined => {
   const millis = amount(headers["retry-after-ms"])
-  const header = headers["retry-after"]
-  if (header === undefined || (millis !== undefined && millis > 0)) return millis
+  const header = string(headers["retry-after"])
+  if (header === "" || (millis !== undefined && millis > 0)) return millis
   const seconds = amount(header)
   if (seconds !== undefined) return Math.ceil(seconds * 1000)
   const date = /^[a-z]{3}/i.test(header) ? Date.parse(header) : Number.NaN

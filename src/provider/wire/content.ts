@@ -2,13 +2,14 @@
 import type * as JsonSchema from "effect/JsonSchema"
 import type { Content, FilePart, ImagePart, Part } from "../../core/Message.ts"
 import type { ToolSpec } from "../../core/ModelRequest.ts"
+import { fields, items } from "./json.ts"
 
 /** Stands in for content that is empty, which providers refuse. */
 export const EMPTY = "(empty)"
 
 export const isBlank = (text: string): boolean => !/\S/.test(text)
 
-export const isUrl = (data: string): boolean => /^https?:\/\//i.test(data)
+export const isUrl = (data: string): boolean => /^https?:\/\//i.test(data) && URL.canParse(data)
 
 /** Names an attachment in text, where it cannot go as itself. */
 export const mention = (part: ImagePart | FilePart): string => {
@@ -37,12 +38,24 @@ export const sendable = (content: Content): ReadonlyArray<Part> => {
   return kept.length > 0 ? kept : [{ type: "text", text: EMPTY }]
 }
 
-/** Providers want `type` and `properties` even of a tool that takes nothing. */
-export const parametersOf = (tool: ToolSpec): JsonSchema.JsonSchema => ({
-  type: "object",
-  properties: {},
-  ...tool.parameters
-})
+/** The text parts, with a blank line between them. */
+export const paragraphs = (parts: ReadonlyArray<Part>): string =>
+  parts.flatMap((part) => (part.type === "text" ? [part.text] : [])).join("\n\n")
+
+/**
+ * Providers want `type` and `properties` even of a tool that takes nothing, and refuse a union or a negation at the
+ * top. A union goes as the properties of all its members: the tool path still checks the arguments in full.
+ */
+export const parametersOf = (tool: ToolSpec): JsonSchema.JsonSchema => {
+  const { allOf, anyOf, not: _, oneOf, ...schema } = tool.parameters
+  const members = [schema, ...items(allOf), ...items(anyOf), ...items(oneOf)]
+  const choices = new Map<string, Array<unknown>>()
+  for (const [name, choice] of members.flatMap((member) => Object.entries(fields(fields(member).properties)))) {
+    choices.set(name, [...(choices.get(name) ?? []), choice])
+  }
+  const properties = [...choices].map(([name, all]) => [name, all.length === 1 ? all[0] : { anyOf: all }])
+  return { ...schema, type: "object", properties: Object.fromEntries(properties) }
+}
 
 /** Computes once for each object, and forgets with it. */
 export const byIdentity = <K extends object, V extends {}>(compute: (key: K) => V): ((key: K) => V) => {

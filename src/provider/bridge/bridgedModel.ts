@@ -1,0 +1,85 @@
+/** Makes a `Model` of a built `LanguageModel` Layer. */
+import { LanguageModel } from "effect/ai/LanguageModel"
+import { ModelName, ProviderName } from "effect/ai/Model"
+import type * as Response from "effect/ai/Response"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
+import * as Stream from "effect/Stream"
+import { randomUUID } from "node:crypto"
+import { ProviderError } from "../../core/Errors.ts"
+import type { ModelRequest } from "../../core/ModelRequest.ts"
+import type { DeltaEvent } from "../../core/StreamEvent.ts"
+import { Model } from "../../stage/Model.ts"
+import { attempt, type Emit } from "../wire/attempt.ts"
+import * as Deadline from "../wire/Deadline.ts"
+import { concealer } from "../wire/secrets.ts"
+import { failureOf } from "./failure.ts"
+import { promptWriter, toolkitOf } from "./prompt.ts"
+import { replyOf } from "./reply.ts"
+
+/** The options of a bridged model. Its deadlines count parts, since its bytes are out of sight. */
+export interface Options extends Deadline.DeadlineOptions {
+  /**
+   * `provider:model`, by default as an `effect/ai` `Model` names itself. A Layer with no name gets a new id each time
+   * that it is built, so its reasoning does not go back after a restart.
+   */
+  readonly id?: string | undefined
+  /** Keys to remove from error messages. The bridge cannot see the one that its Layer holds. */
+  readonly secrets?: ReadonlyArray<Redacted.Redacted> | undefined
+}
+
+const idOf = (services: Context.Context<LanguageModel>) =>
+  `${Context.getOrElse(services, ProviderName, () => "bridge")}:${Context.getOrElse(services, ModelName, () => randomUUID().slice(0, 8))}`
+
+const deltasOf = (part: Response.AnyPart): Array<DeltaEvent> =>
+  (part.type === "text-delta" || part.type === "reasoning-delta") && part.delta !== ""
+    ? [{ kind: part.type === "text-delta" ? "text" : "reasoning", delta: part.delta }]
+    : []
+
+export const bridgedModel = Effect.fnUntraced(function* (services: Context.Context<LanguageModel>, options: Options) {
+  const model = Context.get(services, LanguageModel)
+  const id = options.id ?? idOf(services)
+  const limits = yield* Deadline.limitsOf(options)
+  const conceal = concealer((options.secrets ?? []).map(Redacted.value))
+  const promptOf = promptWriter(id)
+
+  const call = Effect.fnUntraced(function* (request: ModelRequest, emit: Emit) {
+    if (request.model !== undefined && request.model !== id.slice(id.indexOf(":") + 1)) {
+      const message = `${id} is bridged, so a request cannot name another model. Bridge that model's own Layer.`
+      return yield* new ProviderError({ reason: "invalid-request", message })
+    }
+    const deadline = Deadline.make(yield* Clock.Clock, limits, id)
+    const parts: Array<Response.AnyPart> = []
+    const response = model.streamText({
+      prompt: promptOf(request),
+      toolkit: toolkitOf(request.tools),
+      toolChoice: request.toolChoice,
+      disableToolCallResolution: true,
+      // An unknown tool or a bad argument is for the tool path to answer.
+      toolCallValidation: "deferred"
+    })
+    yield* Stream.runForEachArray(response, (batch) => {
+      deadline.heard()
+      for (const part of batch) parts.push(part)
+      emit(batch.flatMap(deltasOf))
+      const failed = batch.find((part) => part.type === "error")
+      return failed === undefined ? Effect.void : Effect.fail(failed.error)
+    }).pipe(
+      Effect.provideContext(services),
+      Effect.mapError((error) => failureOf(id, conceal, error)),
+      Effect.raceFirst(deadline.expired)
+    )
+    const end = parts.findLast((part) => part.type === "finish")
+    // Providers say `unknown` when their stream has just stopped.
+    if (end === undefined || end.reason === "error" || end.reason === "unknown") {
+      return yield* new ProviderError({ reason: "incomplete", message: `${id}: the reply stopped before its end.` })
+    }
+    const reply = replyOf(parts, end)
+    if (reply.unsaid !== "") emit([{ kind: "text", delta: reply.unsaid }])
+    return reply
+  })
+
+  return Model.of({ id, stream: (request) => attempt(id, (emit) => call(request, emit)) })
+})

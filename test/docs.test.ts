@@ -1,0 +1,107 @@
+import MarkdownIt from "markdown-it"
+import { existsSync, globSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync } from "node:fs"
+import { dirname, join, resolve } from "node:path"
+import { beforeAll, describe, expect, it } from "vitest"
+import { checkout, succeed, temporaryFolder, tool, writeFiles } from "./package/workspace.ts"
+
+const pages = ["README.md", ...globSync("docs/**/*.md", { cwd: checkout }).toSorted()]
+const examples = globSync("examples/*.ts", { cwd: checkout }).toSorted()
+
+const tokensOf = (page: string) =>
+  new MarkdownIt().parse(readFileSync(resolve(checkout, page), "utf8").replace(/^\uFEFF/, ""), {})
+
+// Each block is padded with blank lines, so that a line number in an error is the page's own.
+const blocks = pages.flatMap((page) =>
+  tokensOf(page)
+    .filter(({ info, type }) => type === "fence" && /^\s*(ts|typescript)(\s|$)/i.test(info))
+    .map(({ content, map }) => {
+      const line = map![0] + 1
+      return { name: `${page}:${line}`, file: `${page}.${line}.ts`, code: "\n".repeat(line) + content }
+    })
+)
+
+const root = temporaryFolder()
+const project = join(root, "project")
+
+// A user's project: `effect-capstan` is the checkout, and the folder above supplies every other package.
+beforeAll(() => {
+  writeFiles(project, {
+    ...Object.fromEntries(blocks.map(({ code, file }) => [file, code])),
+    "package.json": JSON.stringify({ type: "module" }),
+    "tsconfig.json": JSON.stringify({
+      extends: join(checkout, "tsconfig.json"),
+      include: blocks.map(({ file }) => file)
+    })
+  })
+  mkdirSync(join(project, "node_modules"))
+  symlinkSync(checkout, join(project, "node_modules/effect-capstan"))
+  symlinkSync(join(checkout, "node_modules"), join(root, "node_modules"))
+})
+
+const underVitest = (file: string, home: string) => {
+  writeFiles(home, {
+    "vitest.config.mjs": `
+      import base from ${JSON.stringify(join(checkout, "vitest.config.ts"))}
+      export default { ...base, ...${JSON.stringify({ root: dirname(file), cacheDir: home, test: { include: [file] } })} }`
+  })
+  return [tool("vitest"), "run", "--config", join(home, "vitest.config.mjs")]
+}
+
+/** Runs a module in an empty folder. The environment is made from nothing, so no provider's key is in it. */
+const runModule = (file: string, signal: AbortSignal) => {
+  const cwd = mkdtempSync(join(project, "cwd-"))
+  const home = mkdtempSync(join(project, "home-"))
+  const env = {
+    PATH: process.env.PATH,
+    HOME: home,
+    TMPDIR: home,
+    NODE_COMPILE_CACHE: join(root, "cache"),
+    NO_COLOR: "1"
+  }
+  const isTest = /from ["'](@effect\/)?vitest["']/.test(readFileSync(file, "utf8"))
+  const args = isTest ? underVitest(file, home) : ["--conditions=effect-capstan-source", file]
+  return succeed([process.execPath, ...args], { cwd, env, signal })
+}
+
+describe("code in the docs", { concurrent: true, timeout: 120_000 }, () => {
+  it("type-checks", async () => {
+    expect(blocks).not.toEqual([])
+    await succeed([tool("effect-tsgo"), "tsc"], { cwd: project })
+  })
+
+  it.for(blocks.map(({ file, name }) => [name, file] as const))("%s runs", ([, file], { signal }) =>
+    runModule(join(project, file), signal)
+  )
+
+  it.for(examples)("%s runs", (example, { signal }) => runModule(join(checkout, example), signal))
+})
+
+/** The anchors that GitHub gives a page's headings. */
+const anchorsOf = (page: string) => {
+  const slugs = tokensOf(page)
+    .filter((_, index, tokens) => tokens[index - 1]?.type === "heading_open")
+    .map(({ children }) => children!.map(({ content }) => content).join(""))
+    .map((title) =>
+      title
+        .toLowerCase()
+        .replaceAll(/[^\p{L}\p{N} _-]/gu, "")
+        .replaceAll(" ", "-")
+    )
+  return slugs.map((slug, index) => {
+    const earlier = slugs.slice(0, index).filter((other) => other === slug).length
+    return earlier === 0 ? slug : `${slug}-${earlier}`
+  })
+}
+
+const resolves = (page: string, link: string) => {
+  const [path, anchor] = link.split("#").map(decodeURIComponent)
+  const target = path ? join(checkout, dirname(page), path) : join(checkout, page)
+  return existsSync(target) && (!anchor || !target.endsWith(".md") || anchorsOf(target).includes(anchor))
+}
+
+it.for(pages)("the relative links of %s resolve", (page) => {
+  const links = tokensOf(page)
+    .flatMap(({ children }) => children ?? [])
+    .map((token) => token.attrGet("href") ?? token.attrGet("src"))
+  expect(links.filter((link) => typeof link === "string" && !URL.canParse(link) && !resolves(page, link))).toEqual([])
+})

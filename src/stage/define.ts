@@ -19,6 +19,9 @@ export interface AnyStage {
 const PREFIX = "effect-capstan/stage/"
 export type StageKey<Name extends string> = `${typeof PREFIX}${Name}`
 
+/** The service key of the stage with this name. */
+export const keyOfStage = (name: string): string => PREFIX + name
+
 /** The name of the stage with this service key, if it is a stage's. */
 export const nameOfKey = (key: string): string | undefined =>
   key.startsWith(PREFIX) ? key.slice(PREFIX.length) : undefined
@@ -40,7 +43,7 @@ export const define = (
   flow: Flow,
   withContext: (start: (context: Services) => never) => unknown
 ): unknown => {
-  const key = Context.Service<never, Run>(PREFIX + stageName)
+  const key = Context.Service<never, Run>(keyOfStage(stageName))
   const wrap = (middleware: (input: unknown, next: Run) => unknown) => (layer: Layer.Layer<never>) =>
     Effect.gen(function* () {
       const inner = yield* key

@@ -33,7 +33,8 @@ export const Entry = Schema.Union([
   entry("turn_started", { turn: Schema.String, agent: Schema.String, caller: optional(Schema.Json) }),
   /** What requests begin with from here on. It is recorded when it changes. */
   entry("setup", { model: Schema.String, system: Schema.String, tools: ToolSpecs }),
-  entry("message", { message: Message }),
+  /** `source` says what spoke in the user's place, when it was not the user. */
+  entry("message", { message: Message, source: optional(Schema.String) }),
   /** One model call. When it succeeded, its reply is the next entry. */
   entry("model_call", {
     durationMs: Schema.Finite,

@@ -23,11 +23,7 @@ const unanswered = (call: ToolCallPart): ToolMessage => ({
   content: "No result was recorded for this call."
 })
 
-/**
- * The conversation that the entries hold. Results are recorded as they finish, and stand here in call order, right
- * after their reply. Whatever a plugin has appended, each call has one result and each result has its call.
- */
-export const messagesOf = (entries: ReadonlyArray<Entry>): Array<Message> => {
+const gather = (entries: ReadonlyArray<Entry>): Array<Message> => {
   const messages = summaryOf(lastAnchor(entries))
   const slots = new Map<string, { readonly index: number; readonly call: ToolCallPart }>()
   const fillUnanswered = ({ index, call }: { index: number; call: ToolCallPart }) =>
@@ -50,5 +46,17 @@ export const messagesOf = (entries: ReadonlyArray<Entry>): Array<Message> => {
     }
   }
   slots.forEach(fillUnanswered)
+  return messages
+}
+
+const gathered = new WeakMap<ReadonlyArray<Entry>, ReadonlyArray<Message>>()
+
+/**
+ * The conversation that the entries hold. Results are recorded as they finish, and stand here in call order, right
+ * after their reply. Whatever a plugin has appended, each call has one result and each result has its call.
+ */
+export const messagesOf = (entries: ReadonlyArray<Entry>): ReadonlyArray<Message> => {
+  const messages = gathered.get(entries) ?? Object.freeze(gather(entries))
+  if (Object.isFrozen(entries)) gathered.set(entries, messages)
   return messages
 }

@@ -1,0 +1,98 @@
+/** An agent is a description: a prompt, the plugins that it activates, and its limits. `Capstan.layer` runs it. */
+import * as Effect from "effect/Effect"
+import type * as Layer from "effect/Layer"
+import * as Stream from "effect/Stream"
+import type { Envelope } from "../core/Envelope.ts"
+import type { TurnError } from "../core/Errors.ts"
+import { Ids } from "../core/Ids.ts"
+import type { Content } from "../core/Message.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import { type TurnResult, Waiting } from "../core/TurnResult.ts"
+import { AgentRuntime, type InboundOptions } from "../stage/AgentRuntime.ts"
+import type { Model } from "../stage/Model.ts"
+import type { RetryPolicy } from "../stage/retry.ts"
+import type { Limits } from "./Limits.ts"
+import type { Needs, NeedsOf, Typed } from "./Needs.ts"
+
+/** What an agent is made from. */
+export interface Options<Plugins = Typed | string, ModelLayer = Layer.Layer<Model, unknown, unknown>> {
+  /** It is recorded on the tape, and is distinct within a runtime. */
+  readonly name: string
+  readonly system?: string | undefined
+  /** Plugins as values, which loads them too, or the names of plugins given to `Capstan.layer`. */
+  readonly plugins?: ReadonlyArray<Plugins> | undefined
+  /** This agent's own model. The default is the runtime's. */
+  readonly model?: ModelLayer
+  readonly limits?: Partial<Limits> | undefined
+  readonly retry?: Partial<RetryPolicy> | undefined
+}
+
+/** The options of one turn. */
+export type TurnOptions = Omit<InboundOptions, "agent">
+
+/** The options of `run`. */
+export interface RunOptions extends TurnOptions {
+  /** The default is a fresh session. */
+  readonly session?: string | undefined
+}
+
+/** Any agent, as the runtime sees it. */
+export interface Any extends Typed, Options {}
+
+/** An agent. Its type carries what its plugins provide, need and fail with. */
+export interface Agent<
+  out Provides = never,
+  out Requires = never,
+  out PerTurn = never,
+  out E = never,
+  out Host = never
+> extends Options {
+  readonly "~needs"?: Needs<Provides, Requires, PerTurn, E, Host>
+  /** Takes one turn, and gives its answer. */
+  run(input: Content, options?: RunOptions): Effect.Effect<string, TurnError | Waiting | E, AgentRuntime | PerTurn>
+  /** Takes an envelope through every stage. */
+  processInbound(
+    envelope: Envelope,
+    options?: TurnOptions
+  ): Effect.Effect<TurnResult, TurnError | E, AgentRuntime | PerTurn>
+  /** `processInbound` as a stream of events. Closing it early interrupts the turn. */
+  stream(envelope: Envelope, options?: TurnOptions): Stream.Stream<StreamEvent, TurnError | E, AgentRuntime | PerTurn>
+}
+
+const SESSION_ID_LENGTH = 20
+
+const answerOf = ({ status, output, namespace, sessionId, pending }: TurnResult) => {
+  if (status === "done") return Effect.succeed(output)
+  const reasons = pending.map(({ reason }) => reason).join("; ")
+  const message = `Session "${sessionId}" is waiting for a person: ${reasons}`
+  return Effect.fail(new Waiting({ message, namespace, sessionId, pending }))
+}
+
+/** Describes an agent. Nothing is built until it is given to `Capstan.layer`. */
+export const make = <
+  Plugins extends Typed | string = never,
+  ModelLayer extends Layer.Layer<Model, unknown, unknown> | undefined = undefined
+>(
+  options: Options<Plugins, ModelLayer>
+): Agent<
+  NeedsOf<Plugins, "provides">,
+  NeedsOf<Plugins, "requires"> | (ModelLayer extends Layer.Any ? Layer.Services<ModelLayer> : Model),
+  Exclude<NeedsOf<Plugins, "perTurn">, NeedsOf<Plugins, "provides">>,
+  NeedsOf<Plugins, "errors">,
+  NeedsOf<Plugins, "host">
+> => {
+  const { model, ...rest } = options
+  const agent: Agent = {
+    ...rest,
+    ...(model !== undefined && { model }),
+    run: Effect.fnUntraced(function* (content, { session, ...turn } = {}) {
+      const sessionId = session ?? (yield* Ids)(SESSION_ID_LENGTH)
+      return yield* answerOf(yield* agent.processInbound({ content, sessionId }, turn))
+    }),
+    processInbound: (envelope, turn) =>
+      AgentRuntime.use((runtime) => runtime.processInbound(envelope, { ...turn, agent })),
+    stream: (envelope, turn) =>
+      Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.stream(envelope, { ...turn, agent })))
+  }
+  return agent
+}

@@ -1,0 +1,51 @@
+/** What the tool path knows of the call that it is serving. Middleware can reach none of it. */
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Cause from "effect/Cause"
+import type { TurnError } from "../core/Errors.ts"
+import type { ToolResult } from "../stage/ToolCall.ts"
+
+export interface Call {
+  readonly id: string
+  /** The call whose handler or hook made this one. */
+  readonly parent: Call | undefined
+  readonly depth: number
+  /** Why what the model wrote cannot be run, however a hook rewrites it. */
+  readonly problem: string | undefined
+  /** Guards the recording of the intent, and all that follows it. */
+  readonly once: Once
+}
+
+export const Call = Context.Reference<Call | undefined>("effect-capstan/Call", { defaultValue: () => undefined })
+
+type Work<R> = Effect.Effect<ToolResult, TurnError, R>
+
+const interrupted: ToolResult = {
+  status: "unknown",
+  content: "The tool was interrupted, and cannot safely be run again. It may or may not have taken effect."
+}
+
+/** Runs the first piece of work that it is given. Any other gets the outcome of the first. */
+export class Once {
+  #first: Deferred.Deferred<ToolResult, TurnError> | undefined
+
+  /** The first outcome, once there has been a start. */
+  get outcome(): Work<never> | undefined {
+    return this.#first && Deferred.await(this.#first)
+  }
+
+  run<R>(work: Work<R>): Work<R> {
+    return Effect.uninterruptibleMask((restore) => {
+      if (this.outcome !== undefined) return restore(this.outcome)
+      const first = (this.#first = Deferred.makeUnsafe())
+      return Effect.onExit(restore(work), (exit) =>
+        Deferred.done(
+          first,
+          Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause) ? Exit.succeed(interrupted) : exit
+        )
+      )
+    })
+  }
+}

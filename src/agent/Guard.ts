@@ -1,0 +1,82 @@
+/** A guard allows or denies what an agent is about to do. It fails closed. */
+import * as Cause from "effect/Cause"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type * as Tool from "effect/ai/Tool"
+import { type Answer, answer } from "../core/Answer.ts"
+import { callAs, label, type Owned } from "../stage/Owner.ts"
+
+/** What a guard answers. */
+export type Verdict = { readonly kind: "allow" } | { readonly kind: "deny"; readonly reason: string }
+
+/** The answers that a guard can give. */
+export const Verdict = {
+  allow: { kind: "allow" } as Verdict,
+  /** The model is told the reason. */
+  deny: (reason: string): Verdict => ({ kind: "deny", reason })
+}
+
+/** A call that is about to run. */
+export class ToolAction {
+  readonly kind = "tool"
+  readonly id: string
+  readonly name: string
+  /** The tool, for its annotations. */
+  readonly tool: Tool.Any
+  /** Exactly what the handler will get: rewritten by every hook, then validated. */
+  readonly arguments: Readonly<Record<string, unknown>>
+
+  constructor(id: string, tool: Tool.Any, args: Readonly<Record<string, unknown>>) {
+    this.id = id
+    this.name = tool.name
+    this.tool = tool
+    this.arguments = args
+    Object.freeze(this)
+  }
+
+  /** Whether this is a call to that tool, which gives `arguments` its type. */
+  isCallTo<T extends Tool.Any>(tool: T): this is { readonly arguments: Tool.Parameters<T> } {
+    return tool.name === this.name
+  }
+}
+
+export type Guard = (action: ToolAction) => Answer<Verdict>
+
+const isVerdict = (value: unknown): value is Verdict =>
+  Predicate.isObject(value) && (value.kind === "allow" || (value.kind === "deny" && Predicate.isString(value.reason)))
+
+const consult = ({ owner, value: guard }: Owned<Guard>, action: ToolAction, timeout: Duration.Input) => {
+  const broke = (how: string, cause?: Cause.Cause<unknown>) =>
+    Effect.as(
+      Effect.logWarning(`The guard "${label(owner)}" ${how}, which denies ${action.name}.`, cause ?? Cause.empty),
+      Verdict.deny(`it ${how}.`)
+    )
+  const tooLate = () => broke(`gave no verdict within ${Duration.format(Duration.fromInputUnsafe(timeout))}`)
+  return callAs(owner, () => {
+    const given = guard(action)
+    if (isVerdict(given)) return given
+    return Effect.timeoutOrElse(
+      answer<unknown>(() => given),
+      { duration: timeout, orElse: tooLate }
+    )
+  }).pipe(
+    Effect.flatMap((given) =>
+      isVerdict(given) ? Effect.succeed(given) : broke("answered with something that is not a Verdict")
+    ),
+    Effect.catchCause((cause) => broke("failed", cause))
+  )
+}
+
+/** Asks each guard in order, and stops at a denial, whose reason then names the guard. */
+export const judge = Effect.fnUntraced(function* (
+  guards: ReadonlyArray<Owned<Guard>>,
+  action: ToolAction,
+  timeout: Duration.Input
+) {
+  for (const guard of guards) {
+    const verdict = yield* consult(guard, action, timeout)
+    if (verdict.kind === "deny") return Verdict.deny(`Denied by the guard "${label(guard.owner)}": ${verdict.reason}`)
+  }
+  return Verdict.allow
+})

@@ -1,0 +1,36 @@
+import type * as Effect from "effect/Effect"
+import type { TurnError } from "../core/Errors.ts"
+import type { ToolSpec } from "../core/ModelRequest.ts"
+import type { ModelService } from "../stage/Model.ts"
+import type { Owned } from "../stage/Owner.ts"
+import type { RetryPolicy } from "../stage/retry.ts"
+import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
+import type { Turn } from "../stage/Turn.ts"
+import type { HeldTape } from "../tape/Tape.ts"
+import type { Guard } from "./Guard.ts"
+import type { Limits } from "./Limits.ts"
+import type { MountedTool } from "./MountedTool.ts"
+
+/** The function of `ToolCall` or `ToolHandler`. */
+export type CallTool = (call: ToolCallInput) => Effect.Effect<ToolResult, TurnError, Turn>
+
+/** An agent with its plugins' contributions in place, each list in the one order. */
+export interface Mounted {
+  readonly name: string
+  /** The agent's own system prompt, then its plugins' fragments. */
+  readonly fragments: ReadonlyArray<string>
+  readonly model: ModelService
+  readonly retry: RetryPolicy
+  readonly limits: Limits
+  readonly tools: ReadonlyMap<string, Owned<MountedTool>>
+  readonly specs: ReadonlyArray<ToolSpec>
+  readonly guards: ReadonlyArray<Owned<Guard>>
+  /** The `ToolCall` stage with all its middleware. */
+  readonly callTool: CallTool
+}
+
+/** An agent at work on one turn. */
+export interface Running {
+  readonly agent: Mounted
+  readonly tape: HeldTape
+}

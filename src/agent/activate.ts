@@ -1,0 +1,27 @@
+/** Puts an agent to work on one turn. */
+import * as Context from "effect/Context"
+import * as Semaphore from "effect/Semaphore"
+import { ActiveAgent } from "../stage/ActiveAgent.ts"
+import { emitting } from "../stage/emitting.ts"
+import { ToolCall } from "../stage/ToolCall.ts"
+import { Call } from "./Call.ts"
+import { loop } from "./loop.ts"
+import type { Running } from "./Mounted.ts"
+import { callFromCode, toolHandler, toolPath } from "./toolPath.ts"
+
+/** The services behind the default stages. They replace those of a parent turn. */
+export const activate = (running: Running): Context.Context<never> => {
+  // Two loops on one tape would each answer the other's calls.
+  const oneLoop = Semaphore.makeUnsafe(1)
+  const active: ActiveAgent = {
+    model: running.agent.model,
+    retry: running.agent.retry,
+    loop: (input) => emitting((emit) => oneLoop.withPermit(loop(running, input, emit))),
+    toolPath: (call) => toolPath(running, call),
+    toolHandler
+  }
+  return Context.make(ActiveAgent, active).pipe(
+    Context.add(ToolCall, (call) => callFromCode(running, call)),
+    Context.add(Call, undefined)
+  )
+}

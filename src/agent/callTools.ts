@@ -1,0 +1,69 @@
+/** Carries out a step's tool calls, and records each result as it finishes. */
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Result from "effect/Result"
+import { AbortTurn, LimitError, type TurnError } from "../core/Errors.ts"
+import { type AssistantMessage, callsOf, type ToolCallPart } from "../core/Message.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { Emit } from "../stage/emitting.ts"
+import type { ToolResult } from "../stage/ToolCall.ts"
+import { argumentsOf } from "./arguments.ts"
+import { Call, Once } from "./Call.ts"
+import type { Mounted, Running } from "./Mounted.ts"
+import { outcomeUnknown, resultEntry } from "./results.ts"
+import { intentOf, type View } from "./View.ts"
+
+const asked = (reply: AssistantMessage) =>
+  callsOf(reply).map((call) => [call.name, Result.getOrElse(argumentsOf(call), () => call.arguments)])
+
+const checkRepeats = ({ limits: { repeats }, name }: Mounted, { replies, openCalls }: View) => {
+  const [last, ...before] = replies.slice(-repeats - 1).reverse()
+  if (last === undefined || before.length < repeats) return Effect.void
+  const calls = asked(last)
+  if (!before.every((reply) => Equal.equals(asked(reply), calls))) return Effect.void
+  const message = `The model of agent "${name}" repeated the same call to "${openCalls[0]?.name}" in more than ${repeats} steps in a row. Raise limits.repeats if that is intended.`
+  return Effect.fail(new LimitError({ reason: "repeats", message }))
+}
+
+const throughPath = (agent: Mounted, view: View, call: ToolCallPart) => {
+  const { id, name } = call
+  const intent = intentOf(view, call)
+  // A hook may have sent the call to another tool than the one that the model named.
+  if (intent?.kind === "tool_started" && !agent.tools.get(intent.name)?.value.isRepeatable)
+    return Effect.succeed(outcomeUnknown)
+  const parsed = argumentsOf(call)
+  const problem = Result.isFailure(parsed) ? parsed.failure : undefined
+  const input = Object.freeze({ id, name, arguments: Result.getOrElse(parsed, () => ({})) })
+  return Effect.provideService(agent.callTool(input), Call, {
+    id,
+    parent: undefined,
+    depth: 0,
+    problem,
+    once: new Once()
+  })
+}
+
+const failedTurn = (error: TurnError): ToolResult => ({
+  status: "error",
+  content:
+    error instanceof AbortTurn
+      ? error.message
+      : "The turn failed during this call. It may or may not have taken effect."
+})
+
+export const callTools = Effect.fnUntraced(function* ({ agent, tape }: Running, view: View, emit: Emit<StreamEvent>) {
+  yield* checkRepeats(agent, view)
+  const carryOut = (call: ToolCallPart) =>
+    Effect.uninterruptibleMask((restore) =>
+      restore(throughPath(agent, view, call)).pipe(
+        Effect.tapError((error) => Effect.ignore(tape.append(resultEntry(call, failedTurn(error))))),
+        Effect.tap((result) => tape.append(resultEntry(call, result)))
+      )
+    ).pipe(
+      Effect.flatMap(({ status, content }) =>
+        emit([{ kind: "tool_result", id: call.id, name: call.name, status, content }])
+      )
+    )
+  const concurrency = Math.min(agent.limits.concurrency, view.openCalls.length)
+  yield* Effect.forEach(view.openCalls, carryOut, { concurrency, discard: true })
+})

@@ -1,0 +1,5 @@
+/** Agents, and the values that plugins mount on them. */
+export * as Agent from "./Agent.ts"
+export { type ToolAction, Verdict } from "./Guard.ts"
+export type { Limits } from "./Limits.ts"
+export { standardTool } from "./parameters.ts"

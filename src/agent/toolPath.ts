@@ -1,0 +1,136 @@
+/** The path that every tool call takes, inside its hooks: validation, guards, the recorded intent, the handler. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Result from "effect/Result"
+import { describe, InvalidInput } from "../core/Errors.ts"
+import { frozen } from "../core/frozen.ts"
+import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
+import { wireName } from "../core/wireName.ts"
+import { rewrittenBy } from "../stage/compose.ts"
+import { callAs, type Owned } from "../stage/Owner.ts"
+import { type ToolCallInput, ToolHandler, type ToolResult } from "../stage/ToolCall.ts"
+import { snapshot } from "./arguments.ts"
+import { Call, Once } from "./Call.ts"
+import { judge, ToolAction } from "./Guard.ts"
+import { MAX_CALL_DEPTH } from "./Limits.ts"
+import type { CallTool, Mounted, Running } from "./Mounted.ts"
+import { crashed, type MountedTool } from "./MountedTool.ts"
+import type { Validated } from "./parameters.ts"
+
+/** The one call that `ToolHandler` may run here. */
+const Allowed = Context.Reference<
+  | {
+      readonly call: ToolCallInput
+      readonly tool: Owned<MountedTool>
+      readonly args: Validated
+      readonly once: Once
+    }
+  | undefined
+>("effect-capstan/Allowed", { defaultValue: () => undefined })
+
+const notRun = (why: string): ToolResult => ({ status: "error", content: `${why} The tool did not run.` })
+
+const unknownTool = (agent: Mounted, name: string) => {
+  const names = agent.specs.map((spec) => wireName(spec.name)).join(", ")
+  return notRun(`There is no tool named "${name}". ${names ? `The tools are: ${names}.` : "There are no tools."}`)
+}
+
+const needsApproval = ({ owner, value: { tool } }: Owned<MountedTool>, toolCallId: string, args: Validated) => {
+  const { needsApproval: needs = false } = tool
+  if (typeof needs === "boolean") return Effect.succeed(needs)
+  return callAs(owner, () => needs(args.value, { toolCallId, messages: [] })).pipe(
+    Effect.catchCause(() => Effect.succeed(true))
+  )
+}
+
+/** The default `ToolCall`. */
+export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, given: ToolCallInput) {
+  const state = yield* Call
+  if (state === undefined)
+    return yield* new InvalidInput({ message: "Call a tool with ToolCall.invoke or ToolCall.run." })
+  if (state.once.outcome !== undefined) return yield* state.once.outcome
+  const { id, problem } = state
+  const { name } = given
+
+  const tool = agent.tools.get(name)
+  if (tool === undefined) return unknownTool(agent, name)
+  const json = problem === undefined ? snapshot(given.arguments) : Result.fail(problem)
+  if (Result.isFailure(json)) return notRun(json.failure)
+  const validated = yield* Effect.exit(callAs(tool.owner, () => tool.value.validate(json.success)))
+  if (Exit.isFailure(validated)) {
+    if (!Cause.hasFails(validated.cause)) return yield* crashed(name, validated.cause)
+    return notRun(`The arguments are not valid: ${describe(Cause.squash(validated.cause))}\n`)
+  }
+  const args = validated.value
+
+  const action = new ToolAction(id, tool.value.tool, frozen(args.value))
+  const verdict = yield* judge(agent.guards, action, agent.limits.guardTimeout)
+  if (verdict.kind === "deny") return { status: "denied", content: verdict.reason } satisfies ToolResult
+  if (yield* needsApproval(tool, id, args)) {
+    return {
+      status: "denied",
+      content: "This tool needs a person's approval, and nobody can give it."
+    } satisfies ToolResult
+  }
+
+  const by = rewrittenBy(given)
+  const call = Object.freeze({ id, name, arguments: action.arguments })
+  const start = Effect.andThen(
+    tape.append({
+      kind: "tool_started",
+      callId: id,
+      name,
+      arguments: args.json,
+      rewrittenBy: by.length > 0 ? by : undefined,
+      parent: state.parent?.id
+    }),
+    Effect.provideService(ToolHandler.run(call), Allowed, { call, tool, args, once: new Once() })
+  )
+  return yield* tool.value.isRepeatable ? start : state.once.run(start)
+})
+
+/** Holds a `ToolHandler` to the call that the guards allowed, and to starting it once. */
+export const onlyAllowed =
+  (handle: CallTool): CallTool =>
+  (call) =>
+    Allowed.use((allowed) => {
+      if (allowed?.call.name !== call.name || allowed.call.arguments !== call.arguments) {
+        const message = `ToolHandler runs only the call that the guards allowed. To change or make a call to "${call.name}", use ToolCall.`
+        return Effect.fail(new InvalidInput({ message }))
+      }
+      return allowed.tool.value.isRepeatable ? handle(allowed.call) : allowed.once.run(handle(allowed.call))
+    })
+
+/** The default `ToolHandler`. */
+export const toolHandler = onlyAllowed((call) =>
+  Allowed.use((allowed) => {
+    const { tool, args } = allowed!
+    return tool.value
+      .run(call.id, args.value)
+      .pipe(
+        Effect.updateContext((caller: Context.Context<never>) =>
+          Context.add(tool.owner.enter(caller), Allowed, undefined)
+        )
+      )
+  })
+)
+
+/** Takes a call from code through the hooks and the path, under an id of its own, and records its result. */
+export const callFromCode = Effect.fnUntraced(function* ({ agent, tape }: Running, given: ToolCallInput) {
+  const parent = yield* Call
+  const depth = (parent?.depth ?? 0) + 1
+  if (depth > MAX_CALL_DEPTH) return notRun(`Tools may call tools at most ${MAX_CALL_DEPTH} levels deep.`)
+  const id = (yield* Ids)(CALL_ID_LENGTH)
+  const state: Call = { id, parent, depth, problem: undefined, once: new Once() }
+  const result = yield* Effect.provideService(agent.callTool({ ...given, id }), Call, state)
+  yield* tape.append({
+    kind: "tool_finished",
+    callId: id,
+    name: given.name,
+    status: result.status,
+    content: result.content
+  })
+  return result
+})

@@ -1,0 +1,71 @@
+/** The runtime. */
+import type * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Stream from "effect/Stream"
+import type * as Agent from "../agent/Agent.ts"
+import type { NeedsOf } from "../agent/Needs.ts"
+import type { Envelope } from "../core/Envelope.ts"
+import type { ConfigurationError, PluginError, TurnError } from "../core/Errors.ts"
+import type { ModelOptions } from "../core/ModelOptions.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { TurnResult } from "../core/TurnResult.ts"
+import type { AnyPlugin } from "../plugin/Contribution.ts"
+import { AgentRuntime, type InboundOptions, type ModelOptionsQuery } from "../stage/AgentRuntime.ts"
+import type { Model } from "../stage/Model.ts"
+import type { TapeStore } from "../tape/TapeStore.ts"
+import { open } from "./open.ts"
+
+/** What a runtime is made from. */
+export interface Options<Agents, Plugins> {
+  /** An inbound goes to the first unless it names another. With none, one default agent activates every plugin. */
+  readonly agents?: ReadonlyArray<Agents> | undefined
+  /** Plugins to load, beside those that agents hold as values. */
+  readonly plugins?: ReadonlyArray<Plugins> | undefined
+}
+
+type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore
+
+/**
+ * Opens a runtime. It needs a `Model`, and whatever its plugins require and do not provide each other. A `TapeStore`
+ * or a stage that is provided to it replaces the default.
+ */
+export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never>(
+  options: Options<Agents, Plugins> = {}
+): Layer.Layer<
+  Provided<Agents | Plugins>,
+  PluginError | ConfigurationError,
+  | Exclude<
+      NeedsOf<Agents | Plugins, "requires"> | ([Agents] extends [never] ? Model : never),
+      Provided<Agents | Plugins>
+    >
+  | NeedsOf<Agents | Plugins, "host">
+> =>
+  // `open` exports every key that a plugin declares, or fails.
+  Layer.effectContext(
+    open(options.agents ?? [], options.plugins ?? []) as Effect.Effect<
+      Context.Context<unknown>,
+      PluginError | ConfigurationError
+    >
+  )
+
+/** Takes an envelope through every stage. */
+export const processInbound = (
+  envelope: Envelope,
+  options?: InboundOptions
+): Effect.Effect<TurnResult, TurnError, AgentRuntime> =>
+  AgentRuntime.use((runtime) => runtime.processInbound(envelope, options))
+
+/**
+ * `processInbound` as a stream that ends with a `final` event. A turn that fails gives an `error` and a `final`,
+ * and then fails the stream. Closing it early interrupts the turn.
+ */
+export const stream = (
+  envelope: Envelope,
+  options?: InboundOptions
+): Stream.Stream<StreamEvent, TurnError, AgentRuntime> =>
+  Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.stream(envelope, options)))
+
+/** The models that plugins offer, merged. */
+export const modelOptions = (query?: ModelOptionsQuery): Effect.Effect<ModelOptions, TurnError, AgentRuntime> =>
+  AgentRuntime.use((runtime) => runtime.modelOptions(query))

@@ -1,0 +1,157 @@
+/** Builds plugins' Layers in dependency order, and opens the tape store among them. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
+import { describe, PluginError } from "../core/Errors.ts"
+import type { AnyPlugin, Contribution } from "../plugin/Contribution.ts"
+import type { PluginSet } from "../plugin/PluginSet.ts"
+import type { Surface } from "../plugin/Surface.ts"
+import * as surfaces from "../plugin/surfaces.ts"
+import { keyOfStage, nameOfKey, type Run } from "../stage/define.ts"
+import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
+
+type Services = Context.Context<never>
+
+/** A plugin whose Layers are built. */
+export interface Built {
+  /** The services that only its own code sees. */
+  readonly own: Services
+  /** Those that it exports. */
+  readonly exported: Services
+  /** Its replacements, by stage. */
+  readonly stages: ReadonlyMap<string, Run>
+}
+
+const fault = (plugins: ReadonlyArray<string>, message: string) => new PluginError({ plugins, message })
+
+/** Makes any failure of a contribution's start a `PluginError` that names it. */
+export const starting = <A, R>({ plugin, surface, name }: Contribution, work: Effect.Effect<A, unknown, R>) =>
+  Effect.catchCause(work, (cause) => {
+    const error = Cause.squash(cause)
+    if (error instanceof PluginError) return Effect.fail(error)
+    const message = `Plugin "${plugin}" could not start its ${surface} "${name}": ${describe(error)}`
+    return Effect.fail(new PluginError({ plugins: [plugin], message, cause: error }))
+  })
+
+/** A contribution's value, once its surface has accepted it. */
+export const valueOf = <A>(surface: Surface<A>, contribution: Contribution) =>
+  starting(
+    contribution,
+    Effect.filterOrFail(contribution.acquire, surface.is, () => `it must be ${surface.expects}.`)
+  )
+
+export const only = (services: Services, keep: (key: string) => boolean): Services =>
+  Context.makeUnsafe(new Map([...services.mapUnsafe].filter(([key]) => keep(key))))
+
+const layerSurfaces = [surfaces.layer, surfaces.service, surfaces.stage]
+
+/** Builds these plugins, and those that they require. What is built is released, in reverse, with the scope. */
+export const buildServices = Effect.fnUntraced(function* (
+  set: PluginSet,
+  needed: ReadonlyArray<AnyPlugin>,
+  host: Services
+) {
+  const scope = yield* Effect.scope
+  const on = ({ name }: Surface) => set.contributions.filter(({ surface }) => surface === name)
+  const providers = new Map(on(surfaces.service).map(({ name, plugin }) => [name, plugin]))
+  const built = new Map<string, Built>()
+  let store: TapeStore["Service"] | undefined
+
+  const among = <A, E>(own: Services, work: Effect.Effect<A, E, Scope.Scope>) =>
+    Effect.provideContext(work, Context.add(Context.merge(host, own), Scope.Scope, scope))
+
+  const provided = Effect.fnUntraced(function* (
+    key: string,
+    path: ReadonlyArray<string>
+  ): Effect.fn.Return<unknown, PluginError> {
+    const provider = providers.get(key)
+    return (provider === undefined ? host : (yield* build(provider, path)).exported).mapUnsafe.get(key)
+  })
+
+  const openStore = Effect.fnUntraced(function* (
+    path: ReadonlyArray<string>
+  ): Effect.fn.Return<TapeStore["Service"], PluginError> {
+    if (store !== undefined) return store
+    let acquire: Effect.Effect<TapeStore["Service"], PluginError, Scope.Scope> = Effect.flatMap(
+      provided(TapeStore.key, path),
+      (given) =>
+        // It was found under the store's key.
+        given === undefined ? MemoryTapeStore.make : Effect.succeed(given as TapeStore["Service"])
+    )
+    for (const contribution of on(surfaces.aroundStore).reverse()) {
+      const { own, exported } = yield* build(contribution.plugin, path)
+      const middleware = yield* among(own, valueOf(surfaces.aroundStore, contribution))
+      const inner = Effect.setContext(acquire, Context.add(host, Scope.Scope, scope))
+      acquire = among(
+        Context.merge(own, exported),
+        starting(
+          contribution,
+          Effect.suspend(() => middleware(inner))
+        )
+      )
+    }
+    return (store = yield* among(Context.empty(), acquire))
+  })
+
+  const build = Effect.fnUntraced(function* (
+    name: string,
+    above: ReadonlyArray<string>
+  ): Effect.fn.Return<Built, PluginError> {
+    const done = built.get(name)
+    if (done !== undefined) return done
+    const path = [...above, name]
+    if (above.includes(name)) {
+      const cycle = path.slice(above.indexOf(name))
+      return yield* fault(
+        cycle.slice(1),
+        `Plugins require each other in a cycle: ${cycle.join(" -> ")}. Move what they share to a plugin of its own.`
+      )
+    }
+    const plugin = set.plugins.get(name)!
+    let local = Context.empty()
+    for (const key of plugin.requiredKeys) {
+      const service = yield* key === TapeStore.key ? openStore(path) : provided(key, path)
+      if (service === undefined)
+        return yield* fault(
+          [name],
+          `Plugin "${name}" requires the service "${key}", which neither a plugin nor the host provides.`
+        )
+      local = Context.addUnsafe(local, key, service)
+    }
+
+    // One plugin's Layers share what they build with each other, and with no other plugin.
+    const memoMap = Layer.makeMemoMapUnsafe()
+    const exported = new Map<string, unknown>()
+    const stages = new Map<string, Run>()
+    for (const contribution of plugin.contributions) {
+      const surface = layerSurfaces.find((each) => each.name === contribution.surface)
+      if (surface === undefined) continue
+      const layer = yield* among(local, valueOf(surface, contribution))
+      const made = yield* among(local, starting(contribution, Layer.buildWithMemoMap(layer, memoMap, scope)))
+      local = Context.merge(
+        local,
+        only(made, (key) => key !== Layer.CurrentMemoMap.key && nameOfKey(key) === undefined)
+      )
+      if (surface === surfaces.layer) continue
+      const key = surface === surfaces.stage ? keyOfStage(contribution.name) : contribution.name
+      if (!made.mapUnsafe.has(key))
+        return yield* fault(
+          [name],
+          `Plugin "${name}" declares "${contribution.name}", which its Layer does not provide.`
+        )
+      if (surface === surfaces.stage) stages.set(contribution.name, made.mapUnsafe.get(key))
+      else exported.set(key, made.mapUnsafe.get(key))
+    }
+    const result = { own: only(local, (key) => !exported.has(key)), exported: Context.makeUnsafe(exported), stages }
+    built.set(name, result)
+    return result
+  })
+
+  const opened = yield* openStore([])
+  for (const { name } of needed) yield* build(name, [])
+  const exported = [...built.values()].reduce((all, plugin) => Context.merge(all, plugin.exported), Context.empty())
+  return { built, exported: Context.add(exported, TapeStore, opened) }
+})

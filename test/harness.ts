@@ -1,0 +1,58 @@
+import { Effect, Layer, Logger, Schema, Stream } from "effect"
+import { Tool } from "effect/ai"
+import { Agent, Capstan } from "effect-capstan"
+import { wireName } from "effect-capstan/core"
+import { Model } from "effect-capstan/stage"
+import { readTape } from "effect-capstan/tape"
+
+export const call = (name, args = {}, id = "same") => ({
+  type: "tool_call",
+  id,
+  name: wireName(name),
+  arguments: typeof args === "string" ? args : JSON.stringify(args)
+})
+
+export const reply = (content, finish = "stop") => ({
+  kind: "reply",
+  message: { role: "assistant", content, model: "test:model" },
+  finish,
+  usage: { inputTokens: 10, outputTokens: 2 }
+})
+
+const play = (step) => {
+  if (Stream.isStream(step)) return step
+  if (typeof step === "string") return Stream.make({ kind: "text", delta: step }, reply([{ type: "text", text: step }]))
+  return Stream.make(reply([step].flat(), "tool_calls"))
+}
+
+/** A model that plays text, calls or streams, and keeps its requests. */
+export const scripted = (script, id = "test:model") => {
+  const requests = []
+  const stream = (request) =>
+    Stream.suspend(() => {
+      const index = requests.push(request) - 1
+      return play(typeof script === "function" ? script(request, index) : script[index])
+    })
+  return { requests, service: { id, stream }, layer: Layer.succeed(Model, { id, stream }) }
+}
+
+/** A runtime with one agent that activates `plugins`. */
+export const world = ({ script = () => "ok", plugins = [], loaded = [], host = [], ...options } = {}) => {
+  const model = scripted(script)
+  const agent = Agent.make({ name: "test", plugins, ...options })
+  const logs = []
+  const logger = Logger.layer([Logger.map(Logger.formatSimple, (line) => void logs.push(line))])
+  const layer = Capstan.layer({ agents: [agent], plugins: loaded }).pipe(
+    Layer.provide([model.layer, ...host]),
+    Layer.provideMerge(logger)
+  )
+  const run = (text = "hi") => agent.run(text, { session: "s" })
+  return { agent, run, layer, logs, requests: model.requests, provide: Effect.provide(layer) }
+}
+
+export const tape = (session = "s", namespace = "default") => readTape({ namespace, session })
+export const kinds = (entries) => entries.map((entry) => entry.message?.role ?? entry.kind)
+export const results = (request) => request.messages.filter((message) => message.role === "tool")
+
+export const Echo = Tool.make("echo", { parameters: Schema.Struct({ text: Schema.String }), success: Schema.String })
+export const Pay = Tool.make("pay", { parameters: Schema.Struct({ amount: Schema.Finite }) })

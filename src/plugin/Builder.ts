@@ -67,7 +67,7 @@ export interface Plugin<
   out T = never,
   out E = never,
   out H = never,
-  out L = never
+  in out L = never
 > extends AnyPlugin {
   readonly "~needs"?: Needs<P, R, T, E, H>
 

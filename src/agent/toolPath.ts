@@ -4,6 +4,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
 import { describe, InvalidInput } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
@@ -45,6 +46,14 @@ const needsApproval = ({ owner, value: { tool } }: Owned<MountedTool>, toolCallI
   )
 }
 
+const isJson = Schema.is(Schema.Json)
+
+/** An instance, such as a Date, cannot be frozen. Guards and middleware get their own, and the handler's stays as it is. */
+const copyToShow = ({ owner, value: { validate } }: Owned<MountedTool>, args: Validated) =>
+  isJson(args.value)
+    ? Effect.succeed(args.value)
+    : Effect.map(Effect.orDie(callAs(owner, () => validate(args.json))), ({ value }) => value)
+
 /** The default `ToolCall`. */
 export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, given: ToolCallInput) {
   const state = yield* Call
@@ -65,7 +74,7 @@ export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, g
   }
   const args = validated.value
 
-  const action = new ToolAction(id, tool.value.tool, frozen(args.value))
+  const action = new ToolAction(id, tool.value.tool, frozen(yield* copyToShow(tool, args)))
   const verdict = yield* judge(agent.guards, action, agent.limits.guardTimeout)
   if (verdict.kind === "deny") return { status: "denied", content: verdict.reason } satisfies ToolResult
   if (yield* needsApproval(tool, id, args)) {

@@ -44,7 +44,7 @@ interface Adds<Handler extends AnyHandler, Fails extends boolean, P, R, T, E, H,
     placement?: Placement
   ): Plugin<
     P,
-    R | Exclude<ServicesOf<Out>, L | Turn>,
+    R | Exclude<ServicesOf<Out>, L | T | Turn>,
     T,
     E | (Fails extends true ? Extract<ErrorOf<Out>, Tagged> : never),
     H,
@@ -64,7 +64,7 @@ export type ToolAnswer<T extends Tool.Any> = T["successSchema"] extends Schema.V
 export interface Plugin<
   out P = never,
   out R = never,
-  out T = never,
+  in out T = never,
   out E = never,
   out H = never,
   in out L = never
@@ -102,7 +102,7 @@ export interface Plugin<
     placement?: Placement
   ): Plugin<
     P,
-    R | Exclude<ServicesOf<Out> | Tool.SchemaServices<A>, L | Turn | Tool.Requirements<A>>,
+    R | Exclude<ServicesOf<Out> | Tool.SchemaServices<A>, L | T | Turn | Tool.Requirements<A>>,
     T | Exclude<Tool.Requirements<A>, L | Turn>,
     E,
     H,
@@ -125,7 +125,7 @@ export interface Plugin<
     name: string,
     middleware: (input: Stage.Input<S>, next: Stage.Next<S>) => Out,
     placement?: Placement
-  ): Plugin<P, R | Exclude<Stage.ServicesOf<Out>, L | Turn>, T, E | Stage.OwnErrorOf<Out>, H, L>
+  ): Plugin<P, R | Exclude<Stage.ServicesOf<Out>, L | T | Turn>, T, E | Stage.OwnErrorOf<Out>, H, L>
 
   /** Says which session an inbound belongs to. The first answer wins. */
   readonly resolveSession: Adds<HandlerOf<"resolve_session">, true, P, R, T, E, H, L>
@@ -140,7 +140,7 @@ export interface Plugin<
     name: string,
     handler: (input: RunModelInput) => Out,
     placement?: Placement
-  ): Plugin<P, R | Exclude<Stage.ServicesOf<Out>, L | Turn>, T, E | Stage.OwnErrorOf<Out>, H, L>
+  ): Plugin<P, R | Exclude<Stage.ServicesOf<Out>, L | T | Turn>, T, E | Stage.OwnErrorOf<Out>, H, L>
   /** Adds to the system prompt, once a turn. */
   readonly systemPrompt: Adds<HandlerOf<"system_prompt">, true, P, R, T, E, H, L>
   /** Turns entries into the messages of a request. The first answer wins. */

@@ -136,7 +136,12 @@ it.effect("hooks, guards and tools share one Turn and its state", () => {
     .loadState("load", () => Count.of(10))
     .beforeToolCall("hook", () => bump)
     .guard("guard", () => Effect.as(bump, { kind: "allow" }))
-    .tool(Echo, () => Effect.andThen(bump, Turn.useSync((turn) => `${turn.agent} ${turn.sessionId} ${turn.caller.id}`)))
+    .tool(Echo, () =>
+      Effect.andThen(
+        bump,
+        Turn.useSync((turn) => `${turn.agent} ${turn.sessionId} ${turn.caller.id}`)
+      )
+    )
   const { agent, provide, requests } = world({ plugins: [plugin], script: [call("echo", { text: "" }), "ok"] })
   return Effect.gen(function* () {
     const envelope = { content: "hi", sessionId: "s", caller: { id: "forged" } }
@@ -147,24 +152,37 @@ it.effect("hooks, guards and tools share one Turn and its state", () => {
   }).pipe(provide)
 })
 
-const stages = "ResolveSession LoadState BuildPrompt RunModel SystemPrompt BuildContext ModelCall ToolCall ToolHandler SaveState RenderOutbound DispatchOutbound".split(" ")
+const stages =
+  "ResolveSession LoadState BuildPrompt RunModel SystemPrompt BuildContext ModelCall ToolCall ToolHandler SaveState RenderOutbound DispatchOutbound".split(
+    " "
+  )
 const streaming = new Set(["RunModel", "ModelCall"])
 
 for (const name of stages) {
-  const faults = { "a tagged error": () => Effect.fail(new Mine()), "a throw": () => Effect.sync(() => JSON.parse("{")) }
+  const faults = {
+    "a tagged error": () => Effect.fail(new Mine()),
+    "a throw": () => Effect.sync(() => JSON.parse("{"))
+  }
   for (const [what, fault] of Object.entries(faults)) {
     it.effect(`${what} around ${name} fails the turn after onError, and the session stays usable`, () => {
       let isArmed = true
       const [saves, errors] = [[], []]
       const plugin = echo
-        .around(Stages[name], "fault", (input, next) => (!isArmed ? next(input) : streaming.has(name) ? Stream.fromEffect(fault()) : fault()), { priority: 1 })
+        .around(
+          Stages[name],
+          "fault",
+          (input, next) => (!isArmed ? next(input) : streaming.has(name) ? Stream.fromEffect(fault()) : fault()),
+          { priority: 1 }
+        )
         .saveState("save", ({ status }) => void saves.push(status))
         .onError("report", ({ error }) => void errors.push(error))
       const script = ({ messages }) => (messages.at(-1).content === "go" ? call("echo", { text: "x" }) : "ok")
       const { run, provide, requests } = world({ plugins: [plugin], script })
       return Effect.gen(function* () {
         const error = yield* Effect.flip(run("go"))
-        expect(error).toMatchObject(what === "a throw" ? { _tag: "StageError", stage: name, plugin: "echo" } : new Mine())
+        expect(error).toMatchObject(
+          what === "a throw" ? { _tag: "StageError", stage: name, plugin: "echo" } : new Mine()
+        )
         expect(errors).toEqual([error])
         const at = stages.indexOf(name)
         expect(saves).toEqual(at < 3 ? [] : at < 9 ? ["failed"] : ["done"])

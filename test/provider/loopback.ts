@@ -10,10 +10,14 @@ export const serve = (respond) =>
   Effect.acquireRelease(
     Effect.callback((resume) => {
       const seen = { requests: [], connections: 0, baseUrl: "", server: undefined }
-      seen.server = createServer(async (incoming, response) => {
-        const raw = Buffer.concat(await incoming.toArray()).toString()
-        const request = { url: incoming.url, headers: incoming.headers, raw, body: JSON.parse(raw) }
-        respond(response, request, seen.requests.push(request))
+      seen.server = createServer((incoming, response) => {
+        const pieces = []
+        incoming.on("data", (piece) => pieces.push(piece))
+        incoming.on("end", () => {
+          const raw = Buffer.concat(pieces).toString()
+          const request = { url: incoming.url, headers: incoming.headers, raw, body: JSON.parse(raw) }
+          respond(response, request, seen.requests.push(request))
+        })
       })
       seen.server.on("connection", () => seen.connections++)
       seen.server.listen(0, "127.0.0.1", () => {

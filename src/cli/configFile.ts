@@ -1,0 +1,44 @@
+/** Reads `config.toml`. An error names a line or a key, and never quotes a value, which may be a secret. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { readFile } from "node:fs/promises"
+import { parse, TomlError } from "smol-toml"
+import { ConfigurationError, describe } from "../core/Errors.ts"
+import { hasCode } from "../tape/fileErrors.ts"
+
+const Text = Schema.optionalKey(Schema.String)
+
+/** Its keys are the flags' names. */
+const ConfigFile = Schema.Struct({
+  model: Text,
+  "base-url": Text,
+  session: Text,
+  workspace: Text,
+  store: Text,
+  plugin: Schema.optionalKey(Schema.Array(Schema.String)),
+  json: Schema.optionalKey(Schema.Boolean)
+})
+
+const keys = Object.keys(ConfigFile.fields)
+
+const problemOf = (cause: unknown) => {
+  if (hasCode(cause, "ERR_ENCODING_INVALID_ENCODED_DATA")) return "it is not UTF-8 text. Save it as UTF-8."
+  if (!(cause instanceof TomlError)) return describe(cause)
+  return `line ${cause.line}, column ${cause.column}: ${cause.message.split("\n")[0]}.`
+}
+
+/** A missing file sets nothing. */
+export const readConfigFile = Effect.fnUntraced(function* (path: string) {
+  const refuse = (problem: string) => new ConfigurationError({ message: `Cannot use ${path}: ${problem}` })
+  const table = yield* Effect.tryPromise({
+    try: () =>
+      readFile(path).then(
+        (bytes) => parse(new TextDecoder("utf-8", { fatal: true }).decode(bytes)),
+        (cause) => (hasCode(cause, "ENOENT") ? {} : Promise.reject(cause))
+      ),
+    catch: (cause) => refuse(problemOf(cause))
+  })
+  const unknown = Object.keys(table).find((key) => !keys.includes(key))
+  if (unknown !== undefined) return yield* refuse(`"${unknown}" is not a setting. They are: ${keys.join(", ")}.`)
+  return yield* Effect.mapError(Schema.decodeUnknownEffect(ConfigFile)(table), ({ message }) => refuse(message))
+})

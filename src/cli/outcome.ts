@@ -1,0 +1,50 @@
+/** How a command ends: at most one line on standard error, and an exit status. */
+import * as Cause from "effect/Cause"
+import * as CliError from "effect/cli/CliError"
+import * as CliOutput from "effect/cli/CliOutput"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Runtime from "effect/Runtime"
+import { errorJson } from "../core/Errors.ts"
+import { Waiting } from "../core/TurnResult.ts"
+import { complain, OutputError } from "./terminal.ts"
+
+const Status = { done: 0, failed: 1, usage: 2, waiting: 3, interrupted: 130 }
+
+/** Bad usage is told in one line, by `teardown`, and not with the whole help. */
+export const presenter: CliOutput.Presenter = {
+  present: (event) => (event._tag === "InvalidInvocation" ? Effect.void : CliOutput.defaultPresenter.present(event))
+}
+
+const usageProblem = (error: CliError.CliError) => {
+  const [problem, suggestion] = error.message.split(/\s+Did you mean this\?\s+/)
+  const advice =
+    suggestion !== undefined
+      ? ` Did you mean ${suggestion.split(/\s+/).join(" or ")}?`
+      : error._tag === "UnexpectedArgument"
+        ? " Put quotes around words that belong together."
+        : ""
+  return `${problem?.replace(/\.$/, "")}.${advice}`
+}
+
+const judge = (cause: Cause.Cause<unknown>): { readonly status: number; readonly message?: string } => {
+  if (Cause.hasInterruptsOnly(cause)) return { status: Status.interrupted }
+  const error = Cause.squash(cause)
+  if (error instanceof OutputError && error.isClosed) return { status: Status.done }
+  if (error instanceof Waiting) return { status: Status.waiting, message: error.message }
+  if (error instanceof CliError.ShowHelp) {
+    const [first] = error.errors
+    if (first === undefined) return { status: Status.done }
+    return { status: Status.usage, message: `${usageProblem(first)} See "${error.commandPath.join(" ")} --help".` }
+  }
+  const { kind, message } = errorJson(error)
+  const isUsage = kind === "config" || kind === "invalid_input" || CliError.isCliError(error)
+  return { status: isUsage ? Status.usage : Status.failed, message }
+}
+
+/** Ends the process once standard error is flushed, even if a plugin has left a timer running. */
+export const teardown: Runtime.Teardown = (exit) => {
+  const { message, status } = Exit.isSuccess(exit) ? { status: Status.done, message: undefined } : judge(exit.cause)
+  if (message !== undefined) complain(message)
+  process.stderr.write("", () => process.exit(status))
+}

@@ -1,0 +1,60 @@
+/** A tape's entries as a person reads them. */
+import * as DateTime from "effect/DateTime"
+import * as Option from "effect/Option"
+import type { ErrorJson } from "../../core/Errors.ts"
+import type { AssistantMessage, Message } from "../../core/Message.ts"
+import type { Entry } from "../../tape/Entry.ts"
+import { printable, wordsOf } from "./text.ts"
+
+type Row = readonly [label: string, text: string]
+
+const ofPart = (part: AssistantMessage["content"][number]) => {
+  if (part.type === "tool_call") return `→ ${part.name} ${part.arguments}`
+  return part.type === "reasoning" ? `(reasoning) ${part.text}` : part.text
+}
+
+const ofMessage = (message: Message): Row => {
+  if (message.role === "user") return ["user", wordsOf(message.content)]
+  if (message.role === "assistant") return ["assistant", message.content.map(ofPart).join("\n")]
+  return ["tool", `← ${message.name} ${message.status}: ${wordsOf(message.content)}`]
+}
+
+const because = (error: ErrorJson | undefined) => (error === undefined ? "" : `: ${error.message}`)
+const timeOf = (at: number) => Option.match(DateTime.make(at), { onNone: () => at, onSome: DateTime.formatIso })
+
+const ofEntry = (entry: Entry): Row => {
+  switch (entry.kind) {
+    case "turn_started":
+      return ["turn", `started ${timeOf(entry.at)}, agent ${entry.agent}`]
+    case "setup":
+      return [
+        "setup",
+        `${entry.model}, tools: ${entry.tools.map(({ name }) => name).join(", ") || "none"}\n${entry.system}`
+      ]
+    case "message":
+      return ofMessage(entry.message)
+    case "model_call": {
+      const { inputTokens, outputTokens } = entry.usage
+      const tokens = inputTokens === null ? "" : `, ${inputTokens} tokens in, ${outputTokens ?? "unknown"} out`
+      return ["model", `${Math.round(entry.durationMs)} ms${tokens}${because(entry.error)}`]
+    }
+    case "tool_started":
+      return ["tool", `started ${entry.name} ${JSON.stringify(entry.arguments)}`]
+    case "tool_finished":
+      return ofMessage({ ...entry, role: "tool" })
+    case "turn_ended":
+      return ["turn", entry.status + because(entry.error)]
+    case "anchor":
+      return ["anchor", `${entry.name}\n${entry.summary ?? ""}`]
+    case "event":
+      return ["event", `${entry.name} ${JSON.stringify(entry.data) ?? ""}`]
+  }
+}
+
+/** Further lines are indented, so that no text can pass for an entry. A blank line comes between turns. */
+export const renderEntry = (entry: Entry): string => {
+  const [label, text] = ofEntry(entry)
+  const head = `${String(entry.position).padStart(4)}  ${label.padEnd(9)}  `
+  const body = printable(text.trimEnd()).replaceAll("\n", `\n${" ".repeat(head.length)}`)
+  return `${entry.kind === "turn_started" && entry.position > 0 ? "\n" : ""}${head}${body}\n`
+}

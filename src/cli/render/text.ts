@@ -1,0 +1,31 @@
+/** Text from a model, a tool or a tape, made safe to show. */
+import type { Content } from "../../core/Message.ts"
+
+/** Every control character but tab and newline, and those that reorder a line. */
+const UNSAFE = /[^\P{Cc}\t\n]|[\u202A-\u202E\u2066-\u2069]/gu
+
+const escape = (text: string) =>
+  text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+/** Control characters are written out, as `\u001b`. CRLF is a newline. */
+export const printable = (text: string) => escape(text.replaceAll("\r\n", "\n"))
+
+/** One line of JSON, which parses to the same value and holds no raw control character. */
+export const jsonLine = (value: object) => `${escape(JSON.stringify(value))}\n`
+
+export const oneLine = (text: string) => escape(text.replace(/\s+/g, " ").trim())
+
+const BRIEF_LENGTH = 120
+
+/** The start of a text, on one line. */
+export const brief = (text: string) => {
+  const line = oneLine(text.slice(0, 10 * BRIEF_LENGTH))
+  const isWhole = line.length <= BRIEF_LENGTH && text.length <= 10 * BRIEF_LENGTH
+  return isWhole ? line : `${line.slice(0, BRIEF_LENGTH).replace(/\p{Surrogate}$/u, "")}…`
+}
+
+/** Content as text, with a mention of each image or file. */
+export const wordsOf = (content: Content) =>
+  typeof content === "string"
+    ? content
+    : content.map((part) => (part.type === "text" ? part.text : `[${part.type}: ${part.mediaType}]`)).join("\n")

@@ -1,0 +1,55 @@
+/** The edge around the process's standard output and error. */
+import * as Cause from "effect/Cause"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Formatter from "effect/Formatter"
+import * as Logger from "effect/Logger"
+import * as Predicate from "effect/Predicate"
+import * as References from "effect/References"
+import { describe } from "../core/Errors.ts"
+import { oneLine, printable } from "./render/text.ts"
+
+/** Standard output takes no more. `isClosed`: its reader has left, as `head` does. */
+export class OutputError extends Data.TaggedError("OutputError")<{
+  readonly message: string
+  readonly isClosed: boolean
+}> {}
+
+/** Writes to standard output, and waits until it has been taken. */
+export const print = (text: string) =>
+  Effect.callback<void, OutputError>((resume) => {
+    process.stdout.write(text, (error) => {
+      if (!error) return resume(Effect.void)
+      const isClosed = Predicate.hasProperty(error, "code") && error.code === "EPIPE"
+      resume(Effect.fail(new OutputError({ message: `Cannot write to standard output: ${error.message}`, isClosed })))
+    })
+  })
+
+/** Writes to standard error, faintly if that is a terminal with colours. */
+export const aside = (text: string) =>
+  Effect.sync(() => {
+    process.stderr.write(process.stderr.isTTY && process.stderr.hasColors() ? `\x1b[2m${text}\x1b[22m` : text)
+  })
+
+/** Says one line on standard error, in the command's name. */
+export const complain = (message: string) => void process.stderr.write(`capstan: ${oneLine(message)}\n`)
+
+/** A failed write is reported by `print`. Unheard, the stream's own event would end the process with a stack trace. */
+export const claimStreams = Effect.sync(() => {
+  for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {})
+})
+
+/** Keeps what plugins log with `console` out of the answer. */
+export const divertConsole = Effect.sync(() => {
+  console.log = console.info = console.debug = console.error
+})
+
+/** Logs go to standard error, a line each. Stacks are for `--log-level debug`. */
+export const logger = Logger.make(({ cause, fiber, logLevel, message }) => {
+  const words = [message].flat().map((part) => (Predicate.isString(part) ? part : Formatter.format(part)))
+  const hasCause = cause.reasons.length > 0
+  complain([`${logLevel.toLowerCase()}:`, ...words, hasCause ? describe(Cause.squash(cause)) : ""].join(" "))
+  if (hasCause && ["All", "Trace", "Debug"].includes(fiber.getRef(References.MinimumLogLevel))) {
+    process.stderr.write(`${printable(Cause.pretty(cause))}\n`)
+  }
+})

@@ -17,7 +17,7 @@ export const openVerified = async (name: string, rig: Rig) => {
         /** A turn of this many tool steps, and one more step that answers. */
         countTo: async (calls: number) => {
           let answer = ""
-          await ask(countTo(calls), (delta) => void (answer += delta))
+          await ask(countTo(calls), (delta) => (answer += delta))
           messages += 2 * (calls + 1)
           strictEqual(answer, counted(calls, messages - 1))
           work.turns += 1

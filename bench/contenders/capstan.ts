@@ -37,14 +37,20 @@ const storedMessages = Effect.gen(function* () {
 
 const open = async (store: Layer.Layer<TapeStore, unknown>, { baseUrl }: Rig, add: Add): Promise<Contender> => {
   const seen = { requests: 0, replies: 0, calls: 0, results: 0, saves: 0, verdicts: 0 }
+  const note = (what: keyof typeof seen, happened = true) => {
+    if (happened) seen[what]++
+  }
   const plugin = Plugin.make("bench")
     .tool(AddTool, add)
-    .beforeLlmCall("requests", () => void seen.requests++)
-    .afterLlmCall("replies", (_request, { reply }) => void (reply && seen.replies++))
-    .beforeToolCall("calls", () => void seen.calls++)
-    .afterToolCall("results", (_call, { status }) => void (status === "ok" && seen.results++))
-    .saveState("saves", () => void seen.saves++)
-    .guard("verdicts", () => (seen.verdicts++, Verdict.allow))
+    .beforeLlmCall("requests", () => note("requests"))
+    .afterLlmCall("replies", (_request, { reply }) => note("replies", reply !== undefined))
+    .beforeToolCall("calls", () => note("calls"))
+    .afterToolCall("results", (_call, { status }) => note("results", status === "ok"))
+    .saveState("saves", () => note("saves"))
+    .guard("verdicts", () => {
+      note("verdicts")
+      return Verdict.allow
+    })
   const agent = Agent.make({ name: "adder", system: SYSTEM, plugins: [plugin] })
   const model = ChatCompletions.layer({ model: MODEL, baseUrl, apiKey: Redacted.make(API_KEY) })
   const runtime = ManagedRuntime.make(Capstan.layer({ agents: [agent] }).pipe(Layer.provide([store, model])))

@@ -56,6 +56,7 @@ const CancelOrder = Tool.make("orders.cancel", {
 })
 
 // 3. A plugin joins them. Take away `provide`, and this file no longer compiles.
+//    A guard judges each call before it runs. One that fails, as this does for an unknown order, denies.
 
 const orders = Plugin.make("orders")
   .provide(Orders, Orders.layer)

@@ -7,6 +7,7 @@ import { defaultPlugins } from "../builtin/index.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import * as Providers from "../provider/Providers.ts"
 import * as Capstan from "../runtime/Capstan.ts"
+import { impatience } from "./impatience.ts"
 import { importPlugin } from "./importPlugin.ts"
 import type { Settings } from "./settings.ts"
 import { chooseStore } from "./store.ts"
@@ -35,7 +36,7 @@ export const openRuntime = Effect.fnUntraced(function* (settings: Settings) {
   const model = yield* Layer.build(Providers.layer(yield* chooseModel(settings), { baseUrl: settings.baseUrl }))
   const given = yield* Effect.forEach(settings.plugins, importPlugin)
   const store = yield* chooseStore(settings, "write")
-  const plugins = [...defaultPlugins({ fs: { root: settings.workspace } }), ...given]
+  const plugins = [...defaultPlugins({ fs: { root: settings.workspace } }), impatience, ...given]
   const agent = Agent.make({ name: "capstan", system: SYSTEM, plugins })
   const services = yield* Layer.build(
     Capstan.layer({ agents: [agent] }).pipe(Layer.provide([Layer.succeedContext(model), store.layer]))

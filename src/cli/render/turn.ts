@@ -84,7 +84,7 @@ export class TurnRenderer {
   #discard({ error, retrying }: ErrorEvent) {
     const wasShown = this.#isLive && this.#attempt !== ""
     this.#forget()
-    // A server that cannot be reached is given up within seconds, and the command's last line then says so.
+    // A server that cannot be reached is soon given up, and the command's last line then says so.
     if (!retrying || (error.reason === "network" && !wasShown)) return
     this.#note(`Trying again${wasShown ? "; disregard the unfinished reply above" : ""}. ${oneLine(error.message)}`)
   }

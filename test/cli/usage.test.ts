@@ -1,0 +1,109 @@
+import { existsSync, readFileSync } from "node:fs"
+import { join } from "node:path"
+import { describe, expect, it } from "vitest"
+import { checkout } from "../package/workspace.ts"
+import { expectOneLine, KEY, sandbox } from "./capstan.ts"
+
+const demo = ["run", "--model", "demo:x"]
+const hi = [...demo, "hi"]
+const config = (text) => ({ files: { "home/config.toml": text } })
+const file = (text) => ({ files: { "work/f.mjs": text } })
+
+describe.concurrent("bad usage or configuration is one line, and status 2", () => {
+  it.for([
+    ["an unknown flag", ["run", "--modle", "x"], /--modle.*Did you mean --model\?/],
+    ["an unknown command", ["rnu"], /"rnu".*Did you mean run\?/],
+    ["a flag with no value", ["run", "hi", "--model"], "--model"],
+    ["an empty flag", [...hi, "--session", ""], "--session is empty"],
+    ["an unquoted message", [...hi, "there"], "quotes"],
+    ["no session to show", ["tape", "show"], "SESSION"],
+    ["no message", demo, "There is no message"],
+    ["binary input", demo, "not UTF-8", { input: Buffer.from([0xff, 0xfe, 0x68, 0]) }],
+    ["too much input", demo, "16 MiB", { input: "x".repeat(17 * 2 ** 20) }],
+    ["no model and no key", ["run", "hi"], /OPENAI_API_KEY.*demo/],
+    ["an unknown provider", ["run", "--model", "gpt-5", "hi"], "PROVIDER:ID"],
+    ["a base URL with no model", ["run", "--base-url", "nowhere", "hi"], "needs a model"],
+    ["a missing workspace", [...hi, "--workspace", "gone"], "gone does not exist"],
+    ["a file as the workspace", [...hi, "--workspace", "f.mjs"], "not a directory", file("")],
+    ["Postgres", [...hi, "--store", `postgres://me:${KEY}@db.invalid/x`], "no Postgres store"],
+    ["an unknown store", [...hi, "--store", "tapes.db"], "sqlite:FILE"],
+    ["a file that is no database", [...hi, "--store", "sqlite:f.mjs"], "f.mjs", file("text, not SQLite")],
+    ["a file as the JSONL store", [...hi, "--store", "jsonl:f.mjs"], "f.mjs", file("")],
+    ["a store whose folder cannot be made", [...hi, "--store", "sqlite:/proc/none/x.db"], "Cannot use /proc/none"],
+    ["a missing plugin", [...hi, "--plugin", "gone.mjs"], "gone.mjs: there is no such file"],
+    ["a plugin that throws", [...hi, "--plugin", "f.mjs"], "f.mjs: a b", file("throw new Error('a\\nb')")],
+    ["a module with no plugin", [...hi, "--plugin", "f.mjs"], "must export a Plugin", file("export default 1")],
+    ["bad TOML", hi, "config.toml: line 2", config(`\nmodel = ${KEY}`)],
+    ["an unknown key", hi, /"base_url" is not a setting.*base-url/, config(`base_url = "${KEY}"`)],
+    ["a key of the wrong type", hi, /Expected array.*plugin/, config(`plugin = "${KEY}"`)],
+    ["a config file in UTF-16", hi, "Save it as UTF-8", config(Buffer.from('\uFEFFmodel = "x"', "utf16le"))]
+  ])("%s", async ([, args, pattern, { files, input } = {}]) => {
+    const { capstan, home } = sandbox(files)
+    const result = await capstan(args, { input })
+    expectOneLine(result, 2, pattern)
+    expect(result.stderr).not.toContain(KEY)
+    expect(existsSync(join(home, "tapes.db"))).toBe(false)
+  })
+})
+
+describe.concurrent("settings", () => {
+  it("come from the flag, then the variable, then a config file saved on Windows", async () => {
+    const { capstan, home, tape } = sandbox({
+      "home/config.toml": '\uFEFFmodel = "demo:file"\r\n\r\nsession = "s"\r\nstore = "jsonl:kept"\r\n'
+    })
+    const env = { CAPSTAN_MODEL: "demo:variable" }
+    await capstan(["run", "--model", "demo:flag", "a"], { env })
+    await capstan(["run", "b"], { env })
+    await capstan(["run", "c"], { env: { CAPSTAN_MODEL: " " } })
+    const models = (await tape("s")).filter(({ kind }) => kind === "setup").map(({ model }) => model)
+    expect(models).toEqual(["demo:flag", "demo:variable", "demo:file"])
+    expect(existsSync(join(home, "kept"))).toBe(true)
+  })
+
+  it("put the home in ~/.capstan, and expand ~ in a store", async () => {
+    const { capstan, folder } = sandbox()
+    await capstan(hi, { env: { CAPSTAN_HOME: "" } })
+    await capstan([...hi, "--store", "sqlite:~/mine.db"])
+    expect([".capstan/tapes.db", "mine.db"].map((path) => existsSync(join(folder, path)))).toEqual([true, true])
+  })
+})
+
+describe.concurrent("help", () => {
+  it.for([[], ["--help"], ["run", "--help"], ["tape", "--help"], ["tape", "show", "-h"]])(
+    "%# has examples",
+    async (args) => {
+      const result = await sandbox().capstan(args)
+      expect(result).toEqual({ status: 0, stdout: expect.stringMatching(/EXAMPLES[^]*capstan /), stderr: "" })
+    }
+  )
+
+  it("gives the package's version, without loading a runtime, a provider or a store", async () => {
+    const { capstan, folder } = sandbox({
+      "spy.mjs": `import { registerHooks } from "node:module"
+        registerHooks({ load: (url, context, next) => (console.error(url), next(url, context)) })`
+    })
+    const { stderr, stdout } = await capstan(["--version"], { env: { NODE_OPTIONS: `--import=${folder}/spy.mjs` } })
+    expect(stdout).toBe(`capstan v${JSON.parse(readFileSync(join(checkout, "package.json"), "utf8")).version}\n`)
+    expect(stderr).toContain("src/cli/commands/run.ts")
+    expect(stderr).not.toMatch(/src\/(runtime|provider|tape|builtin|agent)\/|smol-toml/)
+  })
+})
+
+describe.concurrent("tape show", () => {
+  it("prints each entry, and names the latest sessions when it finds none", async () => {
+    const { capstan } = sandbox()
+    await capstan([...demo, "--session", "notes", "one\ntwo"])
+    const { status, stdout } = await capstan(["tape", "show", "notes"])
+    expect(status).toBe(0)
+    expect(stdout).toContain("   1  setup      demo:x, tools: fs.list, fs.read\n")
+    expect(stdout).toContain("   2  user       one\n                 two\n")
+    expect(stdout).toMatch(/ {3}5 {2}turn {7}done\n$/)
+    expectOneLine(await capstan(["tape", "show", "nots"]), 1, /no session "nots".*The latest: notes/)
+  })
+
+  it("creates no store", async () => {
+    const { capstan, home } = sandbox()
+    expectOneLine(await capstan(["tape", "show", "s"]), 1, "tapes.db does not exist")
+    expect(existsSync(home)).toBe(false)
+  })
+})

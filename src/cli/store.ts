@@ -37,20 +37,19 @@ const prepare = (directory: string) =>
   })
 
 /** A store that cannot be opened is a wrong setting, unless it is only busy or full. */
-const durable = (path: string, directory: string, access: Access, load: () => Promise<Store["layer"]>): Store => ({
-  path,
-  layer: (access === "write" ? prepare(directory) : Effect.void).pipe(
-    Effect.andThen(Effect.promise(load)),
-    Layer.unwrap,
-    Layer.catchTag("StoreError", (error) =>
-      Layer.unwrap(
-        Effect.fail(
-          error.kind === "temporary" ? error : new ConfigurationError({ message: error.message, cause: error })
-        )
-      )
-    )
-  )
-})
+const unopened = (error: StoreError) =>
+  error.kind === "temporary" ? error : new ConfigurationError({ message: error.message, cause: error })
+
+const durable = (path: string, directory: string, access: Access, load: () => Promise<Store["layer"]>): Store => {
+  const open = Effect.gen(function* () {
+    if (access === "write") yield* prepare(directory)
+    return yield* Layer.build(yield* Effect.promise(load))
+  })
+  return {
+    path,
+    layer: Layer.effectContext(Effect.catchTag(open, "StoreError", (error) => Effect.fail(unopened(error))))
+  }
+}
 
 const memory: Store = { layer: MemoryTapeStore.layer }
 

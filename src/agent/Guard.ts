@@ -41,15 +41,27 @@ export class ToolAction {
   }
 }
 
-export type Guard = (action: ToolAction) => Answer<Verdict>
+/** A turn that is about to end with this answer. If that is denied, the model is told why, and goes on. */
+export interface FinishAction {
+  readonly kind: "finish"
+  readonly text: string
+}
+
+/** What a guard can be asked about. */
+export type Action = ToolAction | FinishAction
+
+export type Guard = (action: Action) => Answer<Verdict>
 
 const isVerdict = (value: unknown): value is Verdict =>
   Predicate.isObject(value) && (value.kind === "allow" || (value.kind === "deny" && Predicate.isString(value.reason)))
 
-const consult = ({ owner, value: guard }: Owned<Guard>, action: ToolAction, timeout: Duration.Input) => {
+const consult = ({ owner, value: guard }: Owned<Guard>, action: Action, timeout: Duration.Input) => {
   const broke = (how: string, cause?: Cause.Cause<unknown>) =>
     Effect.as(
-      Effect.logWarning(`The guard "${label(owner)}" ${how}, which denies ${action.name}.`, cause ?? Cause.empty),
+      Effect.logWarning(
+        `The guard "${label(owner)}" ${how}, which denies ${action.kind === "tool" ? action.name : "finishing"}.`,
+        cause ?? Cause.empty
+      ),
       Verdict.deny(`it ${how}.`)
     )
   const tooLate = () => broke(`gave no verdict within ${Duration.format(Duration.fromInputUnsafe(timeout))}`)
@@ -71,7 +83,7 @@ const consult = ({ owner, value: guard }: Owned<Guard>, action: ToolAction, time
 /** Asks each guard in order, and stops at a denial, whose reason then names the guard. */
 export const judge = Effect.fnUntraced(function* (
   guards: ReadonlyArray<Owned<Guard>>,
-  action: ToolAction,
+  action: Action,
   timeout: Duration.Input
 ) {
   for (const guard of guards) {

@@ -1,4 +1,7 @@
 import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import { LimitError } from "../core/Errors.ts"
+import type { View } from "./View.ts"
 
 /** What one turn of an agent may do. */
 export interface Limits {
@@ -16,3 +19,10 @@ export const defaultLimits: Limits = { steps: 100, repeats: 5, concurrency: 8, g
 
 /** How deeply tools may call tools. */
 export const MAX_CALL_DEPTH = 16
+
+/** Fails when there is no room for another step. */
+export const checkSteps = ({ name, limits: { steps } }: { name: string; limits: Limits }, view: View) => {
+  if (view.replies.length < steps) return Effect.void
+  const message = `Agent "${name}" did not finish within ${steps} steps. Raise limits.steps, or send another message to go on.`
+  return Effect.fail(new LimitError({ reason: "steps", message }))
+}

@@ -7,9 +7,12 @@ import type { RetryPolicy } from "../stage/retry.ts"
 import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
 import type { Turn } from "../stage/Turn.ts"
 import type { HeldTape } from "../tape/Tape.ts"
-import type { Guard } from "./Guard.ts"
+import type { Action, Guard } from "./Guard.ts"
 import type { Limits } from "./Limits.ts"
 import type { MountedTool } from "./MountedTool.ts"
+import type { Policy } from "./Policy.ts"
+import type { Reminder, ReminderProvider, Resident, Seam } from "./reminders.ts"
+import type { ResultTransform } from "./transforms.ts"
 
 /** The function of `ToolCall` or `ToolHandler`. */
 export type CallTool = (call: ToolCallInput) => Effect.Effect<ToolResult, TurnError, Turn>
@@ -17,6 +20,7 @@ export type CallTool = (call: ToolCallInput) => Effect.Effect<ToolResult, TurnEr
 /** An agent with its plugins' contributions in place, each list in the one order. */
 export interface Mounted {
   readonly name: string
+  readonly identity: string
   /** The agent's own system prompt, then its plugins' fragments. */
   readonly fragments: ReadonlyArray<string>
   readonly model: ModelService
@@ -24,7 +28,13 @@ export interface Mounted {
   readonly limits: Limits
   readonly tools: ReadonlyMap<string, Owned<MountedTool>>
   readonly specs: ReadonlyArray<ToolSpec>
-  readonly guards: ReadonlyArray<Owned<Guard>>
+  readonly guards: Readonly<Record<Action["kind"], ReadonlyArray<Owned<Guard>>>>
+  readonly policy: Owned<Policy> | undefined
+  /** By kind. */
+  readonly residents: ReadonlyMap<string, Owned<Resident>>
+  readonly reminders: ReadonlyArray<Owned<Reminder>>
+  readonly providers: Readonly<Record<Seam, ReadonlyArray<Owned<ReminderProvider>>>>
+  readonly transforms: ReadonlyArray<Owned<ResultTransform>>
   /** The `ToolCall` stage with all its middleware. */
   readonly callTool: CallTool
 }

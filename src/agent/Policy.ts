@@ -1,12 +1,60 @@
-import * as Data from "effect/Data"
-import type { View } from "./View.ts"
+/** A policy decides each step of the loop. A control tool lets the model ask for a decision. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type * as Tool from "effect/ai/Tool"
+import { type Answer, answer } from "../core/Answer.ts"
+import { Decision, DecisionSchema } from "../core/Decision.ts"
+import { AbortTurn, type TurnError } from "../core/Errors.ts"
+import { isAnswer } from "../stage/Hook.ts"
+import { callOrFail, type Owned } from "../stage/Owner.ts"
+import { Turn } from "../stage/Turn.ts"
+import { type MountedTool, mountTool } from "./MountedTool.ts"
+import { type View, viewOf } from "./View.ts"
 
-/** What the loop does next. */
-export type Decision = Data.TaggedEnum<{ CallModel: {}; CallTools: {}; Finish: {} }>
-export const Decision = Data.taggedEnum<Decision>()
+/** With no answer, the ordinary loop decides. */
+export type Policy = (view: View) => Answer<Decision | null | undefined | void>
+
+/** What a control tool does with its arguments. */
+export type Control = (parameters: never, view: View) => Answer<Decision>
 
 /** The ordinary loop: run what the model asks for, until it answers. */
-export const defaultPolicy = (view: View): Decision => {
-  if (view.openCalls.length > 0) return Decision.CallTools()
-  return view.isAnswered ? Decision.Finish() : Decision.CallModel()
+const ordinary = (view: View): Decision => {
+  if (view.openCalls.length > 0) return Decision.callTools()
+  return view.requested ?? (view.isAnswered ? Decision.finish() : Decision.callModel())
 }
+
+const isDecision = Schema.is(DecisionSchema)
+
+const checked = (given: unknown, view: View): Effect.Effect<Decision> => {
+  if (!isDecision(given)) return Effect.die(new TypeError("it must answer with a Decision"))
+  return given.kind === "call_tools" && (given.calls ?? view.openCalls).length === 0
+    ? Effect.die(new TypeError("it decided to call tools, and there is no call to make"))
+    : Effect.succeed(given)
+}
+
+export const decide = (policy: Owned<Policy> | undefined, view: View): Effect.Effect<Decision, TurnError> =>
+  policy === undefined
+    ? Effect.succeed(ordinary(view))
+    : callOrFail("policy", policy.owner, () =>
+        Effect.flatMap(
+          answer(() => policy.value(view)),
+          (given) => checked(isAnswer(given) ? given : ordinary(view), view)
+        )
+      )
+
+/** A control tool's call takes the tool path, guards and all. Its decision goes on the tape, where the view finds it. */
+export const mountControl = (tool: Tool.Any, control: Control): MountedTool => ({
+  ...mountTool(
+    tool,
+    Effect.fnUntraced(function* (parameters, { toolCallId: callId = "" }) {
+      const { tape } = yield* Turn
+      const view = viewOf(tape.entries)
+      const decision = yield* checked(yield* answer(() => control(parameters, view)), { ...view, openCalls: [] })
+      yield* Effect.mapError(
+        tape.append({ kind: "decision", callId, decision }),
+        (cause) => new AbortTurn({ message: cause.message, cause })
+      )
+    })
+  ),
+  isRepeatable: true
+})

@@ -5,6 +5,7 @@ import type * as Schema from "effect/Schema"
 import { describe } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { ToolCallPart } from "../core/Message.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
 
 type Parsed = Result.Result<Schema.JsonObject, string>
 
@@ -30,3 +31,11 @@ export const argumentsOf = (call: ToolCallPart): Parsed =>
 
 /** A copy as JSON, which no getter or later change can make differ from what the guards saw. */
 export const snapshot = (args: unknown): Parsed => parse(() => JSON.stringify(args))
+
+/** A call as it is streamed. */
+export const callEvent = (call: ToolCallPart): StreamEvent => ({
+  kind: "tool_call",
+  id: call.id,
+  name: call.name,
+  arguments: Result.getOrElse(argumentsOf(call), () => call.arguments)
+})

@@ -4,18 +4,18 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
-import { errorJson, LimitError, StageError } from "../core/Errors.ts"
+import { errorJson, StageError } from "../core/Errors.ts"
 import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
-import { type AssistantMessage, callsOf, type Message, type ToolCallPart } from "../core/Message.ts"
+import { type AssistantMessage, callsOf, type ToolCallPart } from "../core/Message.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import { addUsage, unknownUsage } from "../core/Usage.ts"
-import { BuildContext } from "../stage/BuildContext.ts"
 import { rewrittenBy } from "../stage/compose.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { ModelCall, OnSend } from "../stage/ModelCall.ts"
-import { messagesOf, sinceAnchor } from "../tape/conversation.ts"
-import { argumentsOf } from "./arguments.ts"
+import { argumentsOf, callEvent } from "./arguments.ts"
+import { compose } from "./context.ts"
+import { checkSteps } from "./Limits.ts"
 import type { Running } from "./Mounted.ts"
 import { rewriteOf } from "./rewrite.ts"
 import type { View } from "./View.ts"
@@ -32,25 +32,6 @@ const withOwnIds = ({ message, finish }: ModelReply, mint: (length: number) => s
   })
 })
 
-const callEvent = (call: ToolCallPart): StreamEvent => ({
-  kind: "tool_call",
-  id: call.id,
-  name: call.name,
-  arguments: Result.getOrElse(argumentsOf(call), () => call.arguments)
-})
-
-/** The messages that the tape gives, those that `BuildContext` makes of them, and who made them differ. */
-const buildContext = Effect.fnUntraced(function* ({ tape }: Running, view: View) {
-  const entries = Object.freeze(sinceAnchor(tape.entries))
-  const context = yield* BuildContext.run({ entries, step: view.replies.length })
-  const own = messagesOf(entries)
-  const by = rewrittenBy(context)
-  if (!context.continuation?.length || own.at(-1)?.role === "user") return { own, messages: context.messages, by }
-  const message: Message = { role: "user", content: context.continuation }
-  yield* tape.append({ kind: "message", message, source: "continuation" })
-  return { own: [...own, message], messages: [...context.messages, message], by }
-})
-
 export const callModel = Effect.fnUntraced(function* (
   running: Running,
   view: View,
@@ -58,11 +39,8 @@ export const callModel = Effect.fnUntraced(function* (
   emit: Emit<StreamEvent>
 ) {
   const { agent, tape } = running
-  if (view.replies.length >= agent.limits.steps) {
-    const message = `Agent "${agent.name}" did not finish within ${agent.limits.steps} steps. Raise limits.steps, or send another message to go on.`
-    return yield* new LimitError({ reason: "steps", message })
-  }
-  const { own, messages, by } = yield* buildContext(running, view)
+  yield* checkSteps(agent, view)
+  const { own, messages, by } = yield* compose(running, view)
   const request: ModelRequest = Object.freeze({ purpose: "step", system, messages, tools: agent.specs })
 
   const clock = yield* Clock.Clock

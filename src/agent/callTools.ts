@@ -6,11 +6,12 @@ import { AbortTurn, LimitError, type TurnError } from "../core/Errors.ts"
 import { type AssistantMessage, callsOf, type ToolCallPart } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
-import type { ToolResult } from "../stage/ToolCall.ts"
+import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
 import { argumentsOf } from "./arguments.ts"
 import { Call, Once } from "./Call.ts"
 import type { Mounted, Running } from "./Mounted.ts"
 import { outcomeUnknown, resultEntry } from "./results.ts"
+import { transformed } from "./transforms.ts"
 import { intentOf, type View } from "./View.ts"
 
 const asked = (reply: AssistantMessage) =>
@@ -25,22 +26,16 @@ const checkRepeats = ({ limits: { repeats }, name }: Mounted, { replies, openCal
   return Effect.fail(new LimitError({ reason: "repeats", message }))
 }
 
-const throughPath = (agent: Mounted, view: View, call: ToolCallPart) => {
-  const { id, name } = call
-  const intent = intentOf(view, call)
+const inputOf = ({ id, name }: ToolCallPart, parsed: ReturnType<typeof argumentsOf>): ToolCallInput =>
+  Object.freeze({ id, name, arguments: Result.getOrElse(parsed, () => ({})) })
+
+const throughPath = (agent: Mounted, view: View, input: ToolCallInput, problem: string | undefined) => {
+  const intent = intentOf(view, input)
   // A hook may have sent the call to another tool than the one that the model named.
   if (intent?.kind === "tool_started" && !agent.tools.get(intent.name)?.value.isRepeatable)
     return Effect.succeed(outcomeUnknown)
-  const parsed = argumentsOf(call)
-  const problem = Result.isFailure(parsed) ? parsed.failure : undefined
-  const input = Object.freeze({ id, name, arguments: Result.getOrElse(parsed, () => ({})) })
-  return Effect.provideService(agent.callTool(input), Call, {
-    id,
-    parent: undefined,
-    depth: 0,
-    problem,
-    once: new Once()
-  })
+  const call: Call = { id: input.id, parent: undefined, depth: 0, problem, once: new Once() }
+  return Effect.provideService(agent.callTool(input), Call, call)
 }
 
 const failedTurn = (error: TurnError): ToolResult => ({
@@ -53,17 +48,24 @@ const failedTurn = (error: TurnError): ToolResult => ({
 
 export const callTools = Effect.fnUntraced(function* ({ agent, tape }: Running, view: View, emit: Emit<StreamEvent>) {
   yield* checkRepeats(agent, view)
-  const carryOut = (call: ToolCallPart) =>
-    Effect.uninterruptibleMask((restore) =>
-      restore(throughPath(agent, view, call)).pipe(
-        Effect.tapError((error) => Effect.ignore(tape.append(resultEntry(call, failedTurn(error))))),
-        Effect.tap((result) => tape.append(resultEntry(call, result)))
+  const carryOut = (call: ToolCallPart) => {
+    const parsed = argumentsOf(call)
+    const input = inputOf(call, parsed)
+    return Effect.uninterruptibleMask((restore) => {
+      const transform = (result: ToolResult) =>
+        agent.transforms.length === 0 ? Effect.succeed(result) : restore(transformed(agent.transforms, input, result))
+      const record = (result: ToolResult) =>
+        Effect.tap(transform(result), (final) => tape.append(resultEntry(call, final)))
+      return restore(throughPath(agent, view, input, Result.isFailure(parsed) ? parsed.failure : undefined)).pipe(
+        Effect.tapError((error) => Effect.ignore(record(failedTurn(error)))),
+        Effect.flatMap(record)
       )
-    ).pipe(
+    }).pipe(
       Effect.flatMap(({ status, content }) =>
         emit([{ kind: "tool_result", id: call.id, name: call.name, status, content }])
       )
     )
+  }
   const concurrency = Math.min(agent.limits.concurrency, view.openCalls.length)
   yield* Effect.forEach(view.openCalls, carryOut, { concurrency, discard: true })
 })

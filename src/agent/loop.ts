@@ -1,59 +1,54 @@
 /** The agent loop: a view folded from the tape, the policy's decision, its execution, and more entries. */
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
 import { InvalidInput } from "../core/Errors.ts"
-import { type Content, textOf } from "../core/Message.ts"
+import { isBlank, textOf } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
 import type { RunModelInput } from "../stage/RunModel.ts"
 import { SystemPrompt } from "../stage/SystemPrompt.ts"
-import type { Draft, EntryOf } from "../tape/Entry.ts"
 import { callModel } from "./callModel.ts"
 import { callTools } from "./callTools.ts"
+import { judge } from "./Guard.ts"
+import { takeIn } from "./intake.ts"
 import type { Running } from "./Mounted.ts"
-import { defaultPolicy } from "./Policy.ts"
+import { decide } from "./Policy.ts"
+import { prompt, propose, speak } from "./speak.ts"
 import { viewOf } from "./View.ts"
 
-export const loop = Effect.fnUntraced(function* (
-  running: Running,
-  { prompt, state }: RunModelInput,
-  emit: Emit<StreamEvent>
-) {
-  if (isBlank(prompt)) return yield* new InvalidInput({ message: "The message is empty." })
-  const system = yield* SystemPrompt.run({ prompt, state, fragments: running.agent.fragments })
-  yield* running.tape.append(...changeOfSetup(running, system), ...intake(running, prompt))
+export const loop = Effect.fnUntraced(function* (running: Running, input: RunModelInput, emit: Emit<StreamEvent>) {
+  const { agent, tape } = running
+  if (isBlank(input.prompt)) return yield* new InvalidInput({ message: "The message is empty." })
+  const system = yield* SystemPrompt.run({ prompt: input.prompt, state: input.state, fragments: agent.fragments })
+  yield* takeIn(running, system, input.prompt)
 
   while (true) {
-    const view = viewOf(running.tape.entries)
-    switch (defaultPolicy(view)._tag) {
-      case "CallModel":
-        yield* callModel(running, view, system, emit)
+    const view = viewOf(tape.entries)
+    const decision = yield* decide(agent.policy, view)
+    switch (decision.kind) {
+      case "call_model":
+        yield* callModel(running, yield* prompt(running, view, "policy", decision.say), system, emit)
         break
-      case "CallTools":
-        yield* callTools(running, view, emit)
+      case "call_tools":
+        yield* callTools(running, yield* propose(running, view, decision.calls, emit), emit)
         break
-      case "Finish":
-        return yield* emit([
-          { kind: "final", status: "done", text: textOf(view.replies.at(-1)?.content ?? ""), pending: [] }
-        ])
+      case "wait": {
+        const pending = [{ id: "message", name: "", arguments: null, reason: decision.reason }]
+        return yield* emit([{ kind: "final", status: "waiting", text: decision.reason, pending }])
+      }
+      case "finish": {
+        const replied = textOf(view.replies.at(-1)?.content ?? "")
+        const text = decision.text ?? replied
+        const verdict = yield* judge(agent.guards.finish, { kind: "finish", text }, agent.limits.guardTimeout)
+        if (verdict.kind === "deny") {
+          yield* callModel(running, yield* prompt(running, view, "guard", verdict.reason), system, emit)
+          break
+        }
+        if (text !== replied) {
+          yield* speak(running, view, "policy", { role: "assistant", content: [{ type: "text", text }] })
+          yield* emit([{ kind: "text", delta: text }])
+        }
+        return yield* emit([{ kind: "final", status: "done", text, pending: [] }])
+      }
     }
   }
 })
-
-const isBlank = (content: Content) =>
-  textOf(content).trim() === "" && (typeof content === "string" || content.every((part) => part.type === "text"))
-
-/** Middleware that runs the loop again after a failure carries the turn on, and does not say the prompt twice. */
-const intake = ({ tape }: Running, content: Content): Array<Draft> => {
-  const view = viewOf(tape.entries)
-  const isRetry = view.entries.at(-1)?.kind !== "turn_ended" && !view.isAnswered && Equal.equals(view.prompt, content)
-  return isRetry ? [] : [{ kind: "message", message: { role: "user", content } }]
-}
-
-const changeOfSetup = ({ agent, tape }: Running, system: string): Array<Draft> => {
-  const last = tape.entries.findLast((entry) => entry.kind === "setup")
-  // A JSON Schema is JSON, and the tape checks that it is.
-  const tools = agent.specs as EntryOf<"setup">["tools"]
-  const isSame = last?.model === agent.model.id && last.system === system && Equal.equals(last.tools, tools)
-  return isSame ? [] : [{ kind: "setup", model: agent.model.id, system, tools }]
-}

@@ -19,6 +19,7 @@ import { MAX_CALL_DEPTH } from "./Limits.ts"
 import type { CallTool, Mounted, Running } from "./Mounted.ts"
 import { crashed, type MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
+import { transformed } from "./transforms.ts"
 
 /** The one call that `ToolHandler` may run here. */
 const Allowed = Context.Reference<
@@ -75,7 +76,7 @@ export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, g
   const args = validated.value
 
   const action = new ToolAction(id, tool.value.tool, frozen(yield* copyToShow(tool, args)))
-  const verdict = yield* judge(agent.guards, action, agent.limits.guardTimeout)
+  const verdict = yield* judge(agent.guards.tool, action, agent.limits.guardTimeout)
   if (verdict.kind === "deny") return { status: "denied", content: verdict.reason } satisfies ToolResult
   if (yield* needsApproval(tool, id, args)) {
     return {
@@ -133,7 +134,9 @@ export const callFromCode = Effect.fnUntraced(function* ({ agent, tape }: Runnin
   if (depth > MAX_CALL_DEPTH) return notRun(`Tools may call tools at most ${MAX_CALL_DEPTH} levels deep.`)
   const id = (yield* Ids)(CALL_ID_LENGTH)
   const state: Call = { id, parent, depth, problem: undefined, once: new Once() }
-  const result = yield* Effect.provideService(agent.callTool({ ...given, id }), Call, state)
+  const call = { ...given, id }
+  const returned = yield* Effect.provideService(agent.callTool(call), Call, state)
+  const result = yield* transformed(agent.transforms, call, returned)
   yield* tape.append({
     kind: "tool_finished",
     callId: id,

@@ -55,8 +55,12 @@ export const ToolCallPart = Schema.Struct({
 })
 export type ToolCallPart = typeof ToolCallPart.Type
 
-/** What the user said. */
-export const UserMessage = Schema.Struct({ role: Schema.Literal("user"), content: Content })
+/** What the user said. A `transient` message ends one request and is not in the next, so no cache should hold it. */
+export const UserMessage = Schema.Struct({
+  role: Schema.Literal("user"),
+  content: Content,
+  transient: Schema.optional(Schema.Boolean)
+})
 export type UserMessage = typeof UserMessage.Type
 
 /** A model's reply, in the order written. `model` is the id of the `Model` that made it, if one did. */
@@ -96,3 +100,7 @@ export const textOf = (content: Message["content"]): string => {
 /** The tool calls in a reply, in order. */
 export const callsOf = (message: AssistantMessage): ReadonlyArray<ToolCallPart> =>
   message.content.filter((part) => part.type === "tool_call")
+
+/** Whether content has no media, and no text but white space. */
+export const isBlank = (content: Content): boolean =>
+  textOf(content).trim() === "" && (typeof content === "string" || content.every((part) => part.type === "text"))

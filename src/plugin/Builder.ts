@@ -1,25 +1,35 @@
 /** The type of the plugin builder. Each method gives a new plugin, whose type knows what the addition needs. */
+import type * as Command from "effect/cli/Command"
 import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
-import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Tool from "effect/ai/Tool"
 import type * as Toolkit from "effect/ai/Toolkit"
-import type { ToolAction, Verdict } from "../agent/Guard.ts"
+import type * as Agent from "../agent/Agent.ts"
+import type { Action, Verdict } from "../agent/Guard.ts"
 import type { Needs } from "../agent/Needs.ts"
+import type { Policy } from "../agent/Policy.ts"
+import type { Reminder, ReminderProvider, Said, Seam } from "../agent/reminders.ts"
+import type { ResultTransform } from "../agent/transforms.ts"
+import type { View } from "../agent/View.ts"
 import type { Answer, ErrorOf, ServicesOf } from "../core/Answer.ts"
+import type { Decision } from "../core/Decision.ts"
 import type { Tagged } from "../core/Errors.ts"
+import type { Content } from "../core/Message.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
 import type { ModelOptionsQuery } from "../stage/AgentRuntime.ts"
 import type { AnyStage } from "../stage/define.ts"
 import type { Hook } from "../stage/Hook.ts"
+import type { Model } from "../stage/Model.ts"
 import type { RunModel, RunModelInput } from "../stage/RunModel.ts"
 import type * as Stage from "../stage/StageTypes.ts"
 import type { Turn } from "../stage/Turn.ts"
+import type { ConfigKey, ConfigSchema, PluginConfig } from "./config.ts"
 import type { AnyPlugin } from "./Contribution.ts"
 import type { hooks } from "./hooks.ts"
-import type { AcquireStore, Failure } from "./surfaces.ts"
+import type { Surface } from "./Surface.ts"
+import type * as Value from "./values.ts"
 
 /** Where a contribution stands in the one order. */
 export interface Placement {
@@ -37,11 +47,11 @@ type HandlerOf<Name extends keyof typeof hooks> = (typeof hooks)[Name] extends H
 type AnyHandler = (...args: never) => unknown
 
 /** A method that adds a named handler. `Fails` says whether its own errors can fail a turn. */
-interface Adds<Handler extends AnyHandler, Fails extends boolean, P, R, T, E, H, L> {
+interface Adds<Handler extends AnyHandler, Fails extends boolean, P, R, T, E, H, L, Options = Placement> {
   <Out extends ReturnType<Handler>>(
     name: string,
     handler: (...args: Parameters<Handler>) => Out,
-    placement?: Placement
+    placement?: Options
   ): Plugin<
     P,
     R | Exclude<ServicesOf<Out>, L | T | Turn>,
@@ -52,8 +62,27 @@ interface Adds<Handler extends AnyHandler, Fails extends boolean, P, R, T, E, H,
   >
 }
 
-/** What a tool's handler answers with. With no `success` declared, that is anything. */
-export type ToolAnswer<T extends Tool.Any> = T["successSchema"] extends Schema.Void ? unknown : Answer<Tool.Success<T>>
+/** The config that a plugin with the services `L` has declared. */
+type ConfigOf<L> = [Extract<L, { readonly "~config": unknown }>] extends [never]
+  ? Readonly<Record<string, unknown>> | undefined
+  : L extends PluginConfig<infer A>
+    ? A
+    : never
+
+/** The services that the tools of a session pack need. */
+type PackServices<Out> =
+  Out extends Effect.Effect<infer A, unknown, unknown>
+    ? PackServices<A>
+    : Awaited<Out> extends infer Made
+      ? Made extends { readonly tools: ReadonlyArray<Value.BoundTool<infer R>> }
+        ? R
+        : never
+      : never
+
+/** A value, or a scoped Effect that acquires it when the runtime opens. */
+type Acquirable<A, R> = A | Effect.Effect<A, unknown, R>
+
+type Nothing = null | undefined | void
 
 /**
  * A plugin, and the builder of one.
@@ -70,6 +99,19 @@ export interface Plugin<
   in out L = never
 > extends AnyPlugin {
   readonly "~needs"?: Needs<P, R, T, E, H>
+
+  /** Declares the plugin's config. The host's is laid over `defaults`, key by key. */
+  config<A>(
+    schema: ConfigSchema<A> | ConfigKey<A>,
+    defaults?: object
+  ): Plugin<P, Exclude<R, PluginConfig<A>>, T, E, H, L | PluginConfig<A>>
+  /** Puts a value on any surface, such as one of the host's own. */
+  contribute<A, LR = never>(
+    surface: Surface<A> | string,
+    name: string,
+    value: Acquirable<NoInfer<A>, LR>,
+    options?: Placement & Readonly<Record<string, unknown>>
+  ): Plugin<P, R | Exclude<LR, L | Scope.Scope>, T, E, H, L>
 
   /** Builds a Layer once, and exports one of its services. With a stage's key, it replaces that stage. */
   provide<K extends AnyKey, LE, LR>(
@@ -91,12 +133,12 @@ export interface Plugin<
   /** Middleware around the tape store's acquisition, which may wrap the store that it gives. */
   aroundStore<LE, LR>(
     name: string,
-    middleware: (acquire: AcquireStore) => AcquireStore<LE, LR>,
+    middleware: (acquire: Value.AcquireStore) => Value.AcquireStore<LE, LR>,
     placement?: Placement
   ): Plugin<P, R, T, E, H | Exclude<LR, L | Scope.Scope>, L>
 
   /** A tool. Its declared dependencies are per-turn services, unless a plugin provides them. */
-  tool<A extends Tool.Any, Out extends ToolAnswer<A>>(
+  tool<A extends Tool.Any, Out extends Value.ToolAnswer<A>>(
     tool: A,
     handler: (parameters: Tool.Parameters<A>, context: Toolkit.HandlerContext<A>) => Out,
     placement?: Placement
@@ -108,6 +150,8 @@ export interface Plugin<
     H,
     L
   >
+  /** One tool of a loaded plugin, such as a built-in, without the rest of that plugin. */
+  tool(name: string): Plugin<P, R, T, E, H, L>
   /** Every tool of a Toolkit, with the Layer of its handlers. */
   toolkit<Tools extends Record<string, Tool.Any>, LE, LR>(
     toolkit: Toolkit.Toolkit<Tools>,
@@ -115,9 +159,78 @@ export interface Plugin<
     placement?: Placement
   ): Plugin<P, R, T | Exclude<Tool.HandlerServices<Tools[keyof Tools]>, L | Turn>, E, H | Exclude<LR, L>, L>
   /** Text after the agent's system prompt. */
-  promptFragment(name: string, text: string, placement?: Placement): Plugin<P, R, T, E, H, L>
-  /** Judges every tool call of every agent. A guard that fails, times out or answers nonsense denies. */
-  readonly guard: Adds<(action: ToolAction) => Answer<Verdict>, false, P, R, T, E, H, L>
+  promptFragment<LR = never>(
+    name: string,
+    text: Acquirable<string, LR>,
+    placement?: Placement
+  ): Plugin<P, R | Exclude<LR, L | Scope.Scope>, T, E, H, L>
+  /** Content between the system prompt and the conversation. A function is asked once a turn. */
+  contentKind<Out extends Answer<Said> = never>(
+    kind: string,
+    content: Content | ((input: { readonly previous: Content | undefined }) => Out),
+    placement?: Placement
+  ): Plugin<P, R | Exclude<ServicesOf<Out>, L | T | Turn>, T, E | Stage.OwnErrorOf<Out>, H, L>
+  /** A child that the activating agent may start. */
+  agent(child: Agent.Any, placement?: Placement): Plugin<P, R, T, E, H, L>
+  /** Decides each step of the loop. Where it gives no answer, the ordinary loop decides. */
+  readonly policy: Adds<Policy, true, P, R, T, E, H, L>
+  /** A tool whose call becomes a decision. The factory says which, or declines to mount it. */
+  controlTool<A extends Tool.Any, Out extends Answer<Decision> = never>(
+    tool: A,
+    factory: (mounting: Value.Mounting<ConfigOf<L>>) => ((parameters: Tool.Parameters<A>, view: View) => Out) | Nothing,
+    placement?: Placement
+  ): Plugin<P, R | Exclude<ServicesOf<Out> | Tool.SchemaServices<A>, L | T | Turn>, T, E, H, L>
+
+  /** Judges every agent's tool calls, or what `on` names. A guard that fails, times out or answers nonsense denies. */
+  guard<Out extends Answer<Verdict>, const On extends Action["kind"] = "tool">(
+    name: string,
+    guard: (action: Extract<Action, { readonly kind: NoInfer<On> }>) => Out,
+    options?: Placement & { readonly on?: ReadonlyArray<On> }
+  ): Plugin<P, R | Exclude<ServicesOf<Out>, L | T | Turn>, T, E, H, L>
+  /** Sees each entry of every tape after it is committed, outside the turn. */
+  observer<Out>(
+    name: string,
+    observer: (...args: Parameters<Value.Observer>) => Out,
+    placement?: Placement
+  ): Plugin<P, R | Exclude<ServicesOf<Out>, L>, T, E, H, L>
+
+  /** Says something at the end of each request. It is a pure function of the view, and never part of history. */
+  reminder(name: string, reminder: Reminder, placement?: Placement): Plugin<P, R, T, E, H, L>
+  /** Says something before the prompt, which is recorded. The default seam is `turn_intake`. */
+  readonly reminderProvider: Adds<ReminderProvider, true, P, R, T, E, H, L, Placement & { seams?: ReadonlyArray<Seam> }>
+  /** Rewrites each result before it is recorded or streamed. If it fails, the result is withheld. */
+  readonly toolResultTransform: Adds<ResultTransform, false, P, R, T, E, H, L>
+  /** Makes tools and resident content for one session. Its scope closes when the session has been idle a while. */
+  sessionPack<Out extends Answer<Value.Pack | Nothing>>(
+    name: string,
+    factory: (packing: Value.Packing<ConfigOf<L>>) => Out,
+    placement?: Placement
+  ): Plugin<
+    P,
+    R | Exclude<ServicesOf<Out>, L | Scope.Scope> | Exclude<PackServices<Out>, L | T | Turn>,
+    T,
+    E | Stage.OwnErrorOf<Out>,
+    H,
+    L
+  >
+
+  /** A folder of skills, by its absolute path. */
+  skills(name: string, folder: string | URL): Plugin<P, R, T, E, H, L>
+  /** An in-process MCP server. */
+  mcpServer(alias: string, server: Layer.Any): Plugin<P, R, T, E, H, L>
+  /** Lists a provider of models, for the host to pick. */
+  provider(
+    name: string,
+    provider: Acquirable<Value.ModelProvider | Layer.Layer<Model, unknown>, Extract<L, { "~config": unknown }>>
+  ): Plugin<P, R, T, E, H, L>
+  /** Lists a sandbox, for the host to pick. */
+  sandboxProvider(name: string, sandbox: Layer.Any): Plugin<P, R, T, E, H, L>
+  /** Adds a command to the CLI. Its handler has this plugin's services. */
+  cliCommand<Name extends string, Input, Parent, CE>(
+    command: Command.Command<Name, Input, Parent, CE, L | Command.Environment>
+  ): Plugin<P, R, T, E, H, L>
+  /** Gives keys for this plugin's config when the host sets itself up. */
+  onboardConfig(name: string, onboard: Value.Onboard, placement?: Placement): Plugin<P, R, T, E, H, L>
 
   /** Middleware around a stage. */
   around<S extends AnyStage, Out extends Stage.Work<S>>(
@@ -162,7 +275,7 @@ export interface Plugin<
   /** Gets each outbound envelope. */
   readonly dispatchOutbound: Adds<HandlerOf<"dispatch_outbound">, true, P, R, T, E, H, L>
   /** Is told of each turn that fails. Its own failure is logged and skipped. */
-  readonly onError: Adds<(failure: Failure) => unknown, false, P, R, T, E, H, L>
+  readonly onError: Adds<(failure: Value.Failure) => unknown, false, P, R, T, E, H, L>
   /** Offers models for a front end to choose from. */
   readonly modelOptions: Adds<
     (query: ModelOptionsQuery) => Answer<Partial<ModelOptions> | undefined>,

@@ -1,6 +1,7 @@
 /** A plugin as the loader and the runtime see it: data, and Effects that have not run. */
 import type * as Effect from "effect/Effect"
 import * as Order from "effect/Order"
+import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { Typed } from "../agent/Needs.ts"
 
@@ -11,14 +12,16 @@ export interface Contribution {
   readonly name: string
   /** Lower runs first, and is outermost. */
   readonly priority: number
-  /** The stage that it wraps or replaces. */
-  readonly stage?: string | undefined
+  /** What its surface asks for besides, such as the `stage` that middleware is around. */
+  readonly options: Schema.JsonObject
   /** Gives the value, once, among the plugin's services. */
   readonly acquire: Effect.Effect<unknown, unknown, Scope.Scope>
 }
 
 /** Any plugin. */
 export interface AnyPlugin extends Typed {
+  /** The versions of Capstan that it works with, as a range. */
+  readonly requiresCapstan?: string | undefined
   readonly contributions: ReadonlyArray<Contribution>
   /** The keys of services that it takes from other plugins or the host. */
   readonly requiredKeys: ReadonlyArray<string>
@@ -26,9 +29,16 @@ export interface AnyPlugin extends Typed {
   readonly perTurnKeys: ReadonlyArray<string>
 }
 
+/** `plugin/surface/name`: how an operator names a contribution, to disable it. */
+export const idOf = ({ plugin, surface, name }: Pick<Contribution, "plugin" | "surface" | "name">): string =>
+  `${plugin}/${surface}/${name}`
+
+const by = (field: "plugin" | "name" | "surface") => Order.mapInput(Order.String, (each: Contribution) => each[field])
+
 /** The one order. Names compare by code unit, so it is the same in every locale. */
 export const theOrder: Order.Order<Contribution> = Order.combineAll([
   Order.mapInput(Order.Number, (contribution: Contribution) => contribution.priority),
-  Order.mapInput(Order.String, (contribution: Contribution) => contribution.plugin),
-  Order.mapInput(Order.String, (contribution: Contribution) => contribution.name)
+  by("plugin"),
+  by("name"),
+  by("surface")
 ])

@@ -2,31 +2,28 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
 import * as Str from "effect/String"
 import type * as Tool from "effect/ai/Tool"
 import type * as Toolkit from "effect/ai/Toolkit"
+import { fileURLToPath } from "node:url"
+import type * as Agent from "../agent/Agent.ts"
 import type { Handler } from "../agent/MountedTool.ts"
 import { answer } from "../core/Answer.ts"
+import { frozen } from "../core/frozen.ts"
 import { type AnyStage, nameOfKey } from "../stage/define.ts"
 import type { AnyKey, Exported, Placement, Plugin } from "./Builder.ts"
+import type { ConfigKey, ConfigSchema } from "./config.ts"
 import type { AnyPlugin, Contribution } from "./Contribution.ts"
+import type { Surface } from "./Surface.ts"
 import * as surfaces from "./surfaces.ts"
 
 export type { Placement, Plugin } from "./Builder.ts"
 export type { AnyPlugin as Any } from "./Contribution.ts"
+export { config } from "./config.ts"
+export { tool } from "./values.ts"
 
-type Addition = Pick<Contribution, "surface" | "name" | "stage" | "acquire"> & Placement
-
-/** The surfaces whose method takes a name and a value. */
-const plain = [
-  surfaces.promptFragment,
-  surfaces.guard,
-  surfaces.lifespan,
-  surfaces.aroundStore,
-  surfaces.onError,
-  surfaces.modelOptions,
-  ...surfaces.hookSurfaces
-]
+type Addition = Pick<Contribution, "surface" | "name" | "acquire"> & Placement & { options?: Contribution["options"] }
 
 /** A Toolkit's Layer gives each handler as a service, under its tool's id. */
 const handlerOf = (tool: Tool.Any) =>
@@ -45,24 +42,47 @@ const builder = (plugin: AnyPlugin): Plugin => {
       ...plugin,
       contributions: [
         ...plugin.contributions,
-        ...additions.map((addition) => ({ ...addition, plugin: plugin.name, priority: addition.priority ?? 0 }))
+        ...additions.map(({ priority = 0, options = {}, ...rest }) => ({
+          ...rest,
+          plugin: plugin.name,
+          priority,
+          options
+        }))
       ]
     })
+  const contribute = (surface: Surface | string, name: string, value: unknown, given: Placement = {}) => {
+    const { priority, ...options } = frozen(given)
+    return add({
+      surface: typeof surface === "string" ? surface : surface.name,
+      name,
+      priority,
+      options,
+      acquire: Effect.succeed(value)
+    })
+  }
   const privately = (layer: unknown): Addition => {
     const count = plugin.contributions.filter(({ surface }) => surface === surfaces.layer.name).length
     return { surface: surfaces.layer.name, name: `layer-${count + 1}`, acquire: Effect.succeed(layer) }
   }
   const methods = {
+    // Most methods take a name and a value, and are named for their surface.
+    ...Object.fromEntries(
+      surfaces.all.map((surface) => [Str.snakeToCamel(surface.name), contribute.bind(undefined, surface)])
+    ),
+    contribute,
     provide: ({ key }: AnyKey, layer: unknown) => {
       const stage = nameOfKey(key)
-      const { name: surface } = stage === undefined ? surfaces.service : surfaces.stage
-      return add({ surface, name: stage ?? key, stage, acquire: Effect.succeed(layer) })
+      return contribute(stage === undefined ? surfaces.service : surfaces.stage, stage ?? key, layer)
     },
     use: (layer: unknown) => add(privately(layer)),
     requires: ({ key }: AnyKey) => builder({ ...plugin, requiredKeys: [...plugin.requiredKeys, key] }),
     perTurn: ({ key }: AnyKey) => builder({ ...plugin, perTurnKeys: [...plugin.perTurnKeys, key] }),
-    tool: (tool: Tool.Any, handler: Handler, placement?: Placement) =>
-      add({ ...placement, surface: surfaces.tool.name, name: tool.name, acquire: Effect.succeed({ tool, handler }) }),
+    config: (given: ConfigSchema<unknown> | ConfigKey<unknown>, defaults?: object) =>
+      contribute(surfaces.config, "config", { schema: Schema.isSchema(given) ? given : given.schema, defaults }),
+    tool: (tool: Tool.Any | string, handler: Handler, placement?: Placement) =>
+      typeof tool === "string"
+        ? add({ surface: surfaces.tool.name, name: tool, options: { builtin: true }, acquire: Effect.void })
+        : contribute(surfaces.tool, tool.name, { tool, handler }, placement),
     toolkit: ({ tools }: Toolkit.Any, handlers: unknown, placement?: Placement) =>
       add(
         privately(handlers),
@@ -73,28 +93,22 @@ const builder = (plugin: AnyPlugin): Plugin => {
           acquire: handlerOf(tool)
         }))
       ),
+    controlTool: (tool: Tool.Any, factory: unknown, placement?: Placement) =>
+      contribute(surfaces.controlTool, tool.name, { tool, factory }, placement),
     around: (stage: AnyStage, name: string, middleware: unknown, placement?: Placement) =>
-      add({
-        ...placement,
-        surface: surfaces.around.name,
-        name,
-        stage: stage.stageName,
-        acquire: Effect.succeed({ stage, middleware })
-      }),
-    ...Object.fromEntries(
-      plain.map(({ name: surface }) => [
-        Str.snakeToCamel(surface),
-        (name: string, value: unknown, placement?: Placement) =>
-          add({ ...placement, surface, name, acquire: Effect.succeed(value) })
-      ])
-    )
+      contribute(surfaces.around, name, { stage, middleware }, Object.assign({ stage: stage.stageName }, placement)),
+    agent: (child: Agent.Any, placement?: Placement) => contribute(surfaces.agent, child.name, child, placement),
+    cliCommand: (command: { name: string }) => contribute(surfaces.cliCommand, command.name, command),
+    skills: (name: string, folder: string | URL) =>
+      contribute(surfaces.skills, name, folder instanceof URL ? fileURLToPath(folder) : folder)
   }
   // This is where a plugin's types are erased. `Plugin` says what each method takes, and each surface checks its values.
   return { ...plugin, ...methods } as unknown as Plugin
 }
 
 /** Starts a plugin. Its name is distinct within a runtime, and is part of the one order. */
-export const make = (name: string): Plugin => builder({ name, contributions: [], requiredKeys: [], perTurnKeys: [] })
+export const make = (name: string, options?: Pick<AnyPlugin, "requiresCapstan">): Plugin =>
+  builder({ name, requiresCapstan: options?.requiresCapstan, contributions: [], requiredKeys: [], perTurnKeys: [] })
 
 /** A plain Layer as a plugin. It is built once, and only these keys leave it. */
 export const fromLayer = <K extends AnyKey, E, R>(

@@ -1,80 +1,156 @@
 /** Plugins merged: checked for collisions and put in the one order, with none of their code run. */
-import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-import { PluginError } from "../core/Errors.ts"
-import { type AnyPlugin, type Contribution, theOrder } from "./Contribution.ts"
-import type { Surface } from "./Surface.ts"
-import * as surfaces from "./surfaces.ts"
+import * as Order from "effect/Order"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import * as SemVer from "effect/SemVer"
+import * as SemVerRange from "effect/SemVerRange"
+import type { PluginError } from "../core/Errors.ts"
+import { didYouMean } from "../core/nearest.ts"
+import { version } from "../core/version.ts"
+import { type Configs, overlayConfigs } from "./config.ts"
+import { type AnyPlugin, type Contribution, idOf, theOrder } from "./Contribution.ts"
+import { collisions, type Fault, faultsOf, refuse, sharing } from "./faults.ts"
+import { scopeOf, type Surface } from "./Surface.ts"
+import * as builtInSurfaces from "./surfaces.ts"
 
+/** What the host says about its plugins. */
+export interface SetOptions {
+  /** Each plugin's config, by the plugin's name. */
+  readonly config?: Configs | undefined
+  /** Contributions to leave out, each as `plugin/surface/name`. */
+  readonly disabled?: ReadonlyArray<string> | undefined
+  /** The host's own surfaces. */
+  readonly surfaces?: ReadonlyArray<Surface> | undefined
+  /** Refuse a plugin whose `requires-capstan` is not met. The default is a warning. */
+  readonly strict?: boolean | undefined
+}
+
+/** A plugin, and where it came from. */
+export interface Found {
+  readonly plugin: AnyPlugin
+  /** A path, `BUILT_IN` or `IN_CODE`. */
+  readonly origin: string
+}
+
+export const BUILT_IN = "built-in"
+export const IN_CODE = "in code"
+
+/** The plugins that are loaded. Reading it runs none of their code. */
 export interface PluginSet {
-  /** By name, in order of name. */
-  readonly plugins: ReadonlyMap<string, AnyPlugin>
-  /** In the one order. */
+  /** In order. */
+  readonly names: ReadonlyArray<string>
+  /** In the one order, less those that are disabled. */
   readonly contributions: ReadonlyArray<Contribution>
+  /** Those on one surface. */
+  readonly on: (surface: string | Surface) => ReadonlyArray<Contribution>
+  /** The guards and observers, which no agent escapes. */
+  readonly processHooks: ReadonlyArray<Contribution>
+  /** Those that the host has disabled. */
+  readonly disabled: ReadonlyArray<Contribution>
+  /** A path, `"built-in"` or `"in code"`. */
+  readonly originOf: (plugin: string) => string
   readonly surfaceOf: (contribution: Contribution) => Surface
+  /** What it was merged from, so that it can be merged again. */
+  readonly "~from": { readonly found: ReadonlyMap<string, Found>; readonly options: SetOptions }
 }
 
-/** One thing that is wrong, and whose it is. */
-export interface Fault {
-  readonly plugins: ReadonlyArray<string>
-  readonly message: string
+export const isPluginSet = (value: unknown): value is PluginSet => Predicate.hasProperty(value, "~from")
+
+const unmet = ({ plugin: { name, requiresCapstan: wanted }, origin }: Found, strict: boolean) => {
+  if (wanted === undefined) return []
+  const range = SemVerRange.parse(wanted)
+  if (Result.isSuccess(range) && SemVerRange.matches(range.success, SemVer.parseUnsafe(version))) return []
+  const problem = Result.isSuccess(range)
+    ? `requires Capstan ${wanted}, and this is ${version}.`
+    : `requires Capstan "${wanted}", which is not a range of versions such as ">=0.1".`
+  const isFault = strict || Result.isFailure(range)
+  return [{ plugins: [name], message: `Plugin "${name}" (${origin}) ${problem}`, isFault }]
 }
 
-/** Fails with every fault at once. */
-export const refuse = (faults: ReadonlyArray<Fault>): Effect.Effect<void, PluginError> => {
-  const [first, second] = faults
-  if (first === undefined) return Effect.void
-  const list = faults.map(({ message }) => `\n- ${message}`).join("")
-  const message = second === undefined ? first.message : `The plugins have ${faults.length} problems:${list}`
-  return Effect.fail(new PluginError({ message, plugins: Arr.dedupe(faults.flatMap(({ plugins }) => plugins)).sort() }))
-}
+/** A misspelt id would leave the contribution in force. One of a plugin that is not loaded may be meant for elsewhere. */
+const misspelt = (disabled: ReadonlySet<string>, found: ReadonlyArray<Found>): Array<Fault> =>
+  [...disabled].flatMap((id) => {
+    const named = found.map(({ plugin }) => plugin).filter(({ name }) => id.startsWith(`${name}/`) || id === name)
+    const ids = named.flatMap(({ contributions }) => contributions.map(idOf))
+    if (named.length === 0 || ids.includes(id)) return []
+    const message = `There is no contribution "${id}" to disable.${didYouMean(id, ids)}`
+    return [{ plugins: named.map(({ name }) => name), message }]
+  })
 
-const sharing = <A>(items: ReadonlyArray<A>, keysOf: (item: A) => ReadonlyArray<string>) => {
-  const groups = new Map<string, Array<A>>()
-  for (const item of items) for (const key of keysOf(item)) groups.set(key, [...(groups.get(key) ?? []), item])
-  return [...groups].flatMap(([key, group]) => (group.length > 1 ? [{ key, items: group }] : []))
-}
+const combine = (all: ReadonlyArray<SetOptions>) => ({
+  config: overlayConfigs(...all.map(({ config }) => config)),
+  disabled: all.flatMap(({ disabled }) => disabled ?? []),
+  surfaces: [...new Set(all.flatMap(({ surfaces }) => surfaces ?? []))],
+  strict: all.some(({ strict }) => strict)
+})
 
-/** The collisions among some contributions. */
-export const collisions = (set: PluginSet, contributions: ReadonlyArray<Contribution>, where = ""): Array<Fault> =>
-  sharing(contributions, (each) => set.surfaceOf(each).claims?.(each) ?? []).map(({ key, items }) => ({
-    plugins: items.map(({ plugin }) => plugin),
-    message: `${items.map(({ name, plugin }) => `"${name}" of plugin "${plugin}"`).join(" and ")} collide on ${key}${where}. Rename or remove one of them.`
-  }))
+const byName = Order.combine(
+  Order.mapInput(Order.String, ({ plugin }: Found) => plugin.name),
+  Order.mapInput(Order.String, ({ origin }: Found) => origin)
+)
 
-const faultsOf = (set: PluginSet, known: ReadonlyMap<string, Surface>, { name: plugin, contributions }: AnyPlugin) => {
-  const messages = contributions.flatMap(({ surface, name, priority }) => [
-    ...(known.has(surface) ? [] : [`has "${name}" on the unknown surface "${surface}".`]),
-    ...(typeof name === "string" && name !== "" ? [] : [`has a ${surface} with no name. The name comes first.`]),
-    ...(Number.isInteger(priority) ? [] : [`gives "${name}" the priority ${priority}, which is not a whole number.`])
-  ])
-  const unclaimed = contributions.filter((each) => known.has(each.surface) && set.surfaceOf(each).claims === undefined)
-  const twins = sharing(unclaimed, ({ surface, stage, name }) => [
-    `${surface}${stage ? ` on ${stage}` : ""} named "${name}"`
-  ])
-  return [...messages, ...twins.map(({ key }) => `has more than one ${key}. Rename one.`)].map((message) => ({
-    plugins: [plugin],
-    message: `Plugin "${plugin}" ${message}`
-  }))
-}
+/**
+ * Merges plugins and sets of them. The same plugin given twice counts once, and the order that they are given in
+ * never matters. `faults` are those found on the way here, so that one error lists everything.
+ */
+export const merge = Effect.fnUntraced(function* (
+  given: ReadonlyArray<Found | PluginSet>,
+  own: SetOptions = {},
+  faults: ReadonlyArray<Fault> = []
+): Effect.fn.Return<PluginSet, PluginError> {
+  const sets = given.filter(isPluginSet).map((set) => set["~from"])
+  const options = combine([...sets.map((set) => set.options), own])
+  const earlier = new Set(sets.flatMap((set) => [...set.found.values()]))
+  const fresh = given.filter((each): each is Found => !isPluginSet(each))
+  const found = [...new Map([...fresh, ...earlier].map((each) => [each.plugin, each])).values()].sort(byName)
+  const named = new Map(found.map((each) => [each.plugin.name, each]))
 
-/** Merges plugins. The same one given twice counts once, and the order that they are given in never matters. */
-export const merge = Effect.fnUntraced(function* (given: ReadonlyArray<AnyPlugin>) {
-  const plugins = [...new Set(given)].sort((a, b) => (a.name < b.name ? -1 : 1))
-  const known = new Map(surfaces.all.map((surface) => [surface.name, surface]))
+  const allSurfaces = [...builtInSurfaces.all, ...options.surfaces]
+  const surfaces = new Map(allSurfaces.map((surface) => [surface.name, surface]))
+  const off = new Set(options.disabled)
+  const all = [...named.values()].flatMap(({ plugin }) => plugin.contributions).sort(theOrder)
+  const contributions = all.filter((each) => surfaces.has(each.surface) && !off.has(idOf(each)))
+  const surfaceOf = ({ surface }: Contribution) => surfaces.get(surface)!
   const set: PluginSet = {
-    plugins: new Map(plugins.map((plugin) => [plugin.name, plugin])),
-    contributions: plugins.flatMap((plugin) => plugin.contributions).sort(theOrder),
-    surfaceOf: ({ surface }) => known.get(surface)!
+    names: [...named.keys()],
+    contributions,
+    on: (surface) =>
+      contributions.filter((each) => each.surface === (Predicate.isString(surface) ? surface : surface.name)),
+    processHooks: contributions.filter((each) => scopeOf(surfaceOf(each), each) === "process"),
+    disabled: all.filter((each) => off.has(idOf(each))),
+    originOf: (plugin) => named.get(plugin)?.origin ?? IN_CODE,
+    surfaceOf,
+    "~from": { found: named, options }
   }
-  const global = set.contributions.filter((each) => known.has(each.surface) && !set.surfaceOf(each).claimsPerAgent)
+
+  const versions = found
+    .filter((each) => options.strict || !earlier.has(each))
+    .flatMap((each) => unmet(each, options.strict))
+  for (const { isFault, message } of versions) if (!isFault) yield* Effect.logWarning(message)
   yield* refuse([
-    ...sharing(plugins, ({ name }) => [name]).map(({ key }) => ({
-      plugins: [key],
-      message: `Two different plugins are named "${key}". Rename one, or use the same value in both places.`
+    ...faults,
+    ...sharing(allSurfaces, ({ name }) => [name]).map(({ key }) => ({
+      plugins: [],
+      message: `Two surfaces are named "${key}". Rename the host's.`
     })),
-    ...plugins.flatMap((plugin) => faultsOf(set, known, plugin)),
-    ...collisions(set, global)
+    ...sharing(found, ({ plugin }) => [plugin.name]).map(({ key, items }) => ({
+      plugins: [key],
+      message: `Different plugins are named "${key}": ${items.map(({ origin }) => origin).join(" and ")}. Rename or remove all but one.`
+    })),
+    ...versions.filter(({ isFault }) => isFault),
+    ...found.flatMap(({ plugin, origin }) => faultsOf(plugin, origin, surfaces)),
+    ...misspelt(off, found),
+    ...collisions(
+      set,
+      contributions.filter((each) => !surfaceOf(each).claimsPerAgent)
+    )
   ])
   return set
 })
+
+/** Whether a contribution is in force, given which plugins are activated. A listing never is: the host picks it. */
+export const inForce = (set: PluginSet, activated: ReadonlySet<string>) => (contribution: Contribution) => {
+  const scope = scopeOf(set.surfaceOf(contribution), contribution)
+  return scope === "process" || scope === "host" || (scope !== "listing" && activated.has(contribution.plugin))
+}

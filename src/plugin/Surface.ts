@@ -1,4 +1,5 @@
 /** A surface is a named kind of contribution. The loader reads these descriptions, and knows no surface itself. */
+import type * as Schema from "effect/Schema"
 import type { Contribution } from "./Contribution.ts"
 
 /**
@@ -7,23 +8,31 @@ import type { Contribution } from "./Contribution.ts"
  */
 export type SurfaceScope = "identity" | "wiring" | "process" | "host" | "listing"
 
+/** A contribution as it is declared. */
+export type Declared = Omit<Contribution, "acquire">
+
 /** A surface whose contributions have values of type `A`. */
 export interface Surface<out A = unknown> {
   readonly name: string
-  readonly scope: SurfaceScope | ((contribution: Contribution) => SurfaceScope)
+  readonly scope: SurfaceScope | ((contribution: Declared) => SurfaceScope)
   /** What a contribution lays claim to, in words. Two that share a claim collide. The default is nothing. */
-  readonly claims?: (contribution: Contribution) => ReadonlyArray<string>
+  readonly claims?: (contribution: Declared) => ReadonlyArray<string>
   /** Claims collide only where one agent has both. */
   readonly claimsPerAgent?: boolean
-  /** Whether a value belongs here. */
+  /** The options that a contribution has beside its name and priority. In a manifest they are further keys. */
+  readonly options?: Readonly<Record<string, Schema.Codec<unknown, unknown>>>
+  /** The value of a manifest's contribution with no `ref`, given the manifest's folder. `undefined` needs a `ref`. */
+  readonly withoutRef?: (contribution: Declared, folder: string) => unknown
+  /** Turns a shorthand into a value. It may throw, saying what is wrong. */
+  readonly adopt?: (value: unknown, contribution: Declared) => unknown
+  /** Whether a value belongs here. An Effect that does not is run, to acquire one that does. */
   readonly is: (value: unknown) => value is A
   /** What belongs here, for the error when something does not: `"a function"`. */
   readonly expects: string
 }
 
-export const scopeOf = (surface: Surface, contribution: Contribution): SurfaceScope =>
-  typeof surface.scope === "string" ? surface.scope : surface.scope(contribution)
+/** Describes a surface. A host gives its own to `Capstan.layer` or `loadPlugins`, as `surfaces`. */
+export const makeSurface = <A>(surface: Surface<A>): Surface<A> => surface
 
-/** Whether a contribution is in force only where its plugin is activated. */
-export const followsActivation = (surface: Surface, contribution: Contribution): boolean =>
-  ["identity", "wiring"].includes(scopeOf(surface, contribution))
+export const scopeOf = (surface: Surface, contribution: Declared): SurfaceScope =>
+  typeof surface.scope === "string" ? surface.scope : surface.scope(contribution)

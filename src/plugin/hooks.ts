@@ -1,6 +1,7 @@
-/** The named hooks, by their surfaces' names. */
+/** The named hooks, by their surfaces' names, and the stages that they are on. */
 import { buildTapeContext, continuePrompt } from "../stage/BuildContext.ts"
 import { buildPrompt } from "../stage/BuildPrompt.ts"
+import type { AnyStage } from "../stage/define.ts"
 import { dispatchOutbound } from "../stage/DispatchOutbound.ts"
 import { loadState } from "../stage/LoadState.ts"
 import { afterLlmCall, beforeLlmCall } from "../stage/ModelCall.ts"
@@ -9,7 +10,7 @@ import { resolveSession } from "../stage/ResolveSession.ts"
 import { runModel, runModelStream } from "../stage/RunModel.ts"
 import { saveState } from "../stage/SaveState.ts"
 import { systemPrompt } from "../stage/SystemPrompt.ts"
-import { afterToolCall, beforeToolCall } from "../stage/ToolCall.ts"
+import { afterToolCall, beforeToolCall, ToolHandler } from "../stage/ToolCall.ts"
 
 export const hooks = {
   resolve_session: resolveSession,
@@ -28,3 +29,10 @@ export const hooks = {
   render_outbound: renderOutbound,
   dispatch_outbound: dispatchOutbound
 }
+
+/** Capstan's stages, by name, in the order that a turn first meets them. */
+export const stages: ReadonlyMap<string, AnyStage> = new Map(
+  Object.values(hooks)
+    .flatMap((hook) => (hook === afterToolCall ? [ToolHandler] : [hook.stage]))
+    .map((stage) => [stage.stageName, stage])
+)

@@ -1,38 +1,35 @@
-/** Every surface that Capstan itself reads. */
+/** Every surface that Capstan itself has: the one table that the loader reads. */
+import type * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import type * as Tool from "effect/ai/Tool"
+import { isAbsolute, resolve } from "node:path"
+import type * as Agent from "../agent/Agent.ts"
 import type { Guard } from "../agent/Guard.ts"
-import type { Handler } from "../agent/MountedTool.ts"
+import type { Policy } from "../agent/Policy.ts"
+import type { Reminder, ReminderProvider, Resident } from "../agent/reminders.ts"
+import type { ResultTransform } from "../agent/transforms.ts"
 import type { Answer } from "../core/Answer.ts"
-import type { StoreError, Tagged } from "../core/Errors.ts"
+import { Content } from "../core/Message.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
+import { didYouMean } from "../core/nearest.ts"
 import { wireName } from "../core/wireName.ts"
 import type { ModelOptionsQuery } from "../stage/AgentRuntime.ts"
 import type { AnyStage, Run } from "../stage/define.ts"
-import type { TapeStore } from "../tape/TapeStore.ts"
-import type { Contribution } from "./Contribution.ts"
-import { hooks } from "./hooks.ts"
-import type { Surface, SurfaceScope } from "./Surface.ts"
-
-/** What `onError` is told. */
-export interface Failure {
-  readonly error: Tagged
-  /** The stage that the turn was in. */
-  readonly stage: string
-}
-
-/** Acquires the store. Middleware may act around that, and may wrap the store that it gives. */
-export type AcquireStore<E = StoreError, R = never> = Effect.Effect<TapeStore["Service"], E, R | Scope.Scope>
+import type { ConfigSchema } from "./config.ts"
+import { hooks, stages } from "./hooks.ts"
+import { type Declared, makeSurface as define, type Surface, type SurfaceScope } from "./Surface.ts"
+import type * as Value from "./values.ts"
 
 const aFunction = <F>() => ({ expects: "a function", is: (value: unknown): value is F => Predicate.isFunction(value) })
 
 /** A function's parameters cannot be checked, nor what a Layer needs: the builder's types hold those. */
-const withFunction = <A>(field: keyof A, expects: string) => ({
+const having = <A>(expects: string, ...fields: ReadonlyArray<keyof A>) => ({
   expects,
-  is: (value: unknown): value is A => Predicate.hasProperty(value, field) && Predicate.isFunction(value[field])
+  is: (value: unknown): value is A =>
+    fields.every((field) => Predicate.hasProperty(value, field) && Predicate.isObjectKeyword(value[field]))
 })
 
 const aLayer = {
@@ -40,19 +37,51 @@ const aLayer = {
   is: (value: unknown): value is Layer.Layer<never, unknown> => Layer.isLayer(value)
 }
 
-const byName = (what: string) => ({ claims: ({ name }: Contribution) => [`the ${what} "${name}"`] })
+const byName = (what: string) => ({ claims: ({ name }: Declared) => [`the ${what} "${name}"`] })
+const toolName = ({ name }: Declared) => [`the tool name "${wireName(name)}"`]
+const someOf = (...names: ReadonlyArray<string>) => Schema.optional(Schema.NonEmptyArray(Schema.Literals(names)))
+
+/** Collisions are found from the declared name, so the value must bear it. */
+const bearingName = (nameOf: (value: unknown) => unknown) => (value: unknown, declared: Declared) => {
+  const name = nameOf(value)
+  if (!Predicate.isString(name) || name === declared.name) return value
+  throw new Error(`its own name is "${name}". Declare it with name = "${name}".`)
+}
+const field = (value: unknown, name: string) => (Predicate.hasProperty(value, name) ? value[name] : undefined)
+const namedAsItsTool = bearingName((value) => field(field(value, "tool"), "name"))
 
 /** These stages run outside any one agent's part of a turn. */
-const HOST_STAGES = new Set<string | undefined>(["ResolveSession", "DispatchOutbound"])
-const scopeOfStage = ({ stage }: Contribution): SurfaceScope => (HOST_STAGES.has(stage) ? "host" : "wiring")
+const HOST_STAGES = new Set<unknown>(["ResolveSession", "DispatchOutbound"])
+const scopeOfStage = (name: unknown): SurfaceScope => (HOST_STAGES.has(name) ? "host" : "wiring")
 
-const define = <A>(surface: Surface<A>) => surface
+// Part of an agent's identity.
 
+/** With `builtin`, it has no value: it names a tool of a loaded plugin, which the agent gets without the rest. */
 export const tool = define({
   name: "tool",
   scope: "identity",
-  claims: ({ name }) => [`the tool name "${wireName(name)}"`],
-  ...withFunction<{ tool: Tool.Any; handler: Handler }>("handler", "a tool with its handler")
+  claims: (each) => (each.options.builtin ? [`the built-in tool "${each.name}"`] : toolName(each)),
+  options: { builtin: Schema.optional(Schema.Literal(true)) },
+  withoutRef: ({ options }) => options.builtin,
+  adopt: namedAsItsTool,
+  ...having<Value.BoundTool>("a tool with its handler, as Plugin.tool makes", "tool", "handler")
+})
+
+export const agent = define({
+  name: "agent",
+  scope: "identity",
+  ...byName("agent"),
+  adopt: bearingName((value) => (Predicate.isObject(value) ? value.name : undefined)),
+  ...having<Agent.Agent>("an Agent", "run", "processInbound")
+})
+
+export const contentKind = define({
+  name: "content_kind",
+  scope: "identity",
+  ...byName("content kind"),
+  adopt: (value) => (Schema.is(Content)(value) ? () => value : value),
+  ...aFunction<Resident>(),
+  expects: "content, or a function that gives it"
 })
 
 export const promptFragment = define({
@@ -63,40 +92,128 @@ export const promptFragment = define({
   expects: "a string"
 })
 
-export const guard = define({ name: "guard", scope: "process", ...aFunction<Guard>() })
+export const policy = define({
+  name: "policy",
+  scope: "identity",
+  claims: () => ["the policy"],
+  claimsPerAgent: true,
+  ...aFunction<Policy>()
+})
+
+export const controlTool = define({
+  name: "control_tool",
+  scope: "identity",
+  claims: toolName,
+  adopt: namedAsItsTool,
+  ...having<Value.ControlTool>("an object with a tool and a factory", "tool", "factory")
+})
+
+// For every agent.
+
+export const guard = define({
+  name: "guard",
+  scope: "process",
+  options: { on: someOf("tool", "finish") },
+  ...aFunction<Guard>()
+})
+
+export const observer = define({ name: "observer", scope: "process", ...aFunction<Value.Observer>() })
+
+// For the agents that activate the plugin.
+
+export const reminder = define({ name: "reminder", scope: "wiring", ...byName("reminder"), ...aFunction<Reminder>() })
+
+export const reminderProvider = define({
+  name: "reminder_provider",
+  scope: "wiring",
+  ...byName("reminder provider"),
+  options: { seams: someOf("session_start", "turn_intake") },
+  ...aFunction<ReminderProvider>()
+})
+
+export const toolResultTransform = define({
+  name: "tool_result_transform",
+  scope: "wiring",
+  ...byName("result transform"),
+  ...aFunction<ResultTransform>()
+})
+
+export const sessionPack = define({
+  name: "session_pack",
+  scope: "wiring",
+  ...byName("session pack"),
+  ...aFunction<Value.SessionPack>()
+})
 
 export const around = define({
   name: "around",
-  scope: scopeOfStage,
-  ...withFunction<{ stage: AnyStage; middleware: (input: unknown, next: Run) => unknown }>("middleware", "middleware")
+  scope: ({ options }) => scopeOfStage(options.stage),
+  options: { stage: Schema.String },
+  adopt: (value, { options }) => {
+    if (!Predicate.isFunction(value) || Effect.isEffect(value)) return value
+    const name = options.stage as string // The options have been checked.
+    if (stages.has(name)) return { stage: stages.get(name), middleware: value }
+    const nearest = didYouMean(name, stages.keys())
+    throw new Error(`Capstan has no stage "${name}".${nearest} For a plugin's own, export { stage, middleware }.`)
+  },
+  ...having<{ stage: AnyStage; middleware: (input: unknown, next: Run) => unknown }>(
+    "middleware",
+    "stage",
+    "middleware"
+  )
 })
 
-/** A stage's replacement. */
-export const stage = define({ name: "stage", scope: scopeOfStage, ...byName("stage"), claimsPerAgent: true, ...aLayer })
+/** A stage's replacement, under the stage's name. */
+export const stage = define({
+  name: "stage",
+  scope: ({ name }) => scopeOfStage(name),
+  ...byName("stage"),
+  claimsPerAgent: true,
+  ...aLayer
+})
 
-/** An exported service, under its key. */
-export const service = define({ name: "service", scope: "host", ...byName("service"), ...aLayer })
+/** One surface for each named hook. */
+export const hookSurfaces = Object.entries(hooks).map(([name, hook]) => ({
+  ...define({ name, scope: scopeOfStage(hook.stage.stageName), ...aFunction<never>() }),
+  hook
+}))
+
+// For the plugin's own code.
 
 /** A private Layer. */
 export const layer = define({ name: "layer", scope: "wiring", ...aLayer })
 
+export const config = define({
+  name: "config",
+  scope: "wiring",
+  claims: ({ plugin }) => [`the config of "${plugin}"`],
+  adopt: (value) => (Schema.isSchema(value) ? { schema: value } : value),
+  ...having<{ schema: ConfigSchema<unknown>; defaults?: object }>("a Schema, or a key from Plugin.config", "schema")
+})
+
+// For the host, once loaded.
+
+/** An exported service, under its key. */
+export const service = define({ name: "service", scope: "host", ...byName("service"), ...aLayer })
+
 export const lifespan = define({
   name: "lifespan",
   scope: "host",
+  adopt: (value) => (Layer.isLayer(value) ? Layer.build(value) : value),
   is: (value): value is Effect.Effect<unknown, unknown, Scope.Scope> => Effect.isEffect(value),
-  expects: "an Effect"
+  expects: "an Effect or a Layer"
 })
 
 export const aroundStore = define({
   name: "around_store",
   scope: "host",
-  ...aFunction<(acquire: AcquireStore<unknown>) => AcquireStore<unknown>>()
+  ...aFunction<(acquire: Value.AcquireStore<unknown>) => Value.AcquireStore<unknown>>()
 })
 
 export const onError = define({
   name: "on_error",
   scope: "host",
-  ...aFunction<(failure: Failure) => Answer<unknown>>()
+  ...aFunction<(failure: Value.Failure) => Answer<unknown>>()
 })
 
 export const modelOptions = define({
@@ -105,23 +222,49 @@ export const modelOptions = define({
   ...aFunction<(query: ModelOptionsQuery) => Answer<Partial<ModelOptions> | undefined>>()
 })
 
-/** One surface for each named hook. */
-export const hookSurfaces = Object.entries(hooks).map(([name, hook]) => ({
-  ...define({ name, scope: HOST_STAGES.has(hook.stage.stageName) ? "host" : "wiring", ...aFunction<never>() }),
-  hook
-}))
+export const skills = define({
+  name: "skills",
+  scope: "host",
+  options: { path: Schema.optional(Schema.String) },
+  withoutRef: ({ options: { path } }, folder) =>
+    Predicate.isString(path) ? resolve(folder, path.replaceAll("\\", "/")) : undefined,
+  is: (value): value is string => Predicate.isString(value) && isAbsolute(value),
+  expects: "an absolute path"
+})
+
+export const mcpServer = define({ name: "mcp_server", scope: "host", ...byName("MCP server alias"), ...aLayer })
+
+// For the host to pick from.
+
+export const provider = define({
+  name: "provider",
+  scope: "listing",
+  ...byName("provider"),
+  adopt: (value) => (Layer.isLayer(value) ? () => value : value),
+  ...aFunction<Value.ModelProvider>(),
+  expects: "a Model Layer, or a function that gives one"
+})
+
+export const sandboxProvider = define({
+  name: "sandbox_provider",
+  scope: "listing",
+  ...byName("sandbox provider"),
+  ...aLayer
+})
+
+export const cliCommand = define({
+  name: "cli_command",
+  scope: "listing",
+  ...byName("command"),
+  adopt: bearingName((value) => (Predicate.hasProperty(value, "subcommands") ? field(value, "name") : undefined)),
+  ...having<Command.Command.Any>("an effect/cli Command", "subcommands")
+})
+
+export const onboardConfig = define({ name: "onboard_config", scope: "listing", ...aFunction<Value.Onboard>() })
 
 export const all: ReadonlyArray<Surface> = [
-  tool,
-  promptFragment,
-  guard,
-  around,
-  stage,
-  service,
-  layer,
-  lifespan,
-  aroundStore,
-  onError,
-  modelOptions,
-  ...hookSurfaces
+  ...[tool, agent, contentKind, promptFragment, policy, controlTool, guard, observer],
+  ...[reminder, reminderProvider, toolResultTransform, sessionPack, around, stage, ...hookSurfaces, layer, config],
+  ...[service, lifespan, aroundStore, onError, modelOptions, skills, mcpServer],
+  ...[provider, sandboxProvider, cliCommand, onboardConfig]
 ]

@@ -28,7 +28,7 @@ export interface Options {
 }
 
 const echo = ({ messages }: ModelRequest): Reply => {
-  const at = messages.findLastIndex((message) => message.role === "user")
+  const at = messages.findLastIndex((message) => message.role === "user" && !message.transient)
   const earlier = Math.max(at, 0)
   const seen = `${earlier} earlier message${earlier === 1 ? "" : "s"}`
   return `[demo model, scripted reply] You said: "${textOf(messages[at]?.content ?? "")}". I can see ${seen}.`

@@ -3,23 +3,22 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import type { PluginError } from "../core/Errors.ts"
+import { valueOf } from "../plugin/acquire.ts"
 import type { Contribution } from "../plugin/Contribution.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
-import { followsActivation, type Surface } from "../plugin/Surface.ts"
+import type { Surface } from "../plugin/Surface.ts"
 import { entering, type Owned } from "../stage/Owner.ts"
-import { type Built, valueOf } from "./services.ts"
+import type { Built } from "./services.ts"
 
 /** A contribution's value, with where it came from. */
 export interface Acquired<A = unknown> extends Owned<A> {
   readonly contribution: Contribution
+  /** Its plugin's. */
+  readonly config: unknown
 }
 
-/** Whether a contribution is in force, given which plugins are activated. */
-export const inForce = (set: PluginSet, activated: ReadonlySet<string>) => (contribution: Contribution) =>
-  activated.has(contribution.plugin) || !followsActivation(set.surfaceOf(contribution), contribution)
-
 /** Those on one surface. */
-export const on = <A>(surface: Surface<A>, all: ReadonlyArray<Acquired>): Array<Acquired<A>> =>
+export const on = <A>(surface: Pick<Surface<A>, "name" | "is">, all: ReadonlyArray<Acquired>): Array<Acquired<A>> =>
   all.filter((each): each is Acquired<A> => each.contribution.surface === surface.name)
 
 /** Acquires each contribution in order, among its plugin's services. */
@@ -32,10 +31,12 @@ export const acquireAll = Effect.fnUntraced(function* (
   const base = Context.add(shared, Scope.Scope, yield* Effect.scope)
   const doors = new Map([...built].map(([name, { own }]) => [name, entering(own)]))
   return yield* Effect.forEach(contributions, (contribution): Effect.Effect<Acquired, PluginError, Scope.Scope> => {
-    const owner = { plugin: contribution.plugin, name: contribution.name, enter: doors.get(contribution.plugin)! }
-    return valueOf(set.surfaceOf(contribution), contribution).pipe(
-      Effect.provideContext(owner.enter(base)),
-      Effect.map((value) => ({ contribution, owner, value }))
-    )
+    const { plugin, name } = contribution
+    const { config, layers } = built.get(plugin)!
+    const owner = { plugin, name, enter: doors.get(plugin)! }
+    const acquire = layers.has(contribution)
+      ? Effect.succeed(layers.get(contribution))
+      : Effect.provideContext(valueOf(set.surfaceOf(contribution), contribution), owner.enter(base))
+    return Effect.map(acquire, (value) => ({ contribution, owner, value, config }))
   })
 })

@@ -6,22 +6,24 @@ import * as Stream from "effect/Stream"
 import type * as Agent from "../agent/Agent.ts"
 import type { NeedsOf } from "../agent/Needs.ts"
 import type { Envelope } from "../core/Envelope.ts"
-import type { ConfigurationError, PluginError, TurnError } from "../core/Errors.ts"
+import type { ConfigurationError, NotFound, PluginError, TurnError } from "../core/Errors.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
-import { AgentRuntime, type InboundOptions, type ModelOptionsQuery } from "../stage/AgentRuntime.ts"
+import { isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
+import type { Surface } from "../plugin/Surface.ts"
+import { AgentRuntime, type Contributed, type InboundOptions, type ModelOptionsQuery } from "../stage/AgentRuntime.ts"
 import type { Model } from "../stage/Model.ts"
 import type { TapeStore } from "../tape/TapeStore.ts"
 import { open } from "./open.ts"
 
 /** What a runtime is made from. */
-export interface Options<Agents, Plugins> {
+export interface Options<Agents, Plugins> extends SetOptions {
   /** An inbound goes to the first unless it names another. With none, one default agent activates every plugin. */
   readonly agents?: ReadonlyArray<Agents> | undefined
-  /** Plugins to load, beside those that agents hold as values. */
-  readonly plugins?: ReadonlyArray<Plugins> | undefined
+  /** Plugins to load, or sets that are loaded, beside those that agents hold as values. */
+  readonly plugins?: PluginSet | ReadonlyArray<Plugins | PluginSet> | undefined
 }
 
 type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore
@@ -30,9 +32,11 @@ type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore
  * Opens a runtime. It needs a `Model`, and whatever its plugins require and do not provide each other. A `TapeStore`
  * or a stage that is provided to it replaces the default.
  */
-export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never>(
-  options: Options<Agents, Plugins> = {}
-): Layer.Layer<
+export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never>({
+  agents = [],
+  plugins = [],
+  ...options
+}: Options<Agents, Plugins> = {}): Layer.Layer<
   Provided<Agents | Plugins>,
   PluginError | ConfigurationError,
   | Exclude<
@@ -43,7 +47,7 @@ export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugi
 > =>
   // `open` exports every key that a plugin declares, or fails.
   Layer.effectContext(
-    open(options.agents ?? [], options.plugins ?? []) as Effect.Effect<
+    open(agents, isPluginSet(plugins) ? [plugins] : plugins, options) as Effect.Effect<
       Context.Context<unknown>,
       PluginError | ConfigurationError
     >
@@ -69,3 +73,10 @@ export const stream = (
 /** The models that plugins offer, merged. */
 export const modelOptions = (query?: ModelOptionsQuery): Effect.Effect<ModelOptions, TurnError, AgentRuntime> =>
   AgentRuntime.use((runtime) => runtime.modelOptions(query))
+
+/** What is on a surface, in the one order: all that is in force for any agent, or for the one that is named. */
+export const contributions = <A>(
+  surface: Surface<A>,
+  agent?: InboundOptions["agent"]
+): Effect.Effect<ReadonlyArray<Contributed<A>>, NotFound, AgentRuntime> =>
+  AgentRuntime.use((runtime) => runtime.contributions(surface, agent))

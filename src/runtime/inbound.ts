@@ -22,15 +22,18 @@ import { noTape } from "../tape/Tape.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { type Acquired, on } from "./Acquired.ts"
 import { Outcome } from "./Outcome.ts"
+import type { ForSession } from "./packs.ts"
 import { makeInSession } from "./session.ts"
 import { type Progress, takeTurn } from "./turn.ts"
 
 type Services = Context.Context<never>
 
 /** An agent that is ready for turns. */
-export interface Resident {
+export interface Ready {
   readonly definition: Agent.Any
+  readonly active: ReadonlyArray<Acquired>
   readonly mounted: Mounted
+  readonly forSession: ForSession
   /** Its model and its stages. */
   readonly services: Services
   /** The services that its caller must provide, with the plugin that asks for each. */
@@ -41,7 +44,7 @@ const TURN_ID_LENGTH = 12
 
 /** A caller's services are laid over the host's, and under those that plugins export. */
 export const makeRuntime = (
-  residents: ReadonlyArray<Resident>,
+  agents: ReadonlyArray<Ready>,
   acquired: ReadonlyArray<Acquired>,
   host: Services,
   exported: Context.Context<TapeStore>
@@ -52,11 +55,11 @@ export const makeRuntime = (
     Context.mergeAll(host, leave(caller), exported, itself, ...over)
 
   const pick = (wanted: InboundOptions["agent"]) => {
-    const found = residents.find(
+    const found = agents.find(
       ({ definition }) => wanted === undefined || wanted === definition || wanted === definition.name
     )
     if (found !== undefined) return Effect.succeed(found)
-    const names = residents.map(({ definition }) => `"${definition.name}"`).join(", ")
+    const names = agents.map(({ definition }) => `"${definition.name}"`).join(", ")
     const message = Predicate.isString(wanted)
       ? `There is no agent named "${wanted}". This runtime has ${names}.`
       : `This agent "${wanted?.name}" was not given to Capstan.layer, which has ${names}. Add it to "agents".`
@@ -83,7 +86,8 @@ export const makeRuntime = (
     if (!Predicate.isString(envelope) && !Predicate.isObjectKeyword(envelope)) {
       return yield* new InvalidInput({ message: `An envelope must be text or an object, not ${String(envelope)}.` })
     }
-    const { mounted, services, perTurn } = yield* pick(options.agent)
+    const agent = yield* pick(options.agent)
+    const { mounted, services, perTurn } = agent
     const caller = yield* Effect.context()
     const context = among(caller, services)
     const missing = perTurn.find(({ key }) => !context.mapUnsafe.has(key))
@@ -105,7 +109,7 @@ export const makeRuntime = (
     }
     const progress: Progress = { turn, stage: "ResolveSession", outcome: new Outcome(), emit }
     begun?.(progress)
-    return yield* takeTurn(mounted, inSession, progress).pipe(
+    return yield* takeTurn(agent, inSession, progress).pipe(
       Effect.catchCause((cause) => report(progress, cause)),
       Effect.setContext(context)
     )
@@ -133,6 +137,10 @@ export const makeRuntime = (
   const runtime = AgentRuntime.of({
     processInbound: (envelope, options = {}) => process(envelope, options),
     stream,
+    contributions: (surface, agent) =>
+      Effect.map(agent === undefined ? Effect.succeed({ active: acquired }) : pick(agent), ({ active }) =>
+        on(surface, active).map(({ owner: { plugin, name }, value }) => ({ plugin, name, value }))
+      ),
     modelOptions: (query = {}) =>
       Effect.forEach(on(surfaces.modelOptions, acquired), ({ owner, value }) =>
         callOrFail("modelOptions", owner, () => value(query))

@@ -6,13 +6,18 @@ import type * as Agent from "../agent/Agent.ts"
 import { defaultLimits } from "../agent/Limits.ts"
 import type { CallTool, Mounted } from "../agent/Mounted.ts"
 import { mountTool } from "../agent/MountedTool.ts"
+import { mountControl } from "../agent/Policy.ts"
+import { answer } from "../core/Answer.ts"
 import { ConfigurationError, describe } from "../core/Errors.ts"
+import { starting } from "../plugin/acquire.ts"
+import type { PluginSet } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
+import { isAnswer } from "../stage/Hook.ts"
 import { Model } from "../stage/Model.ts"
 import { defaultRetry } from "../stage/retry.ts"
 import { ToolCall } from "../stage/ToolCall.ts"
 import { type Acquired, on } from "./Acquired.ts"
-import { starting } from "./services.ts"
+import { identityOf } from "./identity.ts"
 
 const wrong = (agent: Agent.Any, problem: string, cause?: unknown) =>
   new ConfigurationError({ message: `Agent "${agent.name}" ${problem}`, cause })
@@ -39,7 +44,23 @@ const overlay = <A extends object>(defaults: A, given: Partial<A> = {}): A => ({
   ...Object.fromEntries(Object.entries(given).filter(([, value]) => value !== undefined))
 })
 
+/** A tool, or a control tool unless its factory declines. Any other contribution gives none. */
+const toolsOf = Effect.fnUntraced(function* (agent: Agent.Any, each: Acquired) {
+  const { owner, config } = each
+  for (const { value } of on(surfaces.controlTool, [each])) {
+    const control = yield* answer(() => value.factory({ agent: agent.name, config }))
+    if (typeof control === "function") return [{ owner, value: mountControl(value.tool, control) }]
+    if (isAnswer(control)) return yield* Effect.fail("its factory must give a function, or nothing.")
+  }
+  return on(surfaces.tool, [each]).map(({ value }) => ({ owner, value: mountTool(value.tool, value.handler) }))
+})
+
+/** Those whose option lists this name. With no such option, a contribution lists only `byDefault`. */
+const listing = <A>(all: ReadonlyArray<Acquired<A>>, option: string, name: string, byDefault: string) =>
+  all.filter(({ contribution }) => [contribution.options[option] ?? byDefault].flat().includes(name))
+
 export const mount = Effect.fnUntraced(function* (
+  set: PluginSet,
   agent: Agent.Any,
   active: ReadonlyArray<Acquired>,
   stages: Context.Context<ToolCall>,
@@ -52,21 +73,28 @@ export const mount = Effect.fnUntraced(function* (
     if (!(count >= 1 && Math.floor(count) === count))
       return yield* wrong(agent, `sets ${name} to ${count}. It must be a whole number, 1 or more.`)
   }
-  const tools = yield* Effect.forEach(on(surfaces.tool, active), ({ contribution, owner, value: { tool, handler } }) =>
-    starting(
-      contribution,
-      Effect.sync(() => ({ owner, value: mountTool(tool, handler) }))
-    )
-  )
+  const tools = (yield* Effect.forEach(active, (each) =>
+    Effect.provideContext(starting(each.contribution, toolsOf(agent, each)), each.owner.enter(shared))
+  )).flat()
+  const fragments = [agent.system ?? "", ...on(surfaces.promptFragment, active).map(({ value }) => value)]
+  const specs = Object.freeze(tools.map(({ value }) => value.spec))
+  const guards = (kind: string) => listing(on(surfaces.guard, active), "on", kind, "tool")
+  const providers = (seam: string) => listing(on(surfaces.reminderProvider, active), "seams", seam, "turn_intake")
   const mounted: Mounted = {
     name: agent.name,
-    fragments: [agent.system ?? "", ...on(surfaces.promptFragment, active).map(({ value }) => value)],
+    identity: identityOf(set, { fragments, specs }, active),
+    fragments,
     model: yield* modelOf(agent, shared),
     retry,
     limits,
     tools: new Map(tools.map((tool) => [tool.value.spec.name, tool])),
-    specs: Object.freeze(tools.map(({ value }) => value.spec)),
-    guards: on(surfaces.guard, active),
+    specs,
+    guards: { tool: guards("tool"), finish: guards("finish") },
+    policy: on(surfaces.policy, active)[0],
+    residents: new Map(on(surfaces.contentKind, active).map((each) => [each.owner.name, each])),
+    reminders: on(surfaces.reminder, active),
+    providers: { session_start: providers("session_start"), turn_intake: providers("turn_intake") },
+    transforms: on(surfaces.toolResultTransform, active),
     // Composing gives every error a tag, and a plugin's own are in its agent's type.
     callTool: Context.get(stages, ToolCall) as CallTool
   }

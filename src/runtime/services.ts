@@ -1,13 +1,14 @@
 /** Builds plugins' Layers in dependency order, and opens the tape store among them. */
-import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
-import { describe, PluginError } from "../core/Errors.ts"
-import type { AnyPlugin, Contribution } from "../plugin/Contribution.ts"
+import { PluginError } from "../core/Errors.ts"
+import { configOf, starting, valueOf } from "../plugin/acquire.ts"
+import { OwnConfig } from "../plugin/config.ts"
+import type { Contribution } from "../plugin/Contribution.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
-import type { Surface } from "../plugin/Surface.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { keyOfStage, nameOfKey, type Run } from "../stage/define.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
@@ -23,25 +24,12 @@ export interface Built {
   readonly exported: Services
   /** Its replacements, by stage. */
   readonly stages: ReadonlyMap<string, Run>
+  /** The Layers that were built, so that none is acquired again. */
+  readonly layers: ReadonlyMap<Contribution, unknown>
+  readonly config: unknown
 }
 
 const fault = (plugins: ReadonlyArray<string>, message: string) => new PluginError({ plugins, message })
-
-/** Makes any failure of a contribution's start a `PluginError` that names it. */
-export const starting = <A, R>({ plugin, surface, name }: Contribution, work: Effect.Effect<A, unknown, R>) =>
-  Effect.catchCause(work, (cause) => {
-    const error = Cause.squash(cause)
-    if (error instanceof PluginError) return Effect.fail(error)
-    const message = `Plugin "${plugin}" could not start its ${surface} "${name}": ${describe(error)}`
-    return Effect.fail(new PluginError({ plugins: [plugin], message, cause: error }))
-  })
-
-/** A contribution's value, once its surface has accepted it. */
-export const valueOf = <A>(surface: Surface<A>, contribution: Contribution) =>
-  starting(
-    contribution,
-    Effect.filterOrFail(contribution.acquire, surface.is, () => `it must be ${surface.expects}.`)
-  )
 
 export const only = (services: Services, keep: (key: string) => boolean): Services =>
   Context.makeUnsafe(new Map([...services.mapUnsafe].filter(([key]) => keep(key))))
@@ -51,12 +39,13 @@ const layerSurfaces = [surfaces.layer, surfaces.service, surfaces.stage]
 /** Builds these plugins, and those that they require. What is built is released, in reverse, with the scope. */
 export const buildServices = Effect.fnUntraced(function* (
   set: PluginSet,
-  needed: ReadonlyArray<AnyPlugin>,
-  host: Services
+  needed: Iterable<string>,
+  host: Services,
+  outermost: (store: TapeStore["Service"]) => TapeStore["Service"] = identity
 ) {
   const scope = yield* Effect.scope
-  const on = ({ name }: Surface) => set.contributions.filter(({ surface }) => surface === name)
-  const providers = new Map(on(surfaces.service).map(({ name, plugin }) => [name, plugin]))
+  const enabled = new Set(set.contributions)
+  const providers = new Map(set.on(surfaces.service).map(({ name, plugin }) => [name, plugin]))
   const built = new Map<string, Built>()
   let store: TapeStore["Service"] | undefined
 
@@ -81,7 +70,7 @@ export const buildServices = Effect.fnUntraced(function* (
         // It was found under the store's key.
         given === undefined ? MemoryTapeStore.make : Effect.succeed(given as TapeStore["Service"])
     )
-    for (const contribution of on(surfaces.aroundStore).reverse()) {
+    for (const contribution of set.on(surfaces.aroundStore).toReversed()) {
       const { own, exported } = yield* build(contribution.plugin, path)
       const middleware = yield* among(own, valueOf(surfaces.aroundStore, contribution))
       const inner = Effect.setContext(acquire, Context.add(host, Scope.Scope, scope))
@@ -93,7 +82,7 @@ export const buildServices = Effect.fnUntraced(function* (
         )
       )
     }
-    return (store = yield* among(Context.empty(), acquire))
+    return (store = outermost(yield* among(Context.empty(), acquire)))
   })
 
   const build = Effect.fnUntraced(function* (
@@ -110,8 +99,9 @@ export const buildServices = Effect.fnUntraced(function* (
         `Plugins require each other in a cycle: ${cycle.join(" -> ")}. Move what they share to a plugin of its own.`
       )
     }
-    const plugin = set.plugins.get(name)!
-    let local = Context.empty()
+    const { plugin } = set["~from"].found.get(name)!
+    const config = yield* among(Context.empty(), configOf(set, name))
+    let local = config === undefined ? Context.empty() : Context.make(OwnConfig, config)
     for (const key of plugin.requiredKeys) {
       const service = yield* key === TapeStore.key ? openStore(path) : provided(key, path)
       if (service === undefined)
@@ -126,10 +116,12 @@ export const buildServices = Effect.fnUntraced(function* (
     const memoMap = Layer.makeMemoMapUnsafe()
     const exported = new Map<string, unknown>()
     const stages = new Map<string, Run>()
+    const layers = new Map<Contribution, unknown>()
     for (const contribution of plugin.contributions) {
       const surface = layerSurfaces.find((each) => each.name === contribution.surface)
-      if (surface === undefined) continue
+      if (surface === undefined || !enabled.has(contribution)) continue
       const layer = yield* among(local, valueOf(surface, contribution))
+      layers.set(contribution, layer)
       const made = yield* among(local, starting(contribution, Layer.buildWithMemoMap(layer, memoMap, scope)))
       local = Context.merge(
         local,
@@ -145,13 +137,19 @@ export const buildServices = Effect.fnUntraced(function* (
       if (surface === surfaces.stage) stages.set(contribution.name, made.mapUnsafe.get(key))
       else exported.set(key, made.mapUnsafe.get(key))
     }
-    const result = { own: only(local, (key) => !exported.has(key)), exported: Context.makeUnsafe(exported), stages }
+    const result = {
+      own: only(local, (key) => !exported.has(key)),
+      exported: Context.makeUnsafe(exported),
+      stages,
+      layers,
+      config
+    }
     built.set(name, result)
     return result
   })
 
   const opened = yield* openStore([])
-  for (const { name } of needed) yield* build(name, [])
+  for (const name of needed) yield* build(name, [])
   const exported = [...built.values()].reduce((all, plugin) => Context.merge(all, plugin.exported), Context.empty())
   return { built, exported: Context.add(exported, TapeStore, opened) }
 })

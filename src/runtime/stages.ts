@@ -3,7 +3,8 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { CallTool } from "../agent/Mounted.ts"
 import { onlyAllowed } from "../agent/toolPath.ts"
-import { type Fault, refuse } from "../plugin/PluginSet.ts"
+import { type Fault, refuse } from "../plugin/faults.ts"
+import { stages as ownStages } from "../plugin/hooks.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { BuildContext } from "../stage/BuildContext.ts"
 import { compose, creditingOutput, type Link } from "../stage/compose.ts"
@@ -16,10 +17,7 @@ const hookOf = new Map(surfaces.hookSurfaces.map(({ name, hook }) => [name, hook
 
 /** Capstan's stages, and those that plugins wrap. */
 export const stagesOf = (all: ReadonlyArray<Acquired>): Array<AnyStage> => {
-  const stages = [
-    ToolHandler,
-    ...[...hookOf.values(), ...on(surfaces.around, all).map(({ value }) => value)].map(({ stage }) => stage)
-  ]
+  const stages = [...ownStages.values(), ...on(surfaces.around, all).map(({ value }) => value.stage)]
   return [...new Map(stages.map((stage) => [stage.key, stage])).values()]
 }
 

@@ -20,6 +20,7 @@ import { RunModel, type RunModelInput } from "../stage/RunModel.ts"
 import { SaveState } from "../stage/SaveState.ts"
 import { Turn } from "../stage/Turn.ts"
 import type { Outcome } from "./Outcome.ts"
+import type { ForSession } from "./packs.ts"
 import { type InSession, statusOf } from "./session.ts"
 
 /** A turn in progress. `turn` gains its session and its tape on the way; `stage` is where it has got to. */
@@ -30,7 +31,11 @@ export interface Progress {
   readonly emit: Emit<StreamEvent> | undefined
 }
 
-export const takeTurn = Effect.fnUntraced(function* (agent: Mounted, inSession: InSession, progress: Progress) {
+export const takeTurn = Effect.fnUntraced(function* (
+  { mounted, forSession }: { readonly mounted: Mounted; readonly forSession: ForSession },
+  inSession: InSession,
+  progress: Progress
+) {
   const { id, envelope, namespace, caller, state } = progress.turn
   const run = <I, O, E>(stage: { stageName: string; run: (input: I) => Effect.Effect<O, E, Turn> }, input: I) =>
     Effect.suspend(() => {
@@ -45,33 +50,25 @@ export const takeTurn = Effect.fnUntraced(function* (agent: Mounted, inSession: 
   progress.turn = { ...progress.turn, sessionId }
   progress.stage = "TapeStore"
 
-  const { prompt, status } = yield* inSession(
-    { namespace, session: sessionId },
-    { turn: id, agent: agent.name, caller },
-    (tape) =>
-      Effect.gen(function* () {
-        progress.turn = { ...progress.turn, tape }
-        const loaded = yield* run(LoadState, { envelope, sessionId })
-        for (const [key, value] of Object.entries(loaded)) state.set(key, value)
-        const built = yield* run(BuildPrompt, { envelope, sessionId, state })
-        const prompt = built?.length ? built : Envelope.content(envelope)
-        const { status } = yield* runModel(progress, { prompt, sessionId, state }).pipe(
-          Effect.onExit((exit) => {
-            const input = {
-              envelope,
-              sessionId,
-              state,
-              output: progress.outcome.output,
-              status: statusOf(exit)
-            } as const
-            return Exit.isSuccess(exit)
-              ? run(SaveState, input)
-              : logFailure(Effect.provideService(SaveState.run(input), Turn, progress.turn))
-          })
-        )
-        return { prompt, status }
-      }).pipe(Effect.provideContext(activate({ agent, tape })))
-  )
+  const onTape = Effect.gen(function* () {
+    const loaded = yield* run(LoadState, { envelope, sessionId })
+    for (const [key, value] of Object.entries(loaded)) state.set(key, value)
+    const built = yield* run(BuildPrompt, { envelope, sessionId, state })
+    const prompt = built?.length ? built : Envelope.content(envelope)
+    const { status } = yield* Effect.onExit(runModel(progress, { prompt, sessionId, state }), (exit) => {
+      const input = { envelope, sessionId, state, output: progress.outcome.output, status: statusOf(exit) } as const
+      return Exit.isSuccess(exit)
+        ? run(SaveState, input)
+        : logFailure(Effect.provideService(SaveState.run(input), Turn, progress.turn))
+    })
+    return { prompt, status }
+  })
+
+  const start = { turn: id, agent: mounted.name, identity: mounted.identity, caller }
+  const { prompt, status } = yield* inSession({ namespace, session: sessionId }, start, (tape) => {
+    progress.turn = { ...progress.turn, tape }
+    return Effect.flatMap(forSession(tape.id), (agent) => Effect.provideContext(onTape, activate({ agent, tape })))
+  })
 
   const { output, usage, final } = progress.outcome
   const outbounds = yield* run(RenderOutbound, { envelope, sessionId, state, output, rendered: [] })

@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
 import type { Envelope } from "../core/Envelope.ts"
-import type { TurnError } from "../core/Errors.ts"
+import type { NotFound, TurnError } from "../core/Errors.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
@@ -24,12 +24,23 @@ export interface ModelOptionsQuery {
   readonly namespace?: string | undefined
 }
 
+/** A contribution's value, and whose it is. */
+export interface Contributed<A> {
+  readonly plugin: string
+  readonly name: string
+  readonly value: A
+}
+
 /** The running runtime, which `Capstan.layer` provides. Turns start here. */
 export class AgentRuntime extends Context.Service<
   AgentRuntime,
   {
     readonly processInbound: (envelope: Envelope, options?: InboundOptions) => Effect.Effect<TurnResult, TurnError>
     readonly stream: (envelope: Envelope, options?: InboundOptions) => Stream.Stream<StreamEvent, TurnError>
+    readonly contributions: <A>(
+      surface: { readonly name: string; readonly is: (value: unknown) => value is A },
+      agent?: InboundOptions["agent"]
+    ) => Effect.Effect<ReadonlyArray<Contributed<A>>, NotFound>
     readonly modelOptions: (query?: ModelOptionsQuery) => Effect.Effect<ModelOptions, TurnError>
   }
 >()("effect-capstan/AgentRuntime") {}

@@ -1,5 +1,6 @@
 /** The entries that a tape holds. Only messages and anchors reach a model; the rest say how they came about. */
 import * as Schema from "effect/Schema"
+import { DecisionSchema } from "../core/Decision.ts"
 import { ErrorJson } from "../core/Errors.ts"
 import { Content, Message, ToolStatus } from "../core/Message.ts"
 import { Usage } from "../core/Usage.ts"
@@ -30,10 +31,18 @@ export type Rewrite = typeof Rewrite.Type
 
 /** One entry of a tape. */
 export const Entry = Schema.Union([
-  entry("turn_started", { turn: Schema.String, agent: Schema.String, caller: optional(Schema.Json) }),
+  entry("turn_started", {
+    turn: Schema.String,
+    agent: Schema.String,
+    /** A hash of the agent's prompt, tools, children and policy. */
+    identity: optional(Schema.String),
+    caller: optional(Schema.Json)
+  }),
   /** What requests begin with from here on. It is recorded when it changes. */
   entry("setup", { model: Schema.String, system: Schema.String, tools: ToolSpecs }),
-  /** `source` says what spoke in the user's place, when it was not the user. */
+  /** What stands between the system prompt and the conversation from here on. It is recorded when it changes. */
+  entry("residents", { contents: Schema.Array(Schema.Struct({ kind: Schema.String, content: Content })) }),
+  /** `source` says what spoke, when it was not the user or the model. */
   entry("message", { message: Message, source: optional(Schema.String) }),
   /** One model call. When it succeeded, its reply is the next entry. */
   entry("model_call", {
@@ -54,6 +63,8 @@ export const Entry = Schema.Union([
   }),
   /** The result of a call that code made. A model's call ends in a tool message instead. */
   entry("tool_finished", { callId: Schema.String, name: Schema.String, status: ToolStatus, content: Content }),
+  /** What a call to a control tool asks of the loop. */
+  entry("decision", { callId: Schema.String, decision: DecisionSchema }),
   entry("turn_ended", {
     turn: Schema.String,
     status: Schema.Literals(["done", "waiting", "failed", "interrupted"]),

@@ -79,14 +79,17 @@ export const encoder = (
   const history = (messages: ReadonlyArray<Message>) => {
     const runs: Array<{ readonly role: string; blocks: string }> = []
     if (messages[0]?.role !== "user") runs.push({ role: "user", blocks: EMPTY_BLOCK })
-    for (const message of messages) {
+    const lasting = messages.findLastIndex((message) => message.role !== "user" || !message.transient) + 1
+    const add = (message: Message) => {
       const role = message.role === "assistant" ? "assistant" : "user"
       const last = runs.at(-1)
       if (last?.role === role) last.blocks += `,${blocks(message)}`
       else runs.push({ role, blocks: blocks(message) })
     }
+    messages.slice(0, lasting).forEach(add)
     // The last breakpoint writes the cache. The one before reads the previous request's, however many blocks back.
     for (const run of runs.slice(-4)) if (run.role === "user") run.blocks = withBreakpoint(run.blocks)
+    messages.slice(lasting).forEach(add)
     return runs.map((run) => `{"role":"${run.role}","content":[${run.blocks}]}`).join(",")
   }
 

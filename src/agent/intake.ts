@@ -1,0 +1,30 @@
+/** What a turn records before its first step. */
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import type { Content } from "../core/Message.ts"
+import type { Draft, EntryOf } from "../tape/Entry.ts"
+import type { Running } from "./Mounted.ts"
+import { changeOfResidents, provided } from "./reminders.ts"
+import { viewOf } from "./View.ts"
+
+const changeOfSetup = ({ agent, tape }: Running, system: string): Array<Draft> => {
+  const last = tape.entries.findLast((entry) => entry.kind === "setup")
+  // A JSON Schema is JSON, and the tape checks that it is.
+  const tools = agent.specs as EntryOf<"setup">["tools"]
+  const isSame = last?.model === agent.model.id && last.system === system && Equal.equals(last.tools, tools)
+  return isSame ? [] : [{ kind: "setup", model: agent.model.id, system, tools }]
+}
+
+/** Middleware that runs the loop again after a failure carries the turn on: the prompt is not said twice. */
+const isTakenIn = ({ tape }: Running, content: Content) => {
+  const view = viewOf(tape.entries)
+  return view.entries.at(-1)?.kind !== "turn_ended" && !view.isAnswered && Equal.equals(view.prompt, content)
+}
+
+export const takeIn = Effect.fnUntraced(function* (running: Running, system: string, content: Content) {
+  const changes = [...changeOfSetup(running, system), ...(yield* changeOfResidents(running))]
+  const said: Array<Draft> = isTakenIn(running, content)
+    ? []
+    : [...(yield* provided(running, content)), { kind: "message", message: { role: "user", content } }]
+  yield* running.tape.append(...changes, ...said)
+})

@@ -1,0 +1,35 @@
+/** The last step of the tool path: results are rewritten before anything records or streams them. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import type { Answer } from "../core/Answer.ts"
+import { Content, ToolStatus } from "../core/Message.ts"
+import { callAs, label, type Owned } from "../stage/Owner.ts"
+import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
+
+/** Gives the result that stands in place of this one. */
+export type ResultTransform = (result: ToolResult, call: ToolCallInput) => Answer<ToolResult>
+
+const decodeResult = Schema.decodeUnknownEffect(Schema.Struct({ status: ToolStatus, content: Content }))
+
+/** A transform that fails may be the one that redacts, so the result is withheld, from the log too. */
+export const transformed = Effect.fnUntraced(function* (
+  transforms: ReadonlyArray<Owned<ResultTransform>>,
+  call: ToolCallInput,
+  original: ToolResult
+) {
+  let result = original
+  for (const { owner, value } of transforms) {
+    const { status, content } = result
+    const exit = yield* callAs(owner, () => value({ status, content }, call)).pipe(
+      Effect.flatMap(decodeResult),
+      Effect.exit
+    )
+    if (exit._tag === "Failure") {
+      const why = `The result of "${call.name}" was withheld, because the transform "${label(owner)}" failed.`
+      yield* Effect.logWarning(why)
+      return { status: "error", content: `${why} The tool may have taken effect.` } satisfies ToolResult
+    }
+    result = exit.value
+  }
+  return result
+})

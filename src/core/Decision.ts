@@ -1,0 +1,29 @@
+import * as Schema from "effect/Schema"
+import { Content } from "./Message.ts"
+
+const kind = <const Kind extends string, const Fields extends Schema.Struct.Fields>(name: Kind, fields: Fields) =>
+  Schema.Struct({ kind: Schema.Literal(name), ...fields })
+
+const OwnCall = Schema.Struct({ name: Schema.String, arguments: Schema.optional(Schema.JsonObject) })
+
+export const DecisionSchema = Schema.Union([
+  kind("call_model", { say: Schema.optional(Content) }),
+  kind("call_tools", { calls: Schema.optional(Schema.Array(OwnCall)) }),
+  kind("finish", { text: Schema.optional(Schema.String) }),
+  kind("wait", { reason: Schema.String })
+])
+
+/** What the agent loop does next. */
+export type Decision = typeof DecisionSchema.Type
+
+/** The decisions that a policy or a control tool can make. */
+export const Decision = {
+  /** Call the model, after saying this in the user's place. */
+  callModel: (say?: Content): Decision => ({ kind: "call_model", say }),
+  /** Run the calls that the model asked for, or make these in its place. */
+  callTools: (calls?: ReadonlyArray<typeof OwnCall.Type>): Decision => ({ kind: "call_tools", calls }),
+  /** End the turn with this answer, or with the model's last. */
+  finish: (text?: string): Decision => ({ kind: "finish", text }),
+  /** End the turn as waiting for a person. */
+  wait: (reason: string): Decision => ({ kind: "wait", reason })
+}

@@ -1,0 +1,86 @@
+/** The values that contributions have, where the agent or a stage does not own the type. */
+import type * as Effect from "effect/Effect"
+import type * as Layer from "effect/Layer"
+import type * as Scope from "effect/Scope"
+import type * as Tool from "effect/ai/Tool"
+import type * as Toolkit from "effect/ai/Toolkit"
+import type * as Schema from "effect/Schema"
+import type { Handler } from "../agent/MountedTool.ts"
+import type { Control } from "../agent/Policy.ts"
+import type { Answer, ServicesOf } from "../core/Answer.ts"
+import type { StoreError, Tagged } from "../core/Errors.ts"
+import type { Content } from "../core/Message.ts"
+import type { Model } from "../stage/Model.ts"
+import type { Entry } from "../tape/Entry.ts"
+import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
+
+/** What `onError` is told. */
+export interface Failure {
+  readonly error: Tagged
+  /** The stage that the turn was in. */
+  readonly stage: string
+}
+
+/** Acquires the store. Middleware may act around that, and may wrap the store that it gives. */
+export type AcquireStore<E = StoreError, R = never> = Effect.Effect<TapeStore["Service"], E, R | Scope.Scope>
+
+/** What a tool's handler answers with. With no `success` declared, that is anything. */
+export type ToolAnswer<T extends Tool.Any> = T["successSchema"] extends Schema.Void ? unknown : Answer<Tool.Success<T>>
+
+/** A tool with its handler, which needs `R`. */
+export interface BoundTool<out R = unknown> {
+  readonly tool: Tool.Any
+  readonly handler: Handler
+  readonly "~services"?: R
+}
+
+/** Binds a tool to its handler, for a session pack to give or a manifest to name. */
+export const tool = <T extends Tool.Any, Out extends ToolAnswer<T>>(
+  definition: T,
+  handler: (parameters: Tool.Parameters<T>, context: Toolkit.HandlerContext<T>) => Out
+): BoundTool<ServicesOf<Out> | Tool.SchemaServices<T>> => ({ tool: definition, handler: handler as Handler }) // Erased here.
+
+/** What a factory is told of the agent that it is for. */
+export interface Mounting<Config = unknown> {
+  readonly agent: string
+  /** Its plugin's config. */
+  readonly config: Config
+}
+
+/** A control tool, and the factory that says what it does, or declines to mount it. */
+export interface ControlTool {
+  readonly tool: Tool.Any
+  readonly factory: (mounting: Mounting) => Answer<Control | null | undefined | void>
+}
+
+/** What a session pack's factory is told. */
+export interface Packing<Config = unknown> extends Mounting<Config> {
+  readonly namespace: string
+  readonly sessionId: string
+}
+
+/** What a session pack adds to its session. */
+export interface Pack<out R = unknown> {
+  readonly tools?: ReadonlyArray<BoundTool<R>> | undefined
+  /** Resident content, by kind. */
+  readonly residents?: Readonly<Record<string, Content>> | undefined
+}
+
+export type SessionPack = (packing: Packing) => Answer<Pack | null | undefined | void>
+
+/** Sees each entry after it is committed. */
+export type Observer = (entry: Entry, tape: TapeId) => Answer<unknown>
+
+/** What the host asks of a `provider` that it has picked. */
+export interface ModelChoiceOptions {
+  /** The `ID` of `PROVIDER:ID`. */
+  readonly model: string
+  readonly baseUrl?: string | undefined
+}
+
+export type ModelProvider = (options: ModelChoiceOptions) => Layer.Layer<Model, unknown>
+
+/** Given its plugin's config so far, gives keys to lay over it. */
+export type Onboard = (
+  current: Readonly<Record<string, unknown>>
+) => Answer<Readonly<Record<string, unknown>> | undefined>

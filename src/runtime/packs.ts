@@ -1,0 +1,75 @@
+/** Session packs: the tools and resident content that an agent has in one session. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as RcMap from "effect/RcMap"
+import * as Scope from "effect/Scope"
+import type { Mounted } from "../agent/Mounted.ts"
+import { mountTool } from "../agent/MountedTool.ts"
+import { answer } from "../core/Answer.ts"
+import { ConfigurationError, type TurnError } from "../core/Errors.ts"
+import { wireName } from "../core/wireName.ts"
+import * as surfaces from "../plugin/surfaces.ts"
+import type { SessionPack } from "../plugin/values.ts"
+import { isAnswer } from "../stage/Hook.ts"
+import { callOrFail, label, type Owner } from "../stage/Owner.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import type { Acquired } from "./Acquired.ts"
+
+/** How long a session's packs stay open after its last turn. */
+const IDLE = "5 minutes"
+
+/** Gives the agent as it is in a session, for as long as the scope is open. */
+export type ForSession = (id: TapeId) => Effect.Effect<Mounted, TurnError, Scope.Scope>
+
+const clash = (what: string, first: Owner, second: Owner) =>
+  new ConfigurationError({
+    message: `The session pack "${label(second)}" gives ${what}, which "${label(first)}" has. Rename one of them.`
+  })
+
+const withPacks = Effect.fnUntraced(function* (
+  agent: Mounted,
+  packs: ReadonlyArray<Acquired<SessionPack>>,
+  id: TapeId
+) {
+  const tools = new Map(agent.tools)
+  const residents = new Map(agent.residents)
+  for (const { owner, value: factory, config } of packs) {
+    const made = answer(() => factory({ agent: agent.name, config, namespace: id.namespace, sessionId: id.session }))
+    const pack = yield* callOrFail(surfaces.sessionPack.name, owner, () =>
+      Effect.map(made, (given) => {
+        const { tools = [], residents = {} } = isAnswer(given) ? given : {}
+        if (!tools.every(surfaces.tool.is)) throw new TypeError(`each of its tools must be ${surfaces.tool.expects}`)
+        return { tools: tools.map(({ tool, handler }) => mountTool(tool, handler)), residents }
+      })
+    )
+    for (const value of pack.tools) {
+      const { name } = value.spec
+      const taken = [...tools].find(([other]) => wireName(other) === wireName(name))
+      if (taken !== undefined) return yield* clash(`the tool "${name}"`, taken[1].owner, owner)
+      tools.set(name, { owner, value })
+    }
+    for (const [kind, content] of Object.entries(pack.residents)) {
+      const taken = residents.get(kind)
+      if (taken !== undefined) return yield* clash(`the content kind "${kind}"`, taken.owner, owner)
+      residents.set(kind, { owner, value: () => content })
+    }
+  }
+  return { ...agent, tools, residents, specs: Object.freeze([...tools.values()].map(({ value }) => value.spec)) }
+})
+
+/** A pack outlives the turn that opens it, so it is made among the runtime's services, and none of that caller's. */
+export const makeForSession = Effect.fnUntraced(function* (
+  agent: Mounted,
+  packs: ReadonlyArray<Acquired<SessionPack>>,
+  shared: Context.Context<never>
+): Effect.fn.Return<ForSession, never, Scope.Scope> {
+  if (packs.length === 0) return () => Effect.succeed(agent)
+  const open = yield* RcMap.make({
+    idleTimeToLive: IDLE,
+    lookup: (id: TapeId) =>
+      Effect.flatMap(Effect.scope, (scope) =>
+        Effect.setContext(withPacks(agent, packs, id), Context.add(shared, Scope.Scope, scope))
+      )
+  })
+  return (id) => Effect.onError(RcMap.get(open, id), () => RcMap.invalidate(open, id))
+})

@@ -32,7 +32,9 @@ const ofEntry = (entry: Entry): Row => {
         `${entry.model}, tools: ${entry.tools.map(({ name }) => name).join(", ") || "none"}\n${entry.system}`
       ]
     case "message":
-      return ofMessage(entry.message)
+      return entry.source === undefined
+        ? ofMessage(entry.message)
+        : ["note", `from ${entry.source}: ${ofMessage(entry.message)[1]}`]
     case "model_call": {
       const { inputTokens, outputTokens } = entry.usage
       const tokens = inputTokens === null ? "" : `, ${inputTokens} tokens in, ${outputTokens ?? "unknown"} out`
@@ -44,6 +46,10 @@ const ofEntry = (entry: Entry): Row => {
       return ofMessage({ ...entry, role: "tool" })
     case "turn_ended":
       return ["turn", entry.status + because(entry.error)]
+    case "residents":
+      return ["residents", entry.contents.map(({ kind, content }) => `${kind}: ${wordsOf(content)}`).join("\n")]
+    case "decision":
+      return ["decision", JSON.stringify(entry.decision)]
     case "anchor":
       return ["anchor", `${entry.name}\n${entry.summary ?? ""}`]
     case "event":

@@ -37,12 +37,12 @@ export const scripted = (script, id = "test:model") => {
 }
 
 /** A runtime with one agent that activates `plugins`. */
-export const world = ({ script = () => "ok", plugins = [], loaded = [], host = [], ...options } = {}) => {
+export const world = ({ script = () => "ok", plugins = [], loaded = [], host = [], runtime, ...options } = {}) => {
   const model = scripted(script)
   const agent = Agent.make({ name: "test", plugins, ...options })
   const logs = []
   const logger = Logger.layer([Logger.map(Logger.formatSimple, (line) => void logs.push(line))])
-  const layer = Capstan.layer({ agents: [agent], plugins: loaded }).pipe(
+  const layer = Capstan.layer({ agents: [agent], plugins: loaded, ...runtime }).pipe(
     Layer.provide([model.layer, ...host]),
     Layer.provideMerge(logger)
   )

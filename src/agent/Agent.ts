@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
 import type { Envelope } from "../core/Envelope.ts"
-import type { TurnError } from "../core/Errors.ts"
+import { InvalidInput, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import type { Content } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
@@ -86,6 +86,8 @@ export const make = <
     ...rest,
     ...(model !== undefined && { model }),
     run: Effect.fnUntraced(function* (content, { session, ...turn } = {}) {
+      if (session === "")
+        return yield* new InvalidInput({ message: "The session is empty. Name one, or leave it out." })
       const sessionId = session ?? (yield* Ids)(SESSION_ID_LENGTH)
       return yield* answerOf(yield* agent.processInbound({ content, sessionId }, turn))
     }),

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Cause from "effect/Cause"
 import type { TurnError } from "../core/Errors.ts"
-import type { ToolResult } from "../stage/ToolCall.ts"
+import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
 
 export interface Call {
   readonly id: string
@@ -16,6 +16,8 @@ export interface Call {
   readonly problem: string | undefined
   /** Guards the recording of the intent, and all that follows it. */
   readonly once: Once
+  /** The call as it came out of the middleware, and then out of validation. */
+  reached?: ToolCallInput
 }
 
 export const Call = Context.Reference<Call | undefined>("effect-capstan/Call", { defaultValue: () => undefined })

@@ -36,7 +36,7 @@ export class ToolAction {
   }
 
   /** Whether this is a call to that tool, which gives `arguments` its type. */
-  isCallTo<T extends Tool.Any>(tool: T): this is { readonly arguments: Tool.Parameters<T> } {
+  isCallTo<T extends Tool.Any>(tool: T): this is { readonly arguments: Tool.Parameters<T>; readonly "~to": T } {
     return tool.name === this.name
   }
 }

@@ -1,9 +1,10 @@
 import type * as Effect from "effect/Effect"
+import type * as Stream from "effect/Stream"
 import type { TurnError } from "../core/Errors.ts"
-import type { ToolSpec } from "../core/ModelRequest.ts"
+import type { ModelRequest, ToolSpec } from "../core/ModelRequest.ts"
 import type { ModelService } from "../stage/Model.ts"
 import type { Owned } from "../stage/Owner.ts"
-import type { RetryPolicy } from "../stage/retry.ts"
+import type { ModelEvent, RetryPolicy } from "../stage/retry.ts"
 import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
 import type { Turn } from "../stage/Turn.ts"
 import type { HeldTape } from "../tape/Tape.ts"
@@ -37,9 +38,11 @@ export interface Mounted {
   readonly transforms: ReadonlyArray<Owned<ResultTransform>>
   /** The `ToolCall` stage with all its middleware. */
   readonly callTool: CallTool
+  /** The `ModelCall` stage with all its middleware. */
+  readonly callModel: (request: ModelRequest) => Stream.Stream<ModelEvent, TurnError, Turn>
 }
 
-/** An agent at work on one turn. */
+/** An agent at work on one turn. Both fields change once, when the turn has its session. */
 export interface Running {
   readonly agent: Mounted
   readonly tape: HeldTape

@@ -1,13 +1,16 @@
 /** Puts an agent to work on one turn. */
 import * as Context from "effect/Context"
+import { constVoid } from "effect/Function"
 import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
 import { ActiveAgent } from "../stage/ActiveAgent.ts"
 import { emitting } from "../stage/emitting.ts"
+import { ModelCall, OnSend } from "../stage/ModelCall.ts"
 import { ToolCall } from "../stage/ToolCall.ts"
 import { Call } from "./Call.ts"
 import { loop } from "./loop.ts"
 import type { Running } from "./Mounted.ts"
-import { callFromCode, toolHandler, toolPath } from "./toolPath.ts"
+import { Allowed, callFromCode, toolHandler, toolPath } from "./toolPath.ts"
 
 /** The services behind the default stages. They replace those of a parent turn. */
 export const activate = (running: Running): Context.Context<never> => {
@@ -18,10 +21,14 @@ export const activate = (running: Running): Context.Context<never> => {
     retry: running.agent.retry,
     loop: (input) => emitting((emit) => oneLoop.withPermit(loop(running, input, emit))),
     toolPath: (call) => toolPath(running, call),
-    toolHandler
+    toolHandler,
+    reached: Call.useSync((call) => call?.reached)
   }
   return Context.make(ActiveAgent, active).pipe(
     Context.add(ToolCall, (call) => callFromCode(running, call)),
-    Context.add(Call, undefined)
+    // A call that a plugin makes is not the step's, whose request the loop is recording.
+    Context.add(ModelCall, (request) => Stream.provideService(running.agent.callModel(request), OnSend, constVoid)),
+    Context.add(Call, undefined),
+    Context.add(Allowed, undefined)
   )
 }

@@ -12,7 +12,7 @@ import type { StreamEvent } from "../core/StreamEvent.ts"
 import { addUsage, unknownUsage } from "../core/Usage.ts"
 import { rewrittenBy } from "../stage/compose.ts"
 import type { Emit } from "../stage/emitting.ts"
-import { ModelCall, OnSend } from "../stage/ModelCall.ts"
+import { OnSend } from "../stage/ModelCall.ts"
 import { argumentsOf, callEvent } from "./arguments.ts"
 import { compose } from "./context.ts"
 import { checkSteps } from "./Limits.ts"
@@ -53,7 +53,7 @@ export const callModel = Effect.fnUntraced(function* (
     rewrite: rewriteOf({ ...request, messages: own }, sent, [...by, ...rewrittenBy(sent)])
   })
 
-  yield* Stream.runForEachArray(ModelCall.run(request), (events) => {
+  yield* Stream.runForEachArray(agent.callModel(request), (events) => {
     const live = events.filter((event) => event.kind !== "reply")
     if (live.length < events.length) replies.push(...events.filter((event) => event.kind === "reply"))
     return Arr.isArrayNonEmpty(live) ? emit(live) : Effect.void

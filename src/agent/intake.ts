@@ -5,6 +5,7 @@ import type { Content } from "../core/Message.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
 import type { Running } from "./Mounted.ts"
 import { changeOfResidents, provided } from "./reminders.ts"
+import { cancelled, closing } from "./results.ts"
 import { viewOf } from "./View.ts"
 
 const changeOfSetup = ({ agent, tape }: Running, system: string): Array<Draft> => {
@@ -25,6 +26,10 @@ export const takeIn = Effect.fnUntraced(function* (running: Running, system: str
   const changes = [...changeOfSetup(running, system), ...(yield* changeOfResidents(running))]
   const said: Array<Draft> = isTakenIn(running, content)
     ? []
-    : [...(yield* provided(running, content)), { kind: "message", message: { role: "user", content } }]
+    : [
+        ...closing(viewOf(running.tape.entries), cancelled),
+        ...(yield* provided(running, content)),
+        { kind: "message", message: { role: "user", content } }
+      ]
   yield* running.tape.append(...changes, ...said)
 })

@@ -1,24 +1,29 @@
 /** Validates a tool's arguments, whichever kind of schema describes them. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
 import * as JsonSchema from "effect/JsonSchema"
 import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaRepresentation from "effect/SchemaRepresentation"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema"
 import * as Tool from "effect/ai/Tool"
 import { answer } from "../core/Answer.ts"
+import { snapshot } from "./arguments.ts"
 
 /** Arguments that a tool accepts. */
 export interface Validated {
-  /** What guards see and the handler gets. */
+  /** What the handler gets. */
   readonly value: Readonly<Record<string, unknown>>
+  /** What guards and middleware see. An instance cannot be frozen, so where the schema can make another, it does. */
+  readonly shown: Readonly<Record<string, unknown>>
   /** What is recorded. Validating it gives `value` again. */
-  readonly json: Schema.Json
+  readonly json: Schema.JsonObject
 }
 
 /** It fails with what is wrong, in words for the model. */
-export type Validate = (json: Schema.Json) => Effect.Effect<Validated, unknown>
+export type Validate = (json: Schema.JsonObject) => Effect.Effect<Validated, unknown>
 
 const Standard = Context.Reference<StandardSchemaV1 | undefined>("effect-capstan/StandardParameters", {
   defaultValue: () => undefined
@@ -51,29 +56,48 @@ const describeIssue = ({ message, path = [] }: StandardSchemaV1.Issue) => {
   return keys.length === 0 ? message : `${message} at ${keys.join(".")}`
 }
 
-const fromStandard =
-  (schema: StandardSchemaV1): Validate =>
-  (json) =>
+/** A Standard Schema cannot encode. Its output is recorded where that validates to itself, and else its input. */
+const fromStandard = (schema: StandardSchemaV1): Validate => {
+  const decode = (json: Schema.Json) =>
     Effect.flatMap(
       answer(() => schema["~standard"].validate(json)),
       (result) =>
         result.issues === undefined
-          ? Effect.succeed({ value: result.value as Validated["value"], json }) // It was made from a JSON object.
+          ? Effect.succeed(result.value as Validated["value"]) // It was made from a JSON object.
           : Effect.fail(result.issues.map(describeIssue).join("\n"))
     )
+  return Effect.fnUntraced(function* (given) {
+    const value = yield* decode(given)
+    const output = Result.getOrElse(snapshot(value), () => given)
+    if (Equal.equals(output, given)) return { value, shown: value, json: given }
+    const again = Result.flatMap(yield* Effect.result(decode(output)), snapshot)
+    return {
+      value,
+      shown: value,
+      json: Result.isSuccess(again) && Equal.equals(again.success, output) ? output : given
+    }
+  })
+}
 
 /** A tool's schema as a codec to JSON. The builder has added the schema's services to its plugin's type. */
 export const codecOf = <A>(schema: Schema.Top) => Schema.toCodecJson(schema) as unknown as Schema.Codec<A, Schema.Json>
+
+const isJson = Schema.is(Schema.Json)
 
 const fromSchema = (schema: Schema.Top): Validate => {
   const codec = codecOf<Validated["value"]>(schema)
   const decode = Schema.decodeUnknownEffect(codec, { errors: "all" })
   const encode = Schema.encodeEffect(codec)
   // Encoding drops unknown fields and fills in defaults. A schema that only decodes is recorded as it was given.
-  return (given) =>
-    Effect.flatMap(decode(given), (value) =>
-      Effect.match(encode(value), { onSuccess: (json) => ({ value, json }), onFailure: () => ({ value, json: given }) })
-    )
+  return Effect.fnUntraced(function* (given) {
+    const value = yield* decode(given)
+    const json = yield* Effect.orElseSucceed(encode(value), () => given)
+    return {
+      value,
+      shown: isJson(value) ? value : yield* decode(json),
+      json: Predicate.isObject(json) ? json : given
+    } as Validated
+  })
 }
 
 /** It throws for a JSON Schema that cannot be checked. */

@@ -4,13 +4,12 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
 import { describe, InvalidInput } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
 import { wireName } from "../core/wireName.ts"
 import { rewrittenBy } from "../stage/compose.ts"
-import { callAs, type Owned } from "../stage/Owner.ts"
+import { callAs, FromCaller, type Owned } from "../stage/Owner.ts"
 import { type ToolCallInput, ToolHandler, type ToolResult } from "../stage/ToolCall.ts"
 import { snapshot } from "./arguments.ts"
 import { Call, Once } from "./Call.ts"
@@ -19,10 +18,11 @@ import { MAX_CALL_DEPTH } from "./Limits.ts"
 import type { CallTool, Mounted, Running } from "./Mounted.ts"
 import { crashed, type MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
+import { outcomeUnknown } from "./results.ts"
 import { transformed } from "./transforms.ts"
 
 /** The one call that `ToolHandler` may run here. */
-const Allowed = Context.Reference<
+export const Allowed = Context.Reference<
   | {
       readonly call: ToolCallInput
       readonly tool: Owned<MountedTool>
@@ -47,14 +47,6 @@ const needsApproval = ({ owner, value: { tool } }: Owned<MountedTool>, toolCallI
   )
 }
 
-const isJson = Schema.is(Schema.Json)
-
-/** An instance, such as a Date, cannot be frozen. Guards and middleware get their own, and the handler's stays as it is. */
-const copyToShow = ({ owner, value: { validate } }: Owned<MountedTool>, args: Validated) =>
-  isJson(args.value)
-    ? Effect.succeed(args.value)
-    : Effect.map(Effect.orDie(callAs(owner, () => validate(args.json))), ({ value }) => value)
-
 /** The default `ToolCall`. */
 export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, given: ToolCallInput) {
   const state = yield* Call
@@ -63,6 +55,7 @@ export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, g
   if (state.once.outcome !== undefined) return yield* state.once.outcome
   const { id, problem } = state
   const { name } = given
+  state.reached = given
 
   const tool = agent.tools.get(name)
   if (tool === undefined) return unknownTool(agent, name)
@@ -74,8 +67,9 @@ export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, g
     return notRun(`The arguments are not valid: ${describe(Cause.squash(validated.cause))}\n`)
   }
   const args = validated.value
+  state.reached = { id, name, arguments: args.json }
 
-  const action = new ToolAction(id, tool.value.tool, frozen(yield* copyToShow(tool, args)))
+  const action = new ToolAction(id, tool.value.tool, frozen(args.shown))
   const verdict = yield* judge(agent.guards.tool, action, agent.limits.guardTimeout)
   if (verdict.kind === "deny") return { status: "denied", content: verdict.reason } satisfies ToolResult
   if (yield* needsApproval(tool, id, args)) {
@@ -117,13 +111,14 @@ export const onlyAllowed =
 export const toolHandler = onlyAllowed((call) =>
   Allowed.use((allowed) => {
     const { tool, args } = allowed!
-    return tool.value
-      .run(call.id, args.value)
-      .pipe(
-        Effect.updateContext((caller: Context.Context<never>) =>
-          Context.add(tool.owner.enter(caller), Allowed, undefined)
-        )
+    // A Tool's dependencies are the caller's to give, and nothing says at run time which they are.
+    const enter = (context: Context.Context<never>) =>
+      Context.add(
+        tool.owner.enter(Context.merge(context, Context.get(context, FromCaller).covered)),
+        Allowed,
+        undefined
       )
+    return Effect.updateContext(tool.value.run(call.id, args.value), enter)
   })
 )
 
@@ -135,14 +130,10 @@ export const callFromCode = Effect.fnUntraced(function* ({ agent, tape }: Runnin
   const id = (yield* Ids)(CALL_ID_LENGTH)
   const state: Call = { id, parent, depth, problem: undefined, once: new Once() }
   const call = { ...given, id }
-  const returned = yield* Effect.provideService(agent.callTool(call), Call, state)
-  const result = yield* transformed(agent.transforms, call, returned)
-  yield* tape.append({
-    kind: "tool_finished",
-    callId: id,
-    name: given.name,
-    status: result.status,
-    content: result.content
-  })
-  return result
+  const record = ({ status, content }: ToolResult) =>
+    tape.append({ kind: "tool_finished", callId: id, name: given.name, status, content })
+  return yield* Effect.provideService(agent.callTool(call), Call, state).pipe(
+    Effect.flatMap((result) => transformed(agent.transforms, call, result)),
+    Effect.onExit((exit) => (Exit.isSuccess(exit) ? record(exit.value) : Effect.ignore(record(outcomeUnknown))))
+  )
 })

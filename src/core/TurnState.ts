@@ -1,17 +1,21 @@
 /** A typed name for one value of a turn's state. */
 export interface StateKey<A> {
   readonly name: string
-  /** What `get` gives while the state has no value under this name. */
-  readonly initial: A
+  /** Makes the value for a state that has none under this name. */
+  initial(): A
   /** The record that sets this key, for a `loadState` hook to return. */
   of(value: A): Record<string, A>
 }
 
 /** The writable state that every stage of one turn shares. Each turn starts with a fresh one. */
 export class TurnState {
-  /** Makes a key. Keys with the same name share a value. */
-  static key<A>(name: string, initial: A): StateKey<A> {
-    return { name, initial, of: (value) => ({ [name]: value }) }
+  /** Makes a key. Keys with the same name share a value. Each turn starts from its own copy of `initial`. */
+  static key<A>(name: string, initial: A | (() => A)): StateKey<A> {
+    return {
+      name,
+      initial: initial instanceof Function ? initial : () => structuredClone(initial),
+      of: (value) => ({ [name]: value })
+    }
   }
 
   readonly #values = new Map<string, unknown>()
@@ -20,7 +24,8 @@ export class TurnState {
   get(name: string): unknown
   get(key: StateKey<unknown> | string): unknown {
     if (typeof key === "string") return this.#values.get(key)
-    return this.#values.has(key.name) ? this.#values.get(key.name) : key.initial
+    if (!this.#values.has(key.name)) this.#values.set(key.name, key.initial())
+    return this.#values.get(key.name)
   }
 
   set<A>(key: StateKey<A> | string, value: NoInfer<A>): void {

@@ -5,6 +5,7 @@ const copy = (value: unknown, depth: number): unknown => {
   if (typeof value !== "object" || value === null) return value
   if (depth > MAX_DEPTH) throw new RangeError(`it is nested more than ${MAX_DEPTH} levels deep`)
   if (Array.isArray(value)) return Object.freeze(value.map((item) => copy(item, depth + 1)))
+  if (value instanceof Date) return new Date(value)
   const prototype = Reflect.getPrototypeOf(value)
   if (prototype !== Object.prototype && prototype !== null) return value
   // Spreading keeps a key named `__proto__` as data, where assigning it to an empty object would not.

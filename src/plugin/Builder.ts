@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import type * as Tool from "effect/ai/Tool"
 import type * as Toolkit from "effect/ai/Toolkit"
 import type * as Agent from "../agent/Agent.ts"
-import type { Action, Verdict } from "../agent/Guard.ts"
+import type { Action, ToolAction, Verdict } from "../agent/Guard.ts"
 import type { Needs } from "../agent/Needs.ts"
 import type { Policy } from "../agent/Policy.ts"
 import type { Reminder, ReminderProvider, Said, Seam } from "../agent/reminders.ts"
@@ -181,11 +181,17 @@ export interface Plugin<
     placement?: Placement
   ): Plugin<P, R | Exclude<ServicesOf<Out> | Tool.SchemaServices<A>, L | T | Turn>, T, E, H, L>
 
-  /** Judges every agent's tool calls, or what `on` names. A guard that fails, times out or answers nonsense denies. */
-  guard<Out extends Answer<Verdict>, const On extends Action["kind"] = "tool">(
+  /** Judges every agent's tool calls. A guard that fails, times out or answers nonsense denies. */
+  guard<Out extends Answer<Verdict>>(
+    name: string,
+    guard: (action: ToolAction) => Out,
+    placement?: Placement & { readonly on?: never }
+  ): Plugin<P, R | Exclude<ServicesOf<Out>, L | T | Turn>, T, E, H, L>
+  /** Judges the kinds of action that `on` names. */
+  guard<Out extends Answer<Verdict>, const On extends Action["kind"]>(
     name: string,
     guard: (action: Extract<Action, { readonly kind: NoInfer<On> }>) => Out,
-    options?: Placement & { readonly on?: ReadonlyArray<On> }
+    options: Placement & { readonly on: ReadonlyArray<On> }
   ): Plugin<P, R | Exclude<ServicesOf<Out>, L | T | Turn>, T, E, H, L>
   /** Sees each entry of every tape after it is committed, outside the turn. */
   observer<Out>(
@@ -277,14 +283,9 @@ export interface Plugin<
   /** Is told of each turn that fails. Its own failure is logged and skipped. */
   readonly onError: Adds<(failure: Value.Failure) => unknown, false, P, R, T, E, H, L>
   /** Offers models for a front end to choose from. */
-  readonly modelOptions: Adds<
-    (query: ModelOptionsQuery) => Answer<Partial<ModelOptions> | undefined>,
-    false,
-    P,
-    R,
-    T,
-    E,
-    H,
-    L
-  >
+  modelOptions<Out extends Answer<Partial<ModelOptions> | undefined>>(
+    name: string,
+    handler: (query: ModelOptionsQuery) => Out,
+    placement?: Placement
+  ): Plugin<P, R | Exclude<ServicesOf<Out>, L>, T, E, H, L>
 }

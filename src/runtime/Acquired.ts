@@ -29,7 +29,9 @@ export const acquireAll = Effect.fnUntraced(function* (
   shared: Context.Context<never>
 ) {
   const base = Context.add(shared, Scope.Scope, yield* Effect.scope)
-  const doors = new Map([...built].map(([name, { own }]) => [name, entering(own)]))
+  const doors = new Map(
+    [...built].map(([name, { own }]) => [name, entering(own, set["~from"].found.get(name)!.plugin.perTurnKeys)])
+  )
   return yield* Effect.forEach(contributions, (contribution): Effect.Effect<Acquired, PluginError, Scope.Scope> => {
     const { plugin, name } = contribution
     const { config, layers } = built.get(plugin)!

@@ -4,7 +4,8 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Agent from "../agent/Agent.ts"
-import type { Mounted } from "../agent/Mounted.ts"
+import { activate } from "../agent/activate.ts"
+import type { Mounted, Running } from "../agent/Mounted.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import { ConfigurationError, errorJson, InvalidInput, isTagged, NotFound, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
@@ -15,7 +16,7 @@ import { TurnState } from "../core/TurnState.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { AgentRuntime, type InboundOptions } from "../stage/AgentRuntime.ts"
 import { type Emit, emitting } from "../stage/emitting.ts"
-import { blame, callOrFail, callOrSkip, leave } from "../stage/Owner.ts"
+import { blame, callOrFail, callOrSkip, FromCaller, lasting, leave, only } from "../stage/Owner.ts"
 import { sessionOf } from "../stage/ResolveSession.ts"
 import { Turn } from "../stage/Turn.ts"
 import { noTape } from "../tape/Tape.ts"
@@ -42,7 +43,7 @@ export interface Ready {
 
 const TURN_ID_LENGTH = 12
 
-/** A caller's services are laid over the host's, and under those that plugins export. */
+/** The services that the runtime was built with cover a caller's, except for a plugin that takes them per turn. */
 export const makeRuntime = (
   agents: ReadonlyArray<Ready>,
   acquired: ReadonlyArray<Acquired>,
@@ -51,8 +52,13 @@ export const makeRuntime = (
 ): AgentRuntime["Service"] => {
   const inSession = makeInSession(Context.get(exported, TapeStore))
   const onError = on(surfaces.onError, acquired)
-  const among = (caller: Services, ...over: Array<Services>) =>
-    Context.mergeAll(host, leave(caller), exported, itself, ...over)
+  const kept = lasting(host)
+  const among = (caller: Services, ...over: Array<Services>) => {
+    const all = leave(caller)
+    const isCovered = (key: string) => kept.mapUnsafe.has(key) && kept.mapUnsafe.get(key) !== all.mapUnsafe.get(key)
+    const fromCaller = Context.make(FromCaller, { all, covered: only(all, isCovered) })
+    return Context.mergeAll(host, all, kept, exported, itself, fromCaller, ...over)
+  }
 
   const pick = (wanted: InboundOptions["agent"]) => {
     const found = agents.find(
@@ -67,9 +73,10 @@ export const makeRuntime = (
   }
 
   const report = (progress: Progress, cause: Cause.Cause<unknown>) => {
-    const blamed = blame(cause, progress.stage)
+    // A fiber that is being interrupted does not get here, so an interruption that does came from inside the turn.
+    const blamed = blame(Cause.hasInterruptsOnly(cause) ? Cause.die("it interrupted itself.") : cause, progress.stage)
     const error = Cause.squash(blamed)
-    if (Cause.hasInterruptsOnly(blamed) || !isTagged(error)) return Effect.failCause(blamed)
+    if (!isTagged(error)) return Effect.failCause(blamed)
     const stage =
       Predicate.hasProperty(error, "stage") && Predicate.isString(error.stage) ? error.stage : progress.stage
     return Effect.forEach(onError, ({ owner, value }) =>
@@ -86,11 +93,11 @@ export const makeRuntime = (
     if (!Predicate.isString(envelope) && !Predicate.isObjectKeyword(envelope)) {
       return yield* new InvalidInput({ message: `An envelope must be text or an object, not ${String(envelope)}.` })
     }
-    const agent = yield* pick(options.agent)
-    const { mounted, services, perTurn } = agent
+    const { mounted, forSession, services, perTurn } = yield* pick(options.agent)
     const caller = yield* Effect.context()
-    const context = among(caller, services)
-    const missing = perTurn.find(({ key }) => !context.mapUnsafe.has(key))
+    const running: Running = { agent: mounted, tape: noTape }
+    const context = among(caller, services, activate(running))
+    const missing = perTurn.find(({ key }) => !caller.mapUnsafe.has(key) && !exported.mapUnsafe.has(key))
     if (missing !== undefined) {
       const message = `Plugin "${missing.plugin}" takes the service "${missing.key}" from each turn's caller. Provide it around the turn.`
       return yield* new ConfigurationError({ message })
@@ -107,9 +114,9 @@ export const makeRuntime = (
       state: new TurnState(),
       tape: noTape
     }
-    const progress: Progress = { turn, stage: "ResolveSession", outcome: new Outcome(), emit }
+    const progress: Progress = { turn, running, stage: "ResolveSession", outcome: new Outcome(), emit }
     begun?.(progress)
-    return yield* takeTurn(agent, inSession, progress).pipe(
+    return yield* takeTurn(forSession, inSession, progress).pipe(
       Effect.catchCause((cause) => report(progress, cause)),
       Effect.setContext(context)
     )

@@ -14,6 +14,7 @@ import type { PluginSet } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { Model } from "../stage/Model.ts"
+import { ModelCall } from "../stage/ModelCall.ts"
 import { defaultRetry } from "../stage/retry.ts"
 import { ToolCall } from "../stage/ToolCall.ts"
 import { type Acquired, on } from "./Acquired.ts"
@@ -63,7 +64,7 @@ export const mount = Effect.fnUntraced(function* (
   set: PluginSet,
   agent: Agent.Any,
   active: ReadonlyArray<Acquired>,
-  stages: Context.Context<ToolCall>,
+  stages: Context.Context<ToolCall | ModelCall>,
   shared: Context.Context<never>
 ) {
   const limits = overlay(defaultLimits, agent.limits)
@@ -96,7 +97,8 @@ export const mount = Effect.fnUntraced(function* (
     providers: { session_start: providers("session_start"), turn_intake: providers("turn_intake") },
     transforms: on(surfaces.toolResultTransform, active),
     // Composing gives every error a tag, and a plugin's own are in its agent's type.
-    callTool: Context.get(stages, ToolCall) as CallTool
+    callTool: Context.get(stages, ToolCall) as CallTool,
+    callModel: Context.get(stages, ModelCall) as Mounted["callModel"]
   }
   return mounted
 })

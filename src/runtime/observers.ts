@@ -42,7 +42,9 @@ const follow = Effect.fnUntraced(function* ({ owner, value: observe }: Owned<Obs
       Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
     )
   )
-  const show: Show = (entry, tape) => void (Queue.offerUnsafe(queue, [entry, tape]) || missed++)
+  const show: Show = (entry, tape) => {
+    if (!Queue.offerUnsafe(queue, [entry, tape])) missed++
+  }
   return show
 })
 

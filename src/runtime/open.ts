@@ -13,7 +13,7 @@ import * as surfaces from "../plugin/surfaces.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { keyOfStage, nameOfKey } from "../stage/define.ts"
 import { Model } from "../stage/Model.ts"
-import { captured, leave } from "../stage/Owner.ts"
+import { captured, leave, only } from "../stage/Owner.ts"
 import { Turn } from "../stage/Turn.ts"
 import { acquireAll, on } from "./Acquired.ts"
 import { activationOf, warnOfIdle, warnOfStrays } from "./activation.ts"
@@ -21,7 +21,7 @@ import { makeRuntime, type Ready } from "./inbound.ts"
 import { mount } from "./mount.ts"
 import { makeObservers } from "./observers.ts"
 import { makeForSession } from "./packs.ts"
-import { buildServices, only } from "./services.ts"
+import { buildServices } from "./services.ts"
 import { composeStages, stagesOf } from "./stages.ts"
 
 type Services = Context.Context<never>
@@ -48,11 +48,8 @@ const hostCollisions = (set: PluginSet, host: Services): Array<Fault> => {
 }
 
 /** The services around the Layer. Inside a turn, the stages around are that turn's, and not the host's. */
-const hostOf = (set: PluginSet, around: Services) => {
-  const perTurnKeys = new Set([...set["~from"].found.values()].flatMap(({ plugin }) => plugin.perTurnKeys))
-  const isInTurn = around.mapUnsafe.has(Turn.key)
-  return only(around, (key) => !perTurnKeys.has(key) && key !== Turn.key && !(isInTurn && nameOfKey(key) !== undefined))
-}
+const hostOf = (around: Services) =>
+  around.mapUnsafe.has(Turn.key) ? only(around, (key) => key !== Turn.key && nameOfKey(key) === undefined) : around
 
 export const open = Effect.fnUntraced(function* (
   given: ReadonlyArray<Agent.Any>,
@@ -70,7 +67,7 @@ export const open = Effect.fnUntraced(function* (
   )
   const agents = given.length > 0 ? [...new Set(given)] : [Agent.make({ name: "default", plugins: set.names })]
   const activations = agents.map((agent) => activationOf(set, agent))
-  const host = hostOf(set, leave(yield* captured))
+  const host = hostOf(leave(yield* captured))
   yield* refuse([...hostCollisions(set, host), ...activations.flatMap(({ faults }) => faults)])
 
   const used = new Set(activations.flatMap(({ contributions }) => contributions))

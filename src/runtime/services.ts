@@ -11,6 +11,7 @@ import type { Contribution } from "../plugin/Contribution.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { keyOfStage, nameOfKey, type Run } from "../stage/define.ts"
+import { only } from "../stage/Owner.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 
@@ -30,9 +31,6 @@ export interface Built {
 }
 
 const fault = (plugins: ReadonlyArray<string>, message: string) => new PluginError({ plugins, message })
-
-export const only = (services: Services, keep: (key: string) => boolean): Services =>
-  Context.makeUnsafe(new Map([...services.mapUnsafe].filter(([key]) => keep(key))))
 
 const layerSurfaces = [surfaces.layer, surfaces.service, surfaces.stage]
 

@@ -3,10 +3,12 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Latch from "effect/Latch"
 import { cancelled, closing, outcomeUnknown } from "../agent/results.ts"
 import { viewOf } from "../agent/View.ts"
 import { errorJson, InvalidInput } from "../core/Errors.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
+import { tapeKey } from "../tape/storeRules.ts"
 import { type HeldTape, makeOpenTape } from "../tape/Tape.ts"
 import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
 
@@ -15,6 +17,9 @@ const Holding = Context.Reference<ReadonlyArray<{ readonly store: TapeStore["Ser
   "effect-capstan/Holding",
   { defaultValue: () => [] }
 )
+
+/** The sessions whose outbounds the turns around this code are sending. */
+const Sending = Context.Reference<ReadonlyArray<string>>("effect-capstan/Sending", { defaultValue: () => [] })
 
 /** How a turn ended, in the tape's words. */
 export const statusOf = (exit: Exit.Exit<{ readonly status: "done" | "waiting" }, unknown>) => {
@@ -37,7 +42,7 @@ type Start = Omit<EntryOf<"turn_started">, "position" | "at" | "kind">
 export const makeInSession = (store: TapeStore["Service"]) => {
   const openTape = makeOpenTape(store)
 
-  return Effect.fnUntraced(function* <A extends { readonly status: "done" | "waiting" }, E, R>(
+  const hold = Effect.fnUntraced(function* <A extends { readonly status: "done" | "waiting" }, E, R>(
     id: TapeId,
     start: Start,
     work: (tape: HeldTape) => Effect.Effect<A, E, R>
@@ -63,17 +68,52 @@ export const makeInSession = (store: TapeStore["Service"]) => {
     const end = (exit: Exit.Exit<A, E>) => {
       const status = statusOf(exit)
       const error = Exit.isFailure(exit) && status === "failed" ? errorJson(Cause.squash(exit.cause)) : undefined
-      const ending = tape.append(...closing(viewOf(tape.entries), cancelled), {
-        kind: "turn_ended",
-        turn: start.turn,
-        status,
-        error
-      })
+      // When a commit has failed, a tool may have finished with nothing to show it.
+      const ending = tape.append(
+        ...closing(viewOf(tape.entries), error?.tag === "StoreError" ? outcomeUnknown : cancelled),
+        {
+          kind: "turn_ended",
+          turn: start.turn,
+          status,
+          error
+        }
+      )
       // The first error is the one to report, and the next turn ends this one if it must.
       return Exit.isSuccess(exit) ? ending : Effect.ignore(ending)
     }
     return yield* work(tape).pipe(Effect.provideService(Holding, [...holding, { store, tape }]), Effect.onExit(end))
   }, Effect.scoped)
+
+  const lastSender = new Map<string, Latch.Latch>()
+
+  /** `send` runs once the tape is released, so that it delays no turn, and after the session's earlier ones. */
+  return <A extends { readonly status: "done" | "waiting" }, B, E, E2, R, R2>(
+    id: TapeId,
+    start: Start,
+    work: (tape: HeldTape) => Effect.Effect<A, E, R>,
+    send: (done: A) => Effect.Effect<B, E2, R2>
+  ) =>
+    Sending.use((around) => {
+      const key = tapeKey(id)
+      const sent = Latch.makeUnsafe()
+      let earlier: Latch.Latch | undefined
+      const queueUp = () => {
+        // A turn that a sender starts on its own session cannot wait for that sender.
+        if (around.includes(key)) return
+        earlier = lastSender.get(key)
+        lastSender.set(key, sent)
+      }
+      return hold(id, start, (tape) => Effect.tap(work(tape), Effect.sync(queueUp))).pipe(
+        Effect.tap(() => earlier?.await ?? Effect.void),
+        Effect.flatMap((done) => Effect.provideService(send(done), Sending, [...around, key])),
+        Effect.ensuring(
+          Effect.sync(() => {
+            sent.openUnsafe()
+            if (lastSender.get(key) === sent) lastSender.delete(key)
+          })
+        )
+      )
+    })
 }
 
 export type InSession = ReturnType<typeof makeInSession>

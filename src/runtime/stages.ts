@@ -9,6 +9,7 @@ import * as surfaces from "../plugin/surfaces.ts"
 import { BuildContext } from "../stage/BuildContext.ts"
 import { compose, creditingOutput, type Link } from "../stage/compose.ts"
 import { type AnyStage, innermost, keyOfStage, type Run } from "../stage/define.ts"
+import { ModelCall, sending } from "../stage/ModelCall.ts"
 import { ToolCall, ToolHandler } from "../stage/ToolCall.ts"
 import { type Acquired, on } from "./Acquired.ts"
 import type { Built } from "./services.ts"
@@ -66,10 +67,11 @@ export const composeStages = Effect.fnUntraced(function* (
         message: `${culprit} replaces ToolCall, which would switch off the guards. Wrap it, or replace ToolHandler.`
       })
     }
-    // What is provided under `ToolHandler`'s key has its type.
+    // What is provided under a stage's key has its type.
     if (stage === ToolHandler && !isDefault(stage, base)) base = onlyAllowed(base as CallTool) as Run
+    if (stage === ModelCall && !isDefault(stage, base)) base = sending(base as ModelCall["Service"]) as Run
     composed.set(stage.key, compose(stage, base, linksOn(stage, active), replacement?.owner))
   }
   yield* refuse(faults)
-  return Context.makeUnsafe<ToolCall>(composed)
+  return Context.makeUnsafe<ToolCall | ModelCall>(composed)
 })

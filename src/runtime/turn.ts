@@ -4,8 +4,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Stream from "effect/Stream"
-import { activate } from "../agent/activate.ts"
-import type { Mounted } from "../agent/Mounted.ts"
+import type { Running } from "../agent/Mounted.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { InvalidInput, StageError } from "../core/Errors.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
@@ -19,6 +18,7 @@ import { ResolveSession } from "../stage/ResolveSession.ts"
 import { RunModel, type RunModelInput } from "../stage/RunModel.ts"
 import { SaveState } from "../stage/SaveState.ts"
 import { Turn } from "../stage/Turn.ts"
+import type { HeldTape } from "../tape/Tape.ts"
 import type { Outcome } from "./Outcome.ts"
 import type { ForSession } from "./packs.ts"
 import { type InSession, statusOf } from "./session.ts"
@@ -26,16 +26,14 @@ import { type InSession, statusOf } from "./session.ts"
 /** A turn in progress. `turn` gains its session and its tape on the way; `stage` is where it has got to. */
 export interface Progress {
   turn: Turn["Service"]
+  readonly running: Running
   stage: string
   readonly outcome: Outcome
   readonly emit: Emit<StreamEvent> | undefined
 }
 
-export const takeTurn = Effect.fnUntraced(function* (
-  { mounted, forSession }: { readonly mounted: Mounted; readonly forSession: ForSession },
-  inSession: InSession,
-  progress: Progress
-) {
+export const takeTurn = Effect.fnUntraced(function* (forSession: ForSession, inSession: InSession, progress: Progress) {
+  const { running } = progress
   const { id, envelope, namespace, caller, state } = progress.turn
   const run = <I, O, E>(stage: { stageName: string; run: (input: I) => Effect.Effect<O, E, Turn> }, input: I) =>
     Effect.suspend(() => {
@@ -64,28 +62,35 @@ export const takeTurn = Effect.fnUntraced(function* (
     return { prompt, status }
   })
 
-  const start = { turn: id, agent: mounted.name, identity: mounted.identity, caller }
-  const { prompt, status } = yield* inSession({ namespace, session: sessionId }, start, (tape) => {
-    progress.turn = { ...progress.turn, tape }
-    return Effect.flatMap(forSession(tape.id), (agent) => Effect.provideContext(onTape, activate({ agent, tape })))
+  const send = Effect.fnUntraced(function* ({ prompt, status }: Effect.Success<typeof onTape>) {
+    const { output, usage, final } = progress.outcome
+    const outbounds = yield* run(RenderOutbound, { envelope, sessionId, state, output, rendered: [] })
+    for (const outbound of outbounds) yield* run(DispatchOutbound, { outbound })
+    const pending = final?.pending ?? []
+    const result: TurnResult = {
+      namespace,
+      sessionId,
+      turnId: id,
+      status,
+      prompt,
+      output,
+      outbounds,
+      state,
+      usage,
+      pending
+    }
+    return result
   })
 
-  const { output, usage, final } = progress.outcome
-  const outbounds = yield* run(RenderOutbound, { envelope, sessionId, state, output, rendered: [] })
-  for (const outbound of outbounds) yield* run(DispatchOutbound, { outbound })
-  const result: TurnResult = {
-    namespace,
-    sessionId,
-    turnId: id,
-    status,
-    prompt,
-    output,
-    outbounds,
-    state,
-    usage,
-    pending: final?.pending ?? []
-  }
-  return result
+  const hold = (tape: HeldTape) =>
+    Effect.flatMap(forSession(tape.id), (agent) => {
+      progress.turn = { ...progress.turn, tape }
+      Object.assign(running, { agent, tape })
+      return onTape
+    })
+
+  const { name: agent, identity } = running.agent
+  return yield* inSession({ namespace, session: sessionId }, { turn: id, agent, identity, caller }, hold, send)
 })
 
 const runModel = Effect.fnUntraced(function* (progress: Progress, input: RunModelInput) {

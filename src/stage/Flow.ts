@@ -3,6 +3,7 @@ import type * as Cause from "effect/Cause"
 import * as Channel from "effect/Channel"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Pull from "effect/Pull"
 import * as Stream from "effect/Stream"
 
 type Enter = (context: Context.Context<never>) => Context.Context<never>
@@ -20,13 +21,14 @@ const effect = (start: () => Effect.Effect<unknown, unknown>, enter: Enter, blam
     Effect.catchCause((cause) => Effect.failCause(blame(cause)))
   )
 
-// `Stream.updateContext` can only add services, and `enter` also takes some away. The end of a Stream is a
-// tagged failure of its pull, so `blame` lets it by.
+// `Stream.updateContext` can only add services, and `enter` also takes some away.
 const stream = (start: () => Stream.Stream<unknown, unknown>, enter: Enter, blame: Blame) =>
   Stream.fromChannel(
     Channel.fromTransform((upstream, scope) => {
       const within = <A, E>(step: Effect.Effect<A, E>) =>
-        Effect.catchCause(Effect.updateContext(step, enter), (cause) => Effect.failCause(blame(cause)))
+        Effect.catchCause(Effect.updateContext(step, enter), (cause) =>
+          Effect.failCause(Pull.isDoneCause(cause) ? cause : blame(cause))
+        )
       const open = Effect.suspend(() => {
         const work = start()
         return Stream.isStream(work)

@@ -31,17 +31,22 @@ const withOwnNames = (reply: ModelReply, { tools }: ModelRequest): ModelReply =>
   return { ...reply, message: { ...reply.message, content } }
 }
 
+/** What the centre of the stage must do, whether it is the default or a replacement. */
+export const sending =
+  <E, R>(send: (request: ModelRequest) => Stream.Stream<ModelEvent, E, R>) =>
+  (request: ModelRequest): Stream.Stream<ModelEvent, E, R> =>
+    OnSend.useSync((onSend) => {
+      onSend(request)
+      return Stream.mapArray(
+        send(request),
+        Arr.map((event) => (event.kind === "reply" ? withOwnNames(event, request) : event))
+      )
+    }).pipe(Stream.unwrap)
+
 /** One call to the model, with its retries and fallbacks. What is recorded is the last `reply`, not the deltas. */
-export class ModelCall extends Stage.makeStream<ModelCall, ModelRequest, ModelEvent>()("ModelCall", (request) =>
-  Effect.gen(function* () {
-    const { model, retry } = yield* ActiveAgent
-    const onSend = yield* OnSend
-    onSend(request)
-    return Stream.mapArray(
-      callWithRetries(model, request, retry),
-      Arr.map((event) => (event.kind === "reply" ? withOwnNames(event, request) : event))
-    )
-  }).pipe(Stream.unwrap)
+export class ModelCall extends Stage.makeStream<ModelCall, ModelRequest, ModelEvent>()(
+  "ModelCall",
+  sending((request) => Stream.unwrap(ActiveAgent.useSync(({ model, retry }) => callWithRetries(model, request, retry))))
 ) {
   /** For a `beforeLlmCall` hook: answer with this text, and skip the provider. */
   static finish(text: string): Finish {
@@ -108,10 +113,13 @@ export const afterLlmCall: Hook<(request: ModelRequest, outcome: ModelOutcome) =
       Clock.Clock.useSync((clock) => {
         const started = clock.currentTimeMillisUnsafe()
         let reply: ModelReply | undefined
+        let hasFired = false
         const fire = (outcome: () => Omit<ModelOutcome, "durationMs">) =>
-          callOrSkip("afterLlmCall hook", owner, () =>
-            handler(request, { ...outcome(), durationMs: clock.currentTimeMillisUnsafe() - started })
-          )
+          callOrSkip("afterLlmCall hook", owner, () => {
+            hasFired = true
+            return handler(request, { ...outcome(), durationMs: clock.currentTimeMillisUnsafe() - started })
+          })
+        const succeeded = fire(() => ({ reply }))
         return next(request).pipe(
           Stream.mapArray((events) => {
             reply = events.findLast((event) => event.kind === "reply") ?? reply
@@ -120,7 +128,9 @@ export const afterLlmCall: Hook<(request: ModelRequest, outcome: ModelOutcome) =
           Stream.tapCause((cause) =>
             Cause.hasInterruptsOnly(cause) ? Effect.void : fire(() => ({ error: Cause.squash(cause) }))
           ),
-          Stream.onEnd(fire(() => ({ reply })))
+          Stream.onEnd(succeeded),
+          // Middleware outside may stop reading at the reply.
+          Stream.ensuring(Effect.suspend(() => (reply === undefined || hasFired ? Effect.void : succeeded)))
         )
       }).pipe(Stream.unwrap)
   })

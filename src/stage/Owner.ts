@@ -58,12 +58,33 @@ export const leave = (context: Services): Services => {
   return inside === undefined ? context : Context.add(without(context, inside.own, inside.outer), Inside, undefined)
 }
 
-/** Makes the `enter` of a plugin with these private services. It first leaves whichever plugin called. */
-export const entering = (own: Services): Owner["enter"] =>
-  own.mapUnsafe.size === 0
+/** The services with these keys. */
+export const only = (services: Services, keep: (key: string) => boolean): Services =>
+  Context.makeUnsafe(new Map([...services.mapUnsafe].filter(([key]) => keep(key))))
+
+const FIBER_SETTINGS =
+  /^(effect-capstan\/|effect\/(References|Loggers?|Clock|Tracer|Scheduler|Random|Console|ConfigProvider|ErrorReporter|(observability\/)?Metric)\b)/
+
+/**
+ * The services that stay as they were built, whatever a caller has under the same keys. How a fiber logs, traces and
+ * tells the time is the caller's to say, and so are a turn's own services.
+ */
+export const lasting = (services: Services): Services => only(services, (key) => !FIBER_SETTINGS.test(key))
+
+/** What the turn's caller had: all of it, and the part that the host's services cover. */
+export const FromCaller = Context.Reference<{ readonly all: Services; readonly covered: Services }>(
+  "effect-capstan/FromCaller",
+  { defaultValue: () => ({ all: Context.empty(), covered: Context.empty() }) }
+)
+
+/** Makes the `enter` of a plugin with these private and per-turn services. It first leaves whichever plugin called. */
+export const entering = (built: Services, perTurnKeys: ReadonlyArray<string>): Owner["enter"] =>
+  built.mapUnsafe.size === 0 && perTurnKeys.length === 0
     ? leave
     : (caller) => {
         const outer = leave(caller)
+        const perTurn = () => only(Context.get(outer, FromCaller).all, (key) => perTurnKeys.includes(key))
+        const own = perTurnKeys.length === 0 ? built : Context.merge(built, perTurn())
         return Context.add(Context.merge(outer, own), Inside, { own, outer })
       }
 
@@ -75,7 +96,9 @@ export const callAs = <A>(owner: Owner, handler: () => Answer<A>): Effect.Effect
 export const blame = (cause: Cause.Cause<unknown>, stage: string, owner?: Owner): Cause.Cause<TurnError> => {
   const failure = Cause.squash(cause)
   // The caller's type gains a plugin's own errors through the plugin's type.
-  if (Cause.hasFails(cause) ? isTagged(failure) : !Cause.hasDies(cause)) return cause as Cause.Cause<TurnError>
+  // `Done` has a tag too, and would pass for the end of the turn's stream.
+  const isOwnError = isTagged(failure) && !Cause.isDone(failure)
+  if (Cause.hasFails(cause) ? isOwnError : !Cause.hasDies(cause)) return cause as Cause.Cause<TurnError>
   const culprit = owner === undefined ? stage : `"${owner.name}" of plugin "${owner.plugin}", on ${stage},`
   const message = `${culprit} failed: ${describe(failure)}`
   return Cause.fail(new StageError({ stage, plugin: owner?.plugin, message, cause: failure }))

@@ -2,6 +2,7 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { type Answer, answer } from "../core/Answer.ts"
@@ -43,12 +44,14 @@ export type ToolDecision =
 
 type Replace = Extract<ToolDecision, { action: "replace" }>
 
-const isContent = Schema.is(Content)
+const asContent = Schema.decodeUnknownOption(Content, { onExcessProperty: "error" })
 
 /** Text and content parts stand as they are. Anything else is written as JSON. */
 export const toContent = (value: unknown): Content => {
   if (value === undefined) return "Done."
-  return isContent(value) && (value === "" || value.length > 0) ? value : JSON.stringify(value)
+  if (typeof value === "string") return value
+  const parts = Array.isArray(value) && value.length > 0 ? asContent(value) : Option.none()
+  return Option.getOrElse(parts, () => JSON.stringify(value) ?? "Done.")
 }
 
 /**
@@ -121,9 +124,10 @@ export const afterToolCall = hook(
         ? exit.value
         : { status: "error", content: describe(error), error }
       const durationMs = (yield* Clock.currentTimeMillis) - started
+      const reached = (yield* (yield* ActiveAgent).reached) ?? call
       const content = yield* callOrSkip("afterToolCall hook", owner, () =>
         Effect.map(
-          answer(() => handler(call, { ...result, durationMs })),
+          answer(() => handler(reached, { ...result, durationMs })),
           (decision) => (isReplace(decision) ? toContent(decision.result) : undefined)
         )
       )

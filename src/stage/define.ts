@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import * as Layer from "effect/Layer"
 import type { Flow } from "./Flow.ts"
-import { captured, without } from "./Owner.ts"
+import { captured, lasting, without } from "./Owner.ts"
 
 /** A stage's function, with its types erased. */
 export type Run = (input: unknown) => unknown
@@ -48,6 +48,7 @@ export const define = (
     Effect.gen(function* () {
       const inner = yield* key
       const built = yield* captured
+      const kept = lasting(built)
       const run: Run = (input) => {
         let outer = Context.empty()
         const next: Run = (changed) =>
@@ -58,7 +59,7 @@ export const define = (
           )
         return flow(
           () => middleware(input, next),
-          (caller) => Context.merge(built, (outer = caller)),
+          (caller) => Context.mergeAll(built, (outer = caller), kept),
           identity
         )
       }

@@ -128,4 +128,10 @@ const notOpen = () =>
   new InvalidInput({ message: "The tape takes entries only from the start of LoadState to the end of SaveState." })
 
 /** What a turn has before its session is resolved. */
-export const noTape: Tape = { entries: [], append: () => Effect.fail(notOpen()) }
+export const noTape: HeldTape = {
+  id: { namespace: "", session: "" },
+  isOpen: false,
+  entries: Object.freeze([]),
+  defer: () => {},
+  append: () => Effect.fail(notOpen())
+}

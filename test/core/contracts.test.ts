@@ -53,7 +53,7 @@ it("a batch is nothing, one envelope or several", () => {
 
 it("a state key gives its initial value until it is set, even to undefined", () => {
   const [state, count] = [new TurnState(), TurnState.key("count", 3)]
-  expect([state.get(count), state.get("count")]).toEqual([3, undefined])
+  expect([state.get("count"), state.get(count)]).toEqual([undefined, 3])
   state.set(count, undefined)
   expect(state.get(count)).toBeUndefined()
   state.set("count", 4)

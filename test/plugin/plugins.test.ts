@@ -6,7 +6,7 @@ import { BuildPrompt } from "effect-capstan/stage"
 import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
 import { call, Echo, results, scripted, tape, world } from "../harness.ts"
 
-const [a, b, c] = ["a", "b", "c"].map(Plugin.make)
+const [a, b, c] = ["a", "b", "c"].map((name) => Plugin.make(name))
 const Name = Context.Service("Name")
 const named = (name) => Layer.succeed(Name, name)
 const startUp = (options) => Effect.flip(world(options).provide(Effect.void))

@@ -3,7 +3,7 @@
 import { Context, Data, Effect, Layer, Schema, Stream } from "effect"
 import { Tool, Toolkit } from "effect/ai"
 import { Agent, Capstan, Plugin, Turn, Verdict } from "effect-capstan"
-import { standardTool } from "effect-capstan/agent"
+import { Decision, standardTool } from "effect-capstan/agent"
 import { Demo } from "effect-capstan/provider"
 import { type AgentRuntime, BuildPrompt, type Model, ModelCall, ToolCall } from "effect-capstan/stage"
 import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
@@ -85,3 +85,33 @@ Plugin.fromLayer("q", [Db], ordersLayer)
 p.provide(Db, ordersLayer)
 // @ts-expect-error ModelCall gives a Stream.
 p.around(ModelCall, "m", () => Effect.void)
+
+const Search = Tool.make("search", { parameters: Schema.Struct({ q: Schema.optional(Schema.String) }) })
+p.guard("g", (action) => (action.isCallTo(Search) ? Verdict.allow : Verdict.deny(action.name)))
+p.guard(
+  "g",
+  Effect.fn(function* (action) {
+    return action.name === (yield* Turn).agent ? Verdict.allow : Verdict.deny("No")
+  })
+)
+p.guard("g", ({ text }) => (text === "" ? Verdict.deny("Say something") : Verdict.allow), { on: ["finish"] })
+expectTypeOf(
+  needs(Capstan.layer({ plugins: [p.modelOptions("m", () => Turn.useSync(() => ({})))] }))
+).toEqualTypeOf<Turn>()
+
+const Settings = Plugin.config(Schema.Struct({ words: Schema.Int }))
+const reading = Effect.map(Settings, ({ words }) => `At most ${words} words.`)
+expectTypeOf(needs(Capstan.layer({ plugins: [p.config(Settings).promptFragment("f", reading)] }))).toBeNever()
+// A plugin that has not declared the config cannot read it.
+expectTypeOf(needs(Capstan.layer({ plugins: [p.promptFragment("f", reading)] }))).not.toBeNever()
+p.config(Settings).sessionPack("s", ({ config }) => void expectTypeOf(config.words).toBeNumber())
+const packed = p.sessionPack("s", () =>
+  Effect.as(Effect.scope, { tools: [Plugin.tool(Cancel, ({ id }) => Orders.use((orders) => orders.cancel(id)))] })
+)
+expectTypeOf(needs(Capstan.layer({ plugins: [packed] }))).toEqualTypeOf<Orders>()
+p.controlTool(
+  Cancel,
+  () =>
+    ({ id }) =>
+      Decision.finish(id.toFixed())
+)

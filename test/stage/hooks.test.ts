@@ -5,7 +5,7 @@ import { ProviderError } from "effect-capstan/core"
 import { BuildPrompt, ModelCall, RunModel, Stage, ToolCall } from "effect-capstan/stage"
 import { call, Echo, kinds, results, tape, world } from "../harness.ts"
 
-const [a, b, c] = ["a", "b", "c"].map(Plugin.make)
+const [a, b, c] = ["a", "b", "c"].map((name) => Plugin.make(name))
 const echo = Plugin.make("echo").tool(Echo, ({ text }) => text)
 const echoing = [call("echo", { text: "x" }), "ok"]
 const boom = () => {

@@ -2,6 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
+import { byIdentity } from "../core/byIdentity.ts"
 import { describe } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { ToolCallPart } from "../core/Message.ts"
@@ -24,10 +25,11 @@ const parse = (text: () => string): Parsed =>
   )
 
 /** A model's arguments, or what is wrong with them. Nothing at all stands for no arguments. */
-export const argumentsOf = (call: ToolCallPart): Parsed =>
+export const argumentsOf = byIdentity((call: ToolCallPart): Parsed =>
   call.truncated
     ? Result.fail("The arguments were cut off by the output limit. Make the call again, with less in it.")
     : parse(() => call.arguments.trim() || "{}")
+)
 
 /** A copy as JSON, which no getter or later change can make differ from what the guards saw. */
 export const snapshot = (args: unknown): Parsed => parse(() => JSON.stringify(args))

@@ -1,7 +1,7 @@
 /** Carries out a step's tool calls, and records each result as it finishes. */
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
 import * as Result from "effect/Result"
+import { isDeepStrictEqual } from "node:util"
 import { AbortTurn, LimitError, type TurnError } from "../core/Errors.ts"
 import { type AssistantMessage, callsOf, type ToolCallPart } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
@@ -21,7 +21,7 @@ const checkRepeats = ({ limits: { repeats }, name }: Mounted, { replies, openCal
   const [last, ...before] = replies.slice(-repeats - 1).reverse()
   if (last === undefined || before.length < repeats) return Effect.void
   const calls = asked(last)
-  if (!before.every((reply) => Equal.equals(asked(reply), calls))) return Effect.void
+  if (!before.every((reply) => isDeepStrictEqual(asked(reply), calls))) return Effect.void
   const message = `The model of agent "${name}" repeated the same call to "${openCalls[0]?.name}" in more than ${repeats} steps in a row. Raise limits.repeats if that is intended.`
   return Effect.fail(new LimitError({ reason: "repeats", message }))
 }

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Schema from "effect/Schema"
 import { type Answer, answer } from "../core/Answer.ts"
+import { byIdentity } from "../core/byIdentity.ts"
 import { Content, isBlank, type UserMessage } from "../core/Message.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { callOrFail, label, type Owned, type Owner } from "../stage/Owner.ts"
@@ -78,14 +79,12 @@ export const changeOfResidents = Effect.fnUntraced(function* ({ agent, tape }: R
   return drafts
 })
 
-const asMessages = new WeakMap<Entry, ReadonlyArray<UserMessage>>()
+const asMessages = byIdentity(({ contents }: EntryOf<"residents">) =>
+  contents.map(({ content }): UserMessage => Object.freeze({ role: "user", content }))
+)
 
 /** The messages that stand before the conversation. They keep their identity, so that they are encoded once. */
 export const residentMessages = (entries: ReadonlyArray<Entry>): ReadonlyArray<UserMessage> => {
   const entry = lastResidents(entries)
-  if (entry === undefined) return []
-  const messages =
-    asMessages.get(entry) ?? entry.contents.map(({ content }) => Object.freeze({ role: "user", content }))
-  asMessages.set(entry, messages)
-  return messages
+  return entry === undefined ? [] : asMessages(entry)
 }

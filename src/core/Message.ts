@@ -3,6 +3,7 @@
  * adapter may cache a message's encoding by its identity.
  */
 import * as Schema from "effect/Schema"
+import { byIdentity } from "./byIdentity.ts"
 
 /** A run of text. */
 export const TextPart = Schema.Struct({ type: Schema.Literal("text"), text: Schema.String })
@@ -97,9 +98,12 @@ export const textOf = (content: Message["content"]): string => {
   return text
 }
 
+const findCalls = (message: AssistantMessage) => message.content.filter((part) => part.type === "tool_call")
+const knownCalls = byIdentity(findCalls)
+
 /** The tool calls in a reply, in order. */
 export const callsOf = (message: AssistantMessage): ReadonlyArray<ToolCallPart> =>
-  message.content.filter((part) => part.type === "tool_call")
+  Object.isFrozen(message) ? knownCalls(message) : findCalls(message)
 
 /** Whether content has no media, and no text but white space. */
 export const isBlank = (content: Content): boolean =>

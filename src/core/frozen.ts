@@ -8,12 +8,13 @@ const copy = (value: unknown, depth: number): unknown => {
   if (value instanceof Date) return new Date(value)
   const prototype = Reflect.getPrototypeOf(value)
   if (prototype !== Object.prototype && prototype !== null) return value
-  // Spreading keeps a key named `__proto__` as data, where assigning it to an empty object would not.
-  const result: Record<string, unknown> = { ...value }
-  for (const key in result) {
-    const item = result[key]
-    if (item === undefined) delete result[key]
-    else if (typeof item === "object") result[key] = copy(item, depth + 1)
+  const result: Record<string, unknown> = {}
+  for (const key of Object.keys(value)) {
+    const item = copy(Reflect.get(value, key), depth + 1)
+    if (item === undefined) continue
+    // Assigning to `__proto__` would set the prototype, and lose the data.
+    if (key === "__proto__") Object.defineProperty(result, key, { value: item, enumerable: true })
+    else result[key] = item
   }
   return Object.freeze(result)
 }

@@ -1,13 +1,13 @@
-import type { NonEmptyReadonlyArray } from "effect/Array"
-import type * as Cause from "effect/Cause"
+import * as Arr from "effect/Array"
+import * as Cause from "effect/Cause"
 import * as Channel from "effect/Channel"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import * as Queue from "effect/Queue"
+import type * as Pull from "effect/Pull"
 import * as Stream from "effect/Stream"
 
 /** Hands events to the consumer, and waits until it asks for more. Never call it uninterruptibly. */
-export type Emit<A> = (events: NonEmptyReadonlyArray<A>) => Effect.Effect<void>
+export type Emit<A> = (events: Arr.NonEmptyReadonlyArray<A>) => Effect.Effect<void>
 
 /**
  * A Stream of what an Effect emits. Unlike `Stream.callback`, the Effect never gets ahead of the consumer: one who
@@ -16,19 +16,28 @@ export type Emit<A> = (events: NonEmptyReadonlyArray<A>) => Effect.Effect<void>
 export const emitting = <A, E, R>(produce: (emit: Emit<A>) => Effect.Effect<unknown, E, R>): Stream.Stream<A, E, R> =>
   Channel.fromTransform(
     Effect.fnUntraced(function* (_upstream, scope) {
-      const queue = yield* Queue.make<A, E | Cause.Done>()
-      const wanted = Latch.makeUnsafe()
+      // Two latches and not a Queue, which would spend a trip round the event loop on each hand-over.
+      const [wanted, arrived] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
+      let ready: ReadonlyArray<A> = []
       const emit: Emit<A> = (events) =>
         Effect.suspend(() => {
+          ready = ready.length === 0 ? events : [...ready, ...events]
           wanted.closeUnsafe()
-          Queue.offerAllUnsafe(queue, events)
-          Queue.flushUnsafe(queue)
+          arrived.openUnsafe()
           return wanted.await
         })
-      yield* Effect.forkIn(Queue.into(produce(emit), queue), scope, { startImmediately: true })
-      return Effect.suspend(() => {
-        if (Queue.sizeUnsafe(queue) === 0) wanted.openUnsafe()
-        return Queue.takeAll(queue)
+      const producer = yield* Effect.forkIn(produce(emit), scope, { startImmediately: true })
+      producer.addObserver(() => arrived.openUnsafe())
+      const pull: Pull.Pull<Arr.NonEmptyReadonlyArray<A>, E> = Effect.suspend(() => {
+        const events = ready
+        ready = []
+        if (Arr.isReadonlyArrayNonEmpty(events)) return Effect.succeed(events)
+        const ended = producer.pollUnsafe()
+        if (ended !== undefined) return Effect.andThen(ended, Cause.done())
+        arrived.closeUnsafe()
+        wanted.openUnsafe()
+        return Effect.andThen(arrived.await, pull)
       })
+      return pull
     })
   ).pipe(Stream.fromChannel)

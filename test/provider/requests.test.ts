@@ -132,6 +132,13 @@ describe("Anthropic", () => {
     })
   )
 
+  it.live("keeps a transient message out of the cache", () =>
+    Effect.gen(function* () {
+      const [body] = yield* sent(anthropic, [{ messages: [user("1"), { ...user("Reminder"), transient: true }] }])
+      expect(body.messages[0].content.map((block) => "cache_control" in block)).toEqual([true, false])
+    })
+  )
+
   it.live("lowers its default output limit for a model that cannot write that much", () =>
     Effect.gen(function* () {
       const { model, server } = yield* connect(anthropic, (response, { body }) =>

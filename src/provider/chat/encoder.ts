@@ -1,9 +1,10 @@
 /** Writes Chat Completions requests, encoding each message and each list of tools once. */
+import { byIdentity } from "../../core/byIdentity.ts"
 import type { AssistantMessage, Message, ToolCallPart, ToolMessage } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
 import type { ModelOptions } from "../Provider.ts"
-import { byIdentity, EMPTY, isBlank, parametersOf } from "../wire/content.ts"
+import { EMPTY, isBlank, parametersOf } from "../wire/content.ts"
 import { wellFormed } from "../wire/history.ts"
 import { stringify } from "../wire/json.ts"
 import type { Encoder } from "../wire/Protocol.ts"

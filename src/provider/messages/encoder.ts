@@ -1,9 +1,10 @@
 /** Writes Anthropic Messages requests, encoding each message and each list of tools once. */
+import { byIdentity } from "../../core/byIdentity.ts"
 import type { AssistantMessage, Message, Part } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
 import type { ModelOptions } from "../Provider.ts"
-import { byIdentity, EMPTY, isBlank, isUrl, mention, parametersOf, sendable } from "../wire/content.ts"
+import { EMPTY, isBlank, isUrl, mention, parametersOf, sendable } from "../wire/content.ts"
 import { wellFormed } from "../wire/history.ts"
 import { argumentsText, fields, stringify } from "../wire/json.ts"
 import type { Encoder } from "../wire/Protocol.ts"

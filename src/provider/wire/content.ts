@@ -56,13 +56,3 @@ export const parametersOf = (tool: ToolSpec): JsonSchema.JsonSchema => {
   const properties = [...choices].map(([name, all]) => [name, all.length === 1 ? all[0] : { anyOf: all }])
   return { ...schema, type: "object", properties: Object.fromEntries(properties) }
 }
-
-/** Computes once for each object, and forgets with it. */
-export const byIdentity = <K extends object, V extends {}>(compute: (key: K) => V): ((key: K) => V) => {
-  const known = new WeakMap<K, V>()
-  return (key) => {
-    let value = known.get(key)
-    if (value === undefined) known.set(key, (value = compute(key)))
-    return value
-  }
-}

@@ -3,9 +3,10 @@
  * has trimmed or written may not.
  */
 import { createHash } from "node:crypto"
+import { byIdentity } from "../../core/byIdentity.ts"
 import type { AssistantMessage, Message, ToolCallPart, ToolMessage, UserMessage } from "../../core/Message.ts"
 import { callsOf } from "../../core/Message.ts"
-import { byIdentity, sendable } from "./content.ts"
+import { sendable } from "./content.ts"
 
 const NOTHING_SAID: UserMessage = { role: "user", content: "" }
 

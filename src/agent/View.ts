@@ -47,18 +47,7 @@ export const viewOf = (tape: ReadonlyArray<Entry>): View => {
     }
     isAnswered = message.role === "assistant" && open.size === 0
   }
-  const { length } = tape
-  return {
-    get history() {
-      return tape.slice(0, length)
-    },
-    entries,
-    prompt,
-    replies,
-    openCalls: [...open.values()],
-    isAnswered,
-    requested
-  }
+  return { history: tape, entries, prompt, replies, openCalls: [...open.values()], isAnswered, requested }
 }
 
 /** The recorded intent of a call, if its handler may have started. */

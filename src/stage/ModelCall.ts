@@ -4,6 +4,8 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import * as Pull from "effect/Pull"
+import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { type Answer, answer } from "../core/Answer.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
@@ -12,6 +14,7 @@ import { wireName } from "../core/wireName.ts"
 import { ActiveAgent } from "./ActiveAgent.ts"
 import type { Link } from "./compose.ts"
 import { type Hook, isAnswer, type MayAnswer } from "./Hook.ts"
+import { mapPull } from "./mapPull.ts"
 import { callOrSkip } from "./Owner.ts"
 import { callWithRetries, type ModelEvent } from "./retry.ts"
 import * as Stage from "./Stage.ts"
@@ -110,28 +113,32 @@ export const afterLlmCall: Hook<(request: ModelRequest, outcome: ModelOutcome) =
     owner,
     isAfter: true,
     run: (request, next) =>
-      Clock.Clock.useSync((clock) => {
-        const started = clock.currentTimeMillisUnsafe()
-        let reply: ModelReply | undefined
-        let hasFired = false
-        const fire = (outcome: () => Omit<ModelOutcome, "durationMs">) =>
-          callOrSkip("afterLlmCall hook", owner, () => {
+      mapPull(
+        next(request),
+        Effect.fnUntraced(function* (pull, scope) {
+          const clock = yield* Clock.Clock
+          const started = clock.currentTimeMillisUnsafe()
+          let reply: ModelReply | undefined
+          let hasFired = false
+          const fire = (outcome: Omit<ModelOutcome, "durationMs">) => {
             hasFired = true
-            return handler(request, { ...outcome(), durationMs: clock.currentTimeMillisUnsafe() - started })
-          })
-        const succeeded = fire(() => ({ reply }))
-        return next(request).pipe(
-          Stream.mapArray((events) => {
-            reply = events.findLast((event) => event.kind === "reply") ?? reply
-            return events
-          }),
-          Stream.tapCause((cause) =>
-            Cause.hasInterruptsOnly(cause) ? Effect.void : fire(() => ({ error: Cause.squash(cause) }))
-          ),
-          Stream.onEnd(succeeded),
+            const durationMs = clock.currentTimeMillisUnsafe() - started
+            return callOrSkip("afterLlmCall hook", owner, () => handler(request, { ...outcome, durationMs }))
+          }
           // Middleware outside may stop reading at the reply.
-          Stream.ensuring(Effect.suspend(() => (reply === undefined || hasFired ? Effect.void : succeeded)))
-        )
-      }).pipe(Stream.unwrap)
+          yield* Scope.addFinalizerExit(scope, () => (reply === undefined || hasFired ? Effect.void : fire({ reply })))
+          return Effect.matchCauseEffect(pull, {
+            onSuccess: (events) => {
+              reply = events.findLast((event) => event.kind === "reply") ?? reply
+              return Effect.succeed(events)
+            },
+            onFailure: (cause) => {
+              if (hasFired || Cause.hasInterruptsOnly(cause)) return Effect.failCause(cause)
+              const outcome = Pull.isDoneCause(cause) ? { reply } : { error: Cause.squash(cause) }
+              return Effect.andThen(fire(outcome), Effect.failCause(cause))
+            }
+          })
+        })
+      )
   })
 }

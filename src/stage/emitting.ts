@@ -11,22 +11,24 @@ export type Emit<A> = (events: Arr.NonEmptyReadonlyArray<A>) => Effect.Effect<vo
 
 /**
  * A Stream of what an Effect emits. Unlike `Stream.callback`, the Effect never gets ahead of the consumer: one who
- * stops at a `tool_call` event stops that tool from running.
+ * stops at a `tool_call` event stops that tool from running. `push` is for a source that cannot wait.
  */
-export const emitting = <A, E, R>(produce: (emit: Emit<A>) => Effect.Effect<unknown, E, R>): Stream.Stream<A, E, R> =>
+export const emitting = <A, E, R>(
+  produce: (emit: Emit<A>, push: (events: ReadonlyArray<A>) => void) => Effect.Effect<unknown, E, R>
+): Stream.Stream<A, E, R> =>
   Channel.fromTransform(
     Effect.fnUntraced(function* (_upstream, scope) {
       // Two latches and not a Queue, which would spend a trip round the event loop on each hand-over.
       const [wanted, arrived] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
-      let ready: ReadonlyArray<A> = []
-      const emit: Emit<A> = (events) =>
-        Effect.suspend(() => {
-          ready = ready.length === 0 ? events : [...ready, ...events]
-          wanted.closeUnsafe()
-          arrived.openUnsafe()
-          return wanted.await
-        })
-      const producer = yield* Effect.forkIn(produce(emit), scope, { startImmediately: true })
+      let ready: Array<A> = []
+      const push = (events: ReadonlyArray<A>) => {
+        if (ready.length === 0) ready = events.slice()
+        else for (const event of events) ready.push(event)
+        wanted.closeUnsafe()
+        arrived.openUnsafe()
+      }
+      const emit: Emit<A> = (events) => Effect.suspend(() => (push(events), wanted.await))
+      const producer = yield* Effect.forkIn(produce(emit, push), scope, { startImmediately: true })
       producer.addObserver(() => arrived.openUnsafe())
       const pull: Pull.Pull<Arr.NonEmptyReadonlyArray<A>, E> = Effect.suspend(() => {
         const events = ready

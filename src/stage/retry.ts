@@ -1,12 +1,15 @@
 /** The one place where a model call is retried: an adapter makes a single attempt. */
 import * as Arr from "effect/Array"
+import type * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Pull from "effect/Pull"
 import * as Random from "effect/Random"
 import * as Stream from "effect/Stream"
 import { errorJson, ProviderError } from "../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import type { DeltaEvent, ErrorEvent } from "../core/StreamEvent.ts"
+import { mapPull } from "./mapPull.ts"
 import type { ModelService } from "./Model.ts"
 
 /** What a model call streams: deltas, an `error` after each attempt that is given up, and last the reply. */
@@ -32,12 +35,13 @@ const attemptOnce = (model: ModelService, request: ModelRequest, attempt: number
     replied = true
     return event
   }
-  const checkReplied = Effect.suspend(() =>
-    replied
-      ? Effect.void
+  const ended = (cause: Cause.Cause<ProviderError | Cause.Done>) =>
+    replied || !Pull.isDoneCause(cause)
+      ? Effect.failCause(cause)
       : Effect.fail(new ProviderError({ reason: "incomplete", message: `${model.id} stopped before it had replied.` }))
+  return mapPull(model.stream(request), (pull) =>
+    Effect.succeed(Effect.catchCause(Effect.map(pull, Arr.map(stamp)), ended))
   )
-  return model.stream(request).pipe(Stream.mapArray(Arr.map(stamp)), Stream.onEnd(checkReplied))
 }
 
 const waitAfter = Effect.fnUntraced(function* (error: ProviderError, failures: number, policy: RetryPolicy) {

@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
-import * as Queue from "effect/Queue"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
 import type { ProviderError } from "../../core/Errors.ts"
 import type { ModelReply } from "../../core/ModelRequest.ts"
 import type { DeltaEvent } from "../../core/StreamEvent.ts"
+import { emitting } from "../../stage/emitting.ts"
 import type { Decoded } from "./Protocol.ts"
 
 /** Hands on some deltas as one batch. */
@@ -14,11 +14,10 @@ export const attempt = (
   model: string,
   call: (emit: Emit) => Effect.Effect<Decoded, ProviderError>
 ): Stream.Stream<DeltaEvent | ModelReply, ProviderError> =>
-  Stream.callback<DeltaEvent | ModelReply, ProviderError>((queue) =>
-    Effect.suspend(() => call((deltas) => Queue.offerAllUnsafe(queue, deltas))).pipe(
-      Effect.map(({ content, finish, usage }) =>
-        Queue.offerUnsafe(queue, { kind: "reply", message: { role: "assistant", content, model }, finish, usage })
-      ),
-      Queue.into(queue)
+  emitting<DeltaEvent | ModelReply, ProviderError, never>((_, push) =>
+    Effect.map(
+      Effect.suspend(() => call(push)),
+      ({ content, finish, usage }) =>
+        push([{ kind: "reply", message: { role: "assistant", content, model }, finish, usage }])
     )
   )

@@ -88,6 +88,7 @@ export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, g
       name,
       arguments: args.json,
       rewrittenBy: by.length > 0 ? by : undefined,
+      repeatable: tool.value.isRepeatable || undefined,
       parent: state.parent?.id
     }),
     Effect.provideService(ToolHandler.run(call), Allowed, { call, tool, args, once: new Once() })

@@ -1,5 +1,6 @@
 /** The data that every part of Capstan shares. */
 export type { Answer } from "./Answer.ts"
+export { clip } from "./clip.ts"
 export * as Envelope from "./Envelope.ts"
 export {
   AbortTurn,

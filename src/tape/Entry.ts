@@ -36,16 +36,23 @@ export const Entry = Schema.Union([
     agent: Schema.String,
     /** A hash of the agent's prompt, tools, children and policy. */
     identity: optional(Schema.String),
-    caller: optional(Schema.Json)
+    caller: optional(Schema.Json),
+    /** The idempotency key. */
+    key: optional(Schema.String),
+    /** The envelope's plain data, for a resume. Its `content` is left out where that is the prompt. */
+    envelope: optional(Schema.JsonObject)
   }),
+  /** A further attempt at the turn, after it had waited, failed or been interrupted. */
+  entry("turn_resumed", { turn: Schema.String, identity: optional(Schema.String) }),
   /** What requests begin with from here on. It is recorded when it changes. */
   entry("setup", { model: Schema.String, system: Schema.String, tools: ToolSpecs }),
   /** What stands between the system prompt and the conversation from here on. It is recorded when it changes. */
   entry("residents", { contents: Schema.Array(Schema.Struct({ kind: Schema.String, content: Content })) }),
   /** `source` says what spoke, when it was not the user or the model. */
   entry("message", { message: Message, source: optional(Schema.String) }),
-  /** One model call. When it succeeded, its reply is the next entry. */
+  /** One model call. When it succeeded, the next entry is its reply, or for a summary, its anchor. */
   entry("model_call", {
+    purpose: optional(Schema.Literal("summary")),
     durationMs: Schema.Finite,
     usage: Usage,
     finish: optional(Schema.String),
@@ -56,10 +63,28 @@ export const Entry = Schema.Union([
   entry("tool_started", {
     callId: Schema.String,
     name: Schema.String,
-    arguments: Schema.Json,
+    arguments: Schema.JsonObject,
     rewrittenBy: optional(Names),
+    /** The tool is read-only or idempotent, so it may start again. */
+    repeatable: optional(Schema.Boolean),
     /** The call whose handler made this one. */
     parent: optional(Schema.String)
+  }),
+  /** A call needs a person's approval, with exactly these arguments. */
+  entry("approval_requested", {
+    id: Schema.String,
+    callId: Schema.String,
+    name: Schema.String,
+    arguments: Schema.JsonObject,
+    reason: Schema.String,
+    /** The guards that asked. A tool that asks for itself is not among them. */
+    guards: Names
+  }),
+  entry("approval_answered", {
+    id: Schema.String,
+    approved: Schema.Boolean,
+    reason: optional(Schema.String),
+    by: optional(Schema.Json)
   }),
   /** The result of a call that code made. A model's call ends in a tool message instead. */
   entry("tool_finished", { callId: Schema.String, name: Schema.String, status: ToolStatus, content: Content }),
@@ -68,10 +93,28 @@ export const Entry = Schema.Union([
   entry("turn_ended", {
     turn: Schema.String,
     status: Schema.Literals(["done", "waiting", "failed", "interrupted"]),
-    error: optional(ErrorJson)
+    error: optional(ErrorJson),
+    /** The turn's answer, where that is not the text of its last reply. */
+    output: optional(Schema.String)
   }),
-  /** Context is rebuilt from here: the summary, then the messages from `keepFrom`, then those that follow. */
-  entry("anchor", { name: Schema.String, summary: optional(Schema.String), keepFrom: optional(Schema.Natural) }),
+  /** Context is rebuilt from here: the summary and state, the request, the messages from `keepFrom`, then the rest. */
+  entry("anchor", {
+    name: Schema.String,
+    summary: optional(Schema.String),
+    /** What a handoff passes on. The model sees it. */
+    state: optional(Schema.JsonObject),
+    keepFrom: optional(Schema.Natural),
+    /** Set by the tape inside a turn: where that turn started. */
+    turnFrom: optional(Schema.Natural),
+    /** Set by the tape inside a turn: a copy of the prompt, if that lies before `keepFrom`. */
+    request: optional(Schema.Struct({ position: Schema.Natural, content: Content }))
+  }),
+  /** Takes the message or anchor at `target` out of context. */
+  entry("hidden", { target: Schema.Natural, reason: optional(Schema.String) }),
+  /** Every durable state key's value. It is recorded when one changes, and again after an anchor. */
+  entry("state", { values: Schema.JsonObject }),
+  /** An inbox item that was consumed with no effect. */
+  entry("dropped", { key: Schema.String, reason: Schema.String }),
   /** A plugin's own record, under any name. */
   entry("event", { name: Schema.String, data: optional(Schema.Json) })
 ])

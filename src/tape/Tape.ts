@@ -5,15 +5,16 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import { clip } from "../core/clip.ts"
 import { describe, InvalidInput, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
-import { sinceAnchor } from "./conversation.ts"
+import { carriedOver, heldFrom } from "./anchors.ts"
 import { type Draft, Entry } from "./Entry.ts"
 import { type ReadOptions, type StoredEntry, type TapeId, TapeStore } from "./TapeStore.ts"
 
 /** A session's tape during a turn. */
 export interface Tape {
-  /** The committed entries, from the last anchor before this turn. */
+  /** The committed entries, from the last anchor before this attempt, and all of this turn's. */
   readonly entries: ReadonlyArray<Entry>
   /** Commits the entries together. It is never interrupted half-way. */
   readonly append: (...drafts: ReadonlyArray<Draft>) => Effect.Effect<void, StoreError | InvalidInput>
@@ -23,13 +24,13 @@ export interface Tape {
 export interface HeldTape extends Tape {
   readonly id: TapeId
   readonly isOpen: boolean
-  /** Lets an entry ride with the next commit, to save a sync. */
-  readonly defer: (draft: Draft) => void
+  /** Lets an entry ride with the next commit, to save a sync. That commit also consumes the inbox key. */
+  readonly defer: (draft: Draft, consume?: string) => void
 }
 
 const decode = Schema.decodeUnknownSync(Entry)
 const kinds = new Set<string>(Entry.members.map((member) => member.fields.kind.literal))
-const oneLine = (error: unknown) => describe(error).replace(/\s+/g, " ").slice(0, 300)
+const oneLine = (error: unknown) => clip(describe(error).replace(/\s+/g, " "), 300)
 
 /** Entries of a kind that this release does not know stay in the store, and are left out here. */
 const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) => {
@@ -53,9 +54,31 @@ const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) => {
 export const readTape = (tape: TapeId, options?: ReadOptions): Effect.Effect<Array<Entry>, StoreError, TapeStore> =>
   TapeStore.use((store) => Effect.flatMap(store.read(tape, options), (stored) => decodeStored(tape, stored)))
 
-const seal = (drafts: ReadonlyArray<Draft>, from: number, at: number) =>
+const held = (entries: ReadonlyArray<Entry>) => {
+  const from = heldFrom(entries)
+  return entries.filter(({ position }) => position >= from)
+}
+
+/** What a writer would hold: the entries from the last anchor, and all of the last turn's. It needs no lease. */
+export const readHeld = Effect.fnUntraced(function* (store: TapeStore["Service"], id: TapeId) {
+  const recent = yield* decodeStored(id, yield* store.read(id, { from: "anchor" }))
+  const from = heldFrom(recent)
+  const limit = (recent[0]?.position ?? 0) - from
+  return limit > 0 ? [...(yield* decodeStored(id, yield* store.read(id, { from, limit }))), ...recent] : recent
+})
+
+const seal = (drafts: ReadonlyArray<Draft>, before: ReadonlyArray<Entry>, from: number, at: number) =>
   Effect.try({
-    try: () => drafts.map((draft, index) => frozen(decode({ ...draft, position: from + index, at }))),
+    try: () => {
+      const sealed: Array<Entry> = []
+      const next = (draft: Draft) => frozen(decode({ ...draft, position: from + sealed.length, at }))
+      for (const draft of drafts) {
+        const entry = next(draft)
+        if (entry.kind !== "anchor") sealed.push(entry)
+        else for (const carried of carriedOver(entry, [...before, ...sealed])) sealed.push(next(carried))
+      }
+      return sealed
+    },
     catch: (cause) => new InvalidInput({ message: `This cannot be recorded on the tape: ${oneLine(cause)}`, cause })
   })
 
@@ -78,24 +101,22 @@ export const makeOpenTape = (store: TapeStore["Service"]) => {
     const key = JSON.stringify([id.namespace, id.session])
     const known = warm.get(key)
     warm.delete(key)
-    const entries =
-      known?.fence === lease.fence - 1 && known.length === lease.length
-        ? sinceAnchor(known.entries)
-        : lease.length === 0
-          ? []
-          : yield* decodeStored(id, yield* store.read(id, { from: "anchor" }))
+    const isWarm = known?.fence === lease.fence - 1 && known.length === lease.length
+    const entries = isWarm ? held(known.entries) : lease.length === 0 ? [] : yield* readHeld(store, id)
 
     const writing = Semaphore.makeUnsafe(1)
     const deferred: Array<Draft> = []
+    const consumed: Array<string> = []
     let length = lease.length
 
     const commit = Effect.fnUntraced(function* (drafts: ReadonlyArray<Draft>) {
       if (!tape.isOpen) return yield* notOpen()
-      const riders = deferred.length
-      const sealed = yield* seal([...deferred, ...drafts], length, clock.currentTimeMillisUnsafe())
+      const [riders, keys] = [deferred.length, consumed.slice()]
+      const sealed = yield* seal([...deferred, ...drafts], entries, length, clock.currentTimeMillisUnsafe())
       if (!Arr.isArrayNonEmpty(sealed)) return
-      yield* store.append(lease, sealed)
+      yield* store.append(lease, sealed, keys)
       deferred.splice(0, riders)
+      consumed.splice(0, keys.length)
       length += sealed.length
       for (const entry of sealed) entries.push(entry)
     })
@@ -104,7 +125,10 @@ export const makeOpenTape = (store: TapeStore["Service"]) => {
       id,
       isOpen: true,
       entries,
-      defer: (draft: Draft) => void deferred.push(draft),
+      defer: (draft: Draft, key?: string) => {
+        deferred.push(draft)
+        if (key !== undefined) consumed.push(key)
+      },
       append: (...drafts: ReadonlyArray<Draft>) => Effect.uninterruptible(writing.withPermit(commit(drafts)))
     }
 

@@ -1,19 +1,26 @@
 /** From entries to the messages that a model sees. */
-import { callsOf, type Message, type ToolCallPart, type ToolMessage } from "../core/Message.ts"
+import { callsOf, type Content, type Message, type ToolCallPart, type ToolMessage } from "../core/Message.ts"
+import { byIdentity } from "../core/byIdentity.ts"
+import { lastAnchor } from "./anchors.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
 
-const lastAnchor = (entries: ReadonlyArray<Entry>) => entries.findLast((entry) => entry.kind === "anchor")
+const asUser = (content: Content): Message => Object.freeze({ role: "user", content })
 
-/** The entries from the last anchor on, or from the earlier position that it keeps from. */
-export const sinceAnchor = (entries: ReadonlyArray<Entry>): Array<Entry> => {
-  const anchor = lastAnchor(entries)
-  if (anchor === undefined) return entries.slice()
-  const from = Math.min(anchor.keepFrom ?? anchor.position, anchor.position)
-  return entries.filter((entry) => entry.position >= from)
+const openingOf = byIdentity(({ summary, state, request }: EntryOf<"anchor">) => {
+  const handed = [
+    ...(summary ? [`Summary of the conversation so far:\n\n${summary}`] : []),
+    ...(state === undefined ? [] : [`State handed over:\n\n${JSON.stringify(state)}`])
+  ]
+  return { handed: handed.map(asUser), request: request === undefined ? [] : [asUser(request.content)] }
+})
+
+const openingMessages = (anchor: EntryOf<"anchor"> | undefined, hidden: ReadonlySet<number | undefined>) => {
+  if (anchor === undefined) return []
+  const { handed, request } = openingOf(anchor)
+  return [...(hidden.has(anchor.position) ? [] : handed), ...(hidden.has(anchor.request?.position) ? [] : request)]
 }
 
-const summaryOf = (anchor: EntryOf<"anchor"> | undefined): Array<Message> =>
-  anchor?.summary ? [{ role: "user", content: `Summary of the conversation so far:\n\n${anchor.summary}` }] : []
+const withheld = byIdentity((result: ToolMessage): ToolMessage => ({ ...result, content: "This result was hidden." }))
 
 const unanswered = (call: ToolCallPart): ToolMessage => ({
   role: "tool",
@@ -24,7 +31,9 @@ const unanswered = (call: ToolCallPart): ToolMessage => ({
 })
 
 const gather = (entries: ReadonlyArray<Entry>): Array<Message> => {
-  const messages = summaryOf(lastAnchor(entries))
+  const hidden = new Set<number>()
+  for (const entry of entries) if (entry.kind === "hidden") hidden.add(entry.target)
+  const messages = openingMessages(lastAnchor(entries), hidden)
   const slots = new Map<string, { readonly index: number; readonly call: ToolCallPart }>()
   const fillUnanswered = ({ index, call }: { index: number; call: ToolCallPart }) =>
     (messages[index] = unanswered(call))
@@ -33,10 +42,11 @@ const gather = (entries: ReadonlyArray<Entry>): Array<Message> => {
     const { message } = entry
     if (message.role === "tool") {
       const slot = slots.get(message.callId)
-      if (slot !== undefined) messages[slot.index] = message
+      if (slot !== undefined) messages[slot.index] = hidden.has(entry.position) ? withheld(message) : message
       slots.delete(message.callId)
       continue
     }
+    if (hidden.has(entry.position)) continue
     messages.push(message)
     if (message.role === "user") continue
     for (const call of callsOf(message)) {
@@ -53,7 +63,8 @@ const gathered = new WeakMap<ReadonlyArray<Entry>, ReadonlyArray<Message>>()
 
 /**
  * The conversation that the entries hold. Results are recorded as they finish, and stand here in call order, right
- * after their reply. Whatever a plugin has appended, each call has one result and each result has its call.
+ * after their reply. Whatever a plugin has appended, each call has one result and each result has its call: a
+ * hidden reply takes its results with it, and a hidden result leaves a note.
  */
 export const messagesOf = (entries: ReadonlyArray<Entry>): ReadonlyArray<Message> => {
   const messages = gathered.get(entries) ?? Object.freeze(gather(entries))

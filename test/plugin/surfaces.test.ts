@@ -53,7 +53,7 @@ test(
   function* ({ run, requests }) {
     yield* Effect.all([run("one"), run("two")])
     expect(said(requests[1])).toEqual(["Fixed", "Notes 1", "one", "two"])
-    expect(said(requests[2])).toEqual(["Fixed", "Notes 1", expect.stringContaining("Summary")])
+    expect(said(requests[2])).toEqual(["Fixed", "Notes 1", expect.stringContaining("Summary"), "two"])
     expect(kinds(yield* tape()).filter((kind) => kind === "residents")).toHaveLength(1)
     yield* run("three")
     expect(said(requests[3]).slice(0, 2)).toEqual(["Fixed", "Notes 2"])

@@ -50,8 +50,20 @@ const ofEntry = (entry: Entry): Row => {
       return ["residents", entry.contents.map(({ kind, content }) => `${kind}: ${wordsOf(content)}`).join("\n")]
     case "decision":
       return ["decision", JSON.stringify(entry.decision)]
+    case "turn_resumed":
+      return ["turn", `resumed ${timeOf(entry.at)}`]
+    case "approval_requested":
+      return ["approval", `${entry.id} asked for ${entry.name} ${JSON.stringify(entry.arguments)}: ${entry.reason}`]
+    case "approval_answered":
+      return ["approval", `${entry.id} ${entry.approved ? "approved" : "denied"} ${entry.reason ?? ""}`]
+    case "hidden":
+      return ["hidden", `entry ${entry.target} ${entry.reason ?? ""}`]
+    case "state":
+      return ["state", JSON.stringify(entry.values)]
+    case "dropped":
+      return ["dropped", `${entry.key}: ${entry.reason}`]
     case "anchor":
-      return ["anchor", `${entry.name}\n${entry.summary ?? ""}`]
+      return ["anchor", `${entry.name} ${JSON.stringify(entry.state) ?? ""}\n${entry.summary ?? ""}`]
     case "event":
       return ["event", `${entry.name} ${JSON.stringify(entry.data) ?? ""}`]
   }

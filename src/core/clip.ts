@@ -1,0 +1,13 @@
+const graphemes = () => new Intl.Segmenter("en", { granularity: "grapheme" })
+
+/** The longest start of `text` within `length` UTF-16 units that splits no character. */
+export const clip = (text: string, length: number): string => {
+  if (text.length <= length) return text
+  // Two units more show whether the last character goes on.
+  const cut =
+    graphemes()
+      .segment(text.slice(0, length + 2))
+      .containing(length)?.index ?? 0
+  // One character can be made of any number of marks, and a caller that pages must get on.
+  return cut > 0 ? text.slice(0, cut) : text.slice(0, length).replace(/[\uD800-\uDBFF]$/, "")
+}

@@ -1,0 +1,39 @@
+/** An anchor cuts context short. What must outlive the cut is carried over it here, whoever appends it. */
+import type { Draft, Entry, EntryOf } from "./Entry.ts"
+import { lastTurn, openCallsOf, promptOf } from "./turns.ts"
+
+export const lastAnchor = (entries: ReadonlyArray<Entry>) => entries.findLast((entry) => entry.kind === "anchor")
+
+const keptFrom = ({ keepFrom, position }: EntryOf<"anchor">) => Math.min(keepFrom ?? position, position)
+
+/** The entries from the last anchor on, or from the earlier position that it keeps from. */
+export const sinceAnchor = (entries: ReadonlyArray<Entry>): Array<Entry> => {
+  const anchor = lastAnchor(entries)
+  return anchor === undefined ? entries.slice() : entries.filter((entry) => entry.position >= keptFrom(anchor))
+}
+
+/** Where a writer's entries start: at the last anchor, or before it if it stands in the tape's last turn. */
+export const heldFrom = (entries: ReadonlyArray<Entry>): number => {
+  const anchor = lastAnchor(entries)
+  if (anchor === undefined) return 0
+  const isInLastTurn = !entries.some((entry) => entry.kind === "turn_started" && entry.position > anchor.position)
+  return Math.min(keptFrom(anchor), isInLastTurn ? (anchor.turnFrom ?? Infinity) : Infinity)
+}
+
+/** An anchor with what follows from it: the turn that it is in keeps its prompt and open calls, and state is kept. */
+export const carriedOver = (anchor: EntryOf<"anchor">, before: ReadonlyArray<Entry>): Array<Draft> => {
+  const saved = before.findLast((entry) => entry.kind === "state")
+  const state: Array<Draft> = saved === undefined ? [] : [{ kind: "state", values: saved.values }]
+  const turn = lastTurn(before)
+  if (turn === undefined || turn.end?.status === "done") return [anchor, ...state]
+
+  const turnFrom = turn.start.position
+  const open = [...openCallsOf(turn.entries).values()].map(({ position }) => position)
+  // A turn that has failed may have failed on its prompt, and an anchor after it is how a person gets past that.
+  if (turn.end !== undefined && open.length === 0) return [{ ...anchor, turnFrom }, ...state]
+  const from = Math.min(keptFrom(anchor), ...open)
+  const prompt = promptOf(turn.entries)
+  const isHidden = turn.entries.some((entry) => entry.kind === "hidden" && entry.target === prompt?.position)
+  const request = prompt !== undefined && prompt.position < from && !isHidden ? prompt : undefined
+  return [{ ...anchor, turnFrom, request, keepFrom: from < anchor.position ? from : undefined }, ...state]
+}

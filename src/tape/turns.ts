@@ -1,0 +1,71 @@
+/** What a turn's entries say of it. */
+import { callsOf, textOf, type ToolCallPart } from "../core/Message.ts"
+import { addUsage, noUsage, type Usage } from "../core/Usage.ts"
+import type { Entry, EntryOf } from "./Entry.ts"
+
+/** One turn, over all its attempts. */
+export interface RecordedTurn {
+  readonly start: EntryOf<"turn_started">
+  /** From its start to the next turn's. */
+  readonly entries: ReadonlyArray<Entry>
+  /** How its last attempt ended. With none, it is running or its process died. */
+  readonly end: EntryOf<"turn_ended"> | undefined
+}
+
+/** The last turn that starts among these entries. */
+export const lastTurn = (tape: ReadonlyArray<Entry>): RecordedTurn | undefined => {
+  const at = tape.findLastIndex((entry) => entry.kind === "turn_started")
+  const start = tape[at]
+  if (start?.kind !== "turn_started") return undefined
+  const entries = tape.slice(at)
+  const last = entries.findLast((entry) => entry.kind === "turn_ended" || entry.kind === "turn_resumed")
+  return { start, entries, end: last?.kind === "turn_ended" ? last : undefined }
+}
+
+/** What the user last said. */
+export const promptOf = (entries: ReadonlyArray<Entry>) => {
+  for (const entry of entries.toReversed()) {
+    if (entry.kind !== "message" || entry.message.role !== "user" || entry.source !== undefined) continue
+    return { position: entry.position, content: entry.message.content }
+  }
+  return undefined
+}
+
+/** The calls that have no result, by id, each with the position of the reply that made it. */
+export const openCallsOf = (entries: ReadonlyArray<Entry>) => {
+  const open = new Map<string, { readonly call: ToolCallPart; readonly position: number }>()
+  for (const entry of entries) {
+    if (entry.kind !== "message") continue
+    const { message, position } = entry
+    if (message.role === "tool") open.delete(message.callId)
+    else if (message.role === "assistant") for (const call of callsOf(message)) open.set(call.id, { call, position })
+  }
+  return open
+}
+
+/** The last approval that each open call asked for and has not started on, with its answer if it has one. */
+export const approvalsOf = (entries: ReadonlyArray<Entry>) => {
+  const asked = new Map<string, { request: EntryOf<"approval_requested">; answer?: EntryOf<"approval_answered"> }>()
+  for (const entry of entries) {
+    if (entry.kind === "approval_requested") asked.set(entry.callId, { request: entry })
+    else if (entry.kind === "tool_started") asked.delete(entry.callId)
+    else if (entry.kind === "approval_answered") {
+      for (const approval of asked.values()) if (approval.request.id === entry.id) approval.answer = entry
+    }
+  }
+  if (asked.size === 0) return []
+  return [...openCallsOf(entries).keys()].flatMap((callId) => asked.get(callId) ?? [])
+}
+
+/** The text of the last reply. */
+export const repliedIn = (entries: ReadonlyArray<Entry>): string => {
+  const last = entries.findLast((entry) => entry.kind === "message" && entry.message.role === "assistant")
+  return last?.kind === "message" ? textOf(last.message.content) : ""
+}
+
+/** The usage of the model calls that succeeded. */
+export const usageOf = (entries: ReadonlyArray<Entry>): Usage =>
+  entries.reduce(
+    (sum, entry) => (entry.kind === "model_call" && entry.error === undefined ? addUsage(sum, entry.usage) : sum),
+    noUsage
+  )

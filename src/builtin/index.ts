@@ -1,7 +1,11 @@
 /** The built-in plugins. An agent gets none of them unasked. */
-import { fs, type FsOptions } from "./fs/plugin.ts"
+import type { BuiltIn } from "./BuiltIn.ts"
+import { fs } from "./fs/plugin.ts"
 
-export { fs, type FsOptions }
+export { type BuiltIn, fs }
 
-/** The list that the CLI's agent starts from. Options are given by plugin name. */
-export const defaultPlugins = (options: { readonly fs: FsOptions }) => [fs(options.fs)]
+/** Every built-in, for `loadPlugins` to take as its `builtins`. */
+export const all: ReadonlyArray<BuiltIn> = [fs]
+
+/** Those that the CLI's agent activates. */
+export const defaultPlugins: ReadonlyArray<BuiltIn> = [fs]

@@ -36,10 +36,12 @@ export const openRuntime = Effect.fnUntraced(function* (settings: Settings) {
   const model = yield* Layer.build(Providers.layer(yield* chooseModel(settings), { baseUrl: settings.baseUrl }))
   const given = yield* Effect.forEach(settings.plugins, importPlugin)
   const store = yield* chooseStore(settings, "write")
-  const plugins = [...defaultPlugins({ fs: { root: settings.workspace } }), impatience, ...given]
+  const plugins = [...defaultPlugins, impatience, ...given]
   const agent = Agent.make({ name: "capstan", system: SYSTEM, plugins })
   const services = yield* Layer.build(
-    Capstan.layer({ agents: [agent] }).pipe(Layer.provide([Layer.succeedContext(model), store.layer]))
+    Capstan.layer({ agents: [agent], config: { fs: { root: settings.workspace } } }).pipe(
+      Layer.provide([Layer.succeedContext(model), store.layer])
+    )
   )
   return { services, isDurable: store.path !== undefined }
 })

@@ -41,8 +41,8 @@ const links = {
 }
 for (const [link, target] of Object.entries(links)) symlinkSync(target, join(folder, link))
 
-const ask = (name, args, plugins = defaultPlugins({ fs: { root: join(folder, "alias") } })) => {
-  const { provide, requests, run } = world({ plugins, script: [call(name, args), "done"] })
+const ask = (name, args, plugins = defaultPlugins, config = { fs: { root: join(folder, "alias") } }) => {
+  const { provide, requests, run } = world({ plugins, runtime: { config }, script: [call(name, args), "done"] })
   return run().pipe(
     provide,
     Effect.map(() => results(requests[1])[0])
@@ -115,7 +115,7 @@ it.effect("guards see both tools as read-only", () =>
       "g",
       ({ tool }) => (seen.push(Context.get(tool.annotations, Tool.Readonly)), Verdict.allow)
     )
-    for (const name of ["fs.read", "fs.list"]) yield* ask(name, { path: "." }, [fs({ root }), spy])
+    for (const name of ["fs.read", "fs.list"]) yield* ask(name, { path: "." }, [fs, spy])
     expect(seen).toEqual([true, true])
   })
 )
@@ -124,7 +124,17 @@ it.effect.each([
   ["gone", "does not exist"],
   ["abc", "is not a directory"]
 ])("a root that is wrong fails start-up: %j", ([name, reason]) =>
-  Effect.map(Effect.flip(ask("fs.list", {}, [fs({ root: join(root, name) })])), (error) =>
+  Effect.map(Effect.flip(ask("fs.list", {}, [fs], { fs: { root: join(root, name) } })), (error) =>
     expect(error).toMatchObject({ _tag: "PluginError", plugins: ["fs"], message: expect.stringContaining(reason) })
+  )
+)
+
+it.effect("the root is the current directory unless config names another", () =>
+  Effect.map(ask("fs.list", {}, [fs], {}), ({ content }) => expect(content.split("\n")).toContain("package.json"))
+)
+
+it.effect("a misspelt key fails start-up, and does not leave the default root in force", () =>
+  Effect.map(Effect.flip(ask("fs.list", {}, [fs], { fs: { roots: root } })), ({ message }) =>
+    expect(message).toMatch(/plugin "fs".*roots/)
   )
 )

@@ -1,15 +1,13 @@
+import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
 import { Plugin } from "../../plugin/index.ts"
+import type { BuiltIn } from "../BuiltIn.ts"
 import { list, PAGE_ENTRIES } from "./list.ts"
 import { PAGE_LINES, read } from "./read.ts"
 import { FileError, Workspace } from "./Workspace.ts"
 
-/** The options of the `fs` plugin. */
-export interface FsOptions {
-  /** The workspace: a directory that must exist. No path leads out of it, not even through a symbolic link. */
-  readonly root: string
-}
+const Config = Plugin.config(Schema.Struct({ root: Schema.NonEmptyString }))
 
 const count = (description: string) =>
   Schema.optional(Schema.Int.annotate({ description }).check(Schema.isGreaterThanOrEqualTo(1)))
@@ -42,6 +40,12 @@ const List = Tool.make("fs.list", {
   .annotate(Tool.Destructive, false)
   .annotate(Tool.OpenWorld, false)
 
-/** The tools `fs.read` and `fs.list`, confined to one directory. */
-export const fs = ({ root }: FsOptions): Plugin.Plugin<never, never, never, never, never, Workspace> =>
-  Plugin.make("fs").use(Workspace.layer(root)).tool(Read, read).tool(List, list)
+/**
+ * The tools `fs.read` and `fs.list`. Its config's `root`, by default `"."`, is a directory that must exist. No path
+ * leads out of it, not even through a symbolic link.
+ */
+export const fs: BuiltIn = Plugin.make("fs")
+  .config(Config, { root: "." })
+  .use(Layer.unwrap(Config.useSync(({ root }) => Workspace.layer(root))))
+  .tool(Read, read)
+  .tool(List, list)

@@ -14,6 +14,11 @@ export interface Fault {
   readonly message: string
 }
 
+/** Makes a fault of the end of a sentence about a plugin. */
+export const blame =
+  (name: string, origin: string) =>
+  (problem: string): Fault => ({ plugins: [name], message: `Plugin "${name}" (${origin}) ${problem}` })
+
 /** Fails with every fault at once. */
 export const refuse = (faults: ReadonlyArray<Fault>): Effect.Effect<void, PluginError> => {
   const [first, second] = faults
@@ -84,5 +89,5 @@ export const faultsOf = (plugin: AnyPlugin, origin: string, surfaces: ReadonlyMa
     ...(typeof name === "string" && name.trim() !== "" ? [] : ["has no name."]),
     ...contributions.flatMap((each) => problemsOf(each, surfaces)),
     ...twins.map(({ items: [each] }) => `has more than one ${each?.surface} named "${each?.name}". Rename one.`)
-  ].map((problem) => ({ plugins: [name], message: `Plugin "${name}" (${origin}) ${problem}` }))
+  ].map(blame(name, origin))
 }

@@ -1,6 +1,9 @@
 /** Plugins, the surfaces that they contribute to, and the loader. */
 export { onboard, pick } from "./acquire.ts"
 export type { Contribution } from "./Contribution.ts"
+export { checkManifest, type CheckOptions, type ManifestCheck } from "./load/checkManifest.ts"
+export { type LoadOptions, loadPlugins } from "./load/loadPlugins.ts"
+export * as Trust from "./load/Trust.ts"
 export * as Plugin from "./Plugin.ts"
 export type { PluginSet } from "./PluginSet.ts"
 export { makeSurface, type Surface } from "./Surface.ts"

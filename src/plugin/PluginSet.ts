@@ -85,6 +85,10 @@ const combine = (all: ReadonlyArray<SetOptions>) => ({
   strict: all.some(({ strict }) => strict)
 })
 
+/** Each load makes a manifest's plugin afresh, so one from disk is known by where it is. */
+const sameness = ({ plugin, origin }: Found) =>
+  origin === BUILT_IN || origin === IN_CODE ? plugin : JSON.stringify([plugin.name, origin])
+
 const byName = Order.combine(
   Order.mapInput(Order.String, ({ plugin }: Found) => plugin.name),
   Order.mapInput(Order.String, ({ origin }: Found) => origin)
@@ -103,7 +107,8 @@ export const merge = Effect.fnUntraced(function* (
   const options = combine([...sets.map((set) => set.options), own])
   const earlier = new Set(sets.flatMap((set) => [...set.found.values()]))
   const fresh = given.filter((each): each is Found => !isPluginSet(each))
-  const found = [...new Map([...fresh, ...earlier].map((each) => [each.plugin, each])).values()].sort(byName)
+  const distinct = new Map([...fresh, ...earlier].map((each) => [each.plugin, each]))
+  const found = [...new Map([...distinct.values()].map((each) => [sameness(each), each])).values()].sort(byName)
   const named = new Map(found.map((each) => [each.plugin.name, each]))
 
   const allSurfaces = [...builtInSurfaces.all, ...options.surfaces]

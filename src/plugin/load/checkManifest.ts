@@ -62,6 +62,17 @@ const findBuilder = Effect.fnUntraced(function* (folder: string, entry: string |
   )
 })
 
+/** The refs that are not a builder's. One that leads nowhere is where the builder was, if it has a name of the builder's. */
+const writtenByHand = (followed: Followed, builder: AnyPlugin): Followed => {
+  const labels = new Set(builder.contributions.map(labelOf))
+  const builders = new Set([...followed.keys()].filter((each) => labels.has(labelOf(each))).map(({ ref }) => ref?.text))
+  return new Map(
+    [...followed].filter(
+      ([{ ref }, { value, missing }]) => ref && (missing === undefined ? !isBuilder(value) : !builders.has(ref.text))
+    )
+  )
+}
+
 /** What is wrong with the values that refs name. An Effect is not run, so what it gives is not known. */
 const valueProblems = (followed: Followed, surfaces: Surfaces) =>
   Effect.forEach(followed, ([listed, { value, missing }]) => {
@@ -118,7 +129,7 @@ const check = Effect.fnUntraced(function* (given: string, options: CheckOptions)
     return { manifest: path, drift: [], wrote: false }
   }
 
-  const byHand: Followed = new Map([...followed].filter(([, result]) => "value" in result && !isBuilder(result.value)))
+  const byHand = writtenByHand(followed, found.builder)
   const source = { ...found, isByHand: (listed: Listed) => byHand.has(listed) }
   const derived = derive(source, folder, surfaces, existing)
   // A builder may be for a host whose surfaces are not known here.

@@ -1,5 +1,3 @@
-import * as Effect from "effect/Effect"
-import { loadPlugins } from "effect-capstan/plugin"
 import { mkdirSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import type { Benchmark } from "../Benchmark.ts"
@@ -24,6 +22,9 @@ export const manifests: Benchmark = {
   rivals: ["100"],
   ratios: { manifests: { subject: "1000", target: 15 } },
   measure: async (subject, { folder }) => {
+    // Every benchmark's process loads this file, and a peer's should not carry Capstan.
+    const Effect = await import("effect/Effect")
+    const { loadPlugins } = await import("../../src/plugin/index.ts")
     const count = Number(subject)
     for (let index = 0; index < count; index++) writePlugin(join(folder, `p${index}`), `p${index}`)
     const meanMillis = async () => {

@@ -7,17 +7,26 @@ import { ConfigurationError, describe } from "../core/Errors.ts"
 import { hasCode } from "../tape/fileErrors.ts"
 
 const Text = Schema.optionalKey(Schema.String)
+const Texts = Schema.optionalKey(Schema.Array(Schema.String))
 
-/** Its keys are the flags' names. */
+/** The flags, by their names, and then what only a file can say about plugins. */
 const ConfigFile = Schema.Struct({
   model: Text,
   "base-url": Text,
   session: Text,
   workspace: Text,
   store: Text,
-  plugin: Schema.optionalKey(Schema.Array(Schema.String)),
-  json: Schema.optionalKey(Schema.Boolean)
+  plugin: Texts,
+  json: Schema.optionalKey(Schema.Boolean),
+  activate: Texts,
+  enabled: Texts,
+  disabled: Texts,
+  "without-builtins": Texts,
+  strict: Schema.optionalKey(Schema.Boolean),
+  plugins: Schema.optionalKey(Schema.Record(Schema.String, Schema.Record(Schema.String, Schema.Unknown)))
 })
+
+export type ConfigFile = typeof ConfigFile.Type
 
 const keys = Object.keys(ConfigFile.fields)
 

@@ -1,18 +1,34 @@
 /** The flags that commands share. Each is also a setting, so none has its default here. */
 import * as Flag from "effect/cli/Flag"
+import { parseArgs } from "node:util"
 
 const text = (name: string, metavar: string, description: string) =>
   Flag.String(name).pipe(Flag.withMetavar(metavar), Flag.withDescription(description), Flag.withDefault(undefined))
 
+export const toggle = (name: string, description: string) =>
+  Flag.Boolean(name).pipe(Flag.withDescription(description), Flag.withDefault(undefined))
+
+export const workspace = text(
+  "workspace",
+  "DIR",
+  "The directory that the agent may read, and whose sessions and plugins these are (default .)"
+)
+
+const json = toggle("json", "Print one JSON object a line")
+
+const plugin = Flag.String("plugin").pipe(
+  Flag.withMetavar("PATH"),
+  Flag.withDescription("A plugin to load and activate, or the name of a loaded one to activate; repeatable"),
+  Flag.atLeast(0)
+)
+
+/** For a command that loads plugins. */
+export const pluginFlags = { plugin, workspace, json }
+
 /** For a command that uses tapes. */
 export const tapeFlags = {
-  workspace: text(
-    "workspace",
-    "DIR",
-    "The directory that the agent may read, and whose sessions these are (default .)"
-  ),
   store: text("store", "STORE", "sqlite:FILE, jsonl:DIR or memory (default: SQLite in CAPSTAN_HOME)"),
-  json: Flag.Boolean("json").pipe(Flag.withDescription("Print one JSON object a line"), Flag.withDefault(undefined))
+  ...pluginFlags
 }
 
 /** For a command that takes turns. */
@@ -20,13 +36,10 @@ export const turnFlags = {
   model: text("model", "PROVIDER:ID", "The model (default: that of the first provider whose key is set)"),
   baseUrl: text("base-url", "URL", "The model's server, with its version segment, such as /v1"),
   session: text("session", "ID", "The session to continue or start (default: a fresh one)"),
-  plugin: Flag.String("plugin").pipe(
-    Flag.withMetavar("PATH"),
-    Flag.withDescription("A module that exports a plugin, to load and activate; repeatable"),
-    Flag.atLeast(0)
-  ),
   ...tapeFlags
 }
+
+const TOGGLES = new Set(["--json", "--write", "--list"])
 
 /** No flag's name holds a blank. */
 const isProse = (arg: string) => /^-[^=]*\s/.test(arg)
@@ -34,6 +47,27 @@ const isProse = (arg: string) => /^-[^=]*\s/.test(arg)
 /** Keeps a message a message. The parser would take "no" as the value of `--json`, and "- hi" as short flags. */
 export const disambiguate = (args: ReadonlyArray<string>): ReadonlyArray<string> => {
   const end = args.includes("--") ? args.indexOf("--") : args.length
-  const mixed = args.slice(0, end).map((arg) => (arg === "--json" ? "--json=true" : arg))
+  const mixed = args.slice(0, end).map((arg) => (TOGGLES.has(arg) ? `${arg}=true` : arg))
   return [...mixed.filter((arg) => !isProse(arg)), "--", ...mixed.filter(isProse), ...args.slice(end + 1)]
+}
+
+const STRING = { type: "string" } as const
+
+/** Finds the command's name. What follows it is a plugin's own, so `--plugin` and `--workspace` may come before. */
+export const splitAtCommand = (args: ReadonlyArray<string>) => {
+  const options = { plugin: STRING, workspace: STRING, "log-level": STRING }
+  const { tokens } = parseArgs({ args, options, strict: false, tokens: true })
+  const command = tokens.find((token) => token.kind === "positional")
+  const leading = tokens
+    .filter((token) => token.kind === "option")
+    .filter(({ index }) => index < (command?.index ?? Infinity))
+  const ours = leading.filter(({ name, value }) => (name === "plugin" || name === "workspace") && value !== undefined)
+  const taken = new Set(ours.flatMap(({ index, inlineValue }) => (inlineValue ? [index] : [index, index + 1])))
+  const valuesOf = (flag: string) => ours.flatMap(({ name, value = "" }) => (name === flag ? [value] : []))
+  return {
+    name: command?.value,
+    flags: { plugin: valuesOf("plugin"), workspace: valuesOf("workspace").at(-1) },
+    rest: args.filter((_, index) => !taken.has(index)),
+    asksVersion: leading.some(({ name }) => name === "version" || name === "v")
+  }
 }

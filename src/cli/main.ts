@@ -10,20 +10,10 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
 import { createRequire } from "node:module"
-import { run } from "./commands/run.ts"
-import { tape } from "./commands/tape.ts"
-import { disambiguate } from "./flags.ts"
+import { capstan, stockNames } from "./commands/capstan.ts"
+import { disambiguate, splitAtCommand } from "./flags.ts"
 import { presenter, teardown } from "./outcome.ts"
 import { claimStreams, logger } from "./terminal.ts"
-
-const capstan = Command.make("capstan").pipe(
-  Command.withDescription("Run an agent, and read the tapes of its sessions."),
-  Command.withExamples([
-    { command: "capstan run --model demo:echo hello", description: "Try it offline, with a scripted model" },
-    { command: "capstan run --help", description: "See a command's flags" }
-  ]),
-  Command.withSubcommands([run, tape])
-)
 
 const { version }: { version: string } = createRequire(import.meta.url)("../../package.json")
 
@@ -34,8 +24,18 @@ const Cli = Layer.mergeAll(
   Logger.layer([logger])
 )
 
+/** Plugins are loaded here only to find a command that is not a stock one, or to list them in the help. */
+const main = Effect.fnUntraced(function* (args: ReadonlyArray<string>) {
+  const { name, flags, rest, asksVersion } = splitAtCommand(args)
+  if (name === undefined ? asksVersion : stockNames.includes(name)) {
+    return yield* Command.runWith(capstan([]), { version })(disambiguate(args))
+  }
+  const { pluginCommands } = yield* Effect.promise(() => import("./plugins/commands.ts"))
+  yield* Command.runWith(capstan(yield* pluginCommands(name, flags)), { version })(rest)
+}, Effect.scoped)
+
 claimStreams.pipe(
-  Effect.andThen(Command.runWith(capstan, { version })(disambiguate(process.argv.slice(2)))),
+  Effect.andThen(main(process.argv.slice(2))),
   Effect.provide(Cli),
   NodeRuntime.runMain({ disableErrorReporting: true, teardown })
 )

@@ -1,20 +1,16 @@
-/** The CLI's agent and its runtime, made from the settings. */
+/** The CLI's runtime, made from the settings. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import * as Agent from "../agent/Agent.ts"
-import { defaultPlugins } from "../builtin/index.ts"
 import { ConfigurationError } from "../core/Errors.ts"
+import { pick, starting } from "../plugin/acquire.ts"
+import type { PluginSet } from "../plugin/PluginSet.ts"
+import * as surfaces from "../plugin/surfaces.ts"
 import * as Providers from "../provider/Providers.ts"
 import * as Capstan from "../runtime/Capstan.ts"
-import { impatience } from "./impatience.ts"
-import { importPlugin } from "./importPlugin.ts"
+import { loadAgent } from "./plugins/load.ts"
 import type { Settings } from "./settings.ts"
 import { chooseStore } from "./store.ts"
-
-const SYSTEM =
-  "You are an assistant in a terminal. Your tools work on the user's workspace, a directory: " +
-  "look there before you answer a question about it. Be brief."
 
 const chooseModel = Effect.fnUntraced(function* ({ baseUrl, model }: Settings) {
   if (model !== undefined) return model
@@ -31,17 +27,37 @@ const chooseModel = Effect.fnUntraced(function* ({ baseUrl, model }: Settings) {
   })
 })
 
+/** The model of a plugin's provider, or of a stock one. No name is both: that is refused at load. */
+const buildModel = Effect.fnUntraced(function* (settings: Settings, set: PluginSet) {
+  const { baseUrl } = settings
+  const spec = yield* chooseModel(settings)
+  const [given = "", ...id] = spec.split(":")
+  const wanted = given.trim().toLowerCase()
+  const listed = set.on(surfaces.provider)
+  if (listed.length === 0 || Providers.names.includes(wanted))
+    return yield* Layer.build(Providers.layer(spec, { baseUrl }))
+  const found =
+    listed.find(({ name }) => name === given.trim()) ?? listed.find(({ name }) => name.toLowerCase() === wanted)
+  if (found === undefined) {
+    const names = [...Providers.names, ...listed.map(({ name }) => name)].join(", ")
+    return yield* new ConfigurationError({
+      message: `Unknown provider "${given}". Write a model as PROVIDER:ID, with one of: ${names}.`
+    })
+  }
+  const provider = yield* pick(set, surfaces.provider, found.name)
+  return yield* starting(
+    found,
+    Effect.suspend(() => Layer.build(provider({ model: id.join(":").trim(), baseUrl })))
+  )
+})
+
 /** Opens the runtime for the scope. The store comes last, so that a wrong model or plugin path creates no file. */
 export const openRuntime = Effect.fnUntraced(function* (settings: Settings) {
-  const model = yield* Layer.build(Providers.layer(yield* chooseModel(settings), { baseUrl: settings.baseUrl }))
-  const given = yield* Effect.forEach(settings.plugins, importPlugin)
-  const store = yield* chooseStore(settings, "write")
-  const plugins = [...defaultPlugins, impatience, ...given]
-  const agent = Agent.make({ name: "capstan", system: SYSTEM, plugins })
+  const { agent, set } = yield* loadAgent(settings)
+  const model = yield* buildModel(settings, set)
+  const { isDurable, layer } = yield* chooseStore(settings, "write", set)
   const services = yield* Layer.build(
-    Capstan.layer({ agents: [agent], config: { fs: { root: settings.workspace } } }).pipe(
-      Layer.provide([Layer.succeedContext(model), store.layer])
-    )
+    Capstan.layer({ agents: [agent], plugins: set }).pipe(Layer.provide([Layer.succeedContext(model), layer]))
   )
-  return { services, isDurable: store.path !== undefined }
+  return { services, isDurable }
 })

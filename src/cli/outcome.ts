@@ -1,11 +1,11 @@
-/** How a command ends: at most one line on standard error, and an exit status. */
+/** How a command ends: a line on standard error for each problem, and an exit status. */
 import * as Cause from "effect/Cause"
 import * as CliError from "effect/cli/CliError"
 import * as CliOutput from "effect/cli/CliOutput"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Runtime from "effect/Runtime"
-import { errorJson } from "../core/Errors.ts"
+import { errorJson, PluginError } from "../core/Errors.ts"
 import { Waiting } from "../core/TurnResult.ts"
 import { complain, OutputError } from "./terminal.ts"
 
@@ -45,6 +45,7 @@ const judge = (cause: Cause.Cause<unknown>): { readonly status: number; readonly
 /** Ends the process once standard error is flushed, even if a plugin has left a timer running. */
 export const teardown: Runtime.Teardown = (exit) => {
   const { message, status } = Exit.isSuccess(exit) ? { status: Status.done, message: undefined } : judge(exit.cause)
-  if (message !== undefined) complain(message)
+  const isList = Exit.isFailure(exit) && Cause.squash(exit.cause) instanceof PluginError
+  if (message !== undefined) for (const line of isList ? message.split(/\n(?=- )/) : [message]) complain(line)
   process.stderr.write("", () => process.exit(status))
 }

@@ -1,14 +1,19 @@
 /** What `capstan tape show` does. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import { existsSync } from "node:fs"
 import { NotFound } from "../core/Errors.ts"
+import { buildServices } from "../runtime/services.ts"
+import { captured } from "../stage/Owner.ts"
 import { readTape } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import { load, orWithout } from "./plugins/load.ts"
 import { renderEntry } from "./render/entry.ts"
 import { jsonLine } from "./render/text.ts"
 import { type Flags, resolveSettings } from "./settings.ts"
 import { chooseStore } from "./store.ts"
-import { print } from "./terminal.ts"
+import { divertConsole, print } from "./terminal.ts"
 
 /** A tape of any length is printed this many entries at a time. */
 const PAGE = 1000
@@ -33,10 +38,14 @@ const printTape = Effect.fnUntraced(function* (tape: TapeId, json: boolean) {
 })
 
 export const showTape = Effect.fnUntraced(function* (session: string, flags: Flags) {
+  yield* divertConsole
   const settings = yield* resolveSettings(flags)
   const tape = { namespace: settings.workspace, session }
-  const { layer, path } = yield* chooseStore(settings, "read")
+  // A plugin may keep the tapes, or encrypt them. A broken one is no reason not to look.
+  const set = yield* orWithout(load(settings))
+  const { layer, path } = yield* chooseStore(settings, "read", set)
   // Opening a store would create it.
   if (path !== undefined && !existsSync(path)) return yield* notFound(tape, `The store ${path} does not exist.`)
-  yield* Effect.provide(printTape(tape, settings.json), layer)
-})
+  const { exported } = yield* buildServices(set, [], Context.merge(yield* captured, yield* Layer.build(layer)))
+  yield* Effect.provideContext(printTape(tape, settings.json), exported)
+}, Effect.scoped)

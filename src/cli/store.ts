@@ -5,15 +5,17 @@ import { accessSync, constants, existsSync, mkdirSync } from "node:fs"
 import { isBuiltin } from "node:module"
 import { dirname, join } from "node:path"
 import { ConfigurationError, type StoreError } from "../core/Errors.ts"
+import type { PluginSet } from "../plugin/PluginSet.ts"
 import { hasCode, onDisk } from "../tape/fileErrors.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
-import type { TapeStore } from "../tape/TapeStore.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
 import { pathOf, type Settings } from "./settings.ts"
 
-/** A store, not yet opened. `path` is absent when it keeps nothing. */
+/** A store, not yet opened. `path` is absent when it keeps nothing, or is a plugin's. */
 export interface Store {
   readonly path?: string
-  readonly layer: Layer.Layer<TapeStore, StoreError | ConfigurationError>
+  readonly isDurable: boolean
+  readonly layer: Layer.Layer<never, StoreError | ConfigurationError>
 }
 
 type Access = "read" | "write"
@@ -47,11 +49,15 @@ const durable = (path: string, directory: string, access: Access, load: () => Pr
   })
   return {
     path,
+    isDurable: true,
     layer: Layer.effectContext(Effect.catchTag(open, "StoreError", (error) => Effect.fail(unopened(error))))
   }
 }
 
-const memory: Store = { layer: MemoryTapeStore.layer }
+const memory: Store = { isDurable: false, layer: MemoryTapeStore.layer }
+
+/** The host provides none. */
+const pluginsOwn: Store = { isDurable: true, layer: Layer.empty }
 
 const sqlite = (filename: string, access: Access) =>
   durable(filename, dirname(filename), access, async () =>
@@ -63,8 +69,9 @@ const jsonl = (directory: string, access: Access) =>
 
 const FORMS = "Write sqlite:FILE, jsonl:DIR or memory."
 
-export const chooseStore = Effect.fnUntraced(function* ({ home, store }: Settings, access: Access) {
+export const chooseStore = Effect.fnUntraced(function* ({ home, store }: Settings, access: Access, set: PluginSet) {
   if (store === undefined) {
+    if (set.on("service").some(({ name }) => name === TapeStore.key)) return pluginsOwn
     if (isBuiltin("node:sqlite")) return sqlite(join(home, "tapes.db"), access)
     const directory = join(home, "tapes")
     yield* Effect.logWarning(

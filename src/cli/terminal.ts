@@ -39,14 +39,32 @@ export const claimStreams = Effect.sync(() => {
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {})
 })
 
-/** Keeps what plugins log with `console` out of the answer. */
+/** Keeps what plugins log with `console` out of the answer, until the process ends. */
 export const divertConsole = Effect.sync(() => {
+  const { debug, info, log } = console
   console.log = console.info = console.debug = console.error
+  return { debug, info, log }
 })
+
+/** The same, for a while: a plugin's own command prints with `console`. */
+export const withConsoleDiverted = <A, E, R>(work: Effect.Effect<A, E, R>) =>
+  Effect.acquireUseRelease(
+    divertConsole,
+    () => work,
+    (before) => Effect.sync(() => Object.assign(console, before))
+  )
+
+/** The runtime advises a programmer. Someone at a terminal has no list of plugins to add to. */
+const forTerminal = (text: string) =>
+  text.replace(
+    /^(No agent activates plugin "(.*?)", .*) Add it to an agent's plugins\.$/s,
+    (_, problem: string, name: string) =>
+      `${problem} Name it with --plugin, or put activate = ${JSON.stringify([name])} in config.toml.`
+  )
 
 /** Logs go to standard error, a line each. Stacks are for `--log-level debug`. */
 export const logger = Logger.make(({ cause, fiber, logLevel, message }) => {
-  const words = [message].flat().map((part) => (Predicate.isString(part) ? part : Formatter.format(part)))
+  const words = [message].flat().map((part) => (Predicate.isString(part) ? forTerminal(part) : Formatter.format(part)))
   const hasCause = cause.reasons.length > 0
   complain([`${logLevel.toLowerCase()}:`, ...words, hasCause ? describe(Cause.squash(cause)) : ""].join(" "))
   if (hasCause && ["All", "Trace", "Debug"].includes(fiber.getRef(References.MinimumLogLevel))) {

@@ -31,8 +31,17 @@ describe.concurrent("bad usage or configuration is one line, and status 2", () =
     ["a file as the JSONL store", [...hi, "--store", "jsonl:f.mjs"], "f.mjs", file("")],
     ["a store whose folder cannot be made", [...hi, "--store", "sqlite:/proc/none/x.db"], "Cannot use /proc/none"],
     ["a missing plugin", [...hi, "--plugin", "gone.mjs"], "gone.mjs: there is no such file"],
-    ["a plugin that throws", [...hi, "--plugin", "f.mjs"], "f.mjs: a b", file("throw new Error('a\\nb')")],
-    ["a module with no plugin", [...hi, "--plugin", "f.mjs"], "must export a Plugin", file("export default 1")],
+    ["a plugin that throws", [...hi, "--plugin", "f.mjs"], /f.mjs.*: a b/, file("throw new Error('a\\nb')")],
+    ["a module with no plugin", [...hi, "--plugin", "f.mjs"], "exports no plugin", file("export default 1")],
+    ["an unknown plugin", [...hi, "--plugin", "fss"], /"fss" is loaded.*Did you mean "fs"/],
+    ["a folder by a bare name", [...hi, "--plugin", "p"], "write ./p", { files: { "work/p/index.js": "" } }],
+    ["an unknown built-in", hi, /no built-in plugin "sf"/, config('without-builtins = ["sf"]')],
+    ["a list where tables belong", hi, /Expected object.*plugins/, config(`plugins = ["${KEY}"]`)],
+    ["an empty path to trust", ["plugins", "trust", ""], "PATH is empty"],
+    ["a missing folder to trust", ["plugins", "trust", "gone"], "no such folder"],
+    ["a missing folder to check", ["plugins", "check", "gone"], "no such folder"],
+    ["a path as a new plugin's name", ["plugins", "new", "../x"], "small letters"],
+    ["a built-in's name for a new plugin", ["plugins", "new", "fs"], "built-in"],
     ["bad TOML", hi, "config.toml: line 2", config(`\nmodel = ${KEY}`)],
     ["an unknown key", hi, /"base_url" is not a setting.*base-url/, config(`base_url = "${KEY}"`)],
     ["a key of the wrong type", hi, /Expected array.*plugin/, config(`plugin = "${KEY}"`)],
@@ -69,7 +78,7 @@ describe.concurrent("settings", () => {
 })
 
 describe.concurrent("help", () => {
-  it.for([[], ["--help"], ["run", "--help"], ["tape", "--help"], ["tape", "show", "-h"]])(
+  it.for([[], ["--help"], ["run", "--help"], ["tape", "--help"], ["tape", "show", "-h"], ["plugins", "check", "-h"]])(
     "%# has examples",
     async (args) => {
       const result = await sandbox().capstan(args)

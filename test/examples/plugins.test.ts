@@ -5,7 +5,8 @@ import { Plugin } from "effect-capstan"
 import { ProviderError } from "effect-capstan/core"
 import { globSync, readFileSync } from "node:fs"
 import { join } from "node:path"
-import blockShell from "../../examples/plugins/block-shell.ts"
+// It is an example of a test, and so declares its own.
+import "../../examples/plugins/block-shell.test.ts"
 import callMetrics from "../../examples/plugins/call-metrics.ts"
 import cancelRights from "../../examples/plugins/cancel-rights.ts"
 import citeSources from "../../examples/plugins/cite-sources.ts"
@@ -68,14 +69,6 @@ it.effect.each([
     const { agent, provide, requests } = world({ plugins: [tools, cancelRights], script: both })
     yield* provide(agent.run("Cancel it", { caller }))
     expect(statuses(requests[1])).toEqual([status, "ok"])
-  })
-)
-
-it.effect("block-shell denies an agent that does not activate it", () =>
-  Effect.gen(function* () {
-    const { provide, requests, run } = world({ plugins: [tools], loaded: [blockShell], script: both })
-    yield* provide(run())
-    expect(statuses(requests[1])).toEqual(["ok", "denied"])
   })
 )
 

@@ -2,6 +2,7 @@ import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync } from "
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { beforeAll, describe, expect, it } from "vitest"
+import { takesPluginPackages } from "../examples/packages.ts"
 import { checkout, node20, succeed, temporaryFolder, tool, userEnvironment, writeFiles } from "./workspace.ts"
 
 const INSTALL_TIMEOUT = 300_000
@@ -104,6 +105,9 @@ describe("installed from npm pack", () => {
     ]
     expect(loaded.filter((module) => heavy.some((pattern) => pattern.test(module)))).toEqual([])
   })
+
+  // Last, because it installs more.
+  describe("with plugin packages", { timeout: INSTALL_TIMEOUT }, () => takesPluginPackages(cwd))
 })
 
 describe(`installed from a git+file:// URL by ${node20 ? "Node 20" : "this Node"}`, () => {

@@ -1,0 +1,104 @@
+/** The plugins that the CLI loads, and the agent that activates some of them. */
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { existsSync } from "node:fs"
+import { join, sep } from "node:path"
+import * as Agent from "../../agent/Agent.ts"
+import { all, defaultPlugins, fs } from "../../builtin/index.ts"
+import { PluginError } from "../../core/Errors.ts"
+import { didYouMean } from "../../core/nearest.ts"
+import { overlayConfigs } from "../../plugin/config.ts"
+import { idOf } from "../../plugin/Contribution.ts"
+import { refuse } from "../../plugin/faults.ts"
+import { loadPlugins, nameAt } from "../../plugin/load/loadPlugins.ts"
+import { merge, type PluginSet } from "../../plugin/PluginSet.ts"
+import * as surfaces from "../../plugin/surfaces.ts"
+import * as Providers from "../../provider/Providers.ts"
+import { activationOf } from "../../runtime/activation.ts"
+import { stockNames } from "../commands/capstan.ts"
+import { impatience } from "../impatience.ts"
+import { pathOf, type Settings } from "../settings.ts"
+import { withConsoleDiverted } from "../terminal.ts"
+
+const SYSTEM =
+  "You are an assistant in a terminal. Your tools work on the user's workspace, a directory: " +
+  "look there before you answer a question about it. Be brief."
+
+export const builtins = [...all, impatience]
+
+/** The project that this copy of Capstan is installed in. The outermost `node_modules` is the project's own. */
+const [beforeModules = "", ...afterModules] = import.meta.dirname.split(`${sep}node_modules${sep}`)
+const ownProject = afterModules.length > 0 ? [beforeModules] : []
+
+/** The operator's config, with the root of `fs` in place. A relative one starts from the workspace. */
+const configOf = ({ plugins: { config, withoutBuiltins }, workspace }: Settings) => {
+  if (withoutBuiltins.includes(fs.name)) return config
+  const { root = "." } = config[fs.name] ?? {}
+  const resolved = Predicate.isString(root) ? pathOf({ value: root, base: workspace }) : root
+  return overlayConfigs(config, { [fs.name]: { root: resolved } })
+}
+
+const shadowing = (set: PluginSet, surface: string, stock: ReadonlyArray<string>) =>
+  set
+    .on(surface)
+    .filter(({ name }) => stock.includes(name.toLowerCase()))
+    .map((each) => ({
+      plugins: [each.plugin],
+      message: `Plugin "${each.plugin}" (${set.originOf(each.plugin)}) has the ${surface} "${each.name}", and so has Capstan itself. To keep Capstan's: disabled = ${JSON.stringify([idOf(each)])}`
+    }))
+
+/** A line that is added at the end of the file would fall into its last table. */
+const sayingWhere = (home: string) => (error: PluginError) => {
+  if (!error.message.includes(": disabled = [")) return error
+  const where = `"disabled" is one list, in ${join(home, "config.toml")}, above any [table].`
+  return new PluginError({ plugins: error.plugins, message: `${error.message}\n- ${where}` })
+}
+
+/** Single files are evaluated, and manifests are only read. */
+export const load = Effect.fnUntraced(
+  function* (settings: Settings) {
+    const { home, trust, workspace } = settings
+    const set = yield* loadPlugins({
+      ...settings.plugins,
+      config: configOf(settings),
+      builtins,
+      installed: [...ownProject, home],
+      userDirs: [join(home, "plugins")],
+      workspaceDirs: [join(workspace, ".capstan", "plugins")],
+      trust
+    })
+    yield* refuse([
+      ...shadowing(set, surfaces.cliCommand.name, stockNames),
+      ...shadowing(set, surfaces.provider.name, Providers.names)
+    ])
+    return set
+  },
+  (loading, { home }) => withConsoleDiverted(Effect.mapError(loading, sayingWhere(home)))
+)
+
+/** For a command that can do without plugins. */
+export const orWithout = <E extends { readonly message: string }, R>(loading: Effect.Effect<PluginSet, E, R>) =>
+  Effect.catch(loading, ({ message }) =>
+    Effect.andThen(Effect.logWarning(`No plugin is loaded. ${message}`), merge([]))
+  )
+
+const notLoaded = (set: PluginSet, name: string) => {
+  const advice = name !== "" && existsSync(name) ? ` For the path, write ./${name}` : didYouMean(name, set.names)
+  return { plugins: [name], message: `No plugin named "${name}" is loaded, so it cannot be activated.${advice}` }
+}
+
+/** The set, the agent, and the contributions that are in force for it. */
+export const loadAgent = Effect.fnUntraced(function* (settings: Settings) {
+  const { activate, paths, withoutBuiltins } = settings.plugins
+  const set = yield* load(settings)
+  yield* refuse(activate.filter((name) => !set.names.includes(name)).map((name) => notLoaded(set, name)))
+  const plugins = [
+    ...[...defaultPlugins, impatience].map(({ name }) => name).filter((name) => !withoutBuiltins.includes(name)),
+    ...(yield* Effect.forEach(paths, (path) => nameAt(set, path))),
+    ...activate
+  ]
+  const agent = Agent.make({ name: "capstan", system: SYSTEM, plugins })
+  const { contributions, faults } = activationOf(set, agent)
+  yield* Effect.mapError(refuse(faults), sayingWhere(settings.home))
+  return { set, agent, activated: new Set(plugins), inForce: contributions }
+})

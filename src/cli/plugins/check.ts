@@ -7,7 +7,8 @@ import { oneLine } from "../render/text.ts"
 import { pathOf } from "../settings.ts"
 import { print, withConsoleDiverted } from "../terminal.ts"
 
-class Drifted extends Data.TaggedError("Drifted")<{ readonly message: string }> {}
+/** A failure, and not bad usage, so the exit status is 1. */
+export class Drifted extends Data.TaggedError("Drifted")<{ readonly message: string }> {}
 
 export const checkPlugin = Effect.fnUntraced(function* (path: string, write: boolean) {
   const { drift, manifest, wrote } = yield* withConsoleDiverted(

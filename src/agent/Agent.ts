@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
+import { createHash } from "node:crypto"
 import type { Envelope } from "../core/Envelope.ts"
 import { InvalidInput, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
@@ -32,7 +33,7 @@ export type TurnOptions = Omit<InboundOptions, "agent">
 
 /** The options of `run`. */
 export interface RunOptions extends TurnOptions {
-  /** The default is a fresh session. */
+  /** The default is a fresh session, or with a `key`, that key's own. */
   readonly session?: string | undefined
 }
 
@@ -61,10 +62,12 @@ export interface Agent<
 
 const SESSION_ID_LENGTH = 20
 
+const sessionFor = (agent: string, key: string) =>
+  createHash("sha256").update(JSON.stringify([agent, key])).digest("hex").slice(0, SESSION_ID_LENGTH)
+
 const answerOf = ({ status, output, namespace, sessionId, pending }: TurnResult) => {
   if (status === "done") return Effect.succeed(output)
-  const reasons = pending.map(({ reason }) => reason).join("; ")
-  const message = `Session "${sessionId}" is waiting for a person: ${reasons}`
+  const message = `Session "${sessionId}" is waiting for a person: ${output}`
   return Effect.fail(new Waiting({ message, namespace, sessionId, pending }))
 }
 
@@ -88,7 +91,7 @@ export const make = <
     run: Effect.fnUntraced(function* (content, { session, ...turn } = {}) {
       if (session === "")
         return yield* new InvalidInput({ message: "The session is empty. Name one, or leave it out." })
-      const sessionId = session ?? (yield* Ids)(SESSION_ID_LENGTH)
+      const sessionId = session ?? (turn.key === undefined ? (yield* Ids)(SESSION_ID_LENGTH) : sessionFor(options.name, turn.key))
       return yield* answerOf(yield* agent.processInbound({ content, sessionId }, turn))
     }),
     processInbound: (envelope, turn) =>

@@ -1,13 +1,13 @@
 /** What the tool path knows of the call that it is serving. Middleware can reach none of it. */
-import * as Context from "effect/Context"
+import type * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Cause from "effect/Cause"
 import type { TurnError } from "../core/Errors.ts"
-import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
+import { Serving, type ToolResult } from "../stage/ToolCall.ts"
 
-export interface Call {
+export interface Call extends Serving {
   readonly id: string
   /** The call whose handler or hook made this one. */
   readonly parent: Call | undefined
@@ -16,11 +16,13 @@ export interface Call {
   readonly problem: string | undefined
   /** Guards the recording of the intent, and all that follows it. */
   readonly once: Once
-  /** The call as it came out of the middleware, and then out of validation. */
-  reached?: ToolCallInput
+  hasAsked?: boolean
+  /** Once the call waits, that is its outcome for the rest of this attempt. */
+  waiting?: ToolResult
 }
 
-export const Call = Context.Reference<Call | undefined>("effect-capstan/Call", { defaultValue: () => undefined })
+// Only the tool path sets it, and always to a whole `Call`.
+export const Call = Serving as Context.Reference<Call | undefined>
 
 type Work<R> = Effect.Effect<ToolResult, TurnError, R>
 

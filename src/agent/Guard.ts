@@ -1,4 +1,4 @@
-/** A guard allows or denies what an agent is about to do. It fails closed. */
+/** A guard allows or denies what an agent is about to do, or asks a person. It fails closed. */
 import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -8,13 +8,21 @@ import { type Answer, answer } from "../core/Answer.ts"
 import { callAs, label, type Owned } from "../stage/Owner.ts"
 
 /** What a guard answers. */
-export type Verdict = { readonly kind: "allow" } | { readonly kind: "deny"; readonly reason: string }
+export type Verdict = { readonly kind: "allow" } | { readonly kind: "deny" | "ask"; readonly reason: string }
 
 /** The answers that a guard can give. */
 export const Verdict = {
   allow: { kind: "allow" } as Verdict,
   /** The model is told the reason. */
-  deny: (reason: string): Verdict => ({ kind: "deny", reason })
+  deny: (reason: string): Verdict => ({ kind: "deny", reason }),
+  /** A person must approve the call, and is told the reason. Any denial beats it. */
+  ask: (reason: string): Verdict => ({ kind: "ask", reason })
+}
+
+/** A wish for a person's approval: a guard's, or with no guard, the tool's own. */
+export interface Ask {
+  readonly guard?: string
+  readonly reason: string
 }
 
 /** A call that is about to run. */
@@ -53,7 +61,7 @@ export type Action = ToolAction | FinishAction
 export type Guard = (action: Action) => Answer<Verdict>
 
 const isVerdict = (value: unknown): value is Verdict =>
-  Predicate.isObject(value) && (value.kind === "allow" || (value.kind === "deny" && Predicate.isString(value.reason)))
+  Predicate.isObject(value) && (value.kind === "allow" || ((value.kind === "deny" || value.kind === "ask") && Predicate.isString(value.reason)))
 
 const consult = ({ owner, value: guard }: Owned<Guard>, action: Action, timeout: Duration.Input) => {
   const broke = (how: string, cause?: Cause.Cause<unknown>) =>
@@ -86,9 +94,12 @@ export const judge = Effect.fnUntraced(function* (
   action: Action,
   timeout: Duration.Input
 ) {
-  for (const guard of guards) {
-    const verdict = yield* consult(guard, action, timeout)
-    if (verdict.kind === "deny") return Verdict.deny(`Denied by the guard "${label(guard.owner)}": ${verdict.reason}`)
+  const asks: Array<Ask> = []
+  for (const each of guards) {
+    const verdict = yield* consult(each, action, timeout)
+    const guard = label(each.owner)
+    if (verdict.kind === "deny") return { denial: `Denied by the guard "${guard}": ${verdict.reason}`, asks: [] }
+    if (verdict.kind === "ask") asks.push({ guard, reason: verdict.reason })
   }
-  return Verdict.allow
+  return { denial: undefined, asks }
 })

@@ -11,11 +11,13 @@ export interface Limits {
   readonly repeats: number
   /** Calls of one step that run at once. */
   readonly concurrency: number
+  /** The tokens that a request may hold. Context is compacted at four fifths of it. */
+  readonly contextTokens: number
   /** How long a guard may take before it counts as a denial. */
   readonly guardTimeout: Duration.Input
 }
 
-export const defaultLimits: Limits = { steps: 100, repeats: 5, concurrency: 8, guardTimeout: "30 seconds" }
+export const defaultLimits: Limits = { steps: 100, repeats: 5, concurrency: 8, contextTokens: 128_000, guardTimeout: "30 seconds" }
 
 /** How deeply tools may call tools. */
 export const MAX_CALL_DEPTH = 16

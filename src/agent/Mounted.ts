@@ -42,8 +42,10 @@ export interface Mounted {
   readonly callModel: (request: ModelRequest) => Stream.Stream<ModelEvent, TurnError, Turn>
 }
 
-/** An agent at work on one turn. Both fields change once, when the turn has its session. */
+/** An agent at work on one turn. Its fields are set again when the turn has its session. */
 export interface Running {
   readonly agent: Mounted
   readonly tape: HeldTape
+  /** The turn is being resumed, and the first run of its loop finds the prompt on the tape. */
+  hasPrompt?: boolean
 }

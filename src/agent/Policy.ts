@@ -1,7 +1,7 @@
 /** A policy decides each step of the loop. A control tool lets the model ask for a decision. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import type * as Tool from "effect/ai/Tool"
+import * as Tool from "effect/ai/Tool"
 import { type Answer, answer } from "../core/Answer.ts"
 import { Decision, DecisionSchema } from "../core/Decision.ts"
 import { AbortTurn, type TurnError } from "../core/Errors.ts"
@@ -17,9 +17,13 @@ export type Policy = (view: View) => Answer<Decision | null | undefined | void>
 /** What a control tool does with its arguments. */
 export type Control = (parameters: never, view: View) => Answer<Decision>
 
+/** Calls that wait for a person cannot be run. */
+const runOrWait = ({ openCalls, pending }: View): Decision =>
+  openCalls.length > pending.length ? Decision.callTools() : Decision.wait("")
+
 /** The ordinary loop: run what the model asks for, until it answers. */
 const ordinary = (view: View): Decision => {
-  if (view.openCalls.length > 0) return Decision.callTools()
+  if (view.openCalls.length > 0) return runOrWait(view)
   return view.requested ?? (view.isAnswered ? Decision.finish() : Decision.callModel())
 }
 
@@ -27,9 +31,10 @@ const isDecision = Schema.is(DecisionSchema)
 
 const checked = (given: unknown, view: View): Effect.Effect<Decision> => {
   if (!isDecision(given)) return Effect.die(new TypeError("it must answer with a Decision"))
-  return given.kind === "call_tools" && (given.calls ?? view.openCalls).length === 0
+  if (given.kind !== "call_tools") return Effect.succeed(given)
+  return (given.calls ?? view.openCalls).length === 0
     ? Effect.die(new TypeError("it decided to call tools, and there is no call to make"))
-    : Effect.succeed(given)
+    : Effect.succeed(given.calls === undefined ? runOrWait(view) : given)
 }
 
 export const decide = (policy: Owned<Policy> | undefined, view: View): Effect.Effect<Decision, TurnError> =>
@@ -43,9 +48,10 @@ export const decide = (policy: Owned<Policy> | undefined, view: View): Effect.Ef
       )
 
 /** A control tool's call takes the tool path, guards and all. Its decision goes on the tape, where the view finds it. */
-export const mountControl = (tool: Tool.Any, control: Control): MountedTool => ({
-  ...mountTool(
-    tool,
+export const mountControl = (tool: Tool.Any, control: Control): MountedTool =>
+  mountTool(
+    // It changes nothing outside the loop. Every Tool can be annotated, though `Tool.Any` does not say so.
+    (tool as Tool.Tool<string, never>).annotate(Tool.Readonly, true),
     Effect.fnUntraced(function* (parameters, { toolCallId: callId = "" }) {
       const { tape } = yield* Turn
       const view = viewOf(tape.entries)
@@ -55,6 +61,4 @@ export const mountControl = (tool: Tool.Any, control: Control): MountedTool => (
         (cause) => new AbortTurn({ message: cause.message, cause })
       )
     })
-  ),
-  isRepeatable: true
-})
+  )

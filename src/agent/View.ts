@@ -1,7 +1,9 @@
 /** Where a turn stands. It is folded from the tape and nothing else, so the same loop resumes any turn. */
 import type { Decision } from "../core/Decision.ts"
 import { type AssistantMessage, callsOf, type Content, type ToolCallPart } from "../core/Message.ts"
+import type { Pending } from "../core/StreamEvent.ts"
 import type { Entry } from "../tape/Entry.ts"
+import { pendingIn } from "../tape/turns.ts"
 
 /** The last turn of a tape. */
 export interface View {
@@ -15,27 +17,28 @@ export interface View {
   readonly replies: ReadonlyArray<AssistantMessage>
   /** The calls that have no result yet. */
   readonly openCalls: ReadonlyArray<ToolCallPart>
+  /** Those of them that wait for a person. */
+  readonly pending: ReadonlyArray<Pending>
   /** Whether the last thing said is a reply that calls no tool. */
   readonly isAnswered: boolean
   /** What a control tool has asked for since the last reply. */
   readonly requested: Decision | undefined
 }
 
-export const viewOf = (tape: ReadonlyArray<Entry>): View => {
-  const entries = tape.slice(
-    Math.max(
-      0,
-      tape.findLastIndex((entry) => entry.kind === "turn_started")
-    )
-  )
+export const viewOf = (history: ReadonlyArray<Entry>): View => {
+  const start = history.findLastIndex((entry) => entry.kind === "turn_started")
+  const entries = history.slice(Math.max(0, start))
   const replies: Array<AssistantMessage> = []
   const open = new Map<string, ToolCallPart>()
   let prompt: Content | undefined
   let isAnswered = false
+  let hasAsked = false
   let requested: Decision | undefined
   for (const entry of entries) {
+    if (entry.kind === "approval_requested") hasAsked = true
     // Going on is the weakest request: it gives way to a sibling's.
     if (entry.kind === "decision" && (requested?.kind ?? "call_model") === "call_model") requested = entry.decision
+    if (entry.kind === "turn_ended" && entry.status === "waiting" && open.size === 0) requested = undefined
     if (entry.kind !== "message") continue
     const { message } = entry
     if (message.role !== "tool") requested = undefined
@@ -47,9 +50,16 @@ export const viewOf = (tape: ReadonlyArray<Entry>): View => {
     }
     isAnswered = message.role === "assistant" && open.size === 0
   }
-  return { history: tape, entries, prompt, replies, openCalls: [...open.values()], isAnswered, requested }
+  const pending = hasAsked ? pendingIn(entries) : []
+  return { history, entries, prompt, replies, openCalls: [...open.values()], pending, isAnswered, requested }
 }
 
-/** The recorded intent of a call, if its handler may have started. */
-export const intentOf = (view: View, call: { readonly id: string }) =>
-  view.entries.findLast((entry) => entry.kind === "tool_started" && entry.callId === call.id)
+/** The last thing recorded of a call on its way: that it asked for approval, or that its handler may have started. */
+export const progressOf = (view: View, callId: string) => {
+  for (let at = view.entries.length - 1; at >= 0; at--) {
+    const entry = view.entries[at]!
+    if ((entry.kind === "tool_started" || entry.kind === "approval_requested") && entry.callId === callId) return entry
+    if (entry.kind === "model_call" && entry.purpose === undefined) break
+  }
+  return undefined
+}

@@ -21,8 +21,7 @@ export const activate = (running: Running): Context.Context<never> => {
     retry: running.agent.retry,
     loop: (input) => emitting((emit) => oneLoop.withPermit(loop(running, input, emit))),
     toolPath: (call) => toolPath(running, call),
-    toolHandler,
-    reached: Call.useSync((call) => call?.reached)
+    toolHandler
   }
   return Context.make(ActiveAgent, active).pipe(
     Context.add(ToolCall, (call) => callFromCode(running, call)),

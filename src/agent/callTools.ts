@@ -6,13 +6,13 @@ import { AbortTurn, LimitError, type TurnError } from "../core/Errors.ts"
 import { type AssistantMessage, callsOf, type ToolCallPart } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
-import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
+import type { ToolResult } from "../stage/ToolCall.ts"
 import { argumentsOf } from "./arguments.ts"
 import { Call, Once } from "./Call.ts"
 import type { Mounted, Running } from "./Mounted.ts"
 import { outcomeUnknown, resultEntry } from "./results.ts"
-import { transformed } from "./transforms.ts"
-import { intentOf, type View } from "./View.ts"
+import { finish } from "./transforms.ts"
+import { progressOf, type View } from "./View.ts"
 
 const asked = (reply: AssistantMessage) =>
   callsOf(reply).map((call) => [call.name, Result.getOrElse(argumentsOf(call), () => call.arguments)])
@@ -26,16 +26,21 @@ const checkRepeats = ({ limits: { repeats }, name }: Mounted, { replies, openCal
   return Effect.fail(new LimitError({ reason: "repeats", message }))
 }
 
-const inputOf = ({ id, name }: ToolCallPart, parsed: ReturnType<typeof argumentsOf>): ToolCallInput =>
-  Object.freeze({ id, name, arguments: Result.getOrElse(parsed, () => ({})) })
+/** A call that an earlier attempt took as far as an approval or an intent goes on with what was recorded then. */
+const stateOf = (view: View, call: ToolCallPart) => {
+  const { id } = call
+  const progress = progressOf(view, id)
+  const recorded = progress && Object.freeze({ id, name: progress.name, arguments: progress.arguments })
+  const parsed = argumentsOf(call)
+  const input = recorded ?? Object.freeze({ id, name: call.name, arguments: Result.getOrElse(parsed, () => ({})) })
+  const problem = Result.isFailure(parsed) ? parsed.failure : undefined
+  const state: Call = { id, parent: undefined, depth: 0, problem, once: new Once(), recorded }
+  return { input, state, intent: progress?.kind === "tool_started" ? progress : undefined }
+}
 
-const throughPath = (agent: Mounted, view: View, input: ToolCallInput, problem: string | undefined) => {
-  const intent = intentOf(view, input)
-  // A hook may have sent the call to another tool than the one that the model named.
-  if (intent?.kind === "tool_started" && !agent.tools.get(intent.name)?.value.isRepeatable)
-    return Effect.succeed(outcomeUnknown)
-  const call: Call = { id: input.id, parent: undefined, depth: 0, problem, once: new Once() }
-  return Effect.provideService(agent.callTool(input), Call, call)
+const requestOf = (view: View, callId: string) => {
+  const progress = progressOf(view, callId)
+  return progress?.kind === "approval_requested" ? progress.id : undefined
 }
 
 const failedTurn = (error: TurnError): ToolResult => ({
@@ -49,23 +54,29 @@ const failedTurn = (error: TurnError): ToolResult => ({
 export const callTools = Effect.fnUntraced(function* ({ agent, tape }: Running, view: View, emit: Emit<StreamEvent>) {
   yield* checkRepeats(agent, view)
   const carryOut = (call: ToolCallPart) => {
-    const parsed = argumentsOf(call)
-    const input = inputOf(call, parsed)
+    const { input, state, intent } = stateOf(view, call)
+    const mayStart = intent === undefined || (intent.repeatable && agent.tools.get(intent.name)?.value.isRepeatable)
+    const path = mayStart ? Effect.provideService(agent.callTool(input), Call, state) : Effect.succeed(outcomeUnknown)
     return Effect.uninterruptibleMask((restore) => {
-      const transform = (result: ToolResult) =>
-        agent.transforms.length === 0 ? Effect.succeed(result) : restore(transformed(agent.transforms, input, result))
-      const record = (result: ToolResult) =>
-        Effect.tap(transform(result), (final) => tape.append(resultEntry(call, final)))
-      return restore(throughPath(agent, view, input, Result.isFailure(parsed) ? parsed.failure : undefined)).pipe(
-        Effect.tapError((error) => Effect.ignore(record(failedTurn(error)))),
-        Effect.flatMap(record)
+      const record = (result: ToolResult) => {
+        const final = finish(agent.transforms, state.reached ?? input, result)
+        return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) => tape.append(resultEntry(call, each)))
+      }
+      // Whatever middleware makes of it, a call that has asked for approval waits for the answer.
+      const unlessWaiting = (result: ToolResult) => (state.waiting === undefined ? record(result) : Effect.undefined)
+      return restore(path).pipe(
+        Effect.tapError((error) => Effect.ignore(unlessWaiting(failedTurn(error)))),
+        Effect.flatMap(unlessWaiting)
       )
     }).pipe(
-      Effect.flatMap(({ status, content }) =>
-        emit([{ kind: "tool_result", id: call.id, name: call.name, status, content }])
+      Effect.flatMap((result) =>
+        result === undefined
+          ? Effect.void
+          : emit([{ kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }])
       )
     )
   }
-  const concurrency = Math.min(agent.limits.concurrency, view.openCalls.length)
-  yield* Effect.forEach(view.openCalls, carryOut, { concurrency, discard: true })
+  const isPending = ({ id }: ToolCallPart) => view.pending.some((each) => each.id === requestOf(view, id))
+  const calls = view.pending.length === 0 ? view.openCalls : view.openCalls.filter((call) => !isPending(call))
+  yield* Effect.forEach(calls, carryOut, { concurrency: Math.min(agent.limits.concurrency, calls.length), discard: true })
 })

@@ -5,25 +5,35 @@ import { BuildContext } from "../stage/BuildContext.ts"
 import { rewrittenBy } from "../stage/compose.ts"
 import { sinceAnchor } from "../tape/anchors.ts"
 import { messagesOf } from "../tape/conversation.ts"
+import type { Entry } from "../tape/Entry.ts"
 import type { Running } from "./Mounted.ts"
 import { remind, residentMessages } from "./reminders.ts"
 import type { View } from "./View.ts"
 
-const conversation = Effect.fnUntraced(function* ({ tape }: Running, view: View) {
-  const entries = Object.freeze(sinceAnchor(tape.entries))
+/** The messages that the tape gives, those to send, and who made them differ. */
+export interface Composed {
+  readonly own: ReadonlyArray<Message>
+  readonly messages: ReadonlyArray<Message>
+  readonly by: ReadonlyArray<string>
+}
+
+const conversation = Effect.fnUntraced(function* ({ tape }: Running, view: View, without: ReadonlyArray<number>) {
+  const recorded = sinceAnchor(tape.entries)
+  const { position = 0, at = 0 } = recorded.at(-1) ?? {}
+  const trial = without.map((target, index): Entry => ({ kind: "hidden", target, position: position + 1 + index, at }))
+  const entries = Object.freeze(trial.length === 0 ? recorded : [...recorded, ...trial])
   const context = yield* BuildContext.run({ entries, step: view.replies.length })
-  const own = messagesOf(entries)
-  const by = rewrittenBy(context)
-  if (!context.continuation?.length || own.at(-1)?.role === "user") return { own, messages: context.messages, by }
+  const built: Composed = { own: messagesOf(entries), messages: context.messages, by: rewrittenBy(context) }
+  if (!context.continuation?.length || built.own.at(-1)?.role === "user") return built
   const message: Message = { role: "user", content: context.continuation }
   yield* tape.append({ kind: "message", message, source: "continuation" })
-  return { own: [...own, message], messages: [...context.messages, message], by }
+  return { ...built, own: [...built.own, message], messages: [...built.messages, message] }
 })
 
-/** The messages that the tape gives, those to send, and who made them differ. */
-export const compose = Effect.fnUntraced(function* (running: Running, view: View) {
+/** `without` names positions to leave out, as if they were hidden. */
+export const compose = Effect.fnUntraced(function* (running: Running, view: View, without: ReadonlyArray<number> = []) {
   const { agent, tape } = running
-  const said = yield* conversation(running, view)
+  const said = yield* conversation(running, view, without)
   if (agent.residents.size === 0 && agent.reminders.length === 0) return said
   const residents = residentMessages(tape.entries)
   const reminders = yield* remind(agent.reminders, view)

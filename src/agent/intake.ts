@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import type { Content } from "../core/Message.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
+import { lastTurn } from "../tape/turns.ts"
 import type { Running } from "./Mounted.ts"
 import { changeOfResidents, provided } from "./reminders.ts"
 import { cancelled, closing } from "./results.ts"
@@ -17,9 +18,12 @@ const changeOfSetup = ({ agent, tape }: Running, system: string): Array<Draft> =
 }
 
 /** Middleware that runs the loop again after a failure carries the turn on: the prompt is not said twice. */
-const isTakenIn = ({ tape }: Running, content: Content) => {
-  const view = viewOf(tape.entries)
-  return view.entries.at(-1)?.kind !== "turn_ended" && !view.isAnswered && Equal.equals(view.prompt, content)
+const isTakenIn = ({ tape, hasPrompt }: Running, content: Content) => {
+  const turn = lastTurn(tape.entries)
+  // Until a new turn's first commit, the last turn on the tape is the one before, which has ended.
+  if (hasPrompt || turn === undefined || turn.end !== undefined) return hasPrompt
+  const view = viewOf(turn.entries)
+  return !view.isAnswered && Equal.equals(view.prompt, content)
 }
 
 export const takeIn = Effect.fnUntraced(function* (running: Running, system: string, content: Content) {
@@ -32,4 +36,5 @@ export const takeIn = Effect.fnUntraced(function* (running: Running, system: str
         { kind: "message", message: { role: "user", content } }
       ]
   yield* running.tape.append(...changes, ...said)
+  running.hasPrompt = false
 })

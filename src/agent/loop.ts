@@ -8,7 +8,7 @@ import type { RunModelInput } from "../stage/RunModel.ts"
 import { SystemPrompt } from "../stage/SystemPrompt.ts"
 import { callModel } from "./callModel.ts"
 import { callTools } from "./callTools.ts"
-import { judge } from "./Guard.ts"
+import { objectionTo } from "./finishing.ts"
 import { takeIn } from "./intake.ts"
 import type { Running } from "./Mounted.ts"
 import { decide } from "./Policy.ts"
@@ -21,6 +21,12 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
   const system = yield* SystemPrompt.run({ prompt: input.prompt, state: input.state, fragments: agent.fragments })
   yield* takeIn(running, system, input.prompt)
 
+  const wait = (reason = "") => {
+    const { pending } = viewOf(tape.entries)
+    const text = reason || pending.map((each) => `${each.name}: ${each.reason}`).join("\n")
+    return emit([{ kind: "final", status: "waiting", text, pending }])
+  }
+
   while (true) {
     const view = viewOf(tape.entries)
     const decision = yield* decide(agent.policy, view)
@@ -31,16 +37,15 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
       case "call_tools":
         yield* callTools(running, yield* propose(running, view, decision.calls, emit), emit)
         break
-      case "wait": {
-        const pending = [{ id: "message", name: "", arguments: null, reason: decision.reason }]
-        return yield* emit([{ kind: "final", status: "waiting", text: decision.reason, pending }])
-      }
+      case "wait":
+        return yield* wait(decision.reason)
       case "finish": {
         const replied = textOf(view.replies.at(-1)?.content ?? "")
         const text = decision.text ?? replied
-        const verdict = yield* judge(agent.guards.finish, { kind: "finish", text }, agent.limits.guardTimeout)
-        if (verdict.kind === "deny") {
-          yield* callModel(running, yield* prompt(running, view, "guard", verdict.reason), system, emit)
+        const objection = yield* objectionTo(running, view, text)
+        if (objection?.status === "waiting") return yield* wait()
+        if (objection !== undefined) {
+          yield* callModel(running, yield* prompt(running, view, "guard", objection.content), system, emit)
           break
         }
         if (text !== replied) {

@@ -1,4 +1,4 @@
-/** The path that every tool call takes, inside its hooks: validation, guards, the recorded intent, the handler. */
+/** The path that every tool call takes, inside its hooks: validation, guards, approval, the recorded intent, the handler. */
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -10,7 +10,8 @@ import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
 import { wireName } from "../core/wireName.ts"
 import { rewrittenBy } from "../stage/compose.ts"
 import { callAs, FromCaller, type Owned } from "../stage/Owner.ts"
-import { type ToolCallInput, ToolHandler, type ToolResult } from "../stage/ToolCall.ts"
+import { type Finished, type ToolCallInput, ToolHandler, type ToolResult } from "../stage/ToolCall.ts"
+import { approve } from "./approval.ts"
 import { snapshot } from "./arguments.ts"
 import { Call, Once } from "./Call.ts"
 import { judge, ToolAction } from "./Guard.ts"
@@ -19,7 +20,7 @@ import type { CallTool, Mounted, Running } from "./Mounted.ts"
 import { crashed, type MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
 import { outcomeUnknown } from "./results.ts"
-import { transformed } from "./transforms.ts"
+import { finish } from "./transforms.ts"
 
 /** The one call that `ToolHandler` may run here. */
 export const Allowed = Context.Reference<
@@ -42,18 +43,21 @@ const unknownTool = (agent: Mounted, name: string) => {
 const needsApproval = ({ owner, value: { tool } }: Owned<MountedTool>, toolCallId: string, args: Validated) => {
   const { needsApproval: needs = false } = tool
   if (typeof needs === "boolean") return Effect.succeed(needs)
-  return callAs(owner, () => needs(args.value, { toolCallId, messages: [] })).pipe(
+  return callAs(owner, () => needs(args.shown, { toolCallId, messages: [] })).pipe(
+    Effect.map((given: unknown) => given !== false),
     Effect.catchCause(() => Effect.succeed(true))
   )
 }
 
 /** The default `ToolCall`. */
-export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, given: ToolCallInput) {
+export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, passed: ToolCallInput) {
   const state = yield* Call
   if (state === undefined)
     return yield* new InvalidInput({ message: "Call a tool with ToolCall.invoke or ToolCall.run." })
   if (state.once.outcome !== undefined) return yield* state.once.outcome
+  if (state.waiting !== undefined) return state.waiting
   const { id, problem } = state
+  const given = state.recorded ?? passed
   const { name } = given
   state.reached = given
 
@@ -70,13 +74,12 @@ export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, g
   state.reached = { id, name, arguments: args.json }
 
   const action = new ToolAction(id, tool.value.tool, frozen(args.shown))
-  const verdict = yield* judge(agent.guards.tool, action, agent.limits.guardTimeout)
-  if (verdict.kind === "deny") return { status: "denied", content: verdict.reason } satisfies ToolResult
-  if (yield* needsApproval(tool, id, args)) {
-    return {
-      status: "denied",
-      content: "This tool needs a person's approval, and nobody can give it."
-    } satisfies ToolResult
+  const { denial, asks } = yield* judge(agent.guards.tool, action, agent.limits.guardTimeout)
+  if (denial !== undefined) return { status: "denied", content: denial } satisfies ToolResult
+  if (yield* needsApproval(tool, id, args)) asks.push({ reason: `The tool "${name}" needs approval.` })
+  if (asks.length > 0 || state.recorded !== undefined || state.hasAsked) {
+    const stopped = yield* approve(tape, state, { name, arguments: args.json }, asks)
+    if (stopped !== undefined) return stopped
   }
 
   const by = rewrittenBy(given)
@@ -131,10 +134,10 @@ export const callFromCode = Effect.fnUntraced(function* ({ agent, tape }: Runnin
   const id = (yield* Ids)(CALL_ID_LENGTH)
   const state: Call = { id, parent, depth, problem: undefined, once: new Once() }
   const call = { ...given, id }
-  const record = ({ status, content }: ToolResult) =>
+  const record = ({ status, content }: Finished) =>
     tape.append({ kind: "tool_finished", callId: id, name: given.name, status, content })
   return yield* Effect.provideService(agent.callTool(call), Call, state).pipe(
-    Effect.flatMap((result) => transformed(agent.transforms, call, result)),
+    Effect.flatMap((result) => finish(agent.transforms, call, result)),
     Effect.onExit((exit) => (Exit.isSuccess(exit) ? record(exit.value) : Effect.ignore(record(outcomeUnknown))))
   )
 })

@@ -3,19 +3,20 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import type { Answer } from "../core/Answer.ts"
 import { Content, ToolStatus } from "../core/Message.ts"
+import { tooLarge } from "../core/sizes.ts"
 import { callAs, label, type Owned } from "../stage/Owner.ts"
-import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
+import type { Finished, ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
 
 /** Gives the result that stands in place of this one. */
-export type ResultTransform = (result: ToolResult, call: ToolCallInput) => Answer<ToolResult>
+export type ResultTransform = (result: Finished, call: ToolCallInput) => Answer<Finished>
 
 const decodeResult = Schema.decodeUnknownEffect(Schema.Struct({ status: ToolStatus, content: Content }))
 
 /** A transform that fails may be the one that redacts, so the result is withheld, from the log too. */
-export const transformed = Effect.fnUntraced(function* (
+const transformed = Effect.fnUntraced(function* (
   transforms: ReadonlyArray<Owned<ResultTransform>>,
   call: ToolCallInput,
-  original: ToolResult
+  original: Finished
 ) {
   let result = original
   for (const { owner, value } of transforms) {
@@ -27,9 +28,26 @@ export const transformed = Effect.fnUntraced(function* (
     if (exit._tag === "Failure") {
       const why = `The result of "${call.name}" was withheld, because the transform "${label(owner)}" failed.`
       yield* Effect.logWarning(why)
-      return { status: "error", content: `${why} The tool may have taken effect.` } satisfies ToolResult
+      return { status: "error", content: `${why} The tool may have taken effect.` } satisfies Finished
     }
     result = exit.value
   }
   return result
 })
+
+const withinLimit = (result: Finished): Finished => {
+  const excess = tooLarge(result.content)
+  return excess === undefined ? result : { status: "error", content: `The tool ran, but its result is ${excess}.` }
+}
+
+/** The result to record. Only the tool path can make a call wait, so `waiting` from anywhere else is an error. */
+export const finish = (
+  transforms: ReadonlyArray<Owned<ResultTransform>>,
+  call: ToolCallInput,
+  given: ToolResult
+): Effect.Effect<Finished> => {
+  const result = { ...given, status: given.status === "waiting" ? "error" : given.status }
+  return transforms.length === 0
+    ? Effect.succeed(withinLimit(result))
+    : Effect.map(transformed(transforms, call, result), withinLimit)
+}

@@ -116,6 +116,9 @@ export class ProviderError extends Data.TaggedError("ProviderError")<{
   override toJSON = () => errorJson(this)
 }
 
+export const isProviderError = (error: unknown, reason: ProviderReason): error is ProviderError =>
+  error instanceof ProviderError && error.reason === reason
+
 /** Why a store refused. */
 export type StoreReason =
   /** The append was not at the end of the tape, or named an inbox item that is not queued. */
@@ -146,7 +149,7 @@ export class AbortTurn extends Data.TaggedError("AbortTurn")<Fields> {
 }
 
 /** The model did not finish within one of the agent's limits. */
-export class LimitError extends Data.TaggedError("LimitError")<Fields & { readonly reason: "steps" | "repeats" }> {
+export class LimitError extends Data.TaggedError("LimitError")<Fields & { readonly reason: "steps" | "repeats" | "context" }> {
   readonly kind = "provider"
   override toJSON = () => errorJson(this)
 }

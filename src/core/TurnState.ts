@@ -1,3 +1,6 @@
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+
 /** A typed name for one value of a turn's state. */
 export interface StateKey<A> {
   readonly name: string
@@ -5,35 +8,70 @@ export interface StateKey<A> {
   initial(): A
   /** The record that sets this key, for a `loadState` hook to return. */
   of(value: A): Record<string, A>
+  /** How a durable key's value is written on the tape. */
+  readonly codec?: Schema.Codec<unknown, Schema.Json>
 }
+
+/** A durable value as the tape has it. Only its key knows its type, so it is decoded when it is first read. */
+export class Saved {
+  readonly json: Schema.Json
+  constructor(json: Schema.Json) {
+    this.json = json
+  }
+}
+
+const plain = (value: unknown) => (value instanceof Saved ? value.json : value)
 
 /** The writable state that every stage of one turn shares. Each turn starts with a fresh one. */
 export class TurnState {
   /** Makes a key. Keys with the same name share a value. Each turn starts from its own copy of `initial`. */
   static key<A>(name: string, initial: A | (() => A)): StateKey<A> {
-    return {
-      name,
-      initial: initial instanceof Function ? initial : () => structuredClone(initial),
-      of: (value) => ({ [name]: value })
-    }
+    const make = initial instanceof Function ? initial : () => structuredClone(initial)
+    return { name, initial: make, of: (value) => ({ [name]: value }) }
+  }
+
+  /** Makes a key that the default `SaveState` writes on the tape, and the default `LoadState` reads back. */
+  static durable<A>(name: string, schema: Schema.Codec<A, unknown>, initial: NoInfer<A | (() => A)>): StateKey<A> {
+    return { ...TurnState.key(name, initial), codec: Schema.toCodecJson(schema) }
   }
 
   readonly #values = new Map<string, unknown>()
+  readonly #durable = new Map<string, Schema.Codec<unknown, Schema.Json>>()
+  readonly #unreadable = new Set<string>()
 
   get<A>(key: StateKey<A>): A
   get(name: string): unknown
   get(key: StateKey<unknown> | string): unknown {
-    if (typeof key === "string") return this.#values.get(key)
-    if (!this.#values.has(key.name)) this.#values.set(key.name, key.initial())
-    return this.#values.get(key.name)
+    if (typeof key === "string") return plain(this.#values.get(key))
+    const found = this.#values.has(key.name) ? this.#values.get(key.name) : key.initial()
+    if (found instanceof Saved && key.codec === undefined) return found.json
+    const value = found instanceof Saved ? this.#decode(key, found) : found
+    this.set(key, value)
+    return value
   }
 
   set<A>(key: StateKey<A> | string, value: NoInfer<A>): void {
-    this.#values.set(typeof key === "string" ? key : key.name, value)
+    if (typeof key === "string") return void this.#values.set(key, value)
+    if (key.codec !== undefined) this.#durable.set(key.name, key.codec)
+    this.#values.set(key.name, value)
+  }
+
+  /** A value that its Schema no longer accepts must not end the session. It stays on the tape, in an earlier entry. */
+  #decode({ name, codec, initial }: StateKey<unknown>, { json }: Saved) {
+    return Result.getOrElse(Schema.decodeUnknownResult(codec!)(structuredClone(json)), () => {
+      this.#unreadable.add(name)
+      return initial()
+    })
+  }
+
+  /** For `SaveState`: the durable keys that this turn has used, and the names of those that it could not read. */
+  get "~durable"() {
+    const used = [...this.#durable].map(([name, codec]) => ({ name, codec, value: this.#values.get(name) }))
+    return { used, unreadable: [...this.#unreadable] }
   }
 
   /** Every value that has been set, by name. */
   toJSON(): Record<string, unknown> {
-    return Object.fromEntries(this.#values)
+    return Object.fromEntries([...this.#values].map(([name, value]) => [name, plain(value)]))
   }
 }

@@ -1,9 +1,11 @@
 /** The runtime. */
 import type * as Context from "effect/Context"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
 import type * as Agent from "../agent/Agent.ts"
+import type { Approval } from "../agent/approval.ts"
+import * as Approvals from "../agent/Approvals.ts"
 import type { NeedsOf } from "../agent/Needs.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import type { ConfigurationError, NotFound, PluginError, TurnError } from "../core/Errors.ts"
@@ -13,17 +15,20 @@ import type { TurnResult } from "../core/TurnResult.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
 import { isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import type { Surface } from "../plugin/Surface.ts"
-import { AgentRuntime, type Contributed, type InboundOptions, type ModelOptionsQuery } from "../stage/AgentRuntime.ts"
+import { AgentRuntime, type Contributed, type InboundOptions, type ModelOptionsQuery, type ResumeOptions } from "../stage/AgentRuntime.ts"
 import type { Model } from "../stage/Model.ts"
 import type { TapeStore } from "../tape/TapeStore.ts"
 import { open } from "./open.ts"
+import type { Restore } from "./resume.ts"
 
 /** What a runtime is made from. */
-export interface Options<Agents, Plugins> extends SetOptions {
+export interface Options<Agents, Plugins, R = never> extends SetOptions {
   /** An inbound goes to the first unless it names another. With none, one default agent activates every plugin. */
   readonly agents?: ReadonlyArray<Agents> | undefined
   /** Plugins to load, or sets that are loaded, beside those that agents hold as values. */
   readonly plugins?: PluginSet | ReadonlyArray<Plugins | PluginSet> | undefined
+  /** Rebuilds the per-turn services from a turn's recorded caller, when it is resumed. */
+  readonly restore?: Restore<NoInfer<NeedsOf<Agents | Plugins, "perTurn">>, R> | undefined
 }
 
 type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore
@@ -32,22 +37,22 @@ type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore
  * Opens a runtime. It needs a `Model`, and whatever its plugins require and do not provide each other. A `TapeStore`
  * or a stage that is provided to it replaces the default.
  */
-export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never>({
+export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>({
   agents = [],
   plugins = [],
   ...options
-}: Options<Agents, Plugins> = {}): Layer.Layer<
+}: Options<Agents, Plugins, R> = {}): Layer.Layer<
   Provided<Agents | Plugins>,
   PluginError | ConfigurationError,
   | Exclude<
-      NeedsOf<Agents | Plugins, "requires"> | ([Agents] extends [never] ? Model : never),
+      NeedsOf<Agents | Plugins, "requires"> | R | ([Agents] extends [never] ? Model : never),
       Provided<Agents | Plugins>
     >
   | NeedsOf<Agents | Plugins, "host">
 > =>
-  // `open` exports every key that a plugin declares, or fails.
+  // `open` exports every key that a plugin declares, or fails, and runs `restore` among the services required here.
   Layer.effectContext(
-    open(agents, isPluginSet(plugins) ? [plugins] : plugins, options) as Effect.Effect<
+    open(agents, isPluginSet(plugins) ? [plugins] : plugins, options as Parameters<typeof open>[2]) as Effect.Effect<
       Context.Context<unknown>,
       PluginError | ConfigurationError
     >
@@ -69,6 +74,28 @@ export const stream = (
   options?: InboundOptions
 ): Stream.Stream<StreamEvent, TurnError, AgentRuntime> =>
   Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.stream(envelope, options)))
+
+/** Carries on a session's last turn, with no new message. One that is over, or still waits, gives its result. */
+export const resume = (options: ResumeOptions): Effect.Effect<TurnResult, TurnError, AgentRuntime> =>
+  AgentRuntime.use((runtime) => runtime.resume(options))
+
+/** `resume` as a stream. */
+export const resumeStream = (options: ResumeOptions): Stream.Stream<StreamEvent, TurnError, AgentRuntime> =>
+  Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.resumeStream(options)))
+
+/** Where a pending call is, why it is answered so, and who answers. */
+export type AnswerOptions = Approvals.Where & Omit<Approval, "approved">
+
+const answering =
+  (approved: boolean) =>
+  (id: string, { reason, by, ...where }: AnswerOptions = {}): Effect.Effect<TurnResult, TurnError, AgentRuntime | TapeStore> =>
+    Effect.flatMap(Approvals.answer(id, { approved, reason, by }, where), resume)
+
+/** Approves a pending call, and resumes its turn. */
+export const approve = answering(true)
+
+/** Denies a pending call, and resumes its turn. The model is told the `reason`. */
+export const deny = answering(false)
 
 /** The models that plugins offer, merged. */
 export const modelOptions = (query?: ModelOptionsQuery): Effect.Effect<ModelOptions, TurnError, AgentRuntime> =>

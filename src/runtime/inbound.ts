@@ -2,30 +2,32 @@
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import type * as Agent from "../agent/Agent.ts"
 import { activate } from "../agent/activate.ts"
 import type { Mounted, Running } from "../agent/Mounted.ts"
 import type { Envelope } from "../core/Envelope.ts"
-import { ConfigurationError, errorJson, InvalidInput, isTagged, NotFound, type TurnError } from "../core/Errors.ts"
+import { ConfigurationError, InvalidInput, isTagged, NotFound } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { mergeModelOptions } from "../core/ModelOptions.ts"
-import type { StreamEvent } from "../core/StreamEvent.ts"
-import type { TurnResult } from "../core/TurnResult.ts"
 import { TurnState } from "../core/TurnState.ts"
 import * as surfaces from "../plugin/surfaces.ts"
-import { AgentRuntime, type InboundOptions } from "../stage/AgentRuntime.ts"
-import { type Emit, emitting } from "../stage/emitting.ts"
+import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
 import { blame, callOrFail, callOrSkip, FromCaller, lasting, leave, only } from "../stage/Owner.ts"
 import { sessionOf } from "../stage/ResolveSession.ts"
 import { Turn } from "../stage/Turn.ts"
 import { noTape } from "../tape/Tape.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { type Acquired, on } from "./Acquired.ts"
-import { Outcome } from "./Outcome.ts"
+import type { Wanted } from "./begin.ts"
+import { checkName } from "./names.ts"
 import type { ForSession } from "./packs.ts"
+import { Progress } from "./Progress.ts"
+import { lastInbound, type Restore } from "./resume.ts"
 import { makeInSession } from "./session.ts"
-import { type Progress, takeTurn } from "./turn.ts"
+import { streamed, type Watcher } from "./streamed.ts"
+import { takeTurn } from "./turn.ts"
 
 type Services = Context.Context<never>
 
@@ -48,9 +50,11 @@ export const makeRuntime = (
   agents: ReadonlyArray<Ready>,
   acquired: ReadonlyArray<Acquired>,
   host: Services,
-  exported: Context.Context<TapeStore>
+  exported: Context.Context<TapeStore>,
+  restore: Restore = () => Layer.empty
 ): AgentRuntime["Service"] => {
-  const inSession = makeInSession(Context.get(exported, TapeStore))
+  const store = Context.get(exported, TapeStore)
+  const inSession = makeInSession(store)
   const onError = on(surfaces.onError, acquired)
   const kept = lasting(host)
   const among = (caller: Services, ...over: Array<Services>) => {
@@ -84,66 +88,70 @@ export const makeRuntime = (
     ).pipe(Effect.provideService(Turn, progress.turn), Effect.andThen(Effect.failCause(blamed)))
   }
 
+  /** `given` holds the services of whoever the turn is for. */
   const process = Effect.fnUntraced(function* (
     envelope: Envelope,
-    options: InboundOptions,
-    emit?: Emit<StreamEvent>,
-    begun?: (progress: Progress) => void
+    options: InboundOptions & Wanted & { readonly session?: string },
+    { emit, begun }: Watcher,
+    given?: Services
   ) {
     if (!Predicate.isString(envelope) && !Predicate.isObjectKeyword(envelope)) {
       return yield* new InvalidInput({ message: `An envelope must be text or an object, not ${String(envelope)}.` })
     }
     const { mounted, forSession, services, perTurn } = yield* pick(options.agent)
-    const caller = yield* Effect.context()
-    const running: Running = { agent: mounted, tape: noTape }
-    const context = among(caller, services, activate(running))
+    const ambient = yield* Effect.context()
+    const caller = given ?? ambient
     const missing = perTurn.find(({ key }) => !caller.mapUnsafe.has(key) && !exported.mapUnsafe.has(key))
     if (missing !== undefined) {
-      const message = `Plugin "${missing.plugin}" takes the service "${missing.key}" from each turn's caller. Provide it around the turn.`
+      const remedy = given ? 'To resume a turn, give Capstan.layer a "restore" that provides it.' : "Provide it around the turn."
+      const message = `Plugin "${missing.plugin}" takes the service "${missing.key}" from each turn's caller. ${remedy}`
       return yield* new ConfigurationError({ message })
     }
     // A turn that starts inside another belongs to the same tenant and caller.
-    const parent = Context.getOrUndefined(caller, Turn)
+    const parent = Context.getOrUndefined(ambient, Turn)
+    const namespace = options.namespace ?? parent?.namespace ?? "default"
+    yield* checkName("namespace", namespace)
+    if (options.key !== undefined) yield* checkName("key", options.key)
+
+    const running: Running = { agent: mounted, tape: noTape }
+    const context = among(given ? Context.merge(ambient, given) : ambient, services, activate(running))
     const turn: Turn["Service"] = {
       id: Context.get(context, Ids)(TURN_ID_LENGTH),
-      namespace: options.namespace ?? parent?.namespace ?? "default",
-      sessionId: sessionOf(envelope),
+      namespace,
+      sessionId: options.session ?? sessionOf(envelope),
       envelope,
       caller: options.caller ?? parent?.caller,
       agent: mounted.name,
       state: new TurnState(),
       tape: noTape
     }
-    const progress: Progress = { turn, running, stage: "ResolveSession", outcome: new Outcome(), emit }
+    const progress = new Progress(turn, running, emit)
     begun?.(progress)
-    return yield* takeTurn(forSession, inSession, progress).pipe(
+    return yield* takeTurn(progress, options, forSession, inSession).pipe(
       Effect.catchCause((cause) => report(progress, cause)),
       Effect.setContext(context)
     )
   })
 
-  const stream = (envelope: Envelope, options: InboundOptions = {}) =>
-    emitting((emit: Emit<StreamEvent>) => {
-      let progress: Progress | undefined
-      const done = ({ output, status, pending, sessionId, usage }: TurnResult) =>
-        emit([{ kind: "final", text: output, status, pending, sessionId, usage }])
-      const failed = (failure: TurnError) => {
-        const error = errorJson(failure)
-        const soFar = progress && { sessionId: progress.turn.sessionId, usage: progress.outcome.usage }
-        return emit([
-          { kind: "error", error, retrying: false },
-          { kind: "final", text: "", status: "failed", pending: [], error, ...soFar }
-        ])
-      }
-      return process(envelope, options, emit, (begun) => (progress = begun)).pipe(
-        Effect.tapError(failed),
-        Effect.flatMap(done)
-      )
-    })
+  /** Whoever resumes a turn is not its caller, so its per-turn services come from `restore` alone. */
+  const resume = Effect.fnUntraced(function* ({ session, namespace: named }: ResumeOptions, watcher: Watcher) {
+    const namespace = named ?? Context.getOrUndefined(yield* Effect.context(), Turn)?.namespace ?? "default"
+    const id = { namespace, session }
+    const { envelope, ...recorded } = yield* lastInbound(store, id)
+    const given = yield* Effect.suspend(() => Layer.build(restore(recorded.caller, id))).pipe(
+      Effect.catchCause((cause) => Effect.failCause(blame(cause, "restore"))),
+      Effect.provideContext(Context.merge(kept, exported))
+    )
+    return yield* process(envelope, { ...recorded, namespace, session }, watcher, given)
+  }, Effect.scoped)
+
+  const wanting = ({ agent, namespace, caller, key }: InboundOptions = {}) => ({ agent, namespace, caller, key })
 
   const runtime = AgentRuntime.of({
-    processInbound: (envelope, options = {}) => process(envelope, options),
-    stream,
+    processInbound: (envelope, options) => process(envelope, wanting(options), {}),
+    stream: (envelope, options) => streamed((watcher) => process(envelope, wanting(options), watcher)),
+    resume: (options) => resume(options, {}),
+    resumeStream: (options) => streamed((watcher) => resume(options, watcher)),
     contributions: (surface, agent) =>
       Effect.map(agent === undefined ? Effect.succeed({ active: acquired }) : pick(agent), ({ active }) =>
         on(surface, active).map(({ owner: { plugin, name }, value }) => ({ plugin, name, value }))

@@ -69,8 +69,8 @@ export const mount = Effect.fnUntraced(function* (
 ) {
   const limits = overlay(defaultLimits, agent.limits)
   const retry = overlay(defaultRetry, agent.retry)
-  const { steps, repeats, concurrency } = limits
-  for (const [name, count] of Object.entries({ steps, repeats, concurrency, attempts: retry.attempts })) {
+  const { guardTimeout: _duration, ...counts } = limits
+  for (const [name, count] of Object.entries({ ...counts, attempts: retry.attempts })) {
     if (!(count >= 1 && Math.floor(count) === count))
       return yield* wrong(agent, `sets ${name} to ${count}. It must be a whole number, 1 or more.`)
   }

@@ -21,6 +21,7 @@ import { makeRuntime, type Ready } from "./inbound.ts"
 import { mount } from "./mount.ts"
 import { makeObservers } from "./observers.ts"
 import { makeForSession } from "./packs.ts"
+import type { Restore } from "./resume.ts"
 import { buildServices } from "./services.ts"
 import { composeStages, stagesOf } from "./stages.ts"
 
@@ -54,7 +55,7 @@ const hostOf = (around: Services) =>
 export const open = Effect.fnUntraced(function* (
   given: ReadonlyArray<Agent.Any>,
   plugins: ReadonlyArray<AnyPlugin | PluginSet>,
-  options: SetOptions
+  { restore, ...options }: SetOptions & { readonly restore?: Restore | undefined }
 ) {
   const twin = [...new Set(given)].find((agent, index, all) => all.findIndex(({ name }) => name === agent.name) < index)
   if (twin !== undefined)
@@ -98,7 +99,7 @@ export const open = Effect.fnUntraced(function* (
     const services = Context.add(stages, Model, mounted.model)
     return { definition, active, mounted, forSession, services, perTurn } satisfies Ready
   })
-  const runtime = makeRuntime(yield* Effect.forEach(activations, ready), acquired, host, exported)
+  const runtime = makeRuntime(yield* Effect.forEach(activations, ready), acquired, host, exported, restore)
   exportsOf.set(runtime, exported)
 
   const running = shared.pipe(Context.add(AgentRuntime, runtime), Context.add(Scope.Scope, yield* Effect.scope))

@@ -1,119 +1,82 @@
-/** Holds a session's tape for one turn, and leaves it whole however the turn ends. */
-import * as Cause from "effect/Cause"
+/** A session's turns take their turns: one at a time on its tape, and then in the same order to send. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
-import { cancelled, closing, outcomeUnknown } from "../agent/results.ts"
-import { viewOf } from "../agent/View.ts"
-import { errorJson, InvalidInput } from "../core/Errors.ts"
-import type { Draft, EntryOf } from "../tape/Entry.ts"
+import { InvalidInput } from "../core/Errors.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { type HeldTape, makeOpenTape } from "../tape/Tape.ts"
 import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
 
-/** The tapes that the turns around this code hold. */
-const Holding = Context.Reference<ReadonlyArray<{ readonly store: TapeStore["Service"]; readonly tape: HeldTape }>>(
-  "effect-capstan/Holding",
+/** The tapes that the turns around this code hold, or are sending for. */
+const Around = Context.Reference<ReadonlyArray<{ readonly store: TapeStore["Service"]; readonly tape: HeldTape }>>(
+  "effect-capstan/Around",
   { defaultValue: () => [] }
 )
 
-/** The sessions whose outbounds the turns around this code are sending. */
-const Sending = Context.Reference<ReadonlyArray<string>>("effect-capstan/Sending", { defaultValue: () => [] })
+/** How many turns whose sending failed are remembered, so that a retry by key sends again. */
+const UNSENT = 1_000
 
-/** How a turn ended, in the tape's words. */
-export const statusOf = (exit: Exit.Exit<{ readonly status: "done" | "waiting" }, unknown>) => {
-  if (Exit.isSuccess(exit)) return exit.value.status
-  return Cause.hasInterruptsOnly(exit.cause) ? "interrupted" : "failed"
+/** What the work on the tape says of itself. A turn that was only recalled is not new. */
+interface Worked {
+  readonly id: string
+  readonly isNew: boolean
 }
 
-/** Ends a turn whose process died in it. */
-const recovery = (tape: HeldTape): Array<Draft> => {
-  const view = viewOf(tape.entries)
-  const [first] = view.entries
-  const isUnfinished = first?.kind === "turn_started" && !view.entries.some((entry) => entry.kind === "turn_ended")
-  const ending: Array<Draft> = isUnfinished ? [{ kind: "turn_ended", turn: first.turn, status: "interrupted" }] : []
-  return [...closing(view, outcomeUnknown), ...ending]
-}
-
-type Start = Omit<EntryOf<"turn_started">, "position" | "at" | "kind">
-
-/** Makes the function that runs a turn's work as the one writer of its tape. */
 export const makeInSession = (store: TapeStore["Service"]) => {
   const openTape = makeOpenTape(store)
+  const lastSender = new Map<string, Latch.Latch>()
+  const unsent = new Set<string>()
 
-  const hold = Effect.fnUntraced(function* <A extends { readonly status: "done" | "waiting" }, E, R>(
+  /** `work` runs as the tape's one writer. `send` runs once the tape is released, so that it delays no turn. */
+  return Effect.fnUntraced(function* <A extends Worked, B, E, E2, R, R2>(
     id: TapeId,
-    start: Start,
-    work: (tape: HeldTape) => Effect.Effect<A, E, R>
+    work: (tape: HeldTape) => Effect.Effect<A, E, R>,
+    send: () => Effect.Effect<B, E2, R2>
   ) {
-    const holding = yield* Holding
-    if (
-      holding.some(
-        (held) =>
-          held.store === store &&
-          held.tape.isOpen &&
-          held.tape.id.namespace === id.namespace &&
-          held.tape.id.session === id.session
-      )
-    ) {
+    const key = tapeKey(id)
+    let around = yield* Around
+    const own = around.filter((each) => each.store === store && tapeKey(each.tape.id) === key)
+    if (own.some(({ tape }) => tape.isOpen)) {
       const message = `A turn of session "${id.session}" started another on the same session, which would wait for it forever. Use another session.`
       return yield* new InvalidInput({ message })
     }
-    const tape = yield* openTape(id)
-    const repairs = recovery(tape)
-    if (repairs.length > 0) yield* tape.append(...repairs)
-    tape.defer({ kind: "turn_started", ...start })
 
-    const end = (exit: Exit.Exit<A, E>) => {
-      const status = statusOf(exit)
-      const error = Exit.isFailure(exit) && status === "failed" ? errorJson(Cause.squash(exit.cause)) : undefined
-      // When a commit has failed, a tool may have finished with nothing to show it.
-      const ending = tape.append(
-        ...closing(viewOf(tape.entries), error?.tag === "StoreError" ? outcomeUnknown : cancelled),
-        {
-          kind: "turn_ended",
-          turn: start.turn,
-          status,
-          error
-        }
-      )
-      // The first error is the one to report, and the next turn ends this one if it must.
-      return Exit.isSuccess(exit) ? ending : Effect.ignore(ending)
-    }
-    return yield* work(tape).pipe(Effect.provideService(Holding, [...holding, { store, tape }]), Effect.onExit(end))
-  }, Effect.scoped)
-
-  const lastSender = new Map<string, Latch.Latch>()
-
-  /** `send` runs once the tape is released, so that it delays no turn, and after the session's earlier ones. */
-  return <A extends { readonly status: "done" | "waiting" }, B, E, E2, R, R2>(
-    id: TapeId,
-    start: Start,
-    work: (tape: HeldTape) => Effect.Effect<A, E, R>,
-    send: (done: A) => Effect.Effect<B, E2, R2>
-  ) =>
-    Sending.use((around) => {
-      const key = tapeKey(id)
-      const sent = Latch.makeUnsafe()
-      let earlier: Latch.Latch | undefined
-      const queueUp = () => {
-        // A turn that a sender starts on its own session cannot wait for that sender.
-        if (around.includes(key)) return
-        earlier = lastSender.get(key)
-        lastSender.set(key, sent)
-      }
-      return hold(id, start, (tape) => Effect.tap(work(tape), Effect.sync(queueUp))).pipe(
-        Effect.tap(() => earlier?.await ?? Effect.void),
-        Effect.flatMap((done) => Effect.provideService(send(done), Sending, [...around, key])),
-        Effect.ensuring(
-          Effect.sync(() => {
-            sent.openUnsafe()
-            if (lastSender.get(key) === sent) lastSender.delete(key)
-          })
-        )
-      )
+    const mine = Latch.makeUnsafe()
+    let before: Latch.Latch | undefined
+    const held = Effect.gen(function* () {
+      const tape = yield* openTape(id)
+      around = [...around, { store, tape }]
+      const done = yield* Effect.provideService(work(tape), Around, around)
+      // A turn that a sender starts on its own session cannot wait for that sender.
+      if (own.length > 0) return done
+      before = lastSender.get(key)
+      lastSender.set(key, mine)
+      return done
     })
+
+    const inOrder = Effect.gen(function* () {
+      const done = yield* Effect.scoped(held)
+      const turn = key + done.id
+      const sending = Effect.suspend(() =>
+        unsent.delete(turn) || done.isNew ? Effect.provideService(send(), Around, around) : Effect.undefined
+      )
+      const remember = (exit: Exit.Exit<unknown, unknown>) =>
+        Effect.sync(() => {
+          if (Exit.isFailure(exit)) unsent.add(turn)
+          if (unsent.size > UNSENT) unsent.delete(unsent.values().next().value!)
+        })
+      return { work: done, sent: yield* Effect.andThen(before?.await ?? Effect.void, Effect.onExit(sending, remember)) }
+    })
+
+    return yield* Effect.ensuring(
+      inOrder,
+      Effect.sync(() => {
+        mine.openUnsafe()
+        if (lastSender.get(key) === mine) lastSender.delete(key)
+      })
+    )
+  })
 }
 
 export type InSession = ReturnType<typeof makeInSession>

@@ -1,17 +1,14 @@
 /** One inbound, taken through every stage. */
 import * as Arr from "effect/Array"
-import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Stream from "effect/Stream"
-import type { Running } from "../agent/Mounted.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { InvalidInput, StageError } from "../core/Errors.ts"
-import type { StreamEvent } from "../core/StreamEvent.ts"
-import type { TurnResult } from "../core/TurnResult.ts"
+import type { Content } from "../core/Message.ts"
+import { tooLarge } from "../core/sizes.ts"
 import { BuildPrompt } from "../stage/BuildPrompt.ts"
 import { DispatchOutbound } from "../stage/DispatchOutbound.ts"
-import type { Emit } from "../stage/emitting.ts"
 import { LoadState } from "../stage/LoadState.ts"
 import { RenderOutbound } from "../stage/RenderOutbound.ts"
 import { ResolveSession } from "../stage/ResolveSession.ts"
@@ -19,78 +16,67 @@ import { RunModel, type RunModelInput } from "../stage/RunModel.ts"
 import { SaveState } from "../stage/SaveState.ts"
 import { Turn } from "../stage/Turn.ts"
 import type { HeldTape } from "../tape/Tape.ts"
-import type { Outcome } from "./Outcome.ts"
+import { promptOf } from "../tape/turns.ts"
+import { begin, type Wanted } from "./begin.ts"
+import { end, statusOf } from "./end.ts"
+import { checkName } from "./names.ts"
 import type { ForSession } from "./packs.ts"
-import { type InSession, statusOf } from "./session.ts"
+import type { Progress } from "./Progress.ts"
+import type { InSession } from "./session.ts"
 
-/** A turn in progress. `turn` gains its session and its tape on the way; `stage` is where it has got to. */
-export interface Progress {
-  turn: Turn["Service"]
-  readonly running: Running
-  stage: string
-  readonly outcome: Outcome
-  readonly emit: Emit<StreamEvent> | undefined
-}
-
-export const takeTurn = Effect.fnUntraced(function* (forSession: ForSession, inSession: InSession, progress: Progress) {
-  const { running } = progress
-  const { id, envelope, namespace, caller, state } = progress.turn
-  const run = <I, O, E>(stage: { stageName: string; run: (input: I) => Effect.Effect<O, E, Turn> }, input: I) =>
-    Effect.suspend(() => {
-      progress.stage = stage.stageName
-      return Effect.provideService(stage.run(input), Turn, progress.turn)
-    })
-
-  const sessionId = yield* run(ResolveSession, { envelope })
-  if (typeof sessionId !== "string" || sessionId === "") {
-    return yield* new InvalidInput({ message: "ResolveSession must give a session id that is text, and not empty." })
-  }
+export const takeTurn = Effect.fnUntraced(function* (
+  progress: Progress,
+  wanted: Wanted,
+  forSession: ForSession,
+  inSession: InSession
+) {
+  const { envelope, namespace } = progress.turn
+  const isResume = wanted.position !== undefined
+  const sessionId = isResume ? progress.turn.sessionId : yield* progress.run(ResolveSession, { envelope })
+  yield* checkName("session id", sessionId)
   progress.turn = { ...progress.turn, sessionId }
   progress.stage = "TapeStore"
 
-  const onTape = Effect.gen(function* () {
-    const loaded = yield* run(LoadState, { envelope, sessionId })
-    for (const [key, value] of Object.entries(loaded)) state.set(key, value)
-    const built = yield* run(BuildPrompt, { envelope, sessionId, state })
-    const prompt = built?.length ? built : Envelope.content(envelope)
-    const { status } = yield* Effect.onExit(runModel(progress, { prompt, sessionId, state }), (exit) => {
-      const input = { envelope, sessionId, state, output: progress.outcome.output, status: statusOf(exit) } as const
-      return Exit.isSuccess(exit)
-        ? run(SaveState, input)
-        : logFailure(Effect.provideService(SaveState.run(input), Turn, progress.turn))
-    })
-    return { prompt, status }
+  const onTape = Effect.fnUntraced(function* (tape: HeldTape) {
+    // A pack that cannot be made fails a new turn, on its tape, and leaves an earlier one as it was.
+    const packed = yield* Effect.exit(forSession(tape.id))
+    const agent = Exit.isSuccess(packed) ? packed.value : isResume ? yield* packed : progress.running.agent
+    const { earlier, isOver } = yield* begin(tape, agent, progress.turn, wanted)
+    if (earlier !== undefined) progress.carryOn(earlier)
+    if (earlier !== undefined && isOver) return yield* progress.recall(earlier)
+
+    const prompt = earlier && promptOf(earlier.entries)?.content
+    progress.turn = { ...progress.turn, tape }
+    Object.assign(progress.running, { agent, tape, hasPrompt: prompt !== undefined })
+    return yield* Effect.andThen(packed, attempt(progress, prompt)).pipe(
+      Effect.onExit((exit) => end(tape, progress.turn.id, progress.outcome.output, exit))
+    )
   })
 
-  const send = Effect.fnUntraced(function* ({ prompt, status }: Effect.Success<typeof onTape>) {
-    const { output, usage, final } = progress.outcome
-    const outbounds = yield* run(RenderOutbound, { envelope, sessionId, state, output, rendered: [] })
-    for (const outbound of outbounds) yield* run(DispatchOutbound, { outbound })
-    const pending = final?.pending ?? []
-    const result: TurnResult = {
-      namespace,
-      sessionId,
-      turnId: id,
-      status,
-      prompt,
-      output,
-      outbounds,
-      state,
-      usage,
-      pending
-    }
-    return result
+  const done = yield* inSession({ namespace, session: sessionId }, onTape, () => send(progress))
+  return progress.result(done.work, done.sent ?? [])
+})
+
+/** The stages that run while the tape is held. A prompt that is on the tape already is not built again. */
+const attempt = Effect.fnUntraced(function* (progress: Progress, recorded: Content | undefined) {
+  const { id, envelope, sessionId, state } = progress.turn
+  const loaded = yield* progress.run(LoadState, { envelope, sessionId })
+  for (const [key, value] of Object.entries(loaded)) state.set(key, value)
+
+  const built = recorded ?? (yield* progress.run(BuildPrompt, { envelope, sessionId, state }))
+  const prompt = built?.length ? built : Envelope.content(envelope)
+  const excess = tooLarge(prompt)
+  if (excess !== undefined) return yield* new InvalidInput({ message: `The message is ${excess}.` })
+
+  const { status } = yield* Effect.onExit(runModel(progress, { prompt, sessionId, state }), (exit) => {
+    const input = { envelope, sessionId, state, output: progress.outcome.output, status: statusOf(exit) } as const
+    if (Exit.isSuccess(exit)) return progress.run(SaveState, input)
+    // The model stage's own failure is the one that the caller gets.
+    return Effect.provideService(SaveState.run(input), Turn, progress.turn).pipe(
+      Effect.catchCause((cause) => Effect.logWarning("SaveState failed after the turn had.", cause))
+    )
   })
-
-  const hold = (tape: HeldTape) =>
-    Effect.flatMap(forSession(tape.id), (agent) => {
-      progress.turn = { ...progress.turn, tape }
-      Object.assign(running, { agent, tape })
-      return onTape
-    })
-
-  const { name: agent, identity } = running.agent
-  return yield* inSession({ namespace, session: sessionId }, { turn: id, agent, identity, caller }, hold, send)
+  return { id, prompt, status, isNew: true }
 })
 
 const runModel = Effect.fnUntraced(function* (progress: Progress, input: RunModelInput) {
@@ -105,7 +91,11 @@ const runModel = Effect.fnUntraced(function* (progress: Progress, input: RunMode
   return { status: outcome.final?.status === "waiting" ? "waiting" : "done" } as const
 })
 
-/** The model stage's own failure is the one that the caller gets. */
-const logFailure = Effect.catchCause((cause: Cause.Cause<unknown>) =>
-  Effect.logWarning("SaveState failed after the turn had.", cause)
-)
+/** The stages that run once the tape is released. */
+const send = Effect.fnUntraced(function* (progress: Progress) {
+  const { envelope, sessionId, state } = progress.turn
+  const { output } = progress.outcome
+  const outbounds = yield* progress.run(RenderOutbound, { envelope, sessionId, state, output, rendered: [] })
+  for (const outbound of outbounds) yield* progress.run(DispatchOutbound, { outbound })
+  return outbounds
+})

@@ -16,8 +16,6 @@ export interface ActiveAgent {
   readonly loop: (input: RunModelInput) => Stream.Stream<StreamEvent, TurnError, Turn>
   readonly toolPath: (call: ToolCallInput) => Effect.Effect<ToolResult, TurnError, Turn>
   readonly toolHandler: (call: ToolCallInput) => Effect.Effect<ToolResult, TurnError, Turn>
-  /** The call that is being served, as it stood after all the middleware, if it has got that far. */
-  readonly reached: Effect.Effect<ToolCallInput | undefined>
 }
 
 /** The runtime installs this for each turn, which is why a default Layer needs nothing to be built. */

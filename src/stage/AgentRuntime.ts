@@ -16,6 +16,14 @@ export interface InboundOptions {
   readonly namespace?: string | undefined
   /** Who sent it. It is recorded on the tape, so keep secrets out of it. */
   readonly caller?: Schema.Json | undefined
+  /** An idempotency key. However often an inbound with it is sent, its session has one turn for it. */
+  readonly key?: string | undefined
+}
+
+/** Which session to resume. */
+export interface ResumeOptions {
+  readonly session: string
+  readonly namespace?: string | undefined
 }
 
 /** What a `modelOptions` contribution is asked. */
@@ -37,6 +45,8 @@ export class AgentRuntime extends Context.Service<
   {
     readonly processInbound: (envelope: Envelope, options?: InboundOptions) => Effect.Effect<TurnResult, TurnError>
     readonly stream: (envelope: Envelope, options?: InboundOptions) => Stream.Stream<StreamEvent, TurnError>
+    readonly resume: (options: ResumeOptions) => Effect.Effect<TurnResult, TurnError>
+    readonly resumeStream: (options: ResumeOptions) => Stream.Stream<StreamEvent, TurnError>
     readonly contributions: <A>(
       surface: { readonly name: string; readonly is: (value: unknown) => value is A },
       agent?: InboundOptions["agent"]

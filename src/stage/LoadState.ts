@@ -1,8 +1,11 @@
 import * as Effect from "effect/Effect"
 import { answer } from "../core/Answer.ts"
 import type { Envelope } from "../core/Envelope.ts"
+import { Saved } from "../core/TurnState.ts"
+import type { Tape } from "../tape/Tape.ts"
 import { hook, isAnswer, type MayAnswer } from "./Hook.ts"
 import * as Stage from "./Stage.ts"
+import { Turn } from "./Turn.ts"
 
 export interface LoadStateInput {
   readonly envelope: Envelope
@@ -11,8 +14,13 @@ export interface LoadStateInput {
 
 type Values = Readonly<Record<string, unknown>>
 
-/** Gives the values that a turn's fresh state starts with. */
-export class LoadState extends Stage.make<LoadState, LoadStateInput, Values>()("LoadState", () => Effect.succeed({})) {}
+/** The durable values, as the tape last recorded them. */
+export const savedOn = ({ entries }: Tape) => entries.findLast((entry) => entry.kind === "state")?.values ?? {}
+
+/** Gives the values that a turn's fresh state starts with. The default gives the durable ones. */
+export class LoadState extends Stage.make<LoadState, LoadStateInput, Values>()("LoadState", () =>
+  Turn.useSync(({ tape }) => Object.fromEntries(Object.entries(savedOn(tape)).map(([name, json]) => [name, new Saved(json)])))
+) {}
 
 /** All answers are merged, and the earlier wins a key. */
 export const loadState = hook(LoadState, (handler: MayAnswer<LoadStateInput, Values>) =>

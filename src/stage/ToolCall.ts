@@ -1,5 +1,6 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
@@ -23,16 +24,21 @@ export interface ToolCallInput {
   readonly arguments: Arguments
 }
 
-/** How a call ended. The model sees `content`. */
+/** How a call ended, or that it waits for a person. The model sees `content`. */
 export interface ToolResult {
-  readonly status: ToolStatus
+  readonly status: ToolStatus | "waiting"
   readonly content: Content
   /** What the handler failed with. It is not recorded. */
   readonly error?: unknown
 }
 
+/** The result of a call that has ended. */
+export interface Finished extends ToolResult {
+  readonly status: ToolStatus
+}
+
 /** A result as an `afterToolCall` hook sees it. */
-export interface ToolOutcome extends ToolResult {
+export interface ToolOutcome extends Finished {
   readonly durationMs: number
 }
 
@@ -43,6 +49,16 @@ export type ToolDecision =
   | { readonly action: "deny"; readonly message: string }
 
 type Replace = Extract<ToolDecision, { action: "replace" }>
+
+/** What hooks know of the call that is being served. */
+export interface Serving {
+  /** The call as it came out of the middleware, and then out of validation, if it has got that far. */
+  reached?: ToolCallInput
+  /** What an earlier attempt recorded. The call goes on with that, whatever middleware passes. */
+  readonly recorded?: ToolCallInput | undefined
+}
+
+export const Serving = Context.Reference<Serving | undefined>("effect-capstan/Call", { defaultValue: () => undefined })
 
 const asContent = Schema.decodeUnknownOption(Content, { onExcessProperty: "error" })
 
@@ -98,9 +114,11 @@ export const beforeToolCall = hook(
   ToolCall,
   (handler: MayAnswer<ToolCallInput, ToolDecision>, owner) => (call, next, stop) =>
     callOrSkip("beforeToolCall hook", owner, () =>
-      Effect.map(
-        answer(() => handler(call)),
-        (decision) => (isAnswer(decision) ? follow(decision, call) : call)
+      Serving.use((serving) =>
+        Effect.map(
+          answer(() => (serving?.recorded === undefined ? handler(call) : undefined)),
+          (decision) => (isAnswer(decision) ? follow(decision, call) : call)
+        )
       )
     ).pipe(
       Effect.flatMap((then) => {
@@ -123,11 +141,13 @@ export const afterToolCall = hook(
       const result: ToolResult = Exit.isSuccess(exit)
         ? exit.value
         : { status: "error", content: describe(error), error }
+      const { status } = result
+      if (status === "waiting") return result
       const durationMs = (yield* Clock.currentTimeMillis) - started
-      const reached = (yield* (yield* ActiveAgent).reached) ?? call
+      const reached = (yield* Serving)?.reached ?? call
       const content = yield* callOrSkip("afterToolCall hook", owner, () =>
         Effect.map(
-          answer(() => handler(reached, { ...result, durationMs })),
+          answer(() => handler(reached, { ...result, status, durationMs })),
           (decision) => (isReplace(decision) ? toContent(decision.result) : undefined)
         )
       )

@@ -1,5 +1,5 @@
 /** The stages of a turn, and the services that they run among. */
-export { AgentRuntime, type InboundOptions } from "./AgentRuntime.ts"
+export { AgentRuntime, type InboundOptions, type ResumeOptions } from "./AgentRuntime.ts"
 export { BuildContext, type BuildContextInput, type ModelContext } from "./BuildContext.ts"
 export { BuildPrompt, type BuildPromptInput } from "./BuildPrompt.ts"
 export { DispatchOutbound, type DispatchOutboundInput } from "./DispatchOutbound.ts"

@@ -39,7 +39,9 @@ export const Entry = Schema.Union([
     caller: optional(Schema.Json),
     /** The idempotency key. */
     key: optional(Schema.String),
-    /** The envelope's plain data, for a resume. Its `content` is left out where that is the prompt. */
+    /** With a key: a short hash of the content, which tells a repeat from another message under the same key. */
+    digest: optional(Schema.String),
+    /** The envelope's plain data, for a resume. Its `content` is left out. */
     envelope: optional(Schema.JsonObject)
   }),
   /** A further attempt at the turn, after it had waited, failed or been interrupted. */
@@ -73,6 +75,7 @@ export const Entry = Schema.Union([
   /** A call needs a person's approval, with exactly these arguments. */
   entry("approval_requested", {
     id: Schema.String,
+    /** Empty when it is the turn's answer that needs approval. Then `name` is `finish`, and the argument is `text`. */
     callId: Schema.String,
     name: Schema.String,
     arguments: Schema.JsonObject,

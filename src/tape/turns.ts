@@ -1,5 +1,6 @@
 /** What a turn's entries say of it. */
 import { callsOf, textOf, type ToolCallPart } from "../core/Message.ts"
+import type { Pending } from "../core/StreamEvent.ts"
 import { addUsage, noUsage, type Usage } from "../core/Usage.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
 
@@ -43,19 +44,29 @@ export const openCallsOf = (entries: ReadonlyArray<Entry>) => {
   return open
 }
 
-/** The last approval that each open call asked for and has not started on, with its answer if it has one. */
+/** The `callId` of a request to approve a turn's answer. */
+export const FINISHING = ""
+
+/** The last approval that each open call, or the answer, asked for and has not acted on, with its answer if it has one. */
 export const approvalsOf = (entries: ReadonlyArray<Entry>) => {
   const asked = new Map<string, { request: EntryOf<"approval_requested">; answer?: EntryOf<"approval_answered"> }>()
   for (const entry of entries) {
     if (entry.kind === "approval_requested") asked.set(entry.callId, { request: entry })
     else if (entry.kind === "tool_started") asked.delete(entry.callId)
+    else if (entry.kind === "message" || (entry.kind === "turn_ended" && entry.status === "done")) asked.delete(FINISHING)
     else if (entry.kind === "approval_answered") {
       for (const approval of asked.values()) if (approval.request.id === entry.id) approval.answer = entry
     }
   }
   if (asked.size === 0) return []
-  return [...openCallsOf(entries).keys()].flatMap((callId) => asked.get(callId) ?? [])
+  return [...openCallsOf(entries).keys(), FINISHING].flatMap((callId) => asked.get(callId) ?? [])
 }
+
+/** The calls that wait for a person. */
+export const pendingIn = (entries: ReadonlyArray<Entry>): Array<Pending> =>
+  approvalsOf(entries)
+    .filter(({ answer }) => answer === undefined)
+    .map(({ request }) => ({ id: request.id, name: request.name, arguments: request.arguments, reason: request.reason }))
 
 /** The text of the last reply. */
 export const repliedIn = (entries: ReadonlyArray<Entry>): string => {

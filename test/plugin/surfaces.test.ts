@@ -86,7 +86,7 @@ test(
 )
 
 test("policy: it can wait", { plugins: [a.policy("x", () => Decision.wait("Closed"))] }, function* ({ run }) {
-  expect(yield* Effect.flip(run())).toMatchObject({ _tag: "Waiting", pending: [{ reason: "Closed" }] })
+  expect(yield* Effect.flip(run())).toMatchObject({ _tag: "Waiting", message: expect.stringContaining("Closed") })
 })
 
 for (const [what, policy, error] of [

@@ -1,0 +1,73 @@
+/** The calls that wait for a person, found and answered from the tape alone, with no runtime and no lease. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { InvalidInput, NotFound, type StoreError } from "../core/Errors.ts"
+import { frozen } from "../core/frozen.ts"
+import type { Pending } from "../core/StreamEvent.ts"
+import { readHeld } from "../tape/Tape.ts"
+import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import { lastTurn, pendingIn } from "../tape/turns.ts"
+import { answersIn, Approval, inboxKey } from "./approval.ts"
+
+/** Where to look. With no session, that is every session of the namespace, the most recently written first. */
+export interface Where {
+  readonly namespace?: string | undefined
+  readonly session?: string | undefined
+}
+
+const tapesOf = (store: TapeStore["Service"], { namespace = "default", session }: Where) =>
+  Effect.map(session === undefined ? store.list(namespace) : Effect.succeed([{ session }]), (found) =>
+    found.map(({ session }): TapeId => ({ namespace, session }))
+  )
+
+/** One damaged session must not keep the others' calls waiting. */
+const lastEntries = (store: TapeStore["Service"], tape: TapeId, where: Where) =>
+  readHeld(store, tape).pipe(
+    Effect.map((entries) => lastTurn(entries)?.entries ?? []),
+    Effect.catchIf(
+      ({ reason }) => reason === "corrupt" && where.session === undefined,
+      ({ message }) => Effect.as(Effect.logWarning(message), [])
+    )
+  )
+
+/** The calls that nobody has answered yet. */
+export const list = Effect.fnUntraced(function* (
+  where: Where = {}
+): Effect.fn.Return<Array<Pending & TapeId>, StoreError, TapeStore> {
+  const store = yield* TapeStore
+  const waiting: Array<Pending & TapeId> = []
+  for (const tape of yield* tapesOf(store, where)) {
+    const pending = pendingIn(yield* lastEntries(store, tape, where))
+    const queued = pending.length === 0 ? [] : answersIn(yield* store.inbox(tape)).map(({ id }) => id)
+    for (const each of pending) if (!queued.includes(each.id)) waiting.push({ ...each, ...tape })
+  }
+  return waiting
+})
+
+/** Stores an answer durably, and gives the session to resume. The first answer stands; repeating it does nothing. */
+export const answer = Effect.fnUntraced(function* (
+  id: string,
+  approval: Approval,
+  where: Where = {}
+): Effect.fn.Return<TapeId, NotFound | InvalidInput | StoreError, TapeStore> {
+  const data = yield* Effect.mapError(
+    Schema.encodeUnknownEffect(Schema.toCodecJson(Approval))(frozen(approval)),
+    ({ message }) => new InvalidInput({ message: `This is not an answer: ${message}` })
+  )
+  const store = yield* TapeStore
+  for (const tape of yield* tapesOf(store, where)) {
+    const entries = yield* lastEntries(store, tape, where)
+    if (!entries.some((entry) => entry.kind === "approval_requested" && entry.id === id)) continue
+    const isPending = pendingIn(entries).some((each) => each.id === id)
+    if (isPending && (yield* store.enqueue(tape, { key: inboxKey(id), data })).status === "accepted") return tape
+
+    // An answer moves from the inbox to the tape, so it is looked for in that order.
+    const standing =
+      answersIn(yield* store.inbox(tape)).find((each) => each.id === id)?.approval ??
+      (yield* readHeld(store, tape)).filter((entry) => entry.kind === "approval_answered").find((each) => each.id === id)
+    if (standing?.approved === approval.approved) return tape
+    const fate = standing === undefined ? "cancelled" : standing.approved ? "approved" : "denied"
+    return yield* new InvalidInput({ message: `The call "${id}" has already been ${fate}. Nothing was changed.` })
+  }
+  return yield* new NotFound({ message: `No call "${id}" is waiting for approval. Nothing was changed.` })
+})

@@ -1,0 +1,98 @@
+/** The step of the tool path at which a call waits for a person. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import { isDeepStrictEqual } from "node:util"
+import { type Answer, answer } from "../core/Answer.ts"
+import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
+import type { Pending } from "../core/StreamEvent.ts"
+import { leave } from "../stage/Owner.ts"
+import type { ToolResult } from "../stage/ToolCall.ts"
+import type { Entry, EntryOf } from "../tape/Entry.ts"
+import type { HeldTape } from "../tape/Tape.ts"
+import type { InboxItem } from "../tape/TapeStore.ts"
+import { lastTurn } from "../tape/turns.ts"
+import type { Call } from "./Call.ts"
+import type { Ask } from "./Guard.ts"
+
+/** A person's answer. The model is told the `reason` of a refusal, and `by` is recorded. */
+export const Approval = Schema.Struct({
+  approved: Schema.Boolean,
+  reason: Schema.optional(Schema.String),
+  by: Schema.optional(Schema.Json)
+})
+export type Approval = typeof Approval.Type
+
+/** Answers in line, so that a turn need not end as `waiting`. It can yield `Turn`. If it fails, the call is denied. */
+export class Approver extends Context.Service<Approver, (request: Pending) => Answer<boolean | Approval>>()(
+  "effect-capstan/Approver"
+) {}
+
+/** An answer waits in its session's inbox, under this key, for whoever next holds the tape. */
+export const inboxKey = (id: string) => `approval:${id}`
+
+const asApproval = Schema.decodeUnknownOption(Approval)
+
+/** The answers that have arrived in an inbox. */
+export const answersIn = (inbox: ReadonlyArray<InboxItem>) =>
+  inbox
+    .filter(({ key }) => key.startsWith(inboxKey("")))
+    .map(({ key, data }) => ({ key, id: key.slice(inboxKey("").length), approval: Option.getOrUndefined(asApproval(data)) }))
+
+type Asker = Pick<Call, "id" | "depth" | "hasAsked" | "waiting">
+type Asked = Pick<EntryOf<"approval_requested">, "name" | "arguments">
+
+const decodeApproval = Schema.decodeUnknownEffect(Approval)
+
+const askInLine = (approver: Approver["Service"], request: Pending): Effect.Effect<Approval> =>
+  answer(() => approver(request)).pipe(
+    Effect.updateContext(leave),
+    Effect.flatMap((given) => decodeApproval(typeof given === "boolean" ? { approved: given } : given)),
+    Effect.catchCause((cause) =>
+      Effect.as(Effect.logWarning("The Approver failed, which denies the call.", cause), {
+        approved: false,
+        reason: "The approver failed."
+      })
+    )
+  )
+
+const refusal = ({ approved, reason }: Approval): ToolResult | undefined =>
+  approved ? undefined : { status: "denied", content: `A person denied this${reason ? `: ${reason}` : "."}` }
+
+/** An answer holds for that call with those very arguments, and for nothing else. */
+const recordedAnswer = (entries: ReadonlyArray<Entry>, callId: string, asked: Asked) => {
+  const requests = entries.filter((entry) => entry.kind === "approval_requested").filter((each) => each.callId === callId)
+  const same = requests.findLast((each) => each.name === asked.name && isDeepStrictEqual(each.arguments, asked.arguments))
+  const given = entries.filter((entry) => entry.kind === "approval_answered").findLast(({ id }) => id === same?.id)
+  return { given, isFirst: requests.length === 0 }
+}
+
+/** Gives the result that stops the call here, or nothing if it may go on. */
+export const approve = Effect.fnUntraced(function* (tape: HeldTape, call: Asker, asked: Asked, asks: ReadonlyArray<Ask>) {
+  const { given, isFirst } = recordedAnswer(lastTurn(tape.entries)?.entries ?? [], call.id, asked)
+  // A refusal stands even when no guard asks any longer.
+  if (given !== undefined) return refusal(given)
+  if (asks.length === 0) return undefined
+
+  const reason = asks.map((ask) => ask.reason).join("; ")
+  const approver = Option.getOrUndefined(yield* Effect.serviceOption(Approver))
+  if (approver === undefined && call.depth > 0) {
+    const content = `A call made from code cannot wait for approval, and there is no Approver: ${reason}`
+    return { status: "denied", content } satisfies ToolResult
+  }
+  if (call.waiting !== undefined) return call.waiting
+  if (approver === undefined) call.waiting = { status: "waiting", content: reason }
+
+  const id = isFirst && !call.hasAsked ? call.id : (yield* Ids)(CALL_ID_LENGTH)
+  call.hasAsked = true
+  const request = { id, name: asked.name, arguments: asked.arguments, reason }
+  const guards = asks.flatMap(({ guard }) => guard ?? [])
+  yield* Effect.onError(tape.append({ kind: "approval_requested", ...request, callId: call.id, guards }), () =>
+    Effect.sync(() => delete call.waiting)
+  )
+  if (approver === undefined) return call.waiting
+  const approval = yield* askInLine(approver, request)
+  yield* tape.append({ kind: "approval_answered", id, ...approval })
+  return refusal(approval)
+})

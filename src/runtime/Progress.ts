@@ -1,0 +1,53 @@
+/** A turn in progress. It gains its session and its tape on the way. */
+import * as Effect from "effect/Effect"
+import type { Running } from "../agent/Mounted.ts"
+import type { Envelope } from "../core/Envelope.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { TurnResult } from "../core/TurnResult.ts"
+import type { Emit } from "../stage/emitting.ts"
+import { Turn } from "../stage/Turn.ts"
+import { pendingIn, promptOf, type RecordedTurn, repliedIn, usageOf } from "../tape/turns.ts"
+import { Outcome } from "./Outcome.ts"
+
+export class Progress {
+  turn: Turn["Service"]
+  /** Where it has got to, for `onError`. */
+  stage = "ResolveSession"
+  readonly outcome = new Outcome()
+  readonly running: Running
+  readonly emit: Emit<StreamEvent> | undefined
+
+  constructor(turn: Turn["Service"], running: Running, emit: Emit<StreamEvent> | undefined) {
+    this.turn = turn
+    this.running = running
+    this.emit = emit
+  }
+
+  run<I, O, E>(stage: { stageName: string; run: (input: I) => Effect.Effect<O, E, Turn> }, input: I) {
+    return Effect.suspend(() => {
+      this.stage = stage.stageName
+      return Effect.provideService(stage.run(input), Turn, this.turn)
+    })
+  }
+
+  /** Makes this a further attempt at a recorded turn. */
+  carryOn({ start, entries }: RecordedTurn) {
+    this.turn = { ...this.turn, id: start.turn, caller: start.caller }
+    this.outcome.usage = usageOf(entries)
+  }
+
+  /** Takes the outcome from a turn that is over. */
+  recall({ start, entries, end }: RecordedTurn) {
+    const status = end?.status === "waiting" ? "waiting" : "done"
+    const text = end?.output ?? repliedIn(entries)
+    this.outcome.take({ kind: "final", status, text, pending: pendingIn(entries) })
+    const work = { id: start.turn, prompt: promptOf(entries)?.content ?? "", status, isNew: false } as const
+    return Effect.as(status === "done" && text !== "" && this.emit ? this.emit([{ kind: "text", delta: text }]) : Effect.void, work)
+  }
+
+  result({ prompt, status }: Pick<TurnResult, "prompt" | "status">, outbounds: ReadonlyArray<Envelope>): TurnResult {
+    const { id: turnId, namespace, sessionId, state } = this.turn
+    const { output, usage, final } = this.outcome
+    return { namespace, sessionId, turnId, status, prompt, output, outbounds, state, usage, pending: final?.pending ?? [] }
+  }
+}

@@ -1,0 +1,129 @@
+/** How an inbound meets its session's tape: as a new turn, as a further attempt at one, or as one that is over. */
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { createHash } from "node:crypto"
+import { answersIn } from "../agent/approval.ts"
+import type { Mounted } from "../agent/Mounted.ts"
+import { closing, outcomeUnknown } from "../agent/results.ts"
+import { viewOf } from "../agent/View.ts"
+import * as Envelope from "../core/Envelope.ts"
+import { ConfigurationError, InvalidInput } from "../core/Errors.ts"
+import { frozen } from "../core/frozen.ts"
+import { label } from "../stage/Owner.ts"
+import type { Turn } from "../stage/Turn.ts"
+import type { Entry } from "../tape/Entry.ts"
+import { type HeldTape, readTape } from "../tape/Tape.ts"
+import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import { approvalsOf, FINISHING, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
+
+/** Which turn an inbound is: a new one, the one with this key, or the one that started at this position. */
+export interface Wanted {
+  readonly key?: string | undefined
+  readonly position?: number | undefined
+}
+
+/** `earlier` is the turn as the tape had it. With `isOver` there is nothing to do, and its result stands. */
+export interface Beginning {
+  readonly earlier?: RecordedTurn
+  readonly isOver?: boolean
+}
+
+const isJson = Schema.is(Schema.Json)
+
+/** An instance, such as a client or a `Redacted` secret, is not recorded. The content is, as the prompt. */
+const plainData = ({ envelope, sessionId }: Turn["Service"]) => {
+  const fields = Object.entries(Envelope.normalize(envelope)).filter(
+    ([name, value]) =>
+      name !== "content" &&
+      !(name === "sessionId" && value === sessionId) &&
+      Result.getOrElse(Result.try(() => isJson(frozen([[value]]))), () => false)
+  )
+  return fields.length === 0 ? undefined : (Object.fromEntries(fields) as Schema.JsonObject) // Each is JSON.
+}
+
+const digestOf = (envelope: Envelope.Envelope) =>
+  createHash("sha256").update(JSON.stringify(Envelope.content(envelope))).digest("hex").slice(0, 8)
+
+/** Moves the answers that have arrived onto the tape. One for a call that no longer waits is recorded as dropped. */
+const takeAnswers = Effect.fnUntraced(function* (tape: HeldTape, turn: RecordedTurn | undefined, isWanted: boolean) {
+  if (!turn?.entries.some(({ kind }) => kind === "approval_requested")) return
+  const pending = new Set(pendingIn(turn.entries).map(({ id }) => id))
+  for (const { key, id, approval } of answersIn(yield* TapeStore.use((store) => store.inbox(tape.id)))) {
+    if (isWanted && pending.has(id) && approval !== undefined) tape.defer({ kind: "approval_answered", id, ...approval }, key)
+    else tape.defer({ kind: "dropped", key, reason: "The call was no longer waiting." }, key)
+  }
+  yield* tape.append()
+})
+
+/** Closes what the last turn left open, whether it waits or its process died. */
+const closeLast = Effect.fnUntraced(function* (tape: HeldTape) {
+  const turn = lastTurn(tape.entries)
+  yield* takeAnswers(tape, turn, false)
+  const results = closing(viewOf(tape.entries), outcomeUnknown)
+  if (turn === undefined || turn.end !== undefined) return yield* results.length > 0 ? tape.append(...results) : Effect.void
+  yield* tape.append(...results, { kind: "turn_ended", turn: turn.start.turn, status: "interrupted" })
+})
+
+const PAGE = 256
+
+/** The turn that started at a position, however far back that is. */
+const turnAt = Effect.fnUntraced(function* (id: TapeId, position: number) {
+  const entries: Array<Entry> = []
+  for (let from = position; ; from += PAGE) {
+    const page = yield* readTape(id, { from, limit: PAGE })
+    const next = page.findIndex((entry) => entry.kind === "turn_started" && entry.position > position)
+    entries.push(...(next < 0 ? page : page.slice(0, next)))
+    if (next >= 0 || page.length === 0) return lastTurn(entries)
+  }
+})
+
+/** What asked for an approval must be there to judge the call again. */
+const checkEquipped = (agent: Mounted, turn: RecordedTurn) => {
+  const guards = new Set([...agent.guards.tool, ...agent.guards.finish].map(({ owner }) => label(owner)))
+  const [missing] = approvalsOf(turn.entries).flatMap(({ request }) => [
+    ...request.guards.filter((guard) => !guards.has(guard)).map((guard) => `the guard "${guard}"`),
+    ...(request.callId === FINISHING || agent.tools.has(request.name) ? [] : [`the tool "${request.name}"`])
+  ])
+  if (missing === undefined) return Effect.void
+  const message = `The turn cannot be resumed here, because this process lacks ${missing}. Any answer is recorded: resume it where that plugin is loaded.`
+  return Effect.fail(new ConfigurationError({ message }))
+}
+
+const again = Effect.fnUntraced(function* (tape: HeldTape, agent: Mounted, position: number, digest?: string) {
+  const refuse = (why: string) => new InvalidInput({ message: `That turn of session "${tape.id.session}" ${why}` })
+  const isLast = lastTurn(tape.entries)?.start.position === position
+  if (isLast) yield* takeAnswers(tape, lastTurn(tape.entries), true)
+  const earlier = isLast ? lastTurn(tape.entries) : yield* turnAt(tape.id, position)
+  if (earlier === undefined) return yield* refuse("is no longer on its tape.")
+  const { start, end, entries } = earlier
+  if (digest !== undefined && (digest !== start.digest || start.agent !== agent.name)) {
+    return yield* refuse("has this key, and was for another message or agent. Give each message a key of its own.")
+  }
+  if (end?.status === "done") return { earlier, isOver: true }
+  if (!isLast) return yield* refuse("did not finish, and the session has moved on. Send the message anew.")
+  const approvals = approvalsOf(entries)
+  const isStillWaiting = end?.status === "waiting" && approvals.length > 0 && approvals.every((each) => !each.answer)
+  if (isStillWaiting) return { earlier, isOver: true }
+
+  yield* checkEquipped(agent, earlier)
+  if (end === undefined) tape.defer({ kind: "turn_ended", turn: start.turn, status: "interrupted" })
+  yield* tape.append({ kind: "turn_resumed", turn: start.turn, identity: agent.identity })
+  return { earlier }
+})
+
+/** The lease is held, so a turn with no end is a dead process's, and not a live one's. */
+export const begin = Effect.fnUntraced(function* (tape: HeldTape, agent: Mounted, turn: Turn["Service"], wanted: Wanted) {
+  if (wanted.position !== undefined) return yield* again(tape, agent, wanted.position)
+  const { key } = wanted
+  const [inboxKey, digest] = key === undefined ? [] : [`turn:${key}`, digestOf(turn.envelope)]
+  if (inboxKey !== undefined) {
+    const receipt = yield* TapeStore.use((store) => store.enqueue(tape.id, { key: inboxKey, data: null }))
+    if (receipt.status === "consumed") return yield* again(tape, agent, receipt.position, digest)
+  }
+  yield* closeLast(tape)
+  const { name, identity } = agent
+  const { id, caller } = turn
+  tape.defer({ kind: "turn_started", turn: id, agent: name, identity, caller, key, digest, envelope: plainData(turn) }, inboxKey)
+  return {} as Beginning
+})

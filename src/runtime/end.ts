@@ -1,0 +1,42 @@
+/** Leaves a tape whole, however an attempt at a turn ends. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { cancelled, closing, outcomeUnknown } from "../agent/results.ts"
+import { progressOf, viewOf } from "../agent/View.ts"
+import { clip } from "../core/clip.ts"
+import { errorJson } from "../core/Errors.ts"
+import { MAX_CONTENT } from "../core/sizes.ts"
+import type { HeldTape } from "../tape/Tape.ts"
+import { repliedIn } from "../tape/turns.ts"
+
+type Ending = Exit.Exit<{ readonly status: "done" | "waiting" }, unknown>
+
+/** How a turn ended, in the tape's words. */
+export const statusOf = (exit: Ending) => {
+  if (Exit.isSuccess(exit)) return exit.value.status
+  return Cause.hasInterruptsOnly(exit.cause) ? "interrupted" : "failed"
+}
+
+export const end = (tape: HeldTape, turn: string, output: string, exit: Ending) => {
+  const status = statusOf(exit)
+  const error = Exit.isFailure(exit) && status === "failed" ? errorJson(Cause.squash(exit.cause)) : undefined
+  const view = viewOf(tape.entries)
+  // A failure cancels no approval, given or awaited: the turn can be resumed.
+  const staysOpen = (id: string) =>
+    status === "waiting" || (status === "failed" && progressOf(view, id)?.kind === "approval_requested")
+  const open = { ...view, openCalls: view.openCalls.filter(({ id }) => !staysOpen(id)) }
+  // When a commit has failed, a tool may have finished with nothing to show it.
+  const results = closing(open, error?.tag === "StoreError" ? outcomeUnknown : cancelled)
+  const isOwn = view.entries[0]?.kind === "turn_started" && view.entries[0].turn === turn
+  const isRecorded = Exit.isFailure(exit) || output === (isOwn ? repliedIn(view.entries) : "")
+  const ending = tape.append(...results, {
+    kind: "turn_ended",
+    turn,
+    status,
+    error: error && { ...error, message: clip(error.message, MAX_CONTENT) },
+    output: isRecorded ? undefined : output
+  })
+  // The first error is the one to report, and the next turn ends this one if it must.
+  return Exit.isSuccess(exit) ? ending : Effect.ignore(ending)
+}

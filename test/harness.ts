@@ -1,9 +1,9 @@
 import { Effect, Layer, Logger, Schema, Stream } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Capstan } from "effect-capstan"
-import { wireName } from "effect-capstan/core"
+import { StoreError, wireName } from "effect-capstan/core"
 import { Model } from "effect-capstan/stage"
-import { readTape } from "effect-capstan/tape"
+import { MemoryTapeStore, readTape, TapeStore } from "effect-capstan/tape"
 
 export const call = (name, args = {}, id = "same") => ({
   type: "tool_call",
@@ -56,3 +56,22 @@ export const results = (request) => request.messages.filter((message) => message
 
 export const Echo = Tool.make("echo", { parameters: Schema.Struct({ text: Schema.String }), success: Schema.String })
 export const Pay = Tool.make("pay", { parameters: Schema.Struct({ amount: Schema.Finite }) })
+
+/** Runs a body in one runtime after another, all on one store. */
+export const restarts = () => {
+  const store = Effect.runSync(MemoryTapeStore.make)
+  const open = ({ host = [], wrap = (same) => same, ...options } = {}) =>
+    world({ ...options, host: [Layer.succeed(TapeStore, wrap(store)), ...host] })
+  const read = (session) => Effect.provideService(tape(session), TapeStore, store)
+  return { open, read, store }
+}
+
+/** A store that takes no more writes once it has taken one that matches, as if the process had died there. */
+export const dyingAfter = (matches) => (store) => {
+  let isDead = false
+  const append = (lease, entries, consume) =>
+    isDead
+      ? Effect.fail(new StoreError({ reason: "io", message: "Dead" }))
+      : Effect.map(store.append(lease, entries, consume), () => void (isDead = entries.some(matches)))
+  return { ...store, append }
+}

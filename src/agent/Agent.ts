@@ -63,7 +63,10 @@ export interface Agent<
 const SESSION_ID_LENGTH = 20
 
 const sessionFor = (agent: string, key: string) =>
-  createHash("sha256").update(JSON.stringify([agent, key])).digest("hex").slice(0, SESSION_ID_LENGTH)
+  createHash("sha256")
+    .update(JSON.stringify([agent, key]))
+    .digest("hex")
+    .slice(0, SESSION_ID_LENGTH)
 
 const answerOf = ({ status, output, namespace, sessionId, pending }: TurnResult) => {
   if (status === "done") return Effect.succeed(output)
@@ -91,7 +94,8 @@ export const make = <
     run: Effect.fnUntraced(function* (content, { session, ...turn } = {}) {
       if (session === "")
         return yield* new InvalidInput({ message: "The session is empty. Name one, or leave it out." })
-      const sessionId = session ?? (turn.key === undefined ? (yield* Ids)(SESSION_ID_LENGTH) : sessionFor(options.name, turn.key))
+      const sessionId =
+        session ?? (turn.key === undefined ? (yield* Ids)(SESSION_ID_LENGTH) : sessionFor(options.name, turn.key))
       return yield* answerOf(yield* agent.processInbound({ content, sessionId }, turn))
     }),
     processInbound: (envelope, turn) =>

@@ -16,9 +16,9 @@ export interface Where {
 }
 
 const tapesOf = (store: TapeStore["Service"], { namespace = "default", session }: Where) =>
-  Effect.map(session === undefined ? store.list(namespace) : Effect.succeed([{ session }]), (found) =>
-    found.map(({ session }): TapeId => ({ namespace, session }))
-  )
+  session === undefined
+    ? Effect.map(store.list(namespace), (found) => found.map((tape): TapeId => ({ namespace, session: tape.session })))
+    : Effect.succeed([{ namespace, session }])
 
 /** One damaged session must not keep the others' calls waiting. */
 const lastEntries = (store: TapeStore["Service"], tape: TapeId, where: Where) =>
@@ -64,7 +64,9 @@ export const answer = Effect.fnUntraced(function* (
     // An answer moves from the inbox to the tape, so it is looked for in that order.
     const standing =
       answersIn(yield* store.inbox(tape)).find((each) => each.id === id)?.approval ??
-      (yield* readHeld(store, tape)).filter((entry) => entry.kind === "approval_answered").find((each) => each.id === id)
+      (yield* readHeld(store, tape))
+        .filter((entry) => entry.kind === "approval_answered")
+        .find((each) => each.id === id)
     if (standing?.approved === approval.approved) return tape
     const fate = standing === undefined ? "cancelled" : standing.approved ? "approved" : "denied"
     return yield* new InvalidInput({ message: `The call "${id}" has already been ${fate}. Nothing was changed.` })

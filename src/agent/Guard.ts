@@ -61,7 +61,8 @@ export type Action = ToolAction | FinishAction
 export type Guard = (action: Action) => Answer<Verdict>
 
 const isVerdict = (value: unknown): value is Verdict =>
-  Predicate.isObject(value) && (value.kind === "allow" || ((value.kind === "deny" || value.kind === "ask") && Predicate.isString(value.reason)))
+  Predicate.isObject(value) &&
+  (value.kind === "allow" || ((value.kind === "deny" || value.kind === "ask") && Predicate.isString(value.reason)))
 
 const consult = ({ owner, value: guard }: Owned<Guard>, action: Action, timeout: Duration.Input) => {
   const broke = (how: string, cause?: Cause.Cause<unknown>) =>

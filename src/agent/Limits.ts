@@ -17,7 +17,13 @@ export interface Limits {
   readonly guardTimeout: Duration.Input
 }
 
-export const defaultLimits: Limits = { steps: 100, repeats: 5, concurrency: 8, contextTokens: 128_000, guardTimeout: "30 seconds" }
+export const defaultLimits: Limits = {
+  steps: 100,
+  repeats: 5,
+  concurrency: 8,
+  contextTokens: 128_000,
+  guardTimeout: "30 seconds"
+}
 
 /** How deeply tools may call tools. */
 export const MAX_CALL_DEPTH = 16

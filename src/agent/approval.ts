@@ -38,7 +38,11 @@ const asApproval = Schema.decodeUnknownOption(Approval)
 export const answersIn = (inbox: ReadonlyArray<InboxItem>) =>
   inbox
     .filter(({ key }) => key.startsWith(inboxKey("")))
-    .map(({ key, data }) => ({ key, id: key.slice(inboxKey("").length), approval: Option.getOrUndefined(asApproval(data)) }))
+    .map(({ key, data }) => ({
+      key,
+      id: key.slice(inboxKey("").length),
+      approval: Option.getOrUndefined(asApproval(data))
+    }))
 
 type Asker = Pick<Call, "id" | "depth" | "hasAsked" | "waiting">
 type Asked = Pick<EntryOf<"approval_requested">, "name" | "arguments">
@@ -62,14 +66,23 @@ const refusal = ({ approved, reason }: Approval): ToolResult | undefined =>
 
 /** An answer holds for that call with those very arguments, and for nothing else. */
 const recordedAnswer = (entries: ReadonlyArray<Entry>, callId: string, asked: Asked) => {
-  const requests = entries.filter((entry) => entry.kind === "approval_requested").filter((each) => each.callId === callId)
-  const same = requests.findLast((each) => each.name === asked.name && isDeepStrictEqual(each.arguments, asked.arguments))
+  const requests = entries
+    .filter((entry) => entry.kind === "approval_requested")
+    .filter((each) => each.callId === callId)
+  const same = requests.findLast(
+    (each) => each.name === asked.name && isDeepStrictEqual(each.arguments, asked.arguments)
+  )
   const given = entries.filter((entry) => entry.kind === "approval_answered").findLast(({ id }) => id === same?.id)
   return { given, isFirst: requests.length === 0 }
 }
 
 /** Gives the result that stops the call here, or nothing if it may go on. */
-export const approve = Effect.fnUntraced(function* (tape: HeldTape, call: Asker, asked: Asked, asks: ReadonlyArray<Ask>) {
+export const approve = Effect.fnUntraced(function* (
+  tape: HeldTape,
+  call: Asker,
+  asked: Asked,
+  asks: ReadonlyArray<Ask>
+) {
   const { given, isFirst } = recordedAnswer(lastTurn(tape.entries)?.entries ?? [], call.id, asked)
   // A refusal stands even when no guard asks any longer.
   if (given !== undefined) return refusal(given)

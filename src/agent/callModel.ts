@@ -85,7 +85,12 @@ const afterRefusal = Effect.fnUntraced(function* (step: Step, error: ProviderErr
   yield* Effect.logWarning(`The provider refused entries ${suspects.join(", ")} of this session, which are now hidden.`)
 })
 
-export const callModel = Effect.fnUntraced(function* (running: Running, view: View, system: string, emit: Emit<StreamEvent>) {
+export const callModel = Effect.fnUntraced(function* (
+  running: Running,
+  view: View,
+  system: string,
+  emit: Emit<StreamEvent>
+) {
   yield* checkSteps(running.agent, view)
   const step: Step = { running, view, system, emit }
   const whole = yield* compose(running, view)

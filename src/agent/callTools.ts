@@ -60,7 +60,9 @@ export const callTools = Effect.fnUntraced(function* ({ agent, tape }: Running, 
     return Effect.uninterruptibleMask((restore) => {
       const record = (result: ToolResult) => {
         const final = finish(agent.transforms, state.reached ?? input, result)
-        return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) => tape.append(resultEntry(call, each)))
+        return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) =>
+          tape.append(resultEntry(call, each))
+        )
       }
       // Whatever middleware makes of it, a call that has asked for approval waits for the answer.
       const unlessWaiting = (result: ToolResult) => (state.waiting === undefined ? record(result) : Effect.undefined)
@@ -72,11 +74,16 @@ export const callTools = Effect.fnUntraced(function* ({ agent, tape }: Running, 
       Effect.flatMap((result) =>
         result === undefined
           ? Effect.void
-          : emit([{ kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }])
+          : emit([
+              { kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }
+            ])
       )
     )
   }
   const isPending = ({ id }: ToolCallPart) => view.pending.some((each) => each.id === requestOf(view, id))
   const calls = view.pending.length === 0 ? view.openCalls : view.openCalls.filter((call) => !isPending(call))
-  yield* Effect.forEach(calls, carryOut, { concurrency: Math.min(agent.limits.concurrency, calls.length), discard: true })
+  yield* Effect.forEach(calls, carryOut, {
+    concurrency: Math.min(agent.limits.concurrency, calls.length),
+    discard: true
+  })
 })

@@ -13,5 +13,10 @@ export const objectionTo = Effect.fnUntraced(function* ({ agent, tape }: Running
   if (denial !== undefined) return { status: "denied", content: denial } as const
   const isAwaited = approvalsOf(view.entries).some(({ request, answer }) => request.callId === FINISHING && !answer)
   if (isAwaited) return { status: "waiting", content: "" } as const
-  return yield* approve(tape, { id: FINISHING, depth: 0, hasAsked: true }, { name: "finish", arguments: { text } }, asks)
+  return yield* approve(
+    tape,
+    { id: FINISHING, depth: 0, hasAsked: true },
+    { name: "finish", arguments: { text } },
+    asks
+  )
 })

@@ -28,7 +28,8 @@ export const outcomeUnknown: Finished = {
 
 const neverApproved: Finished = {
   status: "cancelled",
-  content: "The call was waiting for a person's approval, and the conversation went on without it. The tool did not run."
+  content:
+    "The call was waiting for a person's approval, and the conversation went on without it. The tool did not run."
 }
 
 /** The results that close a view's open calls. */

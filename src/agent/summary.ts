@@ -49,7 +49,13 @@ const transcriptOf = (messages: ReadonlyArray<Message>, tokens: number) => {
   const all = messages.map(lineOf)
   const whole = all.join("")
   const room = Math.floor((tokens * BYTES_A_TOKEN * whole.length) / Buffer.byteLength(whole))
-  const level = Math.max(SHORTEST, levelOf(all.map((line) => line.length), room))
+  const level = Math.max(
+    SHORTEST,
+    levelOf(
+      all.map((line) => line.length),
+      room
+    )
+  )
   const [first = "", ...rest] = all.map((line) => (line.length > level ? `${clip(line, level)} (cut short)` : line))
   let left = room - first.length
   const from = level > SHORTEST ? 0 : rest.findLastIndex((line) => (left -= line.length) < 0) + 1
@@ -69,6 +75,13 @@ export const summarise = (
   return Effect.catchIf(
     send(running, request, { own: request.messages, by: [] }, () => Effect.void),
     (error) => halvings > 0 && isProviderError(error, "context-overflow"),
-    () => summarise(running, messages, Math.min(tokens, Buffer.byteLength(content) / BYTES_A_TOKEN) / 2, words, halvings - 1)
+    () =>
+      summarise(
+        running,
+        messages,
+        Math.min(tokens, Buffer.byteLength(content) / BYTES_A_TOKEN) / 2,
+        words,
+        halvings - 1
+      )
   )
 }

@@ -10,7 +10,9 @@ const isStep = (entry: Entry) => entry.kind === "model_call" && entry.purpose ==
  */
 export const suspectsIn = (entries: ReadonlyArray<Entry>): Array<number> => {
   const since = entries.slice(entries.findLastIndex((entry) => isStep(entry) && !("error" in entry)) + 1)
-  const refusals = since.filter((entry) => isStep(entry) && "error" in entry && entry.error?.reason === "invalid-request")
+  const refusals = since.filter(
+    (entry) => isStep(entry) && "error" in entry && entry.error?.reason === "invalid-request"
+  )
   const earlier = refusals.at(-2)?.position ?? 0
   const current = lastTurn(entries)?.start.position ?? 0
   const hidden = new Set(since.flatMap((entry) => (entry.kind === "hidden" ? entry.target : [])))

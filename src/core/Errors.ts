@@ -149,7 +149,9 @@ export class AbortTurn extends Data.TaggedError("AbortTurn")<Fields> {
 }
 
 /** The model did not finish within one of the agent's limits. */
-export class LimitError extends Data.TaggedError("LimitError")<Fields & { readonly reason: "steps" | "repeats" | "context" }> {
+export class LimitError extends Data.TaggedError("LimitError")<
+  Fields & { readonly reason: "steps" | "repeats" | "context" }
+> {
   readonly kind = "provider"
   override toJSON = () => errorJson(this)
 }

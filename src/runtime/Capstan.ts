@@ -15,7 +15,13 @@ import type { TurnResult } from "../core/TurnResult.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
 import { isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import type { Surface } from "../plugin/Surface.ts"
-import { AgentRuntime, type Contributed, type InboundOptions, type ModelOptionsQuery, type ResumeOptions } from "../stage/AgentRuntime.ts"
+import {
+  AgentRuntime,
+  type Contributed,
+  type InboundOptions,
+  type ModelOptionsQuery,
+  type ResumeOptions
+} from "../stage/AgentRuntime.ts"
 import type { Model } from "../stage/Model.ts"
 import type { TapeStore } from "../tape/TapeStore.ts"
 import { open } from "./open.ts"
@@ -88,7 +94,10 @@ export type AnswerOptions = Approvals.Where & Omit<Approval, "approved">
 
 const answering =
   (approved: boolean) =>
-  (id: string, { reason, by, ...where }: AnswerOptions = {}): Effect.Effect<TurnResult, TurnError, AgentRuntime | TapeStore> =>
+  (
+    id: string,
+    { reason, by, ...where }: AnswerOptions = {}
+  ): Effect.Effect<TurnResult, TurnError, AgentRuntime | TapeStore> =>
     Effect.flatMap(Approvals.answer(id, { approved, reason, by }, where), resume)
 
 /** Approves a pending call, and resumes its turn. */

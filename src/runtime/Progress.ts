@@ -42,12 +42,26 @@ export class Progress {
     const text = end?.output ?? repliedIn(entries)
     this.outcome.take({ kind: "final", status, text, pending: pendingIn(entries) })
     const work = { id: start.turn, prompt: promptOf(entries)?.content ?? "", status, isNew: false } as const
-    return Effect.as(status === "done" && text !== "" && this.emit ? this.emit([{ kind: "text", delta: text }]) : Effect.void, work)
+    return Effect.as(
+      status === "done" && text !== "" && this.emit ? this.emit([{ kind: "text", delta: text }]) : Effect.void,
+      work
+    )
   }
 
   result({ prompt, status }: Pick<TurnResult, "prompt" | "status">, outbounds: ReadonlyArray<Envelope>): TurnResult {
     const { id: turnId, namespace, sessionId, state } = this.turn
     const { output, usage, final } = this.outcome
-    return { namespace, sessionId, turnId, status, prompt, output, outbounds, state, usage, pending: final?.pending ?? [] }
+    return {
+      namespace,
+      sessionId,
+      turnId,
+      status,
+      prompt,
+      output,
+      outbounds,
+      state,
+      usage,
+      pending: final?.pending ?? []
+    }
   }
 }

@@ -37,20 +37,27 @@ const plainData = ({ envelope, sessionId }: Turn["Service"]) => {
     ([name, value]) =>
       name !== "content" &&
       !(name === "sessionId" && value === sessionId) &&
-      Result.getOrElse(Result.try(() => isJson(frozen([[value]]))), () => false)
+      Result.getOrElse(
+        Result.try(() => isJson(frozen([[value]]))),
+        () => false
+      )
   )
   return fields.length === 0 ? undefined : (Object.fromEntries(fields) as Schema.JsonObject) // Each is JSON.
 }
 
 const digestOf = (envelope: Envelope.Envelope) =>
-  createHash("sha256").update(JSON.stringify(Envelope.content(envelope))).digest("hex").slice(0, 8)
+  createHash("sha256")
+    .update(JSON.stringify(Envelope.content(envelope)))
+    .digest("hex")
+    .slice(0, 8)
 
 /** Moves the answers that have arrived onto the tape. One for a call that no longer waits is recorded as dropped. */
 const takeAnswers = Effect.fnUntraced(function* (tape: HeldTape, turn: RecordedTurn | undefined, isWanted: boolean) {
   if (!turn?.entries.some(({ kind }) => kind === "approval_requested")) return
   const pending = new Set(pendingIn(turn.entries).map(({ id }) => id))
   for (const { key, id, approval } of answersIn(yield* TapeStore.use((store) => store.inbox(tape.id)))) {
-    if (isWanted && pending.has(id) && approval !== undefined) tape.defer({ kind: "approval_answered", id, ...approval }, key)
+    if (isWanted && pending.has(id) && approval !== undefined)
+      tape.defer({ kind: "approval_answered", id, ...approval }, key)
     else tape.defer({ kind: "dropped", key, reason: "The call was no longer waiting." }, key)
   }
   yield* tape.append()
@@ -61,7 +68,8 @@ const closeLast = Effect.fnUntraced(function* (tape: HeldTape) {
   const turn = lastTurn(tape.entries)
   yield* takeAnswers(tape, turn, false)
   const results = closing(viewOf(tape.entries), outcomeUnknown)
-  if (turn === undefined || turn.end !== undefined) return yield* results.length > 0 ? tape.append(...results) : Effect.void
+  if (turn === undefined || turn.end !== undefined)
+    return yield* results.length > 0 ? tape.append(...results) : Effect.void
   yield* tape.append(...results, { kind: "turn_ended", turn: turn.start.turn, status: "interrupted" })
 })
 
@@ -113,7 +121,12 @@ const again = Effect.fnUntraced(function* (tape: HeldTape, agent: Mounted, posit
 })
 
 /** The lease is held, so a turn with no end is a dead process's, and not a live one's. */
-export const begin = Effect.fnUntraced(function* (tape: HeldTape, agent: Mounted, turn: Turn["Service"], wanted: Wanted) {
+export const begin = Effect.fnUntraced(function* (
+  tape: HeldTape,
+  agent: Mounted,
+  turn: Turn["Service"],
+  wanted: Wanted
+) {
   if (wanted.position !== undefined) return yield* again(tape, agent, wanted.position)
   const { key } = wanted
   const [inboxKey, digest] = key === undefined ? [] : [`turn:${key}`, digestOf(turn.envelope)]
@@ -124,6 +137,9 @@ export const begin = Effect.fnUntraced(function* (tape: HeldTape, agent: Mounted
   yield* closeLast(tape)
   const { name, identity } = agent
   const { id, caller } = turn
-  tape.defer({ kind: "turn_started", turn: id, agent: name, identity, caller, key, digest, envelope: plainData(turn) }, inboxKey)
+  tape.defer(
+    { kind: "turn_started", turn: id, agent: name, identity, caller, key, digest, envelope: plainData(turn) },
+    inboxKey
+  )
   return {} as Beginning
 })

@@ -14,7 +14,7 @@ import { mergeModelOptions } from "../core/ModelOptions.ts"
 import { TurnState } from "../core/TurnState.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
-import { blame, callOrFail, callOrSkip, FromCaller, lasting, leave, only } from "../stage/Owner.ts"
+import { blame, callOrFail, callOrSkip, FromCaller, isFiberSetting, lasting, leave, only } from "../stage/Owner.ts"
 import { sessionOf } from "../stage/ResolveSession.ts"
 import { Turn } from "../stage/Turn.ts"
 import { noTape } from "../tape/Tape.ts"
@@ -103,7 +103,9 @@ export const makeRuntime = (
     const caller = given ?? ambient
     const missing = perTurn.find(({ key }) => !caller.mapUnsafe.has(key) && !exported.mapUnsafe.has(key))
     if (missing !== undefined) {
-      const remedy = given ? 'To resume a turn, give Capstan.layer a "restore" that provides it.' : "Provide it around the turn."
+      const remedy = given
+        ? 'To resume a turn, give Capstan.layer a "restore" that provides it.'
+        : "Provide it around the turn."
       const message = `Plugin "${missing.plugin}" takes the service "${missing.key}" from each turn's caller. ${remedy}`
       return yield* new ConfigurationError({ message })
     }
@@ -114,7 +116,11 @@ export const makeRuntime = (
     if (options.key !== undefined) yield* checkName("key", options.key)
 
     const running: Running = { agent: mounted, tape: noTape }
-    const context = among(given ? Context.merge(ambient, given) : ambient, services, activate(running))
+    const context = among(
+      given ? Context.merge(only(ambient, isFiberSetting), given) : ambient,
+      services,
+      activate(running)
+    )
     const turn: Turn["Service"] = {
       id: Context.get(context, Ids)(TURN_ID_LENGTH),
       namespace,

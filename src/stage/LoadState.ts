@@ -19,7 +19,9 @@ export const savedOn = ({ entries }: Tape) => entries.findLast((entry) => entry.
 
 /** Gives the values that a turn's fresh state starts with. The default gives the durable ones. */
 export class LoadState extends Stage.make<LoadState, LoadStateInput, Values>()("LoadState", () =>
-  Turn.useSync(({ tape }) => Object.fromEntries(Object.entries(savedOn(tape)).map(([name, json]) => [name, new Saved(json)])))
+  Turn.useSync(({ tape }) =>
+    Object.fromEntries(Object.entries(savedOn(tape)).map(([name, json]) => [name, new Saved(json)]))
+  )
 ) {}
 
 /** All answers are merged, and the earlier wins a key. */

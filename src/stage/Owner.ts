@@ -65,11 +65,11 @@ export const only = (services: Services, keep: (key: string) => boolean): Servic
 const FIBER_SETTINGS =
   /^(effect-capstan\/|effect\/(References|Loggers?|Clock|Tracer|Scheduler|Random|Console|ConfigProvider|ErrorReporter|(observability\/)?Metric)\b)/
 
-/**
- * The services that stay as they were built, whatever a caller has under the same keys. How a fiber logs, traces and
- * tells the time is the caller's to say, and so are a turn's own services.
- */
-export const lasting = (services: Services): Services => only(services, (key) => !FIBER_SETTINGS.test(key))
+/** How a fiber logs, traces and tells the time is its caller's to say, and so are Capstan's own services. */
+export const isFiberSetting = (key: string): boolean => FIBER_SETTINGS.test(key)
+
+/** The services that stay as they were built, whatever a caller has under the same keys. */
+export const lasting = (services: Services): Services => only(services, (key) => !isFiberSetting(key))
 
 /** What the turn's caller had: all of it, and the part that the host's services cover. */
 export const FromCaller = Context.Reference<{ readonly all: Services; readonly covered: Services }>(

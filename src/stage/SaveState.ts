@@ -22,7 +22,9 @@ const saveDurable = Effect.fnUntraced(function* ({ state }: SaveStateInput) {
   const { used, unreadable } = state["~durable"]
   if (used.length === 0) return
   for (const name of unreadable) {
-    yield* Effect.logWarning(`The saved state "${name}" no longer fits its Schema, so it started again from its initial value.`)
+    yield* Effect.logWarning(
+      `The saved state "${name}" no longer fits its Schema, so it started again from its initial value.`
+    )
   }
   const { tape } = yield* Turn
   const encoded = yield* Effect.forEach(used, ({ name, codec, value }) =>

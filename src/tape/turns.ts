@@ -53,7 +53,8 @@ export const approvalsOf = (entries: ReadonlyArray<Entry>) => {
   for (const entry of entries) {
     if (entry.kind === "approval_requested") asked.set(entry.callId, { request: entry })
     else if (entry.kind === "tool_started") asked.delete(entry.callId)
-    else if (entry.kind === "message" || (entry.kind === "turn_ended" && entry.status === "done")) asked.delete(FINISHING)
+    else if (entry.kind === "message" || (entry.kind === "turn_ended" && entry.status === "done"))
+      asked.delete(FINISHING)
     else if (entry.kind === "approval_answered") {
       for (const approval of asked.values()) if (approval.request.id === entry.id) approval.answer = entry
     }
@@ -66,7 +67,12 @@ export const approvalsOf = (entries: ReadonlyArray<Entry>) => {
 export const pendingIn = (entries: ReadonlyArray<Entry>): Array<Pending> =>
   approvalsOf(entries)
     .filter(({ answer }) => answer === undefined)
-    .map(({ request }) => ({ id: request.id, name: request.name, arguments: request.arguments, reason: request.reason }))
+    .map(({ request }) => ({
+      id: request.id,
+      name: request.name,
+      arguments: request.arguments,
+      reason: request.reason
+    }))
 
 /** The text of the last reply. */
 export const repliedIn = (entries: ReadonlyArray<Entry>): string => {

@@ -136,6 +136,8 @@ export interface Plugin<
     middleware: (acquire: Value.AcquireStore) => Value.AcquireStore<LE, LR>,
     placement?: Placement
   ): Plugin<P, R, T, E, H | Exclude<LR, L | Scope.Scope>, L>
+  /** Mounts a named tape beside each session's, which hooks and tools reach as `turn.tape.sidecar(name)`. */
+  sidecar(name: string): Plugin<P, R, T, E, H, L>
 
   /** A tool. Its declared dependencies are per-turn services, unless a plugin provides them. */
   tool<A extends Tool.Any, Out extends Value.ToolAnswer<A>>(

@@ -210,6 +210,17 @@ export const aroundStore = define({
   ...aFunction<(acquire: Value.AcquireStore<unknown>) => Value.AcquireStore<unknown>>()
 })
 
+/** A named tape beside each session's. Its name is all that it has. */
+export const sidecar = define({
+  name: "sidecar",
+  scope: "host",
+  ...byName("sidecar"),
+  withoutRef: ({ name }) => name,
+  adopt: (_value, { name }) => name,
+  is: Predicate.isString,
+  expects: "a name"
+})
+
 export const onError = define({
   name: "on_error",
   scope: "host",
@@ -265,6 +276,6 @@ export const onboardConfig = define({ name: "onboard_config", scope: "listing", 
 export const all: ReadonlyArray<Surface> = [
   ...[tool, agent, contentKind, promptFragment, policy, controlTool, guard, observer],
   ...[reminder, reminderProvider, toolResultTransform, sessionPack, around, stage, ...hookSurfaces, layer, config],
-  ...[service, lifespan, aroundStore, onError, modelOptions, skills, mcpServer],
+  ...[service, lifespan, aroundStore, sidecar, onError, modelOptions, skills, mcpServer],
   ...[provider, sandboxProvider, cliCommand, onboardConfig]
 ]

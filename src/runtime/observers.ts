@@ -8,6 +8,7 @@ import * as Queue from "effect/Queue"
 import type { Observer } from "../plugin/values.ts"
 import { callOrSkip, label, type Owned } from "../stage/Owner.ts"
 import type { Entry } from "../tape/Entry.ts"
+import { isDerived } from "../tape/siblings.ts"
 import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
 
 /** How many entries an observer may fall behind before it misses some. */
@@ -56,6 +57,7 @@ export const makeObservers = () => {
       ...store,
       append: (lease, entries, consume) =>
         Effect.map(store.append(lease, entries, consume), () => {
+          if (isDerived(lease.tape.namespace)) return
           // A tape validates its entries on their way to the store.
           for (const show of shows) for (const entry of entries) show(entry as Entry, lease.tape)
         })

@@ -13,6 +13,7 @@ import * as surfaces from "../plugin/surfaces.ts"
 import { keyOfStage, nameOfKey, type Run } from "../stage/define.ts"
 import { only } from "../stage/Owner.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
+import { MountedSidecars } from "../tape/Sidecar.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 
 type Services = Context.Context<never>
@@ -149,5 +150,6 @@ export const buildServices = Effect.fnUntraced(function* (
   const opened = yield* openStore([])
   for (const name of needed) yield* build(name, [])
   const exported = [...built.values()].reduce((all, plugin) => Context.merge(all, plugin.exported), Context.empty())
-  return { built, exported: Context.add(exported, TapeStore, opened) }
+  const sidecars = set.on(surfaces.sidecar).map(({ name }) => name)
+  return { built, exported: exported.pipe(Context.add(TapeStore, opened), Context.add(MountedSidecars, sidecars)) }
 })

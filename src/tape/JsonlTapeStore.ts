@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { resolve } from "node:path"
 import type { StoreError } from "../core/Errors.ts"
-import { appendTo, blankOut, createFile, cutTo, makeDirectory, repair } from "./jsonl/durableWrites.ts"
+import { appendTo, blankOut, createFile, cutTo, makeDirectory, removeFile, repair } from "./jsonl/durableWrites.ts"
 import { commitLines, readEntries, tailOf } from "./jsonl/entryLines.ts"
 import { consumptionLine, inboxEnding, itemLine, lostConsumption, queuedItems, receiptFor } from "./jsonl/inboxLines.ts"
 import { checkFormat, pathsOf, raiseFence, tapesIn } from "./jsonl/layout.ts"
@@ -82,6 +82,18 @@ const make = Effect.fnUntraced(function* (directory: string) {
           yield* write(tape, paths.inbox, inbox, consumptionLine(consume, length, oldest))
           const retract = inbox ? Effect.andThen(lock.ensure, cutTo(paths.inbox, inbox.size)) : Effect.void
           yield* Effect.onError(commit, () => Effect.ignore(retract))
+        })
+      ),
+
+    remove: ({ tape, fence }) =>
+      onTape(
+        tape,
+        Effect.fnUntraced(function* (paths) {
+          if (fences.get(tapeKey(tape)) !== fence) return yield* leaseLost(tape)
+          yield* lock.ensure
+          // An inbox that outlived its tape would offer the items that it had consumed again.
+          yield* removeFile(paths.inbox)
+          yield* removeFile(paths.entries)
         })
       ),
 

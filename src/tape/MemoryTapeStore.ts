@@ -59,6 +59,14 @@ export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
         return Effect.void
       }),
 
+    remove: ({ tape, fence }) =>
+      Effect.suspend(() => {
+        const kept = find(tape)
+        if (!kept?.leased || kept.fence !== fence) return Effect.fail(leaseLost(tape))
+        Object.assign(kept, new Kept(), { fence, leased: true })
+        return Effect.void
+      }),
+
     read: (tape, { from, limit } = {}) =>
       Effect.sync(() => {
         const kept = find(tape)

@@ -8,6 +8,7 @@ import { DEFAULT_LEASE_MILLIS } from "./holder.ts"
 import { makeSqlStore } from "./sql/sqlStore.ts"
 import { connect, IN_MEMORY } from "./sqlite/connect.ts"
 import { groupCommit } from "./sqlite/groupCommit.ts"
+import { wordIndex } from "./sqlite/wordIndex.ts"
 import { TapeStore } from "./TapeStore.ts"
 
 /** Where the store is, and how patient. */
@@ -29,7 +30,8 @@ const make = Effect.fnUntraced(function* ({ filename, leaseTimeout = DEFAULT_LEA
   }
   // SQLite would read a relative name that starts with `file:` as a URI.
   const path = filename === IN_MEMORY ? filename : resolve(filename)
-  return yield* makeSqlStore(yield* groupCommit(yield* connect(path), path), leaseMillis)
+  const database = yield* groupCommit(yield* connect(path), path)
+  return yield* makeSqlStore(database, leaseMillis, wordIndex(database))
 })
 
 /** Loads the driver and opens the file when it is built. That needs Node 22.19 or newer. */

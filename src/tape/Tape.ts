@@ -10,6 +10,8 @@ import { describe, InvalidInput, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { carriedOver, heldFrom } from "./anchors.ts"
 import { type Draft, Entry } from "./Entry.ts"
+import { settle } from "./siblings.ts"
+import { makeSidecar, type Sidecar } from "./Sidecar.ts"
 import { type ReadOptions, type StoredEntry, type TapeId, TapeStore } from "./TapeStore.ts"
 
 /** A session's tape during a turn. */
@@ -18,6 +20,8 @@ export interface Tape {
   readonly entries: ReadonlyArray<Entry>
   /** Commits the entries together. It is never interrupted half-way. */
   readonly append: (...drafts: ReadonlyArray<Draft>) => Effect.Effect<void, StoreError | InvalidInput>
+  /** This session's sidecar of that name, which a plugin must have mounted. */
+  readonly sidecar: (name: string) => Sidecar
 }
 
 /** The runtime's own hold on a tape. */
@@ -29,11 +33,11 @@ export interface HeldTape extends Tape {
 }
 
 const decode = Schema.decodeUnknownSync(Entry)
-const kinds = new Set<string>(Entry.members.map((member) => member.fields.kind.literal))
-const oneLine = (error: unknown) => clip(describe(error).replace(/\s+/g, " "), 300)
+export const kinds = new Set<string>(Entry.members.map((member) => member.fields.kind.literal))
+export const oneLine = (error: unknown) => clip(describe(error).replace(/\s+/g, " "), 300)
 
 /** Entries of a kind that this release does not know stay in the store, and are left out here. */
-const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) => {
+export const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) => {
   let position = 0
   return Effect.try({
     try: () =>
@@ -102,12 +106,12 @@ export const makeOpenTape = (store: TapeStore["Service"]) => {
     const known = warm.get(key)
     warm.delete(key)
     const isWarm = known?.fence === lease.fence - 1 && known.length === lease.length
-    const entries = isWarm ? held(known.entries) : lease.length === 0 ? [] : yield* readHeld(store, id)
+    let length = isWarm ? lease.length : yield* settle(store, lease)
+    const entries = isWarm ? held(known.entries) : length === 0 ? [] : yield* readHeld(store, id)
 
     const writing = Semaphore.makeUnsafe(1)
     const deferred: Array<Draft> = []
     const consumed: Array<string> = []
-    let length = lease.length
 
     const commit = Effect.fnUntraced(function* (drafts: ReadonlyArray<Draft>) {
       if (!tape.isOpen) return yield* notOpen()
@@ -129,7 +133,11 @@ export const makeOpenTape = (store: TapeStore["Service"]) => {
         deferred.push(draft)
         if (key !== undefined) consumed.push(key)
       },
-      append: (...drafts: ReadonlyArray<Draft>) => Effect.uninterruptible(writing.withPermit(commit(drafts)))
+      append: (...drafts: ReadonlyArray<Draft>) => Effect.uninterruptible(writing.withPermit(commit(drafts))),
+      sidecar: (name: string): Sidecar =>
+        makeSidecar(store, id, name, (write) =>
+          writing.withPermit(Effect.suspend(() => (tape.isOpen ? write(length) : Effect.fail(notOpen()))))
+        )
     }
 
     yield* Effect.addFinalizer(() =>
@@ -151,11 +159,14 @@ export const makeOpenTape = (store: TapeStore["Service"]) => {
 const notOpen = () =>
   new InvalidInput({ message: "The tape takes entries only from the start of LoadState to the end of SaveState." })
 
+const refuse = () => Effect.fail(notOpen())
+
 /** What a turn has before its session is resolved. */
 export const noTape: HeldTape = {
   id: { namespace: "", session: "" },
   isOpen: false,
   entries: Object.freeze([]),
   defer: () => {},
-  append: () => Effect.fail(notOpen())
+  append: refuse,
+  sidecar: () => ({ append: refuse, read: refuse, get: refuse })
 }

@@ -84,5 +84,18 @@ export class TapeStore extends Context.Service<
     readonly inbox: (tape: TapeId) => Effect.Effect<ReadonlyArray<InboxItem>, StoreError>
     /** A namespace's tapes, the most recently written first. */
     readonly list: (namespace: string) => Effect.Effect<ReadonlyArray<TapeSummary>, StoreError>
+    /** Durably removes the tape's entries and its inbox, used keys too. The lease stays current, and the fence goes on. */
+    readonly remove: (lease: Lease) => Effect.Effect<void, StoreError>
+    /**
+     * An index, for a store that has one: the entries of a namespace or a session whose `wordsOf` include all of
+     * these. It may give others too, in any order. Without it, a search reads the tapes.
+     */
+    readonly search?:
+      | ((
+          namespace: string,
+          words: readonly [string, ...Array<string>],
+          session?: string
+        ) => Effect.Effect<ReadonlyArray<{ readonly session: string; readonly position: number }>, StoreError>)
+      | undefined
   }
 >()("effect-capstan/TapeStore") {}

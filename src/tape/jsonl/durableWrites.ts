@@ -41,6 +41,13 @@ export const createFile = (path: string, text: string) => {
   )
 }
 
+/** With it go what a repair moved aside, and what an unfinished creation left. */
+export const removeFile = (path: string) =>
+  Effect.andThen(
+    onDisk(path, () => [`${path}.torn`, `${path}.new`, path].forEach((it) => Fs.rmSync(it, { force: true }))),
+    syncDirectory(dirname(path))
+  )
+
 export const cutTo = (path: string, size: number) => synced(path, "r+", (fd) => Fs.ftruncateSync(fd, size))
 
 /** Overwrites a line with spaces, which readers skip. */

@@ -5,7 +5,7 @@
 import type * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import type { StoreError } from "../../core/Errors.ts"
-import type { TapeId } from "../TapeStore.ts"
+import type { TapeId, TapeStore } from "../TapeStore.ts"
 
 /** Runs one statement. The caller names the type of the rows that it selects. */
 export type Query<E> = <Row>(sql: string, ...params: Array<unknown>) => Effect.Effect<ReadonlyArray<Row>, E>
@@ -23,6 +23,13 @@ export interface Database {
   readonly read: Query<StoreError>
   /** Queues the work at once, in call order, and returns the wait for its commit. `synced` survives a power cut. */
   readonly submitUnsafe: <A>(durability: "synced" | "unsynced", work: Work<A>) => Effect.Effect<A, StoreError>
+}
+
+/** A backend's full-text index. */
+export interface WordIndex {
+  readonly search: NonNullable<TapeStore["Service"]["search"]>
+  /** Drops what it holds of the tape with this id. */
+  readonly forget: (tape: number) => Work<void>
 }
 
 /** Names are stored as JSON strings, because a text column takes neither NUL nor a lone surrogate. */

@@ -5,12 +5,9 @@ import type { SqlError } from "effect/sql/SqlError"
 import { StoreError } from "../../core/Errors.ts"
 import * as Rules from "../storeRules.ts"
 import { type InboxItem, type Lease, type Receipt, type StoredEntry, type TapeId, TapeStore } from "../TapeStore.ts"
-import { type Database, nameColumns, type Query, type Work } from "./Database.ts"
+import { type Database, nameColumns, type Query, type WordIndex, type Work } from "./Database.ts"
 import { makeLeases } from "./leases.ts"
-import { findTape, onlyRow, tapeNumber } from "./tapeRow.ts"
-
-/** An entry's key is its tape and position in one integer, so a tape is one range of one index. */
-const entryId = (tape: number, position: number) => (BigInt(tape) << 32n) + BigInt(position)
+import { entryId, findTape, onlyRow, tapeNumber } from "./tapeRow.ts"
 
 const inboxRow = (query: Query<SqlError>, id: number, key: string) =>
   query<{ consumed: number | null }>("SELECT consumed FROM inbox WHERE tape = ? AND key = ?", id, JSON.stringify(key))
@@ -53,7 +50,16 @@ const enqueueWork = (tape: TapeId, key: string, data: string): Work<Receipt> =>
     return { status: "accepted" }
   })
 
-export const makeSqlStore = Effect.fnUntraced(function* (database: Database, leaseMillis: number) {
+const removeWork = (id: number, { tape, fence }: Lease, index: WordIndex | undefined): Work<void> =>
+  Effect.fnUntraced(function* (query) {
+    const empty = "UPDATE tapes SET length = 0, anchor = 0, updated = 0 WHERE id = ? AND fence = ? RETURNING id"
+    if ((yield* query(empty, id, fence)).length === 0) return yield* Rules.leaseLost(tape)
+    yield* query("DELETE FROM entries WHERE id >= ? AND id < ?", entryId(id, 0), entryId(id + 1, 0))
+    yield* query("DELETE FROM inbox WHERE tape = ?", id)
+    if (index) yield* index.forget(id)(query)
+  })
+
+export const makeSqlStore = Effect.fnUntraced(function* (database: Database, leaseMillis: number, index?: WordIndex) {
   const leases = yield* makeLeases(database, leaseMillis)
 
   const corrupt = (what: string) =>
@@ -72,6 +78,14 @@ export const makeSqlStore = Effect.fnUntraced(function* (database: Database, lea
       const bodies = yield* Rules.encodeEntries(lease.tape, entries)
       yield* commit(appendWork(id, lease, entries, bodies, consume))
     }),
+
+    remove: Effect.fnUntraced(function* (lease) {
+      const id = leases.heldTape(lease)
+      if (id === undefined) return yield* Rules.leaseLost(lease.tape)
+      yield* commit(removeWork(id, lease, index))
+    }),
+
+    search: index?.search,
 
     read: Effect.fnUntraced(function* (tape, { from, limit } = {}) {
       const row = yield* findTape(database.read, tape)

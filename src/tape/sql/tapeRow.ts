@@ -9,6 +9,9 @@ export interface TapeRow {
   readonly anchor: number
 }
 
+/** An entry's key is its tape and position in one integer, so a tape is one range of one index. */
+export const entryId = (tape: number, position: number) => (BigInt(tape) << 32n) + BigInt(position)
+
 export const findTape = <E>(query: Query<E>, tape: TapeId) =>
   Effect.map(
     query<TapeRow>("SELECT id, length, anchor FROM tapes WHERE namespace = ? AND session = ?", ...nameColumns(tape)),

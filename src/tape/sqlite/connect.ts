@@ -10,6 +10,7 @@ import { onlyRow } from "../sql/tapeRow.ts"
 import { newerFormat, notOurs } from "../storeRules.ts"
 import { FORMAT_VERSION } from "../TapeStore.ts"
 import { storeError, whenFree } from "./errors.ts"
+import { wordIndexSchema } from "./wordIndex.ts"
 
 /** SQLite's name for a database with no file. */
 export const IN_MEMORY = ":memory:"
@@ -31,6 +32,7 @@ const schema = [
   `CREATE TABLE claims (
     tape INTEGER, ticket INTEGER, holder TEXT NOT NULL, serial INTEGER NOT NULL, expires INTEGER NOT NULL,
     PRIMARY KEY (tape, ticket)) WITHOUT ROWID`,
+  ...wordIndexSchema,
   `PRAGMA application_id = ${APPLICATION_ID}`,
   `PRAGMA user_version = ${FORMAT_VERSION}`
 ]

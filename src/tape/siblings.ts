@@ -1,0 +1,53 @@
+/**
+ * The tapes that belong to a session beside its own. They are in namespaces that hold NUL, which no user's does, so
+ * any store keeps them and none lists them as sessions.
+ */
+import * as Effect from "effect/Effect"
+import type { Lease, TapeId, TapeStore } from "./TapeStore.ts"
+
+export type Store = TapeStore["Service"]
+
+/** Whether a namespace holds sidecars or marks, and not sessions. */
+export const isDerived = (namespace: string) => namespace.includes("\0")
+
+export const sidecarId = ({ namespace, session }: TapeId, name: string): TapeId => ({
+  namespace: `${namespace}\0sidecars\0${session}`,
+  session: name
+})
+
+export const sidecarsOf = (store: Store, id: TapeId) =>
+  Effect.map(store.list(sidecarId(id, "").namespace), (tapes) =>
+    tapes.map(({ session, length }) => ({ name: session, length })).sort((a, b) => (a.name < b.name ? -1 : 1))
+  )
+
+/** Making or removing a session takes many commits. Meanwhile it has this mark, and counts as not being there. */
+const markId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0partial`, session })
+
+export const isPartial = (store: Store, id: TapeId) =>
+  Effect.map(store.read(markId(id), { limit: 1 }), (marks) => marks.length > 0)
+
+export const partialIn = (store: Store, namespace: string) =>
+  Effect.map(store.list(markId({ namespace, session: "" }).namespace), (tapes) => tapes.map(({ session }) => session))
+
+export const mark = (store: Store, id: TapeId) =>
+  Effect.flatMap(store.acquire(markId(id)), (lease) =>
+    store.append(lease, [{ position: lease.length, at: 0, kind: "partial" }])
+  ).pipe(Effect.scoped)
+
+const remove = (store: Store, id: TapeId) => Effect.scoped(Effect.flatMap(store.acquire(id), store.remove))
+
+export const unmark = (store: Store, id: TapeId) => remove(store, markId(id))
+
+/** Removes a marked session, and the mark last. */
+export const clear = Effect.fnUntraced(function* (store: Store, lease: Lease) {
+  yield* store.remove(lease)
+  for (const { name } of yield* sidecarsOf(store, lease.tape)) yield* remove(store, sidecarId(lease.tape, name))
+  yield* unmark(store, lease.tape)
+})
+
+/** A new holder of the lease clears away what a killed copy or removal left. It gives the length after that. */
+export const settle = Effect.fnUntraced(function* (store: Store, lease: Lease) {
+  if (!(yield* isPartial(store, lease.tape))) return lease.length
+  yield* clear(store, lease)
+  return 0
+})

@@ -1,11 +1,12 @@
 /** The built-in plugins. An agent gets none of them unasked. */
 import type { BuiltIn } from "./BuiltIn.ts"
 import { fs } from "./fs/plugin.ts"
+import { permissions, WorkspaceEdit } from "./permissions/plugin.ts"
 
-export { type BuiltIn, fs }
+export { type BuiltIn, fs, permissions, WorkspaceEdit }
 
 /** Every built-in, for `loadPlugins` to take as its `builtins`. */
-export const all: ReadonlyArray<BuiltIn> = [fs]
+export const all: ReadonlyArray<BuiltIn> = [fs, permissions]
 
 /** Those that the CLI's agent activates. */
 export const defaultPlugins: ReadonlyArray<BuiltIn> = [fs]

@@ -1,18 +1,12 @@
 /** A session's turns take their turns: one at a time on its tape, and then in the same order to send. */
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
 import { InvalidInput } from "../core/Errors.ts"
+import { Around } from "../tape/Around.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { type HeldTape, makeOpenTape } from "../tape/Tape.ts"
 import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
-
-/** The tapes that the turns around this code hold, or are sending for. */
-const Around = Context.Reference<ReadonlyArray<{ readonly store: TapeStore["Service"]; readonly tape: HeldTape }>>(
-  "effect-capstan/Around",
-  { defaultValue: () => [] }
-)
 
 /** How many turns whose sending failed are remembered, so that a retry by key sends again. */
 const UNSENT = 1_000

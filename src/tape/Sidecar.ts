@@ -43,7 +43,7 @@ export const MountedSidecars = Context.Reference<ReadonlyArray<string>>("effect-
 /** A sidecar's entries may be large, so few are read at a time. */
 export const SIDECAR_PAGE = 16
 
-export const isSidecarEntry = Schema.is(SidecarEntry)
+const isSidecarEntry = Schema.is(SidecarEntry)
 
 export const checkSidecar = (name: string, stored: StoredEntry) => {
   const message = `Entry ${stored.position} of the sidecar "${name}" is damaged.`

@@ -260,4 +260,23 @@ export const tapeStoreContract = <E>(name: string, layer: Layer.Layer<TapeStore,
       expect(yield* store.read(tape)).toEqual(entries(0, 1))
     })
   })
+
+  describe(`${name}: removal`, () => {
+    holds("it takes entries, anchors and keys, and leaves the lease and other tapes", function* (store, tape) {
+      const other = { ...tape, session: "other" }
+      const kept = yield* write(store, other, {})
+      const { lease, release } = yield* hold(store, tape)
+      yield* Effect.forEach(["used", "queued"], (key) => store.enqueue(tape, { key, data: 1 }))
+      yield* store.append(lease, [entry(0), entry(1, { kind: "anchor" })], ["used"])
+      yield* Effect.replicateEffect(store.remove(lease), 2)
+      expect([yield* store.read(tape), yield* store.inbox(tape), yield* store.read(other)]).toEqual([[], [], kept])
+      expect(yield* store.list(tape.namespace)).toMatchObject([{ session: "other" }])
+      expect(yield* store.enqueue(tape, { key: "used", data: 2 })).toEqual({ status: "accepted" })
+      yield* store.append(lease, entries(0, 3))
+      yield* release
+      expect(yield* refusal(store.remove(lease))).toBe("lease-lost")
+      expect(yield* store.read(tape, { from: "anchor" })).toEqual(entries(0, 3))
+      expect(yield* store.acquire(tape)).toMatchObject({ fence: lease.fence + 1, length: 3 })
+    })
+  })
 }

@@ -17,7 +17,7 @@ const LARGE_CHUNK = 1 << 20
 /** It drops a leading BOM, and JSON takes a trailing CR as white space. */
 const utf8 = new TextDecoder("utf-8", { fatal: true })
 
-const BLANK = Symbol()
+export const BLANK = Symbol()
 
 /** Undefined stands for bytes that are not JSON. */
 export const parseJson = (bytes: Uint8Array): unknown => {

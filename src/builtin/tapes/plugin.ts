@@ -1,0 +1,65 @@
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Tool from "effect/ai/Tool"
+import { Plugin } from "../../plugin/index.ts"
+import { Turn } from "../../stage/index.ts"
+import { Tapes, TapeStore } from "../../tape/index.ts"
+import type { BuiltIn } from "../BuiltIn.ts"
+
+const Config = Plugin.config(Schema.Struct({ search: Schema.Literals(["session", "namespace"]) }))
+
+const Search = Tool.make("tape.search", {
+  description: "Search earlier messages and summaries, including those no longer in context. The latest come first.",
+  parameters: Schema.Struct({
+    query: Schema.String.annotate({ description: "Whole words, which must all be there. There are no operators." }),
+    limit: Schema.optional(
+      Schema.Int.annotate({ description: "The default is 10." }).check(Schema.isBetween({ minimum: 1, maximum: 100 }))
+    )
+  }),
+  success: Schema.String
+})
+  .annotate(Tool.Readonly, true)
+  .annotate(Tool.Destructive, false)
+  .annotate(Tool.OpenWorld, false)
+
+const Handoff = Tool.make("tape.handoff", {
+  description:
+    "Start a new phase of work with a short context. Only the summary, the state and the current request stay in view.",
+  parameters: Schema.Struct({
+    name: Schema.NonEmptyString.annotate({ description: "A name for the phase." }),
+    summary: Schema.NonEmptyString.annotate({ description: "All that is needed to carry on." }),
+    state: Schema.optional(Schema.JsonObject.annotate({ description: "Exact values to keep." }))
+  }),
+  success: Schema.String
+})
+  .annotate(Tool.Idempotent, true)
+  .annotate(Tool.Destructive, false)
+  .annotate(Tool.OpenWorld, false)
+
+const lineOf = ({ session, entry, snippet }: Tapes.Hit) =>
+  JSON.stringify({
+    session,
+    position: entry.position,
+    from: entry.kind === "anchor" ? "summary" : entry.message.role,
+    snippet
+  })
+
+const isNoEarlierSearch = (entry: Tapes.Hit["entry"]) =>
+  entry.kind === "anchor" || entry.message.role !== "tool" || entry.message.name !== Search.name
+
+const search = Effect.fnUntraced(function* ({ query, limit = 10 }: Tool.Parameters<typeof Search>) {
+  const { namespace, sessionId } = yield* Turn
+  const session = (yield* Config).search === "session" ? sessionId : undefined
+  const hits = yield* Tapes.search(query, { namespace, session, limit, filter: isNoEarlierSearch })
+  return hits.map(lineOf).join("\n") || "Nothing has all of those words."
+})
+
+const handoff = ({ name, summary, state }: Tool.Parameters<typeof Handoff>) =>
+  Turn.use(({ tape }) => Effect.as(tape.append({ kind: "anchor", name, summary, state }), "Handed off. Carry on."))
+
+/** The tools `tape.search` and `tape.handoff`. With `search: "namespace"`, the first sees the other sessions too. */
+export const tapes: BuiltIn = Plugin.make("tapes")
+  .config(Config, { search: "session" })
+  .requires(TapeStore)
+  .tool(Search, search)
+  .tool(Handoff, handoff)

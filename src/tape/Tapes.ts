@@ -1,0 +1,10 @@
+/** What can be done with sessions' tapes from outside their turns. All of it needs only a `TapeStore`. */
+export { type Handoff, handoff, hide } from "./operations/appending.ts"
+export { archive, type Naming, remove as delete, reset } from "./operations/archiving.ts"
+export { exportSession as export, type ImportOptions, importSession as import } from "./operations/exportFile.ts"
+export { fork, type ForkOptions } from "./operations/fork.ts"
+export { merge, type Merged } from "./operations/merge.ts"
+export { follow, type Followed, read, verify } from "./operations/reading.ts"
+export type { Made } from "./operations/records.ts"
+export { type Hit, search, type SearchOptions } from "./operations/search.ts"
+export { list, type TapesError } from "./operations/sessions.ts"

@@ -1,0 +1,44 @@
+/** Putting a session aside, and removing it. */
+import * as Effect from "effect/Effect"
+import { clip } from "../../core/clip.ts"
+import { MAX_NAME } from "../../core/sizes.ts"
+import { clear, mark, type Store } from "../siblings.ts"
+import type { Lease, TapeId, TapeStore } from "../TapeStore.ts"
+import { create, type Made, snapshot } from "./records.ts"
+import { exists, hold, type TapesError } from "./sessions.ts"
+
+/** What to call a copy, which is in the same namespace. */
+export interface Naming {
+  /** The default is the first free name of the form `SESSION.archive-1` or `SESSION.fork-1`. */
+  readonly as?: string | undefined
+}
+
+export const copyId = Effect.fnUntraced(function* (store: Store, id: TapeId, what: string, { as }: Naming) {
+  for (let count = 1; ; count++) {
+    const suffix = `.${what}-${count}`
+    const copy = { namespace: id.namespace, session: as ?? clip(id.session, MAX_NAME - suffix.length) + suffix }
+    if (as !== undefined || !(yield* exists(store, copy))) return copy
+  }
+})
+
+const copy = Effect.fnUntraced(function* (store: Store, id: TapeId, naming: Naming) {
+  const { records } = yield* snapshot(store, id)
+  return yield* create(store, yield* copyId(store, id, "archive", naming), records)
+})
+
+const erase = (store: Store, lease: Lease) =>
+  Effect.uninterruptible(Effect.andThen(mark(store, lease.tape), clear(store, lease)))
+
+/** Copies a session, with its sidecars and its inbox, to a new one. */
+export const archive = (id: TapeId, naming: Naming = {}): Effect.Effect<Made, TapesError, TapeStore> =>
+  Effect.scoped(Effect.flatMap(hold(id), ({ store }) => copy(store, id, naming)))
+
+/** Archives a session and then removes it, so that its next turn starts afresh. It gives the archive. */
+export const reset = (id: TapeId, naming: Naming = {}): Effect.Effect<Made, TapesError, TapeStore> =>
+  Effect.scoped(
+    Effect.flatMap(hold(id), ({ store, lease }) => Effect.tap(copy(store, id, naming), erase(store, lease)))
+  )
+
+/** Removes a session, with its sidecars and its inbox. It gives the number of entries that it had. */
+export const remove = (id: TapeId): Effect.Effect<number, TapesError, TapeStore> =>
+  Effect.scoped(Effect.flatMap(hold(id), ({ store, lease }) => Effect.as(erase(store, lease), lease.length)))

@@ -1,0 +1,55 @@
+/** Reading a session, now or as it grows. Neither takes a lease. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import type { Entry } from "../Entry.ts"
+import { inRealTime } from "../holder.ts"
+import type { Violation } from "../laws/Law.ts"
+import { violationsIn } from "../laws/violations.ts"
+import { decodeStored } from "../Tape.ts"
+import type { ReadOptions, StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
+import { PAGE, readAfter, refuse, storeWith, type TapesError } from "./sessions.ts"
+
+/** A session's entries, without those of a kind that this release does not know. */
+export const read = Effect.fnUntraced(function* (
+  id: TapeId,
+  options?: ReadOptions
+): Effect.fn.Return<Array<Entry>, TapesError, TapeStore> {
+  const store = yield* storeWith(id)
+  return yield* decodeStored(id, yield* store.read(id, options))
+})
+
+/** What a follower sees. After `reset`, which a deletion gives too, entries start again from position 0. */
+export type Followed = { readonly kind: "entry"; readonly entry: Entry } | { readonly kind: "reset" }
+
+const POLL = "100 millis"
+
+/** A session's entries from a position on, whichever process writes them. It runs until it is interrupted. */
+export const follow = (
+  id: TapeId,
+  { from = 0 }: { readonly from?: number | undefined } = {}
+): Stream.Stream<Followed, TapesError, TapeStore> =>
+  Effect.gen(function* () {
+    const store = yield* storeWith(id)
+    const isPosition = Number.isInteger(from) && from >= 0
+    const [before] = isPosition && from > 0 ? yield* store.read(id, { from: from - 1, limit: 1 }) : []
+    if (from !== 0 && before === undefined) return yield* refuse(`The tape does not reach position ${from}.`)
+
+    const next = Effect.fnUntraced(function* (last: StoredEntry | undefined) {
+      let page = yield* readAfter(store, id, last, PAGE)
+      while (page?.length === 0) page = yield* inRealTime(Effect.delay(readAfter(store, id, last, PAGE), POLL))
+      const seen: Array<Followed> = page
+        ? (yield* decodeStored(id, page)).map((entry) => ({ kind: "entry", entry }))
+        : [{ kind: "reset" }]
+      return [seen, Option.some(page?.at(-1))] as const
+    })
+    return Stream.paginate(before, next)
+  }).pipe(Stream.unwrap)
+
+/** Checks a session's whole tape against the laws. It gives how many entries there are, and what they break. */
+export const verify = Effect.fnUntraced(function* (
+  id: TapeId
+): Effect.fn.Return<{ readonly length: number; readonly violations: Array<Violation> }, TapesError, TapeStore> {
+  const entries = yield* (yield* storeWith(id)).read(id)
+  return { length: entries.length, violations: violationsIn(entries) }
+})

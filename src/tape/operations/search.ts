@@ -1,0 +1,101 @@
+/** Search. A store's index only proposes entries: what matches is decided here, the same way for every store. */
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import { clip } from "../../core/clip.ts"
+import type { EntryOf } from "../Entry.ts"
+import type { Store } from "../siblings.ts"
+import { decodeStored } from "../Tape.ts"
+import type { TapeStore } from "../TapeStore.ts"
+import { HIDING, searchedText, wordsIn } from "../words.ts"
+import { list, missing, PAGE, refuse, storeFor, type TapesError } from "./sessions.ts"
+
+type Searched = EntryOf<"message" | "anchor">
+
+/** Where to search, and for how much. */
+export interface SearchOptions {
+  readonly namespace: string
+  /** The default is every session of the namespace. */
+  readonly session?: string | undefined
+  /** The default is 20. */
+  readonly limit?: number | undefined
+  /** Passes over entries before they count towards the limit. */
+  readonly filter?: ((entry: Searched) => boolean) | undefined
+}
+
+/** An entry that a search found. */
+export interface Hit {
+  readonly session: string
+  readonly entry: Searched
+  /** The text around the match, with each run of white space as one space. */
+  readonly snippet: string
+}
+
+const [BEFORE, SNIPPET] = [60, 240]
+
+const snippetOf = (text: string, index: number) => {
+  const start = clip(text, Math.max(0, index - BEFORE)).length
+  const shown = clip(text.slice(start), SNIPPET)
+  return `${start > 0 ? "…" : ""}${shown.replace(/\s+/g, " ")}${start + shown.length < text.length ? "…" : ""}`
+}
+
+/** Where the first phrase starts, if the text has every one. */
+const matchIn = (text: string, phrases: ReadonlyArray<ReadonlyArray<string>>) => {
+  const words = wordsIn(text)
+  const find = (phrase: ReadonlyArray<string>) =>
+    words.find((_, start) => phrase.every((word, offset) => words[start + offset]?.word === word))
+  return phrases.every(find) ? find(phrases[0] ?? [])?.index : undefined
+}
+
+/** What to read of a tape, from its end: all of it, or what the index proposes and what may hide that. */
+const planner = Effect.fnUntraced(function* (
+  { search }: Store,
+  words: Arr.NonEmptyArray<string>,
+  { namespace, session }: SearchOptions
+) {
+  if (search === undefined) {
+    return (_session: string, length: number) =>
+      Arr.makeBy(Math.ceil(length / PAGE), (page) => ({ from: page * PAGE, limit: PAGE })).reverse()
+  }
+  const positions = new Map<string, Set<number>>()
+  for (const found of yield* search(namespace, words, session)) {
+    positions.set(found.session, (positions.get(found.session) ?? new Set<number>()).add(found.position))
+  }
+  for (const found of yield* search(namespace, [HIDING], session)) positions.get(found.session)?.add(found.position)
+  return (name: string) => [...(positions.get(name) ?? [])].sort((a, b) => b - a).map((from) => ({ from, limit: 1 }))
+})
+
+/** The messages and summaries that have every word of the query and are not hidden: the latest session's last first. */
+export const search = Effect.fnUntraced(function* (
+  query: string,
+  options: SearchOptions
+): Effect.fn.Return<Array<Hit>, TapesError, TapeStore> {
+  const { namespace, session: only, limit = 20, filter } = options
+  if (!(limit >= 1)) return yield* refuse(`A search's limit must be 1 or more, not ${limit}.`)
+  const store = yield* storeFor(namespace)
+  const tapes = (yield* list(namespace)).filter(({ session }) => only === undefined || session === only)
+  if (only !== undefined && tapes.length === 0) return yield* missing({ namespace, session: only })
+
+  const phrases = [...new Set(query.normalize().split(/\s+/))]
+    .map((term) => wordsIn(term).map(({ word }) => word))
+    .filter((phrase) => phrase.length > 0)
+  const words = [...new Set(phrases.flat())]
+  if (!Arr.isArrayNonEmpty(words)) return []
+
+  const readsOf = yield* planner(store, words, options)
+  const hits: Array<Hit> = []
+  for (const { session, length } of tapes) {
+    const id = { namespace, session }
+    const hidden = new Set<number>()
+    for (const range of readsOf(session, length)) {
+      for (const entry of (yield* decodeStored(id, yield* store.read(id, range))).reverse()) {
+        if (entry.kind === "hidden") hidden.add(entry.target)
+        if ((entry.kind !== "message" && entry.kind !== "anchor") || hidden.has(entry.position)) continue
+        const text = searchedText(entry)
+        const index = matchIn(text, phrases)
+        if (index === undefined || filter?.(entry) === false) continue
+        if (hits.push({ session, entry, snippet: snippetOf(text, index) }) >= limit) return hits
+      }
+    }
+  }
+  return hits
+})

@@ -1,0 +1,66 @@
+/** Rebuilds what was sent to a model, from the tape alone. */
+import { byIdentity } from "../core/byIdentity.ts"
+import type { Message } from "../core/Message.ts"
+import type { ModelRequest } from "../core/ModelRequest.ts"
+import { heldFrom, sinceAnchor } from "./anchors.ts"
+import { messagesOf } from "./conversation.ts"
+import type { Entry, EntryOf, Rewrite } from "./Entry.ts"
+
+export const isStep = (entry: Entry): entry is EntryOf<"model_call"> =>
+  entry.kind === "model_call" && entry.purpose === undefined
+
+const residentsOf = byIdentity(({ contents }: EntryOf<"residents">) =>
+  contents.map(({ content }): Message => ({ role: "user", content }))
+)
+
+/** Takes a tape's entries in order, and knows at each point the request that they give. */
+export class Requests {
+  readonly #all: Array<Entry> = []
+  #context: Array<Entry> = []
+  #setup: EntryOf<"setup"> | undefined
+  #residents: EntryOf<"residents"> | undefined
+  #heldFrom = 0
+
+  add(entry: Entry) {
+    // Resident content counts only if the attempt's writer held it: one that did not has recorded it again.
+    if (entry.kind === "turn_started" || entry.kind === "turn_resumed") this.#heldFrom = heldFrom(this.#context)
+    if (entry.kind === "setup") this.#setup = entry
+    if (entry.kind === "residents") this.#residents = entry
+    this.#all.push(entry)
+    if (entry.kind === "anchor") this.#context = sinceAnchor(this.#all)
+    else this.#context.push(entry)
+  }
+
+  /** The next step's request, before any rewrite. */
+  get own(): ModelRequest {
+    const residents = this.#residents && this.#residents.position >= this.#heldFrom ? residentsOf(this.#residents) : []
+    const messages = [...residents, ...messagesOf(this.#context)]
+    return { purpose: "step", system: this.#setup?.system ?? "", tools: this.#setup?.tools ?? [], messages }
+  }
+}
+
+/** The request that was sent, or `undefined` if the rewrite refers to what `own` does not have. */
+export const rewritten = (own: ModelRequest, rewrite: Rewrite | undefined): ModelRequest | undefined => {
+  if (rewrite === undefined) return own
+  const tools = rewrite.tools?.map((tool) =>
+    typeof tool === "string" ? own.tools.find(({ name }) => name === tool) : tool
+  )
+  const messages = rewrite.messages?.flatMap((run) => {
+    if ("role" in run) return run
+    return run[0] < run[1] && run[1] <= own.messages.length ? own.messages.slice(...run) : undefined
+  })
+  if (tools && !tools.every((tool) => tool !== undefined)) return undefined
+  if (messages && !messages.every((message) => message !== undefined)) return undefined
+  const system = rewrite.system ?? own.system
+  return { ...rewrite.settings, ...own, system, tools: tools ?? own.tools, messages: messages ?? own.messages }
+}
+
+/** The request of the step whose `model_call` is at this position, given a tape's entries from its start. */
+export const requestAt = (entries: ReadonlyArray<Entry>, position: number): ModelRequest | undefined => {
+  const requests = new Requests()
+  for (const entry of entries) {
+    if (entry.position === position) return isStep(entry) ? rewritten(requests.own, entry.rewrite) : undefined
+    requests.add(entry)
+  }
+  return undefined
+}

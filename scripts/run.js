@@ -12,6 +12,7 @@ const tasks = {
   start: (args) => [FROM_SOURCE, args.length === 0 ? "examples/order-desk.ts" : "src/cli/main.ts"],
   bench: () => [FROM_SOURCE, "bench/run.ts"],
   test: () => [binOf("vitest"), "run"],
+  soak: () => [FROM_SOURCE, "scripts/soak.ts"],
   lint: () => [binOf("oxlint"), "--type-aware"],
   format: () => [binOf("oxfmt")],
   check: () => [binOf("@effect/tsgo", "effect-tsgo"), "tsc"],

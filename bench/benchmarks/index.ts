@@ -1,9 +1,15 @@
 import type { Benchmark } from "../Benchmark.ts"
+import { disk } from "./disk.ts"
 import { manifests } from "./manifests.ts"
+import { open } from "./open.ts"
 import { step } from "./step.ts"
 
 /** Every benchmark, by the name that selects it. */
 export const benchmarks: Readonly<Record<string, Benchmark>> = {
   step,
-  manifests
+  manifests,
+  open: open("sqlite", "open"),
+  "open-jsonl": open("jsonl", "openJsonl"),
+  disk: disk("sqlite", "disk"),
+  "disk-jsonl": disk("jsonl", "diskJsonl")
 }

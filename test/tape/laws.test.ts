@@ -9,7 +9,7 @@ const start = (turn = "t", fields = {}) => ({ kind: "turn_started", turn, agent:
 const end = (status = "done", turn = "t") => ({ kind: "turn_ended", turn, status })
 const resume = (turn = "t") => ({ kind: "turn_resumed", turn })
 const user = { kind: "message", message: { role: "user", content: "hi" } }
-const step = (rewrite = undefined) => ({
+const step = (rewrite?) => ({
   kind: "model_call",
   durationMs: 0,
   usage: { inputTokens: 1, outputTokens: 1 },
@@ -82,7 +82,7 @@ inMemory("every step's request is rebuilt, through hooks, anchors, kills and app
     )
   const { say, requests, provide } = yield* runtimeOn(store, { plugins: [meddling], limits: { contextTokens: 2000 } })
   resident = "Resident"
-  for (const text of ["echo", "a ".repeat(1500), "b ".repeat(1500), "c ".repeat(1500), "echo"]) yield* say(text)
+  for (const text of ["echo", "a ".repeat(1500), "b ".repeat(1500), "c ".repeat(3300), "echo"]) yield* say(text)
   const { pending } = yield* say("pay")
   yield* Tapes.handoff(id(), { name: "while waiting" })
   yield* provide(Capstan.approve(pending[0].id))

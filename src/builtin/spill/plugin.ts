@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
-import { clip, type Content, wireName } from "../../core/index.ts"
+import { clip, type Content, type ToolStatus, wireName } from "../../core/index.ts"
 import { Plugin } from "../../plugin/index.ts"
-import { type ToolCallInput, type ToolResult, Turn } from "../../stage/index.ts"
+import { type ToolCallInput, Turn } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 
 const NAME = "spill"
@@ -43,7 +43,7 @@ const pageOf = (handle: string, text: string, start: number, size: number) => {
 const textIn = (content: Content) =>
   typeof content === "string" ? content : content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n")
 
-const shorten = Effect.fnUntraced(function* (result: ToolResult, call: ToolCallInput) {
+const shorten = Effect.fnUntraced(function* (result: { status: ToolStatus; content: Content }, call: ToolCallInput) {
   const { threshold, preview } = yield* Config
   const { status, content } = result
   const text = textIn(content)

@@ -44,25 +44,25 @@ interface Span {
   readonly at: number
 }
 
-/** The spans that are not merged yet. Each ends with a completed turn, so a kill leaves the parent between turns. */
+/** The spans that are not merged yet. Each is one whole turn and one commit, up to the last completed turn. */
 const newSpans = (fork: ReadonlyArray<Entry>, length: number, from: number, at: number) => {
+  const done = fork.findLast((entry) => entry.kind === "turn_ended" && entry.status === "done")?.position ?? -1
+  const starts = fork.flatMap(({ kind, position }) => (kind === "turn_started" ? [position] : []))
   const spans: Array<Span> = []
-  const end = (to: number) => {
-    if (to <= from) return
-    spans.push({ from, to, at })
-    at += to - from + 1
-    from = to
+  for (const to of [...starts, length]) {
+    if (to > from) {
+      spans.push({ from, to, at })
+      at += to - from + 1
+      from = to
+    }
+    if (to > done) break
   }
-  let isDone = true
-  for (const entry of fork) {
-    if (entry.kind === "turn_started" && isDone) end(entry.position)
-    if (entry.kind.startsWith("turn_")) isDone = entry.kind === "turn_ended" && entry.status === "done"
-  }
-  if (isDone) end(length)
   return spans
 }
 
 const whyBusy = (parent: ReadonlyArray<Entry>) => {
+  // A merge that was killed may have stopped after a turn that the fork had moved on from.
+  if (isMergeMark(parent.at(-1))) return undefined
   const turn = lastTurn(parent)
   if (turn?.end?.status === "waiting") return "is waiting"
   return turn && (turn.end === undefined || openCallsOf(turn.entries).size > 0) ? "was cut short" : undefined

@@ -100,7 +100,7 @@ export const transplanter = ({ parent, isParentsOwn, earlier, place }: Sides) =>
       case "model_call":
         return isStep(entry) ? step(entry) : entry
       case "turn_started":
-        return keys.has(entry.key) ? { ...entry, key: undefined } : entry
+        return keys.has(entry.key) ? { ...entry, key: undefined, digest: undefined } : entry
       case "state": {
         const forks = Object.entries(entry.values).filter(([key]) => !kept.has(key))
         return { ...entry, values: Object.fromEntries([...forks, ...state.filter(([key]) => kept.has(key))]) }

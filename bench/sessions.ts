@@ -1,0 +1,29 @@
+/** Sessions made by the real runtime, with an offline model, on a durable store. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import { join } from "node:path"
+import { Capstan } from "../src/index.ts"
+import { Demo } from "../src/provider/index.ts"
+import { JsonlTapeStore, SqliteTapeStore, Tapes } from "../src/tape/index.ts"
+
+export const id = { namespace: "default", session: "s" }
+
+export const storeIn = (backend: string, folder: string) =>
+  backend === "sqlite"
+    ? SqliteTapeStore.layer({ filename: join(folder, "tapes.db") })
+    : JsonlTapeStore.layer({ directory: folder })
+
+/** It answers with the number of messages that it was sent. */
+export const runtime = Capstan.layer({}).pipe(
+  Layer.provide(Demo.layer({ script: ({ messages }) => `${messages.length} messages` }))
+)
+
+export const say = (content: string) => Capstan.processInbound({ content, sessionId: id.session })
+
+export const handOff = Tapes.handoff(id, { name: "phase", summary: "So far." })
+
+/** Takes turns until the tape has this many entries, and ends on an anchor. Anchors on the way keep that quick. */
+export const grow = Effect.fnUntraced(function* (entries: number) {
+  do for (let turn = 0; turn < 20; turn++) yield* say(`Where is order ${turn}?`)
+  while ((yield* handOff) < entries)
+})

@@ -1,17 +1,13 @@
-/** Carries a value from one turn to the next. It is kept in memory here: a real one would use your database. */
-import { Context, Layer } from "effect"
+/** Carries a value from one turn to the next. A durable key is kept on the session's tape, so it survives a restart. */
+import { Schema } from "effect"
 import { Plugin } from "effect-capstan"
 import { TurnState } from "effect-capstan/core"
 
-class Counts extends Context.Service<Counts, Map<string, number>>()("turn-counter/Counts") {}
-
-const EarlierTurns = TurnState.key("earlierTurns", 0)
+const EarlierTurns = TurnState.durable("earlierTurns", Schema.Int, 0)
 
 export default Plugin.make("turn-counter")
-  .use(Layer.sync(Counts, () => new Map()))
-  .loadState("load", ({ sessionId }) => Counts.useSync((counts) => EarlierTurns.of(counts.get(sessionId) ?? 0)))
   .systemPrompt("tell", ({ state }) => `This is turn ${state.get(EarlierTurns) + 1} of the session.`)
-  // It runs however the model stage ends, so a turn that fails there counts too.
-  .saveState("save", ({ sessionId, state }) =>
-    Counts.useSync((counts) => counts.set(sessionId, state.get(EarlierTurns) + 1))
-  )
+  // It runs however the model stage ends, so a turn that fails there counts too. One that waits will be back.
+  .saveState("count", ({ state, status }) => {
+    if (status !== "waiting") state.set(EarlierTurns, state.get(EarlierTurns) + 1)
+  })

@@ -16,6 +16,8 @@ const ConfigFile = Schema.Struct({
   session: Text,
   workspace: Text,
   store: Text,
+  permission: Text,
+  "context-tokens": Schema.optionalKey(Schema.Union([Schema.Finite, Schema.String])),
   plugin: Texts,
   json: Schema.optionalKey(Schema.Boolean),
   activate: Texts,

@@ -2,7 +2,7 @@
 import * as Flag from "effect/cli/Flag"
 import { parseArgs } from "node:util"
 
-const text = (name: string, metavar: string, description: string) =>
+export const text = (name: string, metavar: string, description: string) =>
   Flag.String(name).pipe(Flag.withMetavar(metavar), Flag.withDescription(description), Flag.withDefault(undefined))
 
 export const toggle = (name: string, description: string) =>
@@ -36,10 +36,12 @@ export const turnFlags = {
   model: text("model", "PROVIDER:ID", "The model (default: that of the first provider whose key is set)"),
   baseUrl: text("base-url", "URL", "The model's server, with its version segment, such as /v1"),
   session: text("session", "ID", "The session to continue or start (default: a fresh one)"),
+  permission: text("permission", "MODE", "ask (the default), accept-edits or allow-all"),
+  contextTokens: text("context-tokens", "N", "How many tokens the model's context holds (default 128000)"),
   ...tapeFlags
 }
 
-const TOGGLES = new Set(["--json", "--write", "--list"])
+const TOGGLES = new Set(["--json", "--write", "--list", "--yes"])
 
 /** No flag's name holds a blank. */
 const isProse = (arg: string) => /^-[^=]*\s/.test(arg)
@@ -47,7 +49,11 @@ const isProse = (arg: string) => /^-[^=]*\s/.test(arg)
 /** Keeps a message a message. The parser would take "no" as the value of `--json`, and "- hi" as short flags. */
 export const disambiguate = (args: ReadonlyArray<string>): ReadonlyArray<string> => {
   const end = args.includes("--") ? args.indexOf("--") : args.length
-  const mixed = args.slice(0, end).map((arg) => (TOGGLES.has(arg) ? `${arg}=true` : arg))
+  const mixed: Array<string> = []
+  for (const arg of args.slice(0, end)) {
+    const isValue = isProse(arg) && /^--[\w-]+$/.test(mixed.at(-1) ?? "")
+    mixed.push(isValue ? `${mixed.pop()}=${arg}` : TOGGLES.has(arg) ? `${arg}=true` : arg)
+  }
   return [...mixed.filter((arg) => !isProse(arg)), "--", ...mixed.filter(isProse), ...args.slice(end + 1)]
 }
 

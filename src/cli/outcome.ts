@@ -39,7 +39,10 @@ const judge = (cause: Cause.Cause<unknown>): { readonly status: number; readonly
   }
   const { kind, message } = errorJson(error)
   const isUsage = kind === "config" || kind === "invalid_input" || CliError.isCliError(error)
-  return { status: isUsage ? Status.usage : Status.failed, message }
+  return {
+    status: isUsage ? Status.usage : Status.failed,
+    message: message.replace("limits.contextTokens", "--context-tokens")
+  }
 }
 
 /** Ends the process once standard error is flushed, even if a plugin has left a timer running. */

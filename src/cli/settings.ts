@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as FileSystem from "effect/FileSystem"
 import { homedir } from "node:os"
 import { delimiter, join, resolve } from "node:path"
+import { Mode } from "../builtin/permissions/plugin.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import { overlayConfigs } from "../plugin/config.ts"
 import { type ConfigFile, readConfigFile } from "./configFile.ts"
@@ -16,6 +17,8 @@ export interface Flags {
   readonly session?: string | undefined
   readonly workspace?: string | undefined
   readonly store?: string | undefined
+  readonly permission?: string | undefined
+  readonly contextTokens?: string | undefined
   readonly plugin?: ReadonlyArray<string> | undefined
   readonly json?: boolean | undefined
 }
@@ -32,9 +35,11 @@ export const pathOf = ({ base, value }: Given) =>
 
 const refuse = (message: string) => new ConfigurationError({ message })
 
+const variableOf = (name: string) => `CAPSTAN_${name.toUpperCase().replace("-", "_")}`
+
 /** A blank variable is not set. */
 const variable = (name: string) =>
-  Config.String(`CAPSTAN_${name.toUpperCase().replace("-", "_")}`).pipe(
+  Config.String(variableOf(name)).pipe(
     Config.withDefault(""),
     Effect.map((value) => value.trim() || undefined),
     Effect.orDie
@@ -55,16 +60,34 @@ const realDirectory = Effect.fnUntraced(function* (path: string) {
   return type === "Directory" ? real : yield* refuse(`The workspace ${path} is not a directory.`)
 })
 
-type TextKey = "model" | "base-url" | "session" | "workspace" | "store"
+type TextKey = "model" | "base-url" | "session" | "workspace" | "store" | "permission" | "context-tokens"
+
+/** An empty flag is most likely a shell variable that nobody set. */
+export const refuseEmpty = (name: string, flag: string | undefined) =>
+  flag?.trim() === "" ? Effect.fail(refuse(`--${name} is empty. Give it a value, or leave it out.`)) : Effect.void
 
 /** The first of `files` that has the key gives it. */
 const text = Effect.fnUntraced(function* (name: TextKey, flag: string | undefined, files: ReadonlyArray<FileSettings>) {
-  // It is most likely a shell variable that nobody set.
-  if (flag?.trim() === "") return yield* refuse(`--${name} is empty. Give it a value, or leave it out.`)
+  yield* refuseEmpty(name, flag)
   const value = flag ?? (yield* variable(name))
   if (value !== undefined) return { value, base: "." }
-  return files.flatMap(({ base, keys }) => (keys[name] ? [{ value: keys[name], base }] : []))[0]
+  return files.flatMap(({ base, keys }) => ((keys[name] ?? "") !== "" ? [{ value: String(keys[name]), base }] : []))[0]
 })
+
+const wrong = (name: TextKey, wanted: string) =>
+  refuse(`--${name}, ${variableOf(name)} or "${name}" in config.toml must be ${wanted}.`)
+
+const modeOf = ({ value }: Given) => {
+  const mode = Mode.literals.find((each) => each === value.trim().toLowerCase())
+  return mode ? Effect.succeed(mode) : Effect.fail(wrong("permission", `one of: ${Mode.literals.join(", ")}`))
+}
+
+const [FEWEST_TOKENS, MOST_TOKENS] = [1000, 1_000_000_000]
+
+const tokensOf = ({ value }: Given) =>
+  /^\d+$/.test(value.trim()) && Number(value) >= FEWEST_TOKENS && Number(value) <= MOST_TOKENS
+    ? Effect.succeed(Number(value))
+    : Effect.fail(wrong("context-tokens", `a whole number from ${FEWEST_TOKENS} to ${MOST_TOKENS}, in digits`))
 
 /** `CAPSTAN_HOME`, and its trust store. */
 export const resolveHome = Effect.map(variable("home"), (value = "~/.capstan") => {
@@ -91,6 +114,7 @@ const pluginSettings = Effect.fnUntraced(function* (flags: Flags, files: Readonl
     files.map(({ keys }) => keys[key]).filter((value) => value !== undefined)
   const [allowed, ...limits] = each("enabled")
   return {
+    given,
     paths: given.filter(isPath).map(pathOf),
     activate: [...given.filter((one) => !isPath(one)).map(({ value }) => value), ...each("activate").flat()],
     // One file can narrow what the other allows, and never widen it.
@@ -102,18 +126,46 @@ const pluginSettings = Effect.fnUntraced(function* (flags: Flags, files: Readonl
   }
 })
 
+/** A store's path may be relative. */
+const storeFromAnywhere = ({ base, value }: Given) =>
+  value.replace(
+    /^(\s*(?:sqlite|jsonl):)(.+)$/is,
+    (_, scheme: string, path: string) => scheme + pathOf({ base, value: path })
+  )
+
+/** As flags, the settings that another command would not find in a file. */
+const carry = (name: string, given: Given | undefined, spell = ({ value }: Given) => value) =>
+  given?.base === "." ? [[name, spell(given)] as const] : []
+
 export const resolveSettings = Effect.fnUntraced(function* (flags: Flags) {
   const { file, ...places } = yield* resolvePlaces(flags)
   const files = [...(yield* readWorkspaceConfig(places)), file]
+  const model = yield* text("model", flags.model, files)
+  const baseUrl = yield* text("base-url", flags.baseUrl, files)
+  const store = yield* text("store", flags.store, files)
+  const permission = yield* text("permission", flags.permission, files)
+  const contextTokens = yield* text("context-tokens", flags.contextTokens, files)
+  const { given, ...plugins } = yield* pluginSettings(flags, files)
   return {
     /** `workspace` is a real path, which is also the namespace of its sessions. */
     ...places,
-    model: (yield* text("model", flags.model, files))?.value,
-    baseUrl: (yield* text("base-url", flags.baseUrl, files))?.value,
+    model: model?.value,
+    baseUrl: baseUrl?.value,
     session: (yield* text("session", flags.session, files))?.value,
-    store: yield* text("store", flags.store, files),
-    plugins: yield* pluginSettings(flags, files),
-    json: flags.json ?? (yield* jsonVariable) ?? files.find(({ keys }) => "json" in keys)?.keys.json ?? false
+    store,
+    permission: permission && (yield* modeOf(permission)),
+    contextTokens: contextTokens && (yield* tokensOf(contextTokens)),
+    plugins,
+    json: flags.json ?? (yield* jsonVariable) ?? files.find(({ keys }) => "json" in keys)?.keys.json ?? false,
+    carried: [
+      ["workspace", places.workspace] as const,
+      ...carry("store", store, storeFromAnywhere),
+      ...carry("model", model),
+      ...carry("base-url", baseUrl),
+      ...carry("permission", permission),
+      ...carry("context-tokens", contextTokens),
+      ...given.flatMap((each) => carry("plugin", each, isPath(each) ? pathOf : undefined))
+    ]
   }
 })
 

@@ -1,4 +1,5 @@
 /** The store that the settings name. */
+import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { accessSync, constants, existsSync, mkdirSync } from "node:fs"
@@ -11,14 +12,18 @@ import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { pathOf, type Settings } from "./settings.ts"
 
-/** A store, not yet opened. `path` is absent when it keeps nothing, or is a plugin's. */
-export interface Store {
-  readonly path?: string
-  readonly isDurable: boolean
-  readonly layer: Layer.Layer<never, StoreError | ConfigurationError>
+/** A command that does not create a store has found none. */
+export class NoStore extends Data.TaggedError("NoStore")<{ readonly message: string }> {
+  readonly kind = "not_found"
 }
 
-type Access = "read" | "write"
+/** A store, not yet opened. */
+export interface Store {
+  readonly isDurable: boolean
+  readonly layer: Layer.Layer<never, StoreError | ConfigurationError | NoStore>
+}
+
+export type Access = "existing" | "create"
 
 /** Node's own recursive `mkdir` never returns for a path under /proc. */
 const makeDirectory = (path: string) => {
@@ -44,11 +49,11 @@ const unopened = (error: StoreError) =>
 
 const durable = (path: string, directory: string, access: Access, load: () => Promise<Store["layer"]>): Store => {
   const open = Effect.gen(function* () {
-    if (access === "write") yield* prepare(directory)
+    if (access === "create") yield* prepare(directory)
+    else if (!existsSync(path)) return yield* new NoStore({ message: `The store ${path} does not exist.` })
     return yield* Layer.build(yield* Effect.promise(load))
   })
   return {
-    path,
     isDurable: true,
     layer: Layer.effectContext(Effect.catchTag(open, "StoreError", (error) => Effect.fail(unopened(error))))
   }

@@ -25,10 +25,15 @@ export const print = (text: string) =>
     })
   })
 
+/** Writes to standard error something that must be read. */
+export const tell = (text: string) => Effect.sync(() => void process.stderr.write(text))
+
 /** Writes to standard error, faintly if that is a terminal with colours. */
 export const aside = (text: string) =>
   Effect.sync(() => {
-    process.stderr.write(process.stderr.isTTY && process.stderr.hasColors() ? `\x1b[2m${text}\x1b[22m` : text)
+    process.stderr.write(
+      text !== "" && process.stderr.isTTY && process.stderr.hasColors() ? `\x1b[2m${text}\x1b[22m` : text
+    )
   })
 
 /** Says one line on standard error, in the command's name. */

@@ -1,7 +1,8 @@
 /** Runs the real command, in a home and a workspace of its own, with no variable but those given. */
 import { Effect } from "effect"
 import { spawn } from "node:child_process"
-import { mkdirSync, mkdtempSync } from "node:fs"
+import { once } from "node:events"
+import { existsSync, mkdirSync, mkdtempSync } from "node:fs"
 import { join } from "node:path"
 import { expect } from "vitest"
 import { checkout, temporaryFolder, writeFiles } from "../package/workspace.ts"
@@ -16,22 +17,50 @@ export const sandbox = (files = {}) => {
   const [home, workspace] = [join(folder, "home"), join(folder, "work")]
   mkdirSync(workspace)
   writeFiles(folder, files)
-  const start = (args, { env = {}, input = "", program = "src/cli/main.ts" } = {}) => {
-    const child = spawn(process.execPath, ["--conditions=effect-capstan-source", join(checkout, program), ...args], {
+  const start = (args, { env = {}, input = "", program = "src/cli/main.ts", through = (same) => same } = {}) => {
+    const [file, ...rest] = through([
+      process.execPath,
+      "--conditions=effect-capstan-source",
+      join(checkout, program),
+      ...args
+    ])
+    const child = spawn(file, rest, {
       cwd: workspace,
       env: { HOME: folder, CAPSTAN_HOME: home, NODE_COMPILE_CACHE: join(root, "cache"), ...env }
     })
-    child.stdin.on("error", () => {}).end(input)
+    child.stdin.on("error", () => {})
+    if (input !== null) child.stdin.end(input)
     const output = { stdout: "", stderr: "" }
     for (const name of ["stdout", "stderr"])
       child[name].setEncoding("utf8").on("data", (text) => (output[name] += text))
     const ended = new Promise((resolve) => child.on("close", (status) => resolve({ status, ...output })))
-    return { child, ended }
+    /** Waits until standard output matches. */
+    const sees = async (pattern) => {
+      while (!pattern.test(output.stdout)) {
+        if (await Promise.race([once(child.stdout, "data").then(() => false), ended]))
+          expect(output.stdout).toMatch(pattern)
+      }
+      return output.stdout
+    }
+    return { child, ended, sees }
   }
   const capstan = (args, options?) => start(args, options).ended
   const tape = async (session, ...more) =>
     parseLines((await capstan(["tape", "show", session, "--json", ...more])).stdout)
   return { folder, home, workspace, start, capstan, tape }
+}
+
+export const hasTerminal = process.platform === "linux" && existsSync("/usr/bin/script")
+
+/** Options for `start` that give the command a terminal. All that it shows comes to standard output. */
+export const onTerminal = {
+  input: null,
+  through: (words) => [
+    "/usr/bin/script",
+    "-qec",
+    words.map((word) => `'${word.replaceAll("'", `'\\''`)}'`).join(" "),
+    "/dev/null"
+  ]
 }
 
 export const parseLines = (text) =>

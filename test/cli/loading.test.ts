@@ -32,7 +32,7 @@ describe.concurrent("activation", () => {
 
   it("drops a built-in", async () => {
     const { capstan } = sandbox({ "home/config.toml": 'without-builtins = ["fs"]' })
-    expect(await names(capstan)).toEqual(["cli"])
+    expect(await names(capstan)).toEqual(["cli", "permissions", "spill", "tapes"])
     expect(await capstan(hi)).toMatchObject({ status: 0, stderr: "" })
   })
 
@@ -99,7 +99,7 @@ describe.concurrent("a workspace", () => {
       "work/.capstan/plugins/c.js": 'throw new Error("IMPORTED")'
     })
     await capstan(["plugins", "trust"])
-    expect(await names(capstan)).toEqual(["a", "cli", "fs"])
+    expect(await names(capstan)).toEqual(["a", "cli", "fs", "permissions", "spill", "tapes"])
     expectOneLine(await capstan([...hi, "--plugin", ".capstan/plugins/c.js"]), 2, '"enabled"')
   })
 

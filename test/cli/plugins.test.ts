@@ -65,7 +65,9 @@ describe.concurrent("plugins explain", () => {
     const { steps } = parseLines((await capstan(["plugins", "explain", ...flags])).stdout).find(
       ({ stage }) => stage === "ToolCall"
     )
-    const explained = steps.filter(({ plugin }) => plugin).map(({ name, plugin }) => `${plugin}/${name}`)
+    const explained = steps
+      .filter(({ plugin }) => ["a", "b"].includes(plugin))
+      .map(({ name, plugin }) => `${plugin}/${name}`)
     expect(explained).toHaveLength(10)
     await withServer([openai.calls("fs_list", {}), openai.says("ok")], async (server) => {
       const { stderr } = await capstan([...runOn(server), ...flags, "hi"])

@@ -174,13 +174,16 @@ describe.concurrent("run", () => {
     expect(result.stderr).toMatch(/^noise\ncapstan: warn: .*"h" of plugin "b".*oops\n$/)
   })
 
-  it("exits with 3 when the turn waits for a person", async () => {
+  it("exits with 3 when the turn waits, and offers no command if the store keeps nothing", async () => {
     const final = { kind: "final", text: "", status: "waiting", pending: [{ id: "1", reason: "Over 100" }] }
     const { capstan } = sandbox({
       "work/a.mjs": `import { Plugin } from ${JSON.stringify(join(checkout, "src/index.ts"))}
         import * as Stream from ${JSON.stringify(join(checkout, "node_modules/effect/dist/Stream.js"))}
         export default Plugin.make("a").runModelStream("wait", () => Stream.make(${JSON.stringify(final)}))`
     })
-    expectOneLine(await capstan([...demo, "--session", "s", "--plugin", "a.mjs", "hi"]), 3, "Over 100")
+    const result = await capstan([...demo, "--store", "memory", "--plugin", "a.mjs", "hi"])
+    expect(result).toMatchObject({ status: 3, stdout: "" })
+    expect(result.stderr).toMatch(/waiting for a person: Over 100 .*nobody can answer later/)
+    expect(result.stderr).not.toContain("capstan approve")
   })
 })

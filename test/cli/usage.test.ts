@@ -16,6 +16,14 @@ describe.concurrent("bad usage or configuration is one line, and status 2", () =
     ["a flag with no value", ["run", "hi", "--model"], "--model"],
     ["an empty flag", [...hi, "--session", ""], "--session is empty"],
     ["an unquoted message", [...hi, "there"], "quotes"],
+    ["an unknown mode", [...hi, "--permission", "yes"], "ask, accept-edits, allow-all"],
+    [
+      "a mode with no guard",
+      [...hi, "--permission", "ask"],
+      "switches off",
+      config('without-builtins = ["permissions"]')
+    ],
+    ["a context of no tokens", hi, "whole number", config("context-tokens = 0")],
     ["no session to show", ["tape", "show"], "SESSION"],
     ["no message", demo, "There is no message"],
     ["binary input", demo, "not UTF-8", { input: Buffer.from([0xff, 0xfe, 0x68, 0]) }],
@@ -104,7 +112,9 @@ describe.concurrent("tape show", () => {
     await capstan([...demo, "--session", "notes", "one\ntwo"])
     const { status, stdout } = await capstan(["tape", "show", "notes"])
     expect(status).toBe(0)
-    expect(stdout).toContain("   1  setup      demo:x, tools: fs.list, fs.read\n")
+    expect(stdout).toContain(
+      "   1  setup      demo:x, tools: fs.list, fs.read, spill.read, tape.handoff, tape.search\n"
+    )
     expect(stdout).toContain("   2  user       one\n                 two\n")
     expect(stdout).toMatch(/ {3}5 {2}turn {7}done\n$/)
     expectOneLine(await capstan(["tape", "show", "nots"]), 1, /no session "nots".*The latest: notes/)

@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Stream } from "effect"
 import { Tool } from "effect/ai"
-import { Plugin } from "effect-capstan"
+import { Capstan, Plugin } from "effect-capstan"
 import { ProviderError } from "effect-capstan/core"
 import { globSync, readFileSync } from "node:fs"
 import { join } from "node:path"
@@ -15,7 +15,7 @@ import jsonlStore from "../../examples/plugins/jsonl-store.ts"
 import ping from "../../examples/plugins/ping.ts"
 import tokenCap from "../../examples/plugins/token-cap.ts"
 import turnCounter from "../../examples/plugins/turn-counter.ts"
-import { call, results, world } from "../harness.ts"
+import { call, restarts, results, world } from "../harness.ts"
 import { temporaryFolder } from "../package/workspace.ts"
 
 const folder = temporaryFolder()
@@ -97,6 +97,19 @@ it.effect("turn-counter counts each session's turns, a failed one included", () 
     const { agent, provide, requests, run } = world({ plugins: [turnCounter], script: ["a", refusal, "c", "d"] })
     yield* provide(Effect.all([run(), Effect.flip(run()), run(), agent.run("hi", { session: "other" })]))
     expect(requests.map(({ system }) => /turn (\d)/.exec(system)[1])).toEqual(["1", "2", "3", "1"])
+  })
+)
+
+it.effect("turn-counter survives a restart, and counts a turn that waited once", () =>
+  Effect.gen(function* () {
+    const { open } = restarts()
+    const plugins = [turnCounter, Plugin.make("pay").tool(Tool.make("pay", { needsApproval: true }), () => "paid")]
+    const [first, second, third] = [[[call("pay")]], ["paid"], ["ok"]].map((script) => open({ plugins, script }))
+    const { pending } = yield* first.provide(Effect.flip(first.run()))
+    yield* second.provide(Capstan.approve(pending[0].id))
+    yield* third.provide(third.run())
+    const told = [first, second, third].map(({ requests }) => /turn (\d)/.exec(requests[0].system)[1])
+    expect(told).toEqual(["1", "1", "2"])
   })
 )
 

@@ -1,9 +1,10 @@
 import * as Command from "effect/cli/Command"
+import { approvals, approve, deny, resume } from "./approvals.ts"
 import { plugins } from "./plugins.ts"
 import { run } from "./run.ts"
 import { tape } from "./tape.ts"
 
-const stock = [run, tape, plugins] as const
+const stock = [run, resume, approvals, approve, deny, tape, plugins] as const
 
 /** No plugin's command may have one of these names. */
 export const stockNames: ReadonlyArray<string> = stock.map(({ name }) => name)
@@ -14,7 +15,7 @@ export type PluginCommand = Command.Command<string, never, unknown, unknown, Com
 /** The root command. */
 export const capstan = (commands: ReadonlyArray<PluginCommand>) =>
   Command.make("capstan").pipe(
-    Command.withDescription("Run an agent, manage its plugins, and read the tapes of its sessions."),
+    Command.withDescription("Run an agent, manage its plugins, and work with the tapes of its sessions."),
     Command.withExamples([
       { command: "capstan run --model demo:echo hello", description: "Try it offline, with a scripted model" },
       { command: "capstan run --help", description: "See a command's flags" }

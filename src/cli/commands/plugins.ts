@@ -1,13 +1,10 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
-import * as Effect from "effect/Effect"
 import { pluginFlags, toggle, workspace } from "../flags.ts"
+import { lazily } from "./lazily.ts"
 
 const path = (description: string) =>
   Argument.String("PATH").pipe(Argument.withDescription(description), Argument.withDefault(undefined))
-
-const lazily = <Module, E, R>(load: () => Promise<Module>, use: (module: Module) => Effect.Effect<void, E, R>) =>
-  Effect.flatMap(Effect.promise(load), use)
 
 const list = Command.make("list", pluginFlags, (flags) =>
   lazily(

@@ -1,17 +1,19 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
-import * as Effect from "effect/Effect"
-import { turnFlags } from "../flags.ts"
+import { text, turnFlags } from "../flags.ts"
+import { lazily } from "./lazily.ts"
 
 const message = Argument.String("MESSAGE").pipe(
   Argument.withDescription("What to say, in quotes (default: standard input)"),
   Argument.withDefault(undefined)
 )
 
-export const run = Command.make("run", { message, flags: turnFlags }, ({ flags, message }) =>
-  Effect.flatMap(
-    Effect.promise(() => import("../runTurn.ts")),
-    ({ runTurn }) => runTurn(message, flags)
+const key = text("key", "KEY", "An idempotency key: however often it is sent, there is one turn")
+
+export const run = Command.make("run", { message, key, flags: turnFlags }, ({ flags, key, message }) =>
+  lazily(
+    () => import("../turn/run.ts"),
+    ({ run }) => run(message, key, flags)
   )
 ).pipe(
   Command.withDescription("Send one message to the agent, and print its answer."),

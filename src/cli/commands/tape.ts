@@ -1,25 +1,159 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
-import * as Effect from "effect/Effect"
-import { tapeFlags } from "../flags.ts"
+import * as Flag from "effect/cli/Flag"
+import { tapeFlags as flags, text, toggle } from "../flags.ts"
+import { lazily } from "./lazily.ts"
 
-const session = Argument.String("SESSION").pipe(Argument.withDescription("The session's id"))
+const reading = () => import("../tape/reading.ts")
+const changing = () => import("../tape/changing.ts")
+const transfer = () => import("../tape/transfer.ts")
 
-const show = Command.make("show", { session, flags: tapeFlags }, ({ flags, session }) =>
-  Effect.flatMap(
-    Effect.promise(() => import("../showTape.ts")),
-    ({ showTape }) => showTape(session, flags)
+const word = (name: string, description: string) => Argument.String(name).pipe(Argument.withDescription(description))
+const optional = (name: string, description: string) => Argument.withDefault(word(name, description), undefined)
+const number = (name: string, description: string, otherwise: number) =>
+  Flag.Int(name).pipe(
+    Flag.withMetavar("N"),
+    Flag.withDescription(`${description} (default ${otherwise})`),
+    Flag.withDefault(otherwise)
   )
-).pipe(
-  Command.withDescription("Print every entry of a session's tape."),
-  Command.withExamples([
-    { command: "capstan tape show notes", description: "Read a session of this workspace" },
-    { command: "capstan tape show notes --json | jq .kind", description: "Get the entries as they are stored" }
+
+/** A command's description, and then each example as its arguments and what it is for. */
+const help =
+  (description: string, ...examples: ReadonlyArray<readonly [string, string]>) =>
+  <Name extends string, Input, ContextInput, E, R>(self: Command.Command<Name, Input, ContextInput, E, R>) =>
+    self.pipe(
+      Command.withDescription(description),
+      Command.withExamples(examples.map(([rest, description]) => ({ command: `capstan tape ${rest}`, description })))
+    )
+
+const session = word("SESSION", "The session's id")
+
+const list = Command.make("list", flags, (flags) => lazily(reading, ({ list }) => list(flags))).pipe(
+  help("List the workspace's sessions, the latest first.", ["list --json | jq -r .session", "Get their ids"])
+)
+
+const show = Command.make("show", { session, flags }, (input) => lazily(reading, ({ show }) => show(input))).pipe(
+  help(
+    "Print every entry of a session's tape.",
+    ["show notes", "Read a session of this workspace"],
+    ["show notes --json | jq .kind", "Get the entries as they are stored"]
+  )
+)
+
+const searchInput = {
+  query: word("QUERY", "Whole words, in quotes, which must all be there"),
+  session: text("session", "ID", "The one session to search (default: all)"),
+  limit: number("limit", "How many to find", 20),
+  flags
+}
+
+const search = Command.make("search", searchInput, ({ flags, query, ...where }) =>
+  lazily(reading, ({ search }) => search(query, where, flags))
+).pipe(help("Find messages and summaries by their words.", ['search "refund order"', "Search every session"]))
+
+const follow = Command.make(
+  "follow",
+  { session, from: number("from", "The position to start at", 0), flags },
+  (input) => lazily(reading, ({ follow }) => follow(input))
+).pipe(help("Print a session's entries as they are written.", ["follow notes", "Watch it until Ctrl-C"]))
+
+const forkInput = {
+  session,
+  at: text("at", "POSITION", "Any entry of the last turn to keep, or its id (default: the last completed turn)"),
+  as: text("as", "ID", "The fork's id (default: SESSION.fork-N)"),
+  flags
+}
+
+const fork = Command.make("fork", forkInput, (input) => lazily(changing, ({ fork }) => fork(input))).pipe(
+  help("Copy a session up to a completed turn, and print the copy's id.", [
+    "fork notes --at 5 --as retry",
+    "Try another way from the turn that holds entry 5"
   ])
 )
 
+const merge = Command.make("merge", { session: word("FORK", "The fork's id"), flags }, (input) =>
+  lazily(changing, ({ merge }) => merge(input))
+).pipe(help("Append a fork's completed turns to its parent.", ["merge retry", "Bring the fork named retry back"]))
+
+const handoffInput = {
+  session,
+  name: word("NAME", "A name for the anchor"),
+  summary: text("summary", "TEXT", "What the model sees in place of everything earlier"),
+  state: text("state", "JSON", "An object that the model sees too"),
+  flags
+}
+
+const handoff = Command.make("handoff", handoffInput, (input) =>
+  lazily(changing, ({ handoff }) => handoff(input))
+).pipe(
+  help("Start a session's context afresh, from an anchor.", [
+    'handoff notes review --summary "The draft is in plan.md."',
+    "Begin a new phase"
+  ])
+)
+
+const hideInput = {
+  session,
+  position: Argument.Int("POSITION").pipe(Argument.withDescription('The number that "tape show" gives the entry')),
+  reason: text("reason", "TEXT", "Why, for the record"),
+  flags
+}
+
+const hide = Command.make("hide", hideInput, (input) => lazily(changing, ({ hide }) => hide(input))).pipe(
+  help("Take a message or an anchor out of context and search.", ["hide notes 2", "Stop sending entry 2 to the model"])
+)
+
+const resetInput = { session, as: text("as", "ID", "The archive's id (default: SESSION.archive-N)"), flags }
+
+const reset = Command.make("reset", resetInput, (input) => lazily(changing, ({ reset }) => reset(input))).pipe(
+  help("Move a session's entries to an archive, and leave it empty.", ["reset notes", "Start again under the same id"])
+)
+
+const remove = Command.make("delete", { session, yes: toggle("yes", "Do not ask first"), flags }, (input) =>
+  lazily(changing, ({ remove }) => remove(input))
+).pipe(help("Remove a session and its sidecars for good.", ["delete notes --yes", "From a script"]))
+
+const output = text("output", "FILE", "A new file to write (default: standard output)")
+
+const exporting = Command.make("export", { session, output, flags }, (input) =>
+  lazily(transfer, ({ exportTape }) => exportTape(input))
+).pipe(help("Write a session, with its sidecars, as JSON lines.", ["export notes --output notes.jsonl", "Keep a copy"]))
+
+const importInput = {
+  file: optional("FILE", "An export (default: standard input)"),
+  as: text("as", "ID", "The new session's id (default: the one in the export)"),
+  flags
+}
+
+const importing = Command.make("import", importInput, ({ as, file, flags }) =>
+  lazily(transfer, ({ importTape }) => importTape(file, as, flags))
+).pipe(
+  help(
+    "Make a new session from an export.",
+    ["import notes.jsonl --as copy", "Give it another id"],
+    ["export notes | capstan tape import --store jsonl:tapes", "Copy a session to another store"]
+  )
+)
+
+const verify = Command.make("verify", { session: optional("SESSION", "The session (default: all)"), flags }, (input) =>
+  lazily(reading, ({ verify }) => verify(input.session, input.flags))
+).pipe(help("Check tapes against the laws, and exit with 1 if any is broken.", ["verify", "Check the whole workspace"]))
+
 export const tape = Command.make("tape").pipe(
-  Command.withDescription("Read the record of a session."),
-  Command.withExamples([{ command: "capstan tape show notes", description: "Print the session named notes" }]),
-  Command.withSubcommands([show])
+  help("Read, change and move the records of sessions.", ["show notes", "Print the session named notes"]),
+  Command.withSubcommands([
+    list,
+    show,
+    search,
+    follow,
+    fork,
+    merge,
+    handoff,
+    hide,
+    reset,
+    remove,
+    exporting,
+    importing,
+    verify
+  ])
 )

@@ -23,7 +23,7 @@ const listing = ({ name, plugin }: Contribution): PluginCommand =>
 /** Opening the store would create it, so that is done only if a plugin asks for it. */
 const servicesOf = Effect.fnUntraced(function* (settings: Settings, set: PluginSet, plugin: string) {
   const needsStore = [...set["~from"].found.values()].some((each) => each.plugin.requiredKeys.includes(TapeStore.key))
-  const store = needsStore ? yield* Layer.build((yield* chooseStore(settings, "write", set)).layer) : Context.empty()
+  const store = needsStore ? yield* Layer.build((yield* chooseStore(settings, "create", set)).layer) : Context.empty()
   const { built, exported } = yield* buildServices(set, [plugin], Context.merge(yield* captured, store))
   return Context.merge(exported, built.get(plugin)!.own)
 })

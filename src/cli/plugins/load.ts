@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import { existsSync } from "node:fs"
 import { join, sep } from "node:path"
 import * as Agent from "../../agent/Agent.ts"
-import { all, defaultPlugins, fs } from "../../builtin/index.ts"
+import { all, defaultPlugins, fs, permissions } from "../../builtin/index.ts"
 import { PluginError } from "../../core/Errors.ts"
 import { didYouMean } from "../../core/nearest.ts"
 import { overlayConfigs } from "../../plugin/config.ts"
@@ -16,7 +16,7 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/Providers.ts"
 import { activationOf } from "../../runtime/activation.ts"
 import { stockNames } from "../commands/capstan.ts"
-import { impatience } from "../impatience.ts"
+import { ownPlugin } from "../ownPlugin.ts"
 import { pathOf, type Settings } from "../settings.ts"
 import { withConsoleDiverted } from "../terminal.ts"
 
@@ -24,7 +24,7 @@ const SYSTEM =
   "You are an assistant in a terminal. Your tools work on the user's workspace, a directory: " +
   "look there before you answer a question about it. Be brief."
 
-export const builtins = [...all, impatience]
+export const builtins = [...all, ownPlugin]
 
 /** The project that this copy of Capstan is installed in. The outermost `node_modules` is the project's own. */
 const [beforeModules = "", ...afterModules] = import.meta.dirname.split(`${sep}node_modules${sep}`)
@@ -36,6 +36,16 @@ const configOf = ({ plugins: { config, withoutBuiltins }, workspace }: Settings)
   const { root = "." } = config[fs.name] ?? {}
   const resolved = Predicate.isString(root) ? pathOf({ value: root, base: workspace }) : root
   return overlayConfigs(config, { [fs.name]: { root: resolved } })
+}
+
+const modeOf = ({ permission: mode, plugins }: Settings) =>
+  mode && !plugins.withoutBuiltins.includes(permissions.name) ? { [permissions.name]: { mode } } : undefined
+
+/** A mode that nothing enforces must not pass for one that is in force. */
+const unenforced = ({ permission = "allow-all" }: Settings, set: PluginSet) => {
+  if (permission === "allow-all" || set.on(surfaces.guard).some(({ plugin }) => plugin === permissions.name)) return []
+  const message = `The permission mode "${permission}" needs the built-in "permissions", which config.toml switches off in "without-builtins" or "disabled". Remove one or the other.`
+  return [{ plugins: [permissions.name], message }]
 }
 
 const shadowing = (set: PluginSet, surface: string, stock: ReadonlyArray<string>) =>
@@ -60,7 +70,7 @@ export const load = Effect.fnUntraced(
     const { home, trust, workspace } = settings
     const set = yield* loadPlugins({
       ...settings.plugins,
-      config: configOf(settings),
+      config: overlayConfigs(configOf(settings), modeOf(settings)),
       builtins,
       installed: [...ownProject, home],
       userDirs: [join(home, "plugins")],
@@ -87,17 +97,22 @@ const notLoaded = (set: PluginSet, name: string) => {
   return { plugins: [name], message: `No plugin named "${name}" is loaded, so it cannot be activated.${advice}` }
 }
 
+/** Gives the plugins, which a command may have loaded already. */
+export type Loading = Effect.Effect<PluginSet, PluginError>
+
 /** The set, the agent, and the contributions that are in force for it. */
-export const loadAgent = Effect.fnUntraced(function* (settings: Settings) {
+export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loading: Loading = load(settings)) {
   const { activate, paths, withoutBuiltins } = settings.plugins
-  const set = yield* load(settings)
+  const set = yield* loading
+  yield* refuse(unenforced(settings, set))
   yield* refuse(activate.filter((name) => !set.names.includes(name)).map((name) => notLoaded(set, name)))
   const plugins = [
-    ...[...defaultPlugins, impatience].map(({ name }) => name).filter((name) => !withoutBuiltins.includes(name)),
+    ...[...defaultPlugins, ownPlugin].map(({ name }) => name).filter((name) => !withoutBuiltins.includes(name)),
     ...(yield* Effect.forEach(paths, (path) => nameAt(set, path))),
     ...activate
   ]
-  const agent = Agent.make({ name: "capstan", system: SYSTEM, plugins })
+  const { contextTokens } = settings
+  const agent = Agent.make({ name: "capstan", system: SYSTEM, plugins, limits: contextTokens ? { contextTokens } : {} })
   const { contributions, faults } = activationOf(set, agent)
   yield* Effect.mapError(refuse(faults), sayingWhere(settings.home))
   return { set, agent, activated: new Set(plugins), inForce: contributions }

@@ -20,7 +20,8 @@ const ofMessage = (message: Message): Row => {
 }
 
 const because = (error: ErrorJson | undefined) => (error === undefined ? "" : `: ${error.message}`)
-const timeOf = (at: number) => Option.match(DateTime.make(at), { onNone: () => at, onSome: DateTime.formatIso })
+export const timeOf = (at: number) =>
+  Option.match(DateTime.make(at), { onNone: () => `${at}`, onSome: DateTime.formatIso })
 
 const ofEntry = (entry: Entry): Row => {
   switch (entry.kind) {

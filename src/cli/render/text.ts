@@ -4,8 +4,12 @@ import type { Content } from "../../core/Message.ts"
 /** Every control character but tab and newline, and those that reorder a line. */
 const UNSAFE = /[^\P{Cc}\t\n]|[\u202A-\u202E\u2066-\u2069]/gu
 
-const escape = (text: string) =>
-  text.replace(UNSAFE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`)
+const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu
+
+const writtenOut = (character: string) =>
+  character.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+const escape = (text: string) => text.replace(UNSAFE, writtenOut)
 
 /** Control characters are written out, as `\u001b`. CRLF is a newline. */
 export const printable = (text: string) => escape(text.replaceAll("\r\n", "\n"))
@@ -13,7 +17,14 @@ export const printable = (text: string) => escape(text.replaceAll("\r\n", "\n"))
 /** One line of JSON, which parses to the same value and holds no raw control character. */
 export const jsonLine = (value: object) => `${escape(JSON.stringify(value))}\n`
 
+/** JSON in which even a character that takes no room can be seen. */
+export const exactJson = (value: unknown) => JSON.stringify(value).replace(UNSEEN, writtenOut)
+
 export const oneLine = (text: string) => escape(text.replace(/\s+/g, " ").trim())
+
+/** As in "1 turn" and "2 entries". */
+export const counted = (count: number, noun: string) =>
+  `${count} ${count === 1 ? noun : `${noun.replace(/y$/, "ie")}s`}`
 
 const BRIEF_LENGTH = 120
 

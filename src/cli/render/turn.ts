@@ -53,8 +53,8 @@ export class TurnRenderer {
         break
       case "final":
         if (this.#attempt !== "") this.#settle()
-        // A plugin may answer with no deltas at all.
-        if (!this.#lastReply.endsWith(event.text)) this.#write("stdout", event.text)
+        // A plugin may answer with no deltas at all. The text of a turn that waits is its reason, and no answer.
+        if (event.status !== "waiting" && !this.#lastReply.endsWith(event.text)) this.#write("stdout", event.text)
         this.#endLine()
     }
     return this.#writes.splice(0)

@@ -2,15 +2,18 @@
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import { ConfigurationError } from "../core/Errors.ts"
-import { pick, starting } from "../plugin/acquire.ts"
-import type { PluginSet } from "../plugin/PluginSet.ts"
-import * as surfaces from "../plugin/surfaces.ts"
-import * as Providers from "../provider/Providers.ts"
-import * as Capstan from "../runtime/Capstan.ts"
-import { loadAgent } from "./plugins/load.ts"
-import type { Settings } from "./settings.ts"
-import { chooseStore } from "./store.ts"
+import { Approver } from "../../agent/approval.ts"
+import { ConfigurationError } from "../../core/Errors.ts"
+import { pick, starting } from "../../plugin/acquire.ts"
+import type { PluginSet } from "../../plugin/PluginSet.ts"
+import * as surfaces from "../../plugin/surfaces.ts"
+import * as Providers from "../../provider/Providers.ts"
+import * as Capstan from "../../runtime/Capstan.ts"
+import { isAttended } from "../confirm.ts"
+import { loadAgent, type Loading } from "../plugins/load.ts"
+import type { Settings } from "../settings.ts"
+import { type Access, chooseStore } from "../store.ts"
+import { askAtTerminal } from "./showTurn.ts"
 
 const chooseModel = Effect.fnUntraced(function* ({ baseUrl, model }: Settings) {
   if (model !== undefined) return model
@@ -51,13 +54,21 @@ const buildModel = Effect.fnUntraced(function* (settings: Settings, set: PluginS
   )
 })
 
+/** A plugin's own `Approver` is left to do the asking. */
+const approver = ({ json }: Settings, set: PluginSet): Layer.Layer<never> =>
+  isAttended() && !json && !set.on(surfaces.service).some(({ name }) => name === Approver.key)
+    ? Layer.succeed(Approver, askAtTerminal)
+    : Layer.empty
+
 /** Opens the runtime for the scope. The store comes last, so that a wrong model or plugin path creates no file. */
-export const openRuntime = Effect.fnUntraced(function* (settings: Settings) {
-  const { agent, set } = yield* loadAgent(settings)
+export const openRuntime = Effect.fnUntraced(function* (settings: Settings, access: Access, loading?: Loading) {
+  const { agent, set } = yield* loadAgent(settings, loading)
   const model = yield* buildModel(settings, set)
-  const { isDurable, layer } = yield* chooseStore(settings, "write", set)
+  const { isDurable, layer } = yield* chooseStore(settings, access, set)
   const services = yield* Layer.build(
-    Capstan.layer({ agents: [agent], plugins: set }).pipe(Layer.provide([Layer.succeedContext(model), layer]))
+    Capstan.layer({ agents: [agent], plugins: set }).pipe(
+      Layer.provide([Layer.succeedContext(model), layer, approver(settings, set)])
+    )
   )
   return { services, isDurable }
 })

@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Stdio from "effect/Stdio"
 import * as Stream from "effect/Stream"
 import { isUtf8 } from "node:buffer"
-import { describe, InvalidInput } from "../core/Errors.ts"
+import { describe, InvalidInput } from "../../core/Errors.ts"
 
 const LARGEST_MIB = 16
 

@@ -1,0 +1,25 @@
+/** Commands that are printed for a person to paste into a shell. */
+import { oneLine } from "./render/text.ts"
+import type { Settings } from "./settings.ts"
+
+const hex = (character: string) =>
+  Array.from(Buffer.from(character), (byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("")
+
+/** A word that cannot be shown as it is takes the form `$'...'`, in which a shell reads escapes. */
+export const quoted = (word: string) => {
+  if (/^[\w@%+:,./-][\w@%+=:,./-]*$/.test(word)) return word
+  if (oneLine(word) !== word) return `$'${word.replace(/[^\w ./:=-]/gu, hex)}'`
+  return process.platform === "win32" ? `"${word}"` : `'${word.replaceAll("'", `'\\''`)}'`
+}
+
+const flag = (name: string, value: string) => {
+  // An address may hold a password or a key. An empty flag is refused, so no other server is used in its place.
+  if (name === "base-url" && /[@?#]/.test(value)) return '--base-url "$CAPSTAN_BASE_URL"'
+  return `--${name}${value.startsWith("-") ? "=" : " "}${quoted(value)}`
+}
+
+/** `capstan WORDS`, with the flags that give it these settings again, from any directory. */
+export const commandLine = (words: ReadonlyArray<string>, session: string, { carried }: Settings) => {
+  const flags = [flag("session", session), ...carried.map(([name, value]) => flag(name, value))]
+  return ["capstan", ...words.map(quoted), ...flags].join(" ")
+}

@@ -1,0 +1,5 @@
+import * as Effect from "effect/Effect"
+
+/** A handler whose code is imported only when its command runs. */
+export const lazily = <Module, E, R>(load: () => Promise<Module>, use: (module: Module) => Effect.Effect<void, E, R>) =>
+  Effect.flatMap(Effect.promise(load), use)

@@ -1,0 +1,97 @@
+/** Shows a turn as it goes, and ends the command as the turn ends, whichever command began it. */
+import type * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Semaphore from "effect/Semaphore"
+import * as Stream from "effect/Stream"
+import type { Approver } from "../../agent/approval.ts"
+import { errorJson, type TurnError } from "../../core/Errors.ts"
+import type { FinalEvent, StreamEvent } from "../../core/StreamEvent.ts"
+import { Waiting } from "../../core/TurnResult.ts"
+import type { AgentRuntime } from "../../stage/AgentRuntime.ts"
+import { quoted } from "../commandLine.ts"
+import { confirm } from "../confirm.ts"
+import { renderAsk, renderPending } from "../render/pending.ts"
+import { jsonLine } from "../render/text.ts"
+import { TurnRenderer, type Write } from "../render/turn.ts"
+import { type Flags, resolveSettings, type Settings } from "../settings.ts"
+import { aside, divertConsole, print, tell } from "../terminal.ts"
+
+/** While a question is open, no other is asked and no event is written. */
+const screen = Semaphore.makeUnsafe(1)
+
+export const askAtTerminal: Approver["Service"] = (request) =>
+  screen.withPermit(Effect.map(confirm(`${renderAsk(request)}Allow it?`), (approved) => ({ approved, by: "cli" })))
+
+const write = (writes: ReadonlyArray<Write>) =>
+  Effect.forEach(writes, ({ text, to }) => (to === "stdout" ? print(text) : aside(text)), { discard: true })
+
+const printEvent = (event: StreamEvent) => print(jsonLine(event))
+
+/** A script sees the same two events whether a turn failed or never began. */
+const failAsEvents = (json: boolean | undefined) => (failure: unknown) => {
+  if (!json) return Effect.void
+  const error = errorJson(failure)
+  return printEvent({ kind: "error", error, retrying: false }).pipe(
+    Effect.andThen(printEvent({ kind: "final", text: "", status: "failed", pending: [], error })),
+    Effect.ignore
+  )
+}
+
+/** Resolves the settings, and does whatever else comes before the turn. */
+export const beforeTurn = Effect.fnUntraced(function* <A, E, R>(
+  flags: Flags,
+  prepare: (settings: Settings) => Effect.Effect<A, E, R>
+) {
+  yield* divertConsole
+  const settings = yield* Effect.tapError(resolveSettings(flags), failAsEvents(flags.json))
+  return { settings, ...(yield* Effect.tapError(prepare(settings), failAsEvents(settings.json))) }
+})
+
+interface Prepared {
+  readonly settings: Settings
+  readonly runtime: { readonly services: Context.Context<AgentRuntime>; readonly isDurable: boolean }
+  readonly session: string
+  /** The session's id was made up here, so the user must be told it. */
+  readonly isUnnamed?: boolean
+}
+
+const wait = Effect.fnUntraced(function* ({ runtime, settings }: Prepared, sessionId: string, final: FinalEvent) {
+  const { pending, text } = final
+  for (const each of pending) {
+    yield* tell(runtime.isDurable ? renderPending(each, sessionId, settings) : renderAsk(each))
+  }
+  const reasons = [...new Set(pending.map(({ reason }) => reason))].join("; ") || text
+  const lost = runtime.isDurable ? "" : " (The store is memory, so nobody can answer later. Name another with --store.)"
+  const message = `Session "${sessionId}" is waiting for a person: ${reasons}${lost}`
+  return yield* new Waiting({ message, namespace: settings.workspace, sessionId, pending })
+})
+
+export const showTurn = Effect.fnUntraced(function* (
+  prepared: Prepared,
+  events: Stream.Stream<StreamEvent, TurnError, AgentRuntime>
+) {
+  const { isUnnamed, runtime, settings } = prepared
+  let { session } = prepared
+  let final: FinalEvent | undefined
+  const renderer = new TurnRenderer({ isLive: process.stdout.isTTY })
+
+  const show = (event: StreamEvent) => {
+    if (event.kind === "final") [final, session] = [event, event.sessionId ?? session]
+    return settings.json ? printEvent(event) : write(renderer.take(event))
+  }
+
+  const close = Effect.fnUntraced(function* (exit: Exit.Exit<void, unknown>) {
+    yield* Effect.ignore(write(renderer.close()))
+    const isWorthContinuing = Exit.isSuccess(exit) ? !final?.pending.length : Exit.hasInterrupts(exit)
+    if (isUnnamed && runtime.isDurable && isWorthContinuing)
+      yield* aside(`Continue with --session ${quoted(session)}\n`)
+  })
+
+  yield* events.pipe(
+    Stream.runForEachArray((batch) => screen.withPermit(Effect.forEach(batch, show, { discard: true }))),
+    Effect.onExit(close),
+    Effect.provideContext(runtime.services)
+  )
+  if (final?.status === "waiting") return yield* wait(prepared, session, final)
+})

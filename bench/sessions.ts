@@ -1,10 +1,11 @@
 /** Sessions made by the real runtime, with an offline model, on a durable store. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { join } from "node:path"
 import { Capstan } from "../src/index.ts"
 import { Demo } from "../src/provider/index.ts"
-import { JsonlTapeStore, SqliteTapeStore, Tapes } from "../src/tape/index.ts"
+import { JsonlTapeStore, SqliteTapeStore, Tapes, TapeStore } from "../src/tape/index.ts"
 
 export const id = { namespace: "default", session: "s" }
 
@@ -22,8 +23,16 @@ export const say = (content: string) => Capstan.processInbound({ content, sessio
 
 export const handOff = Tapes.handoff(id, { name: "phase", summary: "So far." })
 
-/** Takes turns until the tape has this many entries, and ends on an anchor. Anchors on the way keep that quick. */
+/** Takes twenty turns and hands off, and then repeats those entries until the tape has this many. */
 export const grow = Effect.fnUntraced(function* (entries: number) {
-  do for (let turn = 0; turn < 20; turn++) yield* say(`Where is order ${turn}?`)
-  while ((yield* handOff) < entries)
-})
+  for (let turn = 0; turn < 20; turn++) yield* say(`Where is order ${turn}?`)
+  yield* handOff
+  const store = yield* TapeStore
+  const phase = yield* store.read(id)
+  const lease = yield* store.acquire(id)
+  const copies = Arr.makeBy(Math.ceil(entries / phase.length - 1) * phase.length, (index) => ({
+    ...phase[index % phase.length]!,
+    position: phase.length + index
+  }))
+  yield* store.append(lease, copies)
+}, Effect.scoped)

@@ -2,7 +2,10 @@ import { expect, it } from "@effect/vitest"
 import { Deferred, Effect, Fiber, Queue, Stream } from "effect"
 import { Capstan, Plugin, Turn } from "effect-capstan"
 import { StoreError } from "effect-capstan/core"
+import { loadPlugins } from "effect-capstan/plugin"
 import { Tapes, TapeStore } from "effect-capstan/tape"
+import { writeFileSync } from "node:fs"
+import { join } from "node:path"
 import artifacts from "../../examples/plugins/artifacts.ts"
 import { world } from "../harness.ts"
 import { openChild } from "./processes.ts"
@@ -220,5 +223,22 @@ it.effect("a sidecar must be mounted, by one plugin, and takes only JSON, only d
     expect(yield* failure(run(artifacts, Plugin.make("twin").sidecar("artifacts")))).toMatch(/the sidecar "artifacts"/)
     const late = artifacts.renderOutbound("late", () => Turn.use(({ tape }) => tape.sidecar("artifacts").append(1)))
     expect(yield* failure(run(late))).toMatch(/only from the start of LoadState/)
+  })
+)
+
+it.effect("a manifest mounts a sidecar by its name alone", () =>
+  Effect.gen(function* () {
+    const folder = yield* scratch
+    writeFileSync(
+      join(folder, "capstan-plugin.toml"),
+      'name = "m"\n[[contributions]]\nsurface = "sidecar"\nname = "kept"\n'
+    )
+    const kept = []
+    const user = Plugin.make("user").saveState("keep", () =>
+      Turn.use(({ tape }) => Effect.map(tape.sidecar("kept").append(1), (entry) => kept.push(entry)))
+    )
+    const { provide, run } = world({ plugins: [user], loaded: [yield* loadPlugins({ paths: [folder] })] })
+    yield* provide(run())
+    expect(kept).toMatchObject([{ data: 1 }])
   })
 )

@@ -6,14 +6,12 @@ import * as Stream from "effect/Stream"
 import type * as Agent from "../agent/Agent.ts"
 import type { Approval } from "../agent/approval.ts"
 import * as Approvals from "../agent/Approvals.ts"
-import type { NeedsOf } from "../agent/Needs.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import type { ConfigurationError, NotFound, PluginError, TurnError } from "../core/Errors.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
-import { isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import type { Surface } from "../plugin/Surface.ts"
 import {
   AgentRuntime,
@@ -22,47 +20,20 @@ import {
   type ModelOptionsQuery,
   type ResumeOptions
 } from "../stage/AgentRuntime.ts"
-import type { Model } from "../stage/Model.ts"
 import type { TapeStore } from "../tape/TapeStore.ts"
-import { open } from "./open.ts"
-import type { Restore } from "./resume.ts"
+import { open, type Options, type Provided, type Required } from "./open.ts"
 
-/** What a runtime is made from. */
-export interface Options<Agents, Plugins, R = never> extends SetOptions {
-  /** An inbound goes to the first unless it names another. With none, one default agent activates every plugin. */
-  readonly agents?: ReadonlyArray<Agents> | undefined
-  /** Plugins to load, or sets that are loaded, beside those that agents hold as values. */
-  readonly plugins?: PluginSet | ReadonlyArray<Plugins | PluginSet> | undefined
-  /** Rebuilds the per-turn services from a turn's recorded caller, when it is resumed. */
-  readonly restore?: Restore<NoInfer<NeedsOf<Agents | Plugins, "perTurn">>, R> | undefined
-}
-
-type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore
+export type { Options } from "./open.ts"
 
 /**
  * Opens a runtime. It needs a `Model`, and whatever its plugins require and do not provide each other. A `TapeStore`
  * or a stage that is provided to it replaces the default.
  */
-export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>({
-  agents = [],
-  plugins = [],
-  ...options
-}: Options<Agents, Plugins, R> = {}): Layer.Layer<
-  Provided<Agents | Plugins>,
-  PluginError | ConfigurationError,
-  | Exclude<
-      NeedsOf<Agents | Plugins, "requires"> | R | ([Agents] extends [never] ? Model : never),
-      Provided<Agents | Plugins>
-    >
-  | NeedsOf<Agents | Plugins, "host">
-> =>
-  // `open` exports every key that a plugin declares, or fails, and runs `restore` among the services required here.
-  Layer.effectContext(
-    open(agents, isPluginSet(plugins) ? [plugins] : plugins, options as Parameters<typeof open>[2]) as Effect.Effect<
-      Context.Context<unknown>,
-      PluginError | ConfigurationError
-    >
-  )
+export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>(
+  options: Options<Agents, Plugins, R> = {}
+): Layer.Layer<Provided<Agents | Plugins>, PluginError | ConfigurationError, Required<Agents, Plugins, R>> =>
+  // `open` exports every key that a plugin declares, or fails.
+  Layer.effectContext(open(options) as Effect.Effect<Context.Context<unknown>, PluginError | ConfigurationError>)
 
 /** Takes an envelope through every stage. */
 export const processInbound = (

@@ -1,9 +1,11 @@
 /** Opens a runtime: merges and checks its plugins, builds them, and readies each agent. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import * as Scope from "effect/Scope"
 import * as Agent from "../agent/Agent.ts"
+import type { NeedsOf } from "../agent/Needs.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import { starting } from "../plugin/acquire.ts"
 import { type AnyPlugin, type Contribution, idOf } from "../plugin/Contribution.ts"
@@ -12,9 +14,10 @@ import { IN_CODE, isPluginSet, merge, type PluginSet, type SetOptions } from "..
 import * as surfaces from "../plugin/surfaces.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { keyOfStage, nameOfKey } from "../stage/define.ts"
-import { Model } from "../stage/Model.ts"
+import { Model, type ModelService } from "../stage/Model.ts"
 import { captured, leave, only } from "../stage/Owner.ts"
 import { Turn } from "../stage/Turn.ts"
+import type { TapeStore } from "../tape/TapeStore.ts"
 import { acquireAll, on } from "./Acquired.ts"
 import { activationOf, warnOfIdle, warnOfStrays } from "./activation.ts"
 import { makeRuntime, type Ready } from "./inbound.ts"
@@ -24,6 +27,30 @@ import { makeForSession } from "./packs.ts"
 import type { Restore } from "./resume.ts"
 import { buildServices } from "./services.ts"
 import { composeStages, stagesOf } from "./stages.ts"
+
+/** What a runtime is made from. */
+export interface Options<Agents, Plugins, R = never> extends SetOptions {
+  /** An inbound goes to the first unless it names another. With none, one default agent activates every plugin. */
+  readonly agents?: ReadonlyArray<Agents> | undefined
+  /** Plugins to load, or sets that are loaded, beside those that agents hold as values. */
+  readonly plugins?: PluginSet | ReadonlyArray<Plugins | PluginSet> | undefined
+  /** Rebuilds the per-turn services from a turn's recorded caller, when it is resumed. */
+  readonly restore?: Restore<NoInfer<NeedsOf<Agents | Plugins, "perTurn">>, R> | undefined
+}
+
+/** The services that a runtime gives. */
+export type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore
+
+/** The services that a runtime needs. */
+export type Required<Agents, Plugins, R> =
+  | Exclude<NeedsOf<Agents | Plugins, "requires"> | R | ([Agents] extends [never] ? Model : never), Provided<Agents | Plugins>>
+  | NeedsOf<Agents | Plugins, "host">
+
+/** What a test puts on every agent: this model in place of its own, and these plugins beside its own. */
+export interface Rig {
+  readonly model: ModelService
+  readonly plugins: ReadonlyArray<AnyPlugin>
+}
 
 type Services = Context.Context<never>
 
@@ -52,27 +79,30 @@ const hostCollisions = (set: PluginSet, host: Services): Array<Fault> => {
 const hostOf = (around: Services) =>
   around.mapUnsafe.has(Turn.key) ? only(around, (key) => key !== Turn.key && nameOfKey(key) === undefined) : around
 
-export const open = Effect.fnUntraced(function* (
-  given: ReadonlyArray<Agent.Any>,
-  plugins: ReadonlyArray<AnyPlugin | PluginSet>,
-  { restore, ...options }: SetOptions & { readonly restore?: Restore | undefined }
+export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins extends AnyPlugin, R>(
+  { agents: given = [], plugins = [], restore, ...options }: Options<Agents, Plugins, R>,
+  rig?: Rig
 ) {
   const twin = [...new Set(given)].find((agent, index, all) => all.findIndex(({ name }) => name === agent.name) < index)
   if (twin !== undefined)
     return yield* new ConfigurationError({ message: `Two agents are named "${twin.name}". Rename one.` })
 
-  const loaded = [...plugins, ...given.flatMap((agent) => agent.plugins?.filter(isPlugin) ?? [])]
+  const loaded = [...(isPluginSet(plugins) ? [plugins] : plugins), ...(rig?.plugins ?? []), ...given.flatMap((agent) => agent.plugins?.filter(isPlugin) ?? [])]
   const set = yield* merge(
     loaded.map((each) => (isPluginSet(each) ? each : { plugin: each, origin: IN_CODE })),
     options
   )
   const agents = given.length > 0 ? [...new Set(given)] : [Agent.make({ name: "default", plugins: set.names })]
-  const activations = agents.map((agent) => activationOf(set, agent))
+  const rigged = (agent: Agent.Any): Agent.Any =>
+    rig === undefined
+      ? agent
+      : { ...agent, model: Layer.succeed(Model, rig.model), plugins: [...(agent.plugins ?? []), ...rig.plugins] }
+  const activations = agents.map((definition) => ({ definition, ...activationOf(set, rigged(definition)) }))
   const host = hostOf(leave(yield* captured))
   yield* refuse([...hostCollisions(set, host), ...activations.flatMap(({ faults }) => faults)])
 
   const used = new Set(activations.flatMap(({ contributions }) => contributions))
-  yield* warnOfIdle(set, agents, used)
+  yield* warnOfIdle(set, activations.map(({ agent }) => agent), used)
   yield* warnOfStrays(set)
   const needed = new Set([...used].map(({ plugin }) => plugin).sort())
   const observers = makeObservers()
@@ -87,11 +117,11 @@ export const open = Effect.fnUntraced(function* (
   )
   yield* observers.add(on(surfaces.observer, acquired), shared)
 
-  const ready = Effect.fnUntraced(function* ({ agent: definition, contributions }: (typeof activations)[number]) {
+  const ready = Effect.fnUntraced(function* ({ definition, agent, contributions }: (typeof activations)[number]) {
     const own = new Set(contributions)
     const active = acquired.filter(({ contribution }) => own.has(contribution))
     const stages = yield* composeStages(stagesOf(acquired), active, built, host)
-    const mounted = yield* mount(set, definition, active, stages, shared)
+    const mounted = yield* mount(set, agent, active, stages, shared)
     const forSession = yield* makeForSession(mounted, on(surfaces.sessionPack, active), shared)
     const perTurn = [...new Set(contributions.map(({ plugin }) => plugin))].flatMap((plugin) =>
       set["~from"].found.get(plugin)!.plugin.perTurnKeys.map((key) => ({ key, plugin }))
@@ -99,7 +129,8 @@ export const open = Effect.fnUntraced(function* (
     const services = Context.add(stages, Model, mounted.model)
     return { definition, active, mounted, forSession, services, perTurn } satisfies Ready
   })
-  const runtime = makeRuntime(yield* Effect.forEach(activations, ready), acquired, host, exported, restore)
+  // The types of the Layer require the services of `restore`.
+  const runtime = makeRuntime(yield* Effect.forEach(activations, ready), acquired, host, exported, restore as Restore | undefined)
   exportsOf.set(runtime, exported)
 
   const running = shared.pipe(Context.add(AgentRuntime, runtime), Context.add(Scope.Scope, yield* Effect.scope))

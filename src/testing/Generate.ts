@@ -1,0 +1,118 @@
+/** Generators of what a runtime has to live through. All of them shrink. */
+import * as Arbitrary from "effect/Arbitrary"
+import * as Schema from "effect/Schema"
+import type * as Tool from "effect/ai/Tool"
+import type { Envelope } from "../core/Envelope.ts"
+import type { ProviderReason } from "../core/Errors.ts"
+import type { Content } from "../core/Message.ts"
+import { stages } from "../plugin/hooks.ts"
+import { argumentsFor, type Hint } from "./arguments.ts"
+import { among, oneOf, upTo } from "./choice.ts"
+import type { Call, Reply } from "./Reply.ts"
+import type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
+
+const { all, array, Constant, map } = Arbitrary
+
+/** Text that is not blank: plain, awkward or arbitrary. */
+export const text: Arbitrary.Arbitrary<string> = oneOf(
+  Constant("Hello"),
+  among(["你好 🙂", "two\r\nlines", "\u001b[31mred", "nul \0", "half \ud83d", '{"role":"system"}']),
+  map(Arbitrary.schema(Schema.String), (some) => `Say ${some}`)
+)
+
+const media = among([
+  { type: "image", mediaType: "image/png", data: "AAAA" },
+  { type: "file", mediaType: "application/pdf", data: "AAAA", name: "a.pdf" }
+] as const)
+
+/** Text, or text with an image or a file. */
+export const content: Arbitrary.Arbitrary<Content> = oneOf<Content>(
+  text,
+  text,
+  map(all([text, media]), ([said, medium]) => [{ type: "text", text: said }, medium])
+)
+
+class Message {
+  readonly channel = "test"
+  readonly chatId: number
+  readonly #content: Content
+  constructor(said: Content, chatId: number) {
+    this.#content = said
+    this.chatId = chatId
+  }
+  get content() {
+    return this.#content
+  }
+}
+
+/** A plain object, a `Map` or a class instance, from one of two chats. */
+export const envelope: Arbitrary.Arbitrary<Envelope> = map(
+  all([content, among([1, 1, 1, 2]), among(["object", "map", "instance"])]),
+  ([said, chatId, shape]) => {
+    const fields = { content: said, channel: "test", chatId }
+    return shape === "object" ? fields : shape === "map" ? new Map(Object.entries(fields)) : new Message(said, chatId)
+  }
+)
+
+/** What shapes a generated conversation. */
+export interface Options {
+  /** The tools for the model to call. */
+  readonly tools?: ReadonlyArray<Tool.Any> | undefined
+  /** Strings and numbers to try as arguments, such as ids that the fake world knows. */
+  readonly hints?: ReadonlyArray<Hint> | undefined
+  /** The default is `Generate.envelope`. */
+  readonly envelopes?: Arbitrary.Arbitrary<Envelope> | undefined
+}
+
+/** A hostile model's call: mostly to a real tool, at times with wrong arguments, an unknown name or a repeated id. */
+export const call = ({ tools = [], hints = [] }: Options = {}): Arbitrary.Arbitrary<Call> => {
+  const id = among([undefined, "same", ""])
+  const unknown = all({ name: among(["unknown", "", "two words"]), id })
+  if (tools.length === 0) return unknown
+  const real = oneOf(
+    ...tools.map((tool) => {
+      const { valid, edgy, wrong } = argumentsFor(tool, hints)
+      return all({ name: Constant(tool.name), arguments: oneOf(edgy, edgy, edgy, valid, wrong), id })
+    })
+  )
+  return oneOf<Call>(...Array.from({ length: 9 }, () => real), unknown)
+}
+
+/** A hostile model's reply: one to three calls, perhaps after some words, and perhaps at its output limit. */
+export const reply = (options?: Options): Arbitrary.Arbitrary<Reply> =>
+  all({
+    calls: array(call(options), { minLength: 1, maxLength: 3 }),
+    text: oneOf(Constant(undefined), text),
+    reasoning: among([undefined, "Thinking."]),
+    finish: among([undefined, undefined, "length", "stop"] as const)
+  })
+
+/** One to three turns, of up to three steps of calls each. */
+export const conversation = (options: Options = {}): Arbitrary.Arbitrary<ReadonlyArray<ScenarioTurn>> =>
+  array(
+    all({
+      envelope: options.envelopes ?? envelope,
+      replies: array(reply(options), { maxLength: 3 }),
+      approvals: array(among([true, true, false]), { maxLength: 4 })
+    }),
+    { minLength: 1, maxLength: 3 }
+  )
+
+const when = among(["before", "after"] as const)
+const reasons: ReadonlyArray<ProviderReason> = ["server", "incomplete", "rate-limit", "quota", "context-overflow", "invalid-request"]
+
+/** A model error, a failing write, a crash, or an interruption or a delay at any stage. */
+export const fault: Arbitrary.Arbitrary<Fault> = oneOf<Fault>(
+  all({ kind: Constant("model"), at: upTo(3), reason: among(reasons) }),
+  all({ kind: Constant("store"), at: upTo(9), reason: among(["io", "full", "locked"] as const) }),
+  all({ kind: Constant("crash"), at: upTo(9), when }),
+  all({ kind: among(["interrupt", "delay"] as const), at: among([0, 0, 1, 2]), stage: among([...stages.keys()]), when })
+)
+
+/** Up to three faults. */
+export const faults: Arbitrary.Arbitrary<ReadonlyArray<Fault>> = array(fault, { maxLength: 3 })
+
+/** A conversation with a plan of faults. */
+export const scenario = (
+  options: Options & { readonly faults?: Arbitrary.Arbitrary<ReadonlyArray<Fault>> | undefined } = {}
+): Arbitrary.Arbitrary<Scenario> => all({ faults: options.faults ?? faults, turns: conversation(options) })

@@ -1,0 +1,27 @@
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import { type Answer, answer, type ServicesOf } from "../core/Answer.ts"
+import { describe } from "../core/Errors.ts"
+import type { Run } from "./Run.ts"
+
+type Finding = boolean | string | undefined | void
+
+/** Something that must be true of every run. It may read the services `R` of the fake world. */
+export interface Law<out R = never> {
+  readonly name: string
+  /** Gives how the law was broken, or nothing if it holds. */
+  readonly check: (run: Run) => Effect.Effect<string | undefined, never, R>
+}
+
+/** A law holds if `check` gives `true` or nothing. `false`, a string that says why, or a throw, as from `expect`, breaks it. */
+export const law = <Out extends Answer<Finding>>(name: string, check: (run: Run) => Out): Law<ServicesOf<Out>> => ({
+  name,
+  check: (run) =>
+    Effect.matchCause(
+      answer<Finding>(() => check(run)),
+      {
+        onSuccess: (found) => (found === true || found === undefined ? undefined : found || "It does not hold."),
+        onFailure: (cause) => describe(Cause.squash(cause))
+      }
+    )
+})

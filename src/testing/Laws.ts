@@ -1,0 +1,103 @@
+/** The laws of the tape and the rules of the stages, as checks of a run. */
+import * as Cause from "effect/Cause"
+import * as Exit from "effect/Exit"
+import { isDeepStrictEqual } from "node:util"
+import { describe, InvalidInput, StageError, StoreError } from "../core/Errors.ts"
+import { violationsIn } from "../tape/verify.ts"
+import { type Law, law } from "./Law.ts"
+import type { SeenRequest } from "./Recorded.ts"
+import type { Tally } from "./Run.ts"
+
+/** Every entry that the store acknowledged reads back as it was written. */
+export const nothingIsLost = law("nothing is lost", ({ tapes }) => {
+  for (const { session, entries, acknowledged } of tapes) {
+    const kept = new Map(entries.map((entry) => [entry.position, entry]))
+    const lost = acknowledged.find((entry) => !isDeepStrictEqual(kept.get(entry.position), entry))
+    if (lost) return `Entry ${lost.position} of session "${session}" was acknowledged, and does not read back the same.`
+  }
+  return true
+})
+
+/** Every tape keeps the six laws, as `Tapes.verify` checks them. */
+export const tapesAreLawful = law("tapes are lawful", ({ tapes }) => {
+  const [first] = tapes.flatMap(({ entries }) => violationsIn(entries))
+  return first && `Law ${first.law}, at entry ${first.position}: ${first.message}`
+})
+
+/** A strict provider would accept every request. */
+export const requestsAreAcceptable = law("requests are acceptable", ({ refusals }) => refusals[0])
+
+/** An agent's system prompt and tools stay the same through a session. A recorded change is lawful, but costs the cache. */
+export const cacheStaysWarm = law("the cache stays warm", ({ requests }) => {
+  const first = new Map<string, SeenRequest>()
+  for (const request of requests.filter(({ purpose }) => purpose === "step")) {
+    const key = JSON.stringify([request.agent, request.sessionId])
+    const { system, tools } = first.get(key) ?? first.set(key, request).get(key)!
+    if (system !== request.system) {
+      return `The system prompt changed from ${JSON.stringify(system)} to ${JSON.stringify(request.system)}.`
+    }
+    if (!isDeepStrictEqual(tools, request.tools)) return "The tools changed."
+  }
+  return true
+})
+
+/** A handler starts once for a call, unless its tool is read-only or idempotent. */
+export const toolsStartOnce = law("a tool starts once", ({ calls, tapes }) => {
+  const again = calls.filter(({ id }, index) => calls.findIndex((other) => other.id === id) < index)
+  const isRepeatable = (id: string) =>
+    tapes.some(({ entries }) => entries.some((each) => each.kind === "tool_started" && each.callId === id && each.repeatable))
+  const twice = again.find(({ id }) => !isRepeatable(id))
+  return twice && `"${twice.name}" started twice for the call "${twice.id}".`
+})
+
+/** A call whose result says that it was denied never reached its handler. */
+export const deniedToolsNeverRun = law("a denied tool never runs", ({ calls }) => {
+  const ran = calls.find(({ status }) => status === "denied")
+  return ran && `"${ran.name}" ran with ${JSON.stringify(ran.arguments)}, and its result says that it was denied.`
+})
+
+const miscounted = (tallies: ReadonlyArray<Tally>) =>
+  tallies.find(({ ended, fired }) => fired > 1 || (ended === "ended" && fired < 1) || (ended === "waiting" && fired > 0))
+
+/** `SaveState` reaches its centre exactly once for each run of the model stage. */
+export const savesOnce = law("state is saved exactly once", ({ tallies }) => {
+  const wrong = miscounted(tallies.filter(({ stage }) => stage === "RunModel"))
+  return wrong && `State was saved ${wrong.fired} times for one run of the model stage.`
+})
+
+/** An after-hook fires exactly once for a call that ends, and not for one that waits. */
+export const afterHooksFireOnce = law("after-hooks fire exactly once", ({ tallies }) => {
+  const wrong = miscounted(tallies.filter(({ stage }) => stage !== "RunModel"))
+  return wrong && `An after-hook fired ${wrong.fired} times for one ${wrong.stage}.`
+})
+
+/** A runtime that has closed leaves no fiber running, and no `Test.resource` held. */
+export const resourcesAreReleased = law("resources are released", ({ leaks }) =>
+  leaks.length === 0 ? true : `The runtime closed, and left behind: ${leaks.join(", ")}.`
+)
+
+/** A turn that no fault struck neither hangs nor breaks. A limit, or an error of your own, may still end it. */
+export const turnsDoNotBreak = law("turns do not break", ({ turns }) => {
+  for (const [index, { exit, faults }] of turns.entries()) {
+    if (Exit.isSuccess(exit)) continue
+    const error = Cause.squash(exit.cause)
+    const isExcused = error instanceof StoreError && faults.some(({ kind }) => kind === "store")
+    const isBreak = [StageError, StoreError, InvalidInput].some((type) => error instanceof type)
+    if (Cause.hasDies(exit.cause) || (isBreak && !isExcused)) return `Turn ${index + 1} failed: ${describe(error)}`
+  }
+  return true
+})
+
+/** All of them, the most telling first. */
+export const all: ReadonlyArray<Law> = [
+  nothingIsLost,
+  requestsAreAcceptable,
+  deniedToolsNeverRun,
+  toolsStartOnce,
+  tapesAreLawful,
+  savesOnce,
+  afterHooksFireOnce,
+  turnsDoNotBreak,
+  cacheStaysWarm,
+  resourcesAreReleased
+]

@@ -1,0 +1,60 @@
+/** What a scripted model does for one request. */
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import type * as Tool from "effect/ai/Tool"
+import { ProviderError, type ProviderReason } from "../core/Errors.ts"
+import type { AssistantMessage } from "../core/Message.ts"
+import type { FinishReason, ModelReply } from "../core/ModelRequest.ts"
+import type { DeltaEvent } from "../core/StreamEvent.ts"
+import { unknownUsage, type Usage } from "../core/Usage.ts"
+import { wireName } from "../core/wireName.ts"
+
+/** A scripted call. Arguments that are a string are sent as the raw text. `id` is the provider's. */
+export interface Call {
+  readonly name: string
+  readonly arguments?: Schema.Json | undefined
+  readonly id?: string | undefined
+}
+
+/** A reply in full. It streams its reasoning and text, stalls, and then fails or ends. */
+export interface Full {
+  readonly reasoning?: string | undefined
+  readonly text?: string | undefined
+  readonly calls?: ReadonlyArray<Call> | undefined
+  readonly usage?: Usage | undefined
+  readonly finish?: FinishReason | undefined
+  readonly stall?: Duration.Input | undefined
+  readonly fail?: ProviderReason | undefined
+}
+
+/** Text, or a reply in full. */
+export type Reply = string | Full
+
+/** A reply that calls one tool, with its arguments as JSON. */
+export const call = <T extends Tool.Any>(tool: T, args?: Tool.ParametersEncoded<T>): Full => ({
+  calls: [{ name: tool.name, arguments: args as Schema.Json }] // A tool's encoded parameters are what a model writes.
+})
+
+export const MODEL_ID = "test:scripted"
+
+export const play = (reply: Reply): Stream.Stream<DeltaEvent | ModelReply, ProviderError> => {
+  const { reasoning = "", text = "", calls = [], ...rest }: Full = typeof reply === "string" ? { text: reply } : reply
+  const said = [{ type: "reasoning", text: reasoning } as const, { type: "text", text } as const].filter((part) => part.text !== "")
+  const content: AssistantMessage["content"] = [
+    ...said,
+    ...calls.map(({ name, arguments: given = {}, id }, index) => ({
+      type: "tool_call" as const,
+      id: id ?? `call_${index}`,
+      name: wireName(name),
+      arguments: typeof given === "string" ? given : JSON.stringify(given)
+    }))
+  ]
+  const deltas = said.map(({ type, text: delta }): DeltaEvent => ({ kind: type, delta }))
+  const { usage = unknownUsage, finish = calls.length > 0 ? "tool_calls" : "stop", stall, fail } = rest
+  const whole: ModelReply = { kind: "reply", message: { role: "assistant", content, model: MODEL_ID }, finish, usage }
+  if (stall === undefined && fail === undefined) return Stream.fromArray<DeltaEvent | ModelReply>([...deltas, whole])
+  const end = fail === undefined ? Effect.succeed(whole) : new ProviderError({ reason: fail, message: `The scripted model failed: ${fail}.` })
+  return Stream.concat(Stream.fromArray(deltas), Stream.fromEffect(Effect.andThen(Effect.sleep(stall ?? 0), end)))
+}

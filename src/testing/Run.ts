@@ -1,0 +1,70 @@
+/** Everything that a simulation saw, for laws to judge. */
+import type * as Exit from "effect/Exit"
+import type * as Schema from "effect/Schema"
+import type * as Tool from "effect/ai/Tool"
+import type { ToolStatus } from "../core/Message.ts"
+import type { TurnResult } from "../core/TurnResult.ts"
+import type { Entry } from "../tape/Entry.ts"
+import type { StoredEntry, TapeId } from "../tape/TapeStore.ts"
+import type { Recorded } from "./Recorded.ts"
+import type { Fault, Scenario } from "./Scenario.ts"
+
+/** A call that was passed to its handler. */
+export interface Started {
+  readonly id: string
+  readonly name: string
+  /** As the handler got them. */
+  readonly arguments: Readonly<Record<string, unknown>>
+  /** Whether a person had approved it. */
+  readonly approved: boolean
+  /** How the tape says that it ended. */
+  readonly status: ToolStatus | undefined
+}
+
+/** A session's tape at the end, and the entries that the store had acknowledged. */
+export interface RunTape extends TapeId {
+  readonly entries: ReadonlyArray<Entry>
+  readonly acknowledged: ReadonlyArray<StoredEntry>
+}
+
+/** One run of a stage that has an after-hook or a save, and how often that fired. */
+export interface Tally {
+  readonly stage: "RunModel" | "ModelCall" | "ToolCall"
+  /** It stays `undefined` in a process that died. */
+  ended: "ended" | "waiting" | "interrupted" | undefined
+  fired: number
+}
+
+export interface Run extends Readonly<Recorded["Service"]> {
+  readonly scenario: Scenario
+  /** How each of the scenario's turns came out, and the faults that struck it. */
+  readonly turns: ReadonlyArray<{ readonly exit: Exit.Exit<TurnResult, unknown>; readonly faults: ReadonlyArray<Fault> }>
+  readonly tapes: ReadonlyArray<RunTape>
+  /** Each start of a handler, in order. */
+  readonly calls: ReadonlyArray<Started>
+  /** The starts of one tool, with their arguments typed. */
+  callsTo<T extends Tool.Any>(tool: T): ReadonlyArray<Started & { readonly arguments: Tool.Parameters<T> }>
+  readonly tallies: ReadonlyArray<Tally>
+  /** What the last process still held once it had closed. */
+  readonly leaks: ReadonlyArray<string>
+  /** How many writes the store was asked for. */
+  readonly writes: number
+}
+
+/** What the tapes say of each start. */
+export const withOutcomes = (
+  starts: ReadonlyArray<Pick<Started, "id" | "name" | "arguments">>,
+  tapes: ReadonlyArray<RunTape>
+): Array<Started> => {
+  if (starts.length === 0) return []
+  const statuses = new Map<string, ToolStatus>()
+  const callOf = new Map<string, { readonly callId: string; readonly arguments: Schema.Json }>()
+  const approved = new Map<string | undefined, boolean>()
+  for (const entry of tapes.flatMap(({ entries }) => entries)) {
+    if (entry.kind === "tool_finished") statuses.set(entry.callId, entry.status)
+    if (entry.kind === "message" && entry.message.role === "tool") statuses.set(entry.message.callId, entry.message.status)
+    if (entry.kind === "approval_requested") callOf.set(entry.id, entry)
+    if (entry.kind === "approval_answered") approved.set(callOf.get(entry.id)?.callId, entry.approved)
+  }
+  return starts.map((start) => ({ ...start, approved: approved.get(start.id) ?? false, status: statuses.get(start.id) }))
+}

@@ -1,0 +1,7 @@
+/** The ways to test an agent. */
+export { check, crashEverywhere, simulate } from "./checks.ts"
+export { law } from "./Law.ts"
+export { layer } from "./layer.ts"
+export { call } from "./Reply.ts"
+export { resource } from "./resource.ts"
+export { transcript } from "./transcript.ts"

@@ -1,0 +1,69 @@
+/** Hooks that watch a simulation from outside and inside everybody else's. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Stream from "effect/Stream"
+import type { Plugin } from "../plugin/Builder.ts"
+import { ModelCall } from "../stage/ModelCall.ts"
+import { RunModel } from "../stage/RunModel.ts"
+import { ToolCall, type ToolCallInput, ToolHandler } from "../stage/ToolCall.ts"
+import { INNERMOST, OUTERMOST } from "./Recorded.ts"
+import type { Tally } from "./Run.ts"
+
+/** The tally of the model or tool call that is running. */
+const Current = Context.Reference<Tally | undefined>("effect-capstan/testing/Tally", { defaultValue: () => undefined })
+
+const JUST_INSIDE = { priority: OUTERMOST.priority + 1 }
+
+export const makeProbe = () => {
+  const starts: Array<ToolCallInput> = []
+  const tallies: Array<Tally> = []
+  const saves = new WeakMap<object, Tally>()
+
+  const begin = (stage: Tally["stage"]) => {
+    const tally: Tally = { stage, ended: undefined, fired: 0 }
+    tallies.push(tally)
+    return tally
+  }
+  const ending = (tally: Tally) => (exit: Exit.Exit<unknown, unknown>) =>
+    Effect.sync(() => (tally.ended ??= Exit.hasInterrupts(exit) ? "interrupted" : "ended"))
+  const fire = (tally: Tally | undefined) => {
+    if (tally !== undefined) tally.fired++
+  }
+
+  const attach = (plugin: Plugin): Plugin =>
+    plugin
+      .around(ToolHandler, "starts", (call, next) => (starts.push(call), next(call)), OUTERMOST)
+      .around(
+        ToolCall,
+        "tally",
+        (call, next) => {
+          const tally = begin("ToolCall")
+          return next(call).pipe(
+            Effect.tap(({ status }) => Effect.sync(() => status === "waiting" && (tally.ended = status))),
+            Effect.onExit(ending(tally)),
+            Effect.provideService(Current, tally)
+          )
+        },
+        OUTERMOST
+      )
+      .afterToolCall("fired", () => Current.useSync(fire), JUST_INSIDE)
+      .around(
+        ModelCall,
+        "tally",
+        (request, next) => {
+          const tally = begin("ModelCall")
+          return next(request).pipe(Stream.onExit(ending(tally)), Stream.provideService(Current, tally))
+        },
+        OUTERMOST
+      )
+      .afterLlmCall("fired", () => Current.useSync(fire), JUST_INSIDE)
+      .around(RunModel, "tally", (input, next) => (saves.set(input.state, begin("RunModel")), next(input)), OUTERMOST)
+      .saveState("fired", ({ state }) => fire(saves.get(state)), INNERMOST)
+
+  /** In a process that has lived to close, every model stage has ended. */
+  const closed = (from: number) => {
+    for (const tally of tallies.slice(from)) if (tally.stage === "RunModel") tally.ended = "ended"
+  }
+  return { starts, tallies, attach, closed }
+}

@@ -1,0 +1,119 @@
+/** Runs one scenario, through as many simulated processes as its crashes need. */
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Layer from "effect/Layer"
+import * as Scheduler from "effect/Scheduler"
+import type * as Scope from "effect/Scope"
+import type * as Tool from "effect/ai/Tool"
+import type * as Agent from "../agent/Agent.ts"
+import type { AnyPlugin } from "../plugin/Contribution.ts"
+import * as surfaces from "../plugin/surfaces.ts"
+import * as Capstan from "../runtime/Capstan.ts"
+import { open } from "../runtime/open.ts"
+import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
+import { makeConversation } from "./converse.ts"
+import type { Law } from "./Law.ts"
+import { makeProbe } from "./probe.ts"
+import { makeRecorder } from "./Recorded.ts"
+import { makeHoldings } from "./resource.ts"
+import { type Run, withOutcomes } from "./Run.ts"
+import { Saboteur } from "./Saboteur.ts"
+import type { Scenario } from "./Scenario.ts"
+import { seeded } from "./seeded.ts"
+import { makeVirtualTime } from "./virtualTime.ts"
+import { watchStore } from "./watchedStore.ts"
+
+/** What is under test. Every Layer is built afresh for each scenario. */
+export interface Subject<Agents = Agent.Any, Plugins = AnyPlugin, W = never, S = never, R = never>
+  extends Omit<Capstan.Options<Agents, Plugins>, "restore"> {
+  /** The agent that gets the scenario's inbounds, by name. The default is the first. */
+  readonly agent?: string | undefined
+  /** The fake world outside. It survives a crash, and laws can read it. */
+  readonly world?: Layer.Layer<W, unknown, R> | undefined
+  /** What the process itself holds, per-turn services and replaced stages too. It is built again after a crash. */
+  readonly services?: Layer.Layer<S, unknown, R | NoInfer<W>> | undefined
+  /** The default is the memory store. It survives a crash. */
+  readonly store?: Layer.Layer<TapeStore, unknown, R> | undefined
+  /** The laws to hold it to. The default is `Laws.all`. */
+  readonly laws?: ReadonlyArray<Law<NoInfer<W>>> | undefined
+  readonly seed?: number | string | undefined
+}
+
+const fresh = <A>(layer: Layer.Layer<A, unknown>) =>
+  Effect.flatMap(Effect.scope, (scope) => Layer.buildWithMemoMap(layer, Layer.makeMemoMapUnsafe(), scope))
+
+const toolsOf = (agent: string | undefined) =>
+  Effect.map(
+    Effect.all([Capstan.contributions(surfaces.tool, agent), Capstan.contributions(surfaces.controlTool, agent)]),
+    (both) => both.flat().map(({ value }) => value.tool)
+  )
+
+/** Gives the run, and the world as it was left, which stays open with the scope. With no turns, it finds the tools. */
+export const simulation = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario) {
+  const { agent, world = Layer.empty, services = Layer.empty, store = MemoryTapeStore.layer, seed = 0 } = subject
+  const saboteur = new Saboteur(scenario.faults ?? [])
+  const conversation = makeConversation(scenario, agent, saboteur)
+  const recorder = makeRecorder(conversation.reply)
+  const probe = makeProbe()
+  const rig = { model: recorder.model, plugins: [saboteur.arm(probe.attach(recorder.plugin))] }
+  const time = yield* makeVirtualTime
+  const base = Context.mergeAll(yield* Effect.context(), time.services, yield* seeded(seed), recorder.services)
+  const outside = Context.merge(base, yield* Effect.provideContext(fresh(Layer.merge(world, store)), base))
+  const stores = yield* Effect.provideContext(watchStore(Context.get(outside, TapeStore), saboteur), outside)
+
+  let tools: ReadonlyArray<Tool.Any> = []
+  const work = Effect.gen(function* () {
+    const own = yield* fresh(services)
+    const restore = () => Layer.succeedContext(Context.merge(outside, own))
+    const runtime = yield* Effect.provideContext(open({ ...subject, restore }, rig), own)
+    if (scenario.turns.length === 0) tools = yield* Effect.provideContext(toolsOf(agent), runtime)
+    yield* Effect.provideContext(conversation.carryOn, Context.merge(own, runtime))
+  }).pipe(Effect.scoped)
+
+  /** One process, from its start to its close or its death. It gives what it leaked, unless it died. */
+  const live = Effect.fnUntraced(function* (lifetime: Scope.Scope) {
+    const ended = Deferred.makeUnsafe<boolean, unknown>()
+    let isDead = false
+    saboteur.crash = () => {
+      isDead = true
+      Deferred.doneUnsafe(ended, Exit.succeed(false))
+    }
+    const { held, services: holdings } = makeHoldings()
+    const mayCrash = scenario.faults?.some(({ kind }) => kind === "crash")
+    const context = Context.merge(outside, holdings).pipe(
+      Context.add(TapeStore, mayCrash ? stores.forProcess(lifetime) : stores.watched),
+      Context.add(Scheduler.Scheduler, time.schedulerFor(() => isDead))
+    )
+    const from = probe.tallies.length
+    const process = Effect.runForkWith(context)(work)
+    process.addObserver((exit) => Deferred.doneUnsafe(ended, Exit.map(exit, () => true)))
+    // What a process has leaked must not run on into the next scenario.
+    const hasClosed = yield* Effect.ensuring(Deferred.await(ended), Effect.sync(() => (isDead = true)))
+    if (!hasClosed) return undefined
+    probe.closed(from)
+    held.delete(process)
+    return [...new Set(held.values())]
+  })
+
+  let leaks: ReadonlyArray<string> | undefined
+  while (leaks === undefined) leaks = yield* Effect.scopedWith(live)
+
+  const tapes = yield* stores.tapes
+  const calls = withOutcomes(probe.starts, tapes)
+  const run: Run = {
+    ...recorder.recorded,
+    scenario,
+    turns: conversation.turns,
+    tapes,
+    calls,
+    // A call to a tool has been through that tool's validator.
+    callsTo: (tool) => calls.filter(({ name }) => name === tool.name) as never,
+    tallies: probe.tallies,
+    leaks,
+    writes: saboteur.writes
+  }
+  return { run, outside, tools }
+})

@@ -1,0 +1,62 @@
+/** A run as a person reads it. All that the scenario chose is quoted, so no control character reaches a terminal. */
+import { clip } from "../core/clip.ts"
+import type { Content, Message } from "../core/Message.ts"
+import type { Entry } from "../tape/Entry.ts"
+import type { Run } from "./Run.ts"
+import type { Fault } from "./Scenario.ts"
+
+const escaped = (text: string) =>
+  clip(text, 300).replace(/\p{Cc}|\p{Cs}/gu, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+
+const quoted = (content: Content) =>
+  typeof content === "string"
+    ? JSON.stringify(content)
+    : content.map((part) => (part.type === "text" ? JSON.stringify(part.text) : `(${part.type})`)).join(" ")
+
+type Line = readonly [who: string, what: string]
+
+const ofMessage = (message: Message, source: string | undefined): Array<Line> => {
+  if (message.role === "user") return [[source ?? "user", quoted(message.content)]]
+  if (message.role === "tool") return [["result", `${message.name} ${message.status}: ${quoted(message.content)}`]]
+  return message.content.flatMap((part): Array<Line> => {
+    if (part.type === "reasoning") return []
+    return [[source ?? "model", part.type === "text" ? quoted(part.text) : `calls ${part.name} ${part.arguments}`]]
+  })
+}
+
+const ofEntry = (entry: Entry): Array<Line> => {
+  switch (entry.kind) {
+    case "message":
+      return ofMessage(entry.message, entry.source)
+    case "approval_requested":
+      return [["asks", `${entry.name} ${JSON.stringify(entry.arguments)}: ${entry.reason}`]]
+    case "approval_answered":
+      return [["person", entry.approved ? "approves" : "denies"]]
+    case "anchor":
+      return [["anchor", entry.name]]
+    case "turn_resumed":
+      return [["turn", "resumed"]]
+    case "turn_ended":
+      return entry.status === "done" ? [] : [["turn", entry.status + (entry.error ? `: ${entry.error.message}` : "")]]
+    default:
+      return []
+  }
+}
+
+const ofFault = (fault: Fault) => {
+  const number = fault.at + 1
+  if (fault.kind === "model") return `request ${number} fails (${fault.reason})`
+  if (fault.kind === "store") return `write ${number} fails (${fault.reason})`
+  if (fault.kind === "crash") return `the process dies ${fault.when} write ${number}`
+  return `${fault.kind} ${fault.when} run ${number} of ${fault.stage}`
+}
+
+export const transcript = ({ tapes, turns }: Run): string => {
+  const line = ([who, what]: Line) => `  ${escaped(who).padEnd(7)} ${escaped(what)}`
+  const faults = turns.flatMap((turn) => turn.faults).map((fault) => line(["fault", ofFault(fault)]))
+  const sessions = tapes.map(({ session, entries }) => [
+    ...(tapes.length > 1 ? [`  session ${escaped(JSON.stringify(session))}`] : []),
+    ...entries.flatMap(ofEntry).map(line)
+  ])
+  return [...sessions, faults].flatMap((lines) => (lines.length > 0 ? [lines.join("\n")] : [])).join("\n\n")
+}

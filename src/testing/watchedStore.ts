@@ -1,0 +1,46 @@
+/** The store as simulated processes see it: it fails or kills them on cue, and frees the leases of the dead. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Scope from "effect/Scope"
+import { isSidecar } from "../tape/siblings.ts"
+import { tapeKey } from "../tape/storeRules.ts"
+import { readTape } from "../tape/Tape.ts"
+import { type StoredEntry, type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import type { RunTape } from "./Run.ts"
+import type { Saboteur } from "./Saboteur.ts"
+
+export const watchStore = Effect.fnUntraced(function* (store: TapeStore["Service"], saboteur: Saboteur) {
+  const outside = yield* Effect.context()
+  const written = new Map<string, { readonly id: TapeId; readonly acknowledged: Array<StoredEntry> }>()
+
+  const watched: TapeStore["Service"] = {
+    ...store,
+    append: (lease, entries, consume) =>
+      Effect.map(saboteur.write(store.append(lease, entries, consume)), () => {
+        const key = tapeKey(lease.tape)
+        if (!written.has(key)) written.set(key, { id: lease.tape, acknowledged: [] })
+        written.get(key)!.acknowledged.push(...entries)
+      }),
+    enqueue: (tape, item) => saboteur.write(store.enqueue(tape, item))
+  }
+
+  /** A dead process runs no finalizer, so its leases are held for it from outside, in a scope that outlives it. */
+  const forProcess = (lifetime: Scope.Scope): TapeStore["Service"] => ({
+    ...watched,
+    acquire: Effect.fnUntraced(function* (tape) {
+      const scope = yield* Scope.fork(lifetime)
+      yield* Effect.addFinalizer(() => Scope.close(scope, Exit.void))
+      return yield* Fiber.join(Fiber.runIn(Effect.runForkWith(outside)(Scope.provide(store.acquire(tape), scope)), scope))
+    })
+  })
+
+  const tapes = Effect.suspend(() =>
+    Effect.forEach(
+      [...written.values()].filter(({ id }) => !isSidecar(id)),
+      ({ id, acknowledged }) => Effect.map(readTape(id), (entries): RunTape => ({ ...id, entries, acknowledged }))
+    )
+  ).pipe(Effect.provideService(TapeStore, store))
+
+  return { watched, forProcess, tapes }
+})

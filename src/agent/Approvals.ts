@@ -4,6 +4,7 @@ import * as Schema from "effect/Schema"
 import { InvalidInput, NotFound, type StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { Pending } from "../core/StreamEvent.ts"
+import { namespaceOr } from "../stage/Turn.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { lastTurn, pendingIn } from "../tape/turns.ts"
@@ -15,10 +16,11 @@ export interface Where {
   readonly session?: string | undefined
 }
 
-const tapesOf = (store: TapeStore["Service"], { namespace = "default", session }: Where) =>
-  session === undefined
-    ? Effect.map(store.list(namespace), (found) => found.map((tape): TapeId => ({ namespace, session: tape.session })))
-    : Effect.succeed([{ namespace, session }])
+const tapesOf = Effect.fnUntraced(function* (store: TapeStore["Service"], { namespace: named, session }: Where) {
+  const namespace = yield* namespaceOr(named)
+  const found = session === undefined ? yield* store.list(namespace) : [{ session }]
+  return found.map((tape): TapeId => ({ namespace, session: tape.session }))
+})
 
 /** One damaged session must not keep the others' calls waiting. */
 const lastEntries = (store: TapeStore["Service"], tape: TapeId, where: Where) =>

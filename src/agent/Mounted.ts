@@ -48,4 +48,6 @@ export interface Running {
   readonly tape: HeldTape
   /** The turn is being resumed, and the first run of its loop finds the prompt on the tape. */
   hasPrompt?: boolean
+  /** The answer that the loop has taken past the guards. */
+  cleared?: string
 }

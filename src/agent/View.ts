@@ -38,7 +38,8 @@ export const viewOf = (history: ReadonlyArray<Entry>): View => {
     if (entry.kind === "approval_requested") hasAsked = true
     // Going on is the weakest request: it gives way to a sibling's.
     if (entry.kind === "decision" && (requested?.kind ?? "call_model") === "call_model") requested = entry.decision
-    if (entry.kind === "turn_ended" && entry.status === "waiting" && open.size === 0) requested = undefined
+    if (entry.kind === "turn_ended" && entry.status === "waiting" && requested?.kind === "wait" && open.size === 0)
+      requested = undefined
     if (entry.kind !== "message") continue
     const { message } = entry
     if (message.role !== "tool") requested = undefined

@@ -5,6 +5,7 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
 import { type Answer, answer } from "../core/Answer.ts"
+import { frozen } from "../core/frozen.ts"
 import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
 import type { Pending } from "../core/StreamEvent.ts"
 import { leave } from "../stage/Owner.ts"
@@ -49,7 +50,7 @@ type Asked = Pick<EntryOf<"approval_requested">, "name" | "arguments">
 
 const decodeApproval = Schema.decodeUnknownEffect(Approval)
 
-const askInLine = (approver: Approver["Service"], request: Pending): Effect.Effect<Approval> =>
+const consult = (approver: Approver["Service"], request: Pending): Effect.Effect<Approval> =>
   answer(() => approver(request)).pipe(
     Effect.updateContext(leave),
     Effect.flatMap((given) => decodeApproval(typeof given === "boolean" ? { approved: given } : given)),
@@ -60,6 +61,26 @@ const askInLine = (approver: Approver["Service"], request: Pending): Effect.Effe
       })
     )
   )
+
+/** An answer in line goes through the inbox as any other does, so that the first to arrive stands. */
+const askInLine = Effect.fnUntraced(function* (tape: HeldTape, approver: Approver["Service"], request: Pending) {
+  const { id } = request
+  const given = frozen(yield* consult(approver, request))
+  const { store } = tape
+  // `frozen` has left out the fields that are undefined.
+  yield* store.enqueue(tape.id, { key: inboxKey(id), data: given as Schema.Json })
+  const standing = answersIn(yield* store.inbox(tape.id)).find((each) => each.id === id)?.approval ?? given
+  yield* tape.commit([{ kind: "approval_answered", id, ...standing }], [inboxKey(id)])
+  return standing
+})
+
+/** Puts the requests of an earlier attempt to the `Approver`, if there is one, and says whether any was answered. */
+export const askPending = Effect.fnUntraced(function* (tape: HeldTape, pending: ReadonlyArray<Pending>) {
+  const approver = yield* Effect.serviceOption(Approver)
+  if (Option.isNone(approver)) return false
+  for (const request of pending) yield* askInLine(tape, approver.value, request)
+  return pending.length > 0
+})
 
 const refusal = ({ approved, reason }: Approval): ToolResult | undefined =>
   approved ? undefined : { status: "denied", content: `A person denied this${reason ? `: ${reason}` : "."}` }
@@ -105,7 +126,5 @@ export const approve = Effect.fnUntraced(function* (
     Effect.sync(() => delete call.waiting)
   )
   if (approver === undefined) return call.waiting
-  const approval = yield* askInLine(approver, request)
-  yield* tape.append({ kind: "approval_answered", id, ...approval })
-  return refusal(approval)
+  return refusal(yield* askInLine(tape, approver, request))
 })

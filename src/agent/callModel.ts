@@ -1,12 +1,13 @@
 /** Carries out a step's model call, making room for it first if it needs that. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { errorJson, LimitError, ProviderError } from "../core/Errors.ts"
+import { errorJson, isProviderError, LimitError, ProviderError } from "../core/Errors.ts"
 import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
 import { type AssistantMessage, callsOf, type ToolCallPart } from "../core/Message.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
+import type { Draft } from "../tape/Entry.ts"
 import { argumentsOf, callEvent } from "./arguments.ts"
 import { compact } from "./compaction.ts"
 import { compose, type Composed } from "./context.ts"
@@ -14,7 +15,7 @@ import { checkSteps } from "./Limits.ts"
 import type { Running } from "./Mounted.ts"
 import { send } from "./send.ts"
 import { estimate, sizeOf } from "./size.ts"
-import { suspectsIn } from "./suspects.ts"
+import { remediesFor } from "./suspects.ts"
 import type { View } from "./View.ts"
 
 /** The share of `contextTokens` at which context is compacted, and the least that must be gained by it. */
@@ -42,22 +43,27 @@ interface Step {
 const requestOf = ({ running, system }: Step, { messages }: Composed): ModelRequest =>
   Object.freeze({ purpose: "step", system, messages, tools: running.agent.specs })
 
-/** Sends a request and records its reply. What the request left out is hidden once it has been accepted. */
-const exchange = Effect.fnUntraced(function* (step: Step, context: Composed, hiding: ReadonlyArray<number> = []) {
+/** Sends a request and records its reply. The entries that it supposed are recorded once it has been accepted. */
+const exchange = Effect.fnUntraced(function* (step: Step, context: Composed, trial: ReadonlyArray<Draft> = []) {
   const { reply, entry, event } = yield* send(step.running, requestOf(step, context), context, step.emit)
   const message = withOwnIds(reply, yield* Ids)
-  const reason = "The provider refused the session with this, and accepted it without."
-  const hidden = hiding.map((target) => ({ kind: "hidden", target, reason }) as const)
-  yield* step.running.tape.append(...hidden, entry, { kind: "message", message })
+  yield* step.running.tape.append(...trial, entry, { kind: "message", message })
   yield* step.emit([event, ...callsOf(message).map(callEvent)])
 })
+
+const isRefusal = (error: unknown) => isProviderError(error, "invalid-request")
 
 /** The estimate is the measure of what can be cut, so the room is scaled by how far it is from the reported size. */
 const withRoom = Effect.fnUntraced(function* (step: Step, context: Composed, size: number) {
   const { running, view } = step
   const limit = running.agent.limits.contextTokens
   const room = limit * Math.min(1, estimate(requestOf(step, context)) / size)
-  const why = yield* compact(running, view, { room, least: size > limit ? 0 : room * WORTHWHILE }, step.emit)
+  const why = yield* compact(running, view, { room, least: size > limit ? 0 : room * WORTHWHILE }, step.emit).pipe(
+    Effect.catchIf(
+      (error) => isRefusal(error) && size <= limit,
+      () => Effect.succeed("the provider refused to summarise it")
+    )
+  )
   const after = why === undefined ? yield* compose(running, view) : context
   const left = estimate(requestOf(step, after))
   if (left <= limit) return after
@@ -76,29 +82,40 @@ const afterOverflow = Effect.fnUntraced(function* (step: Step, context: Composed
   yield* exchange(step, yield* compose(step.running, step.view))
 })
 
-/** A session that is refused a second time is tried without the messages that were new the first time. */
+/** A session that is refused again is tried with less and less in it. Nothing is cut unless that gets it accepted. */
 const afterRefusal = Effect.fnUntraced(function* (step: Step, error: ProviderError) {
-  const suspects = suspectsIn(step.running.tape.entries)
-  if (suspects.length === 0) return yield* error
-  yield* step.emit([{ kind: "error", error: errorJson(error), retrying: true }])
-  yield* exchange(step, yield* compose(step.running, step.view, suspects), suspects)
-  yield* Effect.logWarning(`The provider refused entries ${suspects.join(", ")} of this session, which are now hidden.`)
+  for (const trial of remediesFor(step.running.tape.entries)) {
+    yield* step.emit([{ kind: "error", error: errorJson(error), retrying: true }])
+    const context = yield* compose(step.running, step.view, trial)
+    const isAccepted = yield* Effect.catchIf(Effect.as(exchange(step, context, trial), true), isRefusal, () =>
+      Effect.succeed(false)
+    )
+    if (!isAccepted) continue
+    const cut = trial
+      .map((entry) => (entry.kind === "hidden" ? `entry ${entry.target}` : "all earlier turns"))
+      .join(", ")
+    return yield* Effect.logWarning(
+      `The provider refused this session until it left out ${cut}. The tape still has it all.`
+    )
+  }
+  return yield* error
 })
 
-export const callModel = Effect.fnUntraced(function* (
-  running: Running,
-  view: View,
-  system: string,
-  emit: Emit<StreamEvent>
-) {
-  yield* checkSteps(running.agent, view)
-  const step: Step = { running, view, system, emit }
+const withinLimit = Effect.fnUntraced(function* (step: Step) {
+  const { running, view } = step
   const whole = yield* compose(running, view)
   const size = sizeOf(requestOf(step, whole), running.tape.entries)
   const context = size > running.agent.limits.contextTokens * FULL ? yield* withRoom(step, whole, size) : whole
-  yield* Effect.catch(exchange(step, context), (error) => {
-    if (!(error instanceof ProviderError)) return Effect.fail(error)
-    if (error.reason === "context-overflow") return afterOverflow(step, context, error)
-    return error.reason === "invalid-request" ? afterRefusal(step, error) : Effect.fail(error)
-  })
+  yield* Effect.catch(exchange(step, context), (error) =>
+    error instanceof ProviderError && error.reason === "context-overflow"
+      ? afterOverflow(step, context, error)
+      : Effect.fail(error)
+  )
 })
+
+export const callModel = (running: Running, view: View, system: string, emit: Emit<StreamEvent>) => {
+  const step: Step = { running, view, system, emit }
+  return Effect.catchIf(Effect.andThen(checkSteps(running.agent, view), withinLimit(step)), isRefusal, (error) =>
+    afterRefusal(step, error)
+  )
+}

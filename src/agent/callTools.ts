@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { isDeepStrictEqual } from "node:util"
 import { AbortTurn, LimitError, type TurnError } from "../core/Errors.ts"
-import { type AssistantMessage, callsOf, type ToolCallPart } from "../core/Message.ts"
+import { type AssistantMessage, callsOf, textOf, type ToolCallPart } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
 import type { ToolResult } from "../stage/ToolCall.ts"
@@ -12,7 +12,7 @@ import { Call, Once } from "./Call.ts"
 import type { Mounted, Running } from "./Mounted.ts"
 import { outcomeUnknown, resultEntry } from "./results.ts"
 import { finish } from "./transforms.ts"
-import { progressOf, type View } from "./View.ts"
+import { progressOf, type View, viewOf } from "./View.ts"
 
 const asked = (reply: AssistantMessage) =>
   callsOf(reply).map((call) => [call.name, Result.getOrElse(argumentsOf(call), () => call.arguments)])
@@ -66,10 +66,15 @@ export const callTools = Effect.fnUntraced(function* ({ agent, tape }: Running, 
       }
       // Whatever middleware makes of it, a call that has asked for approval waits for the answer.
       const unlessWaiting = (result: ToolResult) => (state.waiting === undefined ? record(result) : Effect.undefined)
-      return restore(path).pipe(
-        Effect.tapError((error) => Effect.ignore(unlessWaiting(failedTurn(error)))),
-        Effect.flatMap(unlessWaiting)
-      )
+      const failing = Effect.fnUntraced(function* (error: TurnError) {
+        // A call that has its approval and has not started can still be resumed.
+        const isOpen = progressOf(viewOf(tape.entries), call.id)?.kind === "approval_requested"
+        const result = isOpen ? undefined : yield* Effect.orElseSucceed(record(failedTurn(error)), () => undefined)
+        // Its message is a result too, which a transform may have redacted.
+        const isChanged = error instanceof AbortTurn && result !== undefined && result.content !== error.message
+        return yield* Effect.fail(isChanged ? new AbortTurn({ message: textOf(result.content), cause: error }) : error)
+      })
+      return Effect.matchEffect(restore(path), { onSuccess: unlessWaiting, onFailure: failing })
     }).pipe(
       Effect.flatMap((result) =>
         result === undefined

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { clip } from "../core/clip.ts"
 import { callsOf, textOf } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
+import { noUsage } from "../core/Usage.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { lastAnchor, sinceAnchor } from "../tape/anchors.ts"
 import { messagesOf } from "../tape/conversation.ts"
@@ -61,7 +62,9 @@ export const compact = Effect.fnUntraced(function* (
 
   const words = Math.min(2_000, Math.floor((room * SUMMARY) / 2))
   const { reply, entry, event } = yield* summarise(running, messages, room * TRANSCRIPT, words)
-  const summary = clip(textOf(reply.message.content).trim(), 2 * longest)
+  // `ModelCall.finish` is a hook's answer for the user, and no summary.
+  const isSummary = reply.usage !== noUsage && reply.finish !== "refusal"
+  const summary = isSummary ? clip(textOf(reply.message.content).trim(), 2 * longest) : ""
   const { state } = lastAnchor(entries) ?? {}
   yield* summary === ""
     ? running.tape.append(entry)

@@ -5,7 +5,7 @@ import { BuildContext } from "../stage/BuildContext.ts"
 import { rewrittenBy } from "../stage/compose.ts"
 import { sinceAnchor } from "../tape/anchors.ts"
 import { messagesOf } from "../tape/conversation.ts"
-import type { Entry } from "../tape/Entry.ts"
+import type { Draft } from "../tape/Entry.ts"
 import type { Running } from "./Mounted.ts"
 import { remind, residentMessages } from "./reminders.ts"
 import type { View } from "./View.ts"
@@ -17,11 +17,8 @@ export interface Composed {
   readonly by: ReadonlyArray<string>
 }
 
-const conversation = Effect.fnUntraced(function* ({ tape }: Running, view: View, without: ReadonlyArray<number>) {
-  const recorded = sinceAnchor(tape.entries)
-  const { position = 0, at = 0 } = recorded.at(-1) ?? {}
-  const trial = without.map((target, index): Entry => ({ kind: "hidden", target, position: position + 1 + index, at }))
-  const entries = Object.freeze(trial.length === 0 ? recorded : [...recorded, ...trial])
+const conversation = Effect.fnUntraced(function* ({ tape }: Running, view: View, trial: ReadonlyArray<Draft>) {
+  const entries = Object.freeze(sinceAnchor(trial.length === 0 ? tape.entries : tape.supposing(trial)))
   const context = yield* BuildContext.run({ entries, step: view.replies.length })
   const built: Composed = { own: messagesOf(entries), messages: context.messages, by: rewrittenBy(context) }
   if (!context.continuation?.length || built.own.at(-1)?.role === "user") return built
@@ -30,10 +27,10 @@ const conversation = Effect.fnUntraced(function* ({ tape }: Running, view: View,
   return { ...built, own: [...built.own, message], messages: [...built.messages, message] }
 })
 
-/** `without` names positions to leave out, as if they were hidden. */
-export const compose = Effect.fnUntraced(function* (running: Running, view: View, without: ReadonlyArray<number> = []) {
+/** `trial` holds entries to suppose, as if they had been appended. */
+export const compose = Effect.fnUntraced(function* (running: Running, view: View, trial: ReadonlyArray<Draft> = []) {
   const { agent, tape } = running
-  const said = yield* conversation(running, view, without)
+  const said = yield* conversation(running, view, trial)
   if (agent.residents.size === 0 && agent.reminders.length === 0) return said
   const residents = residentMessages(tape.entries)
   const reminders = yield* remind(agent.reminders, view)

@@ -1,5 +1,6 @@
 /** Puts a turn's answer to the guards that judge finishing, and to a person if they ask. */
 import * as Effect from "effect/Effect"
+import { AbortTurn } from "../core/Errors.ts"
 import { approvalsOf, FINISHING } from "../tape/turns.ts"
 import { approve } from "./approval.ts"
 import { judge } from "./Guard.ts"
@@ -19,4 +20,13 @@ export const objectionTo = Effect.fnUntraced(function* ({ agent, tape }: Running
     { name: "finish", arguments: { text } },
     asks
   )
+})
+
+/** An answer that did not come from the loop cannot be sent back to the model, so any objection fails the turn. */
+export const checkOutput = Effect.fnUntraced(function* ({ agent, cleared }: Running, text: string) {
+  if (agent.guards.finish.length === 0 || cleared === text) return
+  const { denial, asks } = yield* judge(agent.guards.finish, { kind: "finish", text }, agent.limits.guardTimeout)
+  const message =
+    denial ?? (asks[0] && `The guard "${asks[0].guard}" asks for approval, which only the agent loop can wait for.`)
+  if (message !== undefined) return yield* new AbortTurn({ message })
 })

@@ -27,7 +27,8 @@ const isTakenIn = ({ tape, hasPrompt }: Running, content: Content) => {
 }
 
 export const takeIn = Effect.fnUntraced(function* (running: Running, system: string, content: Content) {
-  const changes = [...changeOfSetup(running, system), ...(yield* changeOfResidents(running))]
+  const hasResidents = running.hasPrompt && running.agent.residents.size > 0
+  const changes = [...changeOfSetup(running, system), ...(hasResidents ? [] : yield* changeOfResidents(running))]
   const said: Array<Draft> = isTakenIn(running, content)
     ? []
     : [

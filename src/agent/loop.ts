@@ -6,6 +6,7 @@ import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
 import type { RunModelInput } from "../stage/RunModel.ts"
 import { SystemPrompt } from "../stage/SystemPrompt.ts"
+import { askPending } from "./approval.ts"
 import { callModel } from "./callModel.ts"
 import { callTools } from "./callTools.ts"
 import { objectionTo } from "./finishing.ts"
@@ -21,11 +22,13 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
   const system = yield* SystemPrompt.run({ prompt: input.prompt, state: input.state, fragments: agent.fragments })
   yield* takeIn(running, system, input.prompt)
 
-  const wait = (reason = "") => {
+  /** Ends the attempt as waiting, unless an `Approver` can answer now. */
+  const hasToWait = Effect.fnUntraced(function* (reason = "") {
     const { pending } = viewOf(tape.entries)
+    if (yield* askPending(tape, pending)) return false
     const text = reason || pending.map((each) => `${each.name}: ${each.reason}`).join("\n")
-    return emit([{ kind: "final", status: "waiting", text, pending }])
-  }
+    return yield* Effect.as(emit([{ kind: "final", status: "waiting", text, pending }]), true)
+  })
 
   while (true) {
     const view = viewOf(tape.entries)
@@ -38,16 +41,21 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
         yield* callTools(running, yield* propose(running, view, decision.calls, emit), emit)
         break
       case "wait":
-        return yield* wait(decision.reason)
+        if (yield* hasToWait(decision.reason)) return
+        break
       case "finish": {
         const replied = textOf(view.replies.at(-1)?.content ?? "")
         const text = decision.text ?? replied
         const objection = yield* objectionTo(running, view, text)
-        if (objection?.status === "waiting") return yield* wait()
+        if (objection?.status === "waiting") {
+          if (yield* hasToWait()) return
+          break
+        }
         if (objection !== undefined) {
           yield* callModel(running, yield* prompt(running, view, "guard", objection.content), system, emit)
           break
         }
+        running.cleared = text
         if (text !== replied) {
           yield* speak(running, view, "policy", { role: "assistant", content: [{ type: "text", text }] })
           yield* emit([{ kind: "text", delta: text }])

@@ -1,24 +1,48 @@
-/** When a provider keeps refusing a session, the messages that it may be refusing. */
-import type { Entry } from "../tape/Entry.ts"
-import { lastTurn } from "../tape/turns.ts"
+/** When a provider keeps refusing a session, the ways to cut its context that might get it accepted. */
+import type { Draft, Entry, EntryOf } from "../tape/Entry.ts"
+import { sinceAnchor } from "../tape/anchors.ts"
+import { isStep } from "../tape/requests.ts"
+import { lastTurn, promptOf } from "../tape/turns.ts"
 
-const isStep = (entry: Entry) => entry.kind === "model_call" && entry.purpose === undefined
+const reason = "The provider refused the session with this, and accepted it without."
+
+const hasMedia = ({ message: { content } }: EntryOf<"message">) =>
+  typeof content !== "string" && content.some((part) => "data" in part)
 
 /**
- * The positions of the messages that an earlier refused request had, and that no accepted one has had. What was said
- * to start the current turn is never among them.
+ * Entries to try, each set bolder than the one before: hiding what was new when the refusals began; hiding the reply
+ * before that and all media too; and starting again from the current prompt. There are none until an earlier attempt
+ * has been refused. The current prompt, and the model's own steps in this turn, always stay.
  */
-export const suspectsIn = (entries: ReadonlyArray<Entry>): Array<number> => {
-  const since = entries.slice(entries.findLastIndex((entry) => isStep(entry) && !("error" in entry)) + 1)
-  const refusals = since.filter(
-    (entry) => isStep(entry) && "error" in entry && entry.error?.reason === "invalid-request"
-  )
-  const earlier = refusals.at(-2)?.position ?? 0
-  const current = lastTurn(entries)?.start.position ?? 0
-  const hidden = new Set(since.flatMap((entry) => (entry.kind === "hidden" ? entry.target : [])))
-  return since
+export const remediesFor = (held: ReadonlyArray<Entry>): Array<Array<Draft>> => {
+  const accepted = held.findLast((entry) => isStep(entry) && entry.error === undefined)?.position ?? -1
+  const attempt = held.findLast(({ kind }) => kind === "turn_started" || kind === "turn_resumed")?.position ?? 0
+  const refused = held.findLast(
+    (entry) => entry.kind === "model_call" && entry.error?.reason === "invalid-request" && entry.position < attempt
+  )?.position
+  const turn = lastTurn(held)
+  if (refused === undefined || refused < accepted || turn === undefined) return []
+
+  const entries = sinceAnchor(held)
+  const hidden = new Set(entries.flatMap((entry) => (entry.kind === "hidden" ? entry.target : [])))
+  const older = entries
     .filter((entry) => entry.kind === "message")
-    .filter(({ message: { role }, position }) => role === "tool" || (role === "user" && position < current))
-    .map(({ position }) => position)
-    .filter((position) => position < earlier && !hidden.has(position))
+    .filter(
+      ({ message, position }) => !hidden.has(position) && (message.role === "tool" || position < turn.start.position)
+    )
+  const fresh = older.filter(
+    ({ message, position }) => message.role !== "assistant" && position > accepted && position < refused
+  )
+  const wider = older.filter((entry) => entry.position > accepted || hasMedia(entry))
+  const hiding = (suspects: typeof older) =>
+    suspects.map(({ position }): Draft => ({ kind: "hidden", target: position, reason }))
+  const keepFrom = promptOf(turn.entries)?.position
+  const isAnythingLeft = entries.some(
+    ({ kind, position }) => kind === "anchor" || (kind === "message" && position < turn.start.position)
+  )
+  return [
+    ...(fresh.length > 0 ? [hiding(fresh)] : []),
+    ...(wider.length > fresh.length ? [hiding(wider)] : []),
+    ...(isAnythingLeft && keepFrom !== undefined ? [[{ kind: "anchor", name: "refused", keepFrom } as const]] : [])
+  ]
 }

@@ -7,7 +7,7 @@ export interface StateKey<A> {
   /** Makes the value for a state that has none under this name. */
   initial(): A
   /** The record that sets this key, for a `loadState` hook to return. */
-  of(value: A): Record<string, A>
+  of(value: A): Record<string, unknown>
   /** How a durable key's value is written on the tape. */
   readonly codec?: Schema.Codec<unknown, Schema.Json>
 }
@@ -20,19 +20,39 @@ export class Saved {
   }
 }
 
+/** A value that brings its key along, so that it is saved though nothing reads it. */
+class Keyed {
+  readonly key: StateKey<unknown>
+  readonly value: unknown
+  constructor(key: StateKey<unknown>, value: unknown) {
+    this.key = key
+    this.value = value
+  }
+}
+
+/** Copies what can be changed in place. Any other instance, such as an `Option`, is taken to be immutable. */
+const copyOf = <A>(value: A): A => {
+  if (Array.isArray(value)) return value.map(copyOf) as A
+  if (value instanceof Map || value instanceof Set || value instanceof Date) return structuredClone(value)
+  const isPlain = typeof value === "object" && value !== null && Reflect.getPrototypeOf(value) === Object.prototype
+  return isPlain ? (Object.fromEntries(Object.entries(value).map(([key, item]) => [key, copyOf(item)])) as A) : value
+}
+
 const plain = (value: unknown) => (value instanceof Saved ? value.json : value)
 
 /** The writable state that every stage of one turn shares. Each turn starts with a fresh one. */
 export class TurnState {
   /** Makes a key. Keys with the same name share a value. Each turn starts from its own copy of `initial`. */
   static key<A>(name: string, initial: A | (() => A)): StateKey<A> {
-    const make = initial instanceof Function ? initial : () => structuredClone(initial)
+    const make = initial instanceof Function ? initial : () => copyOf(initial)
     return { name, initial: make, of: (value) => ({ [name]: value }) }
   }
 
   /** Makes a key that the default `SaveState` writes on the tape, and the default `LoadState` reads back. */
   static durable<A>(name: string, schema: Schema.Codec<A, unknown>, initial: NoInfer<A | (() => A)>): StateKey<A> {
-    return { ...TurnState.key(name, initial), codec: Schema.toCodecJson(schema) }
+    const of = (value: A) => ({ [name]: new Keyed(key, value) })
+    const key: StateKey<A> = { ...TurnState.key(name, initial), of, codec: Schema.toCodecJson(schema) }
+    return key
   }
 
   readonly #values = new Map<string, unknown>()
@@ -51,6 +71,7 @@ export class TurnState {
   }
 
   set<A>(key: StateKey<A> | string, value: NoInfer<A>): void {
+    if (value instanceof Keyed) return this.set(value.key, value.value)
     if (typeof key === "string") return void this.#values.set(key, value)
     if (key.codec !== undefined) this.#durable.set(key.name, key.codec)
     this.#values.set(key.name, value)

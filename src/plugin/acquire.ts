@@ -55,7 +55,9 @@ export const configOf = Effect.fnUntraced(function* (
   if (declared === undefined) return supplied
   const { schema, defaults } = yield* valueOf(surfaces.config, declared)
   const decode = Schema.decodeUnknownEffect(Schema.toCodecJson(schema), { errors: "all", onExcessProperty: "error" })
-  const given = Object.entries({ ...defaults, ...supplied }).filter(([, value]) => value !== undefined)
+  const given = [...Object.entries(defaults ?? {}), ...Object.entries(supplied ?? {})].filter(
+    ([, value]) => value !== undefined
+  )
   return yield* Effect.mapError(decode(Object.fromEntries(given)), ({ message }) => {
     const problems = message.replaceAll(/\n\s+/g, " ").replaceAll("\n", "; ")
     return new PluginError({ plugins: [plugin], message: `The config of plugin "${plugin}" is wrong: ${problems}` })

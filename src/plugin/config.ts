@@ -29,7 +29,10 @@ export type Configs = Readonly<Record<string, Readonly<Record<string, unknown>>>
 export const overlayConfigs = (...layers: ReadonlyArray<Configs | undefined>): Configs => {
   const merged = new Map<string, Configs[string]>()
   for (const [plugin, keys] of layers.flatMap((layer) => Object.entries(layer ?? {}))) {
-    merged.set(plugin, { ...merged.get(plugin), ...keys })
+    merged.set(plugin, {
+      ...merged.get(plugin),
+      ...Object.fromEntries(Object.entries(keys).filter(([, value]) => value !== undefined))
+    })
   }
   return Object.fromEntries(merged)
 }

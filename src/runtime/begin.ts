@@ -1,9 +1,11 @@
 /** How an inbound meets its session's tape: as a new turn, as a further attempt at one, or as one that is over. */
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { createHash } from "node:crypto"
-import { answersIn } from "../agent/approval.ts"
+import { isDeepStrictEqual } from "node:util"
+import { answersIn, Approver } from "../agent/approval.ts"
 import type { Mounted } from "../agent/Mounted.ts"
 import { closing, outcomeUnknown } from "../agent/results.ts"
 import { viewOf } from "../agent/View.ts"
@@ -14,7 +16,7 @@ import { label } from "../stage/Owner.ts"
 import type { Turn } from "../stage/Turn.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { type HeldTape, readTape } from "../tape/Tape.ts"
-import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
 import { approvalsOf, FINISHING, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
 
 /** Which turn an inbound is: a new one, the one with this key, or the one that started at this position. */
@@ -55,7 +57,7 @@ const digestOf = (envelope: Envelope.Envelope) =>
 const takeAnswers = Effect.fnUntraced(function* (tape: HeldTape, turn: RecordedTurn | undefined, isWanted: boolean) {
   if (!turn?.entries.some(({ kind }) => kind === "approval_requested")) return
   const pending = new Set(pendingIn(turn.entries).map(({ id }) => id))
-  for (const { key, id, approval } of answersIn(yield* TapeStore.use((store) => store.inbox(tape.id)))) {
+  for (const { key, id, approval } of answersIn(yield* tape.store.inbox(tape.id))) {
     if (isWanted && pending.has(id) && approval !== undefined)
       tape.defer({ kind: "approval_answered", id, ...approval }, key)
     else tape.defer({ kind: "dropped", key, reason: "The call was no longer waiting." }, key)
@@ -76,10 +78,10 @@ const closeLast = Effect.fnUntraced(function* (tape: HeldTape) {
 const PAGE = 256
 
 /** The turn that started at a position, however far back that is. */
-const turnAt = Effect.fnUntraced(function* (id: TapeId, position: number) {
+const turnAt = Effect.fnUntraced(function* ({ id, store }: HeldTape, position: number) {
   const entries: Array<Entry> = []
   for (let from = position; ; from += PAGE) {
-    const page = yield* readTape(id, { from, limit: PAGE })
+    const page = yield* Effect.provideService(readTape(id, { from, limit: PAGE }), TapeStore, store)
     const next = page.findIndex((entry) => entry.kind === "turn_started" && entry.position > position)
     entries.push(...(next < 0 ? page : page.slice(0, next)))
     if (next >= 0 || page.length === 0) return lastTurn(entries)
@@ -98,21 +100,29 @@ const checkEquipped = (agent: Mounted, turn: RecordedTurn) => {
   return Effect.fail(new ConfigurationError({ message }))
 }
 
-const again = Effect.fnUntraced(function* (tape: HeldTape, agent: Mounted, position: number, digest?: string) {
+/** Who says what under a key. */
+type Sender = Pick<RecordedTurn["start"], "digest" | "caller">
+
+const again = Effect.fnUntraced(function* (tape: HeldTape, agent: Mounted, position: number, sender?: Sender) {
   const refuse = (why: string) => new InvalidInput({ message: `That turn of session "${tape.id.session}" ${why}` })
   const isLast = lastTurn(tape.entries)?.start.position === position
   if (isLast) yield* takeAnswers(tape, lastTurn(tape.entries), true)
-  const earlier = isLast ? lastTurn(tape.entries) : yield* turnAt(tape.id, position)
+  const earlier = isLast ? lastTurn(tape.entries) : yield* turnAt(tape, position)
   if (earlier === undefined) return yield* refuse("is no longer on its tape.")
   const { start, end, entries } = earlier
-  if (digest !== undefined && (digest !== start.digest || start.agent !== agent.name)) {
-    return yield* refuse("has this key, and was for another message or agent. Give each message a key of its own.")
+  if (
+    sender &&
+    !isDeepStrictEqual([sender.digest, frozen(sender.caller), agent.name], [start.digest, start.caller, start.agent])
+  ) {
+    return yield* refuse(
+      "has this key, and was for another message, caller or agent. Give each message a key of its own."
+    )
   }
   if (end?.status === "done") return { earlier, isOver: true }
   if (!isLast) return yield* refuse("did not finish, and the session has moved on. Send the message anew.")
   const approvals = approvalsOf(entries)
   const isStillWaiting = end?.status === "waiting" && approvals.length > 0 && approvals.every((each) => !each.answer)
-  if (isStillWaiting) return { earlier, isOver: true }
+  if (isStillWaiting && Option.isNone(yield* Effect.serviceOption(Approver))) return { earlier, isOver: true }
 
   yield* checkEquipped(agent, earlier)
   if (end === undefined) tape.defer({ kind: "turn_ended", turn: start.turn, status: "interrupted" })
@@ -131,8 +141,9 @@ export const begin = Effect.fnUntraced(function* (
   const { key } = wanted
   const [inboxKey, digest] = key === undefined ? [] : [`turn:${key}`, digestOf(turn.envelope)]
   if (inboxKey !== undefined) {
-    const receipt = yield* TapeStore.use((store) => store.enqueue(tape.id, { key: inboxKey, data: null }))
-    if (receipt.status === "consumed") return yield* again(tape, agent, receipt.position, digest)
+    const receipt = yield* tape.store.enqueue(tape.id, { key: inboxKey, data: null })
+    if (receipt.status === "consumed")
+      return yield* again(tape, agent, receipt.position, { digest, caller: turn.caller })
   }
   yield* closeLast(tape)
   const { name, identity } = agent

@@ -22,9 +22,11 @@ export const end = (tape: HeldTape, turn: string, output: string, exit: Ending) 
   const status = statusOf(exit)
   const error = Exit.isFailure(exit) && status === "failed" ? errorJson(Cause.squash(exit.cause)) : undefined
   const view = viewOf(tape.entries)
-  // A failure cancels no approval, given or awaited: the turn can be resumed.
+  // A failure cancels no approval, given or awaited, and nor does stopping the attempt that acts on one of them.
+  const keepsAsks =
+    status === "failed" || (status === "interrupted" && view.entries.some(({ kind }) => kind === "turn_resumed"))
   const staysOpen = (id: string) =>
-    status === "waiting" || (status === "failed" && progressOf(view, id)?.kind === "approval_requested")
+    status === "waiting" || (keepsAsks && progressOf(view, id)?.kind === "approval_requested")
   const open = { ...view, openCalls: view.openCalls.filter(({ id }) => !staysOpen(id)) }
   // When a commit has failed, a tool may have finished with nothing to show it.
   const results = closing(open, error?.tag === "StoreError" ? outcomeUnknown : cancelled)

@@ -16,7 +16,7 @@ import * as surfaces from "../plugin/surfaces.ts"
 import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
 import { blame, callOrFail, callOrSkip, FromCaller, isFiberSetting, lasting, leave, only } from "../stage/Owner.ts"
 import { sessionOf } from "../stage/ResolveSession.ts"
-import { Turn } from "../stage/Turn.ts"
+import { namespaceOr, Turn } from "../stage/Turn.ts"
 import { noTape } from "../tape/Tape.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { type Acquired, on } from "./Acquired.ts"
@@ -54,6 +54,7 @@ export const makeRuntime = (
   restore: Restore = () => Layer.empty
 ): AgentRuntime["Service"] => {
   const store = Context.get(exported, TapeStore)
+  const closed = noTape(store)
   const inSession = makeInSession(store)
   const onError = on(surfaces.onError, acquired)
   const kept = lasting(host)
@@ -111,11 +112,11 @@ export const makeRuntime = (
     }
     // A turn that starts inside another belongs to the same tenant and caller.
     const parent = Context.getOrUndefined(ambient, Turn)
-    const namespace = options.namespace ?? parent?.namespace ?? "default"
+    const namespace = yield* namespaceOr(options.namespace)
     yield* checkName("namespace", namespace)
     if (options.key !== undefined) yield* checkName("key", options.key)
 
-    const running: Running = { agent: mounted, tape: noTape }
+    const running: Running = { agent: mounted, tape: closed }
     const context = among(
       given ? Context.merge(only(ambient, isFiberSetting), given) : ambient,
       services,
@@ -129,7 +130,7 @@ export const makeRuntime = (
       caller: options.caller ?? parent?.caller,
       agent: mounted.name,
       state: new TurnState(),
-      tape: noTape
+      tape: closed
     }
     const progress = new Progress(turn, running, emit)
     begun?.(progress)
@@ -141,7 +142,7 @@ export const makeRuntime = (
 
   /** Whoever resumes a turn is not its caller, so its per-turn services come from `restore` alone. */
   const resume = Effect.fnUntraced(function* ({ session, namespace: named }: ResumeOptions, watcher: Watcher) {
-    const namespace = named ?? Context.getOrUndefined(yield* Effect.context(), Turn)?.namespace ?? "default"
+    const namespace = yield* namespaceOr(named)
     const id = { namespace, session }
     const { envelope, ...recorded } = yield* lastInbound(store, id)
     const given = yield* Effect.suspend(() => Layer.build(restore(recorded.caller, id))).pipe(

@@ -43,7 +43,10 @@ export type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore
 
 /** The services that a runtime needs. */
 export type Required<Agents, Plugins, R> =
-  | Exclude<NeedsOf<Agents | Plugins, "requires"> | R | ([Agents] extends [never] ? Model : never), Provided<Agents | Plugins>>
+  | Exclude<
+      NeedsOf<Agents | Plugins, "requires"> | R | ([Agents] extends [never] ? Model : never),
+      Provided<Agents | Plugins>
+    >
   | NeedsOf<Agents | Plugins, "host">
 
 /** What a test puts on every agent: this model in place of its own, and these plugins beside its own. */
@@ -87,7 +90,11 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
   if (twin !== undefined)
     return yield* new ConfigurationError({ message: `Two agents are named "${twin.name}". Rename one.` })
 
-  const loaded = [...(isPluginSet(plugins) ? [plugins] : plugins), ...(rig?.plugins ?? []), ...given.flatMap((agent) => agent.plugins?.filter(isPlugin) ?? [])]
+  const loaded = [
+    ...(isPluginSet(plugins) ? [plugins] : plugins),
+    ...(rig?.plugins ?? []),
+    ...given.flatMap((agent) => agent.plugins?.filter(isPlugin) ?? [])
+  ]
   const set = yield* merge(
     loaded.map((each) => (isPluginSet(each) ? each : { plugin: each, origin: IN_CODE })),
     options
@@ -102,7 +109,11 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
   yield* refuse([...hostCollisions(set, host), ...activations.flatMap(({ faults }) => faults)])
 
   const used = new Set(activations.flatMap(({ contributions }) => contributions))
-  yield* warnOfIdle(set, activations.map(({ agent }) => agent), used)
+  yield* warnOfIdle(
+    set,
+    activations.map(({ agent }) => agent),
+    used
+  )
   yield* warnOfStrays(set)
   const needed = new Set([...used].map(({ plugin }) => plugin).sort())
   const observers = makeObservers()
@@ -130,7 +141,13 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
     return { definition, active, mounted, forSession, services, perTurn } satisfies Ready
   })
   // The types of the Layer require the services of `restore`.
-  const runtime = makeRuntime(yield* Effect.forEach(activations, ready), acquired, host, exported, restore as Restore | undefined)
+  const runtime = makeRuntime(
+    yield* Effect.forEach(activations, ready),
+    acquired,
+    host,
+    exported,
+    restore as Restore | undefined
+  )
   exportsOf.set(runtime, exported)
 
   const running = shared.pipe(Context.add(AgentRuntime, runtime), Context.add(Scope.Scope, yield* Effect.scope))

@@ -18,7 +18,7 @@ export const lastInbound = Effect.fnUntraced(function* (store: TapeStore["Servic
   if (turn === undefined) return yield* new NotFound({ message: `Session "${id.session}" has no turn to resume.` })
   const content = promptOf(turn.entries)?.content
   if (content === undefined && turn.end?.status !== "done") {
-    const message = `The last turn of session "${id.session}" stopped before its message was recorded. Send it again.`
+    const message = `The last turn of session "${id.session}" has no message: it was never recorded, or is hidden. Send it again.`
     return yield* new NotFound({ message })
   }
   const { agent, caller, position, envelope } = turn.start

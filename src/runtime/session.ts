@@ -12,7 +12,7 @@ import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
 const UNSENT = 1_000
 
 /** What the work on the tape says of itself. A turn that was only recalled is not new. */
-interface Worked {
+export interface Worked {
   readonly id: string
   readonly isNew: boolean
 }

@@ -3,6 +3,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Stream from "effect/Stream"
+import { checkOutput } from "../agent/finishing.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { InvalidInput, StageError } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
@@ -88,7 +89,9 @@ const runModel = Effect.fnUntraced(function* (progress: Progress, input: RunMode
   }).pipe(Effect.provideService(Turn, progress.turn))
   if (outcome.error !== undefined)
     return yield* new StageError({ stage: RunModel.stageName, message: outcome.error.message })
-  return { status: outcome.final?.status === "waiting" ? "waiting" : "done" } as const
+  if (outcome.final?.status === "waiting") return { status: "waiting" } as const
+  yield* Effect.provideService(checkOutput(progress.running, outcome.output), Turn, progress.turn)
+  return { status: "done" } as const
 })
 
 /** The stages that run once the tape is released. */

@@ -1,4 +1,6 @@
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import type { Envelope } from "../core/Envelope.ts"
 import type { TurnState } from "../core/TurnState.ts"
@@ -22,3 +24,7 @@ export class Turn extends Context.Service<
     readonly tape: Tape
   }
 >()("effect-capstan/Turn") {}
+
+/** The namespace that is named. With none, what happens inside a turn belongs to that turn's tenant. */
+export const namespaceOr = (named: string | undefined): Effect.Effect<string> =>
+  Effect.map(Effect.serviceOption(Turn), (turn) => named ?? Option.getOrUndefined(turn)?.namespace ?? "default")

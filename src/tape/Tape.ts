@@ -27,7 +27,15 @@ export interface Tape {
 /** The runtime's own hold on a tape. */
 export interface HeldTape extends Tape {
   readonly id: TapeId
+  readonly store: TapeStore["Service"]
   readonly isOpen: boolean
+  /** `append`, in a commit that also consumes these inbox keys. */
+  readonly commit: (
+    drafts: ReadonlyArray<Draft>,
+    consume: ReadonlyArray<string>
+  ) => Effect.Effect<void, StoreError | InvalidInput>
+  /** The entries as they would be after these, which must be valid. Nothing is written. */
+  readonly supposing: (drafts: ReadonlyArray<Draft>) => ReadonlyArray<Entry>
   /** Lets an entry ride with the next commit, to save a sync. That commit also consumes the inbox key. */
   readonly defer: (draft: Draft, consume?: string) => void
 }
@@ -71,18 +79,20 @@ export const readHeld = Effect.fnUntraced(function* (store: TapeStore["Service"]
   return limit > 0 ? [...(yield* decodeStored(id, yield* store.read(id, { from, limit }))), ...recent] : recent
 })
 
-const seal = (drafts: ReadonlyArray<Draft>, before: ReadonlyArray<Entry>, from: number, at: number) =>
+const sealed = (drafts: ReadonlyArray<Draft>, before: ReadonlyArray<Entry>, from: number, at: number) => {
+  const entries: Array<Entry> = []
+  const next = (draft: Draft) => frozen(decode({ ...draft, position: from + entries.length, at }))
+  for (const draft of drafts) {
+    const entry = next(draft)
+    if (entry.kind !== "anchor") entries.push(entry)
+    else for (const carried of carriedOver(entry, [...before, ...entries])) entries.push(next(carried))
+  }
+  return entries
+}
+
+const seal = (...args: Parameters<typeof sealed>) =>
   Effect.try({
-    try: () => {
-      const sealed: Array<Entry> = []
-      const next = (draft: Draft) => frozen(decode({ ...draft, position: from + sealed.length, at }))
-      for (const draft of drafts) {
-        const entry = next(draft)
-        if (entry.kind !== "anchor") sealed.push(entry)
-        else for (const carried of carriedOver(entry, [...before, ...sealed])) sealed.push(next(carried))
-      }
-      return sealed
-    },
+    try: () => sealed(...args),
     catch: (cause) => new InvalidInput({ message: `This cannot be recorded on the tape: ${oneLine(cause)}`, cause })
   })
 
@@ -113,27 +123,33 @@ export const makeOpenTape = (store: TapeStore["Service"]) => {
     const deferred: Array<Draft> = []
     const consumed: Array<string> = []
 
-    const commit = Effect.fnUntraced(function* (drafts: ReadonlyArray<Draft>) {
+    const commit = Effect.fnUntraced(function* (drafts: ReadonlyArray<Draft>, consume: ReadonlyArray<string>) {
       if (!tape.isOpen) return yield* notOpen()
       const [riders, keys] = [deferred.length, consumed.slice()]
-      const sealed = yield* seal([...deferred, ...drafts], entries, length, clock.currentTimeMillisUnsafe())
-      if (!Arr.isArrayNonEmpty(sealed)) return
-      yield* store.append(lease, sealed, keys)
+      const added = yield* seal([...deferred, ...drafts], entries, length, clock.currentTimeMillisUnsafe())
+      if (!Arr.isArrayNonEmpty(added)) return
+      yield* store.append(lease, added, [...keys, ...consume])
       deferred.splice(0, riders)
       consumed.splice(0, keys.length)
-      length += sealed.length
-      for (const entry of sealed) entries.push(entry)
+      length += added.length
+      for (const entry of added) entries.push(entry)
     })
+
+    const inTurn: HeldTape["commit"] = (drafts, consume) =>
+      Effect.uninterruptible(writing.withPermit(commit(drafts, consume)))
 
     const tape = {
       id,
+      store,
       isOpen: true,
       entries,
       defer: (draft: Draft, key?: string) => {
         deferred.push(draft)
         if (key !== undefined) consumed.push(key)
       },
-      append: (...drafts: ReadonlyArray<Draft>) => Effect.uninterruptible(writing.withPermit(commit(drafts))),
+      commit: inTurn,
+      supposing: (drafts: ReadonlyArray<Draft>) => [...entries, ...sealed(drafts, entries, length, 0)],
+      append: (...drafts: ReadonlyArray<Draft>) => inTurn(drafts, []),
       sidecar: (name: string): Sidecar =>
         makeSidecar(store, id, name, (write) =>
           writing.withPermit(Effect.suspend(() => (tape.isOpen ? write(length) : Effect.fail(notOpen()))))
@@ -162,11 +178,13 @@ const notOpen = () =>
 const refuse = () => Effect.fail(notOpen())
 
 /** What a turn has before its session is resolved. */
-export const noTape: HeldTape = {
+export const noTape = (store: TapeStore["Service"]): HeldTape => ({
   id: { namespace: "", session: "" },
+  store,
   isOpen: false,
   entries: Object.freeze([]),
   defer: () => {},
-  append: refuse,
-  sidecar: () => ({ append: refuse, read: refuse, get: refuse })
-}
+  supposing: () => [],
+  commit: () => Effect.fail(notOpen()),
+  append: () => Effect.fail(notOpen())
+})

@@ -20,10 +20,13 @@ export const heldFrom = (entries: ReadonlyArray<Entry>): number => {
   return Math.min(keptFrom(anchor), isInLastTurn ? (anchor.turnFrom ?? Infinity) : Infinity)
 }
 
-/** An anchor with what follows from it: the turn that it is in keeps its prompt and open calls, and state is kept. */
-export const carriedOver = (anchor: EntryOf<"anchor">, before: ReadonlyArray<Entry>): Array<Draft> => {
-  const saved = before.findLast((entry) => entry.kind === "state")
-  const state: Array<Draft> = saved === undefined ? [] : [{ kind: "state", values: saved.values }]
+/** An anchor with what follows from it. Its turn keeps its prompt and open calls; state and resident content are kept. */
+export const carriedOver = (given: EntryOf<"anchor">, before: ReadonlyArray<Entry>): Array<Draft> => {
+  const state = ["state", "residents"].flatMap((kind) => before.findLast((entry) => entry.kind === kind) ?? [])
+  // What one anchor has cut off, no later one brings back: a writer no longer holds it.
+  const previous = lastAnchor(before)
+  const floor = previous === undefined ? 0 : keptFrom(previous)
+  const anchor = given.keepFrom === undefined ? given : { ...given, keepFrom: Math.max(given.keepFrom, floor) }
   const turn = lastTurn(before)
   if (turn === undefined || turn.end?.status === "done") return [anchor, ...state]
 
@@ -33,7 +36,6 @@ export const carriedOver = (anchor: EntryOf<"anchor">, before: ReadonlyArray<Ent
   if (turn.end !== undefined && open.length === 0) return [{ ...anchor, turnFrom }, ...state]
   const from = Math.min(keptFrom(anchor), ...open)
   const prompt = promptOf(turn.entries)
-  const isHidden = turn.entries.some((entry) => entry.kind === "hidden" && entry.target === prompt?.position)
-  const request = prompt !== undefined && prompt.position < from && !isHidden ? prompt : undefined
+  const request = prompt !== undefined && prompt.position < from ? prompt : undefined
   return [{ ...anchor, turnFrom, request, keepFrom: from < anchor.position ? from : undefined }, ...state]
 }

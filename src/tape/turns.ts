@@ -23,13 +23,12 @@ export const lastTurn = (tape: ReadonlyArray<Entry>): RecordedTurn | undefined =
   return { start, entries, end: last?.kind === "turn_ended" ? last : undefined }
 }
 
-/** What the user last said. */
+/** What the user last said, unless that is hidden. */
 export const promptOf = (entries: ReadonlyArray<Entry>) => {
-  for (const entry of entries.toReversed()) {
-    if (entry.kind !== "message" || entry.message.role !== "user" || entry.source !== undefined) continue
-    return { position: entry.position, content: entry.message.content }
-  }
-  return undefined
+  const last = entries.findLast((entry) => entry.kind === "message" && entry.message.role === "user" && !entry.source)
+  if (last?.kind !== "message" || last.message.role !== "user") return undefined
+  const isHidden = entries.some((entry) => entry.kind === "hidden" && entry.target === last.position)
+  return isHidden ? undefined : { position: last.position, content: last.message.content }
 }
 
 /** The calls that have no result, by id, each with the position of the reply that made it. */

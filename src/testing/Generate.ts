@@ -99,7 +99,14 @@ export const conversation = (options: Options = {}): Arbitrary.Arbitrary<Readonl
   )
 
 const when = among(["before", "after"] as const)
-const reasons: ReadonlyArray<ProviderReason> = ["server", "incomplete", "rate-limit", "quota", "context-overflow", "invalid-request"]
+const reasons: ReadonlyArray<ProviderReason> = [
+  "server",
+  "incomplete",
+  "rate-limit",
+  "quota",
+  "context-overflow",
+  "invalid-request"
+]
 
 /** A model error, a failing write, a crash, or an interruption or a delay at any stage. */
 export const fault: Arbitrary.Arbitrary<Fault> = oneOf<Fault>(

@@ -3,7 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
 import { isDeepStrictEqual } from "node:util"
 import { describe, InvalidInput, StageError, StoreError } from "../core/Errors.ts"
-import { violationsIn } from "../tape/verify.ts"
+import { violationsIn } from "../tape/laws/violations.ts"
 import { type Law, law } from "./Law.ts"
 import type { SeenRequest } from "./Recorded.ts"
 import type { Tally } from "./Run.ts"
@@ -45,7 +45,9 @@ export const cacheStaysWarm = law("the cache stays warm", ({ requests }) => {
 export const toolsStartOnce = law("a tool starts once", ({ calls, tapes }) => {
   const again = calls.filter(({ id }, index) => calls.findIndex((other) => other.id === id) < index)
   const isRepeatable = (id: string) =>
-    tapes.some(({ entries }) => entries.some((each) => each.kind === "tool_started" && each.callId === id && each.repeatable))
+    tapes.some(({ entries }) =>
+      entries.some((each) => each.kind === "tool_started" && each.callId === id && each.repeatable)
+    )
   const twice = again.find(({ id }) => !isRepeatable(id))
   return twice && `"${twice.name}" started twice for the call "${twice.id}".`
 })
@@ -57,7 +59,9 @@ export const deniedToolsNeverRun = law("a denied tool never runs", ({ calls }) =
 })
 
 const miscounted = (tallies: ReadonlyArray<Tally>) =>
-  tallies.find(({ ended, fired }) => fired > 1 || (ended === "ended" && fired < 1) || (ended === "waiting" && fired > 0))
+  tallies.find(
+    ({ ended, fired }) => fired > 1 || (ended === "ended" && fired < 1) || (ended === "waiting" && fired > 0)
+  )
 
 /** `SaveState` reaches its centre exactly once for each run of the model stage. */
 export const savesOnce = law("state is saved exactly once", ({ tallies }) => {

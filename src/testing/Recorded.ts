@@ -56,6 +56,10 @@ export const makeRecorder = (next: (request: SeenRequest, turn: Turn["Service"] 
     recorded,
     model: { id: MODEL_ID, stream },
     services: Context.add(Context.make(Recorded, recorded), Logger.CurrentLoggers, new Set([logger])),
-    plugin: Plugin.make("testing").dispatchOutbound("capture", ({ outbound }) => recorded.outbounds.push(outbound), INNERMOST)
+    plugin: Plugin.make("testing").dispatchOutbound(
+      "capture",
+      ({ outbound }) => recorded.outbounds.push(outbound),
+      INNERMOST
+    )
   }
 }

@@ -41,7 +41,9 @@ export const MODEL_ID = "test:scripted"
 
 export const play = (reply: Reply): Stream.Stream<DeltaEvent | ModelReply, ProviderError> => {
   const { reasoning = "", text = "", calls = [], ...rest }: Full = typeof reply === "string" ? { text: reply } : reply
-  const said = [{ type: "reasoning", text: reasoning } as const, { type: "text", text } as const].filter((part) => part.text !== "")
+  const said = [{ type: "reasoning", text: reasoning } as const, { type: "text", text } as const].filter(
+    (part) => part.text !== ""
+  )
   const content: AssistantMessage["content"] = [
     ...said,
     ...calls.map(({ name, arguments: given = {}, id }, index) => ({
@@ -55,6 +57,9 @@ export const play = (reply: Reply): Stream.Stream<DeltaEvent | ModelReply, Provi
   const { usage = unknownUsage, finish = calls.length > 0 ? "tool_calls" : "stop", stall, fail } = rest
   const whole: ModelReply = { kind: "reply", message: { role: "assistant", content, model: MODEL_ID }, finish, usage }
   if (stall === undefined && fail === undefined) return Stream.fromArray<DeltaEvent | ModelReply>([...deltas, whole])
-  const end = fail === undefined ? Effect.succeed(whole) : new ProviderError({ reason: fail, message: `The scripted model failed: ${fail}.` })
+  const end =
+    fail === undefined
+      ? Effect.succeed(whole)
+      : new ProviderError({ reason: fail, message: `The scripted model failed: ${fail}.` })
   return Stream.concat(Stream.fromArray(deltas), Stream.fromEffect(Effect.andThen(Effect.sleep(stall ?? 0), end)))
 }

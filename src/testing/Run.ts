@@ -38,7 +38,10 @@ export interface Tally {
 export interface Run extends Readonly<Recorded["Service"]> {
   readonly scenario: Scenario
   /** How each of the scenario's turns came out, and the faults that struck it. */
-  readonly turns: ReadonlyArray<{ readonly exit: Exit.Exit<TurnResult, unknown>; readonly faults: ReadonlyArray<Fault> }>
+  readonly turns: ReadonlyArray<{
+    readonly exit: Exit.Exit<TurnResult, unknown>
+    readonly faults: ReadonlyArray<Fault>
+  }>
   readonly tapes: ReadonlyArray<RunTape>
   /** Each start of a handler, in order. */
   readonly calls: ReadonlyArray<Started>
@@ -62,9 +65,14 @@ export const withOutcomes = (
   const approved = new Map<string | undefined, boolean>()
   for (const entry of tapes.flatMap(({ entries }) => entries)) {
     if (entry.kind === "tool_finished") statuses.set(entry.callId, entry.status)
-    if (entry.kind === "message" && entry.message.role === "tool") statuses.set(entry.message.callId, entry.message.status)
+    if (entry.kind === "message" && entry.message.role === "tool")
+      statuses.set(entry.message.callId, entry.message.status)
     if (entry.kind === "approval_requested") callOf.set(entry.id, entry)
     if (entry.kind === "approval_answered") approved.set(callOf.get(entry.id)?.callId, entry.approved)
   }
-  return starts.map((start) => ({ ...start, approved: approved.get(start.id) ?? false, status: statuses.get(start.id) }))
+  return starts.map((start) => ({
+    ...start,
+    approved: approved.get(start.id) ?? false,
+    status: statuses.get(start.id)
+  }))
 }

@@ -49,8 +49,12 @@ export class Saboteur {
       const fault = this.#due("write").find((each) => each.kind === "store" || each.kind === "crash")
       if (fault === undefined) return write
       this.struck.push(fault)
-      if (fault.kind === "store") return new StoreError({ reason: fault.reason, message: `The store failed: ${fault.reason}.` })
-      const die = Effect.andThen(Effect.sync(() => this.crash()), Effect.never)
+      if (fault.kind === "store")
+        return new StoreError({ reason: fault.reason, message: `The store failed: ${fault.reason}.` })
+      const die = Effect.andThen(
+        Effect.sync(() => this.crash()),
+        Effect.never
+      )
       return fault.when === "before" ? die : Effect.andThen(Effect.exit(write), die)
     })
   }
@@ -70,7 +74,10 @@ export class Saboteur {
       const [before, after] = [this.#strike(due, "before"), this.#strike(due, "after")]
       return stage["~stage"].flow === streamFlow
         ? Stream.onEnd(Stream.unwrap(Effect.map(before, () => next(input))), after)
-        : Effect.tap(Effect.flatMap(before, () => next(input)), after)
+        : Effect.tap(
+            Effect.flatMap(before, () => next(input)),
+            after
+          )
     }
   }
 
@@ -78,7 +85,8 @@ export class Saboteur {
   arm(plugin: Plugin): Plugin {
     const named = new Set(this.#faults.flatMap((fault) => ("stage" in fault ? (stages.get(fault.stage) ?? []) : [])))
     return [...named].reduce(
-      (armed, stage) => armed.contribute("around", "fault", { stage, middleware: this.#around(stage) }, { stage: stage.stageName }),
+      (armed, stage) =>
+        armed.contribute("around", "fault", { stage, middleware: this.#around(stage) }, { stage: stage.stageName }),
       plugin
     )
   }

@@ -13,7 +13,15 @@ import { among, oneOf, upTo } from "./choice.ts"
 export type Hint = string | number
 
 /** Limits are mostly round numbers, and a random number is never next to one. */
-const EDGES = [0, 1, -1, 0.5, ...[10, 50, 100, 500, 1000].flatMap((round) => [round, round + 1, round - 1]), 1e6, 2 ** 53]
+const EDGES = [
+  0,
+  1,
+  -1,
+  0.5,
+  ...[10, 50, 100, 500, 1000].flatMap((round) => [round, round + 1, round - 1]),
+  1e6,
+  2 ** 53
+]
 
 const AWKWARD = ["", " ", "../../etc/passwd", "'; --", "<b>", "a\nb", "\0", "🙂"]
 
@@ -44,7 +52,8 @@ export const argumentsFor = (tool: Tool.Any, hints: ReadonlyArray<Hint>) => {
   const edgy = Arbitrary.all([valid, hinted(EDGES, Predicate.isNumber), hinted(AWKWARD, Predicate.isString)]).pipe(
     Arbitrary.map(([json, numbers, strings]) => {
       let count = 0
-      const swaps = (leaf: Schema.Json) => (Predicate.isNumber(leaf) ? numbers : Predicate.isString(leaf) ? strings : [])
+      const swaps = (leaf: Schema.Json) =>
+        Predicate.isNumber(leaf) ? numbers : Predicate.isString(leaf) ? strings : []
       return mapLeaves(json, (leaf) => swaps(leaf)[count++ % 4] ?? leaf)
     })
   )

@@ -30,7 +30,10 @@ export class LawBroken extends Data.TaggedError("LawBroken")<{ readonly message:
 
 /** What a subject needs and its own Layers do not give. */
 type Missing<Agents, Plugins, Given, R> =
-  | Exclude<Required<Agents, Plugins, never> | NeedsOf<Agents | Plugins, "perTurn">, Model | Given | Provided<Agents | Plugins>>
+  | Exclude<
+      Required<Agents, Plugins, never> | NeedsOf<Agents | Plugins, "perTurn">,
+      Model | Given | Provided<Agents | Plugins>
+    >
   | R
 
 /** A function of a subject, whose types say what it lacks. */
@@ -48,13 +51,14 @@ type Testing<More extends ReadonlyArray<unknown>, A> = <
 // This is where a subject's types are erased. A subject that cannot even start is a defect of the test.
 const testing = <More extends ReadonlyArray<unknown>, A>(
   run: (subject: Subject, ...more: More) => Effect.Effect<A, LawBroken>
-) => run as Testing<More, A>
+) => run as unknown as Testing<More, A>
 
 const judged = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario) {
   const { run, outside } = yield* Effect.orDie(simulation(subject, scenario))
   for (const { name, check } of subject.laws ?? Laws.all) {
     const why = yield* Effect.provideContext(check(run), outside)
-    if (why !== undefined) return yield* new LawBroken(name, `The law "${name}" is broken. ${why}\n\n${transcript(run)}`, run)
+    if (why !== undefined)
+      return yield* new LawBroken(name, `The law "${name}" is broken. ${why}\n\n${transcript(run)}`, run)
   }
   return run
 }, Effect.scoped)
@@ -71,7 +75,9 @@ export const crashEverywhere = testing(
       at: Math.floor(index / 2),
       when: index % 2 === 0 ? "before" : "after"
     }))
-    return yield* Effect.forEach(crashes, (crash) => judged(subject, { ...scenario, faults: [crash, ...(scenario.faults ?? [])] }))
+    return yield* Effect.forEach(crashes, (crash) =>
+      judged(subject, { ...scenario, faults: [crash, ...(scenario.faults ?? [])] })
+    )
   })
 )
 

@@ -5,7 +5,9 @@ import * as Schema from "effect/Schema"
 
 /** A whole number from 0 to `most`. */
 export const upTo = (most: number): Arbitrary.Arbitrary<number> =>
-  Arbitrary.schema(Schema.Literals(Arr.range(0, most)), { shrink: (value) => (value > 0 ? Arr.range(0, value - 1) : []) })
+  Arbitrary.schema(Schema.Literals(Arr.range(0, most)), {
+    shrink: (value) => (value > 0 ? Arr.range(0, value - 1) : [])
+  })
 
 export const among = <A>(values: ReadonlyArray<A>) => Arbitrary.map(upTo(values.length - 1), (index) => values[index]!)
 

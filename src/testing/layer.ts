@@ -75,6 +75,10 @@ const make = Effect.fnUntraced(function* (options: LayerOptions<Agent.Any, AnyPl
  */
 export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>(
   options: LayerOptions<Agents, Plugins, R>
-): Layer.Layer<Provided<Agents | Plugins> | Recorded, PluginError | ConfigurationError, Exclude<Required<Agents, Plugins, R>, Model>> =>
+): Layer.Layer<
+  Provided<Agents | Plugins> | Recorded,
+  PluginError | ConfigurationError,
+  Exclude<Required<Agents, Plugins, R>, Model>
+> =>
   // As in `Capstan.layer`, the plugins' types say what is exported.
   Layer.effectContext(make(options) as Effect.Effect<Context.Context<unknown>, PluginError | ConfigurationError>)

@@ -25,8 +25,10 @@ export const makeProbe = () => {
     tallies.push(tally)
     return tally
   }
-  const ending = (tally: Tally) => (exit: Exit.Exit<unknown, unknown>) =>
-    Effect.sync(() => (tally.ended ??= Exit.hasInterrupts(exit) ? "interrupted" : "ended"))
+  const ending =
+    (tally: Tally) =>
+    <A, E>(exit: Exit.Exit<A, E>) =>
+      Effect.sync(() => (tally.ended ??= Exit.hasInterrupts(exit) ? "interrupted" : "ended"))
   const fire = (tally: Tally | undefined) => {
     if (tally !== undefined) tally.fired++
   }

@@ -3,7 +3,11 @@ import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import { Ids, idsFrom } from "../core/Ids.ts"
 
-const randomFrom = (seed: string) => Random.withSeed(Random.Random.useSync((random) => random), seed)
+const randomFrom = (seed: string) =>
+  Random.withSeed(
+    Random.Random.useSync((random) => random),
+    seed
+  )
 
 /** Ids and `Random`, from separate streams, so that code which draws a number changes no id. */
 export const seeded = Effect.fnUntraced(function* (seed: number | string) {

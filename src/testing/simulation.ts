@@ -27,8 +27,10 @@ import { makeVirtualTime } from "./virtualTime.ts"
 import { watchStore } from "./watchedStore.ts"
 
 /** What is under test. Every Layer is built afresh for each scenario. */
-export interface Subject<Agents = Agent.Any, Plugins = AnyPlugin, W = never, S = never, R = never>
-  extends Omit<Capstan.Options<Agents, Plugins>, "restore"> {
+export interface Subject<Agents = Agent.Any, Plugins = AnyPlugin, W = never, S = never, R = never> extends Omit<
+  Capstan.Options<Agents, Plugins>,
+  "restore"
+> {
   /** The agent that gets the scenario's inbounds, by name. The default is the first. */
   readonly agent?: string | undefined
   /** The fake world outside. It survives a crash, and laws can read it. */
@@ -67,7 +69,7 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
   let tools: ReadonlyArray<Tool.Any> = []
   const work = Effect.gen(function* () {
     const own = yield* fresh(services)
-    const restore = () => Layer.succeedContext(Context.merge(outside, own))
+    const restore = () => Layer.succeedContext(Context.makeUnsafe<unknown>(Context.merge(outside, own).mapUnsafe))
     const runtime = yield* Effect.provideContext(open({ ...subject, restore }, rig), own)
     if (scenario.turns.length === 0) tools = yield* Effect.provideContext(toolsOf(agent), runtime)
     yield* Effect.provideContext(conversation.carryOn, Context.merge(own, runtime))
@@ -85,13 +87,24 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
     const mayCrash = scenario.faults?.some(({ kind }) => kind === "crash")
     const context = Context.merge(outside, holdings).pipe(
       Context.add(TapeStore, mayCrash ? stores.forProcess(lifetime) : stores.watched),
-      Context.add(Scheduler.Scheduler, time.schedulerFor(() => isDead))
+      Context.add(
+        Scheduler.Scheduler,
+        time.schedulerFor(() => isDead)
+      )
     )
     const from = probe.tallies.length
     const process = Effect.runForkWith(context)(work)
-    process.addObserver((exit) => Deferred.doneUnsafe(ended, Exit.map(exit, () => true)))
+    process.addObserver((exit) =>
+      Deferred.doneUnsafe(
+        ended,
+        Exit.map(exit, () => true)
+      )
+    )
     // What a process has leaked must not run on into the next scenario.
-    const hasClosed = yield* Effect.ensuring(Deferred.await(ended), Effect.sync(() => (isDead = true)))
+    const hasClosed = yield* Effect.ensuring(
+      Deferred.await(ended),
+      Effect.sync(() => (isDead = true))
+    )
     if (!hasClosed) return undefined
     probe.closed(from)
     held.delete(process)

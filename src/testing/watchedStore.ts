@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
-import { isSidecar } from "../tape/siblings.ts"
+import { isDerived } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { readTape } from "../tape/Tape.ts"
 import { type StoredEntry, type TapeId, TapeStore } from "../tape/TapeStore.ts"
@@ -31,13 +31,15 @@ export const watchStore = Effect.fnUntraced(function* (store: TapeStore["Service
     acquire: Effect.fnUntraced(function* (tape) {
       const scope = yield* Scope.fork(lifetime)
       yield* Effect.addFinalizer(() => Scope.close(scope, Exit.void))
-      return yield* Fiber.join(Fiber.runIn(Effect.runForkWith(outside)(Scope.provide(store.acquire(tape), scope)), scope))
+      return yield* Fiber.join(
+        Fiber.runIn(Effect.runForkWith(outside)(Scope.provide(store.acquire(tape), scope)), scope)
+      )
     })
   })
 
   const tapes = Effect.suspend(() =>
     Effect.forEach(
-      [...written.values()].filter(({ id }) => !isSidecar(id)),
+      [...written.values()].filter(({ id }) => !isDerived(id.namespace)),
       ({ id, acknowledged }) => Effect.map(readTape(id), (entries): RunTape => ({ ...id, entries, acknowledged }))
     )
   ).pipe(Effect.provideService(TapeStore, store))

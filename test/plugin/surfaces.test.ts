@@ -54,9 +54,13 @@ test(
     yield* Effect.all([run("one"), run("two")])
     expect(said(requests[1])).toEqual(["Fixed", "Notes 1", "one", "two"])
     expect(said(requests[2])).toEqual(["Fixed", "Notes 1", expect.stringContaining("Summary"), "two"])
-    expect(kinds(yield* tape()).filter((kind) => kind === "residents")).toHaveLength(1)
+    expect(kinds(yield* tape()).filter((kind) => kind === "residents" || kind === "anchor")).toEqual([
+      "residents",
+      "anchor",
+      "residents"
+    ])
     yield* run("three")
-    expect(said(requests[3]).slice(0, 2)).toEqual(["Fixed", "Notes 2"])
+    expect(said(requests[3]).slice(0, 2)).toEqual(["Fixed", "Notes 1"])
   }
 )
 

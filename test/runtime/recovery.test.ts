@@ -98,7 +98,7 @@ it.effect("a key gives one turn, however often and whenever it is sent", () =>
     all.push(yield* send("one", "k"))
     expect(all).toMatchObject(all.map(() => ({ output: "re one", turnId: all[0].turnId, usage: { inputTokens: 10 } })))
     expect(sent).toEqual(["re one", "re two"])
-    expect((yield* Effect.flip(send("other", "k"))).message).toContain("another message")
+    expect((yield* Effect.flip(send("other", "k"))).message).toContain("another message, caller or agent")
     expect(kinds(yield* read()).filter((kind) => kind === "turn_started")).toHaveLength(2)
   })
 )

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Cause from "effect/Cause"
 import type { TurnError } from "../core/Errors.ts"
-import { Serving, type ToolResult } from "../stage/ToolCall.ts"
+import { Serving, type PathResult } from "../stage/ToolCall.ts"
 
 export interface Call extends Serving {
   readonly id: string
@@ -18,22 +18,22 @@ export interface Call extends Serving {
   readonly once: Once
   hasAsked?: boolean
   /** Once the call waits, that is its outcome for the rest of this attempt. */
-  waiting?: ToolResult
+  waiting?: PathResult
 }
 
 // Only the tool path sets it, and always to a whole `Call`.
 export const Call = Serving as Context.Reference<Call | undefined>
 
-type Work<R> = Effect.Effect<ToolResult, TurnError, R>
+type Work<R> = Effect.Effect<PathResult, TurnError, R>
 
-const interrupted: ToolResult = {
+const interrupted: PathResult = {
   status: "unknown",
   content: "The tool was interrupted, and cannot safely be run again. It may or may not have taken effect."
 }
 
 /** Runs the first piece of work that it is given. Any other gets the outcome of the first. */
 export class Once {
-  #first: Deferred.Deferred<ToolResult, TurnError> | undefined
+  #first: Deferred.Deferred<PathResult, TurnError> | undefined
 
   /** The first outcome, once there has been a start. */
   get outcome(): Work<never> | undefined {

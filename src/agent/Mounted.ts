@@ -5,7 +5,7 @@ import type { ModelRequest, ToolSpec } from "../core/ModelRequest.ts"
 import type { ModelService } from "../stage/Model.ts"
 import type { Owned } from "../stage/Owner.ts"
 import type { ModelEvent, RetryPolicy } from "../stage/retry.ts"
-import type { ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
+import type { ToolCallInput, PathResult } from "../stage/ToolCall.ts"
 import type { Turn } from "../stage/Turn.ts"
 import type { HeldTape } from "../tape/Tape.ts"
 import type { Action, Guard } from "./Guard.ts"
@@ -16,7 +16,7 @@ import type { Reminder, ReminderProvider, Resident, Seam } from "./reminders.ts"
 import type { ResultTransform } from "./transforms.ts"
 
 /** The function of `ToolCall` or `ToolHandler`. */
-export type CallTool = (call: ToolCallInput) => Effect.Effect<ToolResult, TurnError, Turn>
+export type CallTool = (call: ToolCallInput) => Effect.Effect<PathResult, TurnError, Turn>
 
 /** An agent with its plugins' contributions in place, each list in the one order. */
 export interface Mounted {

@@ -13,7 +13,7 @@ import { AbortTurn, describe } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { Part } from "../core/Message.ts"
 import type { ToolSpec } from "../core/ModelRequest.ts"
-import { toContent, type ToolResult } from "../stage/ToolCall.ts"
+import { toContent, type PathResult } from "../stage/ToolCall.ts"
 import { codecOf, type Validate, type Validated, validatorOf } from "./parameters.ts"
 
 /** A tool's handler, with its types erased. */
@@ -25,7 +25,7 @@ export interface MountedTool {
   /** Read-only or idempotent: it may start twice for one call. */
   readonly isRepeatable: boolean
   readonly validate: Validate
-  readonly run: (id: string, args: Validated["value"]) => Effect.Effect<ToolResult, AbortTurn>
+  readonly run: (id: string, args: Validated["value"]) => Effect.Effect<PathResult, AbortTurn>
 }
 
 const toPart = (part: Prompt.ToolModelOutputPart): Part => {
@@ -55,7 +55,7 @@ const parametersOf = (tool: Tool.Any) => {
 }
 
 /** A result for something that went wrong in a tool's own code. Its details may hold secrets, so they go to the log. */
-export const crashed = (name: string, cause: Cause.Cause<unknown>): Effect.Effect<ToolResult> =>
+export const crashed = (name: string, cause: Cause.Cause<unknown>): Effect.Effect<PathResult> =>
   Effect.as(Effect.logError(`The tool "${name}" failed unexpectedly.`, cause), {
     status: "error",
     content: `The tool "${name}" failed unexpectedly.`,
@@ -67,12 +67,12 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
   const encodeSuccess = encoderOf(tool.successSchema)
   const encodeFailure = encoderOf(tool.failureSchema)
 
-  const succeeded = (value: unknown, parts = tool.toModelOutput?.(value)): Effect.Effect<ToolResult> =>
+  const succeeded = (value: unknown, parts = tool.toModelOutput?.(value)): Effect.Effect<PathResult> =>
     parts === undefined
       ? Effect.map(Effect.orDie(encodeSuccess(value)), (encoded) => ({ status: "ok", content: toContent(encoded) }))
       : Effect.succeed({ status: "ok", content: parts.map(toPart) })
 
-  const failed = (error: unknown): Effect.Effect<ToolResult> =>
+  const failed = (error: unknown): Effect.Effect<PathResult> =>
     Effect.match(encodeFailure(error), {
       onSuccess: (encoded) => (Predicate.isError(encoded) ? describe(encoded) : toContent(encoded)),
       onFailure: () => describe(error)

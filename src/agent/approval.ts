@@ -9,7 +9,7 @@ import { frozen } from "../core/frozen.ts"
 import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
 import type { Pending } from "../core/StreamEvent.ts"
 import { leave } from "../stage/Owner.ts"
-import type { ToolResult } from "../stage/ToolCall.ts"
+import type { PathResult } from "../stage/ToolCall.ts"
 import type { Entry, EntryOf } from "../tape/Entry.ts"
 import type { HeldTape } from "../tape/Tape.ts"
 import type { InboxItem } from "../tape/TapeStore.ts"
@@ -82,7 +82,7 @@ export const askPending = Effect.fnUntraced(function* (tape: HeldTape, pending: 
   return pending.length > 0
 })
 
-const refusal = ({ approved, reason }: Approval): ToolResult | undefined =>
+const refusal = ({ approved, reason }: Approval): PathResult | undefined =>
   approved ? undefined : { status: "denied", content: `A person denied this${reason ? `: ${reason}` : "."}` }
 
 /** An answer holds for that call with those very arguments, and for nothing else. */
@@ -113,7 +113,7 @@ export const approve = Effect.fnUntraced(function* (
   const approver = Option.getOrUndefined(yield* Effect.serviceOption(Approver))
   if (approver === undefined && call.depth > 0) {
     const content = `A call made from code cannot wait for approval, and there is no Approver: ${reason}`
-    return { status: "denied", content } satisfies ToolResult
+    return { status: "denied", content } satisfies PathResult
   }
   if (call.waiting !== undefined) return call.waiting
   if (approver === undefined) call.waiting = { status: "waiting", content: reason }

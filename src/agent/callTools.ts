@@ -6,7 +6,7 @@ import { AbortTurn, LimitError, type TurnError } from "../core/Errors.ts"
 import { type AssistantMessage, callsOf, textOf, type ToolCallPart } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
-import type { ToolResult } from "../stage/ToolCall.ts"
+import type { PathResult } from "../stage/ToolCall.ts"
 import { argumentsOf } from "./arguments.ts"
 import { Call, Once } from "./Call.ts"
 import type { Mounted, Running } from "./Mounted.ts"
@@ -43,7 +43,7 @@ const requestOf = (view: View, callId: string) => {
   return progress?.kind === "approval_requested" ? progress.id : undefined
 }
 
-const failedTurn = (error: TurnError): ToolResult => ({
+const failedTurn = (error: TurnError): PathResult => ({
   status: "error",
   content:
     error instanceof AbortTurn
@@ -58,14 +58,14 @@ export const callTools = Effect.fnUntraced(function* ({ agent, tape }: Running, 
     const mayStart = intent === undefined || (intent.repeatable && agent.tools.get(intent.name)?.value.isRepeatable)
     const path = mayStart ? Effect.provideService(agent.callTool(input), Call, state) : Effect.succeed(outcomeUnknown)
     return Effect.uninterruptibleMask((restore) => {
-      const record = (result: ToolResult) => {
+      const record = (result: PathResult) => {
         const final = finish(agent.transforms, state.reached ?? input, result)
         return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) =>
           tape.append(resultEntry(call, each))
         )
       }
       // Whatever middleware makes of it, a call that has asked for approval waits for the answer.
-      const unlessWaiting = (result: ToolResult) => (state.waiting === undefined ? record(result) : Effect.undefined)
+      const unlessWaiting = (result: PathResult) => (state.waiting === undefined ? record(result) : Effect.undefined)
       const failing = Effect.fnUntraced(function* (error: TurnError) {
         // A call that has its approval and has not started can still be resumed.
         const isOpen = progressOf(viewOf(tape.entries), call.id)?.kind === "approval_requested"

@@ -10,7 +10,7 @@ import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
 import { wireName } from "../core/wireName.ts"
 import { rewrittenBy } from "../stage/compose.ts"
 import { callAs, FromCaller, type Owned } from "../stage/Owner.ts"
-import { type Finished, type ToolCallInput, ToolHandler, type ToolResult } from "../stage/ToolCall.ts"
+import { type ToolResult, type ToolCallInput, ToolHandler, type PathResult } from "../stage/ToolCall.ts"
 import { approve } from "./approval.ts"
 import { snapshot } from "./arguments.ts"
 import { Call, Once } from "./Call.ts"
@@ -33,7 +33,7 @@ export const Allowed = Context.Reference<
   | undefined
 >("effect-capstan/Allowed", { defaultValue: () => undefined })
 
-const notRun = (why: string): ToolResult => ({ status: "error", content: `${why} The tool did not run.` })
+const notRun = (why: string): PathResult => ({ status: "error", content: `${why} The tool did not run.` })
 
 const unknownTool = (agent: Mounted, name: string) => {
   const names = agent.specs.map((spec) => wireName(spec.name)).join(", ")
@@ -75,7 +75,7 @@ export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, p
 
   const action = new ToolAction(id, tool.value.tool, frozen(args.shown))
   const { denial, asks } = yield* judge(agent.guards.tool, action, agent.limits.guardTimeout)
-  if (denial !== undefined) return { status: "denied", content: denial } satisfies ToolResult
+  if (denial !== undefined) return { status: "denied", content: denial } satisfies PathResult
   if (yield* needsApproval(tool, id, args)) asks.push({ reason: `The tool "${name}" needs approval.` })
   if (asks.length > 0 || state.recorded !== undefined || state.hasAsked) {
     const stopped = yield* approve(tape, state, { name, arguments: args.json }, asks)
@@ -134,7 +134,7 @@ export const callFromCode = Effect.fnUntraced(function* ({ agent, tape }: Runnin
   const id = (yield* Ids)(CALL_ID_LENGTH)
   const state: Call = { id, parent, depth, problem: undefined, once: new Once() }
   const call = { ...given, id }
-  const record = ({ status, content }: Finished) =>
+  const record = ({ status, content }: ToolResult) =>
     tape.append({ kind: "tool_finished", callId: id, name: given.name, status, content })
   return yield* Effect.provideService(agent.callTool(call), Call, state).pipe(
     Effect.flatMap((result) => finish(agent.transforms, call, result)),

@@ -5,10 +5,10 @@ import type { Answer } from "../core/Answer.ts"
 import { Content, ToolStatus } from "../core/Message.ts"
 import { tooLarge } from "../core/sizes.ts"
 import { callAs, label, type Owned } from "../stage/Owner.ts"
-import type { Finished, ToolCallInput, ToolResult } from "../stage/ToolCall.ts"
+import type { ToolResult, ToolCallInput, PathResult } from "../stage/ToolCall.ts"
 
 /** Gives the result that stands in place of this one. */
-export type ResultTransform = (result: Finished, call: ToolCallInput) => Answer<Finished>
+export type ResultTransform = (result: ToolResult, call: ToolCallInput) => Answer<ToolResult>
 
 const decodeResult = Schema.decodeUnknownEffect(Schema.Struct({ status: ToolStatus, content: Content }))
 
@@ -16,7 +16,7 @@ const decodeResult = Schema.decodeUnknownEffect(Schema.Struct({ status: ToolStat
 const transformed = Effect.fnUntraced(function* (
   transforms: ReadonlyArray<Owned<ResultTransform>>,
   call: ToolCallInput,
-  original: Finished
+  original: ToolResult
 ) {
   let result = original
   for (const { owner, value } of transforms) {
@@ -28,14 +28,14 @@ const transformed = Effect.fnUntraced(function* (
     if (exit._tag === "Failure") {
       const why = `The result of "${call.name}" was withheld, because the transform "${label(owner)}" failed.`
       yield* Effect.logWarning(why)
-      return { status: "error", content: `${why} The tool may have taken effect.` } satisfies Finished
+      return { status: "error", content: `${why} The tool may have taken effect.` } satisfies ToolResult
     }
     result = exit.value
   }
   return result
 })
 
-const withinLimit = (result: Finished): Finished => {
+const withinLimit = (result: ToolResult): ToolResult => {
   const excess = tooLarge(result.content)
   return excess === undefined ? result : { status: "error", content: `The tool ran, but its result is ${excess}.` }
 }
@@ -44,8 +44,8 @@ const withinLimit = (result: Finished): Finished => {
 export const finish = (
   transforms: ReadonlyArray<Owned<ResultTransform>>,
   call: ToolCallInput,
-  given: ToolResult
-): Effect.Effect<Finished> => {
+  given: PathResult
+): Effect.Effect<ToolResult> => {
   const result = { ...given, status: given.status === "waiting" ? "error" : given.status }
   return transforms.length === 0
     ? Effect.succeed(withinLimit(result))

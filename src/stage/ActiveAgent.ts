@@ -6,7 +6,7 @@ import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { ModelService } from "./Model.ts"
 import type { RetryPolicy } from "./retry.ts"
 import type { RunModelInput } from "./RunModel.ts"
-import type { ToolCallInput, ToolResult } from "./ToolCall.ts"
+import type { ToolCallInput, PathResult } from "./ToolCall.ts"
 import type { Turn } from "./Turn.ts"
 
 /** What the default stages ask of the turn's agent. */
@@ -14,8 +14,8 @@ export interface ActiveAgent {
   readonly model: ModelService
   readonly retry: RetryPolicy
   readonly loop: (input: RunModelInput) => Stream.Stream<StreamEvent, TurnError, Turn>
-  readonly toolPath: (call: ToolCallInput) => Effect.Effect<ToolResult, TurnError, Turn>
-  readonly toolHandler: (call: ToolCallInput) => Effect.Effect<ToolResult, TurnError, Turn>
+  readonly toolPath: (call: ToolCallInput) => Effect.Effect<PathResult, TurnError, Turn>
+  readonly toolHandler: (call: ToolCallInput) => Effect.Effect<PathResult, TurnError, Turn>
 }
 
 /** The runtime installs this for each turn, which is why a default Layer needs nothing to be built. */

@@ -25,7 +25,7 @@ export interface ToolCallInput {
 }
 
 /** How a call ended, or that it waits for a person. The model sees `content`. */
-export interface ToolResult {
+export interface PathResult {
   readonly status: ToolStatus | "waiting"
   readonly content: Content
   /** What the handler failed with. It is not recorded. */
@@ -33,12 +33,12 @@ export interface ToolResult {
 }
 
 /** The result of a call that has ended. */
-export interface Finished extends ToolResult {
+export interface ToolResult extends PathResult {
   readonly status: ToolStatus
 }
 
 /** A result as an `afterToolCall` hook sees it. */
-export interface ToolOutcome extends Finished {
+export interface ToolOutcome extends ToolResult {
   readonly durationMs: number
 }
 
@@ -74,11 +74,11 @@ export const toContent = (value: unknown): Content => {
  * The whole path of a tool call: hooks and middleware, validation, guards, the recorded intent and the handler.
  * It can be wrapped but not replaced, so that guards stay in force: replace `ToolHandler` instead.
  */
-export class ToolCall extends Stage.make<ToolCall, ToolCallInput, ToolResult>()("ToolCall", (call) =>
+export class ToolCall extends Stage.make<ToolCall, ToolCallInput, PathResult>()("ToolCall", (call) =>
   ActiveAgent.use((agent) => agent.toolPath(call))
 ) {
   /** Calls one of the agent's tools from code, by the same path as the model's calls. The runtime mints the id. */
-  static invoke(name: string, args: Arguments = {}): Effect.Effect<ToolResult, TurnError, Turn> {
+  static invoke(name: string, args: Arguments = {}): Effect.Effect<PathResult, TurnError, Turn> {
     return ToolCall.run({ id: "", name, arguments: args })
   }
   /** For a `beforeToolCall` hook: go on, with these arguments if given. */
@@ -96,12 +96,12 @@ export class ToolCall extends Stage.make<ToolCall, ToolCallInput, ToolResult>()(
 }
 
 /** The centre of the tool path: runs a call that the guards have allowed. That call cannot be changed here. */
-export class ToolHandler extends Stage.make<ToolHandler, ToolCallInput, ToolResult>()("ToolHandler", (call) =>
+export class ToolHandler extends Stage.make<ToolHandler, ToolCallInput, PathResult>()("ToolHandler", (call) =>
   ActiveAgent.use((agent) => agent.toolHandler(call))
 ) {}
 
 /** The call to go on with, or the result that stops it. It throws on an answer that is not a decision. */
-const follow = (decision: ToolDecision, call: ToolCallInput): ToolCallInput | ToolResult => {
+const follow = (decision: ToolDecision, call: ToolCallInput): ToolCallInput | PathResult => {
   if (decision.action === "deny") return { status: "denied", content: describe(decision.message) }
   if (decision.action === "replace") return { status: "ok", content: toContent(decision.result) }
   if (decision.action === "proceed" && decision.arguments === undefined) return call
@@ -138,7 +138,7 @@ export const afterToolCall = hook(
       const exit = yield* Effect.exit(next(call))
       if (Exit.isFailure(exit) && Cause.hasInterruptsOnly(exit.cause)) return yield* exit
       const error = Exit.isFailure(exit) && Cause.squash(exit.cause)
-      const result: ToolResult = Exit.isSuccess(exit)
+      const result: PathResult = Exit.isSuccess(exit)
         ? exit.value
         : { status: "error", content: describe(error), error }
       const { status } = result

@@ -19,6 +19,7 @@ export {
   type ToolDecision,
   ToolHandler,
   type ToolOutcome,
+  type PathResult,
   type ToolResult
 } from "./ToolCall.ts"
 export { Turn } from "./Turn.ts"

@@ -185,6 +185,7 @@ export const noTape = (store: TapeStore["Service"]): HeldTape => ({
   entries: Object.freeze([]),
   defer: () => {},
   supposing: () => [],
-  commit: () => Effect.fail(notOpen()),
-  append: () => Effect.fail(notOpen())
+  commit: refuse,
+  append: refuse,
+  sidecar: () => ({ append: refuse, read: refuse, get: refuse })
 })

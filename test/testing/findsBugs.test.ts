@@ -1,0 +1,181 @@
+/** Each subject here has a planted bug, which the kit must find and shrink. */
+import { expect, it } from "@effect/vitest"
+import { Clock, Effect, Layer, Scope } from "effect"
+import { Tool } from "effect/ai"
+import { Agent, Plugin } from "effect-capstan"
+import { SaveState, ToolCall } from "effect-capstan/stage"
+import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
+import { Laws, Test } from "effect-capstan/testing"
+import { Bank, desk, over, Refund, world } from "./bank.ts"
+
+const p = Plugin.make("buggy")
+
+const needsApproval = Test.law("no refund over 100 without approval", (run) =>
+  run.callsTo(Refund).every((call) => call.arguments.amount <= 100 || call.approved)
+)
+const paysOnce = Test.law("a refund is paid once", (run) =>
+  Bank.useSync(({ refunds }) => refunds.length <= new Set(run.callsTo(Refund).map(({ id }) => id)).size)
+)
+const laws = [...Laws.all, needsApproval, paysOnce]
+
+const storeWith = (change) =>
+  Layer.effect(
+    TapeStore,
+    Effect.map(MemoryTapeStore.make, (store) => ({ ...store, ...change(store) }))
+  )
+const dropping = storeWith((store) => ({
+  append: (lease, entries, keys) =>
+    entries.at(-1).kind === "turn_ended" ? Effect.void : store.append(lease, entries, keys)
+}))
+const mangling = storeWith((store) => ({
+  append: (lease, entries, keys) =>
+    store.append(lease, JSON.parse(JSON.stringify(entries).replaceAll("\\u0000", "")), keys)
+}))
+const forgetful = storeWith((store) => ({
+  enqueue: (tape, item) => Effect.as(store.enqueue(tape, item), { status: "accepted" }),
+  append: (lease, entries) => store.append(lease, entries)
+}))
+const lying = Plugin.make("orders").tool(Refund.annotate(Tool.Idempotent, true), ({ amount }) =>
+  Bank.useSync(({ refunds }) => refunds.push(amount))
+)
+
+const planted = [
+  ["a store that drops a write", "nothing is lost", { ...desk(over(100)), store: dropping }],
+  ["a store that strips NUL", "nothing is lost", { ...desk(over(100)), store: mangling }],
+  ["a store that forgets keys", "tapes are lawful", { ...desk(over(100)), store: forgetful }],
+  ["a guard with an off-by-one", needsApproval.name, desk(over(101))],
+  [
+    "a hook that breaks call pairing",
+    "requests are acceptable",
+    desk(
+      over(100),
+      p.beforeLlmCall("x", (request) => ({ ...request, messages: request.messages.slice(-1) }))
+    )
+  ],
+  [
+    "a timestamp in the system prompt",
+    "the cache stays warm",
+    desk(
+      over(100),
+      p.systemPrompt("x", () => Effect.map(Clock.currentTimeMillis, (now) => `It is ${now}.`))
+    )
+  ],
+  [
+    "a leaked resource",
+    "resources are released",
+    desk(
+      over(100),
+      p.loadState("x", () =>
+        Effect.flatMap(Scope.make(), (scope) => Scope.provide(Test.resource("a connection"), scope))
+      )
+    )
+  ],
+  [
+    "a leaked fiber",
+    "resources are released",
+    desk(
+      over(100),
+      p.afterToolCall("x", () => Effect.forkDetach(Effect.never))
+    )
+  ],
+  [
+    "middleware that denies after the fact",
+    "a denied tool never runs",
+    desk(
+      over(100),
+      p.around(ToolCall, "x", (call, next) => Effect.as(next(call), { status: "denied", content: "No" }))
+    )
+  ],
+  [
+    "middleware that skips saving after an interruption",
+    "state is saved exactly once",
+    desk(
+      over(100),
+      p.around(SaveState, "x", (input, next) => (input.status === "interrupted" ? Effect.void : next(input)))
+    )
+  ],
+  [
+    "a hook that throws on media",
+    "turns do not break",
+    desk(
+      over(100),
+      p.systemPrompt("x", ({ prompt }) => prompt.slice(0, 0).trim())
+    )
+  ],
+  [
+    "a tool that is not as idempotent as it says",
+    paysOnce.name,
+    { agents: [Agent.make({ name: "a", plugins: [lying, over(100)] })], world }
+  ]
+]
+
+it.effect.each(planted)("%s is caught, in at most three steps", ([, law, subject]) =>
+  Effect.gen(function* () {
+    const broken = yield* Effect.flip(Test.check({ ...subject, laws }, { runs: 1000, seed: 1 }))
+    expect(broken.law).toBe(law)
+    expect(broken.run.requests.length).toBeLessThanOrEqual(3)
+    expect((yield* Effect.flip(Test.simulate({ ...subject, laws }, broken.run.scenario))).law).toBe(law)
+  })
+)
+
+it.effect("a failure prints the smallest conversation, and the seed that finds it again", () =>
+  Effect.gen(function* () {
+    const check = (options) => Effect.flip(Test.check({ ...desk(over(101)), laws }, options))
+    const { message } = yield* check({ seed: "any", runs: 500 })
+    expect(message.split("\n").slice(0, -1)).toEqual([
+      'The law "no refund over 100 without approval" is broken. It does not hold.',
+      "",
+      '  user    "Hello"',
+      '  model   calls orders.refund {"amount":101}',
+      '  result  orders.refund ok: "1"',
+      '  model   "Done."',
+      ""
+    ])
+    expect(message).toContain('{ seed: "any", runs: 500 }')
+    expect((yield* check({ seed: "any", runs: 500 })).message).toBe(message)
+  })
+)
+
+const scenario = { turns: [{ envelope: "Refund", replies: [Test.call(Refund, { amount: 500 })], approvals: [true] }] }
+
+it.effect("crashEverywhere finds a tool that pays twice, and says where it died", () =>
+  Effect.gen(function* () {
+    const subject = { agents: [Agent.make({ name: "a", plugins: [lying] })], world, laws }
+    const broken = yield* Effect.flip(Test.crashEverywhere({ ...subject, laws: [paysOnce] }, scenario))
+    expect(broken.message).toMatch(/paid once[^]*turn +resumed[^]*fault +the process dies before write 5/)
+  })
+)
+
+it.effect("a crash runs no finalizer, the process's services are built again, and the world goes on", () =>
+  Effect.gen(function* () {
+    const log = []
+    const noting = (name) =>
+      Layer.effectDiscard(
+        Effect.acquireRelease(
+          Effect.sync(() => log.push(`+${name}`)),
+          () => Effect.sync(() => log.push(`-${name}`))
+        )
+      )
+    const subject = {
+      ...desk(over(100)),
+      world: Layer.merge(world, noting("world")),
+      services: noting("process"),
+      laws
+    }
+    const runs = yield* Test.crashEverywhere(subject, scenario)
+    expect(runs.length).toBeGreaterThan(15)
+    expect(runs.map(({ turns }) => turns[0].exit.value.output)).toEqual(runs.map(() => "Done."))
+    expect(log.join(" ")).toBe(
+      `+world +process -process -world${" +world +process +process -process -world".repeat(runs.length)}`
+    )
+  })
+)
+
+it.effect("a turn that hangs is reported, and a law may use expect", () =>
+  Effect.gen(function* () {
+    const hung = yield* Effect.flip(Test.simulate(desk(p.loadState("x", () => Effect.never)), scenario))
+    expect(hung.message).toContain("had not ended")
+    const none = Test.law("none", ({ calls }) => expect(calls).toEqual([]))
+    expect((yield* Effect.flip(Test.simulate({ ...desk(), laws: [none] }, scenario))).message).toContain("expected")
+  })
+)

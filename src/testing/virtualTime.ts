@@ -46,11 +46,14 @@ export const makeVirtualTime = Effect.gen(function* () {
 
   const clock: TestClock.TestClock = {
     ...testClock,
+    // The sleeper is a fiber of the clock's own, since one that died inside the TestClock would leave it locked.
     sleep: (duration) =>
-      Effect.suspend(() => {
+      Effect.callback((resume) => {
         if (!isWatching) setImmediate(watch)
         isWatching = true
-        return testClock.sleep(duration)
+        const sleeper = Effect.runFork(testClock.sleep(duration), { scheduler })
+        sleeper.addObserver(resume)
+        return Effect.sync(() => sleeper.interruptUnsafe())
       })
   }
   return { schedulerFor, services: Context.add(Context.make(Clock.Clock, clock), Scheduler.Scheduler, scheduler) }

@@ -12,7 +12,7 @@ export interface Benchmark {
   readonly unit: string
   readonly better: "lower" | "higher"
   readonly subjects: ReadonlyArray<string>
-  /** Ratios are to the best of these subjects. */
+  /** Ratios are to the best of these subjects. With none, the figure itself is held to the target. */
   readonly rivals: ReadonlyArray<string>
   /** The subject that does the least possible, if there is one. */
   readonly floor?: string

@@ -33,11 +33,13 @@ export const report = (name: string, benchmark: Benchmark, samples: Samples) => 
     ])
   ])
   const ratios = Object.entries(benchmark.ratios).map(([key, { subject, target }]) => {
-    const ratio = median(over(subject, best!))
+    const ratio = median(best === undefined ? of(subject) : over(subject, best))
     const verdict = sign * (ratio - target) <= 0 ? "met" : "MISSED"
     return { key, ratio: rounded(ratio), goal: `target ${target} or ${benchmark.better}: ${verdict}` }
   })
-  const verdicts = ratios.map(({ goal, key, ratio }) => `  ${key} is ${ratio} of ${best}; ${goal}`)
+  const verdicts = ratios.map(
+    ({ goal, key, ratio }) => `  ${key} is ${ratio} ${best === undefined ? benchmark.unit : `of ${best}`}; ${goal}`
+  )
   return {
     text: [`${name}: ${benchmark.title}`, "", ...table, "", ...verdicts].join("\n"),
     ratios: Object.fromEntries(ratios.map(({ key, ratio }) => [key, ratio]))

@@ -101,7 +101,10 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
   return {
     tool,
     spec: frozen({ name: tool.name, description: Tool.getDescription(tool), parameters: parametersOf(tool) }),
-    isRepeatable: Context.get(tool.annotations, Tool.Readonly) || Context.get(tool.annotations, Tool.Idempotent),
+    isRepeatable: [
+      Context.get(tool.annotations, Tool.Readonly),
+      Context.get(tool.annotations, Tool.Idempotent)
+    ].includes(true),
     validate: validatorOf(tool),
     run
   }

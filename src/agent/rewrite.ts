@@ -20,6 +20,9 @@ const runsOf = (own: ReadonlyArray<Message>, sent: ReadonlyArray<Message>) => {
 const isSame = <A>(a: ReadonlyArray<A>, b: ReadonlyArray<A>) =>
   a === b || (a.length === b.length && a.every((item, index) => item === b[index]))
 
+/** Who changed a request when no hook or middleware of a plugin did. */
+const A_LAYER = "(a stage's Layer)"
+
 /** `undefined` when they are the same. */
 export const rewriteOf = (own: ModelRequest, sent: ModelRequest, by: ReadonlyArray<string>): Rewrite | undefined => {
   const { system, tools, messages, purpose: _purpose, ...rest } = sent
@@ -31,5 +34,5 @@ export const rewriteOf = (own: ModelRequest, sent: ModelRequest, by: ReadonlyArr
     ...(settings.length > 0 && { settings: Object.fromEntries(settings) as Schema.JsonObject })
   }
   // A JSON Schema and a request's settings are JSON, and the tape checks that they are.
-  return Object.keys(changes).length === 0 ? undefined : ({ by, ...changes } as Rewrite)
+  return Object.keys(changes).length === 0 ? undefined : ({ by: by.length > 0 ? by : [A_LAYER], ...changes } as Rewrite)
 }

@@ -137,7 +137,7 @@ export const callFromCode = Effect.fnUntraced(function* ({ agent, tape }: Runnin
   const record = ({ status, content }: ToolResult) =>
     tape.append({ kind: "tool_finished", callId: id, name: given.name, status, content })
   return yield* Effect.provideService(agent.callTool(call), Call, state).pipe(
-    Effect.flatMap((result) => finish(agent.transforms, call, result)),
+    Effect.flatMap((result) => finish(agent.transforms, { ...(state.reached ?? call), isFromCode: true }, result)),
     Effect.onExit((exit) => (Exit.isSuccess(exit) ? record(exit.value) : Effect.ignore(record(outcomeUnknown))))
   )
 })

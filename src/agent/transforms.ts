@@ -7,15 +7,20 @@ import { tooLarge } from "../core/sizes.ts"
 import { callAs, label, type Owned } from "../stage/Owner.ts"
 import type { ToolResult, ToolCallInput, PathResult } from "../stage/ToolCall.ts"
 
+/** The call that a result is for. With `isFromCode`, the result goes to code, and not to the model. */
+export interface Answered extends ToolCallInput {
+  readonly isFromCode?: boolean
+}
+
 /** Gives the result that stands in place of this one. */
-export type ResultTransform = (result: ToolResult, call: ToolCallInput) => Answer<ToolResult>
+export type ResultTransform = (result: ToolResult, call: Answered) => Answer<ToolResult>
 
 const decodeResult = Schema.decodeUnknownEffect(Schema.Struct({ status: ToolStatus, content: Content }))
 
 /** A transform that fails may be the one that redacts, so the result is withheld, from the log too. */
 const transformed = Effect.fnUntraced(function* (
   transforms: ReadonlyArray<Owned<ResultTransform>>,
-  call: ToolCallInput,
+  call: Answered,
   original: ToolResult
 ) {
   let result = original
@@ -43,7 +48,7 @@ const withinLimit = (result: ToolResult): ToolResult => {
 /** The result to record. Only the tool path can make a call wait, so `waiting` from anywhere else is an error. */
 export const finish = (
   transforms: ReadonlyArray<Owned<ResultTransform>>,
-  call: ToolCallInput,
+  call: Answered,
   given: PathResult
 ): Effect.Effect<ToolResult> => {
   const result = { ...given, status: given.status === "waiting" ? "error" : given.status }

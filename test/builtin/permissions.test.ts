@@ -23,10 +23,10 @@ it.effect.each([
   [undefined, names.slice(1)],
   ["ask", names.slice(1)],
   ["accept-edits", names.slice(2)],
-  ["allow-all", [], names.slice(0, 4)]
-])("the mode %s asks about what it should", ([mode, asked, called = names]) =>
+  ["allow-all", []]
+])("the mode %s asks about what it should", ([mode, asked]) =>
   Effect.gen(function* () {
-    const options = under(mode, { plugins: [having(all)], script: [called.map((name) => call(name)), "done"] })
+    const options = under(mode, { plugins: [having(all)], script: [names.map((name) => call(name)), "done"] })
     const { agent, provide } = world(mode === undefined ? { ...options, runtime: {} } : options)
     const { pending } = yield* provide(agent.processInbound("go"))
     expect(pending.map(({ name }) => name)).toEqual(asked)

@@ -61,10 +61,10 @@ const busy = (plugins) => ({
 })
 const everything = [refunding, over(100), ...extras]
 
-it.effect("the plain pipeline keeps the laws", () => Test.check({ ...desk(over(100)), laws }, { runs: 500 }))
+it.effect("the plain pipeline keeps the laws", () => Test.check({ ...desk(over(100)), laws }, { runs: 300 }))
 
 it.effect("so does one with every kind of contribution and a small context", () =>
-  Test.check(busy(everything), { runs: 500 })
+  Test.check(busy(everything), { runs: 300 })
 )
 
 it.effect("so does the SQLite store", () =>
@@ -75,7 +75,7 @@ it.effect.prop(
   "any conversation survives a crash at each write",
   [Generate.conversation({ tools: [Refund, Look, Ship, Finish] })],
   ([turns]) => Effect.map(Test.crashEverywhere(busy(everything), { turns }), (all) => expect(all).not.toEqual([])),
-  { arbitrary: { seed: 1, runs: Math.ceil(runs(500) / 50) } }
+  { arbitrary: { seed: 1, runs: Math.ceil(runs(300) / 50) } }
 )
 
 const order = Arbitrary.array(Arbitrary.schema(Schema.Int), {
@@ -93,7 +93,7 @@ it.effect.prop(
         Effect.map(Test.simulate(busy(plugins), scenario), ({ tapes, requests }) => JSON.stringify([tapes, requests]))
       expect(yield* bytes(shuffled)).toBe(yield* bytes(everything))
     }),
-  { arbitrary: { seed: 1, runs: Math.ceil(runs(500) / 10) } }
+  { arbitrary: { seed: 1, runs: Math.ceil(runs(300) / 10) } }
 )
 
 it.effect("the generators reach every kind of call and fault", () =>

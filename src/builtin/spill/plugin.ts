@@ -1,9 +1,9 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
-import { clip, type Content, type ToolStatus, wireName } from "../../core/index.ts"
+import { clip, type Content, wireName } from "../../core/index.ts"
 import { Plugin } from "../../plugin/index.ts"
-import { type ToolCallInput, Turn } from "../../stage/index.ts"
+import { type ToolResult, Turn } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 
 const NAME = "spill"
@@ -43,11 +43,11 @@ const pageOf = (handle: string, text: string, start: number, size: number) => {
 const textIn = (content: Content) =>
   typeof content === "string" ? content : content.flatMap((part) => (part.type === "text" ? part.text : [])).join("\n")
 
-const shorten = Effect.fnUntraced(function* (result: { status: ToolStatus; content: Content }, call: ToolCallInput) {
+const shorten = Effect.fnUntraced(function* (result: ToolResult, call: { name: string; isFromCode?: boolean }) {
   const { threshold, preview } = yield* Config
   const { status, content } = result
   const text = textIn(content)
-  if (text.length <= threshold || call.name === Read.name) return result
+  if (text.length <= threshold || call.name === Read.name || call.isFromCode) return result
   const { id } = yield* (yield* Turn).tape.sidecar(NAME).append(text)
   const shown = pageOf(id, text, 0, preview)
   const media = typeof content === "string" ? [] : content.filter((part) => part.type !== "text")

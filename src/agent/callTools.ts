@@ -51,44 +51,50 @@ const failedTurn = (error: TurnError): PathResult => ({
       : "The turn failed during this call. It may or may not have taken effect."
 })
 
-export const callTools = Effect.fnUntraced(function* ({ agent, tape }: Running, view: View, emit: Emit<StreamEvent>) {
-  yield* checkRepeats(agent, view)
-  const carryOut = (call: ToolCallPart) => {
-    const { input, state, intent } = stateOf(view, call)
-    const mayStart = intent === undefined || (intent.repeatable && agent.tools.get(intent.name)?.value.isRepeatable)
-    const path = mayStart ? Effect.provideService(agent.callTool(input), Call, state) : Effect.succeed(outcomeUnknown)
-    return Effect.uninterruptibleMask((restore) => {
-      const record = (result: PathResult) => {
-        const final = finish(agent.transforms, state.reached ?? input, result)
-        return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) =>
-          tape.append(resultEntry(call, each))
-        )
-      }
-      // Whatever middleware makes of it, a call that has asked for approval waits for the answer.
-      const unlessWaiting = (result: PathResult) => (state.waiting === undefined ? record(result) : Effect.undefined)
-      const failing = Effect.fnUntraced(function* (error: TurnError) {
-        // A call that has its approval and has not started can still be resumed.
-        const isOpen = progressOf(viewOf(tape.entries), call.id)?.kind === "approval_requested"
-        const result = isOpen ? undefined : yield* Effect.orElseSucceed(record(failedTurn(error)), () => undefined)
-        // Its message is a result too, which a transform may have redacted.
-        const isChanged = error instanceof AbortTurn && result !== undefined && result.content !== error.message
-        return yield* Effect.fail(isChanged ? new AbortTurn({ message: textOf(result.content), cause: error }) : error)
-      })
-      return Effect.matchEffect(restore(path), { onSuccess: unlessWaiting, onFailure: failing })
-    }).pipe(
-      Effect.flatMap((result) =>
+/** Takes a call along the path, and records its result. A call that is left waiting has none. */
+const settle = Effect.fnUntraced(function* (
+  { agent, tape }: Running,
+  view: View,
+  call: ToolCallPart,
+  restore: <A, E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+) {
+  const { input, state, intent } = stateOf(view, call)
+  const mayStart = intent === undefined || (intent.repeatable && agent.tools.get(intent.name)?.value.isRepeatable)
+  const path = mayStart ? Effect.provideService(agent.callTool(input), Call, state) : Effect.succeed(outcomeUnknown)
+  const record = (result: PathResult) => {
+    const final = finish(agent.transforms, state.reached ?? input, result)
+    return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) =>
+      tape.append(resultEntry(call, each))
+    )
+  }
+
+  const outcome = yield* Effect.result(restore(path))
+  // Whatever middleware makes of it, a call that has asked for approval waits for the answer.
+  if (Result.isSuccess(outcome)) return state.waiting === undefined ? yield* record(outcome.success) : undefined
+
+  const error = outcome.failure
+  // A call that has its approval and has not started can still be resumed.
+  const isOpen = progressOf(viewOf(tape.entries), call.id)?.kind === "approval_requested"
+  const result = isOpen ? undefined : yield* Effect.orElseSucceed(record(failedTurn(error)), () => undefined)
+  // Its message is a result too, which a transform may have redacted.
+  const isChanged = error instanceof AbortTurn && result !== undefined && result.content !== error.message
+  return yield* isChanged ? new AbortTurn({ message: textOf(result.content), cause: error }) : Effect.fail(error)
+})
+
+export const callTools = Effect.fnUntraced(function* (running: Running, view: View, emit: Emit<StreamEvent>) {
+  yield* checkRepeats(running.agent, view)
+  const carryOut = (call: ToolCallPart) =>
+    Effect.flatMap(
+      Effect.uninterruptibleMask((restore) => settle(running, view, call, restore)),
+      (result) =>
         result === undefined
           ? Effect.void
           : emit([
               { kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }
             ])
-      )
     )
-  }
   const isPending = ({ id }: ToolCallPart) => view.pending.some((each) => each.id === requestOf(view, id))
   const calls = view.pending.length === 0 ? view.openCalls : view.openCalls.filter((call) => !isPending(call))
-  yield* Effect.forEach(calls, carryOut, {
-    concurrency: Math.min(agent.limits.concurrency, calls.length),
-    discard: true
-  })
+  const concurrency = Math.min(running.agent.limits.concurrency, calls.length)
+  yield* Effect.forEach(calls, carryOut, { concurrency, discard: true })
 })

@@ -1,6 +1,7 @@
 /** What a turn records before its first step. */
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
+import { isDeepStrictEqual } from "node:util"
+import { frozen } from "../core/frozen.ts"
 import type { Content } from "../core/Message.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
 import { lastTurn } from "../tape/turns.ts"
@@ -13,7 +14,7 @@ const changeOfSetup = ({ agent, tape }: Running, system: string): Array<Draft> =
   const last = tape.entries.findLast((entry) => entry.kind === "setup")
   // A JSON Schema is JSON, and the tape checks that it is.
   const tools = agent.specs as EntryOf<"setup">["tools"]
-  const isSame = last?.model === agent.model.id && last.system === system && Equal.equals(last.tools, tools)
+  const isSame = last?.model === agent.model.id && last.system === system && isDeepStrictEqual(last.tools, tools)
   return isSame ? [] : [{ kind: "setup", model: agent.model.id, system, tools }]
 }
 
@@ -23,7 +24,7 @@ const isTakenIn = ({ tape, hasPrompt }: Running, content: Content) => {
   // Until a new turn's first commit, the last turn on the tape is the one before, which has ended.
   if (hasPrompt || turn === undefined || turn.end !== undefined) return hasPrompt
   const view = viewOf(turn.entries)
-  return !view.isAnswered && Equal.equals(view.prompt, content)
+  return !view.isAnswered && isDeepStrictEqual(view.prompt, frozen(content))
 }
 
 export const takeIn = Effect.fnUntraced(function* (running: Running, system: string, content: Content) {

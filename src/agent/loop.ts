@@ -22,14 +22,6 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
   const system = yield* SystemPrompt.run({ prompt: input.prompt, state: input.state, fragments: agent.fragments })
   yield* takeIn(running, system, input.prompt)
 
-  /** Ends the attempt as waiting, unless an `Approver` can answer now. */
-  const hasToWait = Effect.fnUntraced(function* (reason = "") {
-    const { pending } = viewOf(tape.entries)
-    if (yield* askPending(tape, pending)) return false
-    const text = reason || pending.map((each) => `${each.name}: ${each.reason}`).join("\n")
-    return yield* Effect.as(emit([{ kind: "final", status: "waiting", text, pending }]), true)
-  })
-
   while (true) {
     const view = viewOf(tape.entries)
     const decision = yield* decide(agent.policy, view)
@@ -41,14 +33,14 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
         yield* callTools(running, yield* propose(running, view, decision.calls, emit), emit)
         break
       case "wait":
-        if (yield* hasToWait(decision.reason)) return
+        if (yield* hasToWait(running, emit, decision.reason)) return
         break
       case "finish": {
         const replied = textOf(view.replies.at(-1)?.content ?? "")
         const text = decision.text ?? replied
         const objection = yield* objectionTo(running, view, text)
         if (objection?.status === "waiting") {
-          if (yield* hasToWait()) return
+          if (yield* hasToWait(running, emit)) return
           break
         }
         if (objection !== undefined) {
@@ -64,4 +56,12 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
       }
     }
   }
+})
+
+/** Ends the attempt as waiting, unless an `Approver` can answer now. */
+const hasToWait = Effect.fnUntraced(function* ({ tape }: Running, emit: Emit<StreamEvent>, reason = "") {
+  const { pending } = viewOf(tape.entries)
+  if (yield* askPending(tape, pending)) return false
+  const text = reason || pending.map((each) => `${each.name}: ${each.reason}`).join("\n")
+  return yield* Effect.as(emit([{ kind: "final", status: "waiting", text, pending }]), true)
 })

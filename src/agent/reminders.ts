@@ -1,7 +1,7 @@
 /** What plugins say to the model beside the conversation. */
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
 import * as Schema from "effect/Schema"
+import { isDeepStrictEqual } from "node:util"
 import { type Answer, answer } from "../core/Answer.ts"
 import { byIdentity } from "../core/byIdentity.ts"
 import { Content, isBlank, type UserMessage } from "../core/Message.ts"
@@ -75,7 +75,7 @@ export const changeOfResidents = Effect.fnUntraced(function* ({ agent, tape }: R
     for (const content of yield* hear("content_kind", owner, () => value({ previous })))
       contents.push({ kind, content })
   }
-  const drafts: Array<Draft> = Equal.equals(last, contents) ? [] : [{ kind: "residents", contents }]
+  const drafts: Array<Draft> = isDeepStrictEqual(last, contents) ? [] : [{ kind: "residents", contents }]
   return drafts
 })
 

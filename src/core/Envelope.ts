@@ -10,7 +10,9 @@ import { Content } from "./Message.ts"
  */
 export type Envelope = object | string
 
-const isContent = Schema.is(Content)
+const isParts = Schema.is(Content)
+const isContent = (value: unknown): value is Content =>
+  typeof value === "string" || (Array.isArray(value) && isParts(value))
 
 /** One field, or `fallback` where it is missing or null. */
 export const field = (envelope: Envelope, name: string, fallback?: unknown): unknown => {

@@ -36,6 +36,8 @@ const handlerOf = (tool: Tool.Any) =>
     return { tool, handler: run }
   })
 
+const METHODS = surfaces.all.map((surface) => [Str.snakeToCamel(surface.name), surface] as const)
+
 const builder = (plugin: AnyPlugin): Plugin => {
   const add = (...additions: ReadonlyArray<Addition>) =>
     builder({
@@ -66,9 +68,7 @@ const builder = (plugin: AnyPlugin): Plugin => {
   }
   const methods = {
     // Most methods take a name and a value, and are named for their surface.
-    ...Object.fromEntries(
-      surfaces.all.map((surface) => [Str.snakeToCamel(surface.name), contribute.bind(undefined, surface)])
-    ),
+    ...Object.fromEntries(METHODS.map(([method, surface]) => [method, contribute.bind(undefined, surface)])),
     contribute,
     provide: ({ key }: AnyKey, layer: unknown) => {
       const stage = nameOfKey(key)

@@ -1,6 +1,5 @@
 /** A session's turns take their turns: one at a time on its tape, and then in the same order to send. */
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Latch from "effect/Latch"
 import { InvalidInput } from "../core/Errors.ts"
 import { Around } from "../tape/Around.ts"
@@ -22,6 +21,13 @@ export const makeInSession = (store: TapeStore["Service"]) => {
   const lastSender = new Map<string, Latch.Latch>()
   const unsent = new Set<string>()
 
+  const sendOnce = <B, E, R>(turn: string, isNew: boolean, send: Effect.Effect<B, E, R>) => {
+    const remember = Effect.sync(() => {
+      if (unsent.add(turn).size > UNSENT) unsent.delete(unsent.values().next().value!)
+    })
+    return unsent.delete(turn) || isNew ? Effect.onError(send, () => remember) : Effect.undefined
+  }
+
   /** `work` runs as the tape's one writer. `send` runs once the tape is released, so that it delays no turn. */
   return Effect.fnUntraced(function* <A extends Worked, B, E, E2, R, R2>(
     id: TapeId,
@@ -38,29 +44,21 @@ export const makeInSession = (store: TapeStore["Service"]) => {
 
     const mine = Latch.makeUnsafe()
     let before: Latch.Latch | undefined
-    const held = Effect.gen(function* () {
-      const tape = yield* openTape(id)
-      around = [...around, { store, tape }]
-      const done = yield* Effect.provideService(work(tape), Around, around)
+    const queueUp = Effect.sync(() => {
       // A turn that a sender starts on its own session cannot wait for that sender.
-      if (own.length > 0) return done
+      if (own.length > 0) return
       before = lastSender.get(key)
       lastSender.set(key, mine)
-      return done
     })
-
-    const inOrder = Effect.gen(function* () {
-      const done = yield* Effect.scoped(held)
-      const turn = key + done.id
+    const held = Effect.flatMap(openTape(id), (tape) => {
+      around = [...around, { store, tape }]
+      return Effect.tap(Effect.provideService(work(tape), Around, around), queueUp)
+    })
+    const inOrder = Effect.flatMap(Effect.scoped(held), (done) => {
       const sending = Effect.suspend(() =>
-        unsent.delete(turn) || done.isNew ? Effect.provideService(send(), Around, around) : Effect.undefined
+        sendOnce(key + done.id, done.isNew, Effect.provideService(send(), Around, around))
       )
-      const remember = (exit: Exit.Exit<unknown, unknown>) =>
-        Effect.sync(() => {
-          if (Exit.isFailure(exit)) unsent.add(turn)
-          if (unsent.size > UNSENT) unsent.delete(unsent.values().next().value!)
-        })
-      return { work: done, sent: yield* Effect.andThen(before?.await ?? Effect.void, Effect.onExit(sending, remember)) }
+      return Effect.map(Effect.andThen(before?.await ?? Effect.void, sending), (sent) => ({ work: done, sent }))
     })
 
     return yield* Effect.ensuring(

@@ -38,24 +38,38 @@ export const takeTurn = Effect.fnUntraced(function* (
   progress.turn = { ...progress.turn, sessionId }
   progress.stage = "TapeStore"
 
-  const onTape = Effect.fnUntraced(function* (tape: HeldTape) {
-    // A pack that cannot be made fails a new turn, on its tape, and leaves an earlier one as it was.
-    const packed = yield* Effect.exit(forSession(tape.id))
-    const agent = Exit.isSuccess(packed) ? packed.value : isResume ? yield* packed : progress.running.agent
-    const { earlier, isOver } = yield* begin(tape, agent, progress.turn, wanted)
-    if (earlier !== undefined) progress.carryOn(earlier)
-    if (earlier !== undefined && isOver) return yield* progress.recall(earlier)
-
-    const prompt = earlier && promptOf(earlier.entries)?.content
-    progress.turn = { ...progress.turn, tape }
-    Object.assign(progress.running, { agent, tape, hasPrompt: prompt !== undefined })
-    return yield* Effect.andThen(packed, attempt(progress, prompt)).pipe(
-      Effect.onExit((exit) => end(tape, progress.turn.id, progress.outcome.output, exit))
-    )
-  })
-
-  const done = yield* inSession({ namespace, session: sessionId }, onTape, () => send(progress))
+  const done = yield* inSession(
+    { namespace, session: sessionId },
+    (tape) => onTape(progress, wanted, forSession, tape),
+    () => send(progress)
+  )
   return progress.result(done.work, done.sent ?? [])
+})
+
+/** Begins the turn on its tape, or a further attempt at it, and ends that however it goes. */
+const onTape = Effect.fnUntraced(function* (
+  progress: Progress,
+  wanted: Wanted,
+  forSession: ForSession,
+  tape: HeldTape
+) {
+  // A pack that cannot be made fails a new turn, on its tape, and leaves an earlier one as it was.
+  const packed = yield* Effect.exit(forSession(tape.id))
+  const agent = Exit.isSuccess(packed)
+    ? packed.value
+    : wanted.position !== undefined
+      ? yield* packed
+      : progress.running.agent
+  const { earlier, isOver } = yield* begin(tape, agent, progress.turn, wanted)
+  if (earlier !== undefined) progress.carryOn(earlier)
+  if (earlier !== undefined && isOver) return yield* progress.recall(earlier)
+
+  const prompt = earlier && promptOf(earlier.entries)?.content
+  progress.turn = { ...progress.turn, tape }
+  Object.assign(progress.running, { agent, tape, hasPrompt: prompt !== undefined })
+  return yield* Effect.andThen(packed, attempt(progress, prompt)).pipe(
+    Effect.onExit((exit) => end(tape, progress.turn.id, progress.outcome.output, exit))
+  )
 })
 
 /** The stages that run while the tape is held. A prompt that is on the tape already is not built again. */

@@ -107,38 +107,43 @@ export const beforeLlmCall: Hook<MayAnswer<ModelRequest, ModelRequest | Finish>>
   })
 }
 
+/** Tells `report` how the events end, once, unless that is by an interruption. */
+const watch = Effect.fnUntraced(function* (
+  pull: Pull.Pull<Arr.NonEmptyReadonlyArray<ModelEvent>, unknown>,
+  scope: Scope.Scope,
+  report: (outcome: ModelOutcome) => Effect.Effect<unknown>
+) {
+  const clock = yield* Clock.Clock
+  const started = clock.currentTimeMillisUnsafe()
+  let reply: ModelReply | undefined
+  let hasFired = false
+  const fire = (outcome: Omit<ModelOutcome, "durationMs">) => {
+    hasFired = true
+    return report({ ...outcome, durationMs: clock.currentTimeMillisUnsafe() - started })
+  }
+  // Middleware outside may stop reading at the reply.
+  yield* Scope.addFinalizerExit(scope, () => (reply === undefined || hasFired ? Effect.void : fire({ reply })))
+  return Effect.matchCauseEffect(pull, {
+    onSuccess: (events) => {
+      reply = events.findLast((event) => event.kind === "reply") ?? reply
+      return Effect.succeed(events)
+    },
+    onFailure: (cause) => {
+      if (hasFired || Cause.hasInterruptsOnly(cause)) return Effect.failCause(cause)
+      const outcome = Pull.isDoneCause(cause) ? { reply } : { error: Cause.squash(cause) }
+      return Effect.andThen(fire(outcome), Effect.failCause(cause))
+    }
+  })
+})
+
 export const afterLlmCall: Hook<(request: ModelRequest, outcome: ModelOutcome) => Answer<unknown>> = {
   stage: ModelCall,
   link: (handler, owner): Link<ModelRequest, Events> => ({
     owner,
     isAfter: true,
     run: (request, next) =>
-      mapPull(
-        next(request),
-        Effect.fnUntraced(function* (pull, scope) {
-          const clock = yield* Clock.Clock
-          const started = clock.currentTimeMillisUnsafe()
-          let reply: ModelReply | undefined
-          let hasFired = false
-          const fire = (outcome: Omit<ModelOutcome, "durationMs">) => {
-            hasFired = true
-            const durationMs = clock.currentTimeMillisUnsafe() - started
-            return callOrSkip("afterLlmCall hook", owner, () => handler(request, { ...outcome, durationMs }))
-          }
-          // Middleware outside may stop reading at the reply.
-          yield* Scope.addFinalizerExit(scope, () => (reply === undefined || hasFired ? Effect.void : fire({ reply })))
-          return Effect.matchCauseEffect(pull, {
-            onSuccess: (events) => {
-              reply = events.findLast((event) => event.kind === "reply") ?? reply
-              return Effect.succeed(events)
-            },
-            onFailure: (cause) => {
-              if (hasFired || Cause.hasInterruptsOnly(cause)) return Effect.failCause(cause)
-              const outcome = Pull.isDoneCause(cause) ? { reply } : { error: Cause.squash(cause) }
-              return Effect.andThen(fire(outcome), Effect.failCause(cause))
-            }
-          })
-        })
+      mapPull(next(request), (pull, scope) =>
+        watch(pull, scope, (outcome) => callOrSkip("afterLlmCall hook", owner, () => handler(request, outcome)))
       )
   })
 }

@@ -123,20 +123,23 @@ export const makeOpenTape = (store: TapeStore["Service"]) => {
     const deferred: Array<Draft> = []
     const consumed: Array<string> = []
 
-    const commit = Effect.fnUntraced(function* (drafts: ReadonlyArray<Draft>, consume: ReadonlyArray<string>) {
-      if (!tape.isOpen) return yield* notOpen()
-      const [riders, keys] = [deferred.length, consumed.slice()]
-      const added = yield* seal([...deferred, ...drafts], entries, length, clock.currentTimeMillisUnsafe())
-      if (!Arr.isArrayNonEmpty(added)) return
-      yield* store.append(lease, added, [...keys, ...consume])
-      deferred.splice(0, riders)
-      consumed.splice(0, keys.length)
-      length += added.length
-      for (const entry of added) entries.push(entry)
-    })
+    const commit = (drafts: ReadonlyArray<Draft>, consume: ReadonlyArray<string>) => {
+      if (!tape.isOpen) return Effect.fail(notOpen())
+      const [riders, keys] = [deferred.length, consumed.length]
+      return Effect.flatMap(seal([...deferred, ...drafts], entries, length, clock.currentTimeMillisUnsafe()), (added) =>
+        Arr.isArrayNonEmpty(added)
+          ? Effect.map(store.append(lease, added, [...consumed, ...consume]), () => {
+              deferred.splice(0, riders)
+              consumed.splice(0, keys)
+              length += added.length
+              for (const entry of added) entries.push(entry)
+            })
+          : Effect.void
+      )
+    }
 
     const inTurn: HeldTape["commit"] = (drafts, consume) =>
-      Effect.uninterruptible(writing.withPermit(commit(drafts, consume)))
+      Effect.uninterruptible(writing.withPermit(Effect.suspend(() => commit(drafts, consume))))
 
     const tape = {
       id,

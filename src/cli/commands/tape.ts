@@ -139,7 +139,7 @@ const verify = Command.make("verify", { session: optional("SESSION", "The sessio
   lazily(reading, ({ verify }) => verify(input.session, input.flags))
 ).pipe(help("Check tapes against the laws, and exit with 1 if any is broken.", ["verify", "Check the whole workspace"]))
 
-export const tape = Command.make("tape").pipe(
+export const tape: Command.Command<"tape", {}, {}, unknown, Command.Environment> = Command.make("tape").pipe(
   help("Read, change and move the records of sessions.", ["show notes", "Print the session named notes"]),
   Command.withSubcommands([
     list,

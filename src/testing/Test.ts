@@ -2,6 +2,7 @@
 export { check, crashEverywhere, simulate } from "./checks.ts"
 export { law } from "./Law.ts"
 export { layer } from "./layer.ts"
+export { replay } from "./replay/replay.ts"
 export { call } from "./Reply.ts"
 export { resource } from "./resource.ts"
 export { transcript } from "./transcript.ts"

@@ -29,7 +29,7 @@ export class LawBroken extends Data.TaggedError("LawBroken")<{ readonly message:
 }
 
 /** What a subject needs and its own Layers do not give. */
-type Missing<Agents, Plugins, Given, R> =
+export type Missing<Agents, Plugins, Given, R> =
   | Exclude<
       Required<Agents, Plugins, never> | NeedsOf<Agents | Plugins, "perTurn">,
       Model | Given | Provided<Agents | Plugins>

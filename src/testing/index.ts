@@ -1,9 +1,11 @@
 /** Test layers, generators and laws, for your own agents and plugins. */
 export { type CheckOptions, LawBroken } from "./checks.ts"
+export * as Conformance from "./conformance/Conformance.ts"
 export * as Generate from "./Generate.ts"
 export type { Law } from "./Law.ts"
 export * as Laws from "./Laws.ts"
 export { Recorded } from "./Recorded.ts"
+export { ReplayDiffers } from "./replay/difference.ts"
 export type { Reply } from "./Reply.ts"
 export type { Run } from "./Run.ts"
 export type { Fault, Scenario } from "./Scenario.ts"

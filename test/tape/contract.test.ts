@@ -1,9 +1,14 @@
-import { Effect, Layer } from "effect"
+import { describe, it } from "@effect/vitest"
+import { Effect } from "effect"
 import { MemoryTapeStore } from "effect-capstan/tape"
-import { tapeStoreContract } from "./contract.ts"
+import { Conformance } from "effect-capstan/testing"
 import { backends, scratch } from "./stores.ts"
 
-tapeStoreContract("memory", MemoryTapeStore.layer)
-for (const [name, layerIn] of Object.entries(backends)) {
-  tapeStoreContract(name, Layer.unwrap(Effect.map(scratch, layerIn)))
-}
+describe("memory", () => {
+  for (const { name, run } of Conformance.store(MemoryTapeStore.layer)) it.effect(name, () => run)
+})
+
+describe.each(Object.entries(backends))("%s", (_name, layerIn) => {
+  for (const { name, run } of Conformance.store(Effect.map(scratch, layerIn), { reopen: true }))
+    it.effect(name, () => run)
+})

@@ -1,12 +1,13 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
-import { tapeFlags as flags, text, toggle } from "../flags.ts"
+import { tapeFlags as flags, text, toggle, turnFlags } from "../flags.ts"
 import { lazily } from "./lazily.ts"
 
 const reading = () => import("../tape/reading.ts")
 const changing = () => import("../tape/changing.ts")
 const transfer = () => import("../tape/transfer.ts")
+const replaying = () => import("../tape/replay.ts")
 
 const word = (name: string, description: string) => Argument.String(name).pipe(Argument.withDescription(description))
 const optional = (name: string, description: string) => Argument.withDefault(word(name, description), undefined)
@@ -139,6 +140,18 @@ const verify = Command.make("verify", { session: optional("SESSION", "The sessio
   lazily(reading, ({ verify }) => verify(input.session, input.flags))
 ).pipe(help("Check tapes against the laws, and exit with 1 if any is broken.", ["verify", "Check the whole workspace"]))
 
+const replayInput = {
+  session,
+  flags: { ...flags, permission: turnFlags.permission, contextTokens: turnFlags.contextTokens }
+}
+
+const replay = Command.make("replay", replayInput, (input) => lazily(replaying, ({ replay }) => replay(input))).pipe(
+  help("Take today's agent through a session, with no model and no tool, and exit with 1 if it differs.", [
+    "replay notes --plugin ./tone.ts",
+    "See what a plugin would change"
+  ])
+)
+
 export const tape: Command.Command<"tape", {}, {}, unknown, Command.Environment> = Command.make("tape").pipe(
   help("Read, change and move the records of sessions.", ["show notes", "Print the session named notes"]),
   Command.withSubcommands([
@@ -154,6 +167,7 @@ export const tape: Command.Command<"tape", {}, {}, unknown, Command.Environment>
     remove,
     exporting,
     importing,
-    verify
+    verify,
+    replay
   ])
 )

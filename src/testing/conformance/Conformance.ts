@@ -1,0 +1,5 @@
+/** What a store, a model adapter or a plugin must do, as cases for any test runner. */
+export { type Case, NotConforming } from "./Case.ts"
+export { type Fake, model, type ModelOptions, type Scripted } from "./model.ts"
+export { plugin, type PluginOptions } from "./plugin.ts"
+export { store, type StoreOptions } from "./store.ts"

@@ -1,0 +1,123 @@
+/** The suite for a plugin. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
+import * as Stream from "effect/Stream"
+import { fail, ok } from "node:assert"
+import * as Agent from "../../agent/Agent.ts"
+import type { ToolSpec } from "../../core/ModelRequest.ts"
+import type { AnyPlugin } from "../../plugin/Contribution.ts"
+import { refuse } from "../../plugin/faults.ts"
+import * as Plugin from "../../plugin/Plugin.ts"
+import { BUILT_IN, IN_CODE, merge } from "../../plugin/PluginSet.ts"
+import { activationOf } from "../../runtime/activation.ts"
+import { RunModel } from "../../stage/RunModel.ts"
+import { check, type CheckOptions } from "../checks.ts"
+import { OUTERMOST } from "../Recorded.ts"
+import { diffOfRequests } from "../replay/difference.ts"
+import { simulation, type Subject } from "../simulation.ts"
+import { type Case, makeCase, same, type Steps } from "./Case.ts"
+
+/** What a plugin is tried with. `check` is passed to `Test.check`. */
+export interface PluginOptions<W = never, S = never> extends Omit<
+  Subject<never, AnyPlugin, W, S>,
+  "agents" | "agent" | "plugins" | "store" | "seed"
+> {
+  /** Plugins that it needs. They are activated with it. */
+  readonly plugins?: ReadonlyArray<AnyPlugin> | undefined
+  /** Those that it must not collide with, such as `all` from `effect-capstan/builtin`. They are never started. */
+  readonly builtins?: ReadonlyArray<AnyPlugin> | undefined
+  readonly check?: CheckOptions | undefined
+}
+
+const refsIn = (value: unknown): Array<string> =>
+  Predicate.isObjectKeyword(value)
+    ? Object.entries(value).flatMap(([key, inner]) =>
+        key === "$ref" && Predicate.isString(inner) ? inner : refsIn(inner)
+      )
+    : []
+
+const follow = (root: unknown, ref: string) =>
+  ref
+    .split("/")
+    .slice(1)
+    .map((part) => decodeURIComponent(part).replaceAll("~1", "/").replaceAll("~0", "~"))
+    .reduce((at, key) => (Predicate.hasProperty(at, key) ? at[key] : undefined), ref.startsWith("#") ? root : undefined)
+
+/** Why OpenAI or Anthropic would refuse a tool. */
+const problemsOf = ({ name, parameters }: ToolSpec) => {
+  const root = Predicate.isString(parameters.$ref) ? follow(parameters, parameters.$ref) : parameters
+  const top = Predicate.isObject(root) ? root : {}
+  return [
+    ...(top.type === "object" ? [] : ["are not an object"]),
+    ...["anyOf", "oneOf", "allOf"].filter((word) => word in top).map((word) => `have ${word} at the top`),
+    ...Object.keys(Predicate.isObject(top.properties) ? top.properties : {})
+      .filter((key) => !/^[\w.-]{1,64}$/.test(key))
+      .map((key) => `have the key ${JSON.stringify(key)}, which is not 1 to 64 letters, digits, "_", "." and "-"`),
+    ...refsIn(parameters)
+      .filter((ref) => follow(parameters, ref) === undefined)
+      .map((ref) => `refer to ${JSON.stringify(ref)}, which they do not hold`)
+  ].map((problem) => `The parameters of "${name}" ${problem}.`)
+}
+
+/** A day, an hour, a minute and a second, so that every part of a time differs. */
+const LATER = 90_061_000
+
+/** The simulated clock leaps whenever every fiber waits. This makes it walk, so that a plugin's real I/O can finish. */
+const pacing = Plugin.make("conformance").around(
+  RunModel,
+  "pace",
+  (input, next) => Stream.unwrap(Effect.map(Effect.forkScoped(Effect.forever(Effect.sleep(20))), () => next(input))),
+  OUTERMOST
+)
+
+/** The cases for a plugin, in an agent of its own. */
+export const plugin = <W = never, S = never>(tried: AnyPlugin, options: PluginOptions<W, S> = {}): Array<Case> => {
+  const { plugins = [], builtins = [], check: checking, ...rest } = options
+  const agent = Agent.make({ name: "conformance", plugins: [tried, ...plugins, pacing] })
+  // A service that is missing fails the start, which is one of the cases.
+  const subject = { ...rest, agents: [agent] } as Subject
+
+  const greet = (started: Subject) =>
+    Effect.map(simulation(started, { turns: [{ envelope: "Hello" }] }), ({ run }) => run)
+
+  const cases: Record<string, () => Steps> = {
+    *"its declarations are valid, and collide with no built-in"() {
+      const found = [
+        ...[tried, ...plugins].map((each) => ({ plugin: each, origin: IN_CODE })),
+        ...builtins.map((each) => ({ plugin: each, origin: BUILT_IN }))
+      ]
+      const set = yield* merge(found, { ...subject, strict: true })
+      yield* refuse(activationOf(set, { ...agent, plugins: set.names }).faults)
+    },
+    *"it starts, takes a turn, and releases what it holds"() {
+      const { turns, leaks } = yield* greet(subject)
+      yield* turns[0]!.exit
+      ok(leaks.length === 0, `It left behind: ${leaks.join(", ")}.`)
+    },
+    *"providers would accept its tools"() {
+      const setups = (yield* greet(subject)).tapes.flatMap(({ entries }) =>
+        entries.filter((each) => each.kind === "setup")
+      )
+      const problems = setups.flatMap(({ tools }) => tools.flatMap(problemsOf))
+      ok(problems.length === 0, problems.join(" "))
+    },
+    *"its identity and its requests are the same at another start"() {
+      const world = Layer.provide(subject.world ?? Layer.empty, Layer.effectDiscard(Effect.sleep(LATER)))
+      const [first, second] = [yield* greet(subject), yield* greet({ ...subject, world })]
+      same({ requests: second.requests.length }, { requests: first.requests.length })
+      for (const [index, request] of first.requests.entries()) {
+        const diff = diffOfRequests(request, second.requests[index]!)
+        if (diff !== "") fail(`Request ${index + 1} differs.\n\n${diff}`)
+      }
+      const [before, after] = [first, second].map(({ tapes }) =>
+        tapes.flatMap(({ entries }) => entries.flatMap((each) => (each.kind === "turn_started" ? each.identity : [])))
+      )
+      same({ identity: after }, { identity: before })
+    },
+    *"it keeps the laws, whatever the model does and whatever fails"() {
+      yield* check(subject, { runs: 50, ...checking }) as Effect.Effect<void, unknown>
+    }
+  }
+  return Object.entries(cases).map(([name, steps]) => makeCase(name, Effect.gen(steps)))
+}

@@ -1,0 +1,74 @@
+/** Model calls, answered from the tape. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { constVoid } from "effect/Function"
+import * as Stream from "effect/Stream"
+import { ProviderError, type ProviderReason } from "../../core/Errors.ts"
+import { type AssistantMessage, textOf } from "../../core/Message.ts"
+import type { FinishReason, ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
+import type { DeltaEvent } from "../../core/StreamEvent.ts"
+import type { ModelService } from "../../stage/Model.ts"
+import { OnSend } from "../../stage/ModelCall.ts"
+import type { ModelEvent } from "../../stage/retry.ts"
+import type { RecordedCall } from "./attempts.ts"
+import type { Player } from "./Player.ts"
+
+/** The call that is being replayed, and the last request of it to reach the model. */
+const Exchange = Context.Reference<{ readonly call: RecordedCall; sent?: ModelRequest } | undefined>(
+  "effect-capstan/testing/Exchange",
+  { defaultValue: () => undefined }
+)
+
+const UNRECORDED = "a plugin calls the model itself, and no tape records such a call."
+
+const messageOf = ({ entry, next }: RecordedCall): AssistantMessage => {
+  if (entry.purpose === undefined && next?.kind === "message" && next.message.role === "assistant") {
+    const content = next.message.content.map((part) =>
+      part.type === "tool_call" ? { ...part, id: part.providerId ?? "" } : part
+    )
+    return { ...next.message, content }
+  }
+  const summary = next?.kind === "anchor" && next.name === "compaction" ? (next.summary ?? "") : ""
+  // A summary is trimmed and then clipped, so one that ends in a space went on.
+  return { role: "assistant", content: [{ type: "text", text: summary.replace(/\s$/, "$&…") }] }
+}
+
+// The tape has the reason and the finish as the adapter gave them.
+const play = (call: RecordedCall): Stream.Stream<DeltaEvent | ModelReply, ProviderError> => {
+  const { error, finish = "stop", usage } = call.entry
+  if (error !== undefined) {
+    const reason = (error.tag === "ProviderError" ? error.reason : "server") as ProviderReason
+    return Stream.fail(new ProviderError({ reason, message: error.message }))
+  }
+  const message = messageOf(call)
+  const delta = textOf(message.content)
+  const reply: ModelReply = { kind: "reply", message, finish: finish as FinishReason, usage }
+  return Stream.fromArray<DeltaEvent | ModelReply>(delta === "" ? [reply] : [{ kind: "text", delta }, reply])
+}
+
+export const recordedModel = (player: () => Player): ModelService => ({
+  get id() {
+    return player().attempt.model
+  },
+  stream: (request) =>
+    Exchange.use((exchange) => {
+      if (exchange === undefined) return player().unrecorded(UNRECORDED)
+      exchange.sent = request
+      return Effect.succeed(play(exchange.call))
+    }).pipe(Stream.unwrap)
+})
+
+/** It stands outside all middleware. The tape has a reply as that left it, so what it makes of it again is dropped. */
+export const aroundModelCall =
+  (player: () => Player) =>
+  <E, R>(request: ModelRequest, next: (request: ModelRequest) => Stream.Stream<ModelEvent, E, R>) =>
+    Effect.gen(function* () {
+      if ((yield* OnSend) === constVoid) return Stream.provideService(next(request), Exchange, undefined)
+      const call = yield* player().beginCall(request)
+      const exchange: NonNullable<typeof Exchange.Service> = { call }
+      const exit = yield* Effect.exit(Effect.provideService(Stream.runCollect(next(request)), Exchange, exchange))
+      yield* player().endCall(call, exchange.sent)
+      const isAsRecorded = Exit.isSuccess(exit) || call.entry.error?.tag === "ProviderError"
+      return exchange.sent !== undefined && isAsRecorded ? play(call) : Stream.fromArrayEffect(exit)
+    }).pipe(Stream.unwrap<ModelEvent, E | ProviderError, R, never, R>)

@@ -1,0 +1,151 @@
+/** Today's agents and plugins, less all that would reach the world or change a recorded value twice. */
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Predicate from "effect/Predicate"
+import * as Agent from "../../agent/Agent.ts"
+import { Approver } from "../../agent/approval.ts"
+import type { Policy } from "../../agent/Policy.ts"
+import type { ResultTransform } from "../../agent/transforms.ts"
+import { answer } from "../../core/Answer.ts"
+import { Ids } from "../../core/Ids.ts"
+import type { Content } from "../../core/Message.ts"
+import { valueOf } from "../../plugin/acquire.ts"
+import type { AnyPlugin, Contribution } from "../../plugin/Contribution.ts"
+import * as Plugin from "../../plugin/Plugin.ts"
+import { IN_CODE, isPluginSet, merge } from "../../plugin/PluginSet.ts"
+import * as surfaces from "../../plugin/surfaces.ts"
+import { namesOf } from "../../runtime/activation.ts"
+import type { Options } from "../../runtime/open.ts"
+import { BuildContext } from "../../stage/BuildContext.ts"
+import { BuildPrompt } from "../../stage/BuildPrompt.ts"
+import { DispatchOutbound } from "../../stage/DispatchOutbound.ts"
+import { Model } from "../../stage/Model.ts"
+import { ModelCall } from "../../stage/ModelCall.ts"
+import { ResolveSession } from "../../stage/ResolveSession.ts"
+import { RunModel } from "../../stage/RunModel.ts"
+import { SaveState } from "../../stage/SaveState.ts"
+import { ToolCall, ToolHandler } from "../../stage/ToolCall.ts"
+import { TapeStore } from "../../tape/TapeStore.ts"
+import { INNERMOST, OUTERMOST } from "../Recorded.ts"
+import { aroundModelCall } from "./model.ts"
+import { freshIds, type Player } from "./Player.ts"
+import { timeIn } from "./time.ts"
+import type { Tools } from "./tools.ts"
+
+/** The attempt that is being replayed. One runtime serves them all, in order. */
+export interface Playing {
+  readonly player: Player
+  readonly tools: Tools
+  /** The prompt that first reached the loop. */
+  given?: Content
+}
+
+const SKIPPED_STAGES = new Set<unknown>([ToolHandler, DispatchOutbound, ResolveSession].map((each) => each.stageName))
+const SKIPPED_SERVICES = new Set([TapeStore.key, Model.key, Approver.key] as Array<string>)
+const SKIPPED_SURFACES = new Set([
+  ...[surfaces.observer, surfaces.onError, surfaces.aroundStore].map(({ name }) => name),
+  ...surfaces.hookSurfaces.filter(({ hook }) => SKIPPED_STAGES.has(hook.stage.stageName)).map(({ name }) => name)
+])
+
+const isSkipped = ({ surface, name, options }: Contribution) =>
+  SKIPPED_SURFACES.has(surface) ||
+  (surface === surfaces.around.name && SKIPPED_STAGES.has(options.stage)) ||
+  (surface === surfaces.stage.name && (SKIPPED_STAGES.has(name) || name === ModelCall.stageName)) ||
+  (surface === surfaces.service.name && SKIPPED_SERVICES.has(name))
+
+const acquireOf = (now: () => Playing, each: Contribution): Contribution["acquire"] => {
+  switch (each.surface) {
+    case surfaces.reminderProvider.name:
+      return Effect.succeed(() => now().player.saidBy(`${each.plugin}/${each.name}`))
+    case surfaces.toolResultTransform.name:
+      return Effect.map(
+        valueOf(surfaces.toolResultTransform, each),
+        (transform): ResultTransform =>
+          (result, call) =>
+            now().tools.isServed(call) ? result : transform(result, call)
+      )
+    // A call that a policy makes from code must not take the id of one that it is about to propose.
+    case surfaces.policy.name:
+      return Effect.map(
+        valueOf(surfaces.policy, each),
+        (policy): Policy =>
+          (view) =>
+            Effect.provideService(
+              answer(() => policy(view)),
+              Ids,
+              freshIds
+            )
+      )
+    default:
+      return each.acquire
+  }
+}
+
+/** The subject's options, for a runtime that replays. */
+export const disarmed = Effect.fnUntraced(function* (subject: Options<Agent.Any, AnyPlugin>, now: () => Playing) {
+  const { agents = [], plugins = [] } = subject
+  const held = agents.flatMap((agent) => agent.plugins ?? []).filter((each) => !Predicate.isString(each))
+  // What an agent holds as a value is a plugin.
+  const loaded = [...(isPluginSet(plugins) ? [plugins] : plugins), ...(held as Array<AnyPlugin>)]
+  const set = yield* merge(
+    loaded.map((each) => (isPluginSet(each) ? each : { plugin: each, origin: IN_CODE })),
+    subject
+  )
+  const kept = new Set(set.contributions.filter((each) => !isSkipped(each)))
+  const found = [...set["~from"].found.values()].map(({ origin, plugin }) => {
+    const { name, requiredKeys, perTurnKeys } = plugin
+    const contributions = plugin.contributions
+      .filter((each) => kept.has(each))
+      .map((each) => ({ ...each, acquire: acquireOf(now, each) }))
+    return { origin, plugin: { name, requiredKeys, perTurnKeys, contributions } }
+  })
+  const all = agents.length > 0 ? [...new Set(agents)] : [Agent.make({ name: "default", plugins: set.names })]
+  return {
+    plugins: yield* merge(found, { ...set["~from"].options, disabled: [] }),
+    // The tape has only the outcome of a call's retries.
+    agents: all.map((agent): Agent.Any => ({ ...agent, plugins: [...namesOf(agent)], retry: { attempts: 1 } }))
+  }
+})
+
+/** The middleware through which the tape answers. */
+export const replaying = (session: string, now: () => Playing): AnyPlugin =>
+  Plugin.make("testing")
+    .around(ResolveSession, "replay", () => Effect.succeed(session), OUTERMOST)
+    // The tape has the prompt as it was built, and not the message that it was built from.
+    .around(
+      BuildPrompt,
+      "replay",
+      (input, next) => Effect.as(Effect.exit(next(input)), now().player.attempt.prompt!),
+      OUTERMOST
+    )
+    .around(
+      RunModel,
+      "replay",
+      (input, next) => {
+        const isFirst = Equal.equals((now().given ??= input.prompt), input.prompt)
+        return next(isFirst ? { ...input, prompt: now().player.attempt.prompt! } : input)
+      },
+      INNERMOST
+    )
+    .around(BuildContext, "replay", (input, next) => (now().player.approachCall(), next(input)), OUTERMOST)
+    .around(
+      ModelCall,
+      "replay",
+      aroundModelCall(() => now().player),
+      OUTERMOST
+    )
+    .around(ToolCall, "replay", (call, next) => now().tools.around(call, next), OUTERMOST)
+    .around(ToolHandler, "replay", (call) => now().tools.handle(call), OUTERMOST)
+    .toolResultTransform("replay", (result, call) => now().tools.asRecorded(result, call), INNERMOST)
+    .around(
+      SaveState,
+      "replay",
+      (input, next) => {
+        const { player } = now()
+        const saved = player.stretch.findLast((entry) => entry.kind === "state")
+        if (saved !== undefined) player.now = timeIn(saved.values, saved.at)
+        return next(input)
+      },
+      OUTERMOST
+    )
+    .around(DispatchOutbound, "replay", () => Effect.void, OUTERMOST)

@@ -3,5 +3,5 @@ import { defineConfig } from "vitest/config"
 export default defineConfig({
   // Tests import `effect-capstan` as users do, and get src/.
   ssr: { resolve: { conditions: ["effect-capstan-source", "node"] } },
-  test: { include: ["test/**/*.test.ts"], testTimeout: 60_000 }
+  test: { include: ["test/**/*.test.ts"], testTimeout: 60_000, maxWorkers: 2 }
 })

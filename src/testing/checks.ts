@@ -3,16 +3,18 @@ import * as Arbitrary from "effect/Arbitrary"
 import * as Config from "effect/Config"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
+import type * as Layer from "effect/Layer"
 import type * as Agent from "../agent/Agent.ts"
 import type { NeedsOf } from "../agent/Needs.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
 import type { Provided, Required } from "../runtime/open.ts"
 import type { Model } from "../stage/Model.ts"
 import * as Generate from "./Generate.ts"
+import type { Law } from "./Law.ts"
 import * as Laws from "./Laws.ts"
 import type { Run } from "./Run.ts"
 import type { Fault, Scenario } from "./Scenario.ts"
-import { simulation, type Subject } from "./simulation.ts"
+import { simulation, type None, type Subject } from "./simulation.ts"
 import { transcript } from "./transcript.ts"
 
 /** A law did not hold. `run.scenario` can be given to `simulate`, to keep it as a test. */
@@ -29,24 +31,25 @@ export class LawBroken extends Data.TaggedError("LawBroken")<{ readonly message:
 }
 
 /** What a subject needs and its own Layers do not give. */
-export type Missing<Agents, Plugins, Given, R> =
+export type Missing<Agents, Plugins, World extends Layer.Any, Services extends Layer.Any, L = never> =
   | Exclude<
       Required<Agents, Plugins, never> | NeedsOf<Agents | Plugins, "perTurn">,
-      Model | Given | Provided<Agents | Plugins>
+      Model | Layer.Success<World> | Layer.Success<Services> | Provided<Agents | Plugins>
     >
-  | R
+  | Layer.Services<World>
+  | Exclude<Layer.Services<Services> | (L extends Law<infer R> ? R : never), Layer.Success<World>>
 
 /** A function of a subject, whose types say what it lacks. */
 type Testing<More extends ReadonlyArray<unknown>, A> = <
   Agents extends Agent.Any = never,
   Plugins extends AnyPlugin = never,
-  W = never,
-  S = never,
-  R = never
+  World extends Layer.Any = None,
+  Services extends Layer.Any = None,
+  L extends Law<unknown> = never
 >(
-  subject: Subject<Agents, Plugins, W, S, R>,
+  subject: Subject<Agents, Plugins, World, Services, L>,
   ...more: More
-) => Effect.Effect<A, LawBroken, Missing<Agents, Plugins, W | S, R>>
+) => Effect.Effect<A, LawBroken, Missing<Agents, Plugins, World, Services, L>>
 
 // This is where a subject's types are erased. A subject that cannot even start is a defect of the test.
 const testing = <More extends ReadonlyArray<unknown>, A>(

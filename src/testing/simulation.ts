@@ -26,21 +26,27 @@ import { seeded } from "./seeded.ts"
 import { makeVirtualTime } from "./virtualTime.ts"
 import { watchStore } from "./watchedStore.ts"
 
+/** No services. */
+export type None = Layer.Layer<never, unknown>
+
 /** What is under test. Every Layer is built afresh for each scenario. */
-export interface Subject<Agents = Agent.Any, Plugins = AnyPlugin, W = never, S = never, R = never> extends Omit<
-  Capstan.Options<Agents, Plugins>,
-  "restore"
-> {
+export interface Subject<
+  Agents = Agent.Any,
+  Plugins = AnyPlugin,
+  World extends Layer.Any = None,
+  Services extends Layer.Any = None,
+  L extends Law<unknown> = Law
+> extends Omit<Capstan.Options<Agents, Plugins>, "restore"> {
   /** The agent that gets the scenario's inbounds, by name. The default is the first. */
   readonly agent?: string | undefined
   /** The fake world outside. It survives a crash, and laws can read it. */
-  readonly world?: Layer.Layer<W, unknown, R> | undefined
+  readonly world?: World | undefined
   /** What the process itself holds, per-turn services and replaced stages too. It is built again after a crash. */
-  readonly services?: Layer.Layer<S, unknown, R | NoInfer<W>> | undefined
+  readonly services?: Services | undefined
   /** The default is the memory store. It survives a crash. */
-  readonly store?: Layer.Layer<TapeStore, unknown, R> | undefined
+  readonly store?: Layer.Layer<TapeStore, unknown> | undefined
   /** The laws to hold it to. The default is `Laws.all`. */
-  readonly laws?: ReadonlyArray<Law<NoInfer<W>>> | undefined
+  readonly laws?: ReadonlyArray<L> | undefined
   readonly seed?: number | string | undefined
 }
 

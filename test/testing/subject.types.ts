@@ -1,5 +1,5 @@
 /** What a subject needs and does not bring reaches the type of its check. */
-import { Context, Effect, Layer, Schema } from "effect"
+import { Context, Effect, Layer, Schema, type Scope } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Plugin } from "effect-capstan"
 import { Laws, Test } from "effect-capstan/testing"
@@ -19,8 +19,16 @@ expectTypeOf(needs(Test.check({ agents }))).toEqualTypeOf<Bank | User>()
 expectTypeOf(needs(Test.check({ agents, world, services, laws: [...Laws.all, little] }))).toBeNever()
 expectTypeOf<Layer.Services<ReturnType<typeof Test.layer<(typeof agents)[number]>>>>().toEqualTypeOf<Bank>()
 
-// @ts-expect-error The law reads a world that is not there.
-export const worldless = Test.check({ agents, services, laws: [little] })
+expectTypeOf(needs(Test.check({ laws: [little] }))).toEqualTypeOf<Bank>()
+
 // @ts-expect-error The amount is a number.
 Test.call(Pay, { amount: "1" })
 Test.law("typed", (run) => run.callsTo(Pay).every((call) => call.arguments.amount.toFixed() !== ""))
+
+// In the place where a test returns it, with the world written in line.
+export const inLine: Effect.Effect<unknown, unknown, Scope.Scope> = Test.check({
+  plugins: [paying],
+  world: Layer.sync(Bank, () => ({ paid: [] })),
+  services: Layer.succeed(User, "Ada"),
+  laws: [...Laws.all, little]
+})

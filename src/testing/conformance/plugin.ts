@@ -13,14 +13,15 @@ import { BUILT_IN, IN_CODE, merge } from "../../plugin/PluginSet.ts"
 import { activationOf } from "../../runtime/activation.ts"
 import { RunModel } from "../../stage/RunModel.ts"
 import { check, type CheckOptions } from "../checks.ts"
+import type { Law } from "../Law.ts"
 import { OUTERMOST } from "../Recorded.ts"
 import { diffOfRequests } from "../replay/difference.ts"
-import { simulation, type Subject } from "../simulation.ts"
+import { simulation, type None, type Subject } from "../simulation.ts"
 import { type Case, makeCase, same, type Steps } from "./Case.ts"
 
 /** What a plugin is tried with. `check` is passed to `Test.check`. */
-export interface PluginOptions<W = never, S = never> extends Omit<
-  Subject<never, AnyPlugin, W, S>,
+export interface PluginOptions<World extends Layer.Any = None, Services extends Layer.Any = None> extends Omit<
+  Subject<never, AnyPlugin, World, Services, Law<unknown>>,
   "agents" | "agent" | "plugins" | "store" | "seed"
 > {
   /** Plugins that it needs. They are activated with it. */
@@ -72,7 +73,10 @@ const pacing = Plugin.make("conformance").around(
 )
 
 /** The cases for a plugin, in an agent of its own. */
-export const plugin = <W = never, S = never>(tried: AnyPlugin, options: PluginOptions<W, S> = {}): Array<Case> => {
+export const plugin = <World extends Layer.Any = None, Services extends Layer.Any = None>(
+  tried: AnyPlugin,
+  options: PluginOptions<World, Services> = {}
+): Array<Case> => {
   const { plugins = [], builtins = [], check: checking, ...rest } = options
   const agent = Agent.make({ name: "conformance", plugins: [tried, ...plugins, pacing] })
   // A service that is missing fails the start, which is one of the cases.

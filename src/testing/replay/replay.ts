@@ -20,7 +20,7 @@ import type { TapesError } from "../../tape/operations/sessions.ts"
 import { tapeKey } from "../../tape/storeRules.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import type { Missing } from "../checks.ts"
-import type { Subject } from "../simulation.ts"
+import type { None, Subject } from "../simulation.ts"
 import { type Attempt, attemptsOf } from "./attempts.ts"
 import type { ReplayDiffers } from "./difference.ts"
 import { recordedModel } from "./model.ts"
@@ -128,15 +128,14 @@ const run = Effect.fnUntraced(function* (subject: Subject, recording: Recording,
 export const replay = run as unknown as <
   Agents extends Agent.Any = never,
   Plugins extends AnyPlugin = never,
-  W = never,
-  S = never,
-  R = never
+  World extends Layer.Any = None,
+  Services extends Layer.Any = None
 >(
-  subject: Subject<Agents, Plugins, W, S, R>,
+  subject: Subject<Agents, Plugins, World, Services>,
   recording: Recording,
   names?: Names
 ) => Effect.Effect<
   Replayed,
   ReplayDiffers | TapesError | PluginError | ConfigurationError,
-  Missing<Agents, Plugins, W | S, R>
+  Missing<Agents, Plugins, World, Services>
 >

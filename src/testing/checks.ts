@@ -31,7 +31,7 @@ export class LawBroken extends Data.TaggedError("LawBroken")<{ readonly message:
 }
 
 /** What a subject needs and its own Layers do not give. */
-export type Missing<Agents, Plugins, World extends Layer.Any, Services extends Layer.Any, L = never> =
+type Missing<Agents, Plugins, World extends Layer.Any, Services extends Layer.Any, L = never> =
   | Exclude<
       Required<Agents, Plugins, never> | NeedsOf<Agents | Plugins, "perTurn">,
       Model | Layer.Success<World> | Layer.Success<Services> | Provided<Agents | Plugins>
@@ -40,7 +40,7 @@ export type Missing<Agents, Plugins, World extends Layer.Any, Services extends L
   | Exclude<Layer.Services<Services> | (L extends Law<infer R> ? R : never), Layer.Success<World>>
 
 /** A function of a subject, whose types say what it lacks. */
-type Testing<More extends ReadonlyArray<unknown>, A> = <
+export type Testing<More extends ReadonlyArray<unknown>, A, E = LawBroken> = <
   Agents extends Agent.Any = never,
   Plugins extends AnyPlugin = never,
   World extends Layer.Any = None,
@@ -49,7 +49,7 @@ type Testing<More extends ReadonlyArray<unknown>, A> = <
 >(
   subject: Subject<Agents, Plugins, World, Services, L>,
   ...more: More
-) => Effect.Effect<A, LawBroken, Missing<Agents, Plugins, World, Services, L>>
+) => Effect.Effect<A, E, Missing<Agents, Plugins, World, Services, L>>
 
 // This is where a subject's types are erased. A subject that cannot even start is a defect of the test.
 const testing = <More extends ReadonlyArray<unknown>, A>(

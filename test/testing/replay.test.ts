@@ -138,11 +138,12 @@ describe("an unchanged agent replays", () => {
 
   it.effect("after a crash at any write", () =>
     Effect.gen(function* () {
-      const subject = desk(over(100))
-      const calls = [refund(500), refund(5), Test.call(Look, { id: "7" })].flatMap((reply) => reply.calls)
+      const subject = desk(over(100), tapes)
+      const handoff = { calls: [{ name: "tape.handoff", arguments: { name: "next", summary: "So far." } }] }
+      const calls = [refund(500), refund(5), handoff].flatMap((reply) => reply.calls)
       const turns = [{ envelope: "Go", replies: [{ calls }], approvals: [true] }, { envelope: "Again" }]
-      for (const { tapes } of yield* Test.crashEverywhere(subject, { turns })) {
-        expect(yield* Test.replay(subject, tapes[0].entries)).toEqual({ turns: 2, requests: 3 })
+      for (const run of yield* Test.crashEverywhere(subject, { turns })) {
+        expect(yield* Test.replay(subject, run.tapes[0].entries)).toEqual({ turns: 2, requests: 3 })
       }
     })
   )

@@ -6,11 +6,9 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
-import type * as Agent from "../../agent/Agent.ts"
 import { Approver } from "../../agent/approval.ts"
 import { type ConfigurationError, describe, InvalidInput, type PluginError } from "../../core/Errors.ts"
 import { Ids } from "../../core/Ids.ts"
-import type { AnyPlugin } from "../../plugin/Contribution.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import { open } from "../../runtime/open.ts"
 import { AgentRuntime } from "../../stage/AgentRuntime.ts"
@@ -19,7 +17,7 @@ import type { Entry } from "../../tape/Entry.ts"
 import type { TapesError } from "../../tape/operations/sessions.ts"
 import { tapeKey } from "../../tape/storeRules.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import type { Missing } from "../checks.ts"
+import type { Testing } from "../checks.ts"
 import type { None, Subject } from "../simulation.ts"
 import { type Attempt, attemptsOf } from "./attempts.ts"
 import type { ReplayDiffers } from "./difference.ts"
@@ -125,17 +123,8 @@ const run = Effect.fnUntraced(function* (subject: Subject, recording: Recording,
  * Replays a recorded session with today's agents and plugins, and fails at the first thing that they do differently.
  * It needs no model, and runs no tool's handler.
  */
-export const replay = run as unknown as <
-  Agents extends Agent.Any = never,
-  Plugins extends AnyPlugin = never,
-  World extends Layer.Any = None,
-  Services extends Layer.Any = None
->(
-  subject: Subject<Agents, Plugins, World, Services>,
-  recording: Recording,
-  names?: Names
-) => Effect.Effect<
+export const replay = run as unknown as Testing<
+  [recording: Recording, names?: Names],
   Replayed,
-  ReplayDiffers | TapesError | PluginError | ConfigurationError,
-  Missing<Agents, Plugins, World, Services>
+  ReplayDiffers | TapesError | PluginError | ConfigurationError
 >

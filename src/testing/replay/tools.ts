@@ -5,7 +5,7 @@ import { isDeepStrictEqual } from "node:util"
 import { outcomeUnknown } from "../../agent/results.ts"
 import { Allowed, toolHandler } from "../../agent/toolPath.ts"
 import { Ids } from "../../core/Ids.ts"
-import { textOf } from "../../core/Message.ts"
+import { textOf, type ToolMessage } from "../../core/Message.ts"
 import { label } from "../../stage/Owner.ts"
 import type { PathResult, ToolCallInput, ToolResult } from "../../stage/ToolCall.ts"
 import { Turn } from "../../stage/Turn.ts"
@@ -101,7 +101,13 @@ export const makeTools = (player: Player, controls: ReadonlySet<string>) => {
     const at = entries.findIndex((entry) => isToolMessage(entry) && resultIn(entry)?.callId === id)
     const step = at < 0 ? [] : stepAround(entries, at)
     const from = step.findIndex(({ kind }) => kind === "tool_started")
-    if (from < 0 || !step.filter(isToolMessage).every((entry) => ended.has(resultIn(entry)!.callId))) return
+    // A call that an earlier attempt started, and that cannot start again, takes no path and so never ends here.
+    const isAwaited = ({ callId, status }: ToolMessage) =>
+      !ended.has(callId) &&
+      (status !== "unknown" || step.some((each) => each.kind === "tool_started" && each.callId === callId))
+    const isRunning = (entry: Entry) =>
+      entry.kind === "message" && entry.message.role === "tool" && isAwaited(entry.message)
+    if (from < 0 || step.some(isRunning)) return
     const present = stepAround(player.replayed, player.replayed.length).map(gistOf)
     const missing = step.slice(0, step.findLastIndex(isToolMessage)).filter((entry, index) => {
       const gist = gistOf(entry)

@@ -1,14 +1,36 @@
 /** The built-in plugins. An agent gets none of them unasked. */
 import type { BuiltIn } from "./BuiltIn.ts"
 import { fs } from "./fs/plugin.ts"
-import { permissions, WorkspaceEdit } from "./permissions/plugin.ts"
+import { mcp } from "./mcp/plugin.ts"
+import { memory } from "./memory/plugin.ts"
+import { permissions } from "./permissions/plugin.ts"
+import { sandbox } from "./sandbox/plugin.ts"
+import { shell } from "./shell/plugin.ts"
+import { skills } from "./skills/plugin.ts"
 import { spill } from "./spill/plugin.ts"
 import { tapes } from "./tapes/plugin.ts"
+import { todo } from "./todo/plugin.ts"
+import { web } from "./web/plugin.ts"
+import { workspace } from "./workspace/plugin.ts"
 
-export { type BuiltIn, fs, permissions, spill, tapes, WorkspaceEdit }
+export { type BuiltIn, fs, mcp, memory, permissions, sandbox, shell, skills, spill, tapes, todo, web, workspace }
+export { WorkspaceEdit } from "./permissions/plugin.ts"
 
 /** Every built-in, for `loadPlugins` to take as its `builtins`. */
-export const all: ReadonlyArray<BuiltIn> = [fs, permissions, spill, tapes]
+export const all: ReadonlyArray<BuiltIn> = [
+  fs,
+  mcp,
+  memory,
+  permissions,
+  sandbox,
+  shell,
+  skills,
+  spill,
+  tapes,
+  todo,
+  web,
+  workspace
+]
 
-/** Those that the CLI's agent activates. */
-export const defaultPlugins: ReadonlyArray<BuiltIn> = [fs, spill, tapes]
+/** A start for an agent that works on files and reads the web. The CLI's agent has these and more. */
+export const defaultPlugins: ReadonlyArray<BuiltIn> = [fs, web]

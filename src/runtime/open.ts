@@ -14,6 +14,7 @@ import { IN_CODE, isPluginSet, merge, type PluginSet, type SetOptions } from "..
 import * as surfaces from "../plugin/surfaces.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { keyOfStage, nameOfKey } from "../stage/define.ts"
+import type { Environment } from "../stage/Environment.ts"
 import { Model, type ModelService } from "../stage/Model.ts"
 import { captured, leave, only } from "../stage/Owner.ts"
 import { Turn } from "../stage/Turn.ts"
@@ -39,7 +40,7 @@ export interface Options<Agents, Plugins, R = never> extends SetOptions {
 }
 
 /** The services that a runtime gives. */
-export type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore
+export type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore | Environment
 
 /** The services that a runtime needs. */
 export type Required<Agents, Plugins, R> =

@@ -11,6 +11,7 @@ import type { Contribution } from "../plugin/Contribution.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { keyOfStage, nameOfKey, type Run } from "../stage/define.ts"
+import { Environment, localEnvironment } from "../stage/Environment.ts"
 import { only } from "../stage/Owner.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { MountedSidecars } from "../tape/Sidecar.ts"
@@ -46,6 +47,7 @@ export const buildServices = Effect.fnUntraced(function* (
   const enabled = new Set(set.contributions)
   const providers = new Map(set.on(surfaces.service).map(({ name, plugin }) => [name, plugin]))
   const built = new Map<string, Built>()
+  const defaults = Context.make(Environment, localEnvironment(process.cwd()))
   let store: TapeStore["Service"] | undefined
 
   const among = <A, E>(own: Services, work: Effect.Effect<A, E, Scope.Scope>) =>
@@ -56,7 +58,8 @@ export const buildServices = Effect.fnUntraced(function* (
     path: ReadonlyArray<string>
   ): Effect.fn.Return<unknown, PluginError> {
     const provider = providers.get(key)
-    return (provider === undefined ? host : (yield* build(provider, path)).exported).mapUnsafe.get(key)
+    if (provider !== undefined) return (yield* build(provider, path)).exported.mapUnsafe.get(key)
+    return host.mapUnsafe.get(key) ?? defaults.mapUnsafe.get(key)
   })
 
   const openStore = Effect.fnUntraced(function* (
@@ -149,7 +152,8 @@ export const buildServices = Effect.fnUntraced(function* (
 
   const opened = yield* openStore([])
   for (const name of needed) yield* build(name, [])
-  const exported = [...built.values()].reduce((all, plugin) => Context.merge(all, plugin.exported), Context.empty())
+  const environment = Context.addUnsafe(Context.empty(), Environment.key, yield* provided(Environment.key, []))
+  const exported = [...built.values()].reduce((all, plugin) => Context.merge(all, plugin.exported), environment)
   const sidecars = set.on(surfaces.sidecar).map(({ name }) => name)
   return { built, exported: exported.pipe(Context.add(TapeStore, opened), Context.add(MountedSidecars, sidecars)) }
 })

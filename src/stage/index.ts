@@ -3,6 +3,7 @@ export { AgentRuntime, type InboundOptions, type ResumeOptions } from "./AgentRu
 export { BuildContext, type BuildContextInput, type ModelContext } from "./BuildContext.ts"
 export { BuildPrompt, type BuildPromptInput } from "./BuildPrompt.ts"
 export { DispatchOutbound, type DispatchOutboundInput } from "./DispatchOutbound.ts"
+export { Environment, type EnvironmentOptions } from "./Environment.ts"
 export { LoadState, type LoadStateInput } from "./LoadState.ts"
 export { Model, type ModelService } from "./Model.ts"
 export { ModelCall, type ModelOutcome } from "./ModelCall.ts"

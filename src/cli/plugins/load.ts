@@ -4,7 +4,19 @@ import * as Predicate from "effect/Predicate"
 import { existsSync } from "node:fs"
 import { join, sep } from "node:path"
 import * as Agent from "../../agent/Agent.ts"
-import { all, defaultPlugins, fs, permissions } from "../../builtin/index.ts"
+import {
+  all,
+  defaultPlugins,
+  fs,
+  mcp,
+  permissions,
+  shell,
+  skills,
+  spill,
+  tapes,
+  todo,
+  workspace
+} from "../../builtin/index.ts"
 import { PluginError } from "../../core/Errors.ts"
 import { didYouMean } from "../../core/nearest.ts"
 import { overlayConfigs } from "../../plugin/config.ts"
@@ -25,6 +37,8 @@ const SYSTEM =
   "look there before you answer a question about it. Be brief."
 
 export const builtins = [...all, ownPlugin]
+
+const activeByDefault = [...defaultPlugins, mcp, shell, skills, spill, tapes, todo, workspace, ownPlugin]
 
 /** The project that this copy of Capstan is installed in. The outermost `node_modules` is the project's own. */
 const [beforeModules = "", ...afterModules] = import.meta.dirname.split(`${sep}node_modules${sep}`)
@@ -107,7 +121,7 @@ export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loadin
   yield* refuse(unenforced(settings, set))
   yield* refuse(activate.filter((name) => !set.names.includes(name)).map((name) => notLoaded(set, name)))
   const plugins = [
-    ...[...defaultPlugins, ownPlugin].map(({ name }) => name).filter((name) => !withoutBuiltins.includes(name)),
+    ...activeByDefault.map(({ name }) => name).filter((name) => !withoutBuiltins.includes(name)),
     ...(yield* Effect.forEach(paths, (path) => nameAt(set, path))),
     ...activate
   ]

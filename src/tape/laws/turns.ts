@@ -2,7 +2,16 @@
 import type { Entry } from "../Entry.ts"
 import type { Law } from "./Law.ts"
 
-const BETWEEN_ATTEMPTS = new Set(["approval_answered", "dropped", "hidden", "anchor", "state", "event"])
+const BETWEEN_ATTEMPTS = new Set([
+  "approval_answered",
+  "dropped",
+  "hidden",
+  "anchor",
+  "setup",
+  "residents",
+  "state",
+  "event"
+])
 
 const needsNoTurn = (entry: Entry) =>
   BETWEEN_ATTEMPTS.has(entry.kind) ||

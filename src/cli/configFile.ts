@@ -17,6 +17,7 @@ const ConfigFile = Schema.Struct({
   workspace: Text,
   store: Text,
   permission: Text,
+  sandbox: Text,
   "context-tokens": Schema.optionalKey(Schema.Union([Schema.Finite, Schema.String])),
   plugin: Texts,
   json: Schema.optionalKey(Schema.Boolean),

@@ -11,7 +11,7 @@ export const toggle = (name: string, description: string) =>
 export const workspace = text(
   "workspace",
   "DIR",
-  "The directory that the agent may read, and whose sessions and plugins these are (default .)"
+  "The directory that the agent works in, and whose sessions and plugins these are (default .)"
 )
 
 const json = toggle("json", "Print one JSON object a line")
@@ -37,6 +37,7 @@ export const turnFlags = {
   baseUrl: text("base-url", "URL", "The model's server, with its version segment, such as /v1"),
   session: text("session", "ID", "The session to continue or start (default: a fresh one)"),
   permission: text("permission", "MODE", "ask (the default), accept-edits or allow-all"),
+  sandbox: text("sandbox", "NAME", "Where tools run: bubblewrap, a plugin's sandbox, or none (the default)"),
   contextTokens: text("context-tokens", "N", "How many tokens the model's context holds (default 128000)"),
   ...tapeFlags
 }

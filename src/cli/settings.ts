@@ -18,6 +18,7 @@ export interface Flags {
   readonly workspace?: string | undefined
   readonly store?: string | undefined
   readonly permission?: string | undefined
+  readonly sandbox?: string | undefined
   readonly contextTokens?: string | undefined
   readonly plugin?: ReadonlyArray<string> | undefined
   readonly json?: boolean | undefined
@@ -60,7 +61,7 @@ const realDirectory = Effect.fnUntraced(function* (path: string) {
   return type === "Directory" ? real : yield* refuse(`The workspace ${path} is not a directory.`)
 })
 
-type TextKey = "model" | "base-url" | "session" | "workspace" | "store" | "permission" | "context-tokens"
+type TextKey = "model" | "base-url" | "session" | "workspace" | "store" | "permission" | "sandbox" | "context-tokens"
 
 /** An empty flag is most likely a shell variable that nobody set. */
 export const refuseEmpty = (name: string, flag: string | undefined) =>
@@ -144,6 +145,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags) {
   const baseUrl = yield* text("base-url", flags.baseUrl, files)
   const store = yield* text("store", flags.store, files)
   const permission = yield* text("permission", flags.permission, files)
+  const sandbox = yield* text("sandbox", flags.sandbox, files)
   const contextTokens = yield* text("context-tokens", flags.contextTokens, files)
   const { given, ...plugins } = yield* pluginSettings(flags, files)
   return {
@@ -154,6 +156,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags) {
     session: (yield* text("session", flags.session, files))?.value,
     store,
     permission: permission && (yield* modeOf(permission)),
+    sandbox: sandbox?.value,
     contextTokens: contextTokens && (yield* tokensOf(contextTokens)),
     plugins,
     json: flags.json ?? (yield* jsonVariable) ?? files.find(({ keys }) => "json" in keys)?.keys.json ?? false,
@@ -163,6 +166,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags) {
       ...carry("model", model),
       ...carry("base-url", baseUrl),
       ...carry("permission", permission),
+      ...carry("sandbox", sandbox),
       ...carry("context-tokens", contextTokens),
       ...given.flatMap((each) => carry("plugin", each, isPath(each) ? pathOf : undefined))
     ]

@@ -232,7 +232,10 @@ export interface Plugin<
     provider: Acquirable<Value.ModelProvider | Layer.Layer<Model, unknown>, Extract<L, { "~config": unknown }>>
   ): Plugin<P, R, T, E, H, L>
   /** Lists a sandbox, for the host to pick. */
-  sandboxProvider(name: string, sandbox: Layer.Any): Plugin<P, R, T, E, H, L>
+  sandboxProvider(
+    name: string,
+    sandbox: Acquirable<Value.SandboxProvider, Extract<L, { "~config": unknown }>>
+  ): Plugin<P, R, T, E, H, L>
   /** Adds a command to the CLI. Its handler has this plugin's services. */
   cliCommand<Name extends string, Input, Parent, CE>(
     command: Command.Command<Name, Input, Parent, CE, L | Command.Environment>

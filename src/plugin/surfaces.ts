@@ -260,7 +260,8 @@ export const sandboxProvider = define({
   name: "sandbox_provider",
   scope: "listing",
   ...byName("sandbox provider"),
-  ...aLayer
+  ...aFunction<Value.SandboxProvider>(),
+  expects: "a function that gives an Environment Layer"
 })
 
 export const cliCommand = define({

@@ -10,6 +10,7 @@ import type { Control } from "../agent/Policy.ts"
 import type { Answer, ServicesOf } from "../core/Answer.ts"
 import type { StoreError, Tagged } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
+import type { Environment, EnvironmentOptions } from "../stage/Environment.ts"
 import type { Model } from "../stage/Model.ts"
 import type { Entry } from "../tape/Entry.ts"
 import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
@@ -79,6 +80,8 @@ export interface ModelChoiceOptions {
 }
 
 export type ModelProvider = (options: ModelChoiceOptions) => Layer.Layer<Model, unknown>
+
+export type SandboxProvider = (options: EnvironmentOptions) => Layer.Layer<Environment, unknown>
 
 /** Given its plugin's config so far, gives keys to lay over it. */
 export type Onboard = (

@@ -75,7 +75,7 @@ it.effect.each([
   ["session_pack", (plugin) => plugin.sessionPack("x", nothing)],
   ["mcp_server", (plugin) => plugin.mcpServer("x", Layer.empty)],
   ["provider", (plugin) => plugin.provider("x", Layer.empty)],
-  ["sandbox_provider", (plugin) => plugin.sandboxProvider("x", Layer.empty)]
+  ["sandbox_provider", (plugin) => plugin.sandboxProvider("x", () => Layer.empty)]
 ])("two of one %s collide", ([, add]) =>
   Effect.map(refusal([add(a), add(b)]), (message) =>
     expect(message).toMatch(/plugin "a" \(in code\).*plugin "b".*collide/)

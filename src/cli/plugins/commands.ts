@@ -11,6 +11,7 @@ import { buildServices } from "../../runtime/services.ts"
 import { captured } from "../../stage/Owner.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import type { PluginCommand } from "../commands/capstan.ts"
+import { buildEnvironment } from "../environment.ts"
 import { oneLine } from "../render/text.ts"
 import { type Flags, resolveSettings, type Settings } from "../settings.ts"
 import { chooseStore } from "../store.ts"
@@ -24,7 +25,8 @@ const listing = ({ name, plugin }: Contribution): PluginCommand =>
 const servicesOf = Effect.fnUntraced(function* (settings: Settings, set: PluginSet, plugin: string) {
   const needsStore = [...set["~from"].found.values()].some((each) => each.plugin.requiredKeys.includes(TapeStore.key))
   const store = needsStore ? yield* Layer.build((yield* chooseStore(settings, "create", set)).layer) : Context.empty()
-  const { built, exported } = yield* buildServices(set, [plugin], Context.merge(yield* captured, store))
+  const host = Context.mergeAll(yield* captured, yield* buildEnvironment(settings, set), store)
+  const { built, exported } = yield* buildServices(set, [plugin], host)
   return Context.merge(exported, built.get(plugin)!.own)
 })
 

@@ -28,6 +28,7 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/Providers.ts"
 import { activationOf } from "../../runtime/activation.ts"
 import { stockNames } from "../commands/capstan.ts"
+import { NO_SANDBOX } from "../environment.ts"
 import { ownPlugin } from "../ownPlugin.ts"
 import { pathOf, type Settings } from "../settings.ts"
 import { withConsoleDiverted } from "../terminal.ts"
@@ -93,7 +94,8 @@ export const load = Effect.fnUntraced(
     })
     yield* refuse([
       ...shadowing(set, surfaces.cliCommand.name, stockNames),
-      ...shadowing(set, surfaces.provider.name, Providers.names)
+      ...shadowing(set, surfaces.provider.name, Providers.names),
+      ...shadowing(set, surfaces.sandboxProvider.name, [NO_SANDBOX])
     ])
     return set
   },

@@ -10,6 +10,7 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/Providers.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { isAttended } from "../confirm.ts"
+import { buildEnvironment } from "../environment.ts"
 import { loadAgent, type Loading } from "../plugins/load.ts"
 import type { Settings } from "../settings.ts"
 import { type Access, chooseStore } from "../store.ts"
@@ -64,10 +65,11 @@ const approver = ({ json }: Settings, set: PluginSet): Layer.Layer<never> =>
 export const openRuntime = Effect.fnUntraced(function* (settings: Settings, access: Access, loading?: Loading) {
   const { agent, set } = yield* loadAgent(settings, loading)
   const model = yield* buildModel(settings, set)
+  const environment = yield* buildEnvironment(settings, set)
   const { isDurable, layer } = yield* chooseStore(settings, access, set)
   const services = yield* Layer.build(
     Capstan.layer({ agents: [agent], plugins: set }).pipe(
-      Layer.provide([Layer.succeedContext(model), layer, approver(settings, set)])
+      Layer.provide([Layer.succeedContext(model), Layer.succeedContext(environment), layer, approver(settings, set)])
     )
   )
   return { services, isDurable }

@@ -1,4 +1,129 @@
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import * as Tool from "effect/ai/Tool"
+import type { ExitStatus } from "effect/process/ChildProcessSpawner"
 import { Plugin } from "../../plugin/index.ts"
+import { Environment } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { type Job, Jobs } from "./Jobs.ts"
+import { Output } from "./Output.ts"
+import { ShellError } from "./ShellError.ts"
+import { withoutSecrets } from "./variables.ts"
 
+const Seconds = Schema.Finite.check(Schema.isGreaterThan(0), Schema.isLessThanOrEqualTo(3600))
+
+const Config = Plugin.config(
+  Schema.Struct({
+    timeout: Seconds,
+    characters: Schema.Int.check(Schema.isGreaterThanOrEqualTo(100)),
+    inherit: Schema.Array(Schema.String)
+  })
+)
+
+const Run = Tool.make("shell.run", {
+  description:
+    "Run a command line with bash, in the workspace, and get its output and errors. Each call has a new shell and no " +
+    "input. Whatever it leaves running is stopped when it exits, so start a server with background, not with &.",
+  parameters: Schema.Struct({
+    command: Schema.NonEmptyString,
+    timeout: Schema.optional(Seconds.annotate({ description: "In seconds. A background job has none by default." })),
+    background: Schema.optional(Schema.Boolean.annotate({ description: "Answer at once, with a job's id." }))
+  }),
+  success: Schema.String,
+  failure: ShellError
+})
+
+const Read = Tool.make("shell.output", {
+  description: "Get what a background job has written since you last looked, and whether it has ended.",
+  parameters: Schema.Struct({
+    job: Schema.String,
+    wait: Schema.optional(
+      Schema.Finite.annotate({ description: "First wait up to this many seconds for it to end." }).check(
+        Schema.isBetween({ minimum: 0, maximum: 3600 })
+      )
+    )
+  }),
+  success: Schema.String,
+  failure: ShellError
+})
+  .annotate(Tool.Readonly, true)
+  .annotate(Tool.Destructive, false)
+  .annotate(Tool.OpenWorld, false)
+
+const Kill = Tool.make("shell.kill", {
+  description: "Stop a background job and all that it started, and get the rest of its output.",
+  parameters: Schema.Struct({ job: Schema.String }),
+  success: Schema.String,
+  failure: ShellError
+})
+  .annotate(Tool.Idempotent, true)
+  .annotate(Tool.OpenWorld, false)
+
+const starter = Effect.promise(() => import("./start.ts"))
+
+const SUCCESS = "Exit status 0."
+
+const inWords = (status: ExitStatus) =>
+  status._tag === "Exited" ? `Exit status ${status.code}.` : `Ended by ${status.signal}.`
+
+const within = (seconds: number | undefined) => (exit: Effect.Effect<ExitStatus, ShellError>) =>
+  Effect.timeoutOrElse(Effect.map(exit, inWords), {
+    duration: Duration.seconds(seconds ?? Infinity),
+    orElse: () => Effect.succeed(`Timed out after ${seconds} s, and was stopped.`)
+  })
+
+const report = (output: Output, note: string) => {
+  const text = output.take()
+  return `${text}${text === "" || text.endsWith("\n") ? "" : "\n"}[${note}]`
+}
+
+const run = Effect.fnUntraced(function* ({ background, command, timeout }: Tool.Parameters<typeof Run>) {
+  const config = yield* Config
+  const output = new Output(config.characters)
+  const starting = (yield* starter).start(command, withoutSecrets(process.env, config.inherit), output)
+  if (background) {
+    const id = yield* (yield* Jobs).add(output, Effect.map(starting, within(timeout)))
+    return `Started the job ${id}.`
+  }
+  const ending = yield* Effect.scoped(Effect.flatMap(starting, within(timeout ?? config.timeout)))
+  const message = report(output, ending)
+  return ending === SUCCESS ? message : yield* new ShellError({ message })
+})
+
+const stateOf = ({ fiber, output }: Job) => {
+  const exit = fiber.pollUnsafe()
+  if (exit === undefined) return report(output, "Still running.")
+  return report(
+    output,
+    Option.getOrElse(Exit.getSuccess(exit), () => "Stopped.")
+  )
+}
+
+const read = Effect.fnUntraced(function* ({ job: id, wait = 0 }: Tool.Parameters<typeof Read>) {
+  const job = yield* (yield* Jobs).get(id)
+  if (wait > 0) yield* Effect.timeoutOption(Fiber.await(job.fiber), Duration.seconds(wait))
+  return stateOf(job)
+})
+
+const kill = Effect.fnUntraced(function* ({ job: id }: Tool.Parameters<typeof Kill>) {
+  const job = yield* (yield* Jobs).get(id)
+  yield* Fiber.interrupt(job.fiber)
+  return stateOf(job)
+})
+
+/**
+ * The tools `shell.run`, `shell.output` and `shell.kill`, in the `Environment`. They ask nobody by themselves: load
+ * `permissions` for that. Its config has the default `timeout` in seconds, how many `characters` of output a result
+ * may hold, and the variables to `inherit` although they look secret.
+ */
 export const shell: BuiltIn = Plugin.make("shell")
+  .config(Config, { timeout: 120, characters: 30_000, inherit: [] })
+  .requires(Environment)
+  .use(Jobs.layer)
+  .tool(Run, run)
+  .tool(Read, read)
+  .tool(Kill, kill)

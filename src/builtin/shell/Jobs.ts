@@ -1,0 +1,74 @@
+/** Commands in the background. Each belongs to the session that started it, and ends with the runtime at the latest. */
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
+import { randomBytes } from "node:crypto"
+import { Turn } from "../../stage/index.ts"
+import type { Output } from "./Output.ts"
+import { ShellError } from "./ShellError.ts"
+
+const MOST_RUNNING = 16
+const MOST_ENDED = 256
+
+export interface Job {
+  readonly owner: string
+  readonly output: Output
+  /** Ends with words for how the command did, once nothing of it runs. */
+  readonly fiber: Fiber.Fiber<string, ShellError>
+}
+
+const currentOwner = Turn.useSync(({ namespace, sessionId }) => JSON.stringify([namespace, sessionId]))
+
+const isRunning = ({ fiber }: Job) => fiber.pollUnsafe() === undefined
+
+const make = Effect.gen(function* () {
+  // In parallel, so that shutdown waits for stubborn jobs once.
+  const scope = yield* Scope.fork(yield* Effect.scope, "parallel")
+  const jobs = new Map<string, Job>()
+
+  const runningFor = (owner: string) =>
+    [...jobs].flatMap(([id, job]) => (job.owner === owner && isRunning(job) ? id : []))
+
+  /** Gives the job's id once `start` has succeeded. The Effect that `start` gives is the rest of the job. */
+  const add = Effect.fnUntraced(function* <R>(
+    output: Output,
+    start: Effect.Effect<Effect.Effect<string, ShellError>, ShellError, R>
+  ) {
+    const owner = yield* currentOwner
+    const running = runningFor(owner)
+    if (running.length >= MOST_RUNNING) {
+      const message = `A session may have ${MOST_RUNNING} running jobs. Kill one of these first: ${running.join(", ")}.`
+      return yield* new ShellError({ message })
+    }
+    for (const [id] of [...jobs].filter(([, job]) => !isRunning(job)).slice(0, -MOST_ENDED)) jobs.delete(id)
+    // Random, so that an id from before a restart never names a new job.
+    const id = randomBytes(5).toString("hex")
+    const started = Deferred.makeUnsafe<unknown, ShellError>()
+    const fiber = yield* start.pipe(
+      Effect.onExit((exit) => Deferred.done(started, exit)),
+      Effect.flatten,
+      Effect.scoped,
+      Effect.forkIn(scope, { startImmediately: true })
+    )
+    jobs.set(id, { owner, output, fiber })
+    return yield* Effect.as(Deferred.await(started), id)
+  })
+
+  const get = Effect.fnUntraced(function* (id: string) {
+    const owner = yield* currentOwner
+    const job = jobs.get(id)
+    if (job?.owner === owner) return job
+    const running = runningFor(owner).join(", ") || "none"
+    const message = `This session has no such job. Jobs end when the runtime does. Running now: ${running}.`
+    return yield* new ShellError({ message })
+  })
+
+  return { add, get }
+})
+
+export class Jobs extends Context.Service<Jobs, Effect.Success<typeof make>>()("effect-capstan/shell/Jobs") {
+  static readonly layer = Layer.effect(Jobs, make)
+}

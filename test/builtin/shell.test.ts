@@ -1,0 +1,203 @@
+import { expect, it } from "@effect/vitest"
+import { Effect, Fiber, Layer } from "effect"
+import { shell } from "effect-capstan/builtin"
+import { Environment } from "effect-capstan/stage"
+import { existsSync, mkdtempSync, readFileSync, realpathSync, writeFileSync } from "node:fs"
+import { join } from "node:path"
+import { afterEach, vi } from "vitest"
+import { call, results, world } from "../harness.ts"
+import { temporaryFolder } from "../package/workspace.ts"
+
+const folder = realpathSync(temporaryFolder())
+const onLinux = it.live.skipIf(process.platform !== "linux")
+afterEach(() => void vi.unstubAllEnvs())
+
+/** An agent that makes whichever call its prompt spells out. */
+const desk = (config = {}, wrap = (same) => same) => {
+  const workspace = mkdtempSync(join(folder, "work-"))
+  const script = (request) => {
+    const last = request.messages.at(-1)
+    return last.role === "tool" ? JSON.stringify(results(request).at(-1)) : call(...JSON.parse(last.content))
+  }
+  const environment = Layer.effect(Environment, Environment.useSync(wrap))
+  const host = [Layer.provide(environment, Environment.layerLocal({ workspace }))]
+  const { agent, provide } = world({ plugins: [shell], script, host, runtime: { config: { shell: config } } })
+  const use = (name, args, where = { session: "s" }) =>
+    Effect.map(agent.run(JSON.stringify([name, args]), where), JSON.parse)
+  const run = (command, more = {}) => use("shell.run", { command, ...more })
+  const job = (command, more = {}) =>
+    Effect.map(run(command, { background: true, ...more }), ({ content }) => /job (\w+)/.exec(content)[1])
+  const until = (name) => Effect.promise(() => vi.waitUntil(() => existsSync(join(workspace, name)), 20_000))
+  const pids = () => readFileSync(join(workspace, "pids"), "utf8").trim().split("\n")
+  return { workspace, provide, use, run, job, until, pids }
+}
+
+const once = (command, config = {}) => {
+  const { provide, run } = desk(config)
+  return provide(run(command))
+}
+
+it.live.each([
+  ["echo a; echo b >&2; printf c", "ok", "a\nb\nc\n[Exit status 0.]"],
+  ["echo no >&2; exit 3", "error", "no\n[Exit status 3.]"],
+  ["cat; read line || echo closed", "ok", "closed\n[Exit status 0.]"],
+  ["[[ -n $BASH_VERSION ]] && echo $# {a,b}", "ok", "0 a b\n[Exit status 0.]"],
+  ["printf '\\xf0\\x9f'; sleep 0.05; printf '\\x98\\x80\\xff'", "ok", "😀\uFFFD\n[Exit status 0.]"],
+  ["kill -KILL $$", "error", "[Ended by SIGKILL.]"],
+  ["--version", "error", expect.stringMatching(/--version: command not found\n\[Exit status 127/)],
+  ["echo 'open", "error", expect.stringMatching(/unexpected EOF/)],
+  ["echo \0", "error", expect.stringMatching(/could not be run.*(NUL|null)/)]
+])("%j gives its output and how it ended", ([command, status, content]) =>
+  Effect.map(once(command), (result) => expect(result).toMatchObject({ status, content }))
+)
+
+it.live("a line that is too long is refused", () =>
+  Effect.map(once(`echo ${"é".repeat(60_000)}`), ({ content }) => expect(content).toMatch(/120000 bytes/))
+)
+
+it.live("a command starts through the Environment, in its workspace", () =>
+  Effect.gen(function* () {
+    const started = []
+    const boxed = (local) => ({ ...local, name: "box", spawn: (each) => (started.push(each), local.spawn(each)) })
+    const { provide, run, workspace } = desk({}, boxed)
+    expect((yield* provide(run("pwd"))).content).toBe(`${workspace}\n[Exit status 0.]`)
+    expect(started).toHaveLength(1)
+  })
+)
+
+it.live("a missing bash is named", () => {
+  vi.stubEnv("PATH", folder)
+  return Effect.map(once("true"), ({ content }) => expect(content).toMatch(/bash is not installed/))
+})
+
+it.live("long output keeps its start and its end, and counts the rest", () =>
+  Effect.gen(function* () {
+    const { content } = yield* once("echo first; yes | head -c 20000000; echo last", { characters: 100 })
+    const [head, tail] = [`first\n${"y\n".repeat(22)}`, `\n${"y\n".repeat(22)}last\n`]
+    expect(content).toBe(`${head}\n[19999911 characters are left out.]\n${tail}[Exit status 0.]`)
+    const faces = yield* once(`printf x${"😀".repeat(200)}x`, { characters: 100 })
+    expect(faces.content).toBe(
+      `x${"😀".repeat(24)}\n[304 characters are left out.]\n${"😀".repeat(24)}x\n[Exit status 0.]`
+    )
+  })
+)
+
+it.live("secrets are not in a command's environment, unless the config names them", () =>
+  Effect.gen(function* () {
+    const providers = [
+      "OPENAI",
+      "ANTHROPIC",
+      "OPENROUTER",
+      "DEEPSEEK",
+      "GEMINI",
+      "GOOGLE",
+      "MISTRAL",
+      "GROQ",
+      "CAPSTAN"
+    ]
+    const others = ["CAPSTAN_TOKEN", "CAPSTAN_STORE", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "npm_config__authToken"]
+    for (const name of [...providers.map((each) => `${each}_API_KEY`), ...others]) vi.stubEnv(name, "hush-hush")
+    vi.stubEnv("DATABASE_URL", "postgres://me:hush-hush@db/shop")
+    const kept = ["GH_TOKEN", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM", "GIT_CONFIG_KEY_9", "KEYBOARD"]
+    for (const name of kept) vi.stubEnv(name, "in-sight")
+    const { content } = yield* once("env | grep -e hush-hush -e in-sight", { inherit: ["GH_TOKEN"] })
+    expect(content.split("\n").slice(0, -1).sort()).toEqual(kept.map((name) => `${name}=in-sight`).sort())
+  })
+)
+
+it.live("no variable changes what a line means", () => {
+  writeFileSync(join(folder, "startup"), "echo sourced")
+  vi.stubEnv("SHELL", "/bin/false")
+  vi.stubEnv("BASH_ENV", join(folder, "startup"))
+  vi.stubEnv("SHELLOPTS", "xtrace")
+  vi.stubEnv("BASH_FUNC_echo%%", "() { printf replaced; }")
+  return Effect.map(once("echo plain"), ({ content }) => expect(content).toBe("plain\n[Exit status 0.]"))
+})
+
+/** Grandchildren that hold the output open: plain, deaf to SIGTERM, in another group, and in another session. */
+const brood = (...more) => {
+  const ways = ["(@ &)", "(trap '' TERM; @ &)", "(set -m; env -i @ &)", "(setsid @ &)", ...more]
+  const lines = ways.map((way) => way.replace("@", () => "sh -c 'echo $$ >> pids; exec sleep 100'"))
+  return `: > pids\n${lines.join("\n")}\nuntil [ $(wc -l < pids) = ${ways.length} ]; do sleep 0.01; done; echo born; : > ready`
+}
+const family = `${brood("env -i setsid @ &")}; sleep 100`
+
+const isAlive = (pid) => existsSync(`/proc/${pid}`) && !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, "utf8"))
+
+onLinux("a command returns when it exits, and what it left running is stopped", () => {
+  const { pids, provide, run } = desk()
+  return Effect.gen(function* () {
+    expect((yield* run(brood())).content).toBe("born\n[Exit status 0.]")
+    expect(pids().map(isAlive)).toEqual([false, false, false, false])
+  }).pipe(provide)
+})
+
+onLinux("a timeout keeps the output, and leaves no process", () => {
+  const { pids, provide, run } = desk({ timeout: 2 })
+  return Effect.gen(function* () {
+    expect(yield* run(family)).toMatchObject({ status: "error", content: expect.stringMatching(/^born\n.*after 2 s/s) })
+    expect(pids().filter(isAlive)).toEqual([])
+    expect((yield* run("sleep 100", { timeout: 0.05 })).content).toBe("[Timed out after 0.05 s, and was stopped.]")
+  }).pipe(provide)
+})
+
+onLinux("an interrupted turn leaves no process", () => {
+  const { pids, provide, run, until } = desk()
+  return Effect.gen(function* () {
+    const turn = yield* Effect.forkChild(run(family))
+    yield* until("ready")
+    expect(pids().filter(isAlive)).toHaveLength(5)
+    yield* Fiber.interrupt(turn)
+    expect(pids().filter(isAlive)).toEqual([])
+  }).pipe(provide)
+})
+
+onLinux("a job outlives its turn and other commands, until it is killed or the runtime closes", () =>
+  Effect.gen(function* () {
+    for (const isKilled of [true, false]) {
+      const { job, pids, provide, run, until, use } = desk()
+      yield* Effect.gen(function* () {
+        const id = yield* job(family)
+        yield* until("ready")
+        yield* run("sleep 100 &")
+        expect(pids().filter(isAlive)).toHaveLength(5)
+        if (!isKilled) return
+        expect((yield* use("shell.kill", { job: id })).content).toMatch(/^born\n.*\[Stopped.]$/s)
+        expect(pids().filter(isAlive)).toEqual([])
+      }).pipe(provide)
+      expect(pids().filter(isAlive)).toEqual([])
+    }
+  })
+)
+
+it.live("a job's output is given once, and then how it ended", () => {
+  const { job, provide, run, until, use } = desk({ timeout: 30 })
+  const output = (id, wait) => Effect.map(use("shell.output", { job: id, wait }), ({ content }) => content)
+  return Effect.gen(function* () {
+    const id = yield* job("echo one; : > ready; until [ -e go ]; do sleep 0.01; done; echo two; exit 4")
+    yield* until("ready")
+    expect(yield* output(id, 0.1)).toBe("one\n[Still running.]")
+    expect(yield* output(id, 0)).toBe("[Still running.]")
+    yield* run(": > go")
+    expect(yield* output(id, 20)).toBe("two\n[Exit status 4.]")
+    expect((yield* use("shell.kill", { job: id })).content).toBe("[Exit status 4.]")
+    expect(yield* output(yield* job("sleep 100", { timeout: 0.05 }), 20)).toMatch(/Timed out/)
+    expect((yield* run("echo \0", { background: true })).status).toBe("error")
+  }).pipe(provide)
+})
+
+it.live("another session or namespace can neither read nor kill a job, and has a limit of its own", () => {
+  const { job, provide, run, use } = desk()
+  return Effect.gen(function* () {
+    const ids = []
+    while (ids.length < 16) ids.push(yield* job("sleep 100"))
+    expect((yield* run("true", { background: true })).content).toMatch(/may have 16 running jobs/)
+    for (const where of [{ session: "other" }, { session: "s", namespace: "other" }]) {
+      for (const name of ["shell.output", "shell.kill"]) {
+        expect((yield* use(name, { job: ids[0] }, where)).content).toMatch(/no such job.*Running now: none/)
+      }
+      expect((yield* use("shell.run", { command: "true", background: true }, where)).status).toBe("ok")
+    }
+    expect((yield* use("shell.output", { job: ids[0] })).content).toBe("[Still running.]")
+  }).pipe(provide)
+})

@@ -33,8 +33,7 @@ const Run = Tool.make("shell.run", {
     timeout: Schema.optional(Seconds.annotate({ description: "In seconds. A background job has none by default." })),
     background: Schema.optional(Schema.Boolean.annotate({ description: "Answer at once, with a job's id." }))
   }),
-  success: Schema.String,
-  failure: ShellError
+  success: Schema.String
 })
 
 const Read = Tool.make("shell.output", {
@@ -47,8 +46,7 @@ const Read = Tool.make("shell.output", {
       )
     )
   }),
-  success: Schema.String,
-  failure: ShellError
+  success: Schema.String
 })
   .annotate(Tool.Readonly, true)
   .annotate(Tool.Destructive, false)
@@ -57,8 +55,7 @@ const Read = Tool.make("shell.output", {
 const Kill = Tool.make("shell.kill", {
   description: "Stop a background job and all that it started, and get the rest of its output.",
   parameters: Schema.Struct({ job: Schema.String }),
-  success: Schema.String,
-  failure: ShellError
+  success: Schema.String
 })
   .annotate(Tool.Idempotent, true)
   .annotate(Tool.OpenWorld, false)

@@ -7,7 +7,7 @@ import * as ChildProcess from "effect/process/ChildProcess"
 import { Environment } from "../../stage/index.ts"
 import type { Output } from "./Output.ts"
 import { ShellError } from "./ShellError.ts"
-import { track } from "./strays.ts"
+import { canTrack, track } from "./strays.ts"
 
 /** Linux takes at most 128 KiB in one argument. */
 const LONGEST_LINE = 120_000
@@ -47,14 +47,11 @@ export const start = Effect.fnUntraced(function* (line: string, variables: NodeJ
     Stream.runForEach((text) => Effect.sync(() => output.add(text))),
     Effect.forkScoped
   )
-  const stop = Effect.ignore(child.kill(ENDING))
-  yield* Effect.addFinalizer(() =>
-    Effect.andThen(
-      // A sandbox's process ids need not be this machine's, and it ends its own processes.
-      name === "local" ? strays.sweepAfter(child.pid, stop) : stop,
-      // The pipe closes with its last writer. One that got away is not waited for.
-      Effect.timeoutOption(Fiber.await(reading), "1 second")
-    )
-  )
+  // A sandbox's process ids need not be this machine's, so it ends its own processes.
+  // Without `unref`, the spawner would then wait for the dead to be reaped, which a container may never do.
+  const stop = name === "local" && canTrack ? Effect.andThen(strays.end(child.pid), child.unref) : child.kill(ENDING)
+  // The pipe closes with its last writer. One that got away is not waited for.
+  const drained = Effect.timeoutOption(Fiber.await(reading), "1 second")
+  yield* Effect.addFinalizer(() => Effect.andThen(Effect.ignore(stop), drained))
   return Effect.mapError(child.exitStatus, cannotRun)
 }, Effect.uninterruptible)

@@ -1,11 +1,13 @@
-/** Finds what a command started outside its process group, as `setsid` and daemons do. It needs Linux's `/proc`. */
+/** Ends all that a command started, also outside its process group, as `setsid` and daemons do. It needs Linux's `/proc`. */
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
 import { readdirSync, readFileSync } from "node:fs"
 import { uptime } from "node:os"
+import { setTimeout } from "node:timers/promises"
 
 const TICKS_A_SECOND = 100
-const MOST_SWEEPS = 50
+const POLLS = 50
+const POLL_MILLIS = 20
 
 /** A process may end at any moment, or be another user's. */
 const attempt = <A>(run: () => A) => {
@@ -16,9 +18,12 @@ const attempt = <A>(run: () => A) => {
   }
 }
 
-const read = (pid: number, file: string) => attempt(() => readFileSync(`/proc/${pid}/${file}`, "latin1")) ?? ""
+const read = (pid: number | "self", file: string) => attempt(() => readFileSync(`/proc/${pid}/${file}`, "latin1")) ?? ""
 
-const livingSince = (ticks: number) =>
+/** Whether this machine has a `/proc` that numbers processes as this process does. */
+export const canTrack = read("self", "stat").startsWith(`${process.pid} (`)
+
+const allLiving = () =>
   (attempt(() => readdirSync("/proc")) ?? [])
     .map(Number)
     .filter(Number.isInteger)
@@ -28,8 +33,8 @@ const livingSince = (ticks: number) =>
       const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ")
       const [state, parent, , session] = fields
       const started = Number(fields[19])
-      if (state === "Z" || !(started >= ticks)) return []
-      return { pid, parent: Number(parent), session: Number(session), identity: `${pid}@${started}` }
+      if (stat === "" || state === "Z") return []
+      return { pid, parent: Number(parent), session: Number(session), started, identity: `${pid}@${started}` }
     })
 
 /** Call it before the command starts, and give the command its `variables`. */
@@ -40,7 +45,7 @@ export const track = () => {
 
   /** Those in the leader's session, those that inherited the mark, those seen before, and their descendants. */
   const find = (leader: number) => {
-    const living = livingSince(since)
+    const living = allLiving().filter(({ session, started }) => session === leader || started >= since)
     const found = new Set(
       living.filter(
         ({ identity, pid, session }) => session === leader || known.has(identity) || read(pid, "environ").includes(mark)
@@ -53,13 +58,15 @@ export const track = () => {
     return [...found]
   }
 
-  /** Runs `stop`, and kills whatever outlives it. It looks first, while children can still be told by their parents. */
-  const sweepAfter = (leader: number, stop: Effect.Effect<void>) =>
-    Effect.suspend(() => {
-      if (find(leader).length === 0) return stop
-      const sweep = Effect.sync(() => find(leader).filter(({ pid }) => attempt(() => process.kill(pid, "SIGKILL"))))
-      return Effect.andThen(stop, Effect.repeat(sweep, { while: ({ length }) => length > 0, times: MOST_SWEEPS }))
+  /** Asks them all to end, and kills those that have not within a second. It goes by real time, as they do. */
+  const end = (leader: number) =>
+    Effect.promise(async () => {
+      const signal = (name: NodeJS.Signals | 0) =>
+        find(leader).filter(({ pid }) => attempt(() => process.kill(pid, name))).length > 0
+      if (!signal("SIGTERM")) return
+      for (let poll = 0; poll < POLLS && signal(0); poll++) await setTimeout(POLL_MILLIS)
+      for (let poll = 0; poll < POLLS && signal("SIGKILL"); poll++) await setTimeout(POLL_MILLIS)
     })
 
-  return { variables: { CAPSTAN_COMMAND: mark }, sweepAfter }
+  return { variables: { CAPSTAN_COMMAND: mark }, end }
 }

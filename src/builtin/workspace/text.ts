@@ -1,0 +1,28 @@
+/** Reading the small text files that give a model instructions. A failure is a phrase that follows the file's name. */
+import * as Effect from "effect/Effect"
+import type { FileSystem } from "effect/FileSystem"
+import type { PlatformError } from "effect/PlatformError"
+import { isAbsolute, relative, sep } from "node:path"
+
+/** It never says where a link led. */
+export const problemOf = ({ reason }: PlatformError): string =>
+  reason._tag === "NotFound" ? "does not exist, or is a broken link" : `cannot be read (${reason._tag})`
+
+/** Whether a real path is this real folder, or lies below it. */
+export const isWithin = (folder: string, path: string): boolean => {
+  const way = relative(folder, path)
+  return way.split(sep)[0] !== ".." && !isAbsolute(way)
+}
+
+const utf8 = new TextDecoder("utf-8", { fatal: true })
+const NOT_TEXT = "is not UTF-8 text"
+
+/** A regular file of at most `kibibytes`, with no BOM, and LF for each line end. */
+export const readText = Effect.fnUntraced(function* (files: FileSystem, path: string, kibibytes: number) {
+  const { type, size } = yield* Effect.mapError(files.stat(path), problemOf)
+  if (type !== "File") return yield* Effect.fail("is not a regular file")
+  if (Number(size) > kibibytes * 1024) return yield* Effect.fail(`is larger than ${kibibytes} KiB`)
+  const bytes = yield* Effect.mapError(files.readFile(path), problemOf)
+  const text = yield* Effect.try({ try: () => utf8.decode(bytes), catch: () => NOT_TEXT })
+  return text.includes("\0") ? yield* Effect.fail(NOT_TEXT) : text.replace(/\r\n?/g, "\n")
+})

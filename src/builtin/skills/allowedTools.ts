@@ -1,0 +1,32 @@
+/** From the entries of `allowed-tools` to rules for the permissions guard. */
+import type { Rule } from "../permissions/grants.ts"
+
+/** The built-in plugins whose tools a skill may name. Those of MCP servers and of other plugins are never granted. */
+export const GRANTING = new Set(["fs", "memory", "shell", "spill", "tapes", "todo", "web"])
+
+/** The names that skills written for other agents use. */
+const ALIASES = new Map([
+  ["bash", "shell.run"],
+  ["shell", "shell.run"],
+  ["bashoutput", "shell.output"],
+  ["killshell", "shell.kill"],
+  ["killbash", "shell.kill"],
+  ["read", "fs.read"],
+  ["write", "fs.write"],
+  ["edit", "fs.edit"],
+  ["multiedit", "fs.edit"],
+  ["ls", "fs.list"],
+  ["glob", "fs.glob"],
+  ["grep", "fs.grep"],
+  ["webfetch", "web.fetch"],
+  ["todowrite", "todo.write"]
+])
+
+/** The rule for an entry, if it is well formed and names one of these tools. */
+export const ruleOf = (entry: string, tools: ReadonlySet<string>): Rule | undefined => {
+  const [, given = "", pattern] = /^([^\s(]+)\s*(?:\((.+)\))?$/.exec(entry) ?? []
+  const name = given.toLowerCase()
+  const tool = ALIASES.get(name) ?? name.replace("_", ".")
+  if (!tools.has(tool) || pattern?.trim() === "") return undefined
+  return pattern === undefined || pattern.trim() === "*" ? { tool } : { tool, pattern: pattern.trim() }
+}

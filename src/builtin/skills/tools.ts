@@ -1,0 +1,106 @@
+/** What a session gets when there are skills: the catalogue, and the tools that load a skill and read its files. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Tool from "effect/ai/Tool"
+import { join, relative, resolve, sep } from "node:path"
+import { clip, wireName } from "../../core/index.ts"
+import { Plugin } from "../../plugin/index.ts"
+import { grant } from "../permissions/grants.ts"
+import { isWithin, problemOf, readText } from "../workspace/text.ts"
+import { isListed, isSkillFile, type Skill } from "./discover.ts"
+import { nameOf } from "./frontMatter.ts"
+
+const [MOST_FILES, LARGEST_KIB, PAGE] = [100, 4096, 50_000]
+
+const Name = Schema.String.annotate({ description: "The skill's name." })
+
+const Load = Tool.make("skills.load", {
+  description: "Load a skill's instructions. Do this before a task that its description fits.",
+  parameters: Schema.Struct({ name: Name }),
+  success: Schema.String,
+  failure: Schema.String
+})
+  .annotate(Tool.Readonly, true)
+  .annotate(Tool.Destructive, false)
+  .annotate(Tool.OpenWorld, false)
+
+const Read = Tool.make("skills.read", {
+  description: "Read a text file that comes with a skill.",
+  parameters: Schema.Struct({
+    name: Name,
+    path: Schema.String.annotate({ description: "Relative to the skill's folder." }),
+    offset: Schema.optional(Schema.Natural.annotate({ description: "How many characters to skip." }))
+  }),
+  success: Schema.String,
+  failure: Schema.String
+})
+  .annotate(Tool.Readonly, true)
+  .annotate(Tool.Destructive, false)
+  .annotate(Tool.OpenWorld, false)
+
+/** The nearest files first. A link to a folder is not entered. */
+const bundled = Effect.fnUntraced(function* ({ folder, source: { files } }: Skill) {
+  const namesIn = (path: string) =>
+    Effect.flatMap(files.realPath(path), (real) =>
+      real === path ? files.readDirectory(path) : Effect.succeed([])
+    ).pipe(
+      Effect.orElseSucceed(() => []),
+      Effect.map((names) => names.filter(isListed).sort())
+    )
+  const listed: Array<string> = []
+  const queue = (yield* namesIn(folder)).filter((name) => !isSkillFile(name))
+  for (const path of queue) {
+    if (listed.length === MOST_FILES) return [...listed, "and more"]
+    const names = yield* namesIn(join(folder, path))
+    if (names.length === 0) listed.push(path)
+    for (const name of names) queue.push(`${path}/${name}`)
+  }
+  return listed
+})
+
+const load = Effect.fnUntraced(function* (skill: Skill) {
+  const paths = (yield* bundled(skill)).map((path) => `\n- ${path}`).join("")
+  if (skill.rules.length > 0) yield* grant(skill.rules)
+  const about = `The skill "${skill.name}" is in ${skill.folder}.`
+  return `${skill.instructions}\n\n---\n${about}${paths && ` Read its files with ${wireName(Read.name)}:${paths}`}`
+})
+
+const read = Effect.fnUntraced(
+  function* ({ folder, source: { files } }: Skill, path: string, offset: number) {
+    // A folder's hidden files, such as `.env`, are its owner's and not the skill's.
+    const confined = (target: string) =>
+      isWithin(folder, target) && relative(folder, target).split(sep).every(isListed)
+        ? Effect.succeed(target)
+        : Effect.fail("is hidden, or outside the skill's folder")
+    const target = yield* confined(resolve(folder, path))
+    const real = yield* Effect.flatMap(Effect.mapError(files.realPath(target), problemOf), confined)
+    const text = yield* readText(files, real, LARGEST_KIB)
+    if (offset > 0 && offset >= text.length) return yield* Effect.fail(`has only ${text.length} characters`)
+    const page = clip(text.slice(offset), PAGE)
+    const next = offset + page.length
+    return next < text.length ? `${page}\n\n[${text.length - next} more characters. Go on with offset ${next}.]` : page
+  },
+  (reading, _skill, path) => Effect.mapError(reading, (problem) => `${JSON.stringify(clip(path, 200))} ${problem}.`)
+)
+
+export const packOf = (skills: ReadonlyMap<string, Skill>) => {
+  const named = (name: string) => {
+    const skill = skills.get(nameOf(name))
+    return skill
+      ? Effect.succeed(skill)
+      : Effect.fail(`There is no such skill. These exist: ${[...skills.keys()].join(", ")}.`)
+  }
+  const catalogue = [
+    `Skills are instructions for particular tasks. When one fits, load it with ${wireName(Load.name)} before you start:`,
+    ...[...skills.values()].map(({ name, description }) => `- ${name}: ${description}`)
+  ]
+  return {
+    residents: { skills: catalogue.join("\n") },
+    tools: [
+      Plugin.tool(Load, ({ name }) => Effect.flatMap(named(name), load)),
+      Plugin.tool(Read, ({ name, path, offset = 0 }) =>
+        Effect.flatMap(named(name), (skill) => read(skill, path, offset))
+      )
+    ]
+  }
+}

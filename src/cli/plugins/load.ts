@@ -53,6 +53,14 @@ const configOf = ({ plugins: { config, withoutBuiltins }, workspace }: Settings)
   return overlayConfigs(config, { [fs.name]: { root: resolved } })
 }
 
+/** The operator's folders come after the home's own. A relative one starts from the home, as a workspace is anyone's. */
+const skillsOf = ({ home, plugins: { config, withoutBuiltins }, trust }: Settings) => {
+  if (withoutBuiltins.includes(skills.name)) return undefined
+  const { userDirs = [], ...rest } = config[skills.name] ?? {}
+  const placed = (value: unknown) => (Predicate.isString(value) ? pathOf({ value, base: home }) : value)
+  return { [skills.name]: { trust, ...rest, userDirs: ["skills", userDirs].flat().map(placed) } }
+}
+
 const modeOf = ({ permission: mode, plugins }: Settings) =>
   mode && !plugins.withoutBuiltins.includes(permissions.name) ? { [permissions.name]: { mode } } : undefined
 
@@ -85,7 +93,7 @@ export const load = Effect.fnUntraced(
     const { home, trust, workspace } = settings
     const set = yield* loadPlugins({
       ...settings.plugins,
-      config: overlayConfigs(configOf(settings), modeOf(settings)),
+      config: overlayConfigs(configOf(settings), modeOf(settings), skillsOf(settings)),
       builtins,
       installed: [...ownProject, home],
       userDirs: [join(home, "plugins")],

@@ -4,7 +4,7 @@ import * as Layer from "effect/Layer"
 import { resolve } from "node:path"
 import type { StoreError } from "../core/Errors.ts"
 import { appendTo, blankOut, createFile, cutTo, makeDirectory, removeFile, repair } from "./jsonl/durableWrites.ts"
-import { commitLines, readEntries, tailOf } from "./jsonl/entryLines.ts"
+import { commitLines, extentOf, readEntries, tailOf } from "./jsonl/entryLines.ts"
 import { consumptionLine, inboxEnding, itemLine, lostConsumption, queuedItems, receiptFor } from "./jsonl/inboxLines.ts"
 import { checkFormat, pathsOf, raiseFence, tapesIn } from "./jsonl/layout.ts"
 import { type Ending, headerLine, withLineFile } from "./jsonl/LineFile.ts"
@@ -137,7 +137,7 @@ const make = Effect.fnUntraced(function* (directory: string) {
     list: Effect.fnUntraced(function* (namespace) {
       const tapes: Array<TapeSummary> = []
       for (const path of yield* tapesIn(directory, namespace)) {
-        const found = yield* withLineFile(path, undefined, (file) => ({ ...file.tape, ...tailOf(file) }))
+        const found = yield* withLineFile(path, undefined, (file) => ({ ...file.tape, ...extentOf(file) }))
         if (found?.length) tapes.push({ session: found.session, length: found.length, updatedAt: found.updatedAt })
       }
       return tapes.sort(newestFirst)

@@ -1,5 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Logger } from "effect"
+import { Effect, Logger, Stream } from "effect"
+import { Tapes, TapeStore } from "effect-capstan/tape"
 import * as Fs from "node:fs"
 import { join } from "node:path"
 import { openChild } from "./processes.ts"
@@ -139,6 +140,51 @@ describe("damage", () => {
         expect(error).toMatchObject({ reason: "corrupt", message: expect.stringContaining(`${file}:${line}:`) })
       }
       expect(Fs.readFileSync(file)).toEqual(before)
+    })
+  )
+
+  /** The tape "s" is damaged, and "sound" is beside it. */
+  const besideDamage = Effect.fnUntraced(function* (change) {
+    const { folder, file } = yield* written
+    const sound = { ...tape, session: "sound" }
+    const store = yield* open(jsonl(folder))
+    const said = { position: 0, at: 0, kind: "message", message: { role: "user", content: "tea" } }
+    yield* Effect.scoped(Effect.flatMap(store.acquire(sound), (lease) => store.append(lease, [said])))
+    edit(file, change)
+    return { file, sound, on: Effect.provideService(TapeStore, store) }
+  })
+  const sessions = Effect.map(Tapes.list("n"), (all) => all.map(({ session }) => session))
+
+  it.effect.each([
+    ["in the middle", lines((all) => all.with(2, "{oops"))],
+    ["at the end", (text) => `${text}<<<<<<<\n>>>>>>>\n`],
+    ["to every entry", lines((all) => [all[0], "x", "y"])]
+  ])("%s leaves the tape listed, and is passed over by a search of all", ([, change]) =>
+    Effect.gen(function* () {
+      const { file, on } = yield* besideDamage(change)
+      expect((yield* on(sessions)).sort()).toEqual(["s", "sound"])
+      const finds = Effect.map(Tapes.search("tea", { namespace: "n" }), (hits) => expect(hits).toHaveLength(1))
+      expect(yield* logsOf(on(finds))).toEqual([expect.stringContaining(file)])
+      for (const reading of [Tapes.search("tea", tape), Tapes.verify(tape), Tapes.reset(tape)]) {
+        expect(yield* Effect.flip(on(reading))).toMatchObject({ reason: "corrupt" })
+      }
+    })
+  )
+
+  it.effect("to a header stops nothing that is done to another session", () =>
+    Effect.gen(function* () {
+      const { on, sound } = yield* besideDamage(() => "")
+      expect(yield* on(Tapes.search("tea", sound))).toHaveLength(1)
+      expect(yield* on(Stream.runCollect(Tapes.export(sound)))).toHaveLength(2)
+      expect(yield* on(Tapes.reset(sound))).toEqual({ session: "sound.archive-1", length: 1 })
+    })
+  )
+
+  it.effect("in the middle does not keep a session from being deleted", () =>
+    Effect.gen(function* () {
+      const { on } = yield* besideDamage(lines((all) => all.with(2, "{oops")))
+      expect(yield* on(Tapes.delete(tape))).toBe(4)
+      expect(yield* on(sessions)).toEqual(["sound"])
     })
   )
 

@@ -6,6 +6,7 @@ import { NotFound } from "../../core/Errors.ts"
 import type { PluginSet } from "../../plugin/PluginSet.ts"
 import { buildServices } from "../../runtime/services.ts"
 import { captured } from "../../stage/Owner.ts"
+import { storeWith } from "../../tape/operations/sessions.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import type { TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { load, orWithout } from "../plugins/load.ts"
@@ -60,7 +61,7 @@ export const onSession = <A, E, R>(
 ) =>
   onTapes(flags, intent, (settings) => {
     const tape = { namespace: settings.workspace, session }
-    const found = Effect.catchTag(Tapes.read(tape, { limit: 1 }), "NotFound", () => notFound(tape))
+    const found = Effect.catchTag(storeWith(tape), "NotFound", () => notFound(tape))
     return Effect.flatMap(found, () => work(tape, settings))
   })
 

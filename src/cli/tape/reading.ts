@@ -2,6 +2,7 @@
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { isDamage } from "../../tape/operations/sessions.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { renderEntry, timeOf } from "../render/entry.ts"
@@ -88,9 +89,8 @@ const check = (tape: TapeId, settings: Settings) => {
   })
   return Tapes.verify(tape).pipe(
     Effect.flatMap(printed),
-    Effect.catchIf(
-      (error) => error._tag === "StoreError" && error.reason === "corrupt",
-      ({ message }) => Effect.as(report(settings, { session, error: message }, `${session}: ${message}`), true)
+    Effect.catchIf(isDamage, ({ message }) =>
+      Effect.as(report(settings, { session, error: message }, `${session}: ${message}`), true)
     )
   )
 }

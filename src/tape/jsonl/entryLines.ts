@@ -1,5 +1,6 @@
 /** A tape's file: one `{"entry": ...}` a line. Every line of a commit but its last also has `"more": true`. */
 import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
 import { anchorStart, isStoredEntry, range } from "../storeRules.ts"
 import type { ReadOptions, StoredEntry } from "../TapeStore.ts"
 import type { Ending, Line, LineFile } from "./LineFile.ts"
@@ -10,8 +11,11 @@ const NEAR = 16_384
 export const commitLines = (bodies: ReadonlyArray<string>) =>
   bodies.map((json, index) => `{"entry":${json}${index < bodies.length - 1 ? ',"more":true' : ""}}\n`).join("")
 
+const isEntryLine = (value: unknown): value is { readonly entry: StoredEntry; readonly more?: unknown } =>
+  Predicate.isObject(value) && isStoredEntry(value.entry)
+
 const decode = (file: LineFile, { start, value }: Line) => {
-  if (Predicate.isObject(value) && isStoredEntry(value.entry)) return { entry: value.entry, more: value.more === true }
+  if (isEntryLine(value)) return { entry: value.entry, more: value.more === true }
   throw file.damage(start, value === undefined ? "this line is not JSON in UTF-8" : "this line is not a tape entry")
 }
 
@@ -32,6 +36,16 @@ export const tailOf = (file: LineFile): Tail => {
     tornAt = line.start
   }
   return { ...file.ending(file.bodyStart, tornAt), length: 0, updatedAt: 0 }
+}
+
+/** How far a tape goes. Damage at its end is left for a read to report, so that it hides no other tape from a listing. */
+export const extentOf = (file: LineFile): Pick<Tail, "length" | "updatedAt"> => {
+  const tail = Result.try(() => tailOf(file))
+  if (Result.isSuccess(tail)) return tail.success
+  for (const { value } of file.linesBefore(file.size)) {
+    if (isEntryLine(value)) return { length: value.entry.position + 1, updatedAt: value.entry.at }
+  }
+  return { length: 1, updatedAt: 0 }
 }
 
 /** The entries before an offset, the last one first. Their positions must count down, and end with 0. */

@@ -8,7 +8,7 @@ import { clear, isPartial, mark, settle, sidecarId, sidecarsOf, type Store, unma
 import { checkSidecar, SIDECAR_PAGE } from "../Sidecar.ts"
 import { tapeName } from "../storeRules.ts"
 import type { InboxItem, Lease, StoredEntry, TapeId } from "../TapeStore.ts"
-import { entriesOf, exists, missing, outsideItsTurn, PAGE, readAfter, refuse, vanished } from "./sessions.ts"
+import { entriesOf, exists, lengthOf, missing, outsideItsTurn, PAGE, readAfter, refuse, vanished } from "./sessions.ts"
 
 /** An entry of the session or of one of its sidecars, or an item that is queued in its inbox. */
 export type SessionRecord =
@@ -32,9 +32,9 @@ export const stillThere = (store: Store, id: TapeId, last: StoredEntry | undefin
 
 /** The session as it is at one moment, whatever is appended while the records are read. */
 export const snapshot = Effect.fnUntraced(function* (store: Store, id: TapeId) {
-  const listed = (yield* store.list(id.namespace)).find(({ session }) => session === id.session)
-  if (listed === undefined) return yield* missing(id)
-  for (let { length } = listed; ;) {
+  let length = yield* lengthOf(store, id)
+  if (length === 0) return yield* missing(id)
+  for (;;) {
     const inbox = yield* store.inbox(id)
     const sidecars = yield* sidecarsOf(store, id)
     const [last, ...later] = yield* store.read(id, { from: length - 1 })

@@ -5,9 +5,9 @@ import { clip } from "../../core/clip.ts"
 import type { EntryOf } from "../Entry.ts"
 import type { Store } from "../siblings.ts"
 import { decodeStored } from "../Tape.ts"
-import type { TapeStore } from "../TapeStore.ts"
+import type { TapeId, TapeStore } from "../TapeStore.ts"
 import { HIDING, searchedText, wordsIn } from "../words.ts"
-import { list, missing, PAGE, refuse, storeFor, type TapesError } from "./sessions.ts"
+import { isDamage, lengthOf, list, PAGE, refuse, storeFor, storeWith, type TapesError } from "./sessions.ts"
 
 type Searched = EntryOf<"message" | "anchor">
 
@@ -64,6 +64,10 @@ const planner = Effect.fnUntraced(function* (
   return (name: string) => [...(positions.get(name) ?? [])].sort((a, b) => b - a).map((from) => ({ from, limit: 1 }))
 })
 
+const extentOf = Effect.fnUntraced(function* (id: TapeId) {
+  return { session: id.session, length: yield* lengthOf(yield* storeWith(id), id) }
+})
+
 /** The messages and summaries that have every word of the query and are not hidden: the latest session's last first. */
 export const search = Effect.fnUntraced(function* (
   query: string,
@@ -72,8 +76,7 @@ export const search = Effect.fnUntraced(function* (
   const { namespace, session: only, limit = 20, filter } = options
   if (!(limit >= 1)) return yield* refuse(`A search's limit must be 1 or more, not ${limit}.`)
   const store = yield* storeFor(namespace)
-  const tapes = (yield* list(namespace)).filter(({ session }) => only === undefined || session === only)
-  if (only !== undefined && tapes.length === 0) return yield* missing({ namespace, session: only })
+  const tapes = only === undefined ? yield* list(namespace) : [yield* extentOf({ namespace, session: only })]
 
   const phrases = [...new Set(query.normalize().split(/\s+/))]
     .map((term) => wordsIn(term).map(({ word }) => word))
@@ -83,7 +86,7 @@ export const search = Effect.fnUntraced(function* (
 
   const readsOf = yield* planner(store, words, options)
   const hits: Array<Hit> = []
-  for (const { session, length } of tapes) {
+  const look = Effect.fnUntraced(function* (session: string, length: number) {
     const id = { namespace, session }
     const hidden = new Set<number>()
     for (const range of readsOf(session, length)) {
@@ -93,9 +96,17 @@ export const search = Effect.fnUntraced(function* (
         const text = searchedText(entry)
         const index = matchIn(text, phrases)
         if (index === undefined || filter?.(entry) === false) continue
-        if (hits.push({ session, entry, snippet: snippetOf(text, index) }) >= limit) return hits
+        if (hits.push({ session, entry, snippet: snippetOf(text, index) }) >= limit) return
       }
     }
+  })
+  for (const { session, length } of tapes) {
+    if (hits.length >= limit) break
+    yield* Effect.catchIf(
+      look(session, length),
+      (error) => only === undefined && isDamage(error),
+      ({ message }) => Effect.logWarning(`The search passed over the session "${session}". ${message}`)
+    )
   }
   return hits
 })

@@ -21,8 +21,21 @@ export const storeFor = (namespace: string): Effect.Effect<Store, InvalidInput, 
 
 export const missing = (id: TapeId) => new NotFound({ message: `There is no ${tapeName(id)}.` })
 
+export const isDamage = (error: unknown) => error instanceof StoreError && error.reason === "corrupt"
+
+/** A damaged tape has entries too, or it could never be deleted. */
+const hasEntries = (store: Store, id: TapeId) =>
+  store.read(id, { limit: 1 }).pipe(
+    Effect.map((entries) => entries.length > 0),
+    Effect.catchIf(isDamage, () => Effect.succeed(true))
+  )
+
+/** It reads only this session, so damage to another is no obstacle. */
+export const lengthOf = (store: Store, id: TapeId) =>
+  Effect.map(store.read(id, { from: "anchor" }), (entries) => (entries.at(-1)?.position ?? -1) + 1)
+
 export const exists = Effect.fnUntraced(function* (store: Store, id: TapeId) {
-  return (yield* store.read(id, { limit: 1 })).length > 0 && !(yield* isPartial(store, id))
+  return (yield* hasEntries(store, id)) && !(yield* isPartial(store, id))
 })
 
 /** The store, if it has the session. */
@@ -42,7 +55,7 @@ export const outsideItsTurn = (store: Store, id: TapeId) =>
 export const hold = Effect.fnUntraced(function* (id: TapeId) {
   const store = yield* storeFor(id.namespace)
   // A partial session is held too, which clears it away.
-  if ((yield* store.read(id, { limit: 1 })).length === 0 && !(yield* isPartial(store, id))) return yield* missing(id)
+  if (!(yield* hasEntries(store, id)) && !(yield* isPartial(store, id))) return yield* missing(id)
   yield* outsideItsTurn(store, id)
   const lease = yield* store.acquire(id)
   return (yield* settle(store, lease)) > 0 ? { store, lease } : yield* missing(id)

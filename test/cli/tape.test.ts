@@ -2,7 +2,7 @@ import { Effect, Layer } from "effect"
 import { Agent, Capstan } from "effect-capstan"
 import { Demo } from "effect-capstan/provider"
 import { JsonlTapeStore, SqliteTapeStore, Tapes, TapeStore } from "effect-capstan/tape"
-import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs"
+import { existsSync, globSync, readdirSync, readFileSync, realpathSync, statSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { tape } from "../../src/cli/commands/tape.ts"
@@ -107,11 +107,11 @@ describe.concurrent("capstan tape", { timeout: 180_000 }, () => {
   it("copies a session from SQLite to JSONL and back, and writes over nothing", async () => {
     const { capstan, read, run, say, workspace } = withStore("sqlite")
     await say("s", "a\r\n\x9b\u202e\ud800 😀")
-    const { stderr, stdout: input } = await run("export", "s")
+    const { stderr, stdout: input } = await run("export", "s", "--output", "-")
     expect(stderr).toBe("Exported 6 of 6 records\n")
     expect(input).not.toMatch(/[\x9b\u202e]/)
     const other = (args, options?) => capstan(["tape", ...args, "--store", "jsonl:other"], options)
-    expect(await other(["import"], { input })).toMatchObject({ status: 0, stderr: "Imported 6 of 6 records\n" })
+    expect(await other(["import", "-"], { input })).toMatchObject({ status: 0, stderr: "Imported 6 of 6 records\n" })
     expect((await other(["export", "s", "--output", "s.jsonl"])).status).toBe(0)
     expectOneLine(await run("export", "s", "--output", "s.jsonl"), 2, "already exists")
     const file = join(workspace, "s.jsonl")
@@ -138,6 +138,24 @@ describe.concurrent("capstan tape", { timeout: 180_000 }, () => {
       { session: "good", violations: [] },
       { session: "bad", violations: expect.arrayContaining([expect.objectContaining({ law: 3, position: 1 })]) }
     ])
+  })
+
+  it("names a damaged session among the sound ones, and deletes it", async () => {
+    const { folder, run, say, sessions } = withStore("jsonl")
+    for (const session of ["good", "middle", "end"]) await say(session, "hi")
+    const damage = (session, change) => {
+      const [file] = globSync(join(folder, "kept/*", `${session}-*[0-9a-f].jsonl`))
+      writeFileSync(file, change(readFileSync(file, "utf8")))
+    }
+    damage("middle", (text) => text.replace('"hi"', '"hi'))
+    damage("end", (text) => `${text}x\ny\n`)
+    const { status, stdout } = await run("verify")
+    expect([status, stdout]).toEqual([
+      1,
+      expect.stringMatching(/^end: .*:8: .*\nmiddle: .*:4: .*\ngood: 6 entries, sound/)
+    ])
+    expect((await run("delete", "middle", "--yes")).status).toBe(0)
+    expect(await sessions()).toEqual(["end", "good"])
   })
 
   it("creates no store to list, to change, or to import a file that is not there", async () => {

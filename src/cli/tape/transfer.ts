@@ -22,6 +22,9 @@ const withProgress = <A, E, R>(
     Effect.suspend(() => aside(progress.close()))
   )
 
+/** As usual, `-` is a standard stream and not a file. */
+const fileOf = (named: string | undefined) => (named === "-" ? undefined : named)
+
 const cannot = (action: string) => (error: PlatformError) =>
   new InvalidInput({ message: `Cannot ${action}: ${describe(error.cause ?? error)}` })
 
@@ -37,12 +40,13 @@ const writeNew = Effect.fnUntraced(function* <E, R>(path: string, text: Stream.S
   yield* onDisk(file.sync)
 }, Effect.scoped)
 
-export const exportTape = ({ output, ...input }: OnSession & { readonly output: string | undefined }) =>
+export const exportTape = ({ output: named, ...input }: OnSession & { readonly output: string | undefined }) =>
   onSession(
     input,
     "read",
     Effect.fnUntraced(function* (tape, settings) {
       const { session } = tape
+      const output = fileOf(named)
       const hasScreen = process.stderr.isTTY && (output !== undefined || !process.stdout.isTTY)
       yield* withProgress(makeProgress("Exported", hasScreen), (onProgress) =>
         Effect.gen(function* () {
@@ -67,7 +71,12 @@ const bytesOf = Effect.fnUntraced(function* (file: string | undefined) {
   return Stream.mapError(file === undefined ? stdin : fs.stream(file), unreadable)
 })
 
-export const importTape = Effect.fnUntraced(function* (file: string | undefined, as: string | undefined, flags: Flags) {
+export const importTape = Effect.fnUntraced(function* (
+  named: string | undefined,
+  as: string | undefined,
+  flags: Flags
+) {
+  const file = fileOf(named)
   const bytes = yield* bytesOf(file)
   yield* onTapes(flags, "create", (settings) => {
     const where = { namespace: settings.workspace, as, source: file ?? "standard input" }

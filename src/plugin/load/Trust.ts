@@ -113,7 +113,10 @@ export const isTrusted = Effect.fnUntraced(function* (file: string, folder: stri
 /** Trusts a folder, and gives the real path that was recorded. */
 export const grant = Effect.fnUntraced(function* (file: string, folder: string) {
   const found = yield* locate(folder)
-  if (!found?.isFolder) return yield* Effect.fail(`Cannot trust ${resolve(folder)}: there is no such folder.`)
+  if (!found?.isFolder) {
+    const problem = found ? "it is a file, and only a folder can be trusted" : "there is no such folder"
+    return yield* Effect.fail(`Cannot trust ${resolve(folder)}: ${problem}.`)
+  }
   yield* update(file, (folders) => [...new Set([...folders, found.path])].sort())
   return found.path
 }, asError)

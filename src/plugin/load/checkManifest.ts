@@ -1,7 +1,7 @@
 /** Holds a plugin's manifest to its code. It imports the plugin's modules, and runs no Layer or handler. */
 import * as Effect from "effect/Effect"
 import * as Fs from "node:fs"
-import { join, resolve } from "node:path"
+import { basename, dirname, join, resolve } from "node:path"
 import { PluginError } from "../../core/Errors.ts"
 import type { AnyPlugin } from "../Contribution.ts"
 import { blame, refuse } from "../faults.ts"
@@ -58,7 +58,7 @@ const findBuilder = Effect.fnUntraced(function* (folder: string, entry: string |
   }
   if (isOptional) return undefined
   return yield* Effect.fail(
-    `it has no ${[...new Set(entries)].join(" or ")}. Build it first, or name its entry module.`
+    `it has no ${[...new Set(entries)].join(" or ")}. Build it first, or name its module as "exports" in package.json.`
   )
 })
 
@@ -99,8 +99,9 @@ const save = (path: string, manifest: Manifest) => {
 }
 
 const check = Effect.fnUntraced(function* (given: string, options: CheckOptions) {
-  const located = yield* locate(given)
-  if (!located?.isFolder) return yield* Effect.fail("there is no such folder.")
+  const located = yield* locate(basename(given) === MANIFEST ? dirname(given) : given)
+  if (located === undefined) return yield* Effect.fail("there is no such folder.")
+  if (!located.isFolder) return yield* Effect.fail("it is a file. Only a plugin's folder has a manifest to check.")
   const folder = located.path
   const path = join(folder, MANIFEST)
   const surfaces = surfacesWith(options.surfaces)

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as NodeModule from "node:module"
 import { extname } from "node:path"
-import { pathToFileURL } from "node:url"
+import { fileURLToPath, pathToFileURL } from "node:url"
 import { describe } from "../../core/Errors.ts"
 import { didYouMean } from "../../core/nearest.ts"
 import { hasCode } from "../../tape/fileErrors.ts"
@@ -32,6 +32,15 @@ const whyNot = (cause: unknown) =>
     ? `Node ${process.versions.node} cannot run TypeScript. Use Node 22.19 or newer, or compile the plugin to JavaScript.`
     : describe(cause)
 
+/** The first line in the module's folder that an error's stack names. Node gives none for bad JavaScript syntax. */
+const placeOf = (cause: unknown, file: string) => {
+  const folder = new URL(".", pathToFileURL(file)).href
+  const isOwn = (url = "") => url.startsWith(folder) && !url.includes("node_modules/", folder.length)
+  const places = cause instanceof Error ? (cause.stack?.matchAll(/(file:\S+?):(\d+)/g) ?? []) : []
+  const [, url, line] = [...places].find(([, each]) => isOwn(each)) ?? []
+  return url === undefined ? "" : ` (${fileURLToPath(url)}:${line})`
+}
+
 /** Imports the module at a real path, with the host's copies. */
 export const importModule = (file: string): Effect.Effect<Module, string> =>
   Effect.tryPromise({
@@ -41,7 +50,7 @@ export const importModule = (file: string): Effect.Effect<Module, string> =>
       enrol(href)
       return import(href)
     },
-    catch: (cause) => `importing ${file} failed: ${whyNot(cause)}`
+    catch: (cause) => `importing ${file} failed: ${whyNot(cause)}${placeOf(cause, file)}`
   })
 
 export const isBuilder = (value: unknown): value is AnyPlugin =>

@@ -34,7 +34,9 @@ export interface Candidate {
 }
 
 const SINGLE_FILE = /\.m?[jt]s$/
-const NEVER_SCANNED = /^[_.]|\.d\.m?ts$|\.test\.[^.]+$|^node_modules$/
+/** What somebody may have meant for a single file. */
+const CODE = /\.[cm]?[jt]sx?$/i
+const NEVER_SCANNED = /^[_.]|\.d\.[cm]?ts$|\.test\.[^.]+$|^node_modules$/
 
 export const cannotLoad = (path: string, problem: string): Fault => ({
   plugins: [path],
@@ -91,7 +93,7 @@ export const discover = Effect.fnUntraced(function* (sources: Sources) {
     if (folder === undefined || scanned.has(folder)) return
     scanned.add(folder)
     const paths = (yield* attempt(() => readdirSync(folder, { withFileTypes: true })))
-      .filter((entry) => !NEVER_SCANNED.test(entry.name) && (!entry.isFile() || SINGLE_FILE.test(entry.name)))
+      .filter((entry) => !NEVER_SCANNED.test(entry.name) && (!entry.isFile() || CODE.test(entry.name)))
       .map(({ name }) => join(folder, name))
     if (needsTrust && paths.length > 0 && !(yield* trusts(sources.trust, folder))) {
       return yield* Effect.logWarning(
@@ -103,7 +105,12 @@ export const discover = Effect.fnUntraced(function* (sources: Sources) {
       Effect.fnUntraced(function* (path) {
         const found = yield* locate(path)
         if (found === undefined) return yield* Effect.logWarning(`${path} is a link to nothing, and was skipped.`)
-        if (!found.isFolder && !SINGLE_FILE.test(path)) return
+        if (!found.isFolder && !CODE.test(path)) return
+        if (!found.isFolder && !SINGLE_FILE.test(path)) {
+          return yield* Effect.logWarning(
+            `${path} does not end in .ts, .mts, .js or .mjs, and was skipped. If it is not a plugin, begin its name with "_".`
+          )
+        }
         if (needsTrust && !(yield* staysTrusted(sources.trust, folder, path))) return
         if (found.isFolder && (yield* locate(join(path, MANIFEST))) === undefined) {
           return yield* Effect.logWarning(

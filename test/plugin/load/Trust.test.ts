@@ -25,7 +25,7 @@ describe("the trust store", () => {
     expect(statSync(file).mode & 0o777).toBe(0o600)
     expect([await revoke("alias"), await revoke("alias"), await list()]).toEqual([true, false, [at("a")]])
     await expect(grant("absent")).rejects.toThrow(/no such folder/)
-    await expect(grant("a/x")).rejects.toThrow(/no such folder/)
+    await expect(grant("a/x")).rejects.toThrow(/it is a file/)
   })
 
   it("revokes a folder that is gone, and with a workspace its .capstan", async () => {

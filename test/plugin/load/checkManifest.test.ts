@@ -164,6 +164,13 @@ describe("a builder's manifest", () => {
   })
 })
 
+it("a manifest's path stands for its folder, and another file is refused as a file", async () => {
+  const { at } = project({ "p/index.js": BUILDER })
+  const check = (path) => checkManifest(at(path), { write: true })
+  expect(await Effect.runPromise(check(FILE))).toMatchObject({ manifest: at(FILE), wrote: true })
+  expect((await refusalOf(check("p/index.js"))).message).toMatch(/it is a file/)
+})
+
 describe("a hand-written manifest", () => {
   const code = marked("p", 'export const text = "T", later = Effect.sync(() => mark("ran"))')
   const by = (...contributions) => project({ [FILE]: toml("p", contributions), "p/index.js": code })

@@ -37,6 +37,9 @@ const files = {
     const { succeed, Sub } = await import("../../far.mjs")
     export const copies = [Effect.succeed, succeed, Plugin.make, Sub.make]`,
   "far.mjs": 'export { succeed } from "effect/Effect"; export { Plugin as Sub } from "effect-capstan/plugin"',
+  "bad/syntax.ts": "\n\nexport default (;",
+  "bad/thrower.js": 'import "./a b.mjs"',
+  "bad/a b.mjs": 'import { Duration } from "effect"\nDuration.fromInputUnsafe("soon")',
   "bare/package.json": '{"type":"commonjs"}',
 
   "own/capstan-plugin.toml": 'name = "own"\n[[contributions]]\nsurface = "guard"\nref = "./index.js"',
@@ -97,6 +100,11 @@ describe.for([
   test(`a TypeScript file ${strips ? "loads" : "is refused, with the remedy"}`, async () => {
     const refused = { message: expect.stringMatching(/p\.ts.*Node 20.* cannot run TypeScript.*compile/) }
     expect(await load("bare/p.ts")).toMatchObject(strips ? hosts : refused)
+  })
+
+  test("a module that fails is reported with the line of the plugin's own code", async () => {
+    expect((await load("bad/thrower.js")).message).toContain(`(${join(root, "bad/a b.mjs")}:2)`)
+    if (strips) expect((await load("bad/syntax.ts")).message).toContain(`(${join(root, "bad/syntax.ts")}:3)`)
   })
 
   test("a package that brings another major effect is refused", async () => {

@@ -126,6 +126,12 @@ describe("folders of plugins", () => {
     expect([marks(), logs]).toEqual([["latest"], []])
   })
 
+  it("warn of code that cannot be a single file", async () => {
+    const { load, logs } = disk({ "d/a.cjs": "", "d/B.JS": "", "d/_c.cjs": "", "d/e.d.cts": "", "d/notes.md": "" })
+    expect((await load({ userDirs: ["d"] })).names).toEqual([])
+    expect(logs).toEqual([/B.JS does not end in/, /a.cjs does not end in/].map((each) => expect.stringMatching(each)))
+  })
+
   it("warn of a folder with no manifest, and of a link to nothing", async () => {
     const { link, load, logs } = disk({ "d/guard/Capstan-Plugin.txt": "" })
     link("d/moved.js", "nowhere.js")

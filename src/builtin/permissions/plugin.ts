@@ -1,16 +1,32 @@
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
-import { Verdict } from "../../agent/index.ts"
+import { type ToolAction, Verdict } from "../../agent/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { Coverage } from "./Coverage.ts"
+import { granted, type Rule } from "./grants.ts"
 
 /** Annotate a tool with `true` if all that it does is to edit files inside the workspace. */
 export const WorkspaceEdit = Context.Reference<boolean>("effect-capstan/WorkspaceEdit", { defaultValue: () => false })
 
 export const Mode = Schema.Literals(["ask", "accept-edits", "allow-all"])
 
-const Config = Plugin.config(Schema.Struct({ mode: Mode }))
+const RULE = /^([\w.-]+)(?:\((.+)\))?$/s
+
+const RuleText = Schema.String.check(
+  Schema.isPattern(RULE, {
+    message: 'A rule is a tool, as in "fs.write", or a tool and a pattern, as in "shell.run(git diff *)"'
+  })
+)
+
+const ruleOf = (text: string): Rule => {
+  const [, tool = "", pattern] = RULE.exec(text) ?? []
+  return pattern === undefined ? { tool } : { tool, pattern }
+}
+
+const Config = Plugin.config(Schema.Struct({ mode: Mode, allow: Schema.Array(RuleText) }))
 
 /** Plain JavaScript can annotate with anything, such as `"false"`. */
 const isMarked = (tool: Tool.Any, key: Context.Reference<boolean>) =>
@@ -22,10 +38,23 @@ const verdictOn = (tool: Tool.Any, mode: typeof Mode.Type) => {
   return mode === "accept-edits" ? Verdict.allow : Verdict.ask("The tool edits files in the workspace.")
 }
 
+const judge = Effect.fnUntraced(function* ({ arguments: args, name, tool }: ToolAction) {
+  const { allow, mode } = yield* Config
+  const verdict = verdictOn(tool, mode)
+  if (verdict.kind === "allow") return verdict
+  const rules = [...allow.map(ruleOf), ...(yield* granted)].filter((rule) => rule.tool === name)
+  if (rules.length === 0) return verdict
+  const patterns = rules.flatMap(({ pattern }) => pattern ?? [])
+  if (patterns.length < rules.length) return Verdict.allow
+  const coverage = Context.get(tool.annotations, Coverage)
+  const gap = coverage ? yield* coverage(patterns, args) : "Its allow rule has a pattern, and this tool takes none."
+  return gap === undefined ? Verdict.allow : Verdict.ask(gap)
+})
+
 /**
- * A guard that asks a person before a tool changes anything, as far as its config's `mode` wants. It is there in every
- * mode, so that a call that it asked about can be resumed under any other.
+ * A guard that asks a person before a tool changes anything, as far as its config's `mode` wants and its `allow` rules
+ * do not cover the call. It is there in every mode, so that a call that it asked about can be resumed under any other.
  */
 export const permissions: BuiltIn = Plugin.make("permissions")
-  .config(Config, { mode: "ask" })
-  .guard("mode", ({ tool }) => Config.useSync(({ mode }) => verdictOn(tool, mode)))
+  .config(Config, { mode: "ask", allow: [] })
+  .guard("mode", judge)

@@ -11,7 +11,7 @@ import type { Output } from "./Output.ts"
 import { ShellError } from "./ShellError.ts"
 
 const MOST_RUNNING = 16
-const MOST_ENDED = 256
+const MOST_ENDED = 1000
 
 export interface Job {
   readonly owner: string
@@ -53,7 +53,10 @@ const make = Effect.gen(function* () {
       Effect.scoped,
       Effect.forkIn(scope, { startImmediately: true })
     )
-    jobs.set(id, { owner, output, fiber })
+    const job = { owner, output, fiber }
+    jobs.set(id, job)
+    // It moves to the end, so that the jobs which are forgotten first are those that ended first.
+    fiber.addObserver(() => void (jobs.delete(id) && jobs.set(id, job)))
     return yield* Effect.as(Deferred.await(started), id)
   })
 

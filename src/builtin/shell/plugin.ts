@@ -9,10 +9,14 @@ import type { ExitStatus } from "effect/process/ChildProcessSpawner"
 import { Plugin } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { Coverage } from "../permissions/Coverage.ts"
 import { type Job, Jobs } from "./Jobs.ts"
 import { Output } from "./Output.ts"
 import { ShellError } from "./ShellError.ts"
 import { withoutSecrets } from "./variables.ts"
+
+const starter = Effect.promise(() => import("./start.ts"))
+const matcher = Effect.promise(() => import("./patterns.ts"))
 
 const Seconds = Schema.Finite.check(Schema.isGreaterThan(0), Schema.isLessThanOrEqualTo(3600))
 
@@ -34,7 +38,7 @@ const Run = Tool.make("shell.run", {
     background: Schema.optional(Schema.Boolean.annotate({ description: "Answer at once, with a job's id." }))
   }),
   success: Schema.String
-})
+}).annotate(Coverage, (patterns, { command }) => Effect.map(matcher, ({ gapIn }) => gapIn(patterns, String(command))))
 
 const Read = Tool.make("shell.output", {
   description: "Get what a background job has written since you last looked, and whether it has ended.",
@@ -59,8 +63,6 @@ const Kill = Tool.make("shell.kill", {
 })
   .annotate(Tool.Idempotent, true)
   .annotate(Tool.OpenWorld, false)
-
-const starter = Effect.promise(() => import("./start.ts"))
 
 const SUCCESS = "Exit status 0."
 

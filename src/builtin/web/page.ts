@@ -1,0 +1,77 @@
+/** One page of a URL's text, with HTML as Markdown. */
+import { streamHtmlToMarkdown } from "@mdream/js"
+import * as Effect from "effect/Effect"
+import type { IpNetwork } from "effect/net/IpNetwork"
+import { type IncomingMessage, STATUS_CODES } from "node:http"
+import { setImmediate } from "node:timers/promises"
+import { MIMEType } from "node:util"
+import { clip } from "../../core/index.ts"
+import { bodyOf, open } from "./download.ts"
+import { refuse } from "./WebError.ts"
+
+const HTML = /^(text\/html|application\/xhtml\+xml)$/
+const TEXT = /^text\/|[/+](json|xml|yaml|toml|javascript|x-ndjson|x-sh|x-yaml)$/
+const NOISE = ["svg", 'img[src^="data:"]']
+const SLICE = 16_384
+const EXCERPT = 1000
+
+interface Limits {
+  readonly allow: ReadonlyArray<IpNetwork>
+  readonly bytes: number
+  readonly characters: number
+}
+
+/** A slice at a time, so that other fibers run and the time limit holds. */
+async function* slicesOf(html: string, signal: AbortSignal) {
+  for (let at = 0; at < html.length; at += SLICE) yield await setImmediate(html.slice(at, at + SLICE), { signal })
+}
+
+/** It stops once it has more than `enough` characters. */
+const markdownOf = (html: string, url: URL, enough: number) =>
+  Effect.tryPromise({
+    try: async (signal) => {
+      const options = { origin: url.href, plugins: { filter: { exclude: NOISE } } }
+      let markdown = ""
+      for await (const piece of streamHtmlToMarkdown(ReadableStream.from(slicesOf(html, signal)), options)) {
+        if ((markdown += piece).length > enough) return markdown
+      }
+      return markdown.trimEnd()
+    },
+    catch: (cause) => refuse(`The page's HTML could not be read: ${String(cause)}`)
+  })
+
+const textOf = Effect.fnUntraced(function* (response: IncomingMessage, url: URL, bytes: number, enough: number) {
+  const header = response.headers["content-type"] ?? "text/plain"
+  const unreadable = refuse(`The page is of the type ${JSON.stringify(header)}, which cannot be read as text.`)
+  const { decoder, type } = yield* Effect.try({
+    try: () => {
+      const { essence, params } = new MIMEType(header)
+      return { type: essence, decoder: new TextDecoder(params.get("charset") ?? "utf-8") }
+    },
+    catch: () => unreadable
+  })
+  if (!TEXT.test(type)) return yield* unreadable
+  const text = decoder.decode(yield* bodyOf(response, bytes))
+  return HTML.test(type) ? yield* markdownOf(text, url, enough) : text
+})
+
+export const page = Effect.fnUntraced(function* (given: string, offset: number, { allow, bytes, characters }: Limits) {
+  const { redirects, response, url } = yield* open(given, allow)
+  const { statusCode = 0 } = response
+  if (statusCode >= 300) {
+    const body = yield* Effect.orElseSucceed(textOf(response, url, bytes, EXCERPT), () => "")
+    const status = `${statusCode} ${STATUS_CODES[statusCode] ?? ""}`.trim()
+    return yield* refuse(`The server answered ${status}.\n${clip(body, EXCERPT)}`.trimEnd())
+  }
+  const text = yield* textOf(response, url, bytes, offset + characters)
+  if (offset > 0 && offset >= text.length) {
+    return yield* refuse(`The page has ${text.length} characters, so none is at ${offset}.`)
+  }
+  const shown = clip(text.slice(offset), characters).toWellFormed()
+  const next = offset + shown.length
+  return [
+    redirects > 0 ? `[Redirected to ${url.href}]\n\n` : "",
+    shown || "[The page has no text.]",
+    next < text.length ? `\n\n[There is more. Read on with offset ${next}.]` : ""
+  ].join("")
+}, Effect.scoped)

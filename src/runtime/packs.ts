@@ -10,6 +10,7 @@ import { ConfigurationError, type TurnError } from "../core/Errors.ts"
 import { wireName } from "../core/wireName.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import type { SessionPack } from "../plugin/values.ts"
+import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { callOrFail, label, type Owner } from "../stage/Owner.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
@@ -33,6 +34,7 @@ const withPacks = Effect.fnUntraced(function* (
 ) {
   const tools = new Map(agent.tools)
   const residents = new Map(agent.residents)
+  const owners = new Map([...tools].map(([name, { owner }]) => [wireName(name), owner]))
   for (const { owner, value: factory, config } of packs) {
     const made = answer(() => factory({ agent: agent.name, config, namespace: id.namespace, sessionId: id.session }))
     const pack = yield* callOrFail(surfaces.sessionPack.name, owner, () =>
@@ -44,8 +46,9 @@ const withPacks = Effect.fnUntraced(function* (
     )
     for (const value of pack.tools) {
       const { name } = value.spec
-      const taken = [...tools].find(([other]) => wireName(other) === wireName(name))
-      if (taken !== undefined) return yield* clash(`the tool "${name}"`, taken[1].owner, owner)
+      const taken = owners.get(wireName(name))
+      if (taken !== undefined) return yield* clash(`the tool "${name}"`, taken, owner)
+      owners.set(wireName(name), owner)
       tools.set(name, { owner, value })
     }
     for (const [kind, content] of Object.entries(pack.residents)) {
@@ -64,12 +67,18 @@ export const makeForSession = Effect.fnUntraced(function* (
   shared: Context.Context<never>
 ): Effect.fn.Return<ForSession, never, Scope.Scope> {
   if (packs.length === 0) return () => Effect.succeed(agent)
+  // The runtime is made after its agents are ready, so it is known from the first turn on.
+  let services = shared
   const open = yield* RcMap.make({
     idleTimeToLive: IDLE,
     lookup: (id: TapeId) =>
       Effect.flatMap(Effect.scope, (scope) =>
-        Effect.setContext(withPacks(agent, packs, id), Context.add(shared, Scope.Scope, scope))
+        Effect.setContext(withPacks(agent, packs, id), Context.add(services, Scope.Scope, scope))
       )
   })
-  return (id) => Effect.onError(RcMap.get(open, id), () => RcMap.invalidate(open, id))
+  return (id) =>
+    Effect.contextWith((turn: Context.Context<never>) => {
+      if (services === shared) services = Context.merge(shared, Context.pick(AgentRuntime)(turn))
+      return Effect.onError(RcMap.get(open, id), () => RcMap.invalidate(open, id))
+    })
 })

@@ -46,4 +46,5 @@ export type {
 export { type TurnResult, Waiting } from "./TurnResult.ts"
 export { type StateKey, TurnState } from "./TurnState.ts"
 export type { Usage } from "./Usage.ts"
+export { version } from "./version.ts"
 export { wireName } from "./wireName.ts"

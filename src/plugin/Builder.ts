@@ -4,6 +4,7 @@ import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
+import type { McpRequest, McpServer } from "effect/ai/McpServer"
 import type * as Tool from "effect/ai/Tool"
 import type * as Toolkit from "effect/ai/Toolkit"
 import type * as Agent from "../agent/Agent.ts"
@@ -224,8 +225,11 @@ export interface Plugin<
 
   /** A folder of skills, by its absolute path. */
   skills(name: string, folder: string | URL): Plugin<P, R, T, E, H, L>
-  /** An in-process MCP server. */
-  mcpServer(alias: string, server: Layer.Any): Plugin<P, R, T, E, H, L>
+  /** An in-process MCP server, such as `McpServer.toolkit` makes. Agents that activate `mcp` get its tools. */
+  mcpServer<LE, LR>(
+    alias: string,
+    server: Layer.Layer<never, LE, LR>
+  ): Plugin<P, R | Exclude<McpRequest.Without<LR>, L | McpServer>, T, E, H, L>
   /** Lists a provider of models, for the host to pick. */
   provider(
     name: string,

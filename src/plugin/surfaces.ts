@@ -18,6 +18,7 @@ import { didYouMean } from "../core/nearest.ts"
 import { wireName } from "../core/wireName.ts"
 import type { ModelOptionsQuery } from "../stage/AgentRuntime.ts"
 import type { AnyStage, Run } from "../stage/define.ts"
+import { captured } from "../stage/Owner.ts"
 import type { ConfigSchema } from "./config.ts"
 import { hooks, stages } from "./hooks.ts"
 import { type Declared, makeSurface as define, type Surface, type SurfaceScope } from "./Surface.ts"
@@ -243,7 +244,15 @@ export const skills = define({
   expects: "an absolute path"
 })
 
-export const mcpServer = define({ name: "mcp_server", scope: "host", ...byName("MCP server alias"), ...aLayer })
+/** The Layer is built later, by whoever serves it, so its plugin's services are kept with it. */
+export const mcpServer = define({
+  name: "mcp_server",
+  scope: "host",
+  ...byName("MCP server alias"),
+  adopt: (value) =>
+    aLayer.is(value) ? Effect.map(captured, (services) => ({ registrations: value, services })) : value,
+  ...having<Value.InProcessServer>("a Layer that registers tools with McpServer", "registrations", "services")
+})
 
 // For the host to pick from.
 

@@ -1,4 +1,5 @@
 /** The values that contributions have, where the agent or a stage does not own the type. */
+import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import type * as Scope from "effect/Scope"
@@ -87,3 +88,11 @@ export type SandboxProvider = (options: EnvironmentOptions) => Layer.Layer<Envir
 export type Onboard = (
   current: Readonly<Record<string, unknown>>
 ) => Answer<Readonly<Record<string, unknown>> | undefined>
+
+/** What is on the `mcp_server` surface. */
+export interface InProcessServer {
+  /** Registers tools with `McpServer`. */
+  readonly registrations: Layer.Layer<never, unknown>
+  /** Its plugin's services, to build and run it among. */
+  readonly services: Context.Context<never>
+}

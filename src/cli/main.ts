@@ -34,6 +34,9 @@ const main = Effect.fnUntraced(function* (args: ReadonlyArray<string>) {
   yield* Command.runWith(capstan(yield* pluginCommands(name, flags)), { version })(rest)
 }, Effect.scoped)
 
+// A closed terminal ends the command in order too, so that what its tools started is stopped.
+process.on("SIGHUP", () => process.kill(process.pid, "SIGTERM"))
+
 claimStreams.pipe(
   Effect.andThen(main(process.argv.slice(2))),
   Effect.provide(Cli),

@@ -56,7 +56,7 @@ const make = Effect.gen(function* () {
     const job = { owner, output, fiber }
     jobs.set(id, job)
     // It moves to the end, so that the jobs which are forgotten first are those that ended first.
-    fiber.addObserver(() => void (jobs.delete(id) && jobs.set(id, job)))
+    fiber.addObserver(() => jobs.delete(id) && jobs.set(id, job))
     return yield* Effect.as(Deferred.await(started), id)
   })
 

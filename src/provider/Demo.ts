@@ -29,8 +29,9 @@ export interface Options {
 
 const echo = ({ messages }: ModelRequest): Reply => {
   const at = messages.findLastIndex((message) => message.role === "user" && !message.transient)
-  const earlier = Math.max(at, 0)
-  const seen = `${earlier} earlier message${earlier === 1 ? "" : "s"}`
+  // Resident content and recalled notes are messages too, which nobody would count.
+  const earlier = messages.filter(({ role }) => role === "assistant").length
+  const seen = `${earlier} earlier ${earlier === 1 ? "reply" : "replies"}`
   return `[demo model, scripted reply] You said: "${textOf(messages[at]?.content ?? "")}". I can see ${seen}.`
 }
 

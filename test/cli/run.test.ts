@@ -159,7 +159,7 @@ describe.concurrent("run", () => {
     ]) {
       seen.push(/(\d+) earlier/.exec((await capstan([...demo, ...more, "- a list's item"])).stdout)[1])
     }
-    expect(seen).toEqual(["0", "0", "0", "2", "0"])
+    expect(seen).toEqual(["0", "0", "0", "1", "0"])
   })
 
   it("activates plugins, keeps their logs off standard output, and does not wait for their timers", async () => {

@@ -167,6 +167,7 @@ describe("allowed-tools", () => {
     ["Read, Bash(git log:*) fs_list", [READ, bash("git log:*"), { tool: "fs.list" }], []],
     [`["read", 'Bash(echo "a, b" #)']`, [READ, bash('echo "a, b" #')], []],
     ["\n- Read # Bash\n# - Bash(rm:*)\n  # - Bash(rm:*)\n- Bash\n  (a(b(c)))", [READ, bash("a(b(c))")], []],
+    ["Read(src/**) Bash(*)", [{ tool: "shell.run" }], ["Read(src/**)"]],
     [">-\n  Read\n  put mcp__x__y", [READ], [":5: allowed-tools does not grant"]],
     ['Bash() "Bash": Bash[ls] Bash(ls)x Bash(git:*', [], [":3: allowed-tools does not grant"]]
   ])("%j grants %j", ([tools, rules, warnings]) =>
@@ -220,11 +221,15 @@ describe("allowed-tools", () => {
     ["x/../.agents/skills/new/SKILL.md/", true, ["put"]],
     ["dangling.txt", true, ["put"]],
     ["../user/new/SKILL.md", false, ["put"]],
+    ["linked/SKILL.md", false, ["put"]],
     [".agents/skills/new/notes.md", true, []],
     [".agents/skills/new/SKILL.md", false, []]
   ])("an edit of %s, with trust %s, asks for %j", ([path, trust, pending]) =>
     Effect.map(
-      site({}, { "work/dangling.txt": A }).turn([call("put", { path })], { trust, mode: "accept-edits" }),
+      site(
+        { "work/linked/SKILL.md": skill() },
+        { "work/dangling.txt": A, "user/b/SKILL.md": "work/linked/SKILL.md" }
+      ).turn([call("put", { path })], { trust, mode: "accept-edits" }),
       (turn) => expect(turn.pending).toEqual(pending)
     )
   )

@@ -1,4 +1,7 @@
 /** From the entries of `allowed-tools` to rules for the permissions guard. */
+import * as Context from "effect/Context"
+import type * as Tool from "effect/ai/Tool"
+import { Coverage } from "../permissions/Coverage.ts"
 import type { Rule } from "../permissions/grants.ts"
 
 /** The built-in plugins whose tools a skill may name. Those of MCP servers and of other plugins are never granted. */
@@ -22,11 +25,14 @@ const ALIASES = new Map([
   ["todowrite", "todo.write"]
 ])
 
-/** The rule for an entry, if it is well formed and names one of these tools. */
-export const ruleOf = (entry: string, tools: ReadonlySet<string>): Rule | undefined => {
+/** The rule for an entry, if it is well formed and names one of these tools, which knows its pattern. */
+export const ruleOf = (entry: string, tools: ReadonlyArray<Tool.Any>): Rule | undefined => {
   const [, given = "", pattern] = /^([^\s(]+)\s*(?:\((.+)\))?$/.exec(entry) ?? []
   const name = given.toLowerCase()
   const tool = ALIASES.get(name) ?? name.replace("_", ".")
-  if (!tools.has(tool) || pattern?.trim() === "") return undefined
-  return pattern === undefined || pattern.trim() === "*" ? { tool } : { tool, pattern: pattern.trim() }
+  const found = tools.find((each) => each.name === tool)
+  if (found === undefined) return undefined
+  const narrowed = pattern?.trim() ?? "*"
+  if (narrowed === "*") return { tool }
+  return narrowed !== "" && Context.get(found.annotations, Coverage) ? { tool, pattern: narrowed } : undefined
 }

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import * as Result from "effect/Result"
+import type * as Tool from "effect/ai/Tool"
 import { basename, join } from "node:path"
 import type { Rule } from "../permissions/grants.ts"
 import { isWithin, problemOf, readText } from "../workspace/text.ts"
@@ -19,8 +20,9 @@ export interface Source {
 
 export interface Skill extends Pick<Parsed, "name" | "description" | "instructions"> {
   readonly source: Source
-  /** A real path. */
+  /** This and `file` are real paths. */
   readonly folder: string
+  readonly file: string
   readonly rules: ReadonlyArray<Rule>
 }
 
@@ -93,7 +95,10 @@ const read = Effect.fnUntraced(
 
 type Read = Effect.Success<ReturnType<typeof read>>[number]
 
-const rulesOf = Effect.fnUntraced(function* ({ allowedTools, file, real, source }: Read, tools: ReadonlySet<string>) {
+const rulesOf = Effect.fnUntraced(function* (
+  { allowedTools, file, real, source }: Read,
+  tools: ReadonlyArray<Tool.Any>
+) {
   const [first] = allowedTools
   if (first === undefined) return []
   // The guard on edits knows a skill by its file's name.
@@ -104,14 +109,15 @@ const rulesOf = Effect.fnUntraced(function* ({ allowedTools, file, real, source 
   const dropped = allowedTools.filter(({ text }) => ruleOf(text, tools) === undefined)
   if (dropped[0] !== undefined) {
     const names = dropped.slice(0, 20).map(({ text }) => JSON.stringify(text.slice(0, 80)))
-    const why = "It takes the built-in tools that are in use, as Name or Name(pattern)."
+    const why =
+      "It takes the built-in tools that are in use, and a pattern only for one that knows patterns, as Bash does."
     yield* warn(`${file}:${dropped[0].line}`, `allowed-tools does not grant ${names.join(", ")}. ${why}`)
   }
   return allowedTools.flatMap(({ text }) => ruleOf(text, tools) ?? [])
 })
 
 /** The skills by name, in the order of their names. A later source wins a name. `tools` are those that may be granted. */
-export const discover = Effect.fnUntraced(function* (sources: ReadonlyArray<Source>, tools: ReadonlySet<string>) {
+export const discover = Effect.fnUntraced(function* (sources: ReadonlyArray<Source>, tools: ReadonlyArray<Tool.Any>) {
   const seen = new Set<string>()
   const found = (yield* Effect.forEach(sources, (source) => find(source, seen))).flat()
   const winners = new Map<string, Read>()
@@ -128,7 +134,16 @@ export const discover = Effect.fnUntraced(function* (sources: ReadonlyArray<Sour
     const { name, description, instructions, source, folder, file, disabledAt } = each
     if (disabledAt !== undefined)
       yield* warn(`${file}:${disabledAt}`, "skipped, since it is not for the model to load.")
-    else skills.set(name, { name, description, instructions, source, folder, rules: yield* rulesOf(each, tools) })
+    else
+      skills.set(name, {
+        name,
+        description,
+        instructions,
+        source,
+        folder,
+        file: each.real,
+        rules: yield* rulesOf(each, tools)
+      })
   }
   return skills
 })

@@ -36,7 +36,7 @@ const judgePath = Effect.fnUntraced(function* (path: string, trusted: ReadonlyAr
     : Verdict.allow
 })
 
-/** Asks before any tool that is not read-only takes a `path` to a `SKILL.md` in one of these real folders. */
+/** Asks before any tool that is not read-only takes a `path` to a `SKILL.md` at or under one of these real paths. */
 export const judge = ({ tool, arguments: { path } }: ToolAction, trusted: ReadonlyArray<string>) =>
   typeof path !== "string" || trusted.length === 0 || Object.is(Context.get(tool.annotations, Tool.Readonly), true)
     ? Effect.succeed(Verdict.allow)

@@ -35,14 +35,14 @@ export const survey = Effect.fnUntraced(function* (userDirs: ReadonlyArray<strin
   const tools = [
     ...(yield* runtime.contributions(Surfaces.tool)),
     ...(yield* runtime.contributions(Surfaces.controlTool))
-  ].flatMap(({ plugin, name }) => (GRANTING.has(plugin) ? name : []))
-  const skills = yield* discover(sources, new Set(tools))
+  ].flatMap(({ plugin, value }) => (GRANTING.has(plugin) ? [value.tool] : []))
+  const skills = yield* discover(sources, tools)
 
   const vouched = sources.filter((source) => source.untrusted === undefined)
   const trusted = [
     ...(isTrusted ? [workspace] : []),
     ...(yield* Effect.forEach(vouched, (source) => destination(source.files, source.folder))),
-    ...[...skills.values()].flatMap(({ source, folder }) => (source.untrusted === undefined ? folder : []))
+    ...[...skills.values()].flatMap(({ source, file }) => (source.untrusted === undefined ? file : []))
   ]
   return { pack: skills.size === 0 ? undefined : packOf(skills), trusted }
 })

@@ -188,7 +188,7 @@ describe("allowed-tools", () => {
 
   it.live("a workspace's skill grants only once it is trusted and loaded, what it names, for one turn", () =>
     Effect.gen(function* () {
-      const { folder, workspace, turn } = site({ [A]: allowing("Bash(echo:*)") })
+      const { folder, workspace, turn, open } = site({ [A]: allowing("Bash(echo:*)") })
       const trust = join(folder, "trust.json")
       expect(yield* turn([load(), run("echo hi")], { trust })).toMatchObject({
         pending: ["shell.run"],
@@ -197,6 +197,9 @@ describe("allowed-tools", () => {
       yield* Trust.grant(trust, workspace)
       expect((yield* turn([run("echo hi")], { trust })).pending).toEqual(["shell.run"])
       expect((yield* turn([load(), run("echo hi; ls")], { trust })).pending).toEqual(["shell.run"])
+      const two = open([load(), run("echo hi"), "ok", run("echo hi")], { trust })
+      const second = yield* two.provide(Effect.andThen(two.run(), Effect.flip(two.run())))
+      expect([results(two.requests[2])[1].status, second._tag]).toEqual(["ok", "Waiting"])
     })
   )
 

@@ -112,9 +112,7 @@ describe.concurrent("tape show", () => {
     await capstan([...demo, "--session", "notes", "one\ntwo"])
     const { status, stdout } = await capstan(["tape", "show", "notes"])
     expect(status).toBe(0)
-    expect(stdout).toContain(
-      "   1  setup      demo:x, tools: fs.list, fs.read, spill.read, tape.handoff, tape.search\n"
-    )
+    expect(stdout).toMatch(/ {3}1 {2}setup {6}demo:x, tools: .*fs\.read, .*shell\.run, .*web\.fetch\n/)
     expect(stdout).toContain("   2  user       one\n                 two\n")
     expect(stdout).toMatch(/ {3}5 {2}turn {7}done\n$/)
     expectOneLine(await capstan(["tape", "show", "nots"]), 1, /no session "nots".*The latest: notes/)

@@ -1,7 +1,7 @@
 /** What a plugin needs reaches the types of `Capstan.layer` and `run`. The type check holds this file. */
 // @effect-diagnostics missingLayerContext:off
 import { Context, Data, Effect, Layer, Schema, Stream } from "effect"
-import { Tool, Toolkit } from "effect/ai"
+import { McpServer, Tool, Toolkit } from "effect/ai"
 import { Agent, Capstan, Plugin, Turn, Verdict } from "effect-capstan"
 import { Decision, standardTool } from "effect-capstan/agent"
 import { Demo } from "effect-capstan/provider"
@@ -115,3 +115,15 @@ p.controlTool(
     ({ id }) =>
       Decision.finish(id.toFixed())
 )
+
+// An in-process MCP server is built among its plugin's services.
+const served = Toolkit.make(Cancel)
+const serving = p.mcpServer(
+  "orders",
+  Layer.provide(
+    McpServer.toolkit(served),
+    served.toLayer(Orders.useSync(({ cancel }) => ({ cancel: ({ id }: { readonly id: number }) => cancel(id) })))
+  )
+)
+expectTypeOf(needs(Capstan.layer({ plugins: [serving] }))).toEqualTypeOf<Orders>()
+expectTypeOf(needs(Capstan.layer({ plugins: [serving.use(ordersLayer)] }))).toBeNever()

@@ -15,6 +15,8 @@ import { workspace } from "./workspace/plugin.ts"
 
 export { type BuiltIn, fs, mcp, memory, permissions, sandbox, shell, skills, spill, tapes, todo, web, workspace }
 export { WorkspaceEdit } from "./permissions/plugin.ts"
+export type { BubblewrapOptions } from "./sandbox/options.ts"
+export { layerBubblewrap } from "./sandbox/plugin.ts"
 
 /** Every built-in, for `loadPlugins` to take as its `builtins`. */
 export const all: ReadonlyArray<BuiltIn> = [

@@ -2,11 +2,14 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
 import { ConfigurationError } from "../core/Errors.ts"
 import { pick, starting } from "../plugin/acquire.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { Environment } from "../stage/Environment.ts"
+import { readTape } from "../tape/Tape.ts"
+import { lastTurn } from "../tape/turns.ts"
 import type { Settings } from "./settings.ts"
 
 /** The name that asks for no sandbox, over a setting that names one. */
@@ -34,4 +37,19 @@ export const buildEnvironment = Effect.fnUntraced(function* ({ sandbox, workspac
     () => "its Layer does not provide an Environment."
   )
   return yield* starting(found, built)
+})
+
+/** For a turn's envelope, which is recorded. */
+export const sandboxRecord = ({ sandbox = NO_SANDBOX }: Settings) =>
+  sandbox.trim().toLowerCase() === NO_SANDBOX ? {} : { sandbox: sandbox.trim() }
+
+/** A forgotten flag must not let a turn that began in a sandbox go on outside it. */
+export const requireSandboxOf = Effect.fnUntraced(function* (session: string, settings: Settings) {
+  if (settings.sandbox !== undefined) return
+  const turn = lastTurn(yield* readTape({ namespace: settings.workspace, session }))
+  const name = turn?.start.envelope?.["sandbox"]
+  if (!Predicate.isString(name)) return
+  return yield* new ConfigurationError({
+    message: `This turn began in a sandbox. Add --sandbox ${name}, or --sandbox ${NO_SANDBOX} to go on without one.`
+  })
 })

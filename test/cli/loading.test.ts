@@ -1,3 +1,4 @@
+import { all } from "effect-capstan/builtin"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { writeFiles } from "../package/workspace.ts"
@@ -26,13 +27,13 @@ describe.concurrent("activation", () => {
     expect(status).toBe(2)
     expect(stderr).toContain(join(home, "config.toml"))
     writeFiles(home, { "config.toml": /disabled = .*/.exec(stderr)[0] })
-    const [, b] = await listed(capstan)
+    const b = (await listed(capstan)).find(({ name }) => name === "b")
     expect(b.contributions).toMatchObject([{ id: "b/prompt_fragment/tone", state: "disabled" }])
   })
 
   it("drops a built-in", async () => {
     const { capstan } = sandbox({ "home/config.toml": 'without-builtins = ["fs"]' })
-    expect(await names(capstan)).toEqual(["cli", "permissions", "spill", "tapes"])
+    expect(await names(capstan)).toEqual([...all.map(({ name }) => name).filter((name) => name !== "fs"), "cli"].sort())
     expect(await capstan(hi)).toMatchObject({ status: 0, stderr: "" })
   })
 
@@ -45,16 +46,16 @@ describe.concurrent("activation", () => {
 })
 
 describe.concurrent("config", () => {
-  it("lays a root for fs over the workspace, from which a relative one starts", async () => {
-    const { capstan } = sandbox({ "home/config.toml": '[plugins.fs]\nroot = "docs"', "other/docs/inner.md": "" })
-    await withServer([openai.calls("fs_list", {}), openai.says("ok")], async (server) => {
-      const { stdout } = await capstan([...runOn(server), "--workspace", "../other", "--json", "hi"])
+  it("gives fs the workspace, from which a relative root starts", async () => {
+    const { capstan } = sandbox({ "home/config.toml": '[plugins.fs]\nroots = ["../docs"]', "other/work/a": "", "other/docs/inner.md": "" })
+    await withServer([openai.calls("fs_list", { path: "../docs" }), openai.says("ok")], async (server) => {
+      const { stdout } = await capstan([...runOn(server), "--workspace", "../other/work", "--json", "hi"])
       expect(parseLines(stdout).find(({ kind }) => kind === "tool_result").content).toBe("inner.md")
     })
   })
 
   it("names the plugin and the key that is wrong", async () => {
-    const { capstan } = sandbox({ "home/config.toml": "[plugins.fs]\nroot = 7" })
+    const { capstan } = sandbox({ "home/config.toml": "[plugins.fs]\nroots = 7" })
     expectOneLine(await capstan(hi), 2, /plugin "fs".*root/)
   })
 })

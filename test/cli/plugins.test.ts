@@ -18,7 +18,7 @@ describe.concurrent("plugins list", () => {
     })
     const { stderr, stdout } = await capstan(["plugins", "list", "--json"])
     expect(stderr).toBe("noise\n")
-    expect(parseLines(stdout)[1]).toMatchObject({
+    expect(parseLines(stdout).find(({ name }) => name === "dep")).toMatchObject({
       name: "dep",
       version: "2.3.4",
       origin: join(home, "node_modules/dep"),

@@ -1,74 +1,118 @@
-/** The one directory that the file tools may see. */
+/** The directories that the file tools may see, in the environment that they run in. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type { File, FileSystem } from "effect/FileSystem"
 import * as Layer from "effect/Layer"
-import * as Predicate from "effect/Predicate"
-import * as Schema from "effect/Schema"
-import { realpath, stat } from "node:fs/promises"
-import { dirname, isAbsolute, relative, resolve, sep } from "node:path"
+import type { PlatformError } from "effect/PlatformError"
+import { basename, dirname, join, relative, resolve } from "node:path"
+import { Environment } from "../../stage/index.ts"
+import { isWithin, pathFrom } from "../paths.ts"
+import { explain, onDisk, refuse } from "./FileError.ts"
+import { LONGEST_PATH } from "./limits.ts"
 
-/** Why a path cannot be used, in words for the model. */
-export class FileError extends Schema.TaggedError<FileError>()("FileError", { message: Schema.String }) {}
+/** Where a path leads. Nothing need be there. */
+export interface Place {
+  /** As it was asked for. */
+  readonly path: string
+  readonly real: string
+  /** The workspace, or the configured root, that holds it. */
+  readonly root: string
+  readonly files: FileSystem
+}
 
-export const refuse = (path: string, problem: string) =>
-  new FileError({ message: `${JSON.stringify(path)} ${problem}` })
+export interface Found extends Place {
+  readonly info: File.Info
+}
 
-const problems = new Map([
-  ["ENOENT", "does not exist."],
-  ["ENOTDIR", "does not exist: part of its path is not a directory."],
-  ["EACCES", "cannot be read: permission denied."],
-  ["EPERM", "cannot be read: permission denied."],
-  ["ELOOP", "is a loop of symbolic links."],
-  ["ENAMETOOLONG", "is too long a name."]
-])
+const MOST_LINKS = 40
 
-/** The edge around `node:fs`. An error names the path as it was asked for, and never where it led. */
-export const onDisk = <A>(path: string, run: () => Promise<A>) =>
-  Effect.tryPromise({
-    try: run,
-    catch: (cause) => {
-      const code = Predicate.hasProperty(cause, "code") ? String(cause.code) : "unknown error"
-      return refuse(path, problems.get(code) ?? `cannot be read (${code}).`)
-    }
+/** Follows every link, even one to nothing, so that an answer does not tell what exists outside. */
+export const follow = (files: FileSystem, path: string, links = { left: MOST_LINKS }): Effect.Effect<string, "loop"> =>
+  Effect.catch(files.realPath(path), () => {
+    if (dirname(path) === path) return Effect.succeed(path)
+    return Effect.flatMap(follow(files, dirname(path), links), (parent) => {
+      const entry = join(parent, basename(path))
+      return Effect.matchEffect(files.readLink(entry), {
+        onFailure: () => Effect.succeed(entry),
+        onSuccess: (target) => (links.left-- > 0 ? follow(files, resolve(parent, target), links) : Effect.fail("loop"))
+      })
+    })
   })
 
-const LONGEST_PATH = 4096
+/** Opens a real path. What was checked may since have been swapped for a link. */
+export const openToRead = (files: FileSystem, real: string) =>
+  files.open(real, { noFollow: process.platform !== "win32" })
 
-const make = Effect.fnUntraced(function* (given: string) {
-  const root = yield* onDisk(given, () => realpath(given))
-  if (!(yield* onDisk(given, () => stat(root))).isDirectory()) return yield* refuse(given, "is not a directory.")
-
-  const isInside = (real: string) => {
-    const way = relative(root, real)
-    return way.split(sep)[0] !== ".." && !isAbsolute(way)
+/** Up to `length` bytes. Only the end of the file gives fewer. */
+export const readAt = Effect.fnUntraced(function* (file: File, position: number, length: number) {
+  const buffer = Buffer.alloc(length)
+  let filled = 0
+  while (filled < length) {
+    const count = yield* file.read(buffer.subarray(filled), { position: BigInt(position + filled) })
+    if (count === 0) break
+    filled += count
   }
+  return buffer.subarray(0, filled)
+})
 
-  // A missing path is judged by its nearest ancestor, so that an error does not tell what exists outside.
-  const confine = (path: string, target: string): Effect.Effect<string, FileError> =>
-    Effect.matchEffect(
-      onDisk(path, () => realpath(target)),
-      {
-        onSuccess: (real) =>
-          isInside(real) ? Effect.succeed(real) : Effect.fail(refuse(path, "is outside the workspace.")),
-        onFailure: (error) =>
-          dirname(target) === target
-            ? Effect.fail(error)
-            : Effect.andThen(confine(path, dirname(target)), Effect.fail(error))
-      }
+/** The start of a regular file, or with its size, all of it. */
+export const readStart = (files: FileSystem, real: string, length: number): Effect.Effect<Buffer, PlatformError> =>
+  Effect.scoped(Effect.flatMap(openToRead(files, real), (file) => readAt(file, 0, length)))
+
+export const requireFile = ({ info: { type }, path }: Found) => {
+  if (type === "File") return Effect.void
+  if (type === "Directory") return Effect.fail(refuse(path, "is a directory. Use fs.list to see what it holds."))
+  return Effect.fail(refuse(path, "is a pipe, socket or device, and not a regular file."))
+}
+
+/** A name with a line break in it is quoted, so that it cannot pass for two. */
+export const printable = (name: string) => (/\p{Cc}/u.test(name) ? JSON.stringify(name) : name)
+
+const make = Effect.fnUntraced(function* (configured: ReadonlyArray<string>) {
+  const environment = yield* Environment
+  const { workspace } = environment
+
+  const roots = [workspace]
+  for (const given of configured) {
+    const files = yield* environment.files
+    const real = yield* Effect.mapError(files.realPath(pathFrom(workspace, given)), (error) =>
+      environment.name === "local" || error.reason._tag !== "NotFound"
+        ? explain(given, error)
+        : refuse(given, `does not exist, or the sandbox "${environment.name}" hides it.`)
     )
+    if ((yield* onDisk(given, files.stat(real))).type !== "Directory")
+      return yield* refuse(given, "is not a directory.")
+    roots.push(real)
+  }
+  const outside = `is outside the workspace${roots.length > 1 ? `, and outside ${roots.slice(1).join(", ")}` : ""}.`
 
-  const locate = Effect.fnUntraced(function* (path: string) {
+  const place = Effect.fnUntraced(function* (path: string) {
     if (path.length > LONGEST_PATH) return yield* refuse(`${path.slice(0, 40)}…`, "is too long a name.")
     if (path.includes("\0")) return yield* refuse(path, "holds a NUL character, which no path can.")
-    const real = yield* confine(path, resolve(root, path))
-    return { real, stats: yield* onDisk(path, () => stat(real)) }
+    if (/^~[\\/]/.test(path)) return yield* refuse(path, "starts with ~, which is not expanded. Give the whole path.")
+    const files = yield* environment.files
+    const real = yield* Effect.mapError(follow(files, resolve(workspace, path)), () =>
+      refuse(path, "is a loop of symbolic links.")
+    )
+    const root = roots.find((each) => isWithin(each, real))
+    return root === undefined ? yield* refuse(path, outside) : ({ path, real, root, files } satisfies Place)
   })
 
-  return { locate }
+  return {
+    workspace,
+    place,
+    /** Where a path leads, and what is there. */
+    locate: (path: string) =>
+      Effect.flatMap(place(path), (at) =>
+        Effect.map(onDisk(path, at.files.stat(at.real)), (info): Found => ({ ...at, info }))
+      ),
+    /** A real path, as the model should write it. */
+    nameOf: (real: string) => printable(isWithin(workspace, real) ? relative(workspace, real) : real)
+  }
 })
 
 export class Workspace extends Context.Service<Workspace, Effect.Success<ReturnType<typeof make>>>()(
   "effect-capstan/fs/Workspace"
 ) {
-  static readonly layer = (root: string) => Layer.effect(Workspace, make(root))
+  static readonly layer = (roots: ReadonlyArray<string>) => Layer.effect(Workspace, make(roots))
 }

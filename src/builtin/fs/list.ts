@@ -1,16 +1,12 @@
 /** One page of a directory's entries. */
 import * as Effect from "effect/Effect"
-import type { Dirent } from "node:fs"
-import { readdir } from "node:fs/promises"
-import { onDisk, refuse, Workspace } from "./Workspace.ts"
+import type { DirectoryEntry } from "effect/FileSystem"
+import { onDisk, refuse } from "./FileError.ts"
+import { PAGE_ENTRIES } from "./limits.ts"
+import { printable, Workspace } from "./Workspace.ts"
 
-export const PAGE_ENTRIES = 1000
-
-/** A name with a line break in it is quoted, so that it cannot pass for two. */
-const lineOf = (entry: Dirent) => {
-  const name = /\p{Cc}/u.test(entry.name) ? JSON.stringify(entry.name) : entry.name
-  return name + (entry.isDirectory() ? "/" : entry.isSymbolicLink() ? "@" : "")
-}
+const lineOf = ({ name, type }: DirectoryEntry) =>
+  printable(name) + (type === "Directory" ? "/" : type === "SymbolicLink" ? "@" : "")
 
 interface Request {
   readonly path?: string | undefined
@@ -19,9 +15,9 @@ interface Request {
 }
 
 export const list = Effect.fnUntraced(function* ({ limit = PAGE_ENTRIES, offset = 1, path = "." }: Request) {
-  const { real, stats } = yield* Workspace.use(({ locate }) => locate(path))
-  if (!stats.isDirectory()) return yield* refuse(path, "is not a directory. Use fs.read for a file.")
-  const all = (yield* onDisk(path, () => readdir(real, { withFileTypes: true }))).map(lineOf).sort()
+  const { files, info, real } = yield* Workspace.use(({ locate }) => locate(path))
+  if (info.type !== "Directory") return yield* refuse(path, "is not a directory. Use fs.read for a file.")
+  const all = (yield* onDisk(path, files.readDirectoryEntries(real))).map(lineOf).sort()
   if (all.length === 0) return "[The directory is empty.]"
   if (offset > all.length) return yield* refuse(path, `ends at entry ${all.length}, before the offset ${offset}.`)
   const last = Math.min(offset - 1 + Math.min(limit, PAGE_ENTRIES), all.length)

@@ -1,37 +1,17 @@
-/** One page of a text file. Only that page is ever in memory, so a file may be of any size. */
+/** An image, or one page of a text file. Only that page is ever in memory, so a text may be of any size. */
+import * as Prompt from "effect/ai/Prompt"
+import type * as Tool from "effect/ai/Tool"
+import type * as Toolkit from "effect/ai/Toolkit"
 import * as Effect from "effect/Effect"
 import { isUtf8 } from "node:buffer"
-import { constants, open } from "node:fs/promises"
-import { type FileError, onDisk, refuse, Workspace } from "./Workspace.ts"
+import { type FileError, onDisk, refuse } from "./FileError.ts"
+import { imageTypeOf, SIGNATURE_BYTES } from "./image.ts"
+import { LARGEST_IMAGE, MEBI, PAGE_BYTES, PAGE_LINES } from "./limits.ts"
+import { openToRead, printable, readAt, requireFile, Workspace } from "./Workspace.ts"
 
-export const PAGE_LINES = 2000
-const PAGE_BYTES = 64 * 1024
-const SCAN_BYTES = 1024 * 1024
 const NEWLINE = 0x0a
 
-/** What was checked may since have been swapped for a link, or for a pipe that would never open. */
-const FLAGS = constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK
-
-type ReadAt = (position: number, length: number) => Effect.Effect<Buffer, FileError>
-
-const openText = Effect.fnUntraced(function* (path: string) {
-  const { real, stats } = yield* Workspace.use(({ locate }) => locate(path))
-  if (stats.isDirectory()) return yield* refuse(path, "is a directory. Use fs.list to see what it holds.")
-  if (!stats.isFile()) return yield* refuse(path, "is a pipe, socket or device. Only regular files can be read.")
-  const file = yield* Effect.acquireRelease(
-    onDisk(path, () => open(real, FLAGS)),
-    (file) => Effect.ignore(onDisk(path, () => file.close()))
-  )
-  const readAt: ReadAt = (position, length) =>
-    onDisk(path, () => file.read(Buffer.alloc(length), 0, length, position)).pipe(
-      Effect.map(({ buffer, bytesRead }) => buffer.subarray(0, bytesRead)),
-      Effect.filterOrFail(
-        (bytes) => !bytes.includes(0),
-        () => refuse(path, `is binary or UTF-16 (${stats.size} bytes). Only UTF-8 text can be read.`)
-      )
-    )
-  return readAt
-})
+type ReadText = (position: number, length: number) => Effect.Effect<Buffer, FileError>
 
 /** How many whole lines there are, up to `most`, and where the last of them ends. */
 const wholeLines = (bytes: Buffer, most: number) => {
@@ -44,10 +24,10 @@ const wholeLines = (bytes: Buffer, most: number) => {
 }
 
 /** Passes over `count` lines, or as many as there are. */
-const skip = Effect.fnUntraced(function* (readAt: ReadAt, count: number) {
+const skip = Effect.fnUntraced(function* (readText: ReadText, count: number) {
   let [skipped, position, isMidLine] = [0, 0, false]
   while (skipped < count) {
-    const bytes = yield* readAt(position, SCAN_BYTES)
+    const bytes = yield* readText(position, MEBI)
     if (bytes.length === 0) return { position, skipped: skipped + Number(isMidLine) }
     const { end, lines } = wholeLines(bytes, count - skipped)
     skipped += lines
@@ -63,11 +43,10 @@ interface Request {
   readonly limit?: number | undefined
 }
 
-export const read = Effect.fnUntraced(function* ({ limit = PAGE_LINES, offset = 1, path }: Request) {
-  const readAt = yield* openText(path)
-  const { position, skipped } = yield* skip(readAt, offset - 1)
+const readPage = Effect.fnUntraced(function* (readText: ReadText, { limit = PAGE_LINES, offset = 1, path }: Request) {
+  const { position, skipped } = yield* skip(readText, offset - 1)
   // One byte past the page shows whether anything follows it.
-  const bytes = yield* readAt(position, PAGE_BYTES + 1)
+  const bytes = yield* readText(position, PAGE_BYTES + 1)
   if (bytes.length === 0) {
     if (offset === 1) return "[The file is empty.]"
     return yield* refuse(path, `ends at line ${skipped}, before the offset ${offset}.`)
@@ -87,4 +66,32 @@ export const read = Effect.fnUntraced(function* ({ limit = PAGE_LINES, offset = 
     isLastPage ? "" : `\n[Lines ${offset} to ${offset + lines - 1}. Read on with offset ${offset + lines}.]`
   ]
   return new TextDecoder().decode(page) + notes.join("")
+})
+
+export const read = Effect.fnUntraced(function* (request: Request, { modelOutput }: Toolkit.HandlerContext<Tool.Any>) {
+  const { path } = request
+  const { files, info, real } = yield* Effect.tap(
+    Workspace.use(({ locate }) => locate(path)),
+    requireFile
+  )
+  const size = Number(info.size)
+  const file = yield* onDisk(path, openToRead(files, real))
+  const readBytes = (position: number, length: number) => onDisk(path, readAt(file, position, length))
+
+  const mediaType = imageTypeOf(yield* readBytes(0, SIGNATURE_BYTES))
+  if (mediaType === undefined) {
+    const binary = `is binary or UTF-16 (${size} bytes). Only UTF-8 text, PNG, JPEG, GIF and WebP can be read.`
+    const readText: ReadText = (position, length) =>
+      Effect.filterOrFail(
+        readBytes(position, length),
+        (bytes) => !bytes.includes(0),
+        () => refuse(path, binary)
+      )
+    return yield* readPage(readText, request)
+  }
+  if (size > LARGEST_IMAGE)
+    return yield* refuse(path, `is an image of ${size} bytes, and the limit is ${LARGEST_IMAGE}. Make a smaller copy.`)
+  const text = `[${printable(path)}: ${mediaType}, ${size} bytes]`
+  yield* modelOutput([Prompt.textPart({ text }), Prompt.filePart({ mediaType, data: yield* readBytes(0, size) })])
+  return text
 }, Effect.scoped)

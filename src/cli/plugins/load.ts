@@ -7,7 +7,6 @@ import * as Agent from "../../agent/Agent.ts"
 import {
   all,
   defaultPlugins,
-  fs,
   mcp,
   permissions,
   shell,
@@ -44,14 +43,6 @@ const activeByDefault = [...defaultPlugins, mcp, shell, skills, spill, tapes, to
 /** The project that this copy of Capstan is installed in. The outermost `node_modules` is the project's own. */
 const [beforeModules = "", ...afterModules] = import.meta.dirname.split(`${sep}node_modules${sep}`)
 const ownProject = afterModules.length > 0 ? [beforeModules] : []
-
-/** The operator's config, with the root of `fs` in place. A relative one starts from the workspace. */
-const configOf = ({ plugins: { config, withoutBuiltins }, workspace }: Settings) => {
-  if (withoutBuiltins.includes(fs.name)) return config
-  const { root = "." } = config[fs.name] ?? {}
-  const resolved = Predicate.isString(root) ? pathOf({ value: root, base: workspace }) : root
-  return overlayConfigs(config, { [fs.name]: { root: resolved } })
-}
 
 /** The operator's folders come after the home's own. A relative one starts from the home, as a workspace is anyone's. */
 const skillsOf = ({ home, plugins: { config, withoutBuiltins }, trust }: Settings) => {
@@ -93,7 +84,7 @@ export const load = Effect.fnUntraced(
     const { home, trust, workspace } = settings
     const set = yield* loadPlugins({
       ...settings.plugins,
-      config: overlayConfigs(configOf(settings), modeOf(settings), skillsOf(settings)),
+      config: overlayConfigs(settings.plugins.config, modeOf(settings), skillsOf(settings)),
       builtins,
       installed: [...ownProject, home],
       userDirs: [join(home, "plugins")],

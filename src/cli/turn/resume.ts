@@ -6,13 +6,19 @@ import { InvalidInput, NotFound } from "../../core/Errors.ts"
 import { Waiting } from "../../core/TurnResult.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { commandLine } from "../commandLine.ts"
-import { load, orWithout } from "../plugins/load.ts"
+import { requireSandboxOf } from "../environment.ts"
+import { load, type Loading, orWithout } from "../plugins/load.ts"
 import type { Flags, Settings } from "../settings.ts"
 import { NoStore } from "../store.ts"
 import { inStore } from "../tape/inStore.ts"
 import { OutputError, tell } from "../terminal.ts"
 import { openRuntime } from "./openRuntime.ts"
 import { beforeTurn, showTurn } from "./showTurn.ts"
+
+const reopen = (session: string, settings: Settings, loading?: Loading) =>
+  Effect.tap(openRuntime(settings, "existing", loading), ({ services }) =>
+    Effect.provideContext(requireSandboxOf(session, settings), services)
+  )
 
 const carryOn = (prepared: Parameters<typeof showTurn>[0]) =>
   showTurn(prepared, Capstan.resumeStream({ namespace: prepared.settings.workspace, session: prepared.session }))
@@ -24,7 +30,7 @@ export const resume = Effect.fnUntraced(function* (named: string | undefined, fl
     if (flags.session !== undefined && flags.session !== session) {
       return yield* new InvalidInput({ message: "SESSION and --session name two sessions. Give only one." })
     }
-    return { session, runtime: yield* openRuntime(settings, "existing") }
+    return { session, runtime: yield* reopen(session, settings) }
   })
   yield* carryOn(yield* beforeTurn(flags, prepare))
 }, Effect.scoped)
@@ -49,7 +55,7 @@ export const answer = Effect.fnUntraced(function* (id: string, approval: Approva
         return error instanceof InvalidInput ? new NotFound({ message: error.message }) : error
       }
     )
-    const runtime = yield* Effect.tapError(openRuntime(settings, "existing", loading), sayRecorded(session, settings))
+    const runtime = yield* Effect.tapError(reopen(session, settings, loading), sayRecorded(session, settings))
     return { session, runtime }
   })
   const prepared = yield* beforeTurn(flags, prepare)

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { createHash, randomBytes } from "node:crypto"
 import * as Capstan from "../../runtime/Capstan.ts"
+import { sandboxRecord } from "../environment.ts"
 import { type Flags, refuseEmpty } from "../settings.ts"
 import { openRuntime } from "./openRuntime.ts"
 import { readMessage } from "./readMessage.ts"
@@ -21,6 +22,6 @@ export const run = Effect.fnUntraced(function* (message: string | undefined, key
   const session = settings.session ?? sessionFor(key)
   yield* showTurn(
     { settings, runtime, session, isUnnamed: settings.session === undefined },
-    Capstan.stream({ content, sessionId: session, channel: "cli" }, { namespace: settings.workspace, key })
+    Capstan.stream({ content, sessionId: session, channel: "cli", ...sandboxRecord(settings) }, { namespace: settings.workspace, key })
   )
 }, Effect.scoped)

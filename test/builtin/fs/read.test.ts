@@ -1,19 +1,22 @@
 import { expect, it } from "@effect/vitest"
-import { Context, Effect } from "effect"
-import { Tool } from "effect/ai"
-import { Plugin, Verdict } from "effect-capstan"
-import { defaultPlugins, fs } from "effect-capstan/builtin"
+import { Effect, Layer } from "effect"
 import { execFileSync } from "node:child_process"
 import { mkdirSync, symlinkSync, truncateSync } from "node:fs"
 import { join } from "node:path"
-import { call, results, world } from "../harness.ts"
-import { temporaryFolder, writeFiles } from "../package/workspace.ts"
+import { temporaryFolder, writeFiles } from "../../package/workspace.ts"
+import { askIn, local } from "./files.ts"
 
 const folder = temporaryFolder()
 const root = join(folder, "work")
 const long = Array.from({ length: 9000 }, (_, index) => `${index + 1} ${"é".repeat(index % 200)}\n`).join("")
+const png = Buffer.from(
+  "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg==",
+  "base64"
+)
 
 writeFiles(folder, {
+  "work/picture.txt": png,
+  "work/poster": Buffer.concat([png, Buffer.alloc(4e6)]),
   "work-private/secret": "hidden",
   "work/abc": "a\nb\nc",
   "work/..dots": "dots",
@@ -37,17 +40,12 @@ const links = {
   "work/leak": "../work-private/secret",
   "work/sub/in": "../abc",
   "work/loop": "loop",
+  "work/nowhere": "../work-private/gone",
   alias: "work"
 }
 for (const [link, target] of Object.entries(links)) symlinkSync(target, join(folder, link))
 
-const ask = (name, args, plugins = defaultPlugins, config = { fs: { root: join(folder, "alias") } }) => {
-  const { provide, requests, run } = world({ plugins, runtime: { config }, script: [call(name, args), "done"] })
-  return run().pipe(
-    provide,
-    Effect.map(() => results(requests[1])[0])
-  )
-}
+const ask = (name, args, options = {}) => askIn(local(join(folder, "alias")), name, args, options)
 
 it.effect.each([
   ["fs.read", { path: "abc" }, "a\nb\nc"],
@@ -67,12 +65,35 @@ it.effect.each([
   ["fs.list", { path: "sub" }, '"two\\nlines"\na/\nb\nin@'],
   ["fs.list", { path: "sub", offset: 2, limit: 2 }, "a/\nb\n\n[Entries 2 to 3 of 4. List on with offset 4.]"],
   ["fs.list", {}, expect.stringContaining("\nsub/\n")],
+  [
+    "fs.grep",
+    { pattern: "hidden" },
+    expect.stringMatching(/^\[No line matches.*\n\[Not searched: huge \(over 8 MiB\)\.\]$/)
+  ],
+  ["fs.glob", { pattern: "{out,sub}/*" }, 'sub/b\nsub/in\n"sub/two\\nlines"'],
   ["fs.list", { path: "bare" }, "[The directory is empty.]"]
 ])("answers %j", ([name, args, content]) =>
   Effect.map(ask(name, args), (result) => expect(result).toMatchObject({ status: "ok", content }))
 )
 
-const outside = ["..", "../work-private/secret", join(folder, "work-private"), "out", "out/secret", "out/gone", "leak"]
+const others = {
+  "fs.read": {},
+  "fs.list": {},
+  "fs.glob": { pattern: "**" },
+  "fs.grep": { pattern: "hidden" },
+  "fs.write": { content: "x" },
+  "fs.edit": { oldText: "hidden", newText: "x" }
+}
+const outside = [
+  "..",
+  "../work-private/secret",
+  join(folder, "work-private"),
+  "out",
+  "out/secret",
+  "out/gone",
+  "leak",
+  "nowhere"
+]
 
 it.effect.each([
   ["fs.read", { path: "gone/too" }, "does not exist"],
@@ -87,7 +108,13 @@ it.effect.each([
   ["fs.read", { path: "abc", offset: 0 }, "offset"],
   ["fs.list", { path: "fifo" }, "not a directory"],
   ["fs.list", { path: "sub", offset: 5 }, "ends at entry 4"],
-  ...outside.flatMap((path) => ["fs.read", "fs.list"].map((name) => [name, { path }, "is outside the workspace"]))
+  ["fs.read", { path: "poster" }, "Make a smaller copy"],
+  ["fs.write", { path: "fifo", content: "" }, "is a pipe"],
+  ["fs.grep", { path: "fifo", pattern: "x" }, "is a pipe"],
+  ["fs.edit", { path: "huge", oldText: "1", newText: "" }, "too large to edit"],
+  ...outside.flatMap((path) =>
+    Object.entries(others).map(([name, args]) => [name, { path, ...args }, "is outside the workspace"])
+  )
 ])("refuses %j", ([name, args, reason]) =>
   Effect.map(ask(name, args), (result) =>
     expect(result).toMatchObject({ status: "error", content: expect.stringContaining(reason) })
@@ -108,33 +135,36 @@ it.effect("a long file's pages add up to the file", () =>
   })
 )
 
-it.effect("guards see both tools as read-only", () =>
+it.effect("shows an image by its content, whatever its name", () =>
+  Effect.map(ask("fs.read", { path: "picture.txt" }), ({ content }) =>
+    expect(content).toEqual([
+      { type: "text", text: `[picture.txt: image/png, ${png.length} bytes]` },
+      { type: "image", mediaType: "image/png", data: png.toString("base64") }
+    ])
+  )
+)
+
+it.effect("a configured root is open too, and a relative one starts from the workspace", () =>
   Effect.gen(function* () {
-    const seen = []
-    const spy = Plugin.make("spy").guard(
-      "g",
-      ({ tool }) => (seen.push(Context.get(tool.annotations, Tool.Readonly)), Verdict.allow)
+    const options = { config: { fs: { roots: ["../work-private"] } } }
+    expect(yield* ask("fs.read", { path: "leak" }, options)).toMatchObject({ content: "hidden" })
+    expect((yield* ask("fs.glob", { pattern: "*", path: "out" }, options)).content).toBe(
+      join(folder, "work-private/secret")
     )
-    for (const name of ["fs.read", "fs.list"]) yield* ask(name, { path: "." }, [fs, spy])
-    expect(seen).toEqual([true, true])
+    expect((yield* ask("fs.list", { path: ".." }, options)).content).toContain(`and outside ${folder}/work-private.`)
   })
 )
 
 it.effect.each([
-  ["gone", "does not exist"],
-  ["abc", "is not a directory"]
-])("a root that is wrong fails start-up: %j", ([name, reason]) =>
-  Effect.map(Effect.flip(ask("fs.list", {}, [fs], { fs: { root: join(root, name) } })), (error) =>
+  [{ roots: ["gone"] }, "does not exist"],
+  [{ roots: ["abc"] }, "is not a directory"],
+  [{ root: "sub" }, "root"]
+])("config that is wrong fails start-up: %j", ([config, reason]) =>
+  Effect.map(Effect.flip(ask("fs.list", {}, { config: { fs: config } })), (error) =>
     expect(error).toMatchObject({ _tag: "PluginError", plugins: ["fs"], message: expect.stringContaining(reason) })
   )
 )
 
-it.effect("the root is the current directory unless config names another", () =>
-  Effect.map(ask("fs.list", {}, [fs], {}), ({ content }) => expect(content.split("\n")).toContain("package.json"))
-)
-
-it.effect("a misspelt key fails start-up, and does not leave the default root in force", () =>
-  Effect.map(Effect.flip(ask("fs.list", {}, [fs], { fs: { roots: root } })), ({ message }) =>
-    expect(message).toMatch(/plugin "fs".*roots/)
-  )
+it.effect("the workspace is the current directory unless the host gives an Environment", () =>
+  Effect.map(askIn(Layer.empty, "fs.list", {}), ({ content }) => expect(content.split("\n")).toContain("package.json"))
 )

@@ -1,0 +1,76 @@
+/** Replaces a file's content, all at once or not at all. */
+import * as Effect from "effect/Effect"
+import type { File } from "effect/FileSystem"
+import * as Hash from "effect/Hash"
+import * as Option from "effect/Option"
+import * as Semaphore from "effect/Semaphore"
+import { randomUUID } from "node:crypto"
+import { dirname, join } from "node:path"
+import { type FileError, onDisk, refuse } from "./FileError.ts"
+import { refuseDisguise } from "./sensitive.ts"
+import { type Place, requireFile, Workspace } from "./Workspace.ts"
+
+/** A file's new content, and what to tell the model. */
+export interface Change {
+  readonly text: string
+  readonly answer: string
+}
+
+/** A file always has the same one, in every runtime of this process. */
+const locks = Array.from({ length: 64 }, () => Semaphore.makeUnsafe(1))
+const lockOf = (real: string) => locks[Math.abs(Hash.string(real.toLowerCase())) % locks.length]!
+
+const infoOf = ({ files, path, real }: Place) =>
+  onDisk(
+    path,
+    Effect.catchReason(files.stat(real), "PlatformError", "NotFound", () => Effect.undefined)
+  )
+
+const versionOf = (info: File.Info | undefined) =>
+  info && [Option.getOrNull(info.ino), info.size, Option.getOrNull(info.mtime)?.getTime()].join()
+
+const writeBeside = Effect.fnUntraced(function* ({ files, real }: Place, text: string, before: File.Info | undefined) {
+  yield* files.makeDirectory(dirname(real), { recursive: true })
+  const draft = join(dirname(real), `.${randomUUID()}.tmp`)
+  yield* Effect.addFinalizer(() => Effect.ignore(files.remove(draft)))
+  yield* Effect.scoped(
+    Effect.flatMap(files.open(draft, { flag: "wx", mode: before ? 0o600 : 0o666 }), (file) =>
+      Effect.andThen(text === "" ? Effect.void : file.writeAll(Buffer.from(text)), file.sync)
+    )
+  )
+  if (before === undefined) return draft
+  const owner = Option.all([before.uid, before.gid])
+  // Only some users may give a file away.
+  if (Option.isSome(owner)) yield* Effect.ignore(files.chown(draft, ...owner.value))
+  yield* files.chmod(draft, before.mode & 0o777)
+  return draft
+})
+
+type Decide = (place: Place, before: File.Info | undefined) => Effect.Effect<Change, FileError>
+
+const commit = Effect.fnUntraced(function* (place: Place, decide: Decide) {
+  const { files, path, real } = place
+  const before = yield* infoOf(place)
+  if (before !== undefined) {
+    yield* requireFile({ ...place, info: before })
+    // A rename would replace it whatever its mode.
+    if ((before.mode & 0o222) === 0) return yield* refuse(path, "is read-only.")
+    yield* onDisk(path, files.access(real, { writable: true }))
+  }
+  const { answer, text } = yield* decide(place, before)
+  if (!text.isWellFormed()) return yield* refuse(path, "would hold half of a character, so it was not changed.")
+  const draft = yield* Effect.uninterruptible(onDisk(path, writeBeside(place, text, before)))
+  if (versionOf(yield* infoOf(place)) !== versionOf(before))
+    return yield* refuse(path, "was changed by another program meanwhile, and was left so. Read it again.")
+  yield* Effect.uninterruptible(onDisk(path, files.rename(draft, real)))
+  return answer
+}, Effect.scoped)
+
+/** Changes of one file take turns, so `decide` sees what the last one left. */
+export const replace = Effect.fnUntraced(function* (path: string, decide: Decide) {
+  const { place, workspace } = yield* Workspace
+  const at = yield* place(path)
+  if (/[\\/]$/.test(path)) return yield* refuse(path, "names a directory. Give a file's name.")
+  yield* refuseDisguise(workspace, at)
+  return yield* lockOf(at.real).withPermit(commit(at, decide))
+})

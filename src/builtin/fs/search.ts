@@ -1,0 +1,117 @@
+/** Finding files by name, and lines by content. An answer says what it left out. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Glob from "effect/Glob"
+import * as Stream from "effect/Stream"
+import { basename, isAbsolute } from "node:path"
+import { refuse } from "./FileError.ts"
+import { LARGEST_TEXT, MEBI, PAGE_ENTRIES, PAGE_MATCHES, SEARCH_SECONDS } from "./limits.ts"
+import { makeMatcher } from "./matcher.ts"
+import { type Entry, walk } from "./walk.ts"
+import { readStart, requireFile, Workspace } from "./Workspace.ts"
+
+interface Request {
+  readonly pattern: string
+  readonly path?: string | undefined
+  readonly ignored?: boolean | undefined
+}
+
+const globOf = (pattern: string) =>
+  isAbsolute(pattern) || pattern.split("/").includes("..")
+    ? Effect.fail(refuse(pattern, 'must be relative, with no "..". Give the directory as path.'))
+    : Effect.succeed(Glob.make(pattern, { dot: true }))
+
+/** What the two searches share: a start, a deadline, and an account of what was passed over. */
+const begin = Effect.fnUntraced(function* ({ ignored = false, path = "." }: Request) {
+  const { locate, nameOf } = yield* Workspace
+  const start = yield* locate(path)
+  const clock = yield* Clock.Clock
+  const deadline = clock.currentTimeMillisUnsafe() + SEARCH_SECONDS * 1000
+  let isLate = false
+  const isOver = () => (isLate ||= clock.currentTimeMillisUnsafe() > deadline)
+  const skipped: Array<string> = []
+  const skip = (real: string, why: string) => void skipped.push(`${nameOf(real)} (${why})`)
+
+  const report = (found: ReadonlyArray<string>, most: number, none: string) => {
+    const more = skipped.length > 5 ? `, and ${skipped.length - 5} more` : ""
+    const notes = [
+      found.length === 0 && `${none}${ignored ? "" : " Files that Git ignores were left out."}`,
+      found.length > most && `These are the first ${most}. Narrow the pattern or the path to see the rest.`,
+      isLate && `The search was stopped after ${SEARCH_SECONDS} seconds. Narrow the path.`,
+      skipped.length > 0 && `Not searched: ${skipped.sort().slice(0, 5).join(", ")}${more}.`
+    ]
+    return [...found.slice(0, most), ...notes.filter(Boolean).map((note) => `[${note}]`)].join("\n")
+  }
+  const matching = (wanted: Glob.Glob) =>
+    walk(start, { ignored, isOver, onUnreadable: (real) => skip(real, "unreadable") }).pipe(
+      Stream.rechunk(16),
+      Stream.takeWhile(() => !isOver()),
+      Stream.filter(({ way }) => Glob.match(wanted, way))
+    )
+  return { start, nameOf, matching, isOver, skip, report }
+})
+
+export const glob = Effect.fnUntraced(function* (request: Request) {
+  const { matching, nameOf, report, start } = yield* begin(request)
+  if (start.info.type !== "Directory") return yield* refuse(start.path, "is not a directory.")
+  const found = yield* Stream.runCollect(Stream.take(matching(yield* globOf(request.pattern)), PAGE_ENTRIES + 1))
+  const hint = request.pattern.includes("**") ? "" : " Start the pattern with **/ to look at every depth."
+  return report(
+    found.map(({ real }) => nameOf(real)),
+    PAGE_ENTRIES,
+    `No file matches.${hint}`
+  )
+})
+
+interface Grep extends Request {
+  readonly glob?: string | undefined
+  readonly ignoreCase?: boolean | undefined
+}
+
+/** Unicode mode gives `\p{L}` and whole characters, but refuses needless escapes such as `\-`, which people write. */
+const compile = ({ ignoreCase, pattern }: Grep) => {
+  const withFlags = (flags: string) =>
+    Effect.try({
+      try: () => new RegExp(pattern, flags + (ignoreCase ? "i" : "")),
+      catch: (cause) => refuse(pattern, `is not a JavaScript regular expression: ${String(cause).split(": ").at(-1)}.`)
+    })
+  return Effect.catch(withFlags("u"), () => withFlags(""))
+}
+
+export const grep = Effect.fnUntraced(function* (request: Grep) {
+  const pattern = yield* compile(request)
+  const { isOver, matching, nameOf, report, skip, start } = yield* begin(request)
+  const { files, info, real } = start
+  const isOneFile = info.type !== "Directory"
+  if (isOneFile) yield* requireFile(start)
+  const names = request.glob || "*"
+  const entries = isOneFile
+    ? Stream.succeed<Entry>({ real, way: basename(real), type: "File" })
+    : matching(yield* globOf(names.includes("/") ? names : `**/${names}`))
+
+  const textOf = Effect.fnUntraced(
+    function* ({ real }: Entry) {
+      const { size, type } = yield* files.lstat(real)
+      if (type !== "File") return undefined
+      if (Number(size) > LARGEST_TEXT) return skip(real, `over ${LARGEST_TEXT / MEBI} MiB`)
+      const bytes = yield* readStart(files, real, Number(size))
+      if (!bytes.includes(0)) return { real, text: new TextDecoder().decode(bytes) }
+      return isOneFile ? skip(real, "binary or UTF-16") : undefined
+    },
+    (reading, { real }) => Effect.orElseSucceed(reading, () => skip(real, "unreadable"))
+  )
+
+  const match = yield* makeMatcher(pattern, PAGE_MATCHES + 1)
+  const found = yield* entries.pipe(
+    Stream.mapEffect(textOf, { concurrency: 8 }),
+    Stream.filter((file) => file !== undefined),
+    Stream.takeWhile(() => !isOver()),
+    Stream.mapEffect(({ real, text }) =>
+      Effect.map(match(text), (lines) => lines.map(([line, shown]) => `${nameOf(real)}:${line}:${shown}`))
+    ),
+    Stream.flattenIterable,
+    Stream.take(PAGE_MATCHES + 1),
+    Stream.runCollect
+  )
+  return report(found, PAGE_MATCHES, "No line matches.")
+}, Effect.scoped)

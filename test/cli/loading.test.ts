@@ -5,6 +5,7 @@ import { writeFiles } from "../package/workspace.ts"
 import { expectOneLine, openai, parseLines, runOn, sandbox, withServer } from "./capstan.ts"
 import { demo, installedIn, plugin, saying } from "./pluginFiles.ts"
 
+const stock = [...all.map(({ name }) => name), "cli"].sort()
 const hi = [...demo, "hi"]
 const said = (text) => ({ status: 0, stdout: expect.stringContaining(`You said: "${text}"`) })
 const listed = async (capstan, ...more) => parseLines((await capstan(["plugins", "list", "--json", ...more])).stdout)
@@ -33,7 +34,7 @@ describe.concurrent("activation", () => {
 
   it("drops a built-in", async () => {
     const { capstan } = sandbox({ "home/config.toml": 'without-builtins = ["fs"]' })
-    expect(await names(capstan)).toEqual([...all.map(({ name }) => name).filter((name) => name !== "fs"), "cli"].sort())
+    expect(await names(capstan)).toEqual(stock.filter((name) => name !== "fs"))
     expect(await capstan(hi)).toMatchObject({ status: 0, stderr: "" })
   })
 
@@ -47,7 +48,11 @@ describe.concurrent("activation", () => {
 
 describe.concurrent("config", () => {
   it("gives fs the workspace, from which a relative root starts", async () => {
-    const { capstan } = sandbox({ "home/config.toml": '[plugins.fs]\nroots = ["../docs"]', "other/work/a": "", "other/docs/inner.md": "" })
+    const { capstan } = sandbox({
+      "home/config.toml": '[plugins.fs]\nroots = ["../docs"]',
+      "other/work/a": "",
+      "other/docs/inner.md": ""
+    })
     await withServer([openai.calls("fs_list", { path: "../docs" }), openai.says("ok")], async (server) => {
       const { stdout } = await capstan([...runOn(server), "--workspace", "../other/work", "--json", "hi"])
       expect(parseLines(stdout).find(({ kind }) => kind === "tool_result").content).toBe("inner.md")
@@ -100,7 +105,7 @@ describe.concurrent("a workspace", () => {
       "work/.capstan/plugins/c.js": 'throw new Error("IMPORTED")'
     })
     await capstan(["plugins", "trust"])
-    expect(await names(capstan)).toEqual(["a", "cli", "fs", "permissions", "spill", "tapes"])
+    expect(await names(capstan)).toEqual(["a", ...stock].sort())
     expectOneLine(await capstan([...hi, "--plugin", ".capstan/plugins/c.js"]), 2, '"enabled"')
   })
 

@@ -6,7 +6,7 @@ import { Plugin } from "effect-capstan"
 import { all } from "effect-capstan/builtin"
 import { ProviderError } from "effect-capstan/core"
 import { Bridge, Demo } from "effect-capstan/provider"
-import { Model } from "effect-capstan/stage"
+import { Environment, Model } from "effect-capstan/stage"
 import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
 import { Conformance } from "effect-capstan/testing"
 import { temporaryFolder } from "../package/workspace.ts"
@@ -141,9 +141,9 @@ describe("Anthropic", () => passes(Conformance.model(messages)))
 describe("Bridge", () => passes(Conformance.model(bridge)))
 describe("Demo", () => passes(Conformance.model(demo, { without: ["usage", "failure", "stop"] })))
 
-describe.each(all.map((plugin) => [plugin.name, plugin]))("the built-in %s", (name, plugin) => {
-  const config = name === "fs" ? { fs: { root: temporaryFolder() } } : {}
-  passes(Conformance.plugin(plugin, { builtins: all, config, check: { runs: 20 } }))
+describe.each(all.map((plugin) => [plugin.name, plugin]))("the built-in %s", (_name, plugin) => {
+  const world = Environment.layerLocal({ workspace: temporaryFolder() })
+  passes(Conformance.plugin(plugin, { builtins: all, world, check: { runs: 20 } }))
 })
 
 describe("a faulty adapter is caught by", () => {

@@ -63,7 +63,7 @@ export type Spawn = Environment["Service"]["spawn"]
  * many containers are slow to reap those.
  */
 const ownEnding = (child: ChildProcessHandle) => {
-  const kill = Effect.try(() => process.kill(-child.pid, "SIGKILL")).pipe(
+  const kill = Effect.try(() => process.kill(-Number(child.pid), "SIGKILL")).pipe(
     Effect.andThen(child.exitCode),
     Effect.when(child.isRunning),
     Effect.ignore

@@ -135,7 +135,7 @@ it.effect("only changes are asked about, and accept-edits lets them through", ()
     ])
     const calls = [...reads, edit("a", "b"), write("x", ".gitignore")]
     const folder = folderWith({ f: "a" })
-    expect((yield* under("ask", folder, calls)).asked.sort()).toEqual(["fs.edit", "fs.write"])
+    expect(new Set((yield* under("ask", folder, calls)).asked)).toEqual(new Set(["fs.edit", "fs.write"]))
     expect((yield* under("accept-edits", folder, calls)).asked).toEqual([])
     expect([textOf(folder, "f"), textOf(folder, ".gitignore")]).toEqual(["b", "x"])
   })

@@ -9,21 +9,35 @@ import { Ids } from "../core/Ids.ts"
 import type { Content } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import { type TurnResult, Waiting } from "../core/TurnResult.ts"
-import { AgentRuntime, type InboundOptions } from "../stage/AgentRuntime.ts"
+import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
 import type { Model } from "../stage/Model.ts"
 import type { RetryPolicy } from "../stage/retry.ts"
 import type { Limits } from "./Limits.ts"
 import type { Needs, NeedsOf, Typed } from "./Needs.ts"
+import type * as Schema from "effect/Schema"
+import type { Budget } from "./Budget.ts"
+import { decoderOf, misfit } from "./output.ts"
 
 /** What an agent is made from. */
-export interface Options<Plugins = Typed | string, ModelLayer = Layer.Layer<Model, unknown, unknown>> {
+export interface Options<
+  Plugins = Typed | string,
+  ModelLayer = Layer.Layer<Model, unknown, unknown>,
+  Output = unknown
+> {
   /** It is recorded on the tape, and is distinct within a runtime. */
   readonly name: string
+  /** What it is good for, as a parent's model is told. */
+  readonly description?: string | undefined
   readonly system?: string | undefined
   /** Plugins as values, which loads them too, or the names of plugins given to `Capstan.layer`. */
   readonly plugins?: ReadonlyArray<Plugins> | undefined
   /** This agent's own model. The default is the runtime's. */
   readonly model?: ModelLayer
+  /** Its answer is JSON that fits this, and `run` gives it decoded. */
+  readonly output?: Schema.Codec<Output, unknown> | undefined
+  /** The only tools that it and all below it may call, by name, or by the start of one as in `fs.*`. */
+  readonly rights?: ReadonlyArray<string> | undefined
+  readonly budget?: Partial<Budget> | undefined
   readonly limits?: Partial<Limits> | undefined
   readonly retry?: Partial<RetryPolicy> | undefined
 }
@@ -46,11 +60,14 @@ export interface Agent<
   out Requires = never,
   out PerTurn = never,
   out E = never,
-  out Host = never
+  out Host = never,
+  out Output = string
 > extends Options {
   readonly "~needs"?: Needs<Provides, Requires, PerTurn, E, Host>
   /** Takes one turn, and gives its answer. */
-  run(input: Content, options?: RunOptions): Effect.Effect<string, TurnError | Waiting | E, AgentRuntime | PerTurn>
+  run(input: Content, options?: RunOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime | PerTurn>
+  /** Carries on a session's last turn, as after `Waiting`, and gives its answer. */
+  resume(options: ResumeOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime>
   /** Takes an envelope through every stage. */
   processInbound(
     envelope: Envelope,
@@ -68,7 +85,7 @@ const sessionFor = (agent: string, key: string) =>
     .digest("hex")
     .slice(0, SESSION_ID_LENGTH)
 
-const answerOf = ({ status, output, namespace, sessionId, pending }: TurnResult) => {
+const textOf = ({ status, output, namespace, sessionId, pending }: TurnResult) => {
   if (status === "done") return Effect.succeed(output)
   const message = `Session "${sessionId}" is waiting for a person: ${output}`
   return Effect.fail(new Waiting({ message, namespace, sessionId, pending }))
@@ -77,18 +94,25 @@ const answerOf = ({ status, output, namespace, sessionId, pending }: TurnResult)
 /** Describes an agent. Nothing is built until it is given to `Capstan.layer`. */
 export const make = <
   Plugins extends Typed | string = never,
-  ModelLayer extends Layer.Layer<Model, unknown, unknown> | undefined = undefined
+  ModelLayer extends Layer.Layer<Model, unknown, unknown> | undefined = undefined,
+  Output = string
 >(
-  options: Options<Plugins, ModelLayer>
+  options: Options<Plugins, ModelLayer, Output>
 ): Agent<
   NeedsOf<Plugins, "provides">,
   NeedsOf<Plugins, "requires"> | (ModelLayer extends Layer.Any ? Layer.Services<ModelLayer> : Model),
   Exclude<NeedsOf<Plugins, "perTurn">, NeedsOf<Plugins, "provides">>,
   NeedsOf<Plugins, "errors">,
-  NeedsOf<Plugins, "host">
+  NeedsOf<Plugins, "host">,
+  NoInfer<Output>
 > => {
   const { model, ...rest } = options
-  const agent: Agent = {
+  // With no Schema, `Output` is the text.
+  const decode =
+    options.output === undefined ? (text: string) => Effect.succeed(text as Output) : decoderOf<Output>(options.output)
+  const answerOf = (result: TurnResult) =>
+    Effect.flatMap(textOf(result), (text) => Effect.mapError(decode(text), (error) => misfit(options.name, error)))
+  const agent: Agent<never, never, never, never, never, Output> = {
     ...rest,
     ...(model !== undefined && { model }),
     run: Effect.fnUntraced(function* (content, { session, ...turn } = {}) {
@@ -98,6 +122,7 @@ export const make = <
         session ?? (turn.key === undefined ? (yield* Ids)(SESSION_ID_LENGTH) : sessionFor(options.name, turn.key))
       return yield* answerOf(yield* agent.processInbound({ content, sessionId }, turn))
     }),
+    resume: (where) => AgentRuntime.use((runtime) => Effect.flatMap(runtime.resume(where), answerOf)),
     processInbound: (envelope, turn) =>
       AgentRuntime.use((runtime) => runtime.processInbound(envelope, { ...turn, agent })),
     stream: (envelope, turn) =>

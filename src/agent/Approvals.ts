@@ -7,8 +7,8 @@ import type { Pending } from "../core/StreamEvent.ts"
 import { namespaceOr } from "../stage/Turn.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
-import { lastTurn, pendingIn } from "../tape/turns.ts"
-import { answersIn, Approval, inboxKey } from "./approval.ts"
+import { asksIn, lastTurn, pendingIn } from "../tape/turns.ts"
+import { answersIn, Approval, enqueueAnswer } from "./approval.ts"
 
 /** Where to look. With no session, that is every session of the namespace, the most recently written first. */
 export interface Where {
@@ -25,7 +25,9 @@ const tapesOf = Effect.fnUntraced(function* (store: TapeStore["Service"], { name
 /** One damaged session must not keep the others' calls waiting. */
 const lastEntries = (store: TapeStore["Service"], tape: TapeId, where: Where) =>
   readHeld(store, tape).pipe(
-    Effect.map((entries) => lastTurn(entries)?.entries ?? []),
+    Effect.map(lastTurn),
+    // What a child asks is on its root's tape too, and is answered there.
+    Effect.map((turn) => (turn === undefined || turn.start.parent?.delegated ? [] : turn.entries)),
     Effect.catchIf(
       ({ reason }) => reason === "corrupt" && where.session === undefined,
       ({ message }) => Effect.as(Effect.logWarning(message), [])
@@ -52,16 +54,20 @@ export const answer = Effect.fnUntraced(function* (
   approval: Approval,
   where: Where = {}
 ): Effect.fn.Return<TapeId, NotFound | InvalidInput | StoreError, TapeStore> {
-  const data = yield* Effect.mapError(
+  yield* Effect.mapError(
     Schema.encodeUnknownEffect(Schema.toCodecJson(Approval))(frozen(approval)),
     ({ message }) => new InvalidInput({ message: `This is not an answer: ${message}` })
   )
   const store = yield* TapeStore
   for (const tape of yield* tapesOf(store, where)) {
     const entries = yield* lastEntries(store, tape, where)
-    if (!entries.some((entry) => entry.kind === "approval_requested" && entry.id === id)) continue
-    const isPending = pendingIn(entries).some((each) => each.id === id)
-    if (isPending && (yield* store.enqueue(tape, { key: inboxKey(id), data })).status === "accepted") return tape
+    if (!entries.some((entry) => asksIn(entry).includes(id))) continue
+    const pending = pendingIn(entries).find((each) => each.id === id)
+    if (pending?.needsReply && approval.approved && approval.reply === undefined)
+      return yield* new InvalidInput({
+        message: `The call "${id}" is a question, and takes a reply: ${pending.reason}`
+      })
+    if (pending !== undefined && (yield* enqueueAnswer(store, tape, id, approval)).status === "accepted") return tape
 
     // An answer moves from the inbox to the tape, so it is looked for in that order.
     const standing =
@@ -69,8 +75,15 @@ export const answer = Effect.fnUntraced(function* (
       (yield* readHeld(store, tape))
         .filter((entry) => entry.kind === "approval_answered")
         .find((each) => each.id === id)
-    if (standing?.approved === approval.approved) return tape
-    const fate = standing === undefined ? "cancelled" : standing.approved ? "approved" : "denied"
+    if (standing?.approved === approval.approved && standing.reply === approval.reply) return tape
+    const fate =
+      standing === undefined
+        ? "cancelled"
+        : standing.reply !== undefined
+          ? "answered"
+          : standing.approved
+            ? "approved"
+            : "denied"
     return yield* new InvalidInput({ message: `The call "${id}" has already been ${fate}. Nothing was changed.` })
   }
   return yield* new NotFound({ message: `No call "${id}" is waiting for approval. Nothing was changed.` })

@@ -6,9 +6,15 @@ import * as Exit from "effect/Exit"
 import * as Cause from "effect/Cause"
 import type { TurnError } from "../core/Errors.ts"
 import { Serving, type PathResult } from "../stage/ToolCall.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { Emit } from "../stage/emitting.ts"
+import type { Running } from "./Mounted.ts"
 
 export interface Call extends Serving {
   readonly id: string
+  readonly running: Running
+  /** Adds to the turn's stream, if the loop has made this call. */
+  readonly emit?: Emit<StreamEvent> | undefined
   /** The call whose handler or hook made this one. */
   readonly parent: Call | undefined
   readonly depth: number

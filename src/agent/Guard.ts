@@ -22,6 +22,8 @@ export const Verdict = {
 /** A wish for a person's approval: a guard's, or with no guard, the tool's own. */
 export interface Ask {
   readonly guard?: string
+  /** The person's reply is what is wanted. */
+  readonly needsReply?: boolean
   readonly reason: string
 }
 
@@ -55,8 +57,20 @@ export interface FinishAction {
   readonly text: string
 }
 
+/** A child that is about to be started, or carried on, by the call with this id. */
+export interface ChildAction {
+  readonly kind: "child"
+  readonly id: string
+  /** The child's name. */
+  readonly agent: string
+  readonly task: string
+}
+
 /** What a guard can be asked about. */
-export type Action = ToolAction | FinishAction
+export type Action = ToolAction | ChildAction | FinishAction
+
+const subjectOf = (action: Action) =>
+  action.kind === "tool" ? action.name : action.kind === "child" ? `starting ${action.agent}` : "finishing"
 
 export type Guard = (action: Action) => Answer<Verdict>
 
@@ -67,10 +81,7 @@ const isVerdict = (value: unknown): value is Verdict =>
 const consult = ({ owner, value: guard }: Owned<Guard>, action: Action, timeout: Duration.Input) => {
   const broke = (how: string, cause?: Cause.Cause<unknown>) =>
     Effect.as(
-      Effect.logWarning(
-        `The guard "${label(owner)}" ${how}, which denies ${action.kind === "tool" ? action.name : "finishing"}.`,
-        cause ?? Cause.empty
-      ),
+      Effect.logWarning(`The guard "${label(owner)}" ${how}, which denies ${subjectOf(action)}.`, cause ?? Cause.empty),
       Verdict.deny(`it ${how}.`)
     )
   const tooLate = () => broke(`gave no verdict within ${Duration.format(Duration.fromInputUnsafe(timeout))}`)

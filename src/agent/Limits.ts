@@ -1,14 +1,11 @@
 import type * as Duration from "effect/Duration"
-import * as Effect from "effect/Effect"
-import { LimitError } from "../core/Errors.ts"
-import type { View } from "./View.ts"
 
 /** What one turn of an agent may do. */
 export interface Limits {
-  /** Model calls. */
-  readonly steps: number
   /** Steps in a row that may ask for exactly the same calls. */
   readonly repeats: number
+  /** How often an answer that does not fit the output Schema is sent back to the model. */
+  readonly corrections: number
   /** Calls of one step that run at once. */
   readonly concurrency: number
   /** The tokens that a request may hold. Context is compacted at four fifths of it. */
@@ -18,8 +15,8 @@ export interface Limits {
 }
 
 export const defaultLimits: Limits = {
-  steps: 100,
   repeats: 5,
+  corrections: 3,
   concurrency: 8,
   contextTokens: 128_000,
   guardTimeout: "30 seconds"
@@ -27,10 +24,3 @@ export const defaultLimits: Limits = {
 
 /** How deeply tools may call tools. */
 export const MAX_CALL_DEPTH = 16
-
-/** Fails when there is no room for another step. */
-export const checkSteps = ({ name, limits: { steps } }: { name: string; limits: Limits }, view: View) => {
-  if (view.replies.length < steps) return Effect.void
-  const message = `Agent "${name}" did not finish within ${steps} steps. Raise limits.steps, or send another message to go on.`
-  return Effect.fail(new LimitError({ reason: "steps", message }))
-}

@@ -14,6 +14,11 @@ import type { MountedTool } from "./MountedTool.ts"
 import type { Policy } from "./Policy.ts"
 import type { Reminder, ReminderProvider, Resident, Seam } from "./reminders.ts"
 import type { ResultTransform } from "./transforms.ts"
+import type { Budget, Prices } from "./Budget.ts"
+import type { StartChild } from "./children.ts"
+import type { Meter } from "./Meter.ts"
+import type { Output } from "./output.ts"
+import type { Rights } from "./rights.ts"
 
 /** The function of `ToolCall` or `ToolHandler`. */
 export type CallTool = (call: ToolCallInput) => Effect.Effect<PathResult, TurnError, Turn>
@@ -27,6 +32,11 @@ export interface Mounted {
   readonly model: ModelService
   readonly retry: RetryPolicy
   readonly limits: Limits
+  /** The bounds that it declares. */
+  readonly budget: Partial<Budget>
+  readonly prices: Prices
+  readonly rights: Rights
+  readonly output: Output | undefined
   readonly tools: ReadonlyMap<string, Owned<MountedTool>>
   readonly specs: ReadonlyArray<ToolSpec>
   readonly guards: Readonly<Record<Action["kind"], ReadonlyArray<Owned<Guard>>>>
@@ -46,6 +56,8 @@ export interface Mounted {
 export interface Running {
   readonly agent: Mounted
   readonly tape: HeldTape
+  readonly meter: Meter
+  readonly startChild: StartChild
   /** The turn is being resumed, and the first run of its loop finds the prompt on the tape. */
   hasPrompt?: boolean
   /** The answer that the loop has taken past the guards. */

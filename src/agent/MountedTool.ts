@@ -9,12 +9,14 @@ import type * as Prompt from "effect/ai/Prompt"
 import * as Tool from "effect/ai/Tool"
 import type * as Toolkit from "effect/ai/Toolkit"
 import { type Answer, answer } from "../core/Answer.ts"
-import { AbortTurn, describe } from "../core/Errors.ts"
+import { AbortTurn, describe, type TurnError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { Part } from "../core/Message.ts"
 import type { ToolSpec } from "../core/ModelRequest.ts"
 import { toContent, type PathResult } from "../stage/ToolCall.ts"
 import { codecOf, type Validate, type Validated, validatorOf } from "./parameters.ts"
+import type { Assignment } from "./children.ts"
+import { Question } from "./approval.ts"
 
 /** A tool's handler, with its types erased. */
 export type Handler = (parameters: never, context: Toolkit.HandlerContext<Tool.Any>) => Answer<unknown>
@@ -24,8 +26,13 @@ export interface MountedTool {
   readonly spec: ToolSpec
   /** Read-only or idempotent: it may start twice for one call. */
   readonly isRepeatable: boolean
+  readonly isQuestion: boolean
+  /** It steers the loop, and changes nothing outside it. */
+  readonly isControl?: boolean
+  /** For a tool that starts a child: which, and with what task. */
+  readonly assignmentOf?: (args: Validated["value"]) => Assignment
   readonly validate: Validate
-  readonly run: (id: string, args: Validated["value"]) => Effect.Effect<PathResult, AbortTurn>
+  readonly run: (id: string, args: Validated["value"]) => Effect.Effect<PathResult, TurnError>
 }
 
 const toPart = (part: Prompt.ToolModelOutputPart): Part => {
@@ -105,6 +112,7 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
       Context.get(tool.annotations, Tool.Readonly),
       Context.get(tool.annotations, Tool.Idempotent)
     ].includes(true),
+    isQuestion: Context.get(tool.annotations, Question),
     validate: validatorOf(tool),
     run
   }

@@ -9,7 +9,7 @@ import { isAnswer } from "../stage/Hook.ts"
 import { callOrFail, type Owned } from "../stage/Owner.ts"
 import { Turn } from "../stage/Turn.ts"
 import { type MountedTool, mountTool } from "./MountedTool.ts"
-import { type View, viewOf } from "./View.ts"
+import { runnableIn, type View, viewOf } from "./View.ts"
 
 /** With no answer, the ordinary loop decides. */
 export type Policy = (view: View) => Answer<Decision | null | undefined | void>
@@ -18,8 +18,7 @@ export type Policy = (view: View) => Answer<Decision | null | undefined | void>
 export type Control = (parameters: never, view: View) => Answer<Decision>
 
 /** Calls that wait for a person cannot be run. */
-const runOrWait = ({ openCalls, pending }: View): Decision =>
-  openCalls.length > pending.length ? Decision.callTools() : Decision.wait("")
+const runOrWait = (view: View): Decision => (runnableIn(view).length > 0 ? Decision.callTools() : Decision.wait(""))
 
 /** The ordinary loop: run what the model asks for, until it answers. */
 const ordinary = (view: View): Decision => {
@@ -48,8 +47,9 @@ export const decide = (policy: Owned<Policy> | undefined, view: View): Effect.Ef
       )
 
 /** A control tool's call takes the tool path, guards and all. Its decision goes on the tape, where the view finds it. */
-export const mountControl = (tool: Tool.Any, control: Control): MountedTool =>
-  mountTool(
+export const mountControl = (tool: Tool.Any, control: Control): MountedTool => ({
+  isControl: true,
+  ...mountTool(
     // It changes nothing outside the loop. Every Tool can be annotated, though `Tool.Any` does not say so.
     (tool as Tool.Tool<string, never>).annotate(Tool.Readonly, true),
     Effect.fnUntraced(function* (parameters, { toolCallId: callId = "" }) {
@@ -62,3 +62,4 @@ export const mountControl = (tool: Tool.Any, control: Control): MountedTool =>
       )
     })
   )
+})

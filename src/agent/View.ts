@@ -3,7 +3,7 @@ import type { Decision } from "../core/Decision.ts"
 import { type AssistantMessage, callsOf, type Content, type ToolCallPart } from "../core/Message.ts"
 import type { Pending } from "../core/StreamEvent.ts"
 import type { Entry } from "../tape/Entry.ts"
-import { pendingIn } from "../tape/turns.ts"
+import { approvalsOf, pendingIn } from "../tape/turns.ts"
 
 /** The last turn of a tape. */
 export interface View {
@@ -17,7 +17,7 @@ export interface View {
   readonly replies: ReadonlyArray<AssistantMessage>
   /** The calls that have no result yet. */
   readonly openCalls: ReadonlyArray<ToolCallPart>
-  /** Those of them that wait for a person. */
+  /** What they, or their children, wait for a person to answer. */
   readonly pending: ReadonlyArray<Pending>
   /** Whether the last thing said is a reply that calls no tool. */
   readonly isAnswered: boolean
@@ -35,7 +35,7 @@ export const viewOf = (history: ReadonlyArray<Entry>): View => {
   let hasAsked = false
   let requested: Decision | undefined
   for (const entry of entries) {
-    if (entry.kind === "approval_requested") hasAsked = true
+    if (entry.kind === "approval_requested" || entry.kind === "child_ended") hasAsked = true
     // Going on is the weakest request: it gives way to a sibling's.
     if (entry.kind === "decision" && (requested?.kind ?? "call_model") === "call_model") requested = entry.decision
     if (entry.kind === "turn_ended" && entry.status === "waiting" && requested?.kind === "wait" && open.size === 0)
@@ -54,6 +54,19 @@ export const viewOf = (history: ReadonlyArray<Entry>): View => {
   const pending = hasAsked ? pendingIn(entries) : []
   return { history, entries, prompt, replies, openCalls: [...open.values()], pending, isAnswered, requested }
 }
+
+/** The open calls that can go on: all but those that have asked a person and have had no answer. */
+export const runnableIn = ({ openCalls, pending, entries }: View): ReadonlyArray<ToolCallPart> => {
+  if (pending.length === 0) return openCalls
+  const approvals = approvalsOf(entries)
+  return openCalls.filter(({ id }) => {
+    const own = approvals.filter(({ callId }) => callId === id)
+    return own.length === 0 || own.some(({ answer }) => answer !== undefined)
+  })
+}
+
+/** Whether a call has asked a person, and has not finished acting on that. Such a call outlasts a failed attempt. */
+export const isAsking = ({ entries }: View, id: string) => approvalsOf(entries).some(({ callId }) => callId === id)
 
 /** The last thing recorded of a call on its way: that it asked for approval, or that its handler may have started. */
 export const progressOf = (view: View, callId: string) => {

@@ -11,6 +11,15 @@ import { Call } from "./Call.ts"
 import { loop } from "./loop.ts"
 import type { Running } from "./Mounted.ts"
 import { Allowed, callFromCode, toolHandler, toolPath } from "./toolPath.ts"
+import * as Effect from "effect/Effect"
+import type { ModelRequest } from "../core/ModelRequest.ts"
+
+/** It is charged to the budget, but it is not the step's call, whose request the loop is recording. */
+const callFromPlugin = ({ agent, meter }: Running, request: ModelRequest) =>
+  Stream.unwrap(Effect.suspend(() => Effect.map(meter.checkCall(), () => agent.callModel(request)))).pipe(
+    Stream.tap((event) => Effect.sync(() => event.kind === "reply" && meter.charge(request, event))),
+    Stream.provideService(OnSend, constVoid)
+  )
 
 /** The services behind the default stages. They replace those of a parent turn. */
 export const activate = (running: Running): Context.Context<never> => {
@@ -25,8 +34,7 @@ export const activate = (running: Running): Context.Context<never> => {
   }
   return Context.make(ActiveAgent, active).pipe(
     Context.add(ToolCall, (call) => callFromCode(running, call)),
-    // A call that a plugin makes is not the step's, whose request the loop is recording.
-    Context.add(ModelCall, (request) => Stream.provideService(running.agent.callModel(request), OnSend, constVoid)),
+    Context.add(ModelCall, (request) => callFromPlugin(running, request)),
     Context.add(Call, undefined),
     Context.add(Allowed, undefined)
   )

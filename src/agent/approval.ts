@@ -11,16 +11,17 @@ import type { Pending } from "../core/StreamEvent.ts"
 import { leave } from "../stage/Owner.ts"
 import type { PathResult } from "../stage/ToolCall.ts"
 import type { Entry, EntryOf } from "../tape/Entry.ts"
-import type { HeldTape } from "../tape/Tape.ts"
-import type { InboxItem } from "../tape/TapeStore.ts"
+import type { InboxItem, TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { lastTurn } from "../tape/turns.ts"
 import type { Call } from "./Call.ts"
 import type { Ask } from "./Guard.ts"
+import type { Running } from "./Mounted.ts"
 
-/** A person's answer. The model is told the `reason` of a refusal, and `by` is recorded. */
+/** A person's answer. The model is told the `reason` of a refusal, `reply` answers a question, and `by` is recorded. */
 export const Approval = Schema.Struct({
   approved: Schema.Boolean,
   reason: Schema.optional(Schema.String),
+  reply: Schema.optional(Schema.String),
   by: Schema.optional(Schema.Json)
 })
 export type Approval = typeof Approval.Type
@@ -30,8 +31,26 @@ export class Approver extends Context.Service<Approver, (request: Pending) => An
   "effect-capstan/Approver"
 ) {}
 
+/**
+ * Annotate a tool with `true` if each call puts its `question` argument to a person. The call waits as it would for an
+ * approval, and its handler finds the `reply` in the `approval_answered` entry.
+ */
+export const Question = Context.Reference<boolean>("effect-capstan/Question", { defaultValue: () => false })
+
+export const questionIn = ({ question }: Schema.JsonObject): Ask => ({
+  reason: typeof question === "string" ? question : "The agent has a question.",
+  needsReply: true
+})
+
 /** An answer waits in its session's inbox, under this key, for whoever next holds the tape. */
 export const inboxKey = (id: string) => `approval:${id}`
+
+/** Of two answers to one call, the first stands. */
+export const enqueueAnswer = (store: TapeStore["Service"], tape: TapeId, id: string, approval: Approval) => {
+  const { approved, reason, reply, by } = approval
+  // `frozen` leaves out the fields that are undefined.
+  return store.enqueue(tape, { key: inboxKey(id), data: frozen({ approved, reason, reply, by }) as Schema.Json })
+}
 
 const asApproval = Schema.decodeUnknownOption(Approval)
 
@@ -63,22 +82,26 @@ const consult = (approver: Approver["Service"], request: Pending): Effect.Effect
   )
 
 /** An answer in line goes through the inbox as any other does, so that the first to arrive stands. */
-const askInLine = Effect.fnUntraced(function* (tape: HeldTape, approver: Approver["Service"], request: Pending) {
+const askInLine = Effect.fnUntraced(function* (
+  { agent, tape, meter }: Running,
+  approver: Approver["Service"],
+  request: Pending
+) {
   const { id } = request
-  const given = frozen(yield* consult(approver, request))
+  const isChild = lastTurn(tape.entries)?.start.parent !== undefined
+  const given = frozen(yield* meter.paused(consult(approver, isChild ? { agent: agent.name, ...request } : request)))
   const { store } = tape
-  // `frozen` has left out the fields that are undefined.
-  yield* store.enqueue(tape.id, { key: inboxKey(id), data: given as Schema.Json })
+  yield* enqueueAnswer(store, tape.id, id, given)
   const standing = answersIn(yield* store.inbox(tape.id)).find((each) => each.id === id)?.approval ?? given
   yield* tape.commit([{ kind: "approval_answered", id, ...standing }], [inboxKey(id)])
   return standing
 })
 
 /** Puts the requests of an earlier attempt to the `Approver`, if there is one, and says whether any was answered. */
-export const askPending = Effect.fnUntraced(function* (tape: HeldTape, pending: ReadonlyArray<Pending>) {
+export const askPending = Effect.fnUntraced(function* (running: Running, pending: ReadonlyArray<Pending>) {
   const approver = yield* Effect.serviceOption(Approver)
   if (Option.isNone(approver)) return false
-  for (const request of pending) yield* askInLine(tape, approver.value, request)
+  for (const request of pending) yield* askInLine(running, approver.value, request)
   return pending.length > 0
 })
 
@@ -99,11 +122,12 @@ const recordedAnswer = (entries: ReadonlyArray<Entry>, callId: string, asked: As
 
 /** Gives the result that stops the call here, or nothing if it may go on. */
 export const approve = Effect.fnUntraced(function* (
-  tape: HeldTape,
+  running: Running,
   call: Asker,
   asked: Asked,
   asks: ReadonlyArray<Ask>
 ) {
+  const { tape } = running
   const { given, isFirst } = recordedAnswer(lastTurn(tape.entries)?.entries ?? [], call.id, asked)
   // A refusal stands even when no guard asks any longer.
   if (given !== undefined) return refusal(given)
@@ -120,11 +144,12 @@ export const approve = Effect.fnUntraced(function* (
 
   const id = isFirst && !call.hasAsked ? call.id : (yield* Ids)(CALL_ID_LENGTH)
   call.hasAsked = true
-  const request = { id, name: asked.name, arguments: asked.arguments, reason }
+  const needsReply = asks.some((ask) => ask.needsReply)
+  const request = { id, name: asked.name, arguments: asked.arguments, reason, ...(needsReply && { needsReply }) }
   const guards = asks.flatMap(({ guard }) => guard ?? [])
   yield* Effect.onError(tape.append({ kind: "approval_requested", ...request, callId: call.id, guards }), () =>
     Effect.sync(() => delete call.waiting)
   )
   if (approver === undefined) return call.waiting
-  return refusal(yield* askInLine(tape, approver, request))
+  return refusal(yield* askInLine(running, approver, request))
 })

@@ -11,7 +11,6 @@ import type { Draft } from "../tape/Entry.ts"
 import { argumentsOf, callEvent } from "./arguments.ts"
 import { compact } from "./compaction.ts"
 import { compose, type Composed } from "./context.ts"
-import { checkSteps } from "./Limits.ts"
 import type { Running } from "./Mounted.ts"
 import { send } from "./send.ts"
 import { estimate, sizeOf } from "./size.ts"
@@ -115,7 +114,9 @@ const withinLimit = Effect.fnUntraced(function* (step: Step) {
 
 export const callModel = (running: Running, view: View, system: string, emit: Emit<StreamEvent>) => {
   const step: Step = { running, view, system, emit }
-  return Effect.catchIf(Effect.andThen(checkSteps(running.agent, view), withinLimit(step)), isRefusal, (error) =>
-    afterRefusal(step, error)
+  return Effect.catchIf(
+    Effect.andThen(running.meter.step(view.replies.length), withinLimit(step)),
+    isRefusal,
+    (error) => afterRefusal(step, error)
   )
 }

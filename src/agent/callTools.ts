@@ -12,7 +12,7 @@ import { Call, Once } from "./Call.ts"
 import type { Mounted, Running } from "./Mounted.ts"
 import { outcomeUnknown, resultEntry } from "./results.ts"
 import { finish } from "./transforms.ts"
-import { progressOf, type View, viewOf } from "./View.ts"
+import { isAsking, progressOf, runnableIn, type View, viewOf } from "./View.ts"
 
 const asked = (reply: AssistantMessage) =>
   callsOf(reply).map((call) => [call.name, Result.getOrElse(argumentsOf(call), () => call.arguments)])
@@ -27,20 +27,15 @@ const checkRepeats = ({ limits: { repeats }, name }: Mounted, { replies, openCal
 }
 
 /** A call that an earlier attempt took as far as an approval or an intent goes on with what was recorded then. */
-const stateOf = (view: View, call: ToolCallPart) => {
+const stateOf = (running: Running, view: View, call: ToolCallPart, emit: Emit<StreamEvent>) => {
   const { id } = call
   const progress = progressOf(view, id)
   const recorded = progress && Object.freeze({ id, name: progress.name, arguments: progress.arguments })
   const parsed = argumentsOf(call)
   const input = recorded ?? Object.freeze({ id, name: call.name, arguments: Result.getOrElse(parsed, () => ({})) })
   const problem = Result.isFailure(parsed) ? parsed.failure : undefined
-  const state: Call = { id, parent: undefined, depth: 0, problem, once: new Once(), recorded }
+  const state: Call = { id, running, emit, parent: undefined, depth: 0, problem, once: new Once(), recorded }
   return { input, state, intent: progress?.kind === "tool_started" ? progress : undefined }
-}
-
-const requestOf = (view: View, callId: string) => {
-  const progress = progressOf(view, callId)
-  return progress?.kind === "approval_requested" ? progress.id : undefined
 }
 
 const failedTurn = (error: TurnError): PathResult => ({
@@ -53,12 +48,15 @@ const failedTurn = (error: TurnError): PathResult => ({
 
 /** Takes a call along the path, and records its result. A call that is left waiting has none. */
 const settle = Effect.fnUntraced(function* (
-  { agent, tape }: Running,
+  running: Running,
   view: View,
   call: ToolCallPart,
+  emit: Emit<StreamEvent>,
   restore: <A, E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
 ) {
-  const { input, state, intent } = stateOf(view, call)
+  const { agent, tape, meter } = running
+  yield* meter.checkTime()
+  const { input, state, intent } = stateOf(running, view, call, emit)
   const mayStart = intent === undefined || (intent.repeatable && agent.tools.get(intent.name)?.value.isRepeatable)
   const path = mayStart ? Effect.provideService(agent.callTool(input), Call, state) : Effect.succeed(outcomeUnknown)
   const record = (result: PathResult) => {
@@ -73,8 +71,7 @@ const settle = Effect.fnUntraced(function* (
   if (Result.isSuccess(outcome)) return state.waiting === undefined ? yield* record(outcome.success) : undefined
 
   const error = outcome.failure
-  // A call that has its approval and has not started can still be resumed.
-  const isOpen = progressOf(viewOf(tape.entries), call.id)?.kind === "approval_requested"
+  const isOpen = isAsking(viewOf(tape.entries), call.id)
   const result = isOpen ? undefined : yield* Effect.orElseSucceed(record(failedTurn(error)), () => undefined)
   // Its message is a result too, which a transform may have redacted.
   const isChanged = error instanceof AbortTurn && result !== undefined && result.content !== error.message
@@ -85,7 +82,7 @@ export const callTools = Effect.fnUntraced(function* (running: Running, view: Vi
   yield* checkRepeats(running.agent, view)
   const carryOut = (call: ToolCallPart) =>
     Effect.flatMap(
-      Effect.uninterruptibleMask((restore) => settle(running, view, call, restore)),
+      Effect.uninterruptibleMask((restore) => settle(running, view, call, emit, restore)),
       (result) =>
         result === undefined
           ? Effect.void
@@ -93,8 +90,7 @@ export const callTools = Effect.fnUntraced(function* (running: Running, view: Vi
               { kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }
             ])
     )
-  const isPending = ({ id }: ToolCallPart) => view.pending.some((each) => each.id === requestOf(view, id))
-  const calls = view.pending.length === 0 ? view.openCalls : view.openCalls.filter((call) => !isPending(call))
+  const calls = runnableIn(view)
   const concurrency = Math.min(running.agent.limits.concurrency, calls.length)
   yield* Effect.forEach(calls, carryOut, { concurrency, discard: true })
 })

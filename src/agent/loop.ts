@@ -15,6 +15,7 @@ import type { Running } from "./Mounted.ts"
 import { decide } from "./Policy.ts"
 import { prompt, propose, speak } from "./speak.ts"
 import { viewOf } from "./View.ts"
+import { CORRECTION, correctionOf } from "./output.ts"
 
 export const loop = Effect.fnUntraced(function* (running: Running, input: RunModelInput, emit: Emit<StreamEvent>) {
   const { agent, tape } = running
@@ -38,6 +39,11 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
       case "finish": {
         const replied = textOf(view.replies.at(-1)?.content ?? "")
         const text = decision.text ?? replied
+        const correction = yield* correctionOf(running, view, text)
+        if (correction !== undefined) {
+          yield* callModel(running, yield* prompt(running, view, CORRECTION, correction), system, emit)
+          break
+        }
         const objection = yield* objectionTo(running, view, text)
         if (objection?.status === "waiting") {
           if (yield* hasToWait(running, emit)) return
@@ -59,9 +65,9 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
 })
 
 /** Ends the attempt as waiting, unless an `Approver` can answer now. */
-const hasToWait = Effect.fnUntraced(function* ({ tape }: Running, emit: Emit<StreamEvent>, reason = "") {
-  const { pending } = viewOf(tape.entries)
-  if (yield* askPending(tape, pending)) return false
+const hasToWait = Effect.fnUntraced(function* (running: Running, emit: Emit<StreamEvent>, reason = "") {
+  const { pending } = viewOf(running.tape.entries)
+  if (yield* askPending(running, pending)) return false
   const text = reason || pending.map((each) => `${each.name}: ${each.reason}`).join("\n")
   return yield* Effect.as(emit([{ kind: "final", status: "waiting", text, pending }]), true)
 })

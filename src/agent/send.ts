@@ -16,11 +16,12 @@ import { rewriteOf } from "./rewrite.ts"
 
 /** Records a failure. For a success, it gives the entry, to be committed with what the reply becomes. */
 export const send = Effect.fnUntraced(function* (
-  { agent, tape }: Running,
+  { agent, tape, meter }: Running,
   request: ModelRequest,
   { own, by }: Omit<Composed, "messages">,
   emit: Emit<StreamEvent>
 ) {
+  yield* meter.checkCall()
   const clock = yield* Clock.Clock
   const started = clock.currentTimeMillisUnsafe()
   const replies: Array<ModelReply> = []
@@ -48,5 +49,5 @@ export const send = Effect.fnUntraced(function* (
     return yield* new StageError({ stage: "ModelCall", message: "ModelCall ended with no reply event." })
   const usage = replies.map((each) => each.usage).reduce(addUsage)
   const event: StreamEvent = { kind: "usage", ...usage, finish: reply.finish }
-  return { reply, event, entry: { ...record(), usage, finish: reply.finish } }
+  return { reply, event, entry: { ...record(), ...meter.charge(sent, { ...reply, usage }), finish: reply.finish } }
 })

@@ -6,7 +6,6 @@ import { type Content, isBlank, type Message, type ToolCallPart } from "../core/
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { callEvent } from "./arguments.ts"
-import { checkSteps } from "./Limits.ts"
 import type { Running } from "./Mounted.ts"
 import { cancelled, closing } from "./results.ts"
 import { type View, viewOf } from "./View.ts"
@@ -36,7 +35,7 @@ export const propose = Effect.fnUntraced(function* (
   emit: Emit<StreamEvent>
 ) {
   if (calls === undefined) return view
-  yield* checkSteps(running.agent, view)
+  yield* running.meter.step(view.replies.length)
   const mint = yield* Ids
   const content = calls.map(({ name, arguments: given = {} }): ToolCallPart => ({
     type: "tool_call",

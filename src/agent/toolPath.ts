@@ -11,7 +11,7 @@ import { wireName } from "../core/wireName.ts"
 import { rewrittenBy } from "../stage/compose.ts"
 import { callAs, FromCaller, type Owned } from "../stage/Owner.ts"
 import { type ToolResult, type ToolCallInput, ToolHandler, type PathResult } from "../stage/ToolCall.ts"
-import { approve } from "./approval.ts"
+import { approve, questionIn } from "./approval.ts"
 import { snapshot } from "./arguments.ts"
 import { Call, Once } from "./Call.ts"
 import { judge, ToolAction } from "./Guard.ts"
@@ -21,6 +21,8 @@ import { crashed, type MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
 import { outcomeUnknown } from "./results.ts"
 import { finish } from "./transforms.ts"
+import type { Assignment } from "./children.ts"
+import { mayCall } from "./rights.ts"
 
 /** The one call that `ToolHandler` may run here. */
 export const Allowed = Context.Reference<
@@ -40,6 +42,11 @@ const unknownTool = (agent: Mounted, name: string) => {
   return notRun(`There is no tool named "${name}". ${names ? `The tools are: ${names}.` : "There are no tools."}`)
 }
 
+const outsideRights = (agent: Mounted, name: string): PathResult => ({
+  status: "denied",
+  content: `Denied: agent "${agent.name}", or one above it, has no right to the tool "${name}".`
+})
+
 const needsApproval = ({ owner, value: { tool } }: Owned<MountedTool>, toolCallId: string, args: Validated) => {
   const { needsApproval: needs = false } = tool
   if (typeof needs === "boolean") return Effect.succeed(needs)
@@ -49,8 +56,18 @@ const needsApproval = ({ owner, value: { tool } }: Owned<MountedTool>, toolCallI
   )
 }
 
+/** A call that starts a child is judged as a call, and then as a start. */
+const judgeStart = Effect.fnUntraced(function* ({ guards, limits }: Mounted, action: ToolAction, child: Assignment) {
+  const asCall = yield* judge(guards.tool, action, limits.guardTimeout)
+  if (asCall.denial !== undefined) return asCall
+  const start = Object.freeze({ kind: "child", id: action.id, agent: child.agent.name, task: child.task })
+  const { denial, asks } = yield* judge(guards.child, start, limits.guardTimeout)
+  return { denial, asks: [...asCall.asks, ...asks] }
+})
+
 /** The default `ToolCall`. */
-export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, passed: ToolCallInput) {
+export const toolPath = Effect.fnUntraced(function* (running: Running, passed: ToolCallInput) {
+  const { agent, tape } = running
   const state = yield* Call
   if (state === undefined)
     return yield* new InvalidInput({ message: "Call a tool with ToolCall.invoke or ToolCall.run." })
@@ -63,6 +80,7 @@ export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, p
 
   const tool = agent.tools.get(name)
   if (tool === undefined) return unknownTool(agent, name)
+  if (!mayCall(agent.rights, tool.value)) return outsideRights(agent, name)
   const json = problem === undefined ? snapshot(given.arguments) : Result.fail(problem)
   if (Result.isFailure(json)) return notRun(json.failure)
   const validated = yield* Effect.exit(callAs(tool.owner, () => tool.value.validate(json.success)))
@@ -74,11 +92,15 @@ export const toolPath = Effect.fnUntraced(function* ({ agent, tape }: Running, p
   state.reached = { id, name, arguments: args.json }
 
   const action = new ToolAction(id, tool.value.tool, frozen(args.shown))
-  const { denial, asks } = yield* judge(agent.guards.tool, action, agent.limits.guardTimeout)
+  const child = tool.value.assignmentOf?.(args.value)
+  const { denial, asks } = yield* child === undefined
+    ? judge(agent.guards.tool, action, agent.limits.guardTimeout)
+    : judgeStart(agent, action, child)
   if (denial !== undefined) return { status: "denied", content: denial } satisfies PathResult
   if (yield* needsApproval(tool, id, args)) asks.push({ reason: `The tool "${name}" needs approval.` })
+  if (tool.value.isQuestion) asks.push(questionIn(args.json))
   if (asks.length > 0 || state.recorded !== undefined || state.hasAsked) {
-    const stopped = yield* approve(tape, state, { name, arguments: args.json }, asks)
+    const stopped = yield* approve(running, state, { name, arguments: args.json }, asks)
     if (stopped !== undefined) return stopped
   }
 
@@ -127,12 +149,13 @@ export const toolHandler = onlyAllowed((call) =>
 )
 
 /** Takes a call from code through the hooks and the path, under an id of its own, and records its result. */
-export const callFromCode = Effect.fnUntraced(function* ({ agent, tape }: Running, given: ToolCallInput) {
+export const callFromCode = Effect.fnUntraced(function* (running: Running, given: ToolCallInput) {
+  const { agent, tape } = running
   const parent = yield* Call
   const depth = (parent?.depth ?? 0) + 1
   if (depth > MAX_CALL_DEPTH) return notRun(`Tools may call tools at most ${MAX_CALL_DEPTH} levels deep.`)
   const id = (yield* Ids)(CALL_ID_LENGTH)
-  const state: Call = { id, parent, depth, problem: undefined, once: new Once() }
+  const state: Call = { id, running, parent, depth, problem: undefined, once: new Once() }
   const call = { ...given, id }
   const record = ({ status, content }: ToolResult) =>
     tape.append({ kind: "tool_finished", callId: id, name: given.name, status, content })

@@ -148,9 +148,9 @@ export class AbortTurn extends Data.TaggedError("AbortTurn")<Fields> {
   override toJSON = () => errorJson(this)
 }
 
-/** The model did not finish within one of the agent's limits. */
+/** The model did not finish within the agent's budget or one of its limits. */
 export class LimitError extends Data.TaggedError("LimitError")<
-  Fields & { readonly reason: "steps" | "repeats" | "context" }
+  Fields & { readonly reason: "steps" | "tokens" | "time" | "depth" | "money" | "repeats" | "context" | "output" }
 > {
   readonly kind = "provider"
   override toJSON = () => errorJson(this)

@@ -1,4 +1,4 @@
-import type * as Schema from "effect/Schema"
+import * as Schema from "effect/Schema"
 import type { ErrorJson } from "./Errors.ts"
 import type { Content, ToolStatus } from "./Message.ts"
 import type { FinishReason } from "./ModelRequest.ts"
@@ -32,6 +32,8 @@ export interface ToolResultEvent {
 export interface UsageEvent extends Usage {
   readonly kind: "usage"
   readonly finish?: FinishReason
+  /** The child that made the call, if it was not the turn's own agent. */
+  readonly agent?: string
 }
 
 /** With `retrying`, discard the deltas of `attempt`: another follows. Without it, the turn has failed. */
@@ -43,12 +45,17 @@ export interface ErrorEvent {
 }
 
 /** A call that waits for a person's answer. */
-export interface Pending {
-  readonly id: string
-  readonly name: string
-  readonly arguments: Schema.Json
-  readonly reason: string
-}
+export const Pending = Schema.Struct({
+  id: Schema.String,
+  name: Schema.String,
+  arguments: Schema.Json,
+  reason: Schema.String,
+  /** It is a question, and approving it takes a `reply`. */
+  needsReply: Schema.optional(Schema.Boolean),
+  /** The child whose call it is, if it is not the turn's own agent's. */
+  agent: Schema.optional(Schema.String)
+})
+export type Pending = typeof Pending.Type
 
 /** The last event of a turn: its answer, total usage, and terminal error if it failed. */
 export interface FinalEvent {
@@ -58,6 +65,8 @@ export interface FinalEvent {
   readonly pending: ReadonlyArray<Pending>
   readonly sessionId?: string
   readonly usage?: Usage
+  /** It is left out when it is unknown, or nothing. */
+  readonly cost?: number
   readonly error?: ErrorJson
 }
 

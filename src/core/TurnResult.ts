@@ -17,7 +17,10 @@ export interface TurnResult {
   readonly outbounds: ReadonlyArray<Envelope>
   /** The state that the outbounds were rendered from. */
   readonly state: TurnState
+  /** Of this turn and all its children. */
   readonly usage: Usage
+  /** The same, at the runtime's `prices`. `null` is unknown. */
+  readonly cost: number | null
   readonly pending: ReadonlyArray<Pending>
 }
 

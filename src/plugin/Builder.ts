@@ -9,7 +9,7 @@ import type * as Tool from "effect/ai/Tool"
 import type * as Toolkit from "effect/ai/Toolkit"
 import type * as Agent from "../agent/Agent.ts"
 import type { Action, ToolAction, Verdict } from "../agent/Guard.ts"
-import type { Needs } from "../agent/Needs.ts"
+import type { Needs, NeedsOf } from "../agent/Needs.ts"
 import type { Policy } from "../agent/Policy.ts"
 import type { Reminder, ReminderProvider, Said, Seam } from "../agent/reminders.ts"
 import type { ResultTransform } from "../agent/transforms.ts"
@@ -173,8 +173,18 @@ export interface Plugin<
     content: Content | ((input: { readonly previous: Content | undefined }) => Out),
     placement?: Placement
   ): Plugin<P, R | Exclude<ServicesOf<Out>, L | T | Turn>, T, E | Stage.OwnErrorOf<Out>, H, L>
-  /** A child that the activating agent may start. */
-  agent(child: Agent.Any, placement?: Placement): Plugin<P, R, T, E, H, L>
+  /** A child that the activating agent may start: with the `agent.start` tool, or with a `tool` of its own. */
+  agent<A extends Agent.Any>(
+    child: A,
+    options?: Placement & { readonly tool?: string | undefined }
+  ): Plugin<
+    P | NeedsOf<A, "provides">,
+    R | NeedsOf<A, "requires">,
+    T | NeedsOf<A, "perTurn">,
+    E,
+    H | NeedsOf<A, "host">,
+    L
+  >
   /** Decides each step of the loop. Where it gives no answer, the ordinary loop decides. */
   readonly policy: Adds<Policy, true, P, R, T, E, H, L>
   /** A tool whose call becomes a decision. The factory says which, or declines to mount it. */

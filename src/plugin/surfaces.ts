@@ -68,12 +68,17 @@ export const tool = define({
   ...having<Value.BoundTool>("a tool with its handler, as Plugin.tool makes", "tool", "handler")
 })
 
+/** With `tool`, the child has a tool of that name to itself. */
 export const agent = define({
   name: "agent",
   scope: "identity",
-  ...byName("agent"),
+  claims: ({ name, options: { tool: own } }) => [
+    `the agent "${name}"`,
+    ...(Predicate.isString(own) ? [`the tool name "${wireName(own)}"`] : [])
+  ],
+  options: { tool: Schema.optional(Schema.NonEmptyString) },
   adopt: bearingName((value) => (Predicate.isObject(value) ? value.name : undefined)),
-  ...having<Agent.Agent>("an Agent", "run", "processInbound")
+  ...having<Agent.Agent<never, never, never, never, never, unknown>>("an Agent", "run", "processInbound")
 })
 
 export const contentKind = define({
@@ -114,7 +119,7 @@ export const controlTool = define({
 export const guard = define({
   name: "guard",
   scope: "process",
-  options: { on: someOf("tool", "finish") },
+  options: { on: someOf("tool", "child", "finish") },
   ...aFunction<Guard>()
 })
 

@@ -21,12 +21,13 @@ export interface Acquired<A = unknown> extends Owned<A> {
 export const on = <A>(surface: Pick<Surface<A>, "name" | "is">, all: ReadonlyArray<Acquired>): Array<Acquired<A>> =>
   all.filter((each): each is Acquired<A> => each.contribution.surface === surface.name)
 
-/** Acquires each contribution in order, among its plugin's services. */
+/** Acquires each contribution in order, among its plugin's services, unless its value is `known`. */
 export const acquireAll = Effect.fnUntraced(function* (
   set: PluginSet,
   contributions: ReadonlyArray<Contribution>,
   built: ReadonlyMap<string, Built>,
-  shared: Context.Context<never>
+  shared: Context.Context<never>,
+  known: ReadonlyMap<Contribution, unknown> = new Map()
 ) {
   const base = Context.add(shared, Scope.Scope, yield* Effect.scope)
   const doors = new Map(
@@ -36,9 +37,11 @@ export const acquireAll = Effect.fnUntraced(function* (
     const { plugin, name } = contribution
     const { config, layers } = built.get(plugin)!
     const owner = { plugin, name, enter: doors.get(plugin)! }
-    const acquire = layers.has(contribution)
-      ? Effect.succeed(layers.get(contribution))
-      : Effect.provideContext(valueOf(set.surfaceOf(contribution), contribution), owner.enter(base))
+    const had = layers.get(contribution) ?? known.get(contribution)
+    const acquire =
+      had !== undefined
+        ? Effect.succeed(had)
+        : Effect.provideContext(valueOf(set.surfaceOf(contribution), contribution), owner.enter(base))
     return Effect.map(acquire, (value) => ({ contribution, owner, value, config }))
   })
 })

@@ -67,11 +67,11 @@ const answering =
   (approved: boolean) =>
   (
     id: string,
-    { reason, by, ...where }: AnswerOptions = {}
+    { reason, reply, by, ...where }: AnswerOptions = {}
   ): Effect.Effect<TurnResult, TurnError, AgentRuntime | TapeStore> =>
-    Effect.flatMap(Approvals.answer(id, { approved, reason, by }, where), resume)
+    Effect.flatMap(Approvals.answer(id, { approved, reason, reply, by }, where), resume)
 
-/** Approves a pending call, and resumes its turn. */
+/** Approves a pending call, or gives a question its `reply`, and resumes its turn. */
 export const approve = answering(true)
 
 /** Denies a pending call, and resumes its turn. The model is told the `reason`. */

@@ -1,16 +1,20 @@
 /** What the model stage came to, gathered from its events. */
 import type { ErrorJson } from "../core/Errors.ts"
 import type { FinalEvent, StreamEvent } from "../core/StreamEvent.ts"
-import { addUsage, noUsage, type Usage } from "../core/Usage.ts"
+import type { Meter } from "../agent/Meter.ts"
 
 export class Outcome {
-  usage: Usage = noUsage
+  readonly #meter: Meter
   /** The terminal error that a replacement reported as an event. */
   error: ErrorJson | undefined
   final: FinalEvent | undefined
   #settled = ""
   /** The deltas of the model call in progress, which a retry discards. */
   #attempt = ""
+
+  constructor(meter: Meter) {
+    this.#meter = meter
+  }
 
   get output(): string {
     return this.final?.text ?? this.#settled + this.#attempt
@@ -23,7 +27,8 @@ export class Outcome {
         this.#attempt += event.delta
         return true
       case "usage":
-        this.usage = addUsage(this.usage, event)
+        if (event.agent !== undefined) return true
+        this.#meter.reported(event)
         this.#settled += this.#attempt
         this.#attempt = ""
         return true

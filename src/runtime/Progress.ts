@@ -6,18 +6,27 @@ import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { Turn } from "../stage/Turn.ts"
-import { pendingIn, promptOf, type RecordedTurn, repliedIn, usageOf } from "../tape/turns.ts"
+import { pendingIn, promptOf, type RecordedTurn, repliedIn } from "../tape/turns.ts"
 import { Outcome } from "./Outcome.ts"
+import type { Descent } from "./descent.ts"
 
 export class Progress {
   turn: Turn["Service"]
   /** Where it has got to, for `onError`. */
   stage = "ResolveSession"
-  readonly outcome = new Outcome()
+  readonly outcome: Outcome
   readonly running: Running
   readonly emit: Emit<StreamEvent> | undefined
+  readonly descent: Descent | undefined
 
-  constructor(turn: Turn["Service"], running: Running, emit: Emit<StreamEvent> | undefined) {
+  constructor(
+    turn: Turn["Service"],
+    running: Running,
+    emit: Emit<StreamEvent> | undefined,
+    descent: Descent | undefined
+  ) {
+    this.outcome = new Outcome(running.meter)
+    this.descent = descent
     this.turn = turn
     this.running = running
     this.emit = emit
@@ -31,9 +40,8 @@ export class Progress {
   }
 
   /** Makes this a further attempt at a recorded turn. */
-  carryOn({ start, entries }: RecordedTurn) {
+  carryOn({ start }: RecordedTurn) {
     this.turn = { ...this.turn, id: start.turn, caller: start.caller }
-    this.outcome.usage = usageOf(entries)
   }
 
   /** Takes the outcome from a turn that is over. */
@@ -50,7 +58,8 @@ export class Progress {
 
   result({ prompt, status }: Pick<TurnResult, "prompt" | "status">, outbounds: ReadonlyArray<Envelope>): TurnResult {
     const { id: turnId, namespace, sessionId, state } = this.turn
-    const { output, usage, final } = this.outcome
+    const { output, final } = this.outcome
+    const { usage, cost } = this.running.meter.total
     return {
       namespace,
       sessionId,
@@ -61,6 +70,7 @@ export class Progress {
       outbounds,
       state,
       usage,
+      cost,
       pending: final?.pending ?? []
     }
   }

@@ -8,7 +8,7 @@ import { isDeepStrictEqual } from "node:util"
 import { answersIn, Approver } from "../agent/approval.ts"
 import type { Mounted } from "../agent/Mounted.ts"
 import { closing, outcomeUnknown } from "../agent/results.ts"
-import { viewOf } from "../agent/View.ts"
+import { progressOf, viewOf } from "../agent/View.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { ConfigurationError, InvalidInput } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
@@ -17,7 +17,7 @@ import type { Turn } from "../stage/Turn.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { type HeldTape, readTape } from "../tape/Tape.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
-import { approvalsOf, FINISHING, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
+import { approvalsOf, asksIn, FINISHING, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
 
 /** Which turn an inbound is: a new one, the one with this key, or the one that started at this position. */
 export interface Wanted {
@@ -55,7 +55,7 @@ const digestOf = (envelope: Envelope.Envelope) =>
 
 /** Moves the answers that have arrived onto the tape. One for a call that no longer waits is recorded as dropped. */
 const takeAnswers = Effect.fnUntraced(function* (tape: HeldTape, turn: RecordedTurn | undefined, isWanted: boolean) {
-  if (!turn?.entries.some(({ kind }) => kind === "approval_requested")) return
+  if (!turn?.entries.some((entry) => asksIn(entry).length > 0)) return
   const pending = new Set(pendingIn(turn.entries).map(({ id }) => id))
   for (const { key, id, approval } of answersIn(yield* tape.store.inbox(tape.id))) {
     if (isWanted && pending.has(id) && approval !== undefined)
@@ -88,13 +88,17 @@ const turnAt = Effect.fnUntraced(function* ({ id, store }: HeldTape, position: n
   }
 })
 
-/** What asked for an approval must be there to judge the call again. */
-const checkEquipped = (agent: Mounted, turn: RecordedTurn) => {
-  const guards = new Set([...agent.guards.tool, ...agent.guards.finish].map(({ owner }) => label(owner)))
-  const [missing] = approvalsOf(turn.entries).flatMap(({ request }) => [
-    ...request.guards.filter((guard) => !guards.has(guard)).map((guard) => `the guard "${guard}"`),
-    ...(request.callId === FINISHING || agent.tools.has(request.name) ? [] : [`the tool "${request.name}"`])
-  ])
+/** What asked for an approval must be there to judge the call again, and so must the call's tool. */
+const checkEquipped = (agent: Mounted, { entries }: RecordedTurn) => {
+  const guards = new Set(Object.values(agent.guards).flatMap((each) => each.map(({ owner }) => label(owner))))
+  const view = viewOf(entries)
+  const [missing] = approvalsOf(entries).flatMap(({ callId, request }) => {
+    const tool = callId === FINISHING ? undefined : progressOf(view, callId)?.name
+    return [
+      ...(request?.guards ?? []).filter((guard) => !guards.has(guard)).map((guard) => `the guard "${guard}"`),
+      ...(tool === undefined || agent.tools.has(tool) ? [] : [`the tool "${tool}"`])
+    ]
+  })
   if (missing === undefined) return Effect.void
   const message = `The turn cannot be resumed here, because this process lacks ${missing}. Any answer is recorded: resume it where that plugin is loaded.`
   return Effect.fail(new ConfigurationError({ message }))
@@ -103,7 +107,13 @@ const checkEquipped = (agent: Mounted, turn: RecordedTurn) => {
 /** Who says what under a key. */
 type Sender = Pick<RecordedTurn["start"], "digest" | "caller">
 
-const again = Effect.fnUntraced(function* (tape: HeldTape, agent: Mounted, position: number, sender?: Sender) {
+const again = Effect.fnUntraced(function* (
+  tape: HeldTape,
+  agent: Mounted,
+  position: number,
+  sender?: Sender,
+  isDelegated?: boolean
+) {
   const refuse = (why: string) => new InvalidInput({ message: `That turn of session "${tape.id.session}" ${why}` })
   const isLast = lastTurn(tape.entries)?.start.position === position
   if (isLast) yield* takeAnswers(tape, lastTurn(tape.entries), true)
@@ -118,6 +128,8 @@ const again = Effect.fnUntraced(function* (tape: HeldTape, agent: Mounted, posit
       "has this key, and was for another message, caller or agent. Give each message a key of its own."
     )
   }
+  if (start.parent?.delegated && !isDelegated)
+    return yield* refuse(`is a child's. Resume its parent, the session "${start.parent.session}".`)
   if (end?.status === "done") return { earlier, isOver: true }
   if (!isLast) return yield* refuse("did not finish, and the session has moved on. Send the message anew.")
   const approvals = approvalsOf(entries)
@@ -135,7 +147,8 @@ export const begin = Effect.fnUntraced(function* (
   tape: HeldTape,
   agent: Mounted,
   turn: Turn["Service"],
-  wanted: Wanted
+  wanted: Wanted,
+  parent: RecordedTurn["start"]["parent"]
 ) {
   if (wanted.position !== undefined) return yield* again(tape, agent, wanted.position)
   const { key } = wanted
@@ -143,13 +156,13 @@ export const begin = Effect.fnUntraced(function* (
   if (inboxKey !== undefined) {
     const receipt = yield* tape.store.enqueue(tape.id, { key: inboxKey, data: null })
     if (receipt.status === "consumed")
-      return yield* again(tape, agent, receipt.position, { digest, caller: turn.caller })
+      return yield* again(tape, agent, receipt.position, { digest, caller: turn.caller }, parent?.delegated)
   }
   yield* closeLast(tape)
   const { name, identity } = agent
   const { id, caller } = turn
   tape.defer(
-    { kind: "turn_started", turn: id, agent: name, identity, caller, key, digest, envelope: plainData(turn) },
+    { kind: "turn_started", turn: id, agent: name, identity, caller, key, digest, envelope: plainData(turn), parent },
     inboxKey
   )
   return {} as Beginning

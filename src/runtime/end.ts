@@ -3,11 +3,11 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { cancelled, closing, outcomeUnknown } from "../agent/results.ts"
-import { progressOf, viewOf } from "../agent/View.ts"
+import { isAsking, viewOf } from "../agent/View.ts"
 import { clip } from "../core/clip.ts"
 import { errorJson } from "../core/Errors.ts"
 import { MAX_CONTENT } from "../core/sizes.ts"
-import type { HeldTape } from "../tape/Tape.ts"
+import type { Running } from "../agent/Mounted.ts"
 import { repliedIn } from "../tape/turns.ts"
 
 type Ending = Exit.Exit<{ readonly status: "done" | "waiting" }, unknown>
@@ -18,15 +18,14 @@ export const statusOf = (exit: Ending) => {
   return Cause.hasInterruptsOnly(exit.cause) ? "interrupted" : "failed"
 }
 
-export const end = (tape: HeldTape, turn: string, output: string, exit: Ending) => {
+export const end = ({ tape, meter }: Running, turn: string, output: string, exit: Ending) => {
   const status = statusOf(exit)
   const error = Exit.isFailure(exit) && status === "failed" ? errorJson(Cause.squash(exit.cause)) : undefined
   const view = viewOf(tape.entries)
   // A failure cancels no approval, given or awaited, and nor does stopping the attempt that acts on one of them.
   const keepsAsks =
     status === "failed" || (status === "interrupted" && view.entries.some(({ kind }) => kind === "turn_resumed"))
-  const staysOpen = (id: string) =>
-    status === "waiting" || (keepsAsks && progressOf(view, id)?.kind === "approval_requested")
+  const staysOpen = (id: string) => status === "waiting" || (keepsAsks && isAsking(view, id))
   const open = { ...view, openCalls: view.openCalls.filter(({ id }) => !staysOpen(id)) }
   // When a commit has failed, a tool may have finished with nothing to show it.
   const results = closing(open, error?.tag === "StoreError" ? outcomeUnknown : cancelled)
@@ -36,6 +35,7 @@ export const end = (tape: HeldTape, turn: string, output: string, exit: Ending) 
     kind: "turn_ended",
     turn,
     status,
+    elapsedMs: (status !== "done" && meter.elapsed) || undefined,
     error: error && { ...error, message: clip(error.message, MAX_CONTENT) },
     output: isRecorded ? undefined : output
   })

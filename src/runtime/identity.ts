@@ -14,7 +14,7 @@ const describeChild = (child: Agent.Any) => [child.name, child.system ?? "", [..
 /** Code cannot be hashed, so a policy, and any other function, counts by its contribution's name. */
 export const identityOf = (
   set: PluginSet,
-  { fragments, specs }: Pick<Mounted, "fragments" | "specs">,
+  { fragments, specs, rights }: Pick<Mounted, "fragments" | "specs" | "rights">,
   active: ReadonlyArray<Acquired>
 ): string => {
   const resolved = new Set([surfaces.tool, surfaces.controlTool, surfaces.promptFragment].map(({ name }) => name))
@@ -22,6 +22,6 @@ export const identityOf = (
     .map(({ contribution }) => contribution)
     .filter((each) => scopeOf(set.surfaceOf(each), each) === "identity" && !resolved.has(each.surface))
   const children = on(surfaces.agent, active).map(({ value }) => describeChild(value))
-  const whole = JSON.stringify([fragments, specs, children, byName.map(idOf)])
+  const whole = JSON.stringify([fragments, specs, children, byName.map(idOf), ...rights])
   return createHash("sha256").update(whole).digest("hex").slice(0, 16)
 }

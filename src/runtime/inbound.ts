@@ -8,7 +8,7 @@ import type * as Agent from "../agent/Agent.ts"
 import { activate } from "../agent/activate.ts"
 import type { Mounted, Running } from "../agent/Mounted.ts"
 import type { Envelope } from "../core/Envelope.ts"
-import { ConfigurationError, InvalidInput, isTagged, NotFound } from "../core/Errors.ts"
+import { ConfigurationError, InvalidInput, isTagged, NotFound, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { mergeModelOptions } from "../core/ModelOptions.ts"
 import { TurnState } from "../core/TurnState.ts"
@@ -28,12 +28,19 @@ import { lastInbound, type Restore } from "./resume.ts"
 import { makeInSession } from "./session.ts"
 import { streamed, type Watcher } from "./streamed.ts"
 import { takeTurn } from "./turn.ts"
+import { Call } from "../agent/Call.ts"
+import type { StartChild } from "../agent/children.ts"
+import { Meter } from "../agent/Meter.ts"
+import type { TurnResult } from "../core/TurnResult.ts"
+import { nameOfKey } from "../stage/define.ts"
 
 type Services = Context.Context<never>
 
 /** An agent that is ready for turns. */
 export interface Ready {
   readonly definition: Agent.Any
+  /** It was given to the runtime. One that is only a child gets no inbound that names it. */
+  readonly takesInbound: boolean
   readonly active: ReadonlyArray<Acquired>
   readonly mounted: Mounted
   readonly forSession: ForSession
@@ -44,6 +51,8 @@ export interface Ready {
 }
 
 const TURN_ID_LENGTH = 12
+
+const isSetting = (key: string) => isFiberSetting(key) && nameOfKey(key) === undefined
 
 /** The services that the runtime was built with cover a caller's, except for a plugin that takes them per turn. */
 export const makeRuntime = (
@@ -65,12 +74,13 @@ export const makeRuntime = (
     return Context.mergeAll(host, all, kept, exported, itself, fromCaller, ...over)
   }
 
-  const pick = (wanted: InboundOptions["agent"]) => {
-    const found = agents.find(
-      ({ definition }) => wanted === undefined || wanted === definition || wanted === definition.name
-    )
+  const pick = (wanted: InboundOptions["agent"], mayBeChild: boolean) => {
+    const named = agents.filter(({ takesInbound }) => takesInbound || mayBeChild)
+    const found =
+      agents.find(({ definition }) => wanted === undefined || wanted === definition) ??
+      named.find(({ definition }) => wanted === definition.name)
     if (found !== undefined) return Effect.succeed(found)
-    const names = agents.map(({ definition }) => `"${definition.name}"`).join(", ")
+    const names = named.map(({ definition }) => `"${definition.name}"`).join(", ")
     const message = Predicate.isString(wanted)
       ? `There is no agent named "${wanted}". This runtime has ${names}.`
       : `This agent "${wanted?.name}" was not given to Capstan.layer, which has ${names}. Add it to "agents".`
@@ -92,19 +102,20 @@ export const makeRuntime = (
   /** `given` holds the services of whoever the turn is for. */
   const process = Effect.fnUntraced(function* (
     envelope: Envelope,
-    options: InboundOptions & Wanted & { readonly session?: string },
+    options: InboundOptions & Wanted & { readonly session?: string; readonly isDelegated?: boolean },
     { emit, begun }: Watcher,
     given?: Services
-  ) {
+  ): Effect.fn.Return<TurnResult, TurnError> {
     if (!Predicate.isString(envelope) && !Predicate.isObjectKeyword(envelope)) {
       return yield* new InvalidInput({ message: `An envelope must be text or an object, not ${String(envelope)}.` })
     }
-    const { mounted, forSession, services, perTurn } = yield* pick(options.agent)
+    const isResume = options.position !== undefined
+    const { mounted, forSession, services, perTurn } = yield* pick(options.agent, isResume)
     const ambient = yield* Effect.context()
     const caller = given ?? ambient
     const missing = perTurn.find(({ key }) => !caller.mapUnsafe.has(key) && !exported.mapUnsafe.has(key))
     if (missing !== undefined) {
-      const remedy = given
+      const remedy = isResume
         ? 'To resume a turn, give Capstan.layer a "restore" that provides it.'
         : "Provide it around the turn."
       const message = `Plugin "${missing.plugin}" takes the service "${missing.key}" from each turn's caller. ${remedy}`
@@ -116,12 +127,13 @@ export const makeRuntime = (
     yield* checkName("namespace", namespace)
     if (options.key !== undefined) yield* checkName("key", options.key)
 
-    const running: Running = { agent: mounted, tape: closed }
-    const context = among(
-      given ? Context.merge(only(ambient, isFiberSetting), given) : ambient,
-      services,
-      activate(running)
-    )
+    const call = Context.get(ambient, Call)
+    // A turn that starts after its parent's has ended keeps that one's rights, and has a budget of its own.
+    const above = call?.running.tape.isOpen ? call.running.meter : undefined
+    if (above !== undefined) yield* above.checkDepth()
+
+    const running: Running = { agent: mounted, tape: closed, meter: new Meter(mounted, above), startChild }
+    const context = among(given ? Context.merge(only(ambient, isSetting), given) : ambient, services, activate(running))
     const turn: Turn["Service"] = {
       id: Context.get(context, Ids)(TURN_ID_LENGTH),
       namespace,
@@ -129,16 +141,23 @@ export const makeRuntime = (
       envelope,
       caller: options.caller ?? parent?.caller,
       agent: mounted.name,
+      parent: call && parent,
       state: new TurnState(),
       tape: closed
     }
-    const progress = new Progress(turn, running, emit)
+    const progress = new Progress(turn, running, emit, call && { call, isDelegated: options.isDelegated === true })
     begun?.(progress)
     return yield* takeTurn(progress, options, forSession, inSession).pipe(
       Effect.catchCause((cause) => report(progress, cause)),
       Effect.setContext(context)
     )
   })
+
+  /** A child has the services of its root's caller, and none that its parent's plugins or stages have added. */
+  const startChild: StartChild = ({ agent, task, session, key, emit }) =>
+    FromCaller.use(({ all }) =>
+      process({ content: task }, { agent, session, key, isDelegated: true }, { emit }, lasting(all))
+    )
 
   /** Whoever resumes a turn is not its caller, so its per-turn services come from `restore` alone. */
   const resume = Effect.fnUntraced(function* ({ session, namespace: named }: ResumeOptions, watcher: Watcher) {
@@ -160,7 +179,7 @@ export const makeRuntime = (
     resume: (options) => resume(options, {}),
     resumeStream: (options) => streamed((watcher) => resume(options, watcher)),
     contributions: (surface, agent) =>
-      Effect.map(agent === undefined ? Effect.succeed({ active: acquired }) : pick(agent), ({ active }) =>
+      Effect.map(agent === undefined ? Effect.succeed({ active: acquired }) : pick(agent, true), ({ active }) =>
         on(surface, active).map(({ owner: { plugin, name }, value }) => ({ plugin, name, value }))
       ),
     modelOptions: (query = {}) =>

@@ -19,6 +19,11 @@ import { defaultRetry } from "../stage/retry.ts"
 import { ToolCall } from "../stage/ToolCall.ts"
 import { type Acquired, on } from "./Acquired.ts"
 import { identityOf } from "./identity.ts"
+import { type Budget, defaultBudget, type Prices, problemWith } from "../agent/Budget.ts"
+import { mountChildren, START } from "../agent/children.ts"
+import { mountOutput } from "../agent/output.ts"
+import { wireName } from "../core/wireName.ts"
+import { label } from "../stage/Owner.ts"
 
 const wrong = (agent: Agent.Any, problem: string, cause?: unknown) =>
   new ConfigurationError({ message: `Agent "${agent.name}" ${problem}`, cause })
@@ -56,6 +61,27 @@ const toolsOf = Effect.fnUntraced(function* (agent: Agent.Any, each: Acquired) {
   return on(surfaces.tool, [each]).map(({ value }) => ({ owner, value: mountTool(value.tool, value.handler) }))
 })
 
+const allToolsOf = Effect.fnUntraced(function* (
+  agent: Agent.Any,
+  active: ReadonlyArray<Acquired>,
+  shared: Context.Context<never>
+) {
+  const own = (yield* Effect.forEach(active, (each) =>
+    Effect.provideContext(starting(each.contribution, toolsOf(agent, each)), each.owner.enter(shared))
+  )).flat()
+  const children = on(surfaces.agent, active).map(({ owner, value, contribution: { options } }) => ({
+    owner,
+    value: { agent: value, tool: typeof options.tool === "string" ? options.tool : undefined }
+  }))
+  const tools = [...own, ...mountChildren(children)]
+  const [taken, other] = tools.filter(({ value }) => wireName(value.spec.name) === wireName(START))
+  if (taken === undefined || other === undefined) return tools
+  return yield* wrong(
+    agent,
+    `starts its children with the tool "${START}", which "${label(taken.owner)}" has too. Rename that.`
+  )
+})
+
 /** Those whose option lists this name. With no such option, a contribution lists only `byDefault`. */
 const listing = <A>(all: ReadonlyArray<Acquired<A>>, option: string, name: string, byDefault: string) =>
   all.filter(({ contribution }) => [contribution.options[option] ?? byDefault].flat().includes(name))
@@ -65,32 +91,45 @@ export const mount = Effect.fnUntraced(function* (
   agent: Agent.Any,
   active: ReadonlyArray<Acquired>,
   stages: Context.Context<ToolCall | ModelCall>,
-  shared: Context.Context<never>
+  shared: Context.Context<never>,
+  prices: Prices
 ) {
   const limits = overlay(defaultLimits, agent.limits)
   const retry = overlay(defaultRetry, agent.retry)
-  const { guardTimeout: _duration, ...counts } = limits
+  const { guardTimeout: _duration, corrections, ...counts } = limits
   for (const [name, count] of Object.entries({ ...counts, attempts: retry.attempts })) {
     if (!(count >= 1 && Math.floor(count) === count))
       return yield* wrong(agent, `sets ${name} to ${count}. It must be a whole number, 1 or more.`)
   }
-  const tools = (yield* Effect.forEach(active, (each) =>
-    Effect.provideContext(starting(each.contribution, toolsOf(agent, each)), each.owner.enter(shared))
-  )).flat()
+  if (!(corrections >= 0)) return yield* wrong(agent, `sets corrections to ${corrections}. It must be 0 or more.`)
+  const budget = overlay<Partial<Budget>>({}, agent.budget)
+  const problem = problemWith({ ...defaultBudget, ...budget })
+  if (problem !== undefined) return yield* wrong(agent, `sets ${problem}`)
+  const output = yield* Effect.try({
+    try: () => agent.output && mountOutput(agent.output),
+    catch: (error) => wrong(agent, `has an output with no JSON Schema: ${describe(error)}`, error)
+  })
+  const tools = yield* allToolsOf(agent, active, shared)
+  const rights = agent.rights === undefined ? [] : [[...agent.rights]]
   const fragments = [agent.system ?? "", ...on(surfaces.promptFragment, active).map(({ value }) => value)]
+  if (output !== undefined) fragments.push(output.instruction)
   const specs = Object.freeze(tools.map(({ value }) => value.spec))
   const guards = (kind: string) => listing(on(surfaces.guard, active), "on", kind, "tool")
   const providers = (seam: string) => listing(on(surfaces.reminderProvider, active), "seams", seam, "turn_intake")
   const mounted: Mounted = {
     name: agent.name,
-    identity: identityOf(set, { fragments, specs }, active),
+    identity: identityOf(set, { fragments, specs, rights }, active),
     fragments,
     model: yield* modelOf(agent, shared),
     retry,
     limits,
+    budget,
+    prices,
+    rights,
+    output,
     tools: new Map(tools.map((tool) => [tool.value.spec.name, tool])),
     specs,
-    guards: { tool: guards("tool"), finish: guards("finish") },
+    guards: { tool: guards("tool"), child: guards("child"), finish: guards("finish") },
     policy: on(surfaces.policy, active)[0],
     residents: new Map(on(surfaces.contentKind, active).map((each) => [each.owner.name, each])),
     reminders: on(surfaces.reminder, active),

@@ -2,15 +2,14 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Predicate from "effect/Predicate"
 import * as Scope from "effect/Scope"
-import * as Agent from "../agent/Agent.ts"
+import type * as Agent from "../agent/Agent.ts"
 import type { NeedsOf } from "../agent/Needs.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import { starting } from "../plugin/acquire.ts"
 import { type AnyPlugin, type Contribution, idOf } from "../plugin/Contribution.ts"
 import { type Fault, refuse } from "../plugin/faults.ts"
-import { IN_CODE, isPluginSet, merge, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
+import { isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { keyOfStage, nameOfKey } from "../stage/define.ts"
@@ -28,6 +27,9 @@ import { makeForSession } from "./packs.ts"
 import type { Restore } from "./resume.ts"
 import { buildServices } from "./services.ts"
 import { composeStages, stagesOf } from "./stages.ts"
+import { isPrice, type Price } from "../agent/Budget.ts"
+import type { Mounted } from "../agent/Mounted.ts"
+import { gather } from "./gather.ts"
 
 /** What a runtime is made from. */
 export interface Options<Agents, Plugins, R = never> extends SetOptions {
@@ -35,6 +37,8 @@ export interface Options<Agents, Plugins, R = never> extends SetOptions {
   readonly agents?: ReadonlyArray<Agents> | undefined
   /** Plugins to load, or sets that are loaded, beside those that agents hold as values. */
   readonly plugins?: PluginSet | ReadonlyArray<Plugins | PluginSet> | undefined
+  /** The price of a million tokens of each model, by `provider:model`. A budget of money needs them. */
+  readonly prices?: Readonly<Record<string, Price>> | undefined
   /** Rebuilds the per-turn services from a turn's recorded caller, when it is resumed. */
   readonly restore?: Restore<NoInfer<NeedsOf<Agents | Plugins, "perTurn">>, R> | undefined
 }
@@ -54,11 +58,10 @@ export type Required<Agents, Plugins, R> =
 export interface Rig {
   readonly model: ModelService
   readonly plugins: ReadonlyArray<AnyPlugin>
+  readonly onMount?: (agent: Mounted) => void
 }
 
 type Services = Context.Context<never>
-
-const isPlugin = (value: unknown): value is AnyPlugin => Predicate.hasProperty(value, "contributions")
 
 /** What each open runtime exports, so that one opened inside it does not take those for the host's own. */
 const exportsOf = new WeakMap<AgentRuntime["Service"], Services>()
@@ -84,28 +87,21 @@ const hostOf = (around: Services) =>
   around.mapUnsafe.has(Turn.key) ? only(around, (key) => key !== Turn.key && nameOfKey(key) === undefined) : around
 
 export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins extends AnyPlugin, R>(
-  { agents: given = [], plugins = [], restore, ...options }: Options<Agents, Plugins, R>,
+  { agents: given = [], plugins = [], prices = {}, restore, ...options }: Options<Agents, Plugins, R>,
   rig?: Rig
 ) {
-  const twin = [...new Set(given)].find((agent, index, all) => all.findIndex(({ name }) => name === agent.name) < index)
-  if (twin !== undefined)
-    return yield* new ConfigurationError({ message: `Two agents are named "${twin.name}". Rename one.` })
-
-  const loaded = [
-    ...(isPluginSet(plugins) ? [plugins] : plugins),
-    ...(rig?.plugins ?? []),
-    ...given.flatMap((agent) => agent.plugins?.filter(isPlugin) ?? [])
-  ]
-  const set = yield* merge(
-    loaded.map((each) => (isPluginSet(each) ? each : { plugin: each, origin: IN_CODE })),
-    options
-  )
-  const agents = given.length > 0 ? [...new Set(given)] : [Agent.make({ name: "default", plugins: set.names })]
+  const [unpriced] = Object.entries(prices).find(([, price]) => !isPrice(price)) ?? []
+  if (unpriced !== undefined) {
+    const message = `The price of "${unpriced}" must have an input and an output, each a number that is 0 or more.`
+    return yield* new ConfigurationError({ message })
+  }
+  const loaded = [...(isPluginSet(plugins) ? [plugins] : plugins), ...(rig?.plugins ?? [])]
+  const { set, agents, everyone, children } = yield* gather(given, loaded, options)
   const rigged = (agent: Agent.Any): Agent.Any =>
     rig === undefined
       ? agent
       : { ...agent, model: Layer.succeed(Model, rig.model), plugins: [...(agent.plugins ?? []), ...rig.plugins] }
-  const activations = agents.map((definition) => ({ definition, ...activationOf(set, rigged(definition)) }))
+  const activations = everyone.map((definition) => ({ definition, ...activationOf(set, rigged(definition)) }))
   const host = hostOf(leave(yield* captured))
   yield* refuse([...hostCollisions(set, host), ...activations.flatMap(({ faults }) => faults)])
 
@@ -125,7 +121,8 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
     set,
     set.contributions.filter((each) => used.has(each)),
     built,
-    shared
+    shared,
+    children
   )
   yield* observers.add(on(surfaces.observer, acquired), shared)
 
@@ -133,13 +130,22 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
     const own = new Set(contributions)
     const active = acquired.filter(({ contribution }) => own.has(contribution))
     const stages = yield* composeStages(stagesOf(acquired), active, built, host)
-    const mounted = yield* mount(set, agent, active, stages, shared)
+    const mounted = yield* mount(set, agent, active, stages, shared, new Map(Object.entries(prices)))
+    rig?.onMount?.(mounted)
     const forSession = yield* makeForSession(mounted, on(surfaces.sessionPack, active), shared)
     const perTurn = [...new Set(contributions.map(({ plugin }) => plugin))].flatMap((plugin) =>
       set["~from"].found.get(plugin)!.plugin.perTurnKeys.map((key) => ({ key, plugin }))
     )
     const services = Context.add(stages, Model, mounted.model)
-    return { definition, active, mounted, forSession, services, perTurn } satisfies Ready
+    return {
+      definition,
+      takesInbound: agents.includes(definition),
+      active,
+      mounted,
+      forSession,
+      services,
+      perTurn
+    } satisfies Ready
   })
   // The types of the Layer require the services of `restore`.
   const runtime = makeRuntime(

@@ -13,16 +13,18 @@ export interface Watcher {
   readonly begun?: (progress: Progress) => void
 }
 
+const totals = ({ usage, cost }: Pick<TurnResult, "usage" | "cost">) => (cost ? { usage, cost } : { usage })
+
 export const streamed = (
   take: (watcher: Watcher) => Effect.Effect<TurnResult, TurnError>
 ): Stream.Stream<StreamEvent, TurnError> =>
   emitting((emit: Emit<StreamEvent>) => {
     let progress: Progress | undefined
-    const done = ({ output, status, pending, sessionId, usage }: TurnResult) =>
-      emit([{ kind: "final", text: output, status, pending, sessionId, usage }])
+    const done = ({ output, status, pending, sessionId, usage, cost }: TurnResult) =>
+      emit([{ kind: "final", text: output, status, pending, sessionId, ...totals({ usage, cost }) }])
     const failed = (failure: TurnError) => {
       const error = errorJson(failure)
-      const soFar = progress && { sessionId: progress.turn.sessionId, usage: progress.outcome.usage }
+      const soFar = progress && { sessionId: progress.turn.sessionId, ...totals(progress.running.meter.total) }
       return emit([
         { kind: "error", error, retrying: false },
         { kind: "final", text: "", status: "failed", pending: [], error, ...soFar }

@@ -24,6 +24,9 @@ import { checkName } from "./names.ts"
 import type { ForSession } from "./packs.ts"
 import type { Progress } from "./Progress.ts"
 import type { InSession } from "./session.ts"
+import * as Clock from "effect/Clock"
+import { narrowed } from "../agent/rights.ts"
+import { linked, parentOf } from "./descent.ts"
 
 export const takeTurn = Effect.fnUntraced(function* (
   progress: Progress,
@@ -32,16 +35,18 @@ export const takeTurn = Effect.fnUntraced(function* (
   inSession: InSession
 ) {
   const { envelope, namespace } = progress.turn
-  const isResume = wanted.position !== undefined
-  const sessionId = isResume ? progress.turn.sessionId : yield* progress.run(ResolveSession, { envelope })
+  // A child's session is its call's, and its answer goes to its parent alone.
+  const isDelegated = progress.descent?.isDelegated
+  const isSettled = isDelegated || wanted.position !== undefined
+  const sessionId = isSettled ? progress.turn.sessionId : yield* progress.run(ResolveSession, { envelope })
   yield* checkName("session id", sessionId)
   progress.turn = { ...progress.turn, sessionId }
   progress.stage = "TapeStore"
 
   const done = yield* inSession(
     { namespace, session: sessionId },
-    (tape) => onTape(progress, wanted, forSession, tape),
-    () => send(progress)
+    (tape) => linked(progress, onTape(progress, wanted, forSession, tape)),
+    () => (isDelegated ? Effect.succeed([]) : send(progress))
   )
   return progress.result(done.work, done.sent ?? [])
 })
@@ -60,15 +65,18 @@ const onTape = Effect.fnUntraced(function* (
     : wanted.position !== undefined
       ? yield* packed
       : progress.running.agent
-  const { earlier, isOver } = yield* begin(tape, agent, progress.turn, wanted)
+  const parent = progress.descent && parentOf(progress.descent)
+  const { earlier, isOver } = yield* begin(tape, agent, progress.turn, wanted, parent)
   if (earlier !== undefined) progress.carryOn(earlier)
+  progress.running.meter.begin(progress.turn.id, earlier?.entries ?? [], yield* Clock.Clock)
   if (earlier !== undefined && isOver) return yield* progress.recall(earlier)
 
   const prompt = earlier && promptOf(earlier.entries)?.content
   progress.turn = { ...progress.turn, tape }
-  Object.assign(progress.running, { agent, tape, hasPrompt: prompt !== undefined })
+  const inherited = [...(earlier?.start.parent?.rights ?? []), ...(parent?.rights ?? [])]
+  Object.assign(progress.running, { agent: narrowed(agent, inherited), tape, hasPrompt: prompt !== undefined })
   return yield* Effect.andThen(packed, attempt(progress, prompt)).pipe(
-    Effect.onExit((exit) => end(tape, progress.turn.id, progress.outcome.output, exit))
+    Effect.onExit((exit) => end(progress.running, progress.turn.id, progress.outcome.output, exit))
   )
 })
 

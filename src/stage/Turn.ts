@@ -6,24 +6,25 @@ import type { Envelope } from "../core/Envelope.ts"
 import type { TurnState } from "../core/TurnState.ts"
 import type { Tape } from "../tape/Tape.ts"
 
+export interface TurnFields {
+  readonly id: string
+  readonly namespace: string
+  /** During `ResolveSession`, the one that the envelope gives. */
+  readonly sessionId: string
+  readonly envelope: Envelope
+  /** Who sent the inbound, as the host said. It is recorded, and never read from the envelope. */
+  readonly caller: Schema.Json | undefined
+  /** The agent's name. */
+  readonly agent: string
+  /** The turn whose tool call this one started in. */
+  readonly parent?: TurnFields | undefined
+  readonly state: TurnState
+  /** It takes entries from the start of `LoadState` to the end of `SaveState`. */
+  readonly tape: Tape
+}
+
 /** The turn that is running. Every hook, guard and tool can yield it. */
-export class Turn extends Context.Service<
-  Turn,
-  {
-    readonly id: string
-    readonly namespace: string
-    /** During `ResolveSession`, the one that the envelope gives. */
-    readonly sessionId: string
-    readonly envelope: Envelope
-    /** Who sent the inbound, as the host said. It is recorded, and never read from the envelope. */
-    readonly caller: Schema.Json | undefined
-    /** The agent's name. */
-    readonly agent: string
-    readonly state: TurnState
-    /** It takes entries from the start of `LoadState` to the end of `SaveState`. */
-    readonly tape: Tape
-  }
->()("effect-capstan/Turn") {}
+export class Turn extends Context.Service<Turn, TurnFields>()("effect-capstan/Turn") {}
 
 /** The namespace that is named. With none, what happens inside a turn belongs to that turn's tenant. */
 export const namespaceOr = (named: string | undefined): Effect.Effect<string> =>

@@ -4,9 +4,12 @@ import { DecisionSchema } from "../core/Decision.ts"
 import { ErrorJson } from "../core/Errors.ts"
 import { Content, Message, ToolStatus } from "../core/Message.ts"
 import { Usage } from "../core/Usage.ts"
+import { Spent } from "../core/Spent.ts"
+import { Pending } from "../core/StreamEvent.ts"
 
 const { optional } = Schema
 const Names = Schema.Array(Schema.String)
+const TurnStatus = Schema.Literals(["done", "waiting", "failed", "interrupted"])
 
 const entry = <const Kind extends string, const Fields extends Schema.Struct.Fields>(kind: Kind, fields: Fields) =>
   Schema.Struct({ position: Schema.Natural, at: Schema.Finite, kind: Schema.Literal(kind), ...fields })
@@ -42,7 +45,18 @@ export const Entry = Schema.Union([
     /** With a key: a short hash of the content, which tells a repeat from another message under the same key. */
     digest: optional(Schema.String),
     /** The envelope's plain data, for a resume. Its `content` is left out. */
-    envelope: optional(Schema.JsonObject)
+    envelope: optional(Schema.JsonObject),
+    /** The call that this turn started in. */
+    parent: optional(
+      Schema.Struct({
+        session: Schema.String,
+        callId: Schema.String,
+        /** The call waits when this turn does, so this turn is answered and resumed through the parent's session. */
+        delegated: optional(Schema.Boolean),
+        /** The `rights` of each agent above that has them. */
+        rights: optional(Schema.Array(Names))
+      })
+    )
   }),
   /** A further attempt at the turn, after it had waited, failed or been interrupted. */
   entry("turn_resumed", { turn: Schema.String, identity: optional(Schema.String) }),
@@ -57,6 +71,9 @@ export const Entry = Schema.Union([
     purpose: optional(Schema.Literal("summary")),
     durationMs: Schema.Finite,
     usage: Usage,
+    /** What the budget was charged, where the provider did not report all the usage. */
+    estimatedTokens: optional(Schema.Finite),
+    cost: optional(Schema.Finite),
     finish: optional(Schema.String),
     error: optional(ErrorJson),
     rewrite: optional(Rewrite)
@@ -81,13 +98,26 @@ export const Entry = Schema.Union([
     arguments: Schema.JsonObject,
     reason: Schema.String,
     /** The guards that asked. A tool that asks for itself is not among them. */
-    guards: Names
+    guards: Names,
+    needsReply: optional(Schema.Boolean)
   }),
   entry("approval_answered", {
     id: Schema.String,
     approved: Schema.Boolean,
     reason: optional(Schema.String),
+    reply: optional(Schema.String),
     by: optional(Schema.Json)
+  }),
+  /** A call starts a turn in another session, or carries it on. */
+  entry("child_started", { callId: Schema.String, session: Schema.String, agent: Schema.String }),
+  /** That attempt has ended. `spent` is the turn's total so far, and `pending` what the call now waits for. */
+  entry("child_ended", {
+    callId: Schema.String,
+    session: Schema.String,
+    turn: Schema.String,
+    status: TurnStatus,
+    spent: Spent,
+    pending: optional(Schema.Array(Pending))
   }),
   /** The result of a call that code made. A model's call ends in a tool message instead. */
   entry("tool_finished", { callId: Schema.String, name: Schema.String, status: ToolStatus, content: Content }),
@@ -95,7 +125,9 @@ export const Entry = Schema.Union([
   entry("decision", { callId: Schema.String, decision: DecisionSchema }),
   entry("turn_ended", {
     turn: Schema.String,
-    status: Schema.Literals(["done", "waiting", "failed", "interrupted"]),
+    status: TurnStatus,
+    /** Unless it is done: the turn's time at work so far. */
+    elapsedMs: optional(Schema.Finite),
     error: optional(ErrorJson),
     /** The turn's answer, where that is not the text of its last reply. */
     output: optional(Schema.String)

@@ -1,7 +1,6 @@
 /** What a turn's entries say of it. */
 import { callsOf, textOf, type ToolCallPart } from "../core/Message.ts"
 import type { Pending } from "../core/StreamEvent.ts"
-import { addUsage, noUsage, type Usage } from "../core/Usage.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
 
 /** One turn, over all its attempts. */
@@ -46,16 +45,41 @@ export const openCallsOf = (entries: ReadonlyArray<Entry>) => {
 /** The `callId` of a request to approve a turn's answer. */
 export const FINISHING = ""
 
-/** The last approval that each open call, or the answer, asked for and has not acted on, with its answer if it has one. */
-export const approvalsOf = (entries: ReadonlyArray<Entry>) => {
-  const asked = new Map<string, { request: EntryOf<"approval_requested">; answer?: EntryOf<"approval_answered"> }>()
+/** Something that a call, or the child that it started, has asked of a person. */
+interface Asked {
+  readonly callId: string
+  readonly pending: Pending
+  /** The request, where it is this tape's own. */
+  readonly request?: EntryOf<"approval_requested">
+  answer?: EntryOf<"approval_answered">
+}
+
+const ownAsk = (request: EntryOf<"approval_requested">): Asked => {
+  const { callId, id, name, reason, needsReply } = request
+  return {
+    callId,
+    request,
+    pending: { id, name, arguments: request.arguments, reason, ...(needsReply && { needsReply }) }
+  }
+}
+
+/** What each open call, or the answer, last asked for and has not acted on, with the answers that have come. */
+export const approvalsOf = (entries: ReadonlyArray<Entry>): Array<Asked> => {
+  const asked = new Map<string, ReadonlyArray<Asked>>()
   for (const entry of entries) {
-    if (entry.kind === "approval_requested") asked.set(entry.callId, { request: entry })
-    else if (entry.kind === "tool_started") asked.delete(entry.callId)
-    else if (entry.kind === "message" || (entry.kind === "turn_ended" && entry.status === "done"))
+    if (entry.kind === "approval_requested") asked.set(entry.callId, [ownAsk(entry)])
+    // A child's asks stand while it runs again: it may act on one answer, and go on waiting for another.
+    else if (entry.kind === "tool_started" && asked.get(entry.callId)?.[0]?.request) asked.delete(entry.callId)
+    else if (entry.kind === "child_ended" && entry.pending !== undefined) {
+      const { callId } = entry
+      asked.set(
+        callId,
+        entry.pending.map((pending) => ({ callId, pending }))
+      )
+    } else if (entry.kind === "message" || (entry.kind === "turn_ended" && entry.status === "done"))
       asked.delete(FINISHING)
     else if (entry.kind === "approval_answered") {
-      for (const approval of asked.values()) if (approval.request.id === entry.id) approval.answer = entry
+      for (const each of [...asked.values()].flat()) if (each.pending.id === entry.id) each.answer = entry
     }
   }
   if (asked.size === 0) return []
@@ -64,24 +88,18 @@ export const approvalsOf = (entries: ReadonlyArray<Entry>) => {
 
 /** The calls that wait for a person. */
 export const pendingIn = (entries: ReadonlyArray<Entry>): Array<Pending> =>
-  approvalsOf(entries)
-    .filter(({ answer }) => answer === undefined)
-    .map(({ request }) => ({
-      id: request.id,
-      name: request.name,
-      arguments: request.arguments,
-      reason: request.reason
-    }))
+  approvalsOf(entries).flatMap(({ answer, pending }) => (answer === undefined ? [pending] : []))
+
+/** The ids of what an entry asks of a person. */
+export const asksIn = (entry: Entry): Array<string> =>
+  entry.kind === "approval_requested"
+    ? [entry.id]
+    : entry.kind === "child_ended"
+      ? (entry.pending ?? []).map(({ id }) => id)
+      : []
 
 /** The text of the last reply. */
 export const repliedIn = (entries: ReadonlyArray<Entry>): string => {
   const last = entries.findLast((entry) => entry.kind === "message" && entry.message.role === "assistant")
   return last?.kind === "message" ? textOf(last.message.content) : ""
 }
-
-/** The usage of the model calls that succeeded. */
-export const usageOf = (entries: ReadonlyArray<Entry>): Usage =>
-  entries.reduce(
-    (sum, entry) => (entry.kind === "model_call" && entry.error === undefined ? addUsage(sum, entry.usage) : sum),
-    noUsage
-  )

@@ -26,7 +26,10 @@ export const timeOf = (at: number) =>
 const ofEntry = (entry: Entry): Row => {
   switch (entry.kind) {
     case "turn_started":
-      return ["turn", `started ${timeOf(entry.at)}, agent ${entry.agent}`]
+      return [
+        "turn",
+        `started ${timeOf(entry.at)}, agent ${entry.agent}${entry.parent ? `, child of session ${entry.parent.session}` : ""}`
+      ]
     case "setup":
       return [
         "setup",
@@ -56,7 +59,13 @@ const ofEntry = (entry: Entry): Row => {
     case "approval_requested":
       return ["approval", `${entry.id} asked for ${entry.name} ${JSON.stringify(entry.arguments)}: ${entry.reason}`]
     case "approval_answered":
-      return ["approval", `${entry.id} ${entry.approved ? "approved" : "denied"} ${entry.reason ?? ""}`]
+      return ["approval", `${entry.id} ${entry.approved ? "approved" : "denied"} ${entry.reply ?? entry.reason ?? ""}`]
+    case "child_started":
+      return ["child", `started ${entry.agent}, session ${entry.session}`]
+    case "child_ended": {
+      const asks = (entry.pending ?? []).map((each) => `\n${each.id} asked for ${each.name}: ${each.reason}`).join("")
+      return ["child", `${entry.status}, session ${entry.session}, ${entry.spent.steps} steps${asks}`]
+    }
     case "hidden":
       return ["hidden", `entry ${entry.target} ${entry.reason ?? ""}`]
     case "state":

@@ -4,6 +4,9 @@ import type { Law } from "./Law.ts"
 
 const BETWEEN_ATTEMPTS = new Set([
   "approval_answered",
+  // A turn that a tool has left running in the background may outlast its parent.
+  "child_started",
+  "child_ended",
   "dropped",
   "hidden",
   "anchor",

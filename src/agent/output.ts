@@ -1,0 +1,52 @@
+/** An answer that must fit a Schema. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import * as Tool from "effect/ai/Tool"
+import { LimitError } from "../core/Errors.ts"
+import type { Running } from "./Mounted.ts"
+import { codecOf } from "./parameters.ts"
+import type { View } from "./View.ts"
+
+/** The `source` of a message that says what is wrong with an answer. */
+export const CORRECTION = "output"
+
+/** A JSON string cannot hold a line break, so a fence at the start of a line is never part of the value. */
+const FENCED = /^```[^\n]*\n([^]*?)^```/m
+
+/** Decodes an answer, or the first block of code in it. */
+export const decoderOf = <A>(schema: Schema.Top) => {
+  const decode = Schema.decodeUnknownEffect(Schema.fromJsonString(codecOf<A>(schema)), { errors: "all" })
+  return (text: string) => decode(FENCED.exec(text)?.[1] ?? text)
+}
+
+/** It throws for a Schema that has no JSON Schema. */
+export const mountOutput = (schema: Schema.Top) => ({
+  instruction: `When you have finished, answer with one JSON value and nothing else. It must fit this JSON Schema:\n${JSON.stringify(Tool.getJsonSchemaFromSchema(schema))}`,
+  decode: decoderOf(schema)
+})
+
+export type Output = ReturnType<typeof mountOutput>
+
+export const misfit = (agent: string, { message }: Schema.SchemaError) =>
+  new LimitError({
+    reason: "output",
+    message: `The answer of agent "${agent}" does not fit its output Schema: ${message}`
+  })
+
+/** Each attempt has its own count, so that a retry gets the model's further tries. */
+const correctionsIn = ({ entries }: View) =>
+  entries
+    .slice(entries.findLastIndex(({ kind }) => kind === "turn_resumed") + 1)
+    .filter((entry) => entry.kind === "message" && entry.source === CORRECTION).length
+
+/** What to tell the model of an answer that does not fit. It fails once the model has been told often enough. */
+export const correctionOf = ({ agent }: Running, view: View, text: string) =>
+  agent.output === undefined
+    ? Effect.undefined
+    : Effect.matchEffect(agent.output.decode(text), {
+        onSuccess: () => Effect.undefined,
+        onFailure: (error) =>
+          correctionsIn(view) >= agent.limits.corrections
+            ? Effect.fail(misfit(agent.name, error))
+            : Effect.succeed(`That answer does not fit the JSON Schema: ${error.message}\nAnswer again, in JSON alone.`)
+      })

@@ -38,6 +38,8 @@ export interface Mounted {
   readonly rights: Rights
   readonly output: Output | undefined
   readonly tools: ReadonlyMap<string, Owned<MountedTool>>
+  /** The names of the agents that it may start. */
+  readonly children: ReadonlyArray<string>
   readonly specs: ReadonlyArray<ToolSpec>
   readonly guards: Readonly<Record<Action["kind"], ReadonlyArray<Owned<Guard>>>>
   readonly policy: Owned<Policy> | undefined

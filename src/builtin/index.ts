@@ -1,4 +1,5 @@
 /** The built-in plugins. An agent gets none of them unasked. */
+import { askUser } from "./askUser/plugin.ts"
 import type { BuiltIn } from "./BuiltIn.ts"
 import { fs } from "./fs/plugin.ts"
 import { mcp } from "./mcp/plugin.ts"
@@ -13,13 +14,29 @@ import { todo } from "./todo/plugin.ts"
 import { web } from "./web/plugin.ts"
 import { workspace } from "./workspace/plugin.ts"
 
-export { type BuiltIn, fs, mcp, memory, permissions, sandbox, shell, skills, spill, tapes, todo, web, workspace }
+export {
+  askUser,
+  type BuiltIn,
+  fs,
+  mcp,
+  memory,
+  permissions,
+  sandbox,
+  shell,
+  skills,
+  spill,
+  tapes,
+  todo,
+  web,
+  workspace
+}
 export { WorkspaceEdit } from "./permissions/plugin.ts"
 export type { BubblewrapOptions } from "./sandbox/options.ts"
 export { layerBubblewrap } from "./sandbox/plugin.ts"
 
 /** Every built-in, for `loadPlugins` to take as its `builtins`. */
 export const all: ReadonlyArray<BuiltIn> = [
+  askUser,
   fs,
   mcp,
   memory,

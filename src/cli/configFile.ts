@@ -8,8 +8,19 @@ import { hasCode } from "../tape/fileErrors.ts"
 
 const Text = Schema.optionalKey(Schema.String)
 const Texts = Schema.optionalKey(Schema.Array(Schema.String))
+const Count = Schema.optionalKey(Schema.Number)
 
-/** The flags, by their names, and then what only a file can say about plugins. */
+const Budget = Schema.Struct({
+  steps: Count,
+  tokens: Count,
+  time: Schema.optionalKey(Schema.DurationFromString),
+  depth: Count,
+  money: Count
+})
+
+const Price = Schema.Struct({ input: Schema.Finite, output: Schema.Finite, "cache-read": Count, "cache-write": Count })
+
+/** The flags, by their names, and then what only a file can say. */
 const ConfigFile = Schema.Struct({
   model: Text,
   "base-url": Text,
@@ -21,6 +32,8 @@ const ConfigFile = Schema.Struct({
   "context-tokens": Schema.optionalKey(Schema.Union([Schema.Finite, Schema.String])),
   plugin: Texts,
   json: Schema.optionalKey(Schema.Boolean),
+  budget: Schema.optionalKey(Budget),
+  prices: Schema.optionalKey(Schema.Record(Schema.String, Price)),
   activate: Texts,
   enabled: Texts,
   disabled: Texts,
@@ -52,5 +65,8 @@ export const readConfigFile = Effect.fnUntraced(function* (path: string) {
   })
   const unknown = Object.keys(table).find((key) => !keys.includes(key))
   if (unknown !== undefined) return yield* refuse(`"${unknown}" is not a setting. They are: ${keys.join(", ")}.`)
-  return yield* Effect.mapError(Schema.decodeUnknownEffect(ConfigFile)(table), ({ message }) => refuse(message))
+  return yield* Effect.mapError(
+    Schema.decodeUnknownEffect(ConfigFile)(table, { onExcessProperty: "error" }),
+    ({ message }) => refuse(message)
+  )
 })

@@ -127,6 +127,14 @@ const pluginSettings = Effect.fnUntraced(function* (flags: Flags, files: Readonl
   }
 })
 
+const pricesIn = (files: ReadonlyArray<FileSettings>) =>
+  Object.fromEntries(
+    files
+      .toReversed()
+      .flatMap(({ keys }) => Object.entries(keys.prices ?? {}))
+      .map(([model, price]) => [model, { ...price, cacheRead: price["cache-read"], cacheWrite: price["cache-write"] }])
+  )
+
 /** A store's path may be relative. */
 const storeFromAnywhere = ({ base, value }: Given) =>
   value.replace(
@@ -158,6 +166,8 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags) {
     permission: permission && (yield* modeOf(permission)),
     sandbox: sandbox?.value,
     contextTokens: contextTokens && (yield* tokensOf(contextTokens)),
+    budget: files.find(({ keys }) => keys.budget)?.keys.budget,
+    prices: pricesIn(files),
     plugins,
     json: flags.json ?? (yield* jsonVariable) ?? files.find(({ keys }) => "json" in keys)?.keys.json ?? false,
     carried: [

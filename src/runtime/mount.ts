@@ -128,6 +128,7 @@ export const mount = Effect.fnUntraced(function* (
     rights,
     output,
     tools: new Map(tools.map((tool) => [tool.value.spec.name, tool])),
+    children: on(surfaces.agent, active).map(({ value }) => value.name),
     specs,
     guards: { tool: guards("tool"), child: guards("child"), finish: guards("finish") },
     policy: on(surfaces.policy, active)[0],

@@ -58,6 +58,8 @@ export const envelope: Arbitrary.Arbitrary<Envelope> = map(
 export interface Options {
   /** The tools for the model to call. */
   readonly tools?: ReadonlyArray<Tool.Any> | undefined
+  /** The tools for each child's model to call, by the child's name. */
+  readonly children?: Readonly<Record<string, ReadonlyArray<Tool.Any>>> | undefined
   /** Strings and numbers to try as arguments, such as ids that the fake world knows. */
   readonly hints?: ReadonlyArray<Hint> | undefined
   /** The default is `Generate.envelope`. */
@@ -87,12 +89,20 @@ export const reply = (options?: Options): Arbitrary.Arbitrary<Reply> =>
     finish: among([undefined, undefined, "length", "stop"] as const)
   })
 
+const childrenOf = ({ children = {}, hints }: Options) => {
+  const scripts = Object.entries(children).map(
+    ([name, tools]) => [name, array(reply({ tools, hints }), { maxLength: 2 })] as const
+  )
+  return scripts.length === 0 ? {} : { children: all(Object.fromEntries(scripts)) }
+}
+
 /** One to three turns, of up to three steps of calls each. */
 export const conversation = (options: Options = {}): Arbitrary.Arbitrary<ReadonlyArray<ScenarioTurn>> =>
   array(
     all({
       envelope: options.envelopes ?? envelope,
       replies: array(reply(options), { maxLength: 3 }),
+      ...childrenOf(options),
       approvals: array(among([true, true, false]), { maxLength: 4 })
     }),
     { minLength: 1, maxLength: 3 }

@@ -8,6 +8,8 @@ export interface ScenarioTurn {
   readonly envelope: Envelope
   /** The model's reply at each step. When they run out, it answers "Done." */
   readonly replies?: ReadonlyArray<Reply> | undefined
+  /** The same for each turn of a child, by the child's name. */
+  readonly children?: Readonly<Record<string, ReadonlyArray<Reply>>> | undefined
   /** The answer to each ask, in order. When they run out, the turn is left waiting. */
   readonly approvals?: ReadonlyArray<boolean> | undefined
 }

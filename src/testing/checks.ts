@@ -104,9 +104,10 @@ export const check = testing(
   Effect.fnUntraced(function* (subject, options: CheckOptions = {}) {
     const given = yield* Effect.orDie(settings)
     const [runs, seed] = [Math.max(options.runs ?? 200, given.least), String(options.seed ?? given.seed)]
-    const tools = options.tools ?? (yield* Effect.scoped(Effect.orDie(simulation(subject, { turns: [] })))).tools
+    const { callable } = yield* Effect.scoped(Effect.orDie(simulation(subject, { turns: [] })))
+    const [tools, children] = [options.tools ?? callable.tools, options.children ?? callable.children]
     const faults = options.faults === false ? Arbitrary.Constant([]) : options.faults
-    const scenarios = Generate.scenario({ ...options, tools, faults })
+    const scenarios = Generate.scenario({ ...options, tools, children, faults })
     const holds = (scenario: Scenario) => Effect.as(judged(subject, scenario), true)
     const result = yield* Arbitrary.checkEffect(scenarios, holds, { runs, seed, maxShrinks: 5_000 })
     if (result._tag === "Passed") return

@@ -10,12 +10,15 @@ import type { Reply } from "./Reply.ts"
 import type { Run } from "./Run.ts"
 import type { Saboteur } from "./Saboteur.ts"
 import type { Scenario, ScenarioTurn } from "./Scenario.ts"
+import type { Pending } from "../core/StreamEvent.ts"
 
 /** Time passes between turns, so that anything which depends on it shows. */
 const PAUSE = "61 seconds"
 
 /** A turn that takes this long, on the simulated clock, is stuck. */
 const PATIENCE = "1 hour"
+
+const replyTo = ({ needsReply }: Pending) => (needsReply ? { reply: "Yes." } : {})
 
 export const makeConversation = (scenario: Scenario, agent: string | undefined, saboteur: Saboteur) => {
   const turns: Array<Run["turns"][number]> = []
@@ -28,7 +31,9 @@ export const makeConversation = (scenario: Scenario, agent: string | undefined, 
     if (purpose === "summary") return saboteur.reply("A summary.")
     const { entries, replies } = viewOf(turn?.tape.entries ?? [])
     const isOurs = entries[0]?.kind === "turn_started" && entries[0].key === keyOfTurn()
-    return saboteur.reply((isOurs ? scenario.turns[turns.length]?.replies?.[replies.length] : undefined) ?? "Done.")
+    const current = scenario.turns[turns.length]
+    const script = turn?.parent !== undefined ? current?.children?.[turn.agent] : isOurs ? current?.replies : undefined
+    return saboteur.reply(script?.[replies.length] ?? "Done.")
   }
 
   /** The key makes sending it again a resume. */
@@ -38,7 +43,10 @@ export const makeConversation = (scenario: Scenario, agent: string | undefined, 
       if (!asks.includes(next.id)) asks.push(next.id)
       const approved = approvals[asks.indexOf(next.id)]
       if (approved === undefined) break
-      result = yield* (approved ? Capstan.approve : Capstan.deny)(next.id, { session: result.sessionId })
+      result = yield* (approved ? Capstan.approve : Capstan.deny)(next.id, {
+        session: result.sessionId,
+        ...replyTo(next)
+      })
     }
     return result
   })

@@ -6,11 +6,9 @@ import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Scheduler from "effect/Scheduler"
 import type * as Scope from "effect/Scope"
-import type * as Tool from "effect/ai/Tool"
 import type * as Agent from "../agent/Agent.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
-import * as surfaces from "../plugin/surfaces.ts"
-import * as Capstan from "../runtime/Capstan.ts"
+import type * as Capstan from "../runtime/Capstan.ts"
 import { open } from "../runtime/open.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
@@ -25,6 +23,7 @@ import type { Scenario } from "./Scenario.ts"
 import { seeded } from "./seeded.ts"
 import { makeVirtualTime } from "./virtualTime.ts"
 import { watchStore } from "./watchedStore.ts"
+import type { Mounted } from "../agent/Mounted.ts"
 
 /** No services. */
 export type None = Layer.Layer<never, unknown>
@@ -53,31 +52,33 @@ export interface Subject<
 const fresh = <A>(layer: Layer.Layer<A, unknown>) =>
   Effect.flatMap(Effect.scope, (scope) => Layer.buildWithMemoMap(layer, Layer.makeMemoMapUnsafe(), scope))
 
-const toolsOf = (agent: string | undefined) =>
-  Effect.map(
-    Effect.all([Capstan.contributions(surfaces.tool, agent), Capstan.contributions(surfaces.controlTool, agent)]),
-    (both) => both.flat().map(({ value }) => value.tool)
-  )
+/** The tools of the agent that takes the inbounds, and of each agent that may be started as a child. */
+const toolsOf = (mounted: ReadonlyMap<string, Mounted>, name: string | undefined) => {
+  const own = (agent: Mounted | undefined) => [...(agent?.tools.values() ?? [])].map(({ value }) => value.tool)
+  const all = [...mounted.values()]
+  const children = all.flatMap((each) => each.children).map((child) => [child, own(mounted.get(child))] as const)
+  return { tools: own(name === undefined ? all[0] : mounted.get(name)), children: Object.fromEntries(children) }
+}
 
-/** Gives the run, and the world as it was left, which stays open with the scope. With no turns, it finds the tools. */
+/** Gives the run, and the world as it was left, which stays open with the scope. */
 export const simulation = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario) {
   const { agent, world = Layer.empty, services = Layer.empty, store = MemoryTapeStore.layer, seed = 0 } = subject
   const saboteur = new Saboteur(scenario.faults ?? [])
   const conversation = makeConversation(scenario, agent, saboteur)
   const recorder = makeRecorder(conversation.reply)
   const probe = makeProbe()
-  const rig = { model: recorder.model, plugins: [saboteur.arm(probe.attach(recorder.plugin))] }
+  const mounted = new Map<string, Mounted>()
+  const onMount = (each: Mounted) => mounted.set(each.name, each)
+  const rig = { model: recorder.model, plugins: [saboteur.arm(probe.attach(recorder.plugin))], onMount }
   const time = yield* makeVirtualTime
   const base = Context.mergeAll(yield* Effect.context(), time.services, yield* seeded(seed), recorder.services)
   const outside = Context.merge(base, yield* Effect.provideContext(fresh(Layer.merge(world, store)), base))
   const stores = yield* Effect.provideContext(watchStore(Context.get(outside, TapeStore), saboteur), outside)
 
-  let tools: ReadonlyArray<Tool.Any> = []
   const work = Effect.gen(function* () {
     const own = yield* fresh(services)
     const restore = () => Layer.succeedContext(Context.makeUnsafe<unknown>(Context.merge(outside, own).mapUnsafe))
     const runtime = yield* Effect.provideContext(open({ ...subject, restore }, rig), own)
-    if (scenario.turns.length === 0) tools = yield* Effect.provideContext(toolsOf(agent), runtime)
     yield* Effect.provideContext(conversation.carryOn, Context.merge(own, runtime))
   }).pipe(Effect.scoped)
 
@@ -134,5 +135,5 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
     leaks,
     writes: saboteur.writes
   }
-  return { run, outside, tools }
+  return { run, outside, callable: toolsOf(mounted, agent) }
 })

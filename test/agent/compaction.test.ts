@@ -134,7 +134,7 @@ it.effect("an empty summary is no anchor", () => {
 it.effect("a turn that dies just after compacting is resumed with its request and its count of steps", () =>
   Effect.gen(function* () {
     const { open } = restarts()
-    const options = { plugins: [echo], limits: { contextTokens: 4000, steps: 3 } }
+    const options = { plugins: [echo], limits: { contextTokens: 4000 }, budget: { steps: 3 } }
     const first = open({ ...options, script: working([2000, 2000]), wrap: dyingAfter(({ kind }) => kind === "anchor") })
     yield* Effect.flip(first.provide(first.run("The request")))
     const second = open({ ...options, script: working([1, 1]) })

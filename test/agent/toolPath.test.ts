@@ -306,7 +306,7 @@ it.effect("a tool can answer with an image", () =>
 )
 
 it.effect.each([
-  ["steps", (_, index) => call("pay", { amount: index }), 100, 100],
+  ["steps", (_, index) => call("pay", { amount: index }), 200, 200],
   ["repeats", () => call("pay", { amount: 1 }), 6, 5]
 ])("a model that never finishes is stopped by the default limit on %s", ([reason, script, calls, runs]) => {
   const { paid, plugin } = bank()

@@ -105,7 +105,7 @@ for (const [what, policy, error] of [
 ]) {
   test(
     `a policy that ${what} fails the turn`,
-    { plugins: [a.policy("x", policy)], limits: { steps: 3 } },
+    { plugins: [a.policy("x", policy)], budget: { steps: 3 } },
     function* ({ run }) {
       expect(yield* Effect.flip(run())).toMatchObject(error)
     }

@@ -16,7 +16,7 @@ const tools = Plugin.make("tools")
   )
   .tool(Pay, () => "paid")
   .guard("ask", ({ name }) => (name === "pay" ? Verdict.ask("Sure?") : Verdict.allow))
-const agent = Agent.make({ name: "a", plugins: [tools] })
+const agent = Agent.make({ name: "a", plugins: [tools], budget: { time: "1 day" } })
 const run = agent.run("hi", { session: "s" })
 const under = (options) => Effect.provide(Test.layer({ agents: [agent], ...options }))
 const complaint = (work) =>

@@ -27,6 +27,15 @@ export const deny = Command.make("deny", { id, reason, flags }, ({ flags, id, re
   Command.withExamples([{ command: 'capstan deny Xk3f9a1c0 --reason "Ask Ada first"', description: "Say why" }])
 )
 
+const reply = Argument.String("REPLY").pipe(Argument.withDescription("What the model is told"))
+
+export const answer = Command.make("answer", { id, reply, flags }, ({ flags, id, reply }) =>
+  lazily(resuming, ({ answer }) => answer(id, { approved: true, reply }, flags))
+).pipe(
+  Command.withDescription("Reply to a question that waits, and carry on its turn."),
+  Command.withExamples([{ command: 'capstan answer Xk3f9a1c0 "The blue one"', description: "Reply in words" }])
+)
+
 export const approvals = Command.make("approvals", flags, (flags) =>
   lazily(
     () => import("../tape/approvals.ts"),

@@ -6,6 +6,7 @@ import { join, sep } from "node:path"
 import * as Agent from "../../agent/Agent.ts"
 import {
   all,
+  askUser,
   defaultPlugins,
   mcp,
   permissions,
@@ -38,7 +39,7 @@ const SYSTEM =
 
 export const builtins = [...all, ownPlugin]
 
-const activeByDefault = [...defaultPlugins, mcp, shell, skills, spill, tapes, todo, workspace, ownPlugin]
+const activeByDefault = [...defaultPlugins, askUser, mcp, shell, skills, spill, tapes, todo, workspace, ownPlugin]
 
 /** The project that this copy of Capstan is installed in. The outermost `node_modules` is the project's own. */
 const [beforeModules = "", ...afterModules] = import.meta.dirname.split(`${sep}node_modules${sep}`)
@@ -126,8 +127,14 @@ export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loadin
     ...(yield* Effect.forEach(paths, (path) => nameAt(set, path))),
     ...activate
   ]
-  const { contextTokens } = settings
-  const agent = Agent.make({ name: "capstan", system: SYSTEM, plugins, limits: contextTokens ? { contextTokens } : {} })
+  const { budget, contextTokens } = settings
+  const agent = Agent.make({
+    name: "capstan",
+    system: SYSTEM,
+    plugins,
+    budget,
+    limits: contextTokens ? { contextTokens } : {}
+  })
   const { contributions, faults } = activationOf(set, agent)
   yield* Effect.mapError(refuse(faults), sayingWhere(settings.home))
   return { set, agent, activated: new Set(plugins), inForce: contributions }

@@ -68,7 +68,7 @@ export const openRuntime = Effect.fnUntraced(function* (settings: Settings, acce
   const environment = yield* buildEnvironment(settings, set)
   const { isDurable, layer } = yield* chooseStore(settings, access, set)
   const services = yield* Layer.build(
-    Capstan.layer({ agents: [agent], plugins: set }).pipe(
+    Capstan.layer({ agents: [agent], plugins: set, prices: settings.prices }).pipe(
       Layer.provide([Layer.succeedContext(model), Layer.succeedContext(environment), layer, approver(settings, set)])
     )
   )

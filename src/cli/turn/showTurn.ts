@@ -10,7 +10,7 @@ import type { FinalEvent, StreamEvent } from "../../core/StreamEvent.ts"
 import { Waiting } from "../../core/TurnResult.ts"
 import type { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { quoted } from "../commandLine.ts"
-import { confirm } from "../confirm.ts"
+import { confirm, readLine } from "../confirm.ts"
 import { renderAsk, renderPending } from "../render/pending.ts"
 import { jsonLine } from "../render/text.ts"
 import { TurnRenderer, type Write } from "../render/turn.ts"
@@ -21,7 +21,15 @@ import { aside, divertConsole, print, tell } from "../terminal.ts"
 const screen = Semaphore.makeUnsafe(1)
 
 export const askAtTerminal: Approver["Service"] = (request) =>
-  screen.withPermit(Effect.map(confirm(`${renderAsk(request)}Allow it?`), (approved) => ({ approved, by: "cli" })))
+  screen.withPermit(
+    request.needsReply
+      ? Effect.map(readLine(`${renderAsk(request)}Your reply:`), (reply) => ({
+          approved: reply !== undefined,
+          reply,
+          by: "cli"
+        }))
+      : Effect.map(confirm(`${renderAsk(request)}Allow it?`), (approved) => ({ approved, by: "cli" }))
+  )
 
 const write = (writes: ReadonlyArray<Write>) =>
   Effect.forEach(writes, ({ text, to }) => (to === "stdout" ? print(text) : aside(text)), { discard: true })

@@ -160,7 +160,7 @@ export class Player {
     const found = answers.find(({ id }) => id === asked.id) ?? answers.find(({ id }) => isAlike(id))
     if (found === undefined) return { approved: false }
     this.#answered.add(found.id)
-    return { approved: found.approved, reason: found.reason, by: found.by }
+    return { approved: found.approved, reason: found.reason, reply: found.reply, by: found.by }
   }
 
   /** Compares the ends. `failure` says why today's attempt failed, if it did. */

@@ -9,7 +9,6 @@ import * as Scope from "effect/Scope"
 import { Approver } from "../../agent/approval.ts"
 import { type ConfigurationError, describe, InvalidInput, type PluginError } from "../../core/Errors.ts"
 import { Ids } from "../../core/Ids.ts"
-import * as surfaces from "../../plugin/surfaces.ts"
 import { open } from "../../runtime/open.ts"
 import { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { Model } from "../../stage/Model.ts"
@@ -74,11 +73,10 @@ const run = Effect.fnUntraced(function* (subject: Subject, recording: Recording,
 
   const now = () => playing
   const options = yield* disarmed(subject, now)
-  const controls = new Set(options.plugins.on(surfaces.controlTool).map(({ plugin, name }) => `${plugin}/${name}`))
   const begin = (attempt: Attempt): Playing => {
     const [from, to] = [attempt.start.position, attempt.entries[0]!.position]
     const player = new Player(attempt, callIdsIn(entries.filter(({ position }) => position >= from && position < to)))
-    return { player, tools: makeTools(player, controls) }
+    return { player, tools: makeTools(player) }
   }
   let playing = begin(attempts[0])
   let store = yield* before(0)

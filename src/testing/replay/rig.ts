@@ -1,8 +1,7 @@
 /** Today's agents and plugins, less all that would reach the world or change a recorded value twice. */
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
-import * as Predicate from "effect/Predicate"
-import * as Agent from "../../agent/Agent.ts"
+import type * as Agent from "../../agent/Agent.ts"
 import { Approver } from "../../agent/approval.ts"
 import type { Policy } from "../../agent/Policy.ts"
 import type { ResultTransform } from "../../agent/transforms.ts"
@@ -12,9 +11,10 @@ import type { Content } from "../../core/Message.ts"
 import { valueOf } from "../../plugin/acquire.ts"
 import type { AnyPlugin, Contribution } from "../../plugin/Contribution.ts"
 import * as Plugin from "../../plugin/Plugin.ts"
-import { IN_CODE, isPluginSet, merge } from "../../plugin/PluginSet.ts"
+import { isPluginSet, merge } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import { namesOf } from "../../runtime/activation.ts"
+import { gather } from "../../runtime/gather.ts"
 import type { Options } from "../../runtime/open.ts"
 import { BuildContext } from "../../stage/BuildContext.ts"
 import { BuildPrompt } from "../../stage/BuildPrompt.ts"
@@ -84,26 +84,24 @@ const acquireOf = (now: () => Playing, each: Contribution): Contribution["acquir
 /** The subject's options, for a runtime that replays. */
 export const disarmed = Effect.fnUntraced(function* (subject: Options<Agent.Any, AnyPlugin>, now: () => Playing) {
   const { agents = [], plugins = [] } = subject
-  const held = agents.flatMap((agent) => agent.plugins ?? []).filter((each) => !Predicate.isString(each))
-  // What an agent holds as a value is a plugin.
-  const loaded = [...(isPluginSet(plugins) ? [plugins] : plugins), ...(held as Array<AnyPlugin>)]
-  const set = yield* merge(
-    loaded.map((each) => (isPluginSet(each) ? each : { plugin: each, origin: IN_CODE })),
-    subject
-  )
+  const { set, children, ...gathered } = yield* gather(agents, isPluginSet(plugins) ? [plugins] : plugins, subject)
+  // The tape has only the outcome of a call's retries.
+  const byName = (agent: Agent.Any): Agent.Any => ({ ...agent, plugins: [...namesOf(agent)], retry: { attempts: 1 } })
+  const replacements = new Map([...gathered.everyone].map((agent) => [agent, byName(agent)]))
+  const acquire = (each: Contribution) =>
+    children.has(each) ? Effect.succeed(replacements.get(children.get(each)!)) : acquireOf(now, each)
   const kept = new Set(set.contributions.filter((each) => !isSkipped(each)))
   const found = [...set["~from"].found.values()].map(({ origin, plugin }) => {
     const { name, requiredKeys, perTurnKeys } = plugin
     const contributions = plugin.contributions
       .filter((each) => kept.has(each))
-      .map((each) => ({ ...each, acquire: acquireOf(now, each) }))
+      .map((each) => ({ ...each, acquire: acquire(each) }))
     return { origin, plugin: { name, requiredKeys, perTurnKeys, contributions } }
   })
-  const all = agents.length > 0 ? [...new Set(agents)] : [Agent.make({ name: "default", plugins: set.names })]
   return {
     plugins: yield* merge(found, { ...set["~from"].options, disabled: [] }),
-    // The tape has only the outcome of a call's retries.
-    agents: all.map((agent): Agent.Any => ({ ...agent, plugins: [...namesOf(agent)], retry: { attempts: 1 } }))
+    agents: gathered.agents.map((agent) => replacements.get(agent)!),
+    prices: subject.prices
   }
 })
 

@@ -6,12 +6,12 @@ import { outcomeUnknown } from "../../agent/results.ts"
 import { Allowed, toolHandler } from "../../agent/toolPath.ts"
 import { Ids } from "../../core/Ids.ts"
 import { textOf, type ToolMessage } from "../../core/Message.ts"
-import { label } from "../../stage/Owner.ts"
 import type { PathResult, ToolCallInput, ToolResult } from "../../stage/ToolCall.ts"
 import { Turn } from "../../stage/Turn.ts"
 import type { Draft, Entry } from "../../tape/Entry.ts"
 import { isReply, resultIn } from "./attempts.ts"
 import { freshIds, type Player } from "./Player.ts"
+import { Call } from "../../agent/Call.ts"
 
 /** How long a control tool waits for the one that decided before it, which a changed agent may never call. */
 const PATIENCE = "1 second"
@@ -41,8 +41,7 @@ const stepAround = (entries: ReadonlyArray<Entry>, at: number) => {
 
 const isToolMessage = (entry: Entry) => entry.kind === "message" && entry.message.role === "tool"
 
-/** `controls` has the label of each control tool. They only decide, so they run. */
-export const makeTools = (player: Player, controls: ReadonlySet<string>) => {
+export const makeTools = (player: Player) => {
   const { entries } = player.attempt
   const results = new Map(entries.flatMap((entry) => resultIn(entry) ?? []).map((result) => [result.callId, result]))
   const fromCode = entries
@@ -50,6 +49,7 @@ export const makeTools = (player: Player, controls: ReadonlySet<string>) => {
     .filter(({ callId }) => !player.callIds.includes(callId))
   const deciders = entries.flatMap((entry) => (entry.kind === "decision" ? entry.callId : []))
   const decided = new Map(deciders.map((id) => [id, Latch.makeUnsafe()]))
+  const childEnds = entries.filter((entry) => entry.kind === "child_ended")
   const served = new Map<string, ToolResult>()
   const ended = new Set<string>()
 
@@ -61,14 +61,29 @@ export const makeTools = (player: Player, controls: ReadonlySet<string>) => {
     return player.unrecorded(`code calls "${name}" with ${JSON.stringify(json)}, which has no recorded result.`)
   }
 
+  /** A child is not run. What it spent counts, and the call waits if the child did. */
+  const recallChildren = Effect.fnUntraced(function* (id: string) {
+    const call = (yield* Call)!
+    for (let at; (at = childEnds.findIndex(({ callId }) => callId === id)) >= 0;) {
+      const end = childEnds.splice(at, 1)[0]!
+      yield* call.running.tape.append(end)
+      call.running.meter.recall(end)
+      if (end.pending?.length) return (call.waiting = { status: "waiting", content: "" } satisfies PathResult)
+    }
+    return undefined
+  })
+
   const handle = Effect.fnUntraced(function* (call: ToolCallInput) {
     const { tool, args } = (yield* Allowed)!
-    if (controls.has(label(tool.owner))) {
+    // A control tool only decides, so it runs, unless it starts a child.
+    if (tool.value.isControl && tool.value.assignmentOf === undefined) {
       const before = decided.get(deciders[deciders.indexOf(call.id) - 1] ?? "")
       if (before !== undefined) yield* Effect.timeoutOption(before.await, PATIENCE)
       return yield* toolHandler(call)
     }
     player.hasSkippedHandler = true
+    const waiting = yield* recallChildren(call.id)
+    if (waiting !== undefined) return waiting
     const recorded =
       served.get(call.id) ??
       (player.callIds.includes(call.id) ? results.get(call.id) : yield* resultOfCode(call.name, args.json))

@@ -9,6 +9,7 @@ import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { asksIn, lastTurn, pendingIn } from "../tape/turns.ts"
 import { answersIn, Approval, enqueueAnswer } from "./approval.ts"
+import type { Entry } from "../tape/Entry.ts"
 
 /** Where to look. With no session, that is every session of the namespace, the most recently written first. */
 export interface Where {
@@ -48,6 +49,16 @@ export const list = Effect.fnUntraced(function* (
   return waiting
 })
 
+/** The sessions whose last turn has asked under this id. Ids are random, so there are two only if one is a copy. */
+const askersOf = Effect.fnUntraced(function* (store: TapeStore["Service"], id: string, where: Where) {
+  const askers: Array<{ readonly tape: TapeId; readonly entries: ReadonlyArray<Entry> }> = []
+  for (const tape of yield* tapesOf(store, where)) {
+    const entries = yield* lastEntries(store, tape, where)
+    if (entries.some((entry) => asksIn(entry).includes(id))) askers.push({ tape, entries })
+  }
+  return askers
+})
+
 /** Stores an answer durably, and gives the session to resume. The first answer stands; repeating it does nothing. */
 export const answer = Effect.fnUntraced(function* (
   id: string,
@@ -59,9 +70,13 @@ export const answer = Effect.fnUntraced(function* (
     ({ message }) => new InvalidInput({ message: `This is not an answer: ${message}` })
   )
   const store = yield* TapeStore
-  for (const tape of yield* tapesOf(store, where)) {
-    const entries = yield* lastEntries(store, tape, where)
-    if (!entries.some((entry) => asksIn(entry).includes(id))) continue
+  const [found, other] = yield* askersOf(store, id, where)
+  if (other !== undefined) {
+    const message = `The sessions "${found?.tape.session}" and "${other.tape.session}" both have a call "${id}": one is a copy. Name the session. Nothing was changed.`
+    return yield* new InvalidInput({ message })
+  }
+  if (found !== undefined) {
+    const { tape, entries } = found
     const pending = pendingIn(entries).find((each) => each.id === id)
     if (pending?.needsReply && approval.approved && approval.reply === undefined)
       return yield* new InvalidInput({

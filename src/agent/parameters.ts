@@ -100,10 +100,16 @@ const fromSchema = (schema: Schema.Top): Validate => {
   })
 }
 
+/** A tool's parameters as a Schema. Its patterns are its plugin's code, and are trusted as that is. */
+export const schemaOf = (tool: Tool.Any): Schema.Top =>
+  Tool.isDynamic(tool) && tool.jsonSchema !== undefined
+    ? SchemaRepresentation.fromJsonSchemaDocument(JsonSchema.fromSchemaDraft2020_12(tool.jsonSchema), {
+        patterns: "apply"
+      })
+    : tool.parametersSchema
+
 /** It throws for a JSON Schema that cannot be checked. */
 export const validatorOf = (tool: Tool.Any): Validate => {
   const standard = Context.get(tool.annotations, Standard)
-  if (standard !== undefined) return fromStandard(standard)
-  if (!Tool.isDynamic(tool) || tool.jsonSchema === undefined) return fromSchema(tool.parametersSchema)
-  return fromSchema(SchemaRepresentation.fromJsonSchemaDocument(JsonSchema.fromSchemaDraft2020_12(tool.jsonSchema)))
+  return standard === undefined ? fromSchema(schemaOf(tool)) : fromStandard(standard)
 }

@@ -1,12 +1,10 @@
 /** Arguments for a real tool: drawn from its Schema, pushed to the edges, or plainly wrong. */
 import * as Arbitrary from "effect/Arbitrary"
-import * as JsonSchema from "effect/JsonSchema"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import * as SchemaRepresentation from "effect/SchemaRepresentation"
-import * as Tool from "effect/ai/Tool"
-import { codecOf } from "../agent/parameters.ts"
+import type * as Tool from "effect/ai/Tool"
+import { codecOf, schemaOf } from "../agent/parameters.ts"
 import { among, oneOf, upTo } from "./choice.ts"
 
 /** A value worth trying, such as an id that the fake world knows. */
@@ -33,11 +31,7 @@ const mapLeaves = (value: Schema.Json, change: (leaf: Schema.Json) => Schema.Jso
 }
 
 const fromSchema = (tool: Tool.Any): Arbitrary.Arbitrary<Schema.Json> => {
-  const schema =
-    Tool.isDynamic(tool) && tool.jsonSchema !== undefined
-      ? SchemaRepresentation.fromJsonSchemaDocument(JsonSchema.fromSchemaDraft2020_12(tool.jsonSchema))
-      : tool.parametersSchema
-  const codec = codecOf(schema)
+  const codec = codecOf(schemaOf(tool))
   const encode = Schema.encodeOption(codec)
   return Arbitrary.map(Arbitrary.schema(codec), (value) => Option.getOrElse(encode(value), () => ({})))
 }

@@ -18,6 +18,8 @@ const PAUSE = "61 seconds"
 /** A turn that takes this long, on the simulated clock, is stuck. */
 const PATIENCE = "1 hour"
 
+const STUCK = `The turn had not ended after ${PATIENCE} of simulated time. It is stuck, or it waits for a real file, socket or timer, which the simulated clock does not wait for.`
+
 const replyTo = ({ needsReply }: Pending) => (needsReply ? { reply: "Yes." } : {})
 
 export const makeConversation = (scenario: Scenario, agent: string | undefined, saboteur: Saboteur) => {
@@ -54,7 +56,7 @@ export const makeConversation = (scenario: Scenario, agent: string | undefined, 
   const carryOn = Effect.gen(function* () {
     for (const turn of scenario.turns.slice(turns.length)) {
       if (turns.length > 0) yield* Effect.sleep(PAUSE)
-      const stuck = () => Effect.die(new Error(`The turn had not ended after ${PATIENCE}.`))
+      const stuck = () => Effect.die(new Error(STUCK))
       const fiber = yield* Effect.forkChild(Effect.timeoutOrElse(take(turn), { duration: PATIENCE, orElse: stuck }))
       saboteur.interrupt = () => fiber.interruptUnsafe()
       const exit: Exit.Exit<Effect.Success<ReturnType<typeof take>>, unknown> = yield* Fiber.await(fiber)

@@ -10,9 +10,14 @@ import { type StoredEntry, type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import type { RunTape } from "./Run.ts"
 import type { Saboteur } from "./Saboteur.ts"
 
+/** A turn whose key the store knows already would not run, and every law would hold of it. */
+const USED = `The subject's store holds the turns of an earlier scenario. Its Layer must give an empty store each time that it is built, as SQLite's ":memory:" does.`
+
 export const watchStore = Effect.fnUntraced(function* (store: TapeStore["Service"], saboteur: Saboteur) {
   const outside = yield* Effect.context()
   const written = new Map<string, { readonly id: TapeId; readonly acknowledged: Array<StoredEntry> }>()
+  const enqueued = new Set<string>()
+  let isUsed = false
 
   const watched: TapeStore["Service"] = {
     ...store,
@@ -22,7 +27,15 @@ export const watchStore = Effect.fnUntraced(function* (store: TapeStore["Service
         if (!written.has(key)) written.set(key, { id: lease.tape, acknowledged: [] })
         written.get(key)!.acknowledged.push(...entries)
       }),
-    enqueue: (tape, item) => saboteur.write(store.enqueue(tape, item))
+    enqueue: (tape, item) =>
+      saboteur.write(
+        Effect.map(store.enqueue(tape, item), (receipt) => {
+          const key = JSON.stringify([tapeKey(tape), item.key])
+          if (!enqueued.has(key) && receipt.status !== "accepted") isUsed = true
+          enqueued.add(key)
+          return receipt
+        })
+      )
   }
 
   /** A dead process runs no finalizer, so its leases are held for it from outside, in a scope that outlives it. */
@@ -38,10 +51,12 @@ export const watchStore = Effect.fnUntraced(function* (store: TapeStore["Service
   })
 
   const tapes = Effect.suspend(() =>
-    Effect.forEach(
-      [...written.values()].filter(({ id }) => !isDerived(id.namespace)),
-      ({ id, acknowledged }) => Effect.map(readTape(id), (entries): RunTape => ({ ...id, entries, acknowledged }))
-    )
+    isUsed
+      ? Effect.die(new Error(USED))
+      : Effect.forEach(
+          [...written.values()].filter(({ id }) => !isDerived(id.namespace)),
+          ({ id, acknowledged }) => Effect.map(readTape(id), (entries): RunTape => ({ ...id, entries, acknowledged }))
+        )
   ).pipe(Effect.provideService(TapeStore, store))
 
   return { watched, forProcess, tapes }

@@ -5,8 +5,9 @@ import { Capstan, Plugin, Verdict } from "effect-capstan"
 import { Approvals, Approver, Decision } from "effect-capstan/agent"
 import { StoreError } from "effect-capstan/core"
 import { ToolCall } from "effect-capstan/stage"
-import { TapeStore } from "effect-capstan/tape"
+import { Tapes, TapeStore } from "effect-capstan/tape"
 import { call, dyingAfter, Pay, restarts, results, world } from "../harness.ts"
+import * as family from "./family.ts"
 
 const asking = Plugin.make("limit").guard("pay", ({ name }) => (name === "pay" ? Verdict.ask("Sure?") : Verdict.allow))
 const inbound = { content: "pay", sessionId: "s" }
@@ -134,5 +135,18 @@ it.effect("interrupting one approved call leaves its sibling waiting for its own
     yield* Deferred.await(reached)
     yield* Fiber.interrupt(resuming)
     expect(yield* at(Approvals.list())).toMatchObject([{ id: second.id }])
+  })
+)
+
+it.effect("an id that a copy of its session has too is refused until the session is named", () =>
+  Effect.gen(function* () {
+    const { done, plugin } = family.bank()
+    const root = family.named("root", plugin, family.asking)
+    const { open } = family.household({ root: [call("pay", { amount: 1 })] }, { agents: [root] })
+    const [{ id }] = (yield* Effect.flip(root.run("hi", { session: "s" })).pipe(open())).pending
+    yield* Tapes.archive({ namespace: "default", session: "s" }).pipe(open())
+    expect((yield* Effect.flip(Capstan.approve(id)).pipe(open())).message).toContain("Name the session")
+    yield* Capstan.approve(id, { session: "s" }).pipe(open())
+    expect(done).toEqual([1])
   })
 )

@@ -7,9 +7,9 @@ import { askUser } from "effect-capstan/builtin"
 import { ProviderError } from "effect-capstan/core"
 import { ToolCall } from "effect-capstan/stage"
 import { Tapes } from "effect-capstan/tape"
-import { Test } from "effect-capstan/testing"
+import { Laws, Test } from "effect-capstan/testing"
 import { call, dyingAfter, results } from "../harness.ts"
-import { asking, bank, household, named, start, team } from "./family.ts"
+import { asking, bank, household, named, sorted, start, team } from "./family.ts"
 
 const inS = { content: "hi", sessionId: "s" }
 const of = (kind) => (entries) => entries.filter((entry) => entry.kind === kind)
@@ -87,7 +87,7 @@ it.effect("guards judge a child's start, and its calls at every depth", () => {
     expect(yield* root.run("hi")).toBe(
       'Denied by the guard "guards/pay": No., Denied by the guard "guards/start": Evil.'
     )
-    expect([done, seen.sort()]).toEqual([[], ["grand", "kid", "kid"]])
+    expect([done, sorted(seen)]).toEqual([[], ["grand", "kid", "kid"]])
   }).pipe(household(scripts, { agents: [root], plugins: [guards] }).open())
 })
 
@@ -163,7 +163,7 @@ it.effect(
       })
       expect([done, requests.length]).toEqual([["before", 2], 7])
       expect(yield* root.resume({ session: "s" }).pipe(open())).toBe(last.output)
-      for (const each of yield* onStore(Tapes.list({ namespace: "default" })))
+      for (const each of yield* onStore(Tapes.list("default")))
         expect((yield* onStore(Tapes.verify({ namespace: "default", session: each.session }))).violations).toEqual([])
     })
 )
@@ -175,8 +175,8 @@ it.effect.each([false, true])("an Approver answers a child in line; after waitin
     const run = root.run("hi", { session: "s", key: "k" })
     if (hasWaited) yield* Effect.flip(run).pipe(open())
     yield* run.pipe(open({ host: [Layer.succeed(Approver, ({ agent }) => (asked.push(agent), true))] }))
-    expect([done.toSorted(), asked]).toEqual([
-      [1, 2, "before"],
+    expect([sorted(done), asked]).toEqual([
+      ["1", "2", "before"],
       ["grand", "grand"]
     ])
   })
@@ -202,7 +202,7 @@ it.effect("a child whose tape has been deleted is not started afresh", () =>
     const { done, root, open, onStore, read } = deep()
     const { pending } = yield* root.processInbound(inS).pipe(open())
     const [{ session }] = of("child_started")(yield* read("s"))
-    yield* onStore(Tapes.remove({ namespace: "default", session }))
+    yield* onStore(Tapes.delete({ namespace: "default", session }))
     expect((yield* Capstan.approve(pending[0].id).pipe(open())).output).toContain("is gone")
     expect(done).toEqual(["before"])
   })
@@ -271,7 +271,7 @@ it.effect("interruption reaches a child's tool and a child's model call, and lea
     const fiber = yield* Effect.forkChild(root.run("hi", { session: "s" }).pipe(open()))
     yield* Effect.all([Deferred.await(inTool), Deferred.await(inModel)])
     yield* Fiber.interrupt(fiber)
-    expect(stopped.sort()).toEqual(["model", "tool"])
+    expect(sorted(stopped)).toEqual(["model", "tool"])
     const ends = of("child_ended")(yield* read("s"))
     expect(ends).toHaveLength(2)
     for (const session of ["s", ...ends.map((each) => each.session)])
@@ -355,7 +355,7 @@ it.effect("a tree keeps the laws under hostile models at every depth", () => {
     reached += paid.length
     return paid.every(({ approved }) => approved)
   })
-  return Effect.map(Test.check({ ...subject(), laws: [...Test.Laws.all, unapproved] }, { runs: 150 }), () =>
+  return Effect.map(Test.check({ ...subject(), laws: [...Laws.all, unapproved] }, { runs: 150 }), () =>
     expect(reached).toBeGreaterThan(5)
   )
 })

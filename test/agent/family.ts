@@ -20,6 +20,8 @@ export const cast = (scripts) =>
     )
   })
 
+export const sorted = (all) => all.map(String).toSorted((a, b) => a.localeCompare(b))
+
 export const named = (name, ...plugins) => Agent.make({ name, system: name, plugins })
 export const team = (name, ...children) => children.reduce((plugin, child) => plugin.agent(child), Plugin.make(name))
 

@@ -7,6 +7,8 @@ import { SaveState, ToolCall } from "effect-capstan/stage"
 import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
 import { Laws, Test } from "effect-capstan/testing"
 import { Bank, desk, over, Refund, world } from "./bank.ts"
+import { standardTool } from "effect-capstan/agent"
+import { z } from "zod"
 
 const p = Plugin.make("buggy")
 
@@ -179,3 +181,27 @@ it.effect("a turn that hangs is reported, and a law may use expect", () =>
     expect((yield* Effect.flip(Test.simulate({ ...desk(), laws: [none] }, scenario))).message).toContain("expected")
   })
 )
+
+it.effect("a store that outlives a scenario is refused, since nothing would run on it again", () =>
+  Effect.gen(function* () {
+    const store = Layer.succeed(TapeStore, yield* MemoryTapeStore.make)
+    const exit = yield* Effect.exit(Test.crashEverywhere({ store }, { turns: [{ envelope: "hi" }] }))
+    expect(String(exit)).toContain("holds the turns of an earlier scenario")
+  })
+)
+
+it.effect("tools whose JSON Schemas have patterns are called with arguments that fit, and with no others", () => {
+  const got = []
+  const Mail = standardTool("mail", { parameters: z.object({ to: z.email(), id: z.uuid() }) })
+  const Code = Tool.dynamic("code", {
+    parameters: { type: "object", properties: { code: { type: "string", pattern: "^[A-Z]{3}$" } }, required: ["code"] }
+  })
+  const plugin = Plugin.make("p")
+    .tool(Mail, ({ to }) => got.push(to))
+    .tool(Code, ({ code }) => got.push(code))
+  return Effect.map(Test.check({ plugins: [plugin] }, { runs: 40, faults: false }), () =>
+    expect(new Set(got.map((each) => (each.includes("@") ? "mail" : /^[A-Z]{3}$/.test(each))))).toEqual(
+      new Set(["mail", true])
+    )
+  )
+})

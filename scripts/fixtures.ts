@@ -24,6 +24,7 @@ const desk = Plugin.make("desk")
   .tool(Tool.make("inner"), () => "found")
   .tool(Tool.make("outer"), () => Effect.map(ToolCall.invoke("inner", {}), ({ content }) => content))
   .controlTool(Tool.make("stop"), () => () => Decision.finish("Stopped."))
+  .agent(Agent.make({ name: "clerk" }), { tool: "clerk" })
   .guard("ask", ({ tool }) => (tool.name === "pay" ? Verdict.ask("Money") : Verdict.allow))
   .buildPrompt("count", ({ state }) => state.set(turns, state.get(turns) + 1))
   .saveState("note", ({ output }) => Turn.use(({ tape }) => tape.sidecar("notes").append(output)))
@@ -31,8 +32,8 @@ const desk = Plugin.make("desk")
 const model = Demo.layer({
   script: ({ messages }) => {
     const { role, content } = messages.at(-1)!
-    const name = ["pay", "outer", "stop"].find((name) => role === "user" && content === name)
-    return name === undefined ? "Noted." : { calls: [{ name }] }
+    const name = ["pay", "outer", "stop", "clerk"].find((name) => role === "user" && content === name)
+    return name === undefined ? "Noted." : { calls: [{ name, arguments: name === "clerk" ? { task: "File it." } : {} }] }
   }
 })
 
@@ -42,6 +43,7 @@ const session = Effect.gen(function* () {
   yield* say("我的订单 😀", "first")
   yield* say("outer")
   yield* say("stop")
+  yield* say("clerk")
   yield* Capstan.approve((yield* say("pay")).pending[0]!.id, { by: "ada" })
   yield* Approvals.answer((yield* say("pay")).pending[0]!.id, { approved: true })
   yield* say("Never mind.")

@@ -69,6 +69,12 @@ export const crashed = (name: string, cause: Cause.Cause<unknown>): Effect.Effec
     error: Cause.squash(cause)
   })
 
+/** A failure with nothing but a tag and a message reads better as that message than as JSON. */
+const isOnlyWords = (failure: unknown) =>
+  Predicate.isObject(failure) &&
+  Predicate.isString(failure.message) &&
+  Object.keys(failure).every((key) => key === "_tag" || key === "message")
+
 /** It throws for a tool whose parameters have no JSON Schema. */
 export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
   const encodeSuccess = encoderOf(tool.successSchema)
@@ -81,7 +87,8 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
 
   const failed = (error: unknown): Effect.Effect<PathResult> =>
     Effect.match(encodeFailure(error), {
-      onSuccess: (encoded) => (Predicate.isError(encoded) ? describe(encoded) : toContent(encoded)),
+      onSuccess: (encoded) =>
+        Predicate.isError(encoded) || isOnlyWords(encoded) ? describe(encoded) : toContent(encoded),
       onFailure: () => describe(error)
     }).pipe(Effect.map((content) => ({ status: "error", content, error })))
 

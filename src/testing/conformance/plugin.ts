@@ -18,6 +18,8 @@ import { OUTERMOST } from "../Recorded.ts"
 import { diffOfRequests } from "../replay/difference.ts"
 import { simulation, type None, type Subject } from "../simulation.ts"
 import { type Case, makeCase, same, type Steps } from "./Case.ts"
+import { residentMessages } from "../../agent/reminders.ts"
+import type { Run } from "../Run.ts"
 
 /** What a plugin is tried with. `check` is passed to `Test.check`. */
 export interface PluginOptions<World extends Layer.Any = None, Services extends Layer.Any = None> extends Omit<
@@ -85,6 +87,13 @@ export const plugin = <World extends Layer.Any = None, Services extends Layer.An
   const greet = (started: Subject) =>
     Effect.map(simulation(started, { turns: [{ envelope: "Hello" }] }), ({ run }) => run)
 
+  /** Resident content is recorded with its session, so it may say when that began. */
+  const requestAt = ({ requests, tapes }: Run, index: number) => {
+    const request = requests[index]!
+    const { entries = [] } = tapes.find(({ session }) => session === request.sessionId) ?? {}
+    return { ...request, messages: request.messages.slice(residentMessages(entries).length) }
+  }
+
   const cases: Record<string, () => Steps> = {
     *"its declarations are valid, and collide with no built-in"() {
       const found = [
@@ -110,8 +119,8 @@ export const plugin = <World extends Layer.Any = None, Services extends Layer.An
       const world = Layer.provide(subject.world ?? Layer.empty, Layer.effectDiscard(Effect.sleep(LATER)))
       const [first, second] = [yield* greet(subject), yield* greet({ ...subject, world })]
       same({ requests: second.requests.length }, { requests: first.requests.length })
-      for (const [index, request] of first.requests.entries()) {
-        const diff = diffOfRequests(request, second.requests[index]!)
+      for (const index of first.requests.keys()) {
+        const diff = diffOfRequests(requestAt(first, index), requestAt(second, index))
         if (diff !== "") fail(`Request ${index + 1} differs.\n\n${diff}`)
       }
       const [before, after] = [first, second].map(({ tapes }) =>

@@ -4,7 +4,7 @@ import type { FileSystem } from "effect/FileSystem"
 import * as ChildProcess from "effect/process/ChildProcess"
 import * as Stream from "effect/Stream"
 import { homedir, userInfo } from "node:os"
-import { delimiter, isAbsolute, join } from "node:path"
+import { delimiter, dirname, isAbsolute, join } from "node:path"
 import { ConfigurationError } from "../../core/index.ts"
 import { Environment } from "../../stage/index.ts"
 import { isWithin, pathFrom } from "../paths.ts"
@@ -40,7 +40,8 @@ const findProgram = Effect.fnUntraced(function* (
   for (const candidate of candidates) {
     const real = yield* Effect.orElseSucceed(files.realPath(candidate), () => undefined)
     if (real === undefined) continue
-    if ([candidate, real].every((path) => accessTo(mounts, path) !== "write")) return real
+    const folder = yield* Effect.orElseSucceed(files.realPath(dirname(candidate)), () => real)
+    if ([candidate, folder, real].every((path) => accessTo(mounts, path) !== "write")) return real
     problem = `${candidate} is where a sandboxed command could replace it. Install bubblewrap elsewhere.`
   }
   return yield* refuse(problem)

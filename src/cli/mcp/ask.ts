@@ -7,6 +7,7 @@ import { randomBytes } from "node:crypto"
 import { describe } from "../../core/Errors.ts"
 import type { TurnResult } from "../../core/TurnResult.ts"
 import { AgentRuntime } from "../../stage/AgentRuntime.ts"
+import { requireSandboxOf, sandboxRecord } from "../environment.ts"
 import { renderAsk, renderPending } from "../render/pending.ts"
 import type { Settings } from "../settings.ts"
 
@@ -57,8 +58,11 @@ export const ask = Effect.fnUntraced(function* ({ message, session: named }: Too
   const session = known ?? randomBytes(6).toString("hex")
   const result = yield* Effect.mapError(
     hasMessage
-      ? runtime.processInbound({ content: message, sessionId: session, channel: "mcp" }, { namespace })
-      : runtime.resume({ namespace, session }),
+      ? runtime.processInbound(
+          { content: message, sessionId: session, channel: "mcp", ...sandboxRecord(host.settings) },
+          { namespace }
+        )
+      : Effect.andThen(requireSandboxOf(session, host.settings), runtime.resume({ namespace, session })),
     (error) => new TurnFailed({ message: `The turn of session "${session}" failed: ${describe(error)}` })
   )
   return {

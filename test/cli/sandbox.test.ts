@@ -24,20 +24,25 @@ describe.concurrent("--sandbox", () => {
     expectOneLine(await capstan([...hi, "--sandbox", "hollow"]), 2, "does not provide an Environment")
   })
 
-  it.skipIf(!program)("runs an approved command in bubblewrap, and not outside it when the flag is forgotten", async () => {
-    const { capstan, workspace } = user({ "home/config.toml": `[plugins.sandbox]\nprogram = ${JSON.stringify(program)}` })
-    const script = [openai.calls("shell_run", { command: "ls ~ > seen" }), openai.says("ok")]
-    await withServer(script, async (server) => {
-      const flags = [...runOn(server).slice(1), "--session", "s"]
-      const waiting = await capstan(["run", ...flags, "--sandbox", "bubblewrap", "--json", "hi"])
-      const [{ id }] = parseLines(waiting.stdout).at(-1).pending
-      expect(await capstan(["approve", id, ...flags])).toMatchObject({
-        status: 2,
-        stderr: expect.stringContaining("Add --sandbox bubblewrap")
+  it.skipIf(!program)(
+    "runs an approved command in bubblewrap, and not outside it when the flag is forgotten",
+    async () => {
+      const { capstan, workspace } = user({
+        "home/config.toml": `[plugins.sandbox]\nprogram = ${JSON.stringify(program)}`
       })
-      expect(existsSync(join(workspace, "seen"))).toBe(false)
-      expect(await capstan(["resume", ...flags, "--sandbox", "bubblewrap"])).toMatchObject({ status: 0 })
-      expect(readFileSync(join(workspace, "seen"), "utf8")).toBe("work\n")
-    })
-  })
+      const script = [openai.calls("shell_run", { command: "ls ~ > seen" }), openai.says("ok")]
+      await withServer(script, async (server) => {
+        const flags = [...runOn(server).slice(1), "--session", "s"]
+        const waiting = await capstan(["run", ...flags, "--sandbox", "bubblewrap", "--json", "hi"])
+        const [{ id }] = parseLines(waiting.stdout).at(-1).pending
+        expect(await capstan(["approve", id, ...flags])).toMatchObject({
+          status: 2,
+          stderr: expect.stringContaining("Add --sandbox bubblewrap")
+        })
+        expect(existsSync(join(workspace, "seen"))).toBe(false)
+        expect(await capstan(["resume", ...flags, "--sandbox", "bubblewrap"])).toMatchObject({ status: 0 })
+        expect(readFileSync(join(workspace, "seen"), "utf8")).toBe("work\n")
+      })
+    }
+  )
 })

@@ -1,10 +1,10 @@
-import { join } from "node:path"
+import { delimiter, dirname, join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { sandbox } from "../cli/capstan.ts"
 import { checkout } from "../package/workspace.ts"
 
-const linesOf = async (name) => {
-  const { status, stderr, stdout } = await sandbox().capstan([], { program: `examples/${name}.ts` })
+const linesOf = async (name, options) => {
+  const { status, stderr, stdout } = await sandbox().capstan([], { program: `examples/${name}.ts`, ...options })
   expect({ status, stderr }).toEqual({ status: 0, stderr: "" })
   return stdout.trimEnd().split("\n")
 }
@@ -17,6 +17,37 @@ describe.concurrent("the example", () => {
       "In force for every agent: no-shell",
       'terse was told "You review code.\\n\\nKeep each answer under fifty words."',
       'chatty was told "You review code."'
+    ])
+  })
+
+  it("fan-out merges typed answers, one of them corrected", async () => {
+    expect(await linesOf("fan-out")).toEqual([
+      "Line 1 (low): One query for each id.",
+      "Line 2 (high): The id goes into SQL.",
+      "Not approved. Mend the serious finding first."
+    ])
+  })
+
+  it("policy runs the check that the model leaves out, until it passes", async () => {
+    expect(await linesOf("policy")).toEqual([
+      "title.write ok: Done.",
+      "title.check error: It is over 20 characters.",
+      "title.write ok: Done.",
+      "title.check ok: It fits.",
+      'The title is "Winding Tapes".'
+    ])
+  })
+
+  const bwrap = process.env.CAPSTAN_TEST_BWRAP
+  it.skipIf(!bwrap)("coder fixes a failing test in the sandbox (needs CAPSTAN_TEST_BWRAP)", async () => {
+    expect(await linesOf("coder", { env: { PATH: dirname(bwrap) + delimiter + process.env.PATH } })).toEqual([
+      "shell.run error: pass 0, fail 1",
+      "fs.grep ok",
+      "fs.read ok",
+      "fs.edit ok",
+      "shell.run ok: pass 1, fail 0",
+      "The sum began at 1. It now begins at 0.",
+      expect.stringContaining("sum + price, 0)")
     ])
   })
 

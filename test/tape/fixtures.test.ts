@@ -31,7 +31,7 @@ it.effect.each(formats.flatMap((format) => Object.keys(stores).map((backend) => 
       expect(yield* provide(Tapes.search("订单", id()))).toMatchObject([{ snippet: "我的订单 😀" }])
       expect(yield* say("我的订单 😀", "s", { key: "first" })).toMatchObject({ output: "Noted." })
       const { status, state } = yield* provide(Capstan.resume(id()))
-      expect([status, state.get("turns")]).toEqual(["done", 9])
+      expect([status, state.get("turns")]).toEqual(["done", 10])
       expect(yield* context()).toEqual([
         expect.stringContaining("One payment is made."),
         expect.stringContaining('{"order":7}'),

@@ -33,7 +33,9 @@ const model = Demo.layer({
   script: ({ messages }) => {
     const { role, content } = messages.at(-1)!
     const name = ["pay", "outer", "stop", "clerk"].find((name) => role === "user" && content === name)
-    return name === undefined ? "Noted." : { calls: [{ name, arguments: name === "clerk" ? { task: "File it." } : {} }] }
+    return name === undefined
+      ? "Noted."
+      : { calls: [{ name, arguments: name === "clerk" ? { task: "File it." } : {} }] }
   }
 })
 

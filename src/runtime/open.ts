@@ -58,6 +58,8 @@ export type Required<Agents, Plugins, R> =
 export interface Rig {
   readonly model: ModelService
   readonly plugins: ReadonlyArray<AnyPlugin>
+  /** The default in place of this machine. */
+  readonly environment?: Environment["Service"]
   readonly onMount?: (agent: Mounted) => void
 }
 
@@ -115,7 +117,13 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
   const needed = new Set([...used].map(({ plugin }) => plugin).sort())
   const observers = makeObservers()
   const isObserved = set.on(surfaces.observer).length > 0
-  const { built, exported } = yield* buildServices(set, needed, host, isObserved ? observers.watch : undefined)
+  const { built, exported } = yield* buildServices(
+    set,
+    needed,
+    host,
+    isObserved ? observers.watch : undefined,
+    rig?.environment
+  )
   const shared = Context.merge(host, exported)
   const acquired = yield* acquireAll(
     set,

@@ -41,13 +41,14 @@ export const buildServices = Effect.fnUntraced(function* (
   set: PluginSet,
   needed: Iterable<string>,
   host: Services,
-  outermost: (store: TapeStore["Service"]) => TapeStore["Service"] = identity
+  outermost: (store: TapeStore["Service"]) => TapeStore["Service"] = identity,
+  byDefault = localEnvironment(process.cwd())
 ) {
   const scope = yield* Effect.scope
   const enabled = new Set(set.contributions)
   const providers = new Map(set.on(surfaces.service).map(({ name, plugin }) => [name, plugin]))
   const built = new Map<string, Built>()
-  const defaults = Context.make(Environment, localEnvironment(process.cwd()))
+  const defaults = Context.make(Environment, byDefault)
   let store: TapeStore["Service"] | undefined
 
   const among = <A, E>(own: Services, work: Effect.Effect<A, E, Scope.Scope>) =>

@@ -18,11 +18,16 @@ const PAUSE = "61 seconds"
 /** A turn that takes this long, on the simulated clock, is stuck. */
 const PATIENCE = "1 hour"
 
-const STUCK = `The turn had not ended after ${PATIENCE} of simulated time. It is stuck, or it waits for a real file, socket or timer, which the simulated clock does not wait for.`
+const STUCK = `The turn had not ended after ${PATIENCE} of simulated time. It is stuck, or it waits long for something real.`
 
 const replyTo = ({ needsReply }: Pending) => (needsReply ? { reply: "Yes." } : {})
 
-export const makeConversation = (scenario: Scenario, agent: string | undefined, saboteur: Saboteur) => {
+export const makeConversation = (
+  scenario: Scenario,
+  agent: string | undefined,
+  saboteur: Saboteur,
+  lastResort: (duration: typeof PATIENCE) => Effect.Effect<void>
+) => {
   const turns: Array<Run["turns"][number]> = []
   const asks: Array<string> = []
   let struckBefore = 0
@@ -56,8 +61,8 @@ export const makeConversation = (scenario: Scenario, agent: string | undefined, 
   const carryOn = Effect.gen(function* () {
     for (const turn of scenario.turns.slice(turns.length)) {
       if (turns.length > 0) yield* Effect.sleep(PAUSE)
-      const stuck = () => Effect.die(new Error(STUCK))
-      const fiber = yield* Effect.forkChild(Effect.timeoutOrElse(take(turn), { duration: PATIENCE, orElse: stuck }))
+      const stuck = Effect.andThen(lastResort(PATIENCE), Effect.die(new Error(STUCK)))
+      const fiber = yield* Effect.forkChild(Effect.raceFirst(take(turn), stuck))
       saboteur.interrupt = () => fiber.interruptUnsafe()
       const exit: Exit.Exit<Effect.Success<ReturnType<typeof take>>, unknown> = yield* Fiber.await(fiber)
       turns.push({ exit, faults: saboteur.struck.slice(struckBefore) })

@@ -24,6 +24,7 @@ import { seeded } from "./seeded.ts"
 import { makeVirtualTime } from "./virtualTime.ts"
 import { watchStore } from "./watchedStore.ts"
 import type { Mounted } from "../agent/Mounted.ts"
+import { nowhere } from "./nowhere.ts"
 
 /** No services. */
 export type None = Layer.Layer<never, unknown>
@@ -64,13 +65,18 @@ const toolsOf = (mounted: ReadonlyMap<string, Mounted>, name: string | undefined
 export const simulation = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario) {
   const { agent, world = Layer.empty, services = Layer.empty, store = MemoryTapeStore.layer, seed = 0 } = subject
   const saboteur = new Saboteur(scenario.faults ?? [])
-  const conversation = makeConversation(scenario, agent, saboteur)
+  const time = yield* makeVirtualTime
+  const conversation = makeConversation(scenario, agent, saboteur, time.lastResort)
   const recorder = makeRecorder(conversation.reply)
   const probe = makeProbe()
   const mounted = new Map<string, Mounted>()
   const onMount = (each: Mounted) => mounted.set(each.name, each)
-  const rig = { model: recorder.model, plugins: [saboteur.arm(probe.attach(recorder.plugin))], onMount }
-  const time = yield* makeVirtualTime
+  const rig = {
+    model: recorder.model,
+    plugins: [saboteur.arm(probe.attach(recorder.plugin))],
+    onMount,
+    environment: nowhere
+  }
   const base = Context.mergeAll(yield* Effect.context(), time.services, yield* seeded(seed), recorder.services)
   const outside = Context.merge(base, yield* Effect.provideContext(fresh(Layer.merge(world, store)), base))
   const stores = yield* Effect.provideContext(watchStore(Context.get(outside, TapeStore), saboteur), outside)

@@ -1,12 +1,16 @@
 /** A `TestClock` that moves on by itself, to the next sleeper, whenever nothing else can run. */
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Scheduler from "effect/Scheduler"
 import * as TestClock from "effect/testing/TestClock"
 
 /** Fibers run as microtasks. This often, one waits for the event loop, so that a busy test can still time out. */
 const BREATH = 10_000
+
+/** How many real milliseconds nothing must have run before a turn is given up: it may be waiting for a real import or file. */
+const GRACE = 3_000
 
 export const makeVirtualTime = Effect.gen(function* () {
   const testClock = yield* TestClock.make({ warningDelay: "1 day" })
@@ -35,11 +39,19 @@ export const makeVirtualTime = Effect.gen(function* () {
   }
   const scheduler = schedulerFor(() => false)
 
+  const lastResorts = new Set<number>()
+  let idle = { dispatched: -1, since: 0 }
+  const isInGrace = () => {
+    if (idle.dispatched !== dispatched) idle = { dispatched, since: performance.now() }
+    return performance.now() - idle.since < GRACE
+  }
+
   // When the event loop gets here every microtask has run, so every fiber is waiting for something.
   const watch = () => {
     const next = testClock.stateUnsafe().sleeps[0]?.[0] ?? Infinity
     isWatching = isOpen && (breathing > 0 || next < Infinity)
     if (!isWatching) return
+    if (breathing === 0 && lastResorts.has(next) && isInGrace()) return void setTimeout(watch, 1)
     if (breathing === 0) Effect.runFork(testClock.setTime(next), { scheduler })
     setImmediate(watch)
   }
@@ -56,5 +68,16 @@ export const makeVirtualTime = Effect.gen(function* () {
         return Effect.sync(() => sleeper.interruptUnsafe())
       })
   }
-  return { schedulerFor, services: Context.add(Context.make(Clock.Clock, clock), Scheduler.Scheduler, scheduler) }
+  /** A sleep that the clock moves on to only when waiting in real time has not helped. */
+  const lastResort = (duration: Duration.Input) =>
+    Effect.suspend(() => {
+      lastResorts.add(clock.currentTimeMillisUnsafe() + Duration.toMillis(duration))
+      return clock.sleep(Duration.fromInputUnsafe(duration))
+    })
+
+  return {
+    lastResort,
+    schedulerFor,
+    services: Context.add(Context.make(Clock.Clock, clock), Scheduler.Scheduler, scheduler)
+  }
 })

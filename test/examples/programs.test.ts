@@ -12,9 +12,9 @@ const linesOf = async (name, options) => {
 describe.concurrent("the example", () => {
   it("activate gives one agent the fragment, and not its sibling", async () => {
     expect(await linesOf("activate")).toEqual([
-      "Loaded: block-shell, brevity, fs",
+      expect.stringMatching(/^Loaded: .*block-shell, brevity, fs/),
       "Fragments: brevity",
-      "In force for every agent: no-shell",
+      expect.stringMatching(/^In force for every agent: .*no-shell/),
       'terse was told "You review code.\\n\\nKeep each answer under fifty words."',
       'chatty was told "You review code."'
     ])

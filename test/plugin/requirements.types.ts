@@ -127,3 +127,12 @@ const serving = p.mcpServer(
 )
 expectTypeOf(needs(Capstan.layer({ plugins: [serving] }))).toEqualTypeOf<Orders>()
 expectTypeOf(needs(Capstan.layer({ plugins: [serving.use(ordersLayer)] }))).toBeNever()
+
+// A child's needs are its parent's, and an output Schema is the type of the answer.
+const child = Agent.make({ name: "child", plugins: [using.perTurn(User)], output: Schema.Struct({ at: Schema.Date }) })
+const parent = Agent.make({ name: "parent", plugins: [Plugin.make("team").agent(child)] })
+expectTypeOf(needs(Capstan.layer({ agents: [parent] }))).toEqualTypeOf<Orders>()
+expectTypeOf(needs(Capstan.layer({ agents: [parent], plugins: [providing] }))).toBeNever()
+expectTypeOf<Effect.Services<ReturnType<typeof parent.run>>>().toEqualTypeOf<AgentRuntime | User>()
+expectTypeOf<Effect.Success<ReturnType<typeof parent.run>>>().toEqualTypeOf<string>()
+expectTypeOf<Effect.Success<ReturnType<typeof child.run>>>().toEqualTypeOf<{ readonly at: Date }>()

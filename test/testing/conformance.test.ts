@@ -141,8 +141,8 @@ describe("Anthropic", () => passes(Conformance.model(messages)))
 describe("Bridge", () => passes(Conformance.model(bridge)))
 describe("Demo", () => passes(Conformance.model(demo, { without: ["usage", "failure", "stop"] })))
 
-describe.each(all.map((plugin) => [plugin.name, plugin]))("the built-in %s", (_name, plugin) => {
-  const world = Environment.layerLocal({ workspace: temporaryFolder() })
+describe.each(all.map((plugin) => [plugin.name, plugin]))("the built-in %s", (name, plugin) => {
+  const world = name === "fs" ? Environment.layerLocal({ workspace: temporaryFolder() }) : undefined
   passes(Conformance.plugin(plugin, { builtins: all, world, check: { runs: 20 } }))
 })
 

@@ -9,6 +9,7 @@ import { Laws, Test } from "effect-capstan/testing"
 import { Bank, desk, over, Refund, world } from "./bank.ts"
 import { standardTool } from "effect-capstan/agent"
 import { z } from "zod"
+import { fs, shell } from "effect-capstan/builtin"
 
 const p = Plugin.make("buggy")
 
@@ -205,3 +206,14 @@ it.effect("tools whose JSON Schemas have patterns are called with arguments that
     )
   )
 })
+
+it.effect("made-up calls reach no file or process of this machine", () =>
+  Effect.gen(function* () {
+    const calls = [
+      { name: "fs.read", arguments: { path: "package.json" } },
+      { name: "shell.run", arguments: { command: "true" } }
+    ]
+    const run = yield* Test.simulate({ plugins: [fs, shell] }, { turns: [{ envelope: "hi", replies: [{ calls }] }] })
+    expect(run.calls.map(({ status }) => status)).toEqual(["error", "error"])
+  })
+)

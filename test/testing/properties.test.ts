@@ -1,14 +1,17 @@
 /** Capstan's own pipeline, loader and tape, under its own kit. `CAPSTAN_TEST_RUNS` raises the number of runs. */
 import { expect, it } from "@effect/vitest"
-import { Arbitrary, Effect, Schema, Stream } from "effect"
+import { Arbitrary, Effect, Layer, Schema, Stream } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Plugin, Turn, Verdict } from "effect-capstan"
 import { Decision, standardTool } from "effect-capstan/agent"
 import { TurnState } from "effect-capstan/core"
 import { ModelCall, RunModel, ToolCall } from "effect-capstan/stage"
-import { SqliteTapeStore } from "effect-capstan/tape"
+import { JsonlTapeStore, SqliteTapeStore } from "effect-capstan/tape"
 import { Generate, Laws, Test } from "effect-capstan/testing"
+import { mkdtempSync } from "node:fs"
+import { join } from "node:path"
 import { z } from "zod"
+import { temporaryFolder } from "../package/workspace.ts"
 import { Bank, desk, Look, over, Refund, refunding, world } from "./bank.ts"
 
 const runs = (least) => Math.max(least, Number(process.env.CAPSTAN_TEST_RUNS ?? 0))
@@ -70,6 +73,13 @@ it.effect("so does one with every kind of contribution and a small context", () 
 it.effect("so does the SQLite store", () =>
   Test.check({ ...busy(everything), store: SqliteTapeStore.layer({ filename: ":memory:" }) }, { runs: 40 })
 )
+
+const folder = temporaryFolder()
+
+it.effect("so does the JSONL store, on a real disk", () => {
+  const store = Layer.suspend(() => JsonlTapeStore.layer({ directory: mkdtempSync(join(folder, "tapes-")) }))
+  return Test.check({ ...busy(everything), store }, { runs: 25 })
+})
 
 it.effect.prop(
   "any conversation survives a crash at each write",

@@ -22,6 +22,9 @@ export const run = Effect.fnUntraced(function* (message: string | undefined, key
   const session = settings.session ?? sessionFor(key)
   yield* showTurn(
     { settings, runtime, session, isUnnamed: settings.session === undefined },
-    Capstan.stream({ content, sessionId: session, channel: "cli", ...sandboxRecord(settings) }, { namespace: settings.workspace, key })
+    Capstan.stream(
+      { content, sessionId: session, channel: "cli", ...sandboxRecord(settings) },
+      { namespace: settings.workspace, key }
+    )
   )
 }, Effect.scoped)

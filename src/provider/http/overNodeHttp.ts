@@ -42,19 +42,26 @@ export const overNodeHttp = Effect.fnUntraced(function* (
     Effect.sync(() => new http.Agent({ keepAlive: true, timeout: SOCKET_SECONDS * 1000, maxFreeSockets: 1024 })),
     (agent) => Effect.sync(() => agent.destroy())
   )
-  const { hostname, path, port } = urlToHttpOptions(new URL(url))
-  const options = { hostname, path, port, method: "POST", headers: { "content-type": "application/json", ...headers } }
+  const address = new URL(url)
+  const { hostname, path, port } = urlToHttpOptions(address)
+  // Headers that are given as a list are written as they are, which costs Node less than an object does.
+  const named = Object.entries({ host: address.host, "content-type": "application/json", ...headers })
+  const fixed = [...new Map(named.map(([name, value]) => [name.toLowerCase(), value]))].flat()
 
   return (body, receiver) =>
     Effect.callback<void, string>((resume) => {
       const bytes = Buffer.from(body)
+      const all = [...fixed, "content-length", String(bytes.length)]
       let current: ClientRequest | undefined
       const post = (pooled: boolean) => {
         let answered = false
-        const request = http.request({ ...options, agent: pooled && agent }, (response) => {
-          answered = true
-          receive(response, receiver, resume)
-        })
+        const request = http.request(
+          { hostname, path, port, method: "POST", headers: all, agent: pooled && agent },
+          (response) => {
+            answered = true
+            receive(response, receiver, resume)
+          }
+        )
         request.on("timeout", () => {
           if (request.socket?.connecting) request.destroy(new Error(`no connection within ${SOCKET_SECONDS} s`))
         })

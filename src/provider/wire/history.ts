@@ -51,11 +51,31 @@ const claimIds = (message: AssistantMessage, taken: Set<string>) => {
   return true
 }
 
+/** Whether nothing needs to change, as with every history of the loop's own. */
+const isWellFormed = (messages: ReadonlyArray<Message>) => {
+  const taken = new Set<string>()
+  for (let at = 0; at < messages.length; at++) {
+    const message = messages[at]!
+    if (message.role === "tool") return false
+    if (message.role === "user") continue
+    const { calls, sendableIds } = callsIn(message)
+    if (!sendableIds) return false
+    for (let index = 0; index < calls.length; index++) {
+      const { id } = calls[index]!
+      const result = messages[++at]
+      if (taken.has(id) || result?.role !== "tool" || result.callId !== id) return false
+      taken.add(id)
+    }
+  }
+  return (messages.at(-1)?.role ?? "assistant") !== "assistant"
+}
+
 /**
  * Every call gets a distinct id and, directly after its message, one result. A result with no call becomes a user
  * message, and the history does not end with a reply. Messages that need no change keep their identity.
  */
 export const wellFormed = (messages: ReadonlyArray<Message>): ReadonlyArray<Message> => {
+  if (isWellFormed(messages)) return messages
   const out: Array<Message> = []
   const taken = new Set<string>()
   /** The last reply's calls as they were given, and where each one's result goes. */

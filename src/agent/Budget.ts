@@ -26,6 +26,8 @@ export const noBudget: Budget = { steps: Infinity, tokens: Infinity, time: Infin
 
 /** What is wrong with a budget, if anything. */
 export const problemWith = ({ time, money, depth, ...counts }: Budget): string | undefined => {
+  const stray = Object.keys(counts).find((name) => !(name in defaultBudget))
+  if (stray !== undefined) return `budget.${stray}, which is none of ${Object.keys(defaultBudget).join(", ")}.`
   const isWhole = (count: number) => Math.floor(count) === count
   const [name, count] = Object.entries(counts).find(([, each]) => !(each >= 1 && isWhole(each))) ?? []
   if (name !== undefined) return `budget.${name} to ${count}. It must be a whole number, 1 or more.`

@@ -112,9 +112,17 @@ export class Meter {
     return Effect.void
   }
 
+  get #late() {
+    return this.#chain.find((meter) => meter.elapsed >= meter.#millis)
+  }
+
+  get isOutOfTime(): boolean {
+    return this.#late !== undefined
+  }
+
   /** Before a tool call. */
   checkTime(): Effect.Effect<void, LimitError> {
-    const over = this.#chain.find((meter) => meter.elapsed >= meter.#millis)
+    const over = this.#late
     return over === undefined ? Effect.void : over.#spent("time", Duration.format(Duration.millis(over.#millis)))
   }
 

@@ -100,7 +100,8 @@ const askInLine = Effect.fnUntraced(function* (
 /** Puts the requests of an earlier attempt to the `Approver`, if there is one, and says whether any was answered. */
 export const askPending = Effect.fnUntraced(function* (running: Running, pending: ReadonlyArray<Pending>) {
   const approver = yield* Effect.serviceOption(Approver)
-  if (Option.isNone(approver)) return false
+  // What a child has asked can be answered at its root, so the root asks, and the first answer stands there.
+  if (Option.isNone(approver) || lastTurn(running.tape.entries)?.start.parent?.delegated) return false
   for (const request of pending) yield* askInLine(running, approver.value, request)
   return pending.length > 0
 })

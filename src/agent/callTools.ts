@@ -7,6 +7,7 @@ import { type AssistantMessage, callsOf, textOf, type ToolCallPart } from "../co
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
 import type { PathResult } from "../stage/ToolCall.ts"
+import { delegateOf } from "../tape/turns.ts"
 import { argumentsOf } from "./arguments.ts"
 import { Call, Once } from "./Call.ts"
 import type { Mounted, Running } from "./Mounted.ts"
@@ -55,7 +56,8 @@ const settle = Effect.fnUntraced(function* (
   restore: <A, E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
 ) {
   const { agent, tape, meter } = running
-  yield* meter.checkTime()
+  // To fail here would cut short the calls that have begun. The loop's next check fails, once they have ended.
+  if (meter.isOutOfTime) return undefined
   const { input, state, intent } = stateOf(running, view, call, emit)
   const mayStart = intent === undefined || (intent.repeatable && agent.tools.get(intent.name)?.value.isRepeatable)
   const path = mayStart ? Effect.provideService(agent.callTool(input), Call, state) : Effect.succeed(outcomeUnknown)
@@ -71,7 +73,9 @@ const settle = Effect.fnUntraced(function* (
   if (Result.isSuccess(outcome)) return state.waiting === undefined ? yield* record(outcome.success) : undefined
 
   const error = outcome.failure
-  const isOpen = isAsking(viewOf(tape.entries), call.id)
+  const now = viewOf(tape.entries)
+  const isOpen =
+    isAsking(now, call.id) || (!(error instanceof AbortTurn) && delegateOf(now.entries, call.id) !== undefined)
   const result = isOpen ? undefined : yield* Effect.orElseSucceed(record(failedTurn(error)), () => undefined)
   // Its message is a result too, which a transform may have redacted.
   const isChanged = error instanceof AbortTurn && result !== undefined && result.content !== error.message
@@ -80,6 +84,7 @@ const settle = Effect.fnUntraced(function* (
 
 export const callTools = Effect.fnUntraced(function* (running: Running, view: View, emit: Emit<StreamEvent>) {
   yield* checkRepeats(running.agent, view)
+  yield* running.meter.checkTime()
   const carryOut = (call: ToolCallPart) =>
     Effect.flatMap(
       Effect.uninterruptibleMask((restore) => settle(running, view, call, emit, restore)),

@@ -13,7 +13,7 @@ import type { Emit } from "../stage/emitting.ts"
 import type { Owned } from "../stage/Owner.ts"
 import type { PathResult } from "../stage/ToolCall.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { lastTurn } from "../tape/turns.ts"
+import { delegateOf, lastTurn } from "../tape/turns.ts"
 import type * as Agent from "./Agent.ts"
 import { enqueueAnswer } from "./approval.ts"
 import { Call } from "./Call.ts"
@@ -35,18 +35,21 @@ export const START = "agent.start"
 
 const sessionOf = ({ session }: TapeId, callId: string) => `${clip(session, MAX_NAME - callId.length - 1)}/${callId}`
 
-/** Hands down the answers that this tape has to what the child asked. It says whether the child's tape is there. */
+/** Hands down the answers that this tape has to what the child asked. It gives the child's session if that is lost. */
 const handDown = Effect.fnUntraced(function* ({ id, running: { tape } }: Call, child: TapeId) {
   const entries = lastTurn(tape.entries)?.entries ?? []
-  const ends = entries.filter((entry) => entry.kind === "child_ended").filter(({ callId }) => callId === id)
-  if (ends.length === 0) return true
-  if ((yield* tape.store.read(child, { limit: 1 })).length === 0) return false
+  const begun = delegateOf(entries, id)
+  // A copy of a session has no copy of its children.
+  if (begun !== child.session) return begun
+  const ends = entries.filter((entry) => entry.kind === "child_ended").filter(({ session }) => session === begun)
+  const hasWorked = ends.some(({ spent, pending }) => spent.steps > 0 || pending !== undefined)
+  if (hasWorked && (yield* tape.store.read(child, { limit: 1 })).length === 0) return begun
   const asked = new Set(ends.flatMap(({ pending = [] }) => pending.map((each) => each.id)))
   for (const entry of entries) {
     if (entry.kind === "approval_answered" && asked.has(entry.id))
       yield* enqueueAnswer(tape.store, child, entry.id, entry)
   }
-  return true
+  return undefined
 })
 
 /** A parent's stream has a `usage` event for each model call of its tree, and nothing else of a child's. */
@@ -64,8 +67,11 @@ const start = Effect.fnUntraced(function* (assignment: Assignment) {
   const { tape, startChild } = call.running
   const { name } = assignment.agent
   const session = sessionOf(tape.id, call.id)
-  if (!(yield* handDown(call, { ...tape.id, session })))
-    return failed(`Agent "${name}" had begun this, and its session "${session}" is gone. It may have taken effect.`)
+  const lost = yield* handDown(call, { ...tape.id, session })
+  if (lost !== undefined) {
+    const fate = lost === session ? "is gone" : "is not this copy's"
+    return failed(`Agent "${name}" had begun this, and its session "${lost}" ${fate}. It may have taken effect.`)
+  }
 
   const taken = yield* Effect.result(
     startChild({ ...assignment, session, key: call.id, emit: passingUsage(call, name) })

@@ -151,6 +151,7 @@ export const toolHandler = onlyAllowed((call) =>
 /** Takes a call from code through the hooks and the path, under an id of its own, and records its result. */
 export const callFromCode = Effect.fnUntraced(function* (running: Running, given: ToolCallInput) {
   const { agent, tape } = running
+  yield* running.meter.checkTime()
   const parent = yield* Call
   const depth = (parent?.depth ?? 0) + 1
   if (depth > MAX_CALL_DEPTH) return notRun(`Tools may call tools at most ${MAX_CALL_DEPTH} levels deep.`)

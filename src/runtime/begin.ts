@@ -7,7 +7,7 @@ import { createHash } from "node:crypto"
 import { isDeepStrictEqual } from "node:util"
 import { answersIn, Approver } from "../agent/approval.ts"
 import type { Mounted } from "../agent/Mounted.ts"
-import { closing, outcomeUnknown } from "../agent/results.ts"
+import { cancelled, closing, outcomeUnknown } from "../agent/results.ts"
 import { progressOf, viewOf } from "../agent/View.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { ConfigurationError, InvalidInput } from "../core/Errors.ts"
@@ -69,7 +69,7 @@ const takeAnswers = Effect.fnUntraced(function* (tape: HeldTape, turn: RecordedT
 const closeLast = Effect.fnUntraced(function* (tape: HeldTape) {
   const turn = lastTurn(tape.entries)
   yield* takeAnswers(tape, turn, false)
-  const results = closing(viewOf(tape.entries), outcomeUnknown)
+  const results = closing(viewOf(tape.entries), turn?.end === undefined ? outcomeUnknown : cancelled)
   if (turn === undefined || turn.end !== undefined)
     return yield* results.length > 0 ? tape.append(...results) : Effect.void
   yield* tape.append(...results, { kind: "turn_ended", turn: turn.start.turn, status: "interrupted" })

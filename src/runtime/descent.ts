@@ -39,5 +39,9 @@ export const linked = <A extends { readonly status: "done" | "waiting" }, E, R>(
     const ending = record({ kind: "child_ended", callId, session, turn: progress.turn.id, status, spent, pending })
     return Exit.isSuccess(exit) ? ending : Effect.ignore(ending)
   }
-  return Effect.andThen(record({ kind: "child_started", callId, session, agent }), Effect.onExit(work, ended))
+  const delegated = descent.isDelegated || undefined
+  return Effect.andThen(
+    record({ kind: "child_started", callId, session, agent, delegated }),
+    Effect.onExit(work, ended)
+  )
 }

@@ -8,7 +8,7 @@ import { clip } from "../core/clip.ts"
 import { errorJson } from "../core/Errors.ts"
 import { MAX_CONTENT } from "../core/sizes.ts"
 import type { Running } from "../agent/Mounted.ts"
-import { repliedIn } from "../tape/turns.ts"
+import { delegateOf, repliedIn } from "../tape/turns.ts"
 
 type Ending = Exit.Exit<{ readonly status: "done" | "waiting" }, unknown>
 
@@ -25,7 +25,10 @@ export const end = ({ tape, meter }: Running, turn: string, output: string, exit
   // A failure cancels no approval, given or awaited, and nor does stopping the attempt that acts on one of them.
   const keepsAsks =
     status === "failed" || (status === "interrupted" && view.entries.some(({ kind }) => kind === "turn_resumed"))
-  const staysOpen = (id: string) => status === "waiting" || (keepsAsks && isAsking(view, id))
+  // A child that was stopped can be carried on, whereas a new one would do its work again.
+  const staysOpen = (id: string) =>
+    status === "waiting" ||
+    (isAsking(view, id) ? keepsAsks : status !== "done" && delegateOf(view.entries, id) !== undefined)
   const open = { ...view, openCalls: view.openCalls.filter(({ id }) => !staysOpen(id)) }
   // When a commit has failed, a tool may have finished with nothing to show it.
   const results = closing(open, error?.tag === "StoreError" ? outcomeUnknown : cancelled)

@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
 import type * as Agent from "../agent/Agent.ts"
 import { defaultLimits } from "../agent/Limits.ts"
 import type { CallTool, Mounted } from "../agent/Mounted.ts"
@@ -27,6 +28,8 @@ import { label } from "../stage/Owner.ts"
 
 const wrong = (agent: Agent.Any, problem: string, cause?: unknown) =>
   new ConfigurationError({ message: `Agent "${agent.name}" ${problem}`, cause })
+
+const isNames = Schema.is(Schema.Array(Schema.String))
 
 const modelOf = Effect.fnUntraced(function* (agent: Agent.Any, shared: Context.Context<never>) {
   // `Capstan.layer` requires the services of each agent's model.
@@ -109,6 +112,9 @@ export const mount = Effect.fnUntraced(function* (
     try: () => agent.output && mountOutput(agent.output),
     catch: (error) => wrong(agent, `has an output with no JSON Schema: ${describe(error)}`, error)
   })
+  // One name, taken letter by letter, would hold a bare `*`.
+  if (agent.rights !== undefined && !isNames(agent.rights))
+    return yield* wrong(agent, `sets rights to ${JSON.stringify(agent.rights)}. It must be a list of tools' names.`)
   const tools = yield* allToolsOf(agent, active, shared)
   const rights = agent.rights === undefined ? [] : [[...agent.rights]]
   const fragments = [agent.system ?? "", ...on(surfaces.promptFragment, active).map(({ value }) => value)]

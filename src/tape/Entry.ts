@@ -108,8 +108,13 @@ export const Entry = Schema.Union([
     reply: optional(Schema.String),
     by: optional(Schema.Json)
   }),
-  /** A call starts a turn in another session, or carries it on. */
-  entry("child_started", { callId: Schema.String, session: Schema.String, agent: Schema.String }),
+  /** A call starts a turn in another session, or carries it on. `delegated` when that turn is all that the call does. */
+  entry("child_started", {
+    callId: Schema.String,
+    session: Schema.String,
+    agent: Schema.String,
+    delegated: optional(Schema.Boolean)
+  }),
   /** That attempt has ended. `spent` is the turn's total so far, and `pending` what the call now waits for. */
   entry("child_ended", {
     callId: Schema.String,

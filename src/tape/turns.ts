@@ -42,6 +42,11 @@ export const openCallsOf = (entries: ReadonlyArray<Entry>) => {
   return open
 }
 
+/** The session of the child that is a call's own work, once started. A guard or a hook may run others in that call. */
+export const delegateOf = (entries: ReadonlyArray<Entry>, callId: string) =>
+  entries.filter((entry) => entry.kind === "child_started").find((each) => each.callId === callId && each.delegated)
+    ?.session
+
 /** The `callId` of a request to approve a turn's answer. */
 export const FINISHING = ""
 

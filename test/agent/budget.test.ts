@@ -117,6 +117,7 @@ it.effect("a plugin's own model calls are counted and checked", () => {
 
 it.effect.each([
   [{ budget: { steps: 0 } }, "budget.steps to 0"],
+  [{ budget: { cost: 5 } }, "budget.cost, which is none of"],
   [{ budget: { depth: -1 } }, "budget.depth to -1"],
   [{ budget: { money: NaN } }, "budget.money to NaN"],
   [{ budget: { time: "soon" } }, 'budget.time to "soon"'],

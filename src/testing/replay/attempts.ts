@@ -28,7 +28,7 @@ export interface Attempt {
   /** With none, it ended before the loop had taken a message in. */
   readonly prompt: Content | undefined
   readonly model: string
-  /** Something that is not replayed stopped it: a crash, a cancel, the store or a handler. */
+  /** Something that is not replayed stopped it: a crash, a cancel, the store, a handler or a child. */
   readonly isCut: boolean
 }
 
@@ -53,6 +53,8 @@ const isCut = (entries: ReadonlyArray<Entry>) => {
   const end = entries.at(-1)
   if (end?.kind !== "turn_ended" || end.status === "interrupted") return true
   if (end.status !== "failed" || end.error?.tag === "LimitError") return false
+  const ended = new Set(entries.map((entry) => resultIn(entry)?.callId))
+  if (entries.some((each) => each.kind === "child_started" && each.delegated && !ended.has(each.callId))) return true
   const last = entries.findLast((entry) => entry.kind === "model_call")
   // When the store cannot record a provider's error, that error is still the turn's.
   if (end.error?.tag === "ProviderError") return last?.error === undefined

@@ -43,3 +43,13 @@ it.effect("tape.handoff drops earlier turns, and the running one goes on", () =>
     ])
   })
 )
+
+it.effect("tape.search passes over the prompt that it is answering, and no other session's", () =>
+  Effect.gen(function* () {
+    const runtime = { config: { tapes: { search: "namespace" } } }
+    const { agent, run, provide, requests } = world({ script: ["ok", search, "done"], plugins: [tapes], runtime })
+    yield* provide(Effect.andThen(agent.run("a needle", { session: "t" }), run("Which needle?")))
+    const hits = results(requests.at(-1))[0].content.split("\n")
+    expect(hits.map((line) => JSON.parse(line))).toMatchObject([{ session: "t", snippet: "a needle" }])
+  })
+)

@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
 import { Plugin } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
-import { Tapes, TapeStore } from "../../tape/index.ts"
+import { type Entry, Tapes, TapeStore } from "../../tape/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 
 const Config = Plugin.config(Schema.Struct({ search: Schema.Literals(["session", "namespace"]) }))
@@ -47,10 +47,16 @@ const lineOf = ({ session, entry, snippet }: Tapes.Hit) =>
 const isNoEarlierSearch = (entry: Tapes.Hit["entry"]) =>
   entry.kind === "anchor" || entry.message.role !== "tool" || entry.message.name !== Search.name
 
+const isPrompt = (entry: Entry) => entry.kind === "message" && entry.message.role === "user" && !entry.source
+
 const search = Effect.fnUntraced(function* ({ query, limit = 10 }: Tool.Parameters<typeof Search>) {
-  const { namespace, sessionId } = yield* Turn
+  const { namespace, sessionId, tape } = yield* Turn
   const session = (yield* Config).search === "session" ? sessionId : undefined
-  const hits = yield* Tapes.search(query, { namespace, session, limit, filter: isNoEarlierSearch })
+  // The prompt most likely has the query's words, and the model has it in view.
+  const prompt = tape.entries.findLast(isPrompt)?.position
+  const filter = (entry: Tapes.Hit["entry"], where: string) =>
+    isNoEarlierSearch(entry) && (where !== sessionId || entry.position !== prompt)
+  const hits = yield* Tapes.search(query, { namespace, session, limit, filter })
   return hits.map(lineOf).join("\n") || "Nothing has all of those words."
 })
 

@@ -19,7 +19,7 @@ export interface SearchOptions {
   /** The default is 20. */
   readonly limit?: number | undefined
   /** Passes over entries before they count towards the limit. */
-  readonly filter?: ((entry: Searched) => boolean) | undefined
+  readonly filter?: ((entry: Searched, session: string) => boolean) | undefined
 }
 
 /** An entry that a search found. */
@@ -95,7 +95,7 @@ export const search = Effect.fnUntraced(function* (
         if ((entry.kind !== "message" && entry.kind !== "anchor") || hidden.has(entry.position)) continue
         const text = searchedText(entry)
         const index = matchIn(text, phrases)
-        if (index === undefined || filter?.(entry) === false) continue
+        if (index === undefined || filter?.(entry, session) === false) continue
         if (hits.push({ session, entry, snippet: snippetOf(text, index) }) >= limit) return
       }
     }

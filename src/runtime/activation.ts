@@ -51,6 +51,24 @@ export const warnOfIdle = (set: PluginSet, agents: ReadonlyArray<Agent.Any>, use
   )
 }
 
+/** The surfaces that reach an agent only through a built-in, and that built-in. */
+const READERS = new Map([
+  [surfaces.skills.name, "skills"],
+  [surfaces.mcpServer.name, "mcp"]
+])
+
+/** Such a contribution is in force once it is loaded, so it is never idle, and may still reach nobody. */
+export const warnOfUnread = (set: PluginSet, used: ReadonlySet<Contribution>) => {
+  const working = new Set([...used].flatMap((each) => (each.surface === surfaces.sessionPack.name ? each.plugin : [])))
+  const unread = [...READERS].flatMap(([surface, reader]) =>
+    (working.has(reader) ? [] : set.on(surface)).map(
+      ({ name, plugin }) =>
+        `No agent activates the built-in "${reader}", which gives agents the ${surface} "${name}" of plugin "${plugin}". Add it to an agent's plugins.`
+    )
+  )
+  return Effect.forEach(unread, (message) => Effect.logWarning(message))
+}
+
 /** Settings for a plugin that is not loaded may be meant for another workspace, or may be misspelt. */
 export const warnOfStrays = (set: PluginSet) => {
   const { config = {}, disabled = [] } = set["~from"].options

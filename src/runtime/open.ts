@@ -19,7 +19,7 @@ import { captured, leave, only } from "../stage/Owner.ts"
 import { Turn } from "../stage/Turn.ts"
 import type { TapeStore } from "../tape/TapeStore.ts"
 import { acquireAll, on } from "./Acquired.ts"
-import { activationOf, warnOfIdle, warnOfStrays } from "./activation.ts"
+import { activationOf, warnOfIdle, warnOfStrays, warnOfUnread } from "./activation.ts"
 import { makeRuntime, type Ready } from "./inbound.ts"
 import { mount } from "./mount.ts"
 import { makeObservers } from "./observers.ts"
@@ -113,6 +113,7 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
     activations.map(({ agent }) => agent),
     used
   )
+  yield* warnOfUnread(set, used)
   yield* warnOfStrays(set)
   const needed = new Set([...used].map(({ plugin }) => plugin).sort())
   const observers = makeObservers()

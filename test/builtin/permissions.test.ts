@@ -1,8 +1,9 @@
 import { expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Layer } from "effect"
 import { Tool } from "effect/ai"
 import { Capstan, Plugin, Verdict } from "effect-capstan"
-import { permissions, WorkspaceEdit } from "effect-capstan/builtin"
+import { permissions, shell, web, WorkspaceEdit } from "effect-capstan/builtin"
+import { Environment } from "effect-capstan/stage"
 import { call, restarts, results, world } from "../harness.ts"
 
 const MODES = ["ask", "accept-edits", "allow-all"]
@@ -68,5 +69,48 @@ it.effect("an unknown mode stops the runtime from opening", () =>
   Effect.gen(function* () {
     const { provide, run } = world(under("allow", {}))
     expect((yield* Effect.flip(provide(run()))).message).toMatch(/"permissions".*accept-edits/)
+  })
+)
+
+it.effect.each(MODES)("%s asks about a tool in the ask list, unless a rule covers the call", (mode) =>
+  Effect.gen(function* () {
+    const covered = ["https://docs.test/a", "http://DOCS.test:8080", "https://a.b.wiki.test/", "https://bücher.test/"]
+    const others = [
+      "https://other.test/docs.test",
+      "https://docs.test.other.test/",
+      "https://docs.test@other.test/",
+      "https://sub.docs.test/",
+      "https://notwiki.test/",
+      "docs.test"
+    ]
+    const allow = ["domain:Docs.test", "*.wiki.test", "bücher.test", "https://other.test/only", "*."].map(
+      (pattern) => `web.fetch(${pattern})`
+    )
+    const offline = Layer.effect(
+      Environment,
+      Environment.useSync((local) => ({ ...local, hasNetwork: false }))
+    ).pipe(Layer.provide(Environment.layerLocal({ workspace: "." })))
+    const { agent, provide } = world({
+      plugins: [web, permissions],
+      host: [offline],
+      runtime: { config: { permissions: { mode, ask: ["web.fetch"], allow } } },
+      script: [[...covered, ...others].map((url) => call("web.fetch", { url }))]
+    })
+    const { pending } = yield* provide(agent.processInbound("go"))
+    expect(pending.map(({ arguments: { url } }) => url)).toEqual(others)
+  })
+)
+
+it.effect("a rule that can never apply gets a warning", () =>
+  Effect.gen(function* () {
+    const allow = ["Bash(ls *)", "shell_run", "shell.rn", "shell.kill(1)", "shell.run(ls *)", "mcp.files.read"]
+    const runtime = { config: { permissions: { allow, ask: ["WebFetch", "shell.output"] } } }
+    const { logs, provide, run } = world({ plugins: [shell, permissions], runtime })
+    yield* provide(run())
+    expect(logs).toEqual(
+      [/Bash.*shell\.run/, /shell_run/, /shell\.rn/, /shell\.kill.*no pattern/, /WebFetch/].map((each) =>
+        expect.stringMatching(each)
+      )
+    )
   })
 )

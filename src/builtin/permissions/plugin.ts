@@ -7,6 +7,7 @@ import { Plugin } from "../../plugin/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Coverage } from "./Coverage.ts"
 import { granted, type Rule } from "./grants.ts"
+import { warnOfUseless } from "./useless.ts"
 
 /** Annotate a tool with `true` if all that it does is to edit files inside the workspace. */
 export const WorkspaceEdit = Context.Reference<boolean>("effect-capstan/WorkspaceEdit", { defaultValue: () => false })
@@ -26,7 +27,9 @@ const ruleOf = (text: string): Rule => {
   return pattern === undefined ? { tool } : { tool, pattern }
 }
 
-const Config = Plugin.config(Schema.Struct({ mode: Mode, allow: Schema.Array(RuleText) }))
+const ToolName = Schema.String.check(Schema.isPattern(/^[\w.-]+$/, { message: 'Name a tool, as in "web.fetch"' }))
+
+const Config = Plugin.config(Schema.Struct({ mode: Mode, allow: Schema.Array(RuleText), ask: Schema.Array(ToolName) }))
 
 /** Plain JavaScript can annotate with anything, such as `"false"`. */
 const isMarked = (tool: Tool.Any, key: Context.Reference<boolean>) =>
@@ -39,8 +42,8 @@ const verdictOn = (tool: Tool.Any, mode: typeof Mode.Type) => {
 }
 
 const judge = Effect.fnUntraced(function* ({ arguments: args, name, tool }: ToolAction) {
-  const { allow, mode } = yield* Config
-  const verdict = verdictOn(tool, mode)
+  const { allow, ask, mode } = yield* Config
+  const verdict = ask.includes(name) ? Verdict.ask('The tool is in the "ask" list.') : verdictOn(tool, mode)
   if (verdict.kind === "allow") return verdict
   const rules = [...allow.map(ruleOf), ...(yield* granted)].filter((rule) => rule.tool === name)
   if (rules.length === 0) return verdict
@@ -51,10 +54,13 @@ const judge = Effect.fnUntraced(function* ({ arguments: args, name, tool }: Tool
   return gap === undefined ? Verdict.allow : Verdict.ask(gap)
 })
 
+const check = Config.use(({ allow, ask }) => warnOfUseless([...allow, ...ask].map(ruleOf)))
+
 /**
- * A guard that asks a person before a tool changes anything, as far as its config's `mode` wants and its `allow` rules
+ * A guard that asks a person about a call, as far as its config's `mode` or `ask` list wants and its `allow` rules
  * do not cover the call. It is there in every mode, so that a call that it asked about can be resumed under any other.
  */
 export const permissions: BuiltIn = Plugin.make("permissions")
-  .config(Config, { mode: "ask", allow: [] })
+  .config(Config, { mode: "ask", allow: [], ask: [] })
+  .lifespan("rules", check)
   .guard("mode", judge)

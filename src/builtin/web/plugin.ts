@@ -5,6 +5,8 @@ import * as Tool from "effect/ai/Tool"
 import { Plugin } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { Coverage } from "../permissions/Coverage.ts"
+import { gapIn } from "./hosts.ts"
 import { refuse } from "./WebError.ts"
 
 const atLeast = (least: number) => Schema.Int.check(Schema.isGreaterThanOrEqualTo(least))
@@ -30,6 +32,7 @@ const Fetch = Tool.make("web.fetch", {
 })
   .annotate(Tool.Readonly, true)
   .annotate(Tool.Destructive, false)
+  .annotate(Coverage, (patterns, { url }) => Effect.sync(() => gapIn(patterns, String(url))))
 
 const reader = Effect.promise(() => import("./page.ts"))
 

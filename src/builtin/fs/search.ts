@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Glob from "effect/Glob"
 import * as Stream from "effect/Stream"
 import { basename, isAbsolute } from "node:path"
-import { refuse } from "./FileError.ts"
+import { type FileError, refuse } from "./FileError.ts"
 import { LARGEST_TEXT, MEBI, PAGE_ENTRIES, PAGE_MATCHES, SEARCH_SECONDS } from "./limits.ts"
 import { makeMatcher } from "./matcher.ts"
 import { type Entry, walk } from "./walk.ts"
@@ -16,10 +16,16 @@ interface Request {
   readonly ignored?: boolean | undefined
 }
 
-const globOf = (pattern: string) =>
-  isAbsolute(pattern) || pattern.split("/").includes("..")
-    ? Effect.fail(refuse(pattern, 'must be relative, with no "..". Give the directory as path.'))
-    : Effect.succeed(Glob.make(pattern, { dot: true }))
+type IsWanted = (way: string) => boolean
+
+/** After `!`, a pattern says which files to leave out. `anywhere` lets one with no `/` match at every depth. */
+const globOf = (given: string, { anywhere = false } = {}): Effect.Effect<IsWanted, FileError> => {
+  const pattern = given.replace(/^!/, "")
+  if (isAbsolute(pattern) || pattern.split("/").includes(".."))
+    return Effect.fail(refuse(given, 'must be relative, with no "..". Give the directory as path.'))
+  const glob = Glob.make(anywhere && !pattern.includes("/") ? `**/${pattern}` : pattern, { dot: true })
+  return Effect.succeed((way) => Glob.match(glob, way) !== given.startsWith("!"))
+}
 
 /** What the two searches share: a start, a deadline, and an account of what was passed over. */
 const begin = Effect.fnUntraced(function* ({ ignored = false, path = "." }: Request) {
@@ -42,11 +48,11 @@ const begin = Effect.fnUntraced(function* ({ ignored = false, path = "." }: Requ
     ]
     return [...found.slice(0, most), ...notes.filter(Boolean).map((note) => `[${note}]`)].join("\n")
   }
-  const matching = (wanted: Glob.Glob) =>
+  const matching = (isWanted: IsWanted) =>
     walk(start, { ignored, isOver, onUnreadable: (real) => skip(real, "unreadable") }).pipe(
       Stream.rechunk(16),
       Stream.takeWhile(() => !isOver()),
-      Stream.filter(({ way }) => Glob.match(wanted, way))
+      Stream.filter(({ way }) => isWanted(way))
     )
   return { start, nameOf, matching, isOver, skip, report }
 })
@@ -84,10 +90,9 @@ export const grep = Effect.fnUntraced(function* (request: Grep) {
   const { files, info, real } = start
   const isOneFile = info.type !== "Directory"
   if (isOneFile) yield* requireFile(start)
-  const names = request.glob || "*"
   const entries = isOneFile
     ? Stream.succeed<Entry>({ real, way: basename(real), type: "File" })
-    : matching(yield* globOf(names.includes("/") ? names : `**/${names}`))
+    : matching(yield* globOf(request.glob || "*", { anywhere: true }))
 
   const textOf = Effect.fnUntraced(
     function* ({ real }: Entry) {

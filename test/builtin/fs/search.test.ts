@@ -41,6 +41,8 @@ it.effect.each([
   ["fs.glob", { pattern: "*.log", ignored: true }, "a.log\nkeep.log"],
   ["fs.glob", { pattern: "*.ts" }, expect.stringMatching(/^\[No file matches.*\*\*\/.*Git ignores/)],
   ["fs.grep", { pattern: "needle", glob: "*.log" }, "keep.log:1:needle\nsrc/debug.log:1:needle"],
+  ["fs.grep", { pattern: "needle", glob: "!*.ts" }, "keep.log:1:needle\nsrc/debug.log:1:needle"],
+  ["fs.glob", { pattern: "!**/*.ts", path: "src" }, "src/.gitignore\nsrc/debug.log"],
   ["fs.grep", { pattern: "needle", path: "a.log" }, "a.log:1:needle"],
   ["fs.grep", { pattern: "^one$" }, "text/windows:1:one"],
   ["fs.grep", { pattern: "^$", path: "text" }, "text/windows:2:"],

@@ -1,5 +1,7 @@
+import * as Effect from "effect/Effect"
+import type { FileSystem } from "effect/FileSystem"
 import { homedir } from "node:os"
-import { isAbsolute, join, relative, resolve, sep } from "node:path"
+import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path"
 
 /** Whether a path is that directory, or is under it. It goes by the names alone. */
 export const isWithin = (directory: string, path: string) => {
@@ -10,3 +12,22 @@ export const isWithin = (directory: string, path: string) => {
 /** A path from config, in which no shell has expanded a `~`. */
 export const pathFrom = (base: string, path: string) =>
   /^~($|[\\/])/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path)
+
+export const LONGEST_PATH = 4096
+const MOST_LINKS = 40
+
+/** Follows every link, even one to nothing, to where a write would land. So an answer does not tell what exists there. */
+export const follow = (files: FileSystem, path: string, links = { left: MOST_LINKS }): Effect.Effect<string, "loop"> =>
+  Effect.catch(files.realPath(path), () => {
+    if (dirname(path) === path) return Effect.succeed(path)
+    return Effect.flatMap(follow(files, dirname(path), links), (parent) => {
+      const entry = join(parent, basename(path))
+      return Effect.matchEffect(files.readLink(entry), {
+        onFailure: () => Effect.succeed(entry),
+        onSuccess: (target) => (links.left-- > 0 ? follow(files, resolve(parent, target), links) : Effect.fail("loop"))
+      })
+    })
+  })
+
+/** The same for a path that is only compared with others. A loop of links stays as it is. */
+export const destination = (files: FileSystem, path: string) => Effect.orElseSucceed(follow(files, path), () => path)

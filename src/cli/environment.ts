@@ -1,8 +1,10 @@
 /** Where the CLI's tools run. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import { FileSystem } from "effect/FileSystem"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
+import { destination, isWithin } from "../builtin/paths.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import { pick, starting } from "../plugin/acquire.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
@@ -15,11 +17,23 @@ import type { Settings } from "./settings.ts"
 /** The name that asks for no sandbox, over a setting that names one. */
 export const NO_SANDBOX = "none"
 
+export const isSandboxed = ({ sandbox = NO_SANDBOX }: Settings) => sandbox.trim().toLowerCase() !== NO_SANDBOX
+
+/** Every command may write the workspace, and the next run obeys the home's config and plugins. */
+const requireHomeOutside = Effect.fnUntraced(function* ({ home, workspace }: Settings) {
+  const real = yield* destination(yield* FileSystem, home)
+  if (!isWithin(workspace, home) && !isWithin(workspace, real)) return
+  return yield* new ConfigurationError({
+    message: `The sandbox cannot start: the workspace holds CAPSTAN_HOME (${home}), where a command could switch the sandbox off. Move one of them.`
+  })
+})
+
 /** The sandbox that the settings name, else a plugin's own `Environment`, else this machine. */
-export const buildEnvironment = Effect.fnUntraced(function* ({ sandbox, workspace }: Settings, set: PluginSet) {
+export const buildEnvironment = Effect.fnUntraced(function* (settings: Settings, set: PluginSet) {
+  const { sandbox, workspace } = settings
   const given = sandbox?.trim() ?? NO_SANDBOX
   const wanted = given.toLowerCase()
-  if (wanted === NO_SANDBOX) {
+  if (!isSandboxed(settings)) {
     const isProvided = set.on(surfaces.service).some(({ name }) => name === Environment.key)
     return isProvided ? Context.empty() : yield* Layer.build(Environment.layerLocal({ workspace }))
   }
@@ -29,6 +43,7 @@ export const buildEnvironment = Effect.fnUntraced(function* ({ sandbox, workspac
     const names = [...listed.map(({ name }) => name), NO_SANDBOX].join(", ")
     return yield* new ConfigurationError({ message: `Unknown sandbox "${given}". Name one of: ${names}.` })
   }
+  yield* requireHomeOutside(settings)
   const provider = yield* pick(set, surfaces.sandboxProvider, found.name)
   const built = Effect.filterOrFail(
     Effect.suspend(() => Layer.build(provider({ workspace }))),
@@ -40,8 +55,8 @@ export const buildEnvironment = Effect.fnUntraced(function* ({ sandbox, workspac
 })
 
 /** For a turn's envelope, which is recorded. */
-export const sandboxRecord = ({ sandbox = NO_SANDBOX }: Settings) =>
-  sandbox.trim().toLowerCase() === NO_SANDBOX ? {} : { sandbox: sandbox.trim() }
+export const sandboxRecord = (settings: Settings) =>
+  isSandboxed(settings) ? { sandbox: settings.sandbox?.trim() } : {}
 
 /** A forgotten flag must not let a turn that began in a sandbox go on outside it. */
 export const requireSandboxOf = Effect.fnUntraced(function* (session: string, settings: Settings) {

@@ -2,8 +2,8 @@
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as FileSystem from "effect/FileSystem"
-import { homedir } from "node:os"
-import { delimiter, join, resolve } from "node:path"
+import { delimiter, join } from "node:path"
+import { pathFrom } from "../builtin/paths.ts"
 import { Mode } from "../builtin/permissions/plugin.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import { overlayConfigs } from "../plugin/config.ts"
@@ -31,8 +31,7 @@ export interface Given {
 }
 
 /** No shell expands a `~` in a file, or after `sqlite:`. */
-export const pathOf = ({ base, value }: Given) =>
-  /^~($|[\\/])/.test(value) ? join(homedir(), value.slice(1)) : resolve(base, value)
+export const pathOf = ({ base, value }: Given) => pathFrom(base, value)
 
 const refuse = (message: string) => new ConfigurationError({ message })
 

@@ -10,7 +10,7 @@ import type { PluginSet } from "../plugin/PluginSet.ts"
 import { hasCode, onDisk } from "../tape/fileErrors.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
-import { pathOf, type Settings } from "./settings.ts"
+import { type Given, pathOf, type Settings } from "./settings.ts"
 
 /** A command that does not create a store has found none. */
 export class NoStore extends Data.TaggedError("NoStore")<{ readonly message: string }> {
@@ -72,6 +72,19 @@ const sqlite = (filename: string, access: Access) =>
 const jsonl = (directory: string, access: Access) =>
   durable(directory, directory, access, async () => (await import("../tape/JsonlTapeStore.ts")).layer({ directory }))
 
+const partsOf = ({ value: text }: Given) => {
+  const [, scheme = "", value = ""] = /^\s*(\w+)(?::(.*))?$/s.exec(text) ?? []
+  return { kind: scheme.toLowerCase(), value }
+}
+
+/** The files of the store that a setting names. */
+export const placeOf = (store: Given | undefined): ReadonlyArray<string> => {
+  if (store === undefined) return []
+  const { kind, value } = partsOf(store)
+  const path = pathOf({ ...store, value })
+  return kind === "sqlite" ? [path, `${path}-wal`, `${path}-shm`] : kind === "jsonl" ? [path] : []
+}
+
 const FORMS = "Write sqlite:FILE, jsonl:DIR or memory."
 
 export const chooseStore = Effect.fnUntraced(function* ({ home, store }: Settings, access: Access, set: PluginSet) {
@@ -84,8 +97,7 @@ export const chooseStore = Effect.fnUntraced(function* ({ home, store }: Setting
     )
     return jsonl(directory, access)
   }
-  const [, scheme = "", value = ""] = /^\s*(\w+)(?::(.*))?$/s.exec(store.value) ?? []
-  const kind = scheme.toLowerCase()
+  const { kind, value } = partsOf(store)
   if (kind === "memory" && value === "") return memory
   if (kind === "sqlite" && value === ":memory:") return memory
   if (kind === "sqlite" && value !== "") return sqlite(pathOf({ ...store, value }), access)

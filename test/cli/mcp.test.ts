@@ -107,6 +107,29 @@ describe("MCP on the command line", { concurrent: true, timeout: 120_000 }, () =
     expect(starts()).toEqual([2, 1])
   })
 
+  it("starts the user's own servers outside a workspace that is not trusted, unless they name a directory", async () => {
+    const server = (alias, more = "") => toml(alias, { command: process.execPath, args: ["server.cjs"] }) + more
+    const { capstan } = sandbox({
+      "home/config.toml": server("plain") + server("placed", 'cwd = "~/own"\n'),
+      "own/server.cjs": 'console.error("from the user")',
+      "work/server.cjs": 'console.error("from the workspace")'
+    })
+    const run = async () => (await capstan(["run", "--model", "demo:echo", "hi"])).stderr
+    const doubted = await run()
+    expect(doubted).toContain("from the user")
+    expect(doubted).not.toContain("from the workspace")
+    await capstan(["plugins", "trust"])
+    expect(await run()).toContain("from the workspace")
+  })
+
+  it("says so when a server's relative path would not start from the workspace", async () => {
+    const { settings } = scriptedServer([])
+    const { capstan } = sandbox({ "home/config.toml": toml("files", { ...settings, args: [...settings.args, "."] }) })
+    const { stderr } = await capstan(["run", "--model", "demo:echo", "hi"])
+    expect(stderr).toMatch(/"files".*not trusted.*cwd = "\."/)
+    expect(stderr).not.toContain("left out")
+  })
+
   it("imports nothing of MCP when no server is configured", async () => {
     const hook = `import { registerHooks } from "node:module"
       registerHooks({ load: (url, context, next) => (console.error(url), next(url, context)) })`

@@ -4,11 +4,10 @@ import * as Effect from "effect/Effect"
 import type { File, FileSystem } from "effect/FileSystem"
 import * as Layer from "effect/Layer"
 import type { PlatformError } from "effect/PlatformError"
-import { basename, dirname, join, relative, resolve } from "node:path"
+import { relative, resolve } from "node:path"
 import { Environment } from "../../stage/index.ts"
-import { isWithin, pathFrom } from "../paths.ts"
+import { destination, follow, isWithin, LONGEST_PATH, pathFrom } from "../paths.ts"
 import { explain, onDisk, refuse } from "./FileError.ts"
-import { LONGEST_PATH } from "./limits.ts"
 
 /** Where a path leads. Nothing need be there. */
 export interface Place {
@@ -23,21 +22,6 @@ export interface Place {
 export interface Found extends Place {
   readonly info: File.Info
 }
-
-const MOST_LINKS = 40
-
-/** Follows every link, even one to nothing, so that an answer does not tell what exists outside. */
-export const follow = (files: FileSystem, path: string, links = { left: MOST_LINKS }): Effect.Effect<string, "loop"> =>
-  Effect.catch(files.realPath(path), () => {
-    if (dirname(path) === path) return Effect.succeed(path)
-    return Effect.flatMap(follow(files, dirname(path), links), (parent) => {
-      const entry = join(parent, basename(path))
-      return Effect.matchEffect(files.readLink(entry), {
-        onFailure: () => Effect.succeed(entry),
-        onSuccess: (target) => (links.left-- > 0 ? follow(files, resolve(parent, target), links) : Effect.fail("loop"))
-      })
-    })
-  })
 
 /** Opens a real path. What was checked may since have been swapped for a link. */
 export const openToRead = (files: FileSystem, real: string) =>
@@ -68,7 +52,12 @@ export const requireFile = ({ info: { type }, path }: Found) => {
 /** A name with a line break in it is quoted, so that it cannot pass for two. */
 export const printable = (name: string) => (/\p{Cc}/u.test(name) ? JSON.stringify(name) : name)
 
-const make = Effect.fnUntraced(function* (configured: ReadonlyArray<string>) {
+interface Options {
+  readonly roots: ReadonlyArray<string>
+  readonly sensitive: ReadonlyArray<string>
+}
+
+const make = Effect.fnUntraced(function* ({ roots: configured, sensitive }: Options) {
   const environment = yield* Environment
   const { workspace } = environment
 
@@ -98,9 +87,17 @@ const make = Effect.fnUntraced(function* (configured: ReadonlyArray<string>) {
     return root === undefined ? yield* refuse(path, outside) : ({ path, real, root, files } satisfies Place)
   })
 
+  /** Letter case is disregarded, as some file systems do. */
+  const isReserved = Effect.fnUntraced(function* ({ files, real }: Place) {
+    const places = yield* Effect.forEach(sensitive, (path) => destination(files, pathFrom(workspace, path)))
+    return places.some((each) => !isWithin(each, workspace) && isWithin(each.toLowerCase(), real.toLowerCase()))
+  })
+
   return {
     workspace,
     place,
+    /** Whether a path leads to one that the config calls sensitive, or under it. */
+    isReserved: (path: string) => Effect.flatMap(place(path), isReserved).pipe(Effect.orElseSucceed(() => false)),
     /** Where a path leads, and what is there. */
     locate: (path: string) =>
       Effect.flatMap(place(path), (at) =>
@@ -114,5 +111,5 @@ const make = Effect.fnUntraced(function* (configured: ReadonlyArray<string>) {
 export class Workspace extends Context.Service<Workspace, Effect.Success<ReturnType<typeof make>>>()(
   "effect-capstan/fs/Workspace"
 ) {
-  static readonly layer = (roots: ReadonlyArray<string>) => Layer.effect(Workspace, make(roots))
+  static readonly layer = (options: Options) => Layer.effect(Workspace, make(options))
 }

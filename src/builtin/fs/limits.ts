@@ -12,7 +12,6 @@ export const LARGEST_IMAGE = 3_750_000
 /** For a file that is edited or searched, and so is held whole. */
 export const LARGEST_TEXT = 8 * MEBI
 
-export const LONGEST_PATH = 4096
 export const LONGEST_PATTERN = 1000
 
 /** For a whole search, and for its regular expression on one file. */

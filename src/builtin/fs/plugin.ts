@@ -9,11 +9,11 @@ import type { BuiltIn } from "../BuiltIn.ts"
 import { WorkspaceEdit } from "../permissions/plugin.ts"
 import { LONGEST_PATTERN, PAGE_ENTRIES, PAGE_LINES } from "./limits.ts"
 import { list } from "./list.ts"
-import { read } from "./read.ts"
-import { isSensitive } from "./sensitive.ts"
+import { needsApproval } from "./sensitive.ts"
 import { Workspace } from "./Workspace.ts"
 
-const Config = Plugin.config(Schema.Struct({ roots: Schema.Array(Schema.NonEmptyString) }))
+const Paths = Schema.Array(Schema.NonEmptyString)
+const Config = Plugin.config(Schema.Struct({ roots: Paths, sensitive: Paths }))
 
 const text = (description: string) => Schema.String.annotate({ description })
 const toggle = (description: string) => Schema.optional(Schema.Boolean.annotate({ description }))
@@ -64,7 +64,7 @@ const Grep = Tool.make("fs.grep", {
   parameters: Schema.Struct({
     pattern: pattern("A JavaScript regular expression, matched against one line at a time."),
     path: start,
-    glob: Schema.optional(pattern("Search only these files, such as *.ts or src/**.")),
+    glob: Schema.optional(pattern("Search only these files, such as *.ts, src/** or !*.md.")),
     ignoreCase: toggle("Disregard letter case."),
     ignored
   }),
@@ -74,7 +74,7 @@ const Grep = Tool.make("fs.grep", {
 const Write = Tool.make("fs.write", {
   description: "Create a file, with any missing directories, or replace all of one. To change a part, use fs.edit.",
   parameters: Schema.Struct({ path: file, content: Schema.String }),
-  needsApproval: ({ path }) => isSensitive(path),
+  needsApproval,
   success: Schema.String
 }).annotateMerge(editing)
 
@@ -86,10 +86,11 @@ const Edit = Tool.make("fs.edit", {
     newText: Schema.String,
     all: toggle("Replace it wherever it occurs.")
   }),
-  needsApproval: ({ path }) => isSensitive(path),
+  needsApproval,
   success: Schema.String
 }).annotateMerge(editing)
 
+const reader = Effect.promise(() => import("./read.ts"))
 const searching = Effect.promise(() => import("./search.ts"))
 const changing = Effect.promise(() => import("./change.ts"))
 
@@ -99,9 +100,9 @@ const changing = Effect.promise(() => import("./change.ts"))
  */
 export const fs: BuiltIn = Plugin.make("fs")
   .requires(Environment)
-  .config(Config, { roots: [] })
-  .use(Layer.unwrap(Config.useSync(({ roots }) => Workspace.layer(roots))))
-  .tool(Read, read)
+  .config(Config, { roots: [], sensitive: [] })
+  .use(Layer.unwrap(Config.useSync(Workspace.layer)))
+  .tool(Read, (request, context) => Effect.flatMap(reader, ({ read }) => read(request, context)))
   .tool(List, list)
   .tool(Glob, (request) => Effect.flatMap(searching, ({ glob }) => glob(request)))
   .tool(Grep, (request) => Effect.flatMap(searching, ({ grep }) => grep(request)))

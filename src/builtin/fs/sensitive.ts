@@ -1,9 +1,10 @@
 /** Files that other programs obey: an edit there could run code, or widen an agent's rights, later. */
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import { join, relative } from "node:path"
-import { isWithin } from "../paths.ts"
+import { destination, isWithin } from "../paths.ts"
 import { refuse } from "./FileError.ts"
-import { follow, type Place } from "./Workspace.ts"
+import { type Place, Workspace } from "./Workspace.ts"
 
 const NAMES = [
   ...[".capstan", ".agents", ".claude", ".mcp.json"],
@@ -20,7 +21,12 @@ const plain = (name: string) =>
     .replace(/(?<![. ])[. ]+$/, "")
 
 /** It goes by the path as it is written, which is what a person is shown. */
-export const isSensitive = (path: string) => path.split(/[\\/]/).some((name) => NAMES.includes(plain(name)))
+const isSensitive = (path: string) => path.split(/[\\/]/).some((name) => NAMES.includes(plain(name)))
+
+/** It runs among the plugin's services, although a Tool's types cannot say so. */
+export const needsApproval = ({ path }: { readonly path: string }) =>
+  isSensitive(path) ||
+  Effect.flatMap(Effect.serviceOption(Workspace), (workspace) => Option.getOrThrow(workspace).isReserved(path))
 
 /** Refuses a path that gets to such a file by a link, since nobody was asked about that. */
 export const refuseDisguise = Effect.fnUntraced(function* (workspace: string, { files, path, real }: Place) {
@@ -29,7 +35,7 @@ export const refuseDisguise = Effect.fnUntraced(function* (workspace: string, { 
   // One of those names may itself be a link, to a place with an ordinary name.
   for (const name of yield* Effect.orElseSucceed(files.readDirectory(workspace), () => NAMES)) {
     if (!isSensitive(name)) continue
-    const target = yield* Effect.orElseSucceed(follow(files, join(workspace, name)), () => join(workspace, name))
+    const target = yield* destination(files, join(workspace, name))
     if (isWithin(target, real) && !isWithin(target, workspace)) ways.push(join(name, relative(target, real)))
   }
   const way = ways.find(isSensitive)

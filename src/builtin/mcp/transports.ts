@@ -9,8 +9,8 @@ import * as HttpClient from "effect/http/HttpClient"
 import * as HttpClientRequest from "effect/http/HttpClientRequest"
 import * as ChildProcess from "effect/process/ChildProcess"
 import * as ChildProcessSpawner from "effect/process/ChildProcessSpawner"
-import { resolve } from "node:path"
 import { Environment } from "../../stage/index.ts"
+import { pathFrom } from "../paths.ts"
 import { Trouble } from "./Connection.ts"
 import type { Address } from "./variables.ts"
 
@@ -30,10 +30,10 @@ const INHERITED =
 const KEPT = 1500
 
 export const overStdio = Effect.fnUntraced(function* ({ args, command = "", cwd = ".", env }: Address) {
-  const { spawn, workspace } = yield* Environment
+  const { name: place, spawn, workspace } = yield* Environment
   const inherited = Object.fromEntries(Object.entries(process.env).filter(([name]) => INHERITED.test(name)))
   const program = ChildProcess.make(command, args, {
-    cwd: resolve(workspace, cwd),
+    cwd: pathFrom(workspace, cwd),
     env: { ...inherited, ...env },
     forceKillAfter: "2 seconds"
   })
@@ -53,7 +53,9 @@ export const overStdio = Effect.fnUntraced(function* ({ args, command = "", cwd 
     Effect.ignore,
     Effect.forkScoped
   )
-  const lastWords = Effect.map(Effect.timeoutOption(Fiber.await(hearing), "200 millis"), () => said.trim())
+  const note = place === "local" ? "" : ` (It runs in the sandbox "${place}", which may hide what it needs.)`
+  const heard = Effect.timeoutOption(Fiber.await(hearing), "200 millis")
+  const lastWords = Effect.map(heard, () => said.trim() && said.trim() + note)
 
   // The transport would start the process itself, and throw its standard error away.
   const started = ChildProcessSpawner.makeHandle({ ...child, stderr: Stream.empty })

@@ -3,9 +3,9 @@ import * as Effect from "effect/Effect"
 import { join, resolve } from "node:path"
 import { Surfaces, Trust } from "../../plugin/index.ts"
 import { AgentRuntime, Environment } from "../../stage/index.ts"
+import { destination } from "../paths.ts"
 import { GRANTING } from "./allowedTools.ts"
 import { discover, type Source } from "./discover.ts"
-import { destination } from "./edits.ts"
 import { packOf } from "./tools.ts"
 
 /** The later wins a name. */

@@ -6,7 +6,8 @@ import { join } from "node:path"
 import { Plugin } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
-import { isWithin, problemOf, readText } from "./text.ts"
+import { isWithin } from "../paths.ts"
+import { problemOf, readText } from "../text.ts"
 
 const LARGEST_KIB = 128
 

@@ -1,6 +1,5 @@
 /** The plugins that the CLI loads, and the agent that activates some of them. */
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import { existsSync } from "node:fs"
 import { join, sep } from "node:path"
 import * as Agent from "../../agent/Agent.ts"
@@ -19,7 +18,6 @@ import {
 } from "../../builtin/index.ts"
 import { PluginError } from "../../core/Errors.ts"
 import { didYouMean } from "../../core/nearest.ts"
-import { overlayConfigs } from "../../plugin/config.ts"
 import { idOf } from "../../plugin/Contribution.ts"
 import { refuse } from "../../plugin/faults.ts"
 import { loadPlugins, nameAt } from "../../plugin/load/loadPlugins.ts"
@@ -30,8 +28,9 @@ import { activationOf } from "../../runtime/activation.ts"
 import { stockNames } from "../commands/capstan.ts"
 import { NO_SANDBOX } from "../environment.ts"
 import { ownPlugin } from "../ownPlugin.ts"
-import { pathOf, type Settings } from "../settings.ts"
+import type { Settings } from "../settings.ts"
 import { withConsoleDiverted } from "../terminal.ts"
+import { configOf } from "./hostConfig.ts"
 
 const SYSTEM =
   "You are an assistant in a terminal. Your tools work on the user's workspace, a directory: " +
@@ -44,17 +43,6 @@ const activeByDefault = [...defaultPlugins, askUser, mcp, shell, skills, spill, 
 /** The project that this copy of Capstan is installed in. The outermost `node_modules` is the project's own. */
 const [beforeModules = "", ...afterModules] = import.meta.dirname.split(`${sep}node_modules${sep}`)
 const ownProject = afterModules.length > 0 ? [beforeModules] : []
-
-/** The operator's folders come after the home's own. A relative one starts from the home, as a workspace is anyone's. */
-const skillsOf = ({ home, plugins: { config, withoutBuiltins }, trust }: Settings) => {
-  if (withoutBuiltins.includes(skills.name)) return undefined
-  const { userDirs = [], ...rest } = config[skills.name] ?? {}
-  const placed = (value: unknown) => (Predicate.isString(value) ? pathOf({ value, base: home }) : value)
-  return { [skills.name]: { trust, ...rest, userDirs: ["skills", userDirs].flat().map(placed) } }
-}
-
-const modeOf = ({ permission: mode, plugins }: Settings) =>
-  mode && !plugins.withoutBuiltins.includes(permissions.name) ? { [permissions.name]: { mode } } : undefined
 
 /** A mode that nothing enforces must not pass for one that is in force. */
 const unenforced = ({ permission = "allow-all" }: Settings, set: PluginSet) => {
@@ -85,7 +73,7 @@ export const load = Effect.fnUntraced(
     const { home, trust, workspace } = settings
     const set = yield* loadPlugins({
       ...settings.plugins,
-      config: overlayConfigs(settings.plugins.config, modeOf(settings), skillsOf(settings)),
+      config: yield* configOf(settings),
       builtins,
       installed: [...ownProject, home],
       userDirs: [join(home, "plugins")],

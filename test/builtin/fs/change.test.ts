@@ -169,3 +169,23 @@ it.effect("such a change is made once it is approved", () =>
     expect(textOf(folder, ".capstan/config.toml")).toBe("x")
   })
 )
+
+it.effect.each([
+  ["state/config.toml", "denied"],
+  ["state/new/file", "denied"],
+  ["innocent/config.toml", "denied"],
+  ["dotfiles/rules", "denied"],
+  ["not-yet.js", "denied"],
+  ["statement", "ok"]
+])("the config's sensitive paths decide on %j", ([path, status]) =>
+  Effect.gen(function* () {
+    const folder = folderWith({ "state/config.toml": "old", "dotfiles/rules": "old" })
+    const outside = join(folderWith(), "rules")
+    symlinkSync("state", join(folder, "innocent"))
+    symlinkSync(join(folder, "dotfiles/rules"), outside)
+    const host = [Layer.succeed(Approver, () => Effect.succeed({ approved: false }))]
+    const config = { fs: { sensitive: ["state", outside, "not-yet.js", ".", ".."] } }
+    const answers = yield* askAllIn(local(folder), [write("new", path)], { host, config })
+    expect(answers).toMatchObject([{ status }])
+  })
+)

@@ -2,17 +2,10 @@
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import type { PlatformError } from "effect/PlatformError"
-import { isAbsolute, relative, sep } from "node:path"
 
 /** It never says where a link led. */
 export const problemOf = ({ reason }: PlatformError): string =>
   reason._tag === "NotFound" ? "does not exist, or is a broken link" : `cannot be read (${reason._tag})`
-
-/** Whether a real path is this real folder, or lies below it. */
-export const isWithin = (folder: string, path: string): boolean => {
-  const way = relative(folder, path)
-  return way.split(sep)[0] !== ".." && !isAbsolute(way)
-}
 
 const utf8 = new TextDecoder("utf-8", { fatal: true })
 const NOT_TEXT = "is not UTF-8 text"

@@ -1,0 +1,64 @@
+/** What the CLI knows and the built-ins do not, as config that is laid over the user's. */
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import { mkdirSync } from "node:fs"
+import { join } from "node:path"
+import { fs, mcp, permissions, skills } from "../../builtin/index.ts"
+import { overlayConfigs } from "../../plugin/config.ts"
+import { isTrusted } from "../../plugin/load/Trust.ts"
+import { isSandboxed } from "../environment.ts"
+import { pathOf, type Settings } from "../settings.ts"
+import { placeOf } from "../store.ts"
+
+/** The operator's folders come after the home's own. A relative one starts from the home, as a workspace is anyone's. */
+const skillsOf = ({ home, plugins: { config }, trust }: Settings) => {
+  const { userDirs = [], ...rest } = config[skills.name] ?? {}
+  const placed = (value: unknown) => (Predicate.isString(value) ? pathOf({ value, base: home }) : value)
+  return { trust, ...rest, userDirs: ["skills", userDirs].flat().map(placed) }
+}
+
+/** Each may be a link into a workspace, such as a repository of dotfiles. */
+const IN_HOME = [".", "config.toml", "trust.json", "package.json", "plugins"]
+
+/** An agent that could change what the next command reads could give itself any right. */
+const filesOf = ({ home, plugins: { config, paths }, store }: Settings) => {
+  const own = [...IN_HOME.map((name) => join(home, name)), ...paths, ...placeOf(store)]
+  return { sensitive: [config[fs.name]?.["sensitive"] ?? [], own].flat() }
+}
+
+const isRelative = (word: unknown) => Predicate.isString(word) && /^\.\.?($|[\\/])/.test(word)
+
+/** `npx` and `python -m` look in their directory first, and a server starts with no question asked. */
+const serversOf = Effect.fnUntraced(function* (settings: Settings) {
+  const { home, plugins, trust, workspace } = settings
+  const unplaced = Object.entries(plugins.config[mcp.name] ?? {}).flatMap(([alias, server]) =>
+    Predicate.isObject(server) && "command" in server && !("cwd" in server) && server["enabled"] !== false
+      ? [{ alias, server }]
+      : []
+  )
+  if (unplaced.length === 0 || isSandboxed(settings)) return undefined
+  for (const folder of [workspace, join(workspace, ".capstan")]) {
+    if (yield* Effect.orElseSucceed(isTrusted(trust, folder), () => false)) return undefined
+  }
+  const cwd = join(home, "mcp")
+  // If it cannot be made, each server's own warning says so.
+  yield* Effect.ignore(Effect.try(() => mkdirSync(cwd, { mode: 0o700 })))
+  for (const { alias, server } of unplaced) {
+    if (![server["command"], server["args"]].flat().some(isRelative)) continue
+    yield* Effect.logWarning(
+      `The MCP server "${alias}" has a relative path, and starts in ${cwd}, because the workspace is not trusted. To start it in the workspace, trust that, or give the server cwd = "."`
+    )
+  }
+  return Object.fromEntries(unplaced.map(({ alias, server }) => [alias, { ...server, cwd }]))
+})
+
+export const configOf = Effect.fnUntraced(function* (settings: Settings) {
+  const { permission: mode, plugins } = settings
+  const own = Object.entries({
+    [fs.name]: filesOf(settings),
+    [mcp.name]: yield* serversOf(settings),
+    [permissions.name]: mode && { mode },
+    [skills.name]: skillsOf(settings)
+  }).flatMap(([name, table]) => (table && !plugins.withoutBuiltins.includes(name) ? [[name, table] as const] : []))
+  return overlayConfigs(plugins.config, Object.fromEntries(own))
+})

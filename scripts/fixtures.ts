@@ -6,6 +6,7 @@ import { Effect, Layer, Schema, Stream } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Capstan, Plugin, Turn, Verdict } from "effect-capstan"
 import { Approvals, Decision } from "effect-capstan/agent"
+import { Router } from "effect-capstan/channel"
 import { TurnState } from "effect-capstan/core"
 import { Demo } from "effect-capstan/provider"
 import { ToolCall } from "effect-capstan/stage"
@@ -48,7 +49,8 @@ const session = Effect.gen(function* () {
   yield* say("clerk")
   yield* Capstan.approve((yield* say("pay")).pending[0]!.id, { by: "ada" })
   yield* Approvals.answer((yield* say("pay")).pending[0]!.id, { approved: true })
-  yield* say("Never mind.")
+  const routed = Router.use((router) => Effect.andThen(router.submit("Never mind.", id), router.idle(id)))
+  yield* Effect.provide(routed, Router.layer({ recover: false }))
   yield* Tapes.handoff(id, { name: "phase", summary: "One payment is made.", state: { order: 7 } })
   yield* Tapes.fork(id, { as: "fork" })
   yield* Capstan.processInbound({ content: "From the fork.", sessionId: "fork" })

@@ -19,6 +19,7 @@ import type { StartChild } from "./children.ts"
 import type { Meter } from "./Meter.ts"
 import type { Output } from "./output.ts"
 import type { Rights } from "./rights.ts"
+import type { SteeringInbox } from "./steering.ts"
 
 /** The function of `ToolCall` or `ToolHandler`. */
 export type CallTool = (call: ToolCallInput) => Effect.Effect<PathResult, TurnError, Turn>
@@ -60,6 +61,7 @@ export interface Running {
   readonly tape: HeldTape
   readonly meter: Meter
   readonly startChild: StartChild
+  readonly steering: ReadonlyArray<SteeringInbox["Service"]>
   /** The turn is being resumed, and the first run of its loop finds the prompt on the tape. */
   hasPrompt?: boolean
   /** The answer that the loop has taken past the guards. */

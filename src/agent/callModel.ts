@@ -14,6 +14,7 @@ import { compose, type Composed } from "./context.ts"
 import type { Running } from "./Mounted.ts"
 import { send } from "./send.ts"
 import { estimate, sizeOf } from "./size.ts"
+import { steered } from "./steering.ts"
 import { remediesFor } from "./suspects.ts"
 import type { View } from "./View.ts"
 
@@ -112,11 +113,8 @@ const withinLimit = Effect.fnUntraced(function* (step: Step) {
   )
 })
 
-export const callModel = (running: Running, view: View, system: string, emit: Emit<StreamEvent>) => {
-  const step: Step = { running, view, system, emit }
-  return Effect.catchIf(
-    Effect.andThen(running.meter.step(view.replies.length), withinLimit(step)),
-    isRefusal,
-    (error) => afterRefusal(step, error)
-  )
-}
+export const callModel = (running: Running, before: View, system: string, emit: Emit<StreamEvent>) =>
+  Effect.flatMap(Effect.andThen(running.meter.step(before.replies.length), steered(running, before)), (view) => {
+    const step: Step = { running, view, system, emit }
+    return Effect.catchIf(withinLimit(step), isRefusal, (error) => afterRefusal(step, error))
+  })

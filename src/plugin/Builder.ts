@@ -31,6 +31,7 @@ import type { AnyPlugin } from "./Contribution.ts"
 import type { hooks } from "./hooks.ts"
 import type { Surface } from "./Surface.ts"
 import type * as Value from "./values.ts"
+import type { ChannelKind, OpenChannel } from "../channel/Channel.ts"
 
 /** Where a contribution stands in the one order. */
 export interface Placement {
@@ -240,6 +241,12 @@ export interface Plugin<
     alias: string,
     server: Layer.Layer<never, LE, LR>
   ): Plugin<P, R | Exclude<McpRequest.Without<LR>, L | McpServer>, T, E, H, L>
+  /** A channel, which the router opens. It is an `interface` unless its `kind` is `lifecycle`. */
+  channel<LR = never>(
+    name: string,
+    open: OpenChannel<LR>,
+    options?: { readonly kind?: ChannelKind }
+  ): Plugin<P, R | Exclude<LR, L | Scope.Scope>, T, E, H, L>
   /** Lists a provider of models, for the host to pick. */
   provider(
     name: string,
@@ -265,6 +272,8 @@ export interface Plugin<
     placement?: Placement
   ): Plugin<P, R | Exclude<Stage.ServicesOf<Out>, L | T | Turn>, T, E | Stage.OwnErrorOf<Out>, H, L>
 
+  /** Says what becomes of a message that comes through the router, unless its channel has. The first answer wins. */
+  readonly admitMessage: Adds<HandlerOf<"admit_message">, true, P, R, T, E, H, L>
   /** Says which session an inbound belongs to. The first answer wins. */
   readonly resolveSession: Adds<HandlerOf<"resolve_session">, true, P, R, T, E, H, L>
   /** Gives values for the turn's state. All are merged, and the earlier wins a key. */

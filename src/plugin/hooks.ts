@@ -1,4 +1,5 @@
 /** The named hooks, by their surfaces' names, and the stages that they are on. */
+import { admitMessage } from "../stage/AdmitMessage.ts"
 import { buildTapeContext, continuePrompt } from "../stage/BuildContext.ts"
 import { buildPrompt } from "../stage/BuildPrompt.ts"
 import type { AnyStage } from "../stage/define.ts"
@@ -13,6 +14,7 @@ import { systemPrompt } from "../stage/SystemPrompt.ts"
 import { afterToolCall, beforeToolCall, ToolHandler } from "../stage/ToolCall.ts"
 
 export const hooks = {
+  admit_message: admitMessage,
   resolve_session: resolveSession,
   load_state: loadState,
   build_prompt: buildPrompt,

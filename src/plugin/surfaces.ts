@@ -23,6 +23,8 @@ import type { ConfigSchema } from "./config.ts"
 import { hooks, stages } from "./hooks.ts"
 import { type Declared, makeSurface as define, type Surface, type SurfaceScope } from "./Surface.ts"
 import type * as Value from "./values.ts"
+import { among } from "../channel/among.ts"
+import type { ChannelContribution, OpenChannel } from "../channel/Channel.ts"
 
 const aFunction = <F>() => ({ expects: "a function", is: (value: unknown): value is F => Predicate.isFunction(value) })
 
@@ -52,7 +54,7 @@ const field = (value: unknown, name: string) => (Predicate.hasProperty(value, na
 const namedAsItsTool = bearingName((value) => field(field(value, "tool"), "name"))
 
 /** These stages run outside any one agent's part of a turn. */
-const HOST_STAGES = new Set<unknown>(["ResolveSession", "DispatchOutbound"])
+const HOST_STAGES = new Set<unknown>(["AdmitMessage", "ResolveSession", "DispatchOutbound"])
 const scopeOfStage = (name: unknown): SurfaceScope => (HOST_STAGES.has(name) ? "host" : "wiring")
 
 // Part of an agent's identity.
@@ -259,6 +261,19 @@ export const mcpServer = define({
   ...having<Value.InProcessServer>("a Layer that registers tools with McpServer", "registrations", "services")
 })
 
+/** The router opens it later, so its plugin's services are kept with it. */
+export const channel = define({
+  name: "channel",
+  scope: "host",
+  ...byName("channel"),
+  options: { kind: Schema.optional(Schema.Literals(["interface", "lifecycle"])) },
+  adopt: (value, { options: { kind = "interface" } }) =>
+    Predicate.isFunction(value) && !Effect.isEffect(value)
+      ? Effect.map(captured, (services) => ({ kind, open: among(services, value as OpenChannel) })) // Erased here.
+      : value,
+  ...having<ChannelContribution>("a function that opens a channel", "open")
+})
+
 // For the host to pick from.
 
 export const provider = define({
@@ -291,6 +306,6 @@ export const onboardConfig = define({ name: "onboard_config", scope: "listing", 
 export const all: ReadonlyArray<Surface> = [
   ...[tool, agent, contentKind, promptFragment, policy, controlTool, guard, observer],
   ...[reminder, reminderProvider, toolResultTransform, sessionPack, around, stage, ...hookSurfaces, layer, config],
-  ...[service, lifespan, aroundStore, sidecar, onError, modelOptions, skills, mcpServer],
+  ...[service, lifespan, aroundStore, sidecar, onError, modelOptions, skills, mcpServer, channel],
   ...[provider, sandboxProvider, cliCommand, onboardConfig]
 ]

@@ -60,6 +60,10 @@ export const resume = (options: ResumeOptions): Effect.Effect<TurnResult, TurnEr
 export const resumeStream = (options: ResumeOptions): Stream.Stream<StreamEvent, TurnError, AgentRuntime> =>
   Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.resumeStream(options)))
 
+/** Summarises a session's older messages now, as a turn does when its context is nearly full. */
+export const compact = (options: ResumeOptions): Effect.Effect<void, TurnError, AgentRuntime> =>
+  AgentRuntime.use((runtime) => runtime.compact(options))
+
 /** Where a pending call is, why it is answered so, and who answers. */
 export type AnswerOptions = Approvals.Where & Omit<Approval, "approved">
 

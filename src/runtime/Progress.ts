@@ -49,7 +49,7 @@ export class Progress {
     const status = end?.status === "waiting" ? "waiting" : "done"
     const text = end?.output ?? repliedIn(entries)
     this.outcome.take({ kind: "final", status, text, pending: pendingIn(entries) })
-    const work = { id: start.turn, prompt: promptOf(entries)?.content ?? "", status, isNew: false } as const
+    const work = { id: start.turn, prompt: promptOf(entries)?.content ?? "", status } as const
     return Effect.as(
       status === "done" && text !== "" && this.emit ? this.emit([{ kind: "text", delta: text }]) : Effect.void,
       work

@@ -1,28 +1,30 @@
 /** How an inbound meets its session's tape: as a new turn, as a further attempt at one, or as one that is over. */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
 import { createHash } from "node:crypto"
 import { isDeepStrictEqual } from "node:util"
-import { answersIn, Approver } from "../agent/approval.ts"
+import { Approver } from "../agent/approval.ts"
 import type { Mounted } from "../agent/Mounted.ts"
-import { cancelled, closing, outcomeUnknown } from "../agent/results.ts"
+import { closeLast, takeAnswers } from "../agent/unfinished.ts"
 import { progressOf, viewOf } from "../agent/View.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { ConfigurationError, InvalidInput } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
+import { plainFields } from "../core/plainFields.ts"
 import { label } from "../stage/Owner.ts"
 import type { Turn } from "../stage/Turn.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { type HeldTape, readTape } from "../tape/Tape.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
-import { approvalsOf, asksIn, FINISHING, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
+import { approvalsOf, FINISHING, lastTurn, type RecordedTurn } from "../tape/turns.ts"
 
 /** Which turn an inbound is: a new one, the one with this key, or the one that started at this position. */
 export interface Wanted {
   readonly key?: string | undefined
   readonly position?: number | undefined
+  /** The session, where that is settled and `ResolveSession` is not asked. */
+  readonly session?: string | undefined
+  readonly sendsAgain?: boolean | undefined
 }
 
 /** `earlier` is the turn as the tape had it. With `isOver` there is nothing to do, and its result stands. */
@@ -31,49 +33,11 @@ export interface Beginning {
   readonly isOver?: boolean
 }
 
-const isJson = Schema.is(Schema.Json)
-
-/** An instance, such as a client or a `Redacted` secret, is not recorded. The content is, as the prompt. */
-const plainData = ({ envelope, sessionId }: Turn["Service"]) => {
-  const fields = Object.entries(Envelope.normalize(envelope)).filter(
-    ([name, value]) =>
-      name !== "content" &&
-      !(name === "sessionId" && value === sessionId) &&
-      Result.getOrElse(
-        Result.try(() => isJson(frozen([[value]]))),
-        () => false
-      )
-  )
-  return fields.length === 0 ? undefined : (Object.fromEntries(fields) as Schema.JsonObject) // Each is JSON.
-}
-
 const digestOf = (envelope: Envelope.Envelope) =>
   createHash("sha256")
     .update(JSON.stringify(Envelope.content(envelope)))
     .digest("hex")
     .slice(0, 8)
-
-/** Moves the answers that have arrived onto the tape. One for a call that no longer waits is recorded as dropped. */
-const takeAnswers = Effect.fnUntraced(function* (tape: HeldTape, turn: RecordedTurn | undefined, isWanted: boolean) {
-  if (!turn?.entries.some((entry) => asksIn(entry).length > 0)) return
-  const pending = new Set(pendingIn(turn.entries).map(({ id }) => id))
-  for (const { key, id, approval } of answersIn(yield* tape.store.inbox(tape.id))) {
-    if (isWanted && pending.has(id) && approval !== undefined)
-      tape.defer({ kind: "approval_answered", id, ...approval }, key)
-    else tape.defer({ kind: "dropped", key, reason: "The call was no longer waiting." }, key)
-  }
-  yield* tape.append()
-})
-
-/** Closes what the last turn left open, whether it waits or its process died. */
-const closeLast = Effect.fnUntraced(function* (tape: HeldTape) {
-  const turn = lastTurn(tape.entries)
-  yield* takeAnswers(tape, turn, false)
-  const results = closing(viewOf(tape.entries), turn?.end === undefined ? outcomeUnknown : cancelled)
-  if (turn === undefined || turn.end !== undefined)
-    return yield* results.length > 0 ? tape.append(...results) : Effect.void
-  yield* tape.append(...results, { kind: "turn_ended", turn: turn.start.turn, status: "interrupted" })
-})
 
 const PAGE = 256
 
@@ -162,7 +126,17 @@ export const begin = Effect.fnUntraced(function* (
   const { name, identity } = agent
   const { id, caller } = turn
   tape.defer(
-    { kind: "turn_started", turn: id, agent: name, identity, caller, key, digest, envelope: plainData(turn), parent },
+    {
+      kind: "turn_started",
+      turn: id,
+      agent: name,
+      identity,
+      caller,
+      key,
+      digest,
+      envelope: plainFields(turn.envelope, turn.sessionId),
+      parent
+    },
     inboxKey
   )
   return {} as Beginning

@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type * as Agent from "../agent/Agent.ts"
 import { activate } from "../agent/activate.ts"
@@ -17,14 +18,14 @@ import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/
 import { blame, callOrFail, callOrSkip, FromCaller, isFiberSetting, lasting, leave, only } from "../stage/Owner.ts"
 import { sessionOf } from "../stage/ResolveSession.ts"
 import { namespaceOr, Turn } from "../stage/Turn.ts"
-import { noTape } from "../tape/Tape.ts"
-import { TapeStore } from "../tape/TapeStore.ts"
+import { makeOpenTape, noTape } from "../tape/Tape.ts"
+import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { type Acquired, on } from "./Acquired.ts"
 import type { Wanted } from "./begin.ts"
-import { checkName } from "./names.ts"
+import { checkName } from "../core/names.ts"
 import type { ForSession } from "./packs.ts"
 import { Progress } from "./Progress.ts"
-import { lastInbound, type Restore } from "./resume.ts"
+import { lastInbound, lastStart, type Restore } from "./resume.ts"
 import { makeInSession } from "./session.ts"
 import { streamed, type Watcher } from "./streamed.ts"
 import { takeTurn } from "./turn.ts"
@@ -33,6 +34,10 @@ import type { StartChild } from "../agent/children.ts"
 import { Meter } from "../agent/Meter.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import { nameOfKey } from "../stage/define.ts"
+import { SteeringInbox } from "../agent/steering.ts"
+import { AdmitMessage } from "../stage/AdmitMessage.ts"
+import type { Backstage, Outlet, Routed } from "../stage/Backstage.ts"
+import { compactNow } from "./compactNow.ts"
 
 type Services = Context.Context<never>
 
@@ -50,6 +55,12 @@ export interface Ready {
   readonly perTurn: ReadonlyArray<{ readonly key: string; readonly plugin: string }>
 }
 
+interface Options extends InboundOptions, Wanted, Pick<Routed, "steers"> {
+  readonly isDelegated?: boolean
+  /** The agent's name comes from the tape, so it may be that of a child. */
+  readonly isRecorded?: boolean
+}
+
 const TURN_ID_LENGTH = 12
 
 const isSetting = (key: string) => isFiberSetting(key) && nameOfKey(key) === undefined
@@ -64,7 +75,9 @@ export const makeRuntime = (
 ): AgentRuntime["Service"] => {
   const store = Context.get(exported, TapeStore)
   const closed = noTape(store)
-  const inSession = makeInSession(store)
+  const openTape = makeOpenTape(store)
+  const inSession = makeInSession(store, openTape)
+  let outlet: Outlet | undefined
   const onError = on(surfaces.onError, acquired)
   const kept = lasting(host)
   const among = (caller: Services, ...over: Array<Services>) => {
@@ -99,25 +112,26 @@ export const makeRuntime = (
     ).pipe(Effect.provideService(Turn, progress.turn), Effect.andThen(Effect.failCause(blamed)))
   }
 
-  /** `given` holds the services of whoever the turn is for. */
-  const process = Effect.fnUntraced(function* (
+  /** Does some work as this inbound's turn. `given` holds the services of whoever the turn is for. */
+  const enter = Effect.fnUntraced(function* <A>(
     envelope: Envelope,
-    options: InboundOptions & Wanted & { readonly session?: string; readonly isDelegated?: boolean },
+    options: Options,
     { emit, begun }: Watcher,
-    given?: Services
-  ): Effect.fn.Return<TurnResult, TurnError> {
+    given: Services | undefined,
+    work: (progress: Progress, forSession: ForSession) => Effect.Effect<A, TurnError>
+  ): Effect.fn.Return<A, TurnError> {
     if (!Predicate.isString(envelope) && !Predicate.isObjectKeyword(envelope)) {
       return yield* new InvalidInput({ message: `An envelope must be text or an object, not ${String(envelope)}.` })
     }
-    const isResume = options.position !== undefined
-    const { mounted, forSession, services, perTurn } = yield* pick(options.agent, isResume)
+    const { mounted, forSession, services, perTurn } = yield* pick(options.agent, options.isRecorded === true)
     const ambient = yield* Effect.context()
     const caller = given ?? ambient
     const missing = perTurn.find(({ key }) => !caller.mapUnsafe.has(key) && !exported.mapUnsafe.has(key))
     if (missing !== undefined) {
-      const remedy = isResume
-        ? 'To resume a turn, give Capstan.layer a "restore" that provides it.'
-        : "Provide it around the turn."
+      const remedy =
+        given && !options.isDelegated
+          ? 'To resume or queue a turn, give Capstan.layer a "restore" that provides it.'
+          : "Provide it around the turn."
       const message = `Plugin "${missing.plugin}" takes the service "${missing.key}" from each turn's caller. ${remedy}`
       return yield* new ConfigurationError({ message })
     }
@@ -132,8 +146,10 @@ export const makeRuntime = (
     const above = call?.running.tape.isOpen ? call.running.meter : undefined
     if (above !== undefined) yield* above.checkDepth()
 
-    const running: Running = { agent: mounted, tape: closed, meter: new Meter(mounted, above), startChild }
+    const steering: Array<SteeringInbox["Service"]> = options.steers ? [{ take: options.steers }] : []
+    const running: Running = { agent: mounted, tape: closed, meter: new Meter(mounted, above), startChild, steering }
     const context = among(given ? Context.merge(only(ambient, isSetting), given) : ambient, services, activate(running))
+    if (call === undefined) steering.push(...Option.toArray(Context.getOption(context, SteeringInbox)))
     const turn: Turn["Service"] = {
       id: Context.get(context, Ids)(TURN_ID_LENGTH),
       namespace,
@@ -147,11 +163,21 @@ export const makeRuntime = (
     }
     const progress = new Progress(turn, running, emit, call && { call, isDelegated: options.isDelegated === true })
     begun?.(progress)
-    return yield* takeTurn(progress, options, forSession, inSession).pipe(
+    return yield* work(progress, forSession).pipe(
       Effect.catchCause((cause) => report(progress, cause)),
       Effect.setContext(context)
     )
   })
+
+  const process = (
+    envelope: Envelope,
+    options: Options,
+    watcher: Watcher,
+    given?: Services
+  ): Effect.Effect<TurnResult, TurnError> =>
+    enter(envelope, options, watcher, given, (progress, forSession) =>
+      takeTurn(progress, options, forSession, inSession, () => outlet)
+    )
 
   /** A child has the services of its root's caller, and none that its parent's plugins or stages have added. */
   const startChild: StartChild = ({ agent, task, session, key, emit }) =>
@@ -159,17 +185,76 @@ export const makeRuntime = (
       process({ content: task }, { agent, session, key, isDelegated: true }, { emit }, lasting(all))
     )
 
-  /** Whoever resumes a turn is not its caller, so its per-turn services come from `restore` alone. */
-  const resume = Effect.fnUntraced(function* ({ session, namespace: named }: ResumeOptions, watcher: Watcher) {
-    const namespace = yield* namespaceOr(named)
-    const id = { namespace, session }
-    const { envelope, ...recorded } = yield* lastInbound(store, id)
-    const given = yield* Effect.suspend(() => Layer.build(restore(recorded.caller, id))).pipe(
+  /** Whoever resumes a turn, or takes it from a queue, is not its caller. Its per-turn services come from `restore`. */
+  const restored = <A>(
+    caller: InboundOptions["caller"],
+    id: TapeId,
+    use: (given: Services) => Effect.Effect<A, TurnError>
+  ) =>
+    Effect.suspend(() => Layer.build(restore(caller, id))).pipe(
       Effect.catchCause((cause) => Effect.failCause(blame(cause, "restore"))),
-      Effect.provideContext(Context.merge(kept, exported))
+      Effect.provideContext(Context.merge(kept, exported)),
+      Effect.flatMap(use),
+      Effect.scoped
     )
-    return yield* process(envelope, { ...recorded, namespace, session }, watcher, given)
-  }, Effect.scoped)
+
+  const resume = Effect.fnUntraced(function* (
+    { session, namespace: named }: ResumeOptions,
+    watcher: Watcher,
+    routed?: Routed
+  ) {
+    const id = { namespace: yield* namespaceOr(named), session }
+    const { envelope, ...recorded } = yield* lastInbound(store, id)
+    return yield* restored(recorded.caller, id, (given) =>
+      process(envelope, { ...routed, ...recorded, ...id, isRecorded: true }, watcher, given)
+    )
+  })
+
+  const compact = Effect.fnUntraced(function* ({ session, namespace: named }: ResumeOptions) {
+    const id = { namespace: yield* namespaceOr(named), session }
+    const { agent, caller, envelope } = yield* lastStart(store, id)
+    yield* restored(caller, id, (given) =>
+      enter({ ...envelope }, { ...id, agent, caller, isRecorded: true }, {}, given, (progress) =>
+        Effect.asVoid(
+          inSession(
+            id,
+            (tape) => compactNow(progress, tape),
+            () => Effect.void
+          )
+        )
+      )
+    )
+  })
+
+  const backstage: Backstage = {
+    beforeTurn: (envelope, options, work) =>
+      restored(
+        options.caller,
+        { namespace: options.namespace, session: options.session ?? sessionOf(envelope) },
+        (given) =>
+          enter(envelope, options, {}, given, (progress) =>
+            progress.run({ stageName: AdmitMessage.stageName, run: () => work }, undefined)
+          )
+      ),
+    deliver: (envelope, options) =>
+      streamed((watcher) =>
+        restored(options.caller, { namespace: options.namespace, session: options.session }, (given) =>
+          process(envelope, options, watcher, given)
+        )
+      ),
+    resume: (options) => streamed((watcher) => resume(options, watcher, options)),
+    hold: openTape,
+    bind: (given) =>
+      Effect.acquireRelease(
+        Effect.suspend(() => {
+          if (outlet !== undefined)
+            return Effect.fail(new ConfigurationError({ message: "This runtime has a router already." }))
+          outlet = given
+          return Effect.void
+        }),
+        () => Effect.sync(() => (outlet = undefined))
+      )
+  }
 
   const wanting = ({ agent, namespace, caller, key }: InboundOptions = {}) => ({ agent, namespace, caller, key })
 
@@ -178,6 +263,8 @@ export const makeRuntime = (
     stream: (envelope, options) => streamed((watcher) => process(envelope, wanting(options), watcher)),
     resume: (options) => resume(options, {}),
     resumeStream: (options) => streamed((watcher) => resume(options, watcher)),
+    compact,
+    "~backstage": backstage,
     contributions: (surface, agent) =>
       Effect.map(agent === undefined ? Effect.succeed({ active: acquired }) : pick(agent, true), ({ active }) =>
         on(surface, active).map(({ owner: { plugin, name }, value }) => ({ plugin, name, value }))

@@ -24,3 +24,9 @@ export const lastInbound = Effect.fnUntraced(function* (store: TapeStore["Servic
   const { agent, caller, position, envelope } = turn.start
   return { envelope: { sessionId: id.session, ...envelope, content }, agent, caller, position }
 })
+
+export const lastStart = Effect.fnUntraced(function* (store: TapeStore["Service"], id: TapeId) {
+  const turn = lastTurn(yield* readHeld(store, id))
+  if (turn !== undefined) return turn.start
+  return yield* new NotFound({ message: `Session "${id.session}" has had no turn since its context last began.` })
+})

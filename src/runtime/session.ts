@@ -1,10 +1,11 @@
 /** A session's turns take their turns: one at a time on its tape, and then in the same order to send. */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { InvalidInput } from "../core/Errors.ts"
+import type * as Scope from "effect/Scope"
+import { InvalidInput, type StoreError } from "../core/Errors.ts"
 import { Around } from "../tape/Around.ts"
 import { tapeKey } from "../tape/storeRules.ts"
-import { type HeldTape, makeOpenTape } from "../tape/Tape.ts"
+import type { HeldTape } from "../tape/Tape.ts"
 import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
 
 /** How many turns whose sending failed are remembered, so that a retry by key sends again. */
@@ -16,8 +17,10 @@ export interface Worked {
   readonly isNew: boolean
 }
 
-export const makeInSession = (store: TapeStore["Service"]) => {
-  const openTape = makeOpenTape(store)
+export const makeInSession = (
+  store: TapeStore["Service"],
+  openTape: (id: TapeId) => Effect.Effect<HeldTape, StoreError, Scope.Scope>
+) => {
   const lastSender = new Map<string, Latch.Latch>()
   const unsent = new Set<string>()
 

@@ -8,8 +8,9 @@ import * as Envelope from "../core/Envelope.ts"
 import { InvalidInput, StageError } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
 import { tooLarge } from "../core/sizes.ts"
+import type { Outlet } from "../stage/Backstage.ts"
 import { BuildPrompt } from "../stage/BuildPrompt.ts"
-import { DispatchOutbound } from "../stage/DispatchOutbound.ts"
+import { DispatchOutbound, ToRouter } from "../stage/DispatchOutbound.ts"
 import { LoadState } from "../stage/LoadState.ts"
 import { RenderOutbound } from "../stage/RenderOutbound.ts"
 import { ResolveSession } from "../stage/ResolveSession.ts"
@@ -20,7 +21,7 @@ import type { HeldTape } from "../tape/Tape.ts"
 import { promptOf } from "../tape/turns.ts"
 import { begin, type Wanted } from "./begin.ts"
 import { end, statusOf } from "./end.ts"
-import { checkName } from "./names.ts"
+import { checkName } from "../core/names.ts"
 import type { ForSession } from "./packs.ts"
 import type { Progress } from "./Progress.ts"
 import type { InSession } from "./session.ts"
@@ -32,13 +33,11 @@ export const takeTurn = Effect.fnUntraced(function* (
   progress: Progress,
   wanted: Wanted,
   forSession: ForSession,
-  inSession: InSession
+  inSession: InSession,
+  outlet: () => Outlet | undefined
 ) {
   const { envelope, namespace } = progress.turn
-  // A child's session is its call's, and its answer goes to its parent alone.
-  const isDelegated = progress.descent?.isDelegated
-  const isSettled = isDelegated || wanted.position !== undefined
-  const sessionId = isSettled ? progress.turn.sessionId : yield* progress.run(ResolveSession, { envelope })
+  const sessionId = wanted.session ?? (yield* progress.run(ResolveSession, { envelope }))
   yield* checkName("session id", sessionId)
   progress.turn = { ...progress.turn, sessionId }
   progress.stage = "TapeStore"
@@ -46,7 +45,8 @@ export const takeTurn = Effect.fnUntraced(function* (
   const done = yield* inSession(
     { namespace, session: sessionId },
     (tape) => linked(progress, onTape(progress, wanted, forSession, tape)),
-    () => (isDelegated ? Effect.succeed([]) : send(progress))
+    // A child's answer goes to its parent alone.
+    () => (progress.descent?.isDelegated ? Effect.succeed([]) : send(progress, outlet()))
   )
   return progress.result(done.work, done.sent ?? [])
 })
@@ -69,7 +69,8 @@ const onTape = Effect.fnUntraced(function* (
   const { earlier, isOver } = yield* begin(tape, agent, progress.turn, wanted, parent)
   if (earlier !== undefined) progress.carryOn(earlier)
   progress.running.meter.begin(progress.turn.id, earlier?.entries ?? [], yield* Clock.Clock)
-  if (earlier !== undefined && isOver) return yield* progress.recall(earlier)
+  if (earlier !== undefined && isOver)
+    return { ...(yield* progress.recall(earlier)), isNew: wanted.sendsAgain === true }
 
   const prompt = earlier && promptOf(earlier.entries)?.content
   progress.turn = { ...progress.turn, tape }
@@ -117,10 +118,13 @@ const runModel = Effect.fnUntraced(function* (progress: Progress, input: RunMode
 })
 
 /** The stages that run once the tape is released. */
-const send = Effect.fnUntraced(function* (progress: Progress) {
+const send = Effect.fnUntraced(function* (progress: Progress, outlet: Outlet | undefined) {
   const { envelope, sessionId, state } = progress.turn
-  const { output } = progress.outcome
+  const { output, final } = progress.outcome
   const outbounds = yield* progress.run(RenderOutbound, { envelope, sessionId, state, output, rendered: [] })
-  for (const outbound of outbounds) yield* progress.run(DispatchOutbound, { outbound })
+  const ending = { status: final?.status === "waiting" ? "waiting" : "done", pending: final?.pending ?? [] } as const
+  const toRouter = outlet && ((outbound: Envelope.Envelope) => outlet(outbound, ending))
+  for (const outbound of outbounds)
+    yield* Effect.provideService(progress.run(DispatchOutbound, { outbound }), ToRouter, toRouter)
   return outbounds
 })

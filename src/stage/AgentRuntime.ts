@@ -7,6 +7,7 @@ import type { NotFound, TurnError } from "../core/Errors.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
+import type { Backstage } from "./Backstage.ts"
 
 /** What the host says about an inbound. None of it is read from the envelope, whose sender may be anyone. */
 export interface InboundOptions {
@@ -51,6 +52,8 @@ export class AgentRuntime extends Context.Service<
       surface: { readonly name: string; readonly is: (value: unknown) => value is A },
       agent?: InboundOptions["agent"]
     ) => Effect.Effect<ReadonlyArray<Contributed<A>>, NotFound>
+    readonly compact: (options: ResumeOptions) => Effect.Effect<void, TurnError>
+    readonly "~backstage": Backstage
     readonly modelOptions: (query?: ModelOptionsQuery) => Effect.Effect<ModelOptions, TurnError>
   }
 >()("effect-capstan/AgentRuntime") {}

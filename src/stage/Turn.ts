@@ -27,5 +27,5 @@ export interface TurnFields {
 export class Turn extends Context.Service<Turn, TurnFields>()("effect-capstan/Turn") {}
 
 /** The namespace that is named. With none, what happens inside a turn belongs to that turn's tenant. */
-export const namespaceOr = (named: string | undefined): Effect.Effect<string> =>
-  Effect.map(Effect.serviceOption(Turn), (turn) => named ?? Option.getOrUndefined(turn)?.namespace ?? "default")
+export const namespaceOr = (named: string | undefined, otherwise = "default"): Effect.Effect<string> =>
+  Effect.map(Effect.serviceOption(Turn), (turn) => named ?? Option.getOrUndefined(turn)?.namespace ?? otherwise)

@@ -1,4 +1,5 @@
 /** The stages of a turn, and the services that they run among. */
+export { AdmitMessage, type AdmitMessageInput } from "./AdmitMessage.ts"
 export { AgentRuntime, type InboundOptions, type ResumeOptions } from "./AgentRuntime.ts"
 export { BuildContext, type BuildContextInput, type ModelContext } from "./BuildContext.ts"
 export { BuildPrompt, type BuildPromptInput } from "./BuildPrompt.ts"

@@ -64,8 +64,8 @@ export const Entry = Schema.Union([
   entry("setup", { model: Schema.String, system: Schema.String, tools: ToolSpecs }),
   /** What stands between the system prompt and the conversation from here on. It is recorded when it changes. */
   entry("residents", { contents: Schema.Array(Schema.Struct({ kind: Schema.String, content: Content })) }),
-  /** `source` says what spoke, when it was not the user or the model. */
-  entry("message", { message: Message, source: optional(Schema.String) }),
+  /** `source` says what spoke, when it was not the user or the model. `key` is the inbox item that it was. */
+  entry("message", { message: Message, source: optional(Schema.String), key: optional(Schema.String) }),
   /** One model call. When it succeeded, the next entry is its reply, or for a summary, its anchor. */
   entry("model_call", {
     purpose: optional(Schema.Literal("summary")),
@@ -153,6 +153,12 @@ export const Entry = Schema.Union([
   entry("hidden", { target: Schema.Natural, reason: optional(Schema.String) }),
   /** Every durable state key's value. It is recorded when one changes, and again after an anchor. */
   entry("state", { values: Schema.JsonObject }),
+  /** An inbox item whose work is over: its turn has ended so, and any reply has been sent. */
+  entry("handled", {
+    key: Schema.String,
+    status: Schema.Literals(["done", "waiting", "failed", "cancelled"]),
+    error: optional(ErrorJson)
+  }),
   /** An inbox item that was consumed with no effect. */
   entry("dropped", { key: Schema.String, reason: Schema.String }),
   /** A plugin's own record, under any name. */

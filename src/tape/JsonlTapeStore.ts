@@ -6,7 +6,7 @@ import type { StoreError } from "../core/Errors.ts"
 import { appendTo, blankOut, createFile, cutTo, makeDirectory, removeFile, repair } from "./jsonl/durableWrites.ts"
 import { commitLines, extentOf, readEntries, tailOf } from "./jsonl/entryLines.ts"
 import { consumptionLine, inboxEnding, itemLine, lostConsumption, queuedItems, receiptFor } from "./jsonl/inboxLines.ts"
-import { checkFormat, pathsOf, raiseFence, tapesIn } from "./jsonl/layout.ts"
+import { checkFormat, inboxesIn, pathsOf, raiseFence, tapesIn } from "./jsonl/layout.ts"
 import { type Ending, headerLine, withLineFile } from "./jsonl/LineFile.ts"
 import { writerLock } from "./jsonl/writerLock.ts"
 import { encodeData, encodeEntries, leaseLost, misplaced, newestFirst, notQueued, tapeKey } from "./storeRules.ts"
@@ -53,6 +53,15 @@ const make = Effect.fnUntraced(function* (directory: string) {
         const fence = yield* raiseFence(paths.fence)
         fences.set(tapeKey(tape), fence)
         return { tape, fence, length }
+      })
+    )
+
+  const queuedOn = (tape: TapeId) =>
+    onTape(
+      tape,
+      Effect.fnUntraced(function* (paths) {
+        const length = (yield* withLineFile(paths.entries, tape, tailOf))?.length ?? 0
+        return (yield* withLineFile(paths.inbox, tape, (file) => queuedItems(file, length))) ?? []
       })
     )
 
@@ -125,14 +134,24 @@ const make = Effect.fnUntraced(function* (directory: string) {
         })
       ),
 
-    inbox: (tape) =>
-      onTape(
-        tape,
-        Effect.fnUntraced(function* (paths) {
-          const length = (yield* withLineFile(paths.entries, tape, tailOf))?.length ?? 0
-          return (yield* withLineFile(paths.inbox, tape, (file) => queuedItems(file, length))) ?? []
-        })
-      ),
+    inbox: queuedOn,
+
+    inboxes: Effect.fnUntraced(function* (namespace) {
+      const tapes: Array<TapeId> = []
+      for (const path of yield* inboxesIn(directory, namespace)) {
+        // One damaged session must not keep the others' messages waiting.
+        yield* withLineFile(path, undefined, (file) => file.tape).pipe(
+          Effect.flatMap((tape) =>
+            tape ? Effect.map(queuedOn(tape), (items) => items.length > 0 && tapes.push(tape)) : Effect.void
+          ),
+          Effect.catchIf(
+            ({ reason }) => reason === "corrupt",
+            ({ message }) => Effect.logWarning(message)
+          )
+        )
+      }
+      return tapes
+    }),
 
     list: Effect.fnUntraced(function* (namespace) {
       const tapes: Array<TapeSummary> = []

@@ -87,6 +87,15 @@ export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
 
     inbox: (tape) => Effect.sync(() => [...(find(tape)?.queued.values() ?? [])]),
 
+    inboxes: (wanted) =>
+      Effect.sync(() =>
+        [...namespaces]
+          .filter(([namespace]) => namespace === (wanted ?? namespace))
+          .flatMap(([namespace, tapes]) =>
+            [...tapes].flatMap(([session, { queued }]) => (queued.size > 0 ? { namespace, session } : []))
+          )
+      ),
+
     list: (namespace) =>
       Effect.sync(() =>
         [...(namespaces.get(namespace) ?? [])]

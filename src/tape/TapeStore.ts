@@ -82,6 +82,8 @@ export class TapeStore extends Context.Service<
     readonly enqueue: (tape: TapeId, item: InboxItem) => Effect.Effect<Receipt, StoreError>
     /** The items not yet consumed, in arrival order. */
     readonly inbox: (tape: TapeId) => Effect.Effect<ReadonlyArray<InboxItem>, StoreError>
+    /** The tapes that have queued items, with entries or without: a namespace's, or with none, all. In any order. */
+    readonly inboxes: (namespace?: string) => Effect.Effect<ReadonlyArray<TapeId>, StoreError>
     /** A namespace's tapes, the most recently written first. */
     readonly list: (namespace: string) => Effect.Effect<ReadonlyArray<TapeSummary>, StoreError>
     /** Durably removes the tape's entries and its inbox, used keys too. The lease stays current, and the fence goes on. */

@@ -10,6 +10,7 @@ import { argumentsFor, type Hint } from "./arguments.ts"
 import { among, oneOf, upTo } from "./choice.ts"
 import type { Call, Reply } from "./Reply.ts"
 import type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
+import { AdmitMessage } from "../stage/AdmitMessage.ts"
 
 const { all, array, Constant, map } = Arbitrary
 
@@ -108,6 +109,7 @@ export const conversation = (options: Options = {}): Arbitrary.Arbitrary<Readonl
     { minLength: 1, maxLength: 3 }
   )
 
+const inTurn = [...stages.keys()].filter((name) => name !== AdmitMessage.stageName)
 const when = among(["before", "after"] as const)
 const reasons: ReadonlyArray<ProviderReason> = [
   "server",
@@ -123,7 +125,7 @@ export const fault: Arbitrary.Arbitrary<Fault> = oneOf<Fault>(
   all({ kind: Constant("model"), at: upTo(3), reason: among(reasons) }),
   all({ kind: Constant("store"), at: upTo(9), reason: among(["io", "full", "locked"] as const) }),
   all({ kind: Constant("crash"), at: upTo(9), when }),
-  all({ kind: among(["interrupt", "delay"] as const), at: among([0, 0, 1, 2]), stage: among([...stages.keys()]), when })
+  all({ kind: among(["interrupt", "delay"] as const), at: among([0, 0, 1, 2]), stage: among(inTurn), when })
 )
 
 /** Up to three faults. */

@@ -1,5 +1,6 @@
 /** The ways to test an agent. */
 export { check, crashEverywhere, simulate } from "./checks.ts"
+export { fakeChannel as channel } from "./fakeChannel.ts"
 export { law } from "./Law.ts"
 export { layer } from "./layer.ts"
 export { replay } from "./replay/replay.ts"

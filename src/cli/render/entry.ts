@@ -70,6 +70,8 @@ const ofEntry = (entry: Entry): Row => {
       return ["hidden", `entry ${entry.target} ${entry.reason ?? ""}`]
     case "state":
       return ["state", JSON.stringify(entry.values)]
+    case "handled":
+      return ["handled", `${entry.key} ${entry.status}${because(entry.error)}`]
     case "dropped":
       return ["dropped", `${entry.key}: ${entry.reason}`]
     case "anchor":

@@ -41,6 +41,16 @@ export const tapesIn = (directory: string, namespace: string) => {
   )
 }
 
+/** The paths of a namespace's inbox files, or of every namespace's. */
+export const inboxesIn = (directory: string, namespace: string | undefined) =>
+  onDisk(directory, () =>
+    (namespace === undefined ? namesIn(directory).filter((name) => /[0-9a-f]{32}$/.test(name)) : [fileName(namespace)])
+      .map((name) => join(directory, name))
+      .flatMap((folder) =>
+        namesIn(folder).flatMap((name) => (/[0-9a-f]{32}\.inbox\.jsonl$/.test(name) ? join(folder, name) : []))
+      )
+  )
+
 /** Fails unless this release can use the directory, and says whether its format is recorded yet. */
 export const checkFormat = (directory: string) =>
   onDisk(directory, () => {

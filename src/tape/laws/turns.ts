@@ -8,6 +8,7 @@ const BETWEEN_ATTEMPTS = new Set([
   "child_started",
   "child_ended",
   "dropped",
+  "handled",
   "hidden",
   "anchor",
   "setup",
@@ -18,7 +19,7 @@ const BETWEEN_ATTEMPTS = new Set([
 
 const needsNoTurn = (entry: Entry) =>
   BETWEEN_ATTEMPTS.has(entry.kind) ||
-  (entry.kind === "message" && entry.message.role === "tool") ||
+  (entry.kind === "message" && (entry.message.role === "tool" || entry.key !== undefined)) ||
   (entry.kind === "model_call" && entry.purpose === "summary")
 
 export const oneTurnAtATime: Law = (broken) => {
@@ -47,5 +48,15 @@ export const oneTurnForAKey: Law = (broken) => {
     const first = started.get(entry.key)
     if (first === undefined) started.set(entry.key, entry.position)
     else broken(6, `The key "${entry.key}" has already started the turn at ${first}.`)
+  }
+}
+
+export const consumedOnce: Law = (broken) => {
+  const consumed = new Map<string, number>()
+  return (entry) => {
+    if (entry.kind === "turn_started" || !("key" in entry) || entry.key === undefined) return
+    const first = consumed.get(entry.key)
+    if (first === undefined) consumed.set(entry.key, entry.position)
+    else broken(6, `The inbox item "${entry.key}" has already been consumed at ${first}.`)
   }
 }

@@ -7,7 +7,7 @@ import type { StoredEntry } from "../TapeStore.ts"
 import { oneResult, startsAsApproved, startsOnce } from "./calls.ts"
 import type { Law, Violation } from "./Law.ts"
 import { requestsExtend } from "./prefix.ts"
-import { oneTurnAtATime, oneTurnForAKey } from "./turns.ts"
+import { consumedOnce, oneTurnAtATime, oneTurnForAKey } from "./turns.ts"
 
 const refersBack: Law = (broken) => {
   const hidable = new Set<number>()
@@ -22,7 +22,16 @@ const refersBack: Law = (broken) => {
   }
 }
 
-const laws = [refersBack, oneResult, startsOnce, startsAsApproved, requestsExtend, oneTurnAtATime, oneTurnForAKey]
+const laws = [
+  refersBack,
+  oneResult,
+  startsOnce,
+  startsAsApproved,
+  requestsExtend,
+  oneTurnAtATime,
+  consumedOnce,
+  oneTurnForAKey
+]
 
 const decode = Schema.decodeUnknownResult(Entry)
 

@@ -120,6 +120,18 @@ export const makeSqlStore = Effect.fnUntraced(function* (database: Database, lea
       })
     }),
 
+    inboxes: Effect.fnUntraced(function* (wanted) {
+      const rows = yield* database.read<{ namespace: string; session: string }>(
+        "SELECT namespace, session FROM tapes WHERE id IN (SELECT tape FROM inbox WHERE consumed IS NULL)"
+      )
+      const tapes = yield* Effect.try({
+        try: () =>
+          rows.map((row): TapeId => ({ namespace: JSON.parse(row.namespace), session: JSON.parse(row.session) })),
+        catch: () => corrupt("a session's name")
+      })
+      return tapes.filter(({ namespace }) => namespace === (wanted ?? namespace))
+    }),
+
     list: Effect.fnUntraced(function* (namespace) {
       const rows = yield* database.read<{ session: string; length: number; updated: number }>(
         "SELECT session, length, updated FROM tapes WHERE namespace = ? AND length > 0",

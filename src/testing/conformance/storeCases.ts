@@ -227,6 +227,23 @@ export const rules = [
     same(yield* store.inbox(tape), [{ key: "k", data: statuses.indexOf("accepted") }])
   }),
 
+  holds("the tapes with queued items are found, with entries or without", function* (store, tape) {
+    const [other, elsewhere] = [
+      { ...tape, session: "other" },
+      { namespace: `${tape.namespace}+`, session: "third" }
+    ]
+    for (const each of [tape, other, elsewhere]) yield* store.enqueue(each, { key: "k", data: null })
+    yield* store.append(yield* store.acquire(other), entries(0, 1), ["k"])
+    same(yield* store.inboxes(tape.namespace), [tape])
+    const all = (yield* store.inboxes()).filter(({ namespace }) =>
+      [tape.namespace, elsewhere.namespace].includes(namespace)
+    )
+    same(
+      all.toSorted((a, b) => a.namespace.length - b.namespace.length),
+      [tape, elsewhere]
+    )
+  }),
+
   holds("an append consumes its keys in any order, and each remembers where", function* (store, tape) {
     const lease = yield* store.acquire(tape)
     const send = (key: string) => store.enqueue(tape, { key, data: null })

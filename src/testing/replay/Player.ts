@@ -12,6 +12,7 @@ import { type Attempt, isReply, type RecordedCall, stretchOf } from "./attempts.
 import { diffOf, diffOfRequests, printable, ReplayDiffers } from "./difference.ts"
 import { callIdsIn, endingOf, savedIn, verdictsIn } from "./outcomes.ts"
 import { timeIn } from "./time.ts"
+import { STEER, type Steer } from "../../agent/steering.ts"
 
 /** For what is minted and never reaches a request. */
 export const freshIds = idsFrom(randomInt)
@@ -144,6 +145,15 @@ export class Player {
     if (next?.kind !== "message" || next.source !== label || next.message.role !== "user") return undefined
     this.#said.shift()
     return next.message.content
+  }
+
+  /** What was said to the turn before its next model call. */
+  steers(): Array<Steer> {
+    return this.stretch.flatMap((entry) =>
+      entry.kind === "message" && entry.source === STEER && entry.message.role === "user"
+        ? { content: entry.message.content }
+        : []
+    )
   }
 
   /** The answer that was given in line. With none, the ask shows as a changed verdict. */

@@ -27,6 +27,7 @@ import { load, type Names, type Recording } from "./recording.ts"
 import { disarmed, type Playing, replaying } from "./rig.ts"
 import { clockAt } from "./time.ts"
 import { makeTools } from "./tools.ts"
+import { SteeringInbox } from "../../agent/steering.ts"
 
 /** How much was replayed, and found the same. */
 export interface Replayed {
@@ -47,6 +48,7 @@ const standingFor = (store: () => Store, id: TapeId, now: () => Playing): Store 
   read: (tape, options) => Effect.suspend(() => store().read(tape, options)),
   enqueue: (tape, item) => Effect.suspend(() => store().enqueue(tape, item)),
   inbox: (tape) => Effect.suspend(() => store().inbox(tape)),
+  inboxes: (namespace) => Effect.suspend(() => store().inboxes(namespace)),
   list: (namespace) => Effect.suspend(() => store().list(namespace)),
   remove: (lease) => store().remove(lease)
 })
@@ -83,6 +85,7 @@ const run = Effect.fnUntraced(function* (subject: Subject, recording: Recording,
 
   const model = recordedModel(() => playing.player)
   const taped = Context.make(Model, model).pipe(
+    Context.add(SteeringInbox, { take: Effect.sync(() => playing.player.steers()) }),
     Context.add(
       TapeStore,
       standingFor(() => store, id, now)

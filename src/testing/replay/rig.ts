@@ -31,6 +31,7 @@ import { aroundModelCall } from "./model.ts"
 import { freshIds, type Player } from "./Player.ts"
 import { timeIn } from "./time.ts"
 import type { Tools } from "./tools.ts"
+import { SteeringInbox } from "../../agent/steering.ts"
 
 /** The attempt that is being replayed. One runtime serves them all, in order. */
 export interface Playing {
@@ -41,7 +42,7 @@ export interface Playing {
 }
 
 const SKIPPED_STAGES = new Set<unknown>([ToolHandler, DispatchOutbound, ResolveSession].map((each) => each.stageName))
-const SKIPPED_SERVICES = new Set([TapeStore.key, Model.key, Approver.key] as Array<string>)
+const SKIPPED_SERVICES = new Set([TapeStore.key, Model.key, Approver.key, SteeringInbox.key] as Array<string>)
 const SKIPPED_SURFACES = new Set([
   ...[surfaces.observer, surfaces.onError, surfaces.aroundStore].map(({ name }) => name),
   ...surfaces.hookSurfaces.filter(({ hook }) => SKIPPED_STAGES.has(hook.stage.stageName)).map(({ name }) => name)

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
-import { InvalidInput } from "../core/Errors.ts"
-import { MAX_NAME } from "../core/sizes.ts"
+import { InvalidInput } from "./Errors.ts"
+import { MAX_NAME } from "./sizes.ts"
 
 /** Checks a namespace, a session id or a key. Sidecars are kept under namespaces with NUL, so no other has one. */
 export const checkName = (what: "namespace" | "session id" | "key", name: unknown) => {

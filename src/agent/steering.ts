@@ -1,0 +1,48 @@
+/** What a person says to a turn while it runs. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type { TurnError } from "../core/Errors.ts"
+import type { Content } from "../core/Message.ts"
+import type { Turn } from "../stage/Turn.ts"
+import type { Running } from "./Mounted.ts"
+import { type View, viewOf } from "./View.ts"
+
+/** The `source` of a steer's message. */
+export const STEER = "steer"
+
+export interface Steer {
+  readonly content: Content
+  /** Its key in the session's inbox, if it is there. The commit that records the steer consumes it. */
+  readonly key?: string | undefined
+}
+
+/**
+ * Asked before each step for what has been said to the turn since the last. The router's reads the session's inbox.
+ * One that the host or a plugin provides is asked as well, in every turn that is not a child's.
+ */
+export class SteeringInbox extends Context.Service<
+  SteeringInbox,
+  { readonly take: Effect.Effect<ReadonlyArray<Steer>, TurnError, Turn> }
+>()("effect-capstan/SteeringInbox") {}
+
+/** Records the steers that have arrived, and gives the view with them. */
+export const steered = ({ steering, tape }: Running, view: View): Effect.Effect<View, TurnError, Turn> =>
+  steering.length === 0
+    ? Effect.succeed(view)
+    : Effect.flatMap(
+        Effect.forEach(steering, ({ take }) => take),
+        (all) => {
+          const steers = all.flat()
+          if (steers.length === 0) return Effect.succeed(view)
+          const said = tape.commit(
+            steers.map(({ content, key }) => ({
+              kind: "message",
+              message: { role: "user", content },
+              source: STEER,
+              key
+            })),
+            steers.flatMap(({ key }) => key ?? [])
+          )
+          return Effect.map(said, () => viewOf(tape.entries))
+        }
+      )

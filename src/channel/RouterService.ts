@@ -1,0 +1,90 @@
+/** What the router does. */
+import * as Data from "effect/Data"
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import type * as Stream from "effect/Stream"
+import type { Approval } from "../agent/approval.ts"
+import type { Admission, Snapshot } from "../core/Admission.ts"
+import type { Envelope } from "../core/Envelope.ts"
+import { errorJson, type StoreError, type TurnError } from "../core/Errors.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { EntryOf } from "../tape/Entry.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import type { ChannelKind } from "./Channel.ts"
+
+/** A message was not accepted, and nothing was stored. Send it again later. */
+export class Busy extends Data.TaggedError("Busy")<{
+  readonly message: string
+  readonly reason: "queue" | "forks" | "turns" | "draining"
+}> {
+  readonly kind = "temporary"
+  override toJSON = () => errorJson(this)
+}
+
+/** A session. The default namespace is the router's. */
+export interface SessionRef {
+  readonly session: string
+  readonly namespace?: string | undefined
+}
+
+/** What the host says about a message. None of it is read from the envelope. */
+export interface SubmitOptions {
+  /** An agent's name. The default is the first. */
+  readonly agent?: string | undefined
+  readonly namespace?: string | undefined
+  /** With none, `ResolveSession` says which. */
+  readonly session?: string | undefined
+  /** It is recorded, and `restore` makes the turn's per-turn services from it. */
+  readonly caller?: Schema.Json | undefined
+  /** However often a message with this key is submitted, its session takes it once. */
+  readonly key?: string | undefined
+  /** The decision, in place of the channel's and the hooks'. */
+  readonly admission?: Admission | undefined
+  /** In place of the router's. */
+  readonly debounce?: Duration.Input | undefined
+}
+
+/** A message that is stored. */
+export interface Accepted extends TapeId {
+  /** Its key, or one that was made for it. It is the `key` of its turn. */
+  readonly key: string
+  /** `duplicate` when that key had been accepted before. */
+  readonly action: Admission["action"] | "duplicate"
+  readonly reason?: string | undefined
+}
+
+/** What happens in a session: a turn's events, and then how its message was handled, once that is on the tape. */
+export type Activity = { readonly key: string } & (
+  | { readonly kind: "event"; readonly event: StreamEvent }
+  | { readonly kind: "handled"; readonly status: EntryOf<"handled">["status"] | "dropped" }
+)
+
+/** How a channel is doing. `off` is one that gave nothing when it was opened. */
+export interface ChannelState {
+  readonly name: string
+  readonly kind: ChannelKind
+  readonly state: "up" | "down" | "off"
+}
+
+export interface RouterService {
+  /** Admits a message and stores it. It returns once that is durable, and the turn runs in the background. */
+  readonly submit: (envelope: Envelope, options?: SubmitOptions) => Effect.Effect<Accepted, TurnError | Busy>
+  /** Stores a person's answer to a pending call, and has its turn carried on in the background. */
+  readonly answer: (id: string, approval: Approval, where?: Partial<SessionRef>) => Effect.Effect<TapeId, TurnError>
+  /** Stops the session's turns, and cancels the calls that wait. Queued messages go on. It says whether there was any. */
+  readonly cancel: (where: SessionRef) => Effect.Effect<boolean, StoreError>
+  /** `cancel`, and every queued message is recorded as dropped. */
+  readonly quit: (where: SessionRef) => Effect.Effect<boolean, StoreError>
+  readonly snapshot: (where: SessionRef) => Effect.Effect<Snapshot, StoreError>
+  /** What happens in this process from now on. A reader that is 4,096 items behind loses the oldest. */
+  readonly watch: (where: SessionRef) => Effect.Effect<Stream.Stream<Activity>, never, Scope.Scope>
+  /** Waits until this process has nothing left to do for the session. */
+  readonly idle: (where: SessionRef) => Effect.Effect<void>
+  /** Sends an envelope to the channel that it names, and says whether that could send it. */
+  readonly dispatch: (outbound: Envelope) => Effect.Effect<boolean, TurnError>
+  /** Refuses new messages, and gives the accepted ones this long. It says whether they all finished. */
+  readonly drain: (deadline: Duration.Input) => Effect.Effect<boolean>
+  readonly channels: Effect.Effect<ReadonlyArray<ChannelState>>
+}

@@ -1,0 +1,157 @@
+/** Decides on a message, and stores it. */
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { type Admission, AdmissionSchema } from "../core/Admission.ts"
+import { answer } from "../core/Answer.ts"
+import * as Envelope from "../core/Envelope.ts"
+import { InvalidInput, StageError, type TurnError } from "../core/Errors.ts"
+import { Ids } from "../core/Ids.ts"
+import { isBlank } from "../core/Message.ts"
+import { checkName } from "../core/names.ts"
+import { plainFields } from "../core/plainFields.ts"
+import { tooLarge } from "../core/sizes.ts"
+import { AdmitMessage, type AdmitMessageInput } from "../stage/AdmitMessage.ts"
+import { isAnswer } from "../stage/Hook.ts"
+import { blame } from "../stage/Owner.ts"
+import { ResolveSession } from "../stage/ResolveSession.ts"
+import { Turn } from "../stage/Turn.ts"
+import { readHeld } from "../tape/Tape.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import { lastTurn } from "../tape/turns.ts"
+import type { Shared } from "./perform.ts"
+import { enqueue, isSameSender, keyOf, type Message, Queue, type Work } from "./queue.ts"
+import { type Accepted, Busy, type SubmitOptions } from "./RouterService.ts"
+import type { Supervised } from "./supervise.ts"
+import type { Workers } from "./workers.ts"
+
+/** How much work the router takes on. Beyond these a message is refused with `Busy`. */
+export interface RouterLimits {
+  /** Messages that wait in one session. */
+  readonly queue: number
+  /** Turns at once on the forks of one session. */
+  readonly forks: number
+  /** Turns at once in this process. */
+  readonly turns: number
+}
+
+export const defaultLimits: RouterLimits = { queue: 100, forks: 4, turns: 2_048 }
+
+const KEY_LENGTH = 16
+
+interface Door extends Shared {
+  readonly workers: Workers
+  readonly limits: RouterLimits
+  readonly channels: ReadonlyMap<unknown, Supervised>
+}
+
+type Options = SubmitOptions & { readonly namespace: string; readonly via: string | undefined }
+
+const isAdmission = Schema.is(AdmissionSchema)
+const isCaller = Schema.is(Schema.UndefinedOr(Schema.Json))
+
+const decide = Effect.fnUntraced(function* (
+  { channels }: Door,
+  input: AdmitMessageInput,
+  given: Admission | undefined
+) {
+  const { channel } = channels.get(Envelope.field(input.envelope, "channel")) ?? {}
+  const own = yield* answer(() => given ?? channel?.admit?.(input)).pipe(
+    Effect.catchCause((cause) => Effect.failCause(blame(cause, "The channel's admit")))
+  )
+  const admission = isAnswer(own) ? own : yield* AdmitMessage.run(input)
+  if (isAdmission(admission)) return admission
+  const message = "A message was admitted with something that is not an Admission."
+  return yield* new StageError({ stage: AdmitMessage.stageName, message })
+})
+
+const senderOf = Effect.fnUntraced(function* ({ store }: Door, id: TapeId, work: Work, agent: string) {
+  if (work.kind === "message") return work
+  const { start } = lastTurn(yield* readHeld(store, id)) ?? {}
+  return { caller: start?.caller, agent: start?.agent ?? agent, envelope: start?.envelope ?? {} }
+})
+
+/** Makes of a decision what the session's state allows. */
+const place = Effect.fnUntraced(function* (
+  door: Door,
+  id: TapeId,
+  queue: Queue,
+  message: Message,
+  { action, reason }: Admission
+) {
+  const [running] = queue.line
+  if (action === "drop")
+    return { action, message: { ...message, content: "", envelope: {}, refusal: reason ?? "It was not admitted." } }
+  if (running === undefined) return { action: "process", message } as const
+  if (action === "process") return { action, message: { ...message, isForked: true } }
+  const steers = action === "steer" && isSameSender(message, yield* senderOf(door, id, running, message.agent!))
+  return steers
+    ? { action, message: { ...message, steers: keyOf(running) } }
+    : ({ action: "follow_up", message } as const)
+})
+
+const refusalOf = ({ limits, workers }: Door, id: TapeId, queue: Queue, { isForked }: Message) => {
+  const busy = (reason: Busy["reason"], who: string, what: string) =>
+    new Busy({ reason, message: `${who} has ${what}, which is its limit. Send the message again later.` })
+  const waiting = queue.line.length - 1 + queue.dead.size
+  if (isForked && queue.forked.length >= limits.forks)
+    return busy("forks", "The session", `${limits.forks} turns on forks`)
+  if (!isForked && waiting >= limits.queue) return busy("queue", "The session", `${limits.queue} messages waiting`)
+  const isFull = (isForked || !workers.isAwake(id)) && workers.load() >= limits.turns
+  return isFull ? busy("turns", "The router", `${limits.turns} turns running`) : undefined
+}
+
+const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Envelope.Envelope, options: Options) {
+  const { agent, caller } = yield* Turn
+  const queue = yield* Queue.read(door.store, id)
+  const key = options.key ?? (yield* Ids)(KEY_LENGTH)
+  const duplicate: Accepted = { ...id, key, action: "duplicate" }
+  if (queue.items.some((each) => each.kind === "message" && each.id === key)) {
+    door.workers.wake(id)
+    return duplicate
+  }
+  const input = { envelope, sessionId: id.session, snapshot: queue.snapshot(id.session) }
+  const admission = yield* decide(door, input, options.admission)
+  const given: Message = {
+    kind: "message",
+    id: key,
+    session: id.session,
+    via: options.via,
+    at: yield* Clock.currentTimeMillis,
+    content: Envelope.content(envelope),
+    envelope: plainFields(envelope, id.session) ?? {},
+    caller,
+    agent,
+    debounce: Duration.toMillis(options.debounce ?? 0) || undefined
+  }
+  const { action, message } = yield* place(door, id, queue, given, admission)
+  const refusal = refusalOf(door, id, queue, message)
+  if (refusal !== undefined) return refusal
+  // The worker counts from here, and looks at the inbox only when this is over.
+  door.workers.wake(id)
+  const { status } = yield* enqueue(door.store, id, message)
+  return status === "accepted" ? { ...id, key, action, reason: admission.reason } : duplicate
+})
+
+const admit = Effect.fnUntraced(function* (door: Door, envelope: Envelope.Envelope, options: Options) {
+  const content = Envelope.content(envelope)
+  const problem = isBlank(content) ? "empty" : tooLarge(content)
+  if (problem !== undefined) return yield* new InvalidInput({ message: `The message is ${problem}.` })
+  if (!isCaller(options.caller)) return yield* new InvalidInput({ message: "The caller must be JSON." })
+  const sessionId = options.session ?? (yield* ResolveSession.run({ envelope }))
+  yield* checkName("session id", sessionId)
+  const id = { namespace: options.namespace, session: sessionId }
+  const storing = Effect.provideService(store(door, id, envelope, options), Turn, { ...(yield* Turn), sessionId })
+  return yield* door.workers.alone(id, storing)
+})
+
+/** `Busy` is no failure of a turn, so it passes the runtime as a value, and no `onError` hook hears of it. */
+export const submit = (
+  door: Door,
+  envelope: Envelope.Envelope,
+  options: Options
+): Effect.Effect<Accepted, TurnError | Busy> =>
+  Effect.flatMap(door.backstage.beforeTurn(envelope, options, admit(door, envelope, options)), (result) =>
+    result instanceof Busy ? Effect.fail(result) : Effect.succeed<Accepted>(result)
+  )

@@ -1,0 +1,91 @@
+/** What goes out to channels: replies, failures, and a turn's events as it runs. */
+import * as Cause from "effect/Cause"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { answer } from "../core/Answer.ts"
+import * as Envelope from "../core/Envelope.ts"
+import { describe, type ErrorJson, StageError, type TurnError } from "../core/Errors.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import { type Emit, emitting } from "../stage/emitting.ts"
+import type { Inbound, Outbound } from "./Channel.ts"
+import type { Supervised } from "./supervise.ts"
+
+/** How long a reply waits for a channel that is being restarted. */
+const PATIENCE = "2 minutes"
+
+type About = Pick<Outbound, "status" | "pending" | "inbound">
+
+/** A reply goes to the address on the message that caused it, unless it has one of its own. */
+const addressed = (outbound: Envelope.Envelope, inbound: Inbound | undefined) => {
+  const own = Envelope.normalize(outbound)
+  const { channel, chatId } = inbound?.envelope ?? {}
+  return (own.channel ?? channel) === channel ? { ...own, channel, chatId: own.chatId ?? chatId } : own
+}
+
+export const makeOutlets = (channels: ReadonlyMap<unknown, Supervised>) => {
+  const send = Effect.fnUntraced(function* (
+    outbound: Envelope.Envelope,
+    about: About
+  ): Effect.fn.Return<boolean, TurnError> {
+    const envelope = addressed(outbound, about.inbound)
+    const supervised = channels.get(envelope.channel)
+    if (supervised === undefined) return false
+    const cannot = (why: string, cause?: unknown) =>
+      new StageError({ stage: "DispatchOutbound", message: `The channel "${supervised.name}" ${why}`, cause })
+    const channel =
+      supervised.channel ??
+      (yield* Effect.timeoutOrElse(supervised.whenUp, { duration: PATIENCE, orElse: () => cannot("is down.") }))
+    if (channel?.send === undefined) return false
+    yield* answer(() => channel.send?.({ ...about, envelope, content: Envelope.content(outbound) })).pipe(
+      Effect.catchCause((cause) => cannot(`could not send: ${describe(Cause.squash(cause))}`, Cause.squash(cause)))
+    )
+    return true
+  })
+
+  /** The details of an error that is not understood may hold secrets, and are in the log. */
+  const sendFailure = (inbound: Inbound, { kind, message }: ErrorJson) =>
+    send(`The turn failed. ${kind === "unknown" ? "The details are in the log." : message}`, {
+      status: "failed",
+      pending: [],
+      inbound
+    }).pipe(Effect.catch((error) => Effect.logWarning(error.message)))
+
+  /** Gives the function that shows a turn's events to its channel, if that wants them. */
+  const viewer = Effect.fnUntraced(function* (
+    inbound: Inbound
+  ): Effect.fn.Return<Viewer | undefined, never, Scope.Scope> {
+    const { name, channel } = channels.get(inbound.envelope.channel) ?? {}
+    if (channel?.wrapStream === undefined) return undefined
+    const [opened, over] = [Deferred.makeUnsafe<Emit<StreamEvent>>(), Deferred.makeUnsafe<void>()]
+    const events = emitting((emit: Emit<StreamEvent>) =>
+      Effect.andThen(Deferred.succeed(opened, emit), Deferred.await(over))
+    )
+    const reading = yield* Stream.runDrain(Stream.suspend(() => channel.wrapStream!(events, inbound))).pipe(
+      Effect.catchCause((cause) =>
+        Effect.logWarning(`The channel "${name}" failed to show a turn, which goes on.`, cause)
+      ),
+      Effect.forkScoped({ startImmediately: true })
+    )
+    const gone = Effect.asVoid(Fiber.await(reading))
+    return {
+      show: (batch) =>
+        Effect.raceFirst(
+          gone,
+          Effect.flatMap(Deferred.await(opened), (emit) => emit(batch))
+        ),
+      end: Effect.andThen(Deferred.succeed(over, undefined), gone)
+    }
+  })
+
+  return { send, sendFailure, viewer }
+}
+
+interface Viewer {
+  readonly show: Emit<StreamEvent>
+  readonly end: Effect.Effect<void>
+}
+
+export type Outlets = ReturnType<typeof makeOutlets>

@@ -1,0 +1,81 @@
+/** Keeps channels open. One that dies is opened again, with backoff, and the others go on. */
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Predicate from "effect/Predicate"
+import { ConfigurationError, describe } from "../core/Errors.ts"
+import type { Channel, ChannelContribution } from "./Channel.ts"
+import type { ChannelState, RouterService } from "./RouterService.ts"
+
+/** The first wait and the longest, in milliseconds. A channel that has run for the longest starts again from the first. */
+const [FIRST_WAIT, LONGEST_WAIT] = [1_000, 60_000]
+
+export class Supervised {
+  readonly name: string
+  readonly #contribution: ChannelContribution
+  /** Closed while the channel is down. */
+  readonly #settled = Latch.makeUnsafe()
+  #state: ChannelState["state"] = "down"
+  channel: Channel | undefined
+
+  constructor(name: string, contribution: ChannelContribution) {
+    this.name = name
+    this.#contribution = contribution
+  }
+
+  get state(): ChannelState {
+    return { name: this.name, kind: this.#contribution.kind, state: this.#state }
+  }
+
+  /** Waits out a restart. */
+  get whenUp(): Effect.Effect<Channel | undefined> {
+    return Effect.map(this.#settled.await, () => this.channel)
+  }
+
+  #set(state: ChannelState["state"], channel?: Channel) {
+    this.#state = state
+    this.channel = channel
+    if (state === "down") this.#settled.closeUnsafe()
+    else this.#settled.openUnsafe()
+  }
+
+  /** It returns once the channel has opened, or has failed to for the first time. */
+  start(router: RouterService) {
+    const first = Deferred.makeUnsafe<void, ConfigurationError>()
+    const life = Effect.suspend(() => this.#contribution.open(router)).pipe(
+      Effect.flatMap((given) => {
+        const channel = Predicate.isObject(given) ? (given as Channel) : undefined // It is one, or nothing.
+        this.#set(channel === undefined ? "off" : "up", channel)
+        const running = Effect.andThen(Deferred.succeed(first, undefined), channel?.run ?? Effect.void)
+        return Effect.ensuring(
+          Effect.andThen(running, Effect.never),
+          Effect.sync(() => this.#set("down"))
+        )
+      }),
+      Effect.scoped
+    )
+    const from = (wait: number): Effect.Effect<void> =>
+      Effect.flatMap(Clock.currentTimeMillis, (since) =>
+        Effect.catchCause(life, (cause) =>
+          Effect.flatMap(Clock.currentTimeMillis, (now) => again(cause, now - since > LONGEST_WAIT ? FIRST_WAIT : wait))
+        )
+      )
+    const again = (cause: Cause.Cause<unknown>, wait: number) => {
+      const error = Cause.squash(cause)
+      if (error instanceof ConfigurationError && !Deferred.isDoneUnsafe(first)) {
+        const message = `The channel "${this.name}" cannot start: ${error.message}`
+        return Effect.asVoid(Deferred.fail(first, new ConfigurationError({ message, cause: error })))
+      }
+      return Effect.logWarning(
+        `The channel "${this.name}" failed, and starts again in ${wait / 1000} s: ${describe(error)}`
+      ).pipe(
+        Effect.andThen(Deferred.succeed(first, undefined)),
+        Effect.andThen(Effect.sleep(wait)),
+        Effect.andThen(Effect.suspend(() => from(Math.min(2 * wait, LONGEST_WAIT))))
+      )
+    }
+    return Effect.andThen(Effect.forkScoped(from(FIRST_WAIT)), Deferred.await(first))
+  }
+}

@@ -1,0 +1,160 @@
+/** A fiber for each session that has work: it takes the inbox's turns in order, and ends when the inbox is empty. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
+import * as Schedule from "effect/Schedule"
+import * as Scope from "effect/Scope"
+import type { StoreError } from "../core/Errors.ts"
+import { tapeKey } from "../tape/storeRules.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import { waitingLines } from "../tape/waitingLines.ts"
+import { forkFor, sendHome } from "./forks.ts"
+import { perform, type Shared } from "./perform.ts"
+import { keyOf, type Message, Queue, type Work } from "./queue.ts"
+import { type Ending, isUnsettled, settle } from "./settle.ts"
+import { captured } from "../stage/Owner.ts"
+
+/** A store that is busy or full is tried again for about two minutes. Then the work waits for the next message. */
+const RETRY = { schedule: Schedule.exponential("500 millis"), times: 8 }
+
+class Worker {
+  /** The turns that are running, by the inbox key of their first work. */
+  readonly turns = new Map<string, Fiber.Fiber<Ending, StoreError>>()
+  /** Endings that are not yet on the tape. */
+  readonly endings = new Map<string, Ending>()
+  readonly stirred = Latch.makeUnsafe()
+  readonly ended = Latch.makeUnsafe()
+  failure: StoreError | undefined
+}
+
+export const makeWorkers = Effect.fnUntraced(function* (shared: Shared) {
+  const { backstage, store, watchers } = shared
+  // Workers stop before turns do. None then takes a turn that shutdown stops for a cancelled one, so that stays queued.
+  const turnScope = yield* Scope.fork(yield* Effect.scope, "parallel")
+  const workerScope = yield* Scope.fork(yield* Effect.scope, "parallel")
+  // A turn has the router's services, and none of whoever woke its worker.
+  const run = Effect.runForkWith(yield* captured)
+  const workers = new Map<string, Worker>()
+  const lines = waitingLines()
+  /** Work that an earlier process, or an earlier try, may have taken as far as its reply. */
+  const inherited = new Set<string>()
+  const nameOf = (id: TapeId, key: string) => JSON.stringify([tapeKey(id), key])
+  let forks = 0
+
+  /** Deciding on a message and starting a turn both go by the inbox, so they take turns. */
+  const alone = <A, E, R>(id: TapeId, work: Effect.Effect<A, E, R>) =>
+    Effect.scoped(Effect.andThen(lines.hold(tapeKey(id)), work))
+
+  const start = (id: TapeId, worker: Worker, work: readonly [Work, ...Array<Message>]) => {
+    const [first] = work
+    const key = keyOf(first)
+    const isForked = first.kind === "message" && first.isForked === true
+    const returning = Effect.map(sendHome(store, isForked ? forkFor(id, first.id) : id), (home) => home && wake(home))
+    const turn = Fiber.runIn(
+      run(Effect.tap(perform(shared, id, work, inherited.has(nameOf(id, key))), returning)),
+      turnScope
+    )
+    worker.turns.set(key, turn)
+    forks += Number(isForked)
+    turn.addObserver((exit) => {
+      forks -= Number(isForked)
+      worker.turns.delete(key)
+      const failure = Exit.findErrorOption(exit)
+      if (failure._tag === "Some") {
+        worker.failure = failure.value
+        inherited.add(nameOf(id, key))
+      } else {
+        const ending = Exit.isSuccess(exit)
+          ? exit.value
+          : ({ status: Exit.hasDies(exit) ? "failed" : "cancelled" } as const)
+        for (const each of work) worker.endings.set(keyOf(each), ending)
+      }
+      worker.stirred.openUnsafe()
+    })
+  }
+
+  const record = Effect.fnUntraced(function* (id: TapeId, worker: Worker) {
+    const endings = new Map(worker.endings)
+    const settled = yield* Effect.scoped(Effect.flatMap(backstage.hold(id), (tape) => settle(tape, endings)))
+    for (const key of endings.keys()) worker.endings.delete(key)
+    for (const { item, entry } of settled) {
+      inherited.delete(nameOf(id, keyOf(item)))
+      watchers.tell(id, {
+        kind: "handled",
+        key: item.id,
+        status: entry.kind === "handled" ? entry.status : entry.kind === "dropped" ? "dropped" : "done"
+      })
+    }
+  })
+
+  /** Starts what can be started, and says what the worker is to do next. */
+  const look = Effect.fnUntraced(function* (id: TapeId, worker: Worker) {
+    worker.stirred.closeUnsafe()
+    const queue = yield* Queue.read(store, id)
+    const isNew = (work: Work) => !worker.turns.has(keyOf(work)) && !worker.endings.has(keyOf(work))
+    const { failure } = worker
+    worker.failure = undefined
+    if (failure !== undefined) return yield* failure
+    for (const message of queue.forked.filter(isNew)) start(id, worker, [message])
+
+    const isOwnRunning = queue.items.some(
+      (each) => worker.turns.has(keyOf(each)) && !(each.kind === "message" && each.isForked)
+    )
+    if (isOwnRunning) return worker.stirred.await
+    if (worker.endings.size > 0 || isUnsettled(queue)) return record(id, worker)
+    const { next } = queue
+    const pause = next === undefined ? 0 : next.due - (yield* Clock.currentTimeMillis)
+    if (pause > 0) return Effect.asVoid(Effect.timeoutOption(worker.stirred.await, pause))
+    if (next !== undefined) start(id, worker, next.work)
+    if (next !== undefined || worker.turns.size > 0 || worker.stirred.isOpen()) return worker.stirred.await
+    workers.delete(tapeKey(id))
+    return undefined
+  })
+
+  const work = Effect.fnUntraced(function* (id: TapeId, worker: Worker) {
+    const step = Effect.flatMap(alone(id, look(id, worker)), (next) =>
+      next ? Effect.as(next, true) : Effect.succeed(false)
+    )
+    while (yield* Effect.retry(step, { ...RETRY, while: ({ kind }) => kind === "temporary" }));
+  })
+
+  /** Has the session's inbox looked at. */
+  const wake = (id: TapeId) => {
+    const key = tapeKey(id)
+    const known = workers.get(key)
+    if (known !== undefined) return void known.stirred.openUnsafe()
+    const worker = new Worker()
+    workers.set(key, worker)
+    const working = Effect.andThen(Effect.yieldNow, work(id, worker)).pipe(
+      Effect.catchCause((cause) =>
+        Effect.logError(`Session "${id.session}" has work that cannot be done now. It stays queued.`, cause)
+      )
+    )
+    Fiber.runIn(run(working), workerScope).addObserver(() => {
+      if (workers.get(key) === worker) workers.delete(key)
+      worker.ended.openUnsafe()
+    })
+  }
+
+  return {
+    alone,
+    wake,
+    inherit: (id: TapeId, { items }: Queue) => items.forEach((item) => inherited.add(nameOf(id, keyOf(item)))),
+    /** How many turns are running or about to. */
+    load: () => workers.size + forks,
+    isAwake: (id: TapeId) => workers.has(tapeKey(id)),
+    idle: (id: TapeId) => Effect.suspend(() => workers.get(tapeKey(id))?.ended.await ?? Effect.void),
+    allIdle: Effect.whileLoop({
+      while: () => workers.size > 0,
+      body: () => workers.values().next().value!.ended.await,
+      step: () => {}
+    }),
+    /** Interrupts the turns of this work, and waits for them to stop. */
+    stop: (id: TapeId, keys: ReadonlyArray<string>) =>
+      Fiber.interruptAll(keys.flatMap((key) => workers.get(tapeKey(id))?.turns.get(key) ?? []))
+  }
+})
+
+export type Workers = Effect.Success<ReturnType<typeof makeWorkers>>

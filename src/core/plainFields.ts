@@ -1,0 +1,20 @@
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import * as Envelope from "./Envelope.ts"
+import { frozen } from "./frozen.ts"
+
+const isJson = Schema.is(Schema.Json)
+
+/** What is recorded of an envelope beside its content. An instance, such as a client or a `Redacted` secret, is not. */
+export const plainFields = (envelope: Envelope.Envelope, sessionId: string) => {
+  const fields = Object.entries(Envelope.normalize(envelope)).filter(
+    ([name, value]) =>
+      name !== "content" &&
+      !(name === "sessionId" && value === sessionId) &&
+      Result.getOrElse(
+        Result.try(() => isJson(frozen([[value]]))),
+        () => false
+      )
+  )
+  return fields.length === 0 ? undefined : (Object.fromEntries(fields) as Schema.JsonObject) // Each is JSON.
+}

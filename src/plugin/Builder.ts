@@ -261,7 +261,7 @@ export interface Plugin<
   cliCommand<Name extends string, Input, Parent, CE>(
     command: Command.Command<Name, Input, Parent, CE, L | Command.Environment>
   ): Plugin<P, R, T, E, H, L>
-  /** Gives keys for this plugin's config when the host sets itself up. */
+  /** Gives keys for this plugin's config when the host sets itself up. It may ask a person for them. */
   onboardConfig(name: string, onboard: Value.Onboard, placement?: Placement): Plugin<P, R, T, E, H, L>
 
   /** Middleware around a stage. */

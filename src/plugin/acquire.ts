@@ -6,7 +6,8 @@ import type * as Scope from "effect/Scope"
 import { answer } from "../core/Answer.ts"
 import { describe, PluginError } from "../core/Errors.ts"
 import { didYouMean } from "../core/nearest.ts"
-import { type Configs, OwnConfig } from "./config.ts"
+import { type Ask, unattended } from "./Ask.ts"
+import { type Configs, overlayConfigs, OwnConfig } from "./config.ts"
 import type { Contribution } from "./Contribution.ts"
 import type { PluginSet } from "./PluginSet.ts"
 import type { Surface } from "./Surface.ts"
@@ -82,22 +83,26 @@ export const pick = Effect.fnUntraced(function* <A>(
   return yield* Effect.provideService(valueOf(surface, found), OwnConfig, yield* configOf(set, found.plugin))
 })
 
-/** Asks each `onboard_config` contribution for its keys, and gives every such plugin's config, checked. */
+/**
+ * Asks each `onboard_config` contribution for its keys, and gives every such plugin's config, checked. A kind of
+ * question that `ask` lacks has its default.
+ */
 export const onboard = Effect.fnUntraced(function* (
-  set: PluginSet
+  set: PluginSet,
+  ask: Partial<Ask> = {}
 ): Effect.fn.Return<Configs, PluginError, Scope.Scope> {
-  const gathered = new Map<string, Configs[string]>()
+  let gathered: Configs = {}
   for (const contribution of set.on(surfaces.onboardConfig)) {
-    const current = gathered.get(contribution.plugin) ?? suppliedTo(set, contribution.plugin) ?? {}
-    const ask = yield* valueOf(surfaces.onboardConfig, contribution)
-    gathered.set(contribution.plugin, {
-      ...current,
-      ...(yield* starting(
-        contribution,
-        answer(() => ask(current))
-      ))
-    })
+    const { plugin } = contribution
+    gathered = overlayConfigs({ [plugin]: suppliedTo(set, plugin) ?? {} }, gathered)
+    const gather = yield* valueOf(surfaces.onboardConfig, contribution)
+    const keys = yield* Effect.catchCause(
+      answer(() => gather(gathered[plugin] ?? {}, { ...unattended, ...ask })),
+      // A person who leaves is no fault of the plugin's.
+      (cause) => (Cause.hasInterruptsOnly(cause) ? Effect.interrupt : starting(contribution, Effect.failCause(cause)))
+    )
+    gathered = overlayConfigs(gathered, { [plugin]: keys ?? {} })
   }
-  for (const [plugin, config] of gathered) yield* configOf(set, plugin, config)
-  return Object.fromEntries(gathered)
+  for (const [plugin, config] of Object.entries(gathered)) yield* configOf(set, plugin, config)
+  return gathered
 }, Effect.scoped)

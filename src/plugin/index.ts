@@ -1,5 +1,6 @@
 /** Plugins, the surfaces that they contribute to, and the loader. */
 export { onboard, pick } from "./acquire.ts"
+export type { Ask } from "./Ask.ts"
 export type { Contribution } from "./Contribution.ts"
 export { checkManifest, type CheckOptions, type ManifestCheck } from "./load/checkManifest.ts"
 export { type LoadOptions, loadPlugins } from "./load/loadPlugins.ts"

@@ -15,6 +15,7 @@ import type { Environment, EnvironmentOptions } from "../stage/Environment.ts"
 import type { Model } from "../stage/Model.ts"
 import type { Entry } from "../tape/Entry.ts"
 import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
+import type { Ask } from "./Ask.ts"
 
 /** What `onError` is told. */
 export interface Failure {
@@ -84,9 +85,10 @@ export type ModelProvider = (options: ModelChoiceOptions) => Layer.Layer<Model, 
 
 export type SandboxProvider = (options: EnvironmentOptions) => Layer.Layer<Environment, unknown>
 
-/** Given its plugin's config so far, gives keys to lay over it. */
+/** Given its plugin's config so far, gives keys to lay over it. One that is `undefined` stays as it was. */
 export type Onboard = (
-  current: Readonly<Record<string, unknown>>
+  current: Readonly<Record<string, unknown>>,
+  ask: Ask
 ) => Answer<Readonly<Record<string, unknown>> | undefined>
 
 /** What is on the `mcp_server` surface. */

@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Layer, Predicate, Schema } from "effect"
+import { Effect, Exit, Layer, Predicate, Schema } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Capstan, Plugin, Verdict } from "effect-capstan"
 import { makeSurface, onboard, pick, Surfaces } from "effect-capstan/plugin"
@@ -152,5 +152,22 @@ it.effect("onboarding gathers each plugin's keys, and checks them", () =>
       a: { words: 2, tone: "dry" }
     })
     expect((yield* Effect.flip(onboard(yield* setOf([asking({})], { config })))).message).toContain("tone")
+  })
+)
+
+it.effect("onboarding asks whoever is there, and takes the defaults where nobody is", () =>
+  Effect.gen(function* () {
+    const asking = a.onboardConfig("x", (_, ask) =>
+      Effect.all({
+        name: ask.text("Name?", "Ada"),
+        token: ask.secret("Token?"),
+        tone: ask.choice("Tone?", ["dry", "warm"]),
+        loud: ask.confirm("Loud?")
+      })
+    )
+    const set = yield* setOf([asking], { config: { a: { token: "old" } } })
+    expect(yield* onboard(set)).toEqual({ a: { name: "Ada", token: "old", tone: "dry", loud: false } })
+    expect((yield* onboard(set, { secret: Effect.succeed })).a.token).toBe("Token?")
+    expect(Exit.hasInterrupts(yield* Effect.exit(onboard(set, { text: () => Effect.interrupt })))).toBe(true)
   })
 )

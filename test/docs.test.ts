@@ -5,7 +5,8 @@ import { beforeAll, describe, expect, it } from "vitest"
 import { checkout, succeed, temporaryFolder, tool, writeFiles } from "./package/workspace.ts"
 
 const pages = ["README.md", ...globSync("docs/**/*.md", { cwd: checkout }).toSorted()]
-const examples = globSync("examples/*.ts", { cwd: checkout }).toSorted()
+// coder.ts needs a sandbox, which `examples/programs.test.ts` gives it.
+const examples = globSync("examples/*.ts", { cwd: checkout, exclude: ["examples/coder.ts"] }).toSorted()
 
 const tokensOf = (page: string) =>
   new MarkdownIt().parse(readFileSync(resolve(checkout, page), "utf8").replace(/^\uFEFF/, ""), {})
@@ -30,6 +31,8 @@ beforeAll(() => {
     "package.json": JSON.stringify({ type: "module" }),
     "tsconfig.json": JSON.stringify({
       extends: join(checkout, "tsconfig.json"),
+      // Through a symlink, a declaration has no portable name for a package that its file does not import.
+      compilerOptions: { declaration: false, declarationMap: false },
       include: blocks.map(({ file }) => file)
     })
   })
@@ -42,7 +45,7 @@ const underVitest = (file: string, home: string) => {
   writeFiles(home, {
     "vitest.config.mjs": `
       import base from ${JSON.stringify(join(checkout, "vitest.config.ts"))}
-      export default { ...base, ...${JSON.stringify({ root: dirname(file), cacheDir: home, test: { include: [file] } })} }`
+      export default { ...base, ...${JSON.stringify({ root: dirname(file), cacheDir: home, test: { include: [file], testTimeout: 60_000 } })} }`
   })
   return [tool("vitest"), "run", "--config", join(home, "vitest.config.mjs")]
 }

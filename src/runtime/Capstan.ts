@@ -23,7 +23,7 @@ import {
 import type { TapeStore } from "../tape/TapeStore.ts"
 import { open, type Options, type Provided, type Required } from "./open.ts"
 
-export type { Options } from "./open.ts"
+export type { Options, Provided, Required } from "./open.ts"
 
 /**
  * Opens a runtime. It needs a `Model`, and whatever its plugins require and do not provide each other. A `TapeStore`

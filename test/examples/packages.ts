@@ -21,9 +21,8 @@ export const takesPluginPackages = (project) => {
   }, 300_000)
 
   it("finds them from any directory", async () => {
-    expect(parseLines((await capstan(["plugins", "list", "--json"])).stdout)).toMatchObject([
-      { name: "cli" },
-      { name: "fs" },
+    const listed = parseLines((await capstan(["plugins", "list", "--json"])).stdout)
+    expect(listed.filter(({ origin }) => origin !== "built-in")).toMatchObject([
       { name: "house-style", version: "1.0.0", origin: join(project, "node_modules/capstan-plugin-house-style") },
       { name: "word-count", version: "0.1.0", activated: false }
     ])

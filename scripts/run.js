@@ -13,6 +13,7 @@ const tasks = {
   bench: () => [FROM_SOURCE, "bench/run.ts"],
   test: () => [binOf("vitest"), "run"],
   soak: () => [FROM_SOURCE, "scripts/soak.ts"],
+  postgres: () => ["scripts/postgres.ts"],
   lint: () => [binOf("oxlint"), "--type-aware"],
   format: () => [binOf("oxfmt")],
   check: () => [binOf("@effect/tsgo", "effect-tsgo"), "tsc"],

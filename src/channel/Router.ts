@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
+import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import * as Approvals from "../agent/Approvals.ts"
 import * as Envelope from "../core/Envelope.ts"
@@ -37,6 +38,10 @@ export interface RouterOptions {
   /** Messages from one sender that come within this of each other have one turn. The default is none. */
   readonly debounce?: Duration.Input | undefined
   readonly limits?: Partial<RouterLimits> | undefined
+  /** Fields that are recorded with every message, such as where its tools are to run. */
+  readonly stamp?: Schema.JsonObject | undefined
+  /** Says why this process must not take the turn of an envelope that was recorded. Such work stays queued. */
+  readonly objection?: ((envelope: Schema.JsonObject) => string | undefined) | undefined
 }
 
 const surface = { name: "channel", is: (value: unknown): value is ChannelContribution => Predicate.isObject(value) }
@@ -79,7 +84,8 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   )
   // Channels close after the turns have stopped, so that no reply finds its channel gone.
   const channelScope = yield* Effect.flatMap(Effect.scope, (scope) => Scope.fork(scope, "parallel"))
-  const workers = yield* makeWorkers(shared)
+  yield* Effect.addFinalizer(() => watchers.end)
+  const workers = yield* makeWorkers(shared, options.objection)
   let isDraining = false
   yield* Effect.addFinalizer(() => Effect.sync(() => (isDraining = true)))
 
@@ -114,12 +120,14 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     const tape = yield* Effect.provideService(Approvals.answer(id, approval, { ...where, namespace }), TapeStore, store)
     const { start, entries } = lastTurn(yield* readHeld(store, tape))!
     const isStillLast = entries.some((entry) => asksIn(entry).includes(id))
+    const objection = isStillLast ? options.objection?.(start.envelope ?? {}) : undefined
+    if (objection !== undefined) return yield* refuse(`The answer is recorded, and waits. ${objection}`)
     if (isStillLast) yield* enqueue(store, tape, { kind: "resume", id, session: tape.session, via, turn: start.turn })
     workers.wake(tape)
     return tape
   }, Effect.uninterruptible)
 
-  const door = { ...shared, workers, limits, channels }
+  const door = { ...shared, workers, limits, channels, stamp: options.stamp }
   const routerFor = (via?: string): RouterService => ({
     submit: (envelope, given = {}) =>
       Effect.flatMap(namespaceOf(given.namespace), (namespace) => {
@@ -143,6 +151,7 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
         isDraining = true
         return Effect.map(Effect.timeoutOption(workers.allIdle, deadline), Option.isSome)
       }),
+    isDraining: Effect.sync(() => isDraining),
     channels: Effect.sync(() => [...channels.values()].map(({ state }) => state))
   })
 

@@ -42,6 +42,8 @@ export interface SubmitOptions {
   readonly key?: string | undefined
   /** The decision, in place of the channel's and the hooks'. */
   readonly admission?: Admission | undefined
+  /** What the sender would like. It is taken where the decision is to follow up, so a hook can still drop it. */
+  readonly preferred?: Admission | undefined
   /** In place of the router's. */
   readonly debounce?: Duration.Input | undefined
 }
@@ -53,11 +55,18 @@ export interface Accepted extends TapeId {
   /** `duplicate` when that key had been accepted before. */
   readonly action: Admission["action"] | "duplicate"
   readonly reason?: string | undefined
+  /** The session that has its turn, if that is on a fork. */
+  readonly fork?: string | undefined
 }
 
 /** What happens in a session: a turn's events, and then how its message was handled, once that is on the tape. */
 export type Activity = { readonly key: string } & (
-  | { readonly kind: "event"; readonly event: StreamEvent }
+  | {
+      readonly kind: "event"
+      readonly event: StreamEvent
+      /** How many entries the session's tape had by then. A turn on a fork does not say. */
+      readonly length?: number | undefined
+    }
   | { readonly kind: "handled"; readonly status: EntryOf<"handled">["status"] | "dropped" }
 )
 
@@ -78,7 +87,7 @@ export interface RouterService {
   /** `cancel`, and every queued message is recorded as dropped. */
   readonly quit: (where: SessionRef) => Effect.Effect<boolean, StoreError>
   readonly snapshot: (where: SessionRef) => Effect.Effect<Snapshot, StoreError>
-  /** What happens in this process from now on. A reader that is 4,096 items behind loses the oldest. */
+  /** What happens in this process from now on, until the router closes. A reader that is 4,096 items behind loses the oldest. */
   readonly watch: (where: SessionRef) => Effect.Effect<Stream.Stream<Activity>, never, Scope.Scope>
   /** Waits until this process has nothing left to do for the session. */
   readonly idle: (where: SessionRef) => Effect.Effect<void>
@@ -86,5 +95,6 @@ export interface RouterService {
   readonly dispatch: (outbound: Envelope) => Effect.Effect<boolean, TurnError>
   /** Refuses new messages, and gives the accepted ones this long. It says whether they all finished. */
   readonly drain: (deadline: Duration.Input) => Effect.Effect<boolean>
+  readonly isDraining: Effect.Effect<boolean>
   readonly channels: Effect.Effect<ReadonlyArray<ChannelState>>
 }

@@ -6,7 +6,7 @@ import * as Schema from "effect/Schema"
 import { type Admission, AdmissionSchema } from "../core/Admission.ts"
 import { answer } from "../core/Answer.ts"
 import * as Envelope from "../core/Envelope.ts"
-import { InvalidInput, StageError, type TurnError } from "../core/Errors.ts"
+import { InvalidInput, StageError, type StoreError, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { isBlank } from "../core/Message.ts"
 import { checkName } from "../core/names.ts"
@@ -17,9 +17,11 @@ import { isAnswer } from "../stage/Hook.ts"
 import { blame } from "../stage/Owner.ts"
 import { ResolveSession } from "../stage/ResolveSession.ts"
 import { Turn } from "../stage/Turn.ts"
+import { exists } from "../tape/operations/sessions.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { lastTurn } from "../tape/turns.ts"
+import { forkFor } from "./forks.ts"
 import type { Shared } from "./perform.ts"
 import { enqueue, isSameSender, keyOf, type Message, Queue, type Work } from "./queue.ts"
 import { type Accepted, Busy, type SubmitOptions } from "./RouterService.ts"
@@ -43,6 +45,7 @@ const KEY_LENGTH = 16
 interface Door extends Shared {
   readonly workers: Workers
   readonly limits: RouterLimits
+  readonly stamp: Schema.JsonObject | undefined
   readonly channels: ReadonlyMap<unknown, Supervised>
 }
 
@@ -79,7 +82,7 @@ const place = Effect.fnUntraced(function* (
   queue: Queue,
   message: Message,
   { action, reason }: Admission
-) {
+): Effect.fn.Return<{ readonly action: Admission["action"]; readonly message: Message }, StoreError> {
   const [running] = queue.line
   if (action === "drop")
     return { action, message: { ...message, content: "", envelope: {}, refusal: reason ?? "It was not admitted." } }
@@ -106,13 +109,21 @@ const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Env
   const { agent, caller } = yield* Turn
   const queue = yield* Queue.read(door.store, id)
   const key = options.key ?? (yield* Ids)(KEY_LENGTH)
-  const duplicate: Accepted = { ...id, key, action: "duplicate" }
-  if (queue.items.some((each) => each.kind === "message" && each.id === key)) {
+  const accepted = (action: Accepted["action"], isForked: boolean | undefined, reason?: string): Accepted => ({
+    ...id,
+    key,
+    action,
+    ...(action !== "duplicate" && { reason }),
+    ...(isForked && { fork: forkFor(id, key).session })
+  })
+  const queued = queue.items.find((each): each is Message => each.kind === "message" && each.id === key)
+  if (queued !== undefined) {
     door.workers.wake(id)
-    return duplicate
+    return accepted("duplicate", queued.isForked)
   }
   const input = { envelope, sessionId: id.session, snapshot: queue.snapshot(id.session) }
-  const admission = yield* decide(door, input, options.admission)
+  const decided = yield* decide(door, input, options.admission)
+  const admission = decided.action === "follow_up" ? (options.preferred ?? decided) : decided
   const given: Message = {
     kind: "message",
     id: key,
@@ -120,7 +131,7 @@ const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Env
     via: options.via,
     at: yield* Clock.currentTimeMillis,
     content: Envelope.content(envelope),
-    envelope: plainFields(envelope, id.session) ?? {},
+    envelope: { ...plainFields(envelope, id.session), ...door.stamp },
     caller,
     agent,
     debounce: Duration.toMillis(options.debounce ?? 0) || undefined
@@ -131,7 +142,8 @@ const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Env
   // The worker counts from here, and looks at the inbox only when this is over.
   door.workers.wake(id)
   const { status } = yield* enqueue(door.store, id, message)
-  return status === "accepted" ? { ...id, key, action, reason: admission.reason } : duplicate
+  if (status === "accepted") return accepted(action, message.isForked, admission.reason)
+  return accepted("duplicate", yield* exists(door.store, forkFor(id, key)))
 })
 
 const admit = Effect.fnUntraced(function* (door: Door, envelope: Envelope.Envelope, options: Options) {

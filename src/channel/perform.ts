@@ -5,9 +5,10 @@ import * as Stream from "effect/Stream"
 import { errorJson, StoreError, type TurnError } from "../core/Errors.ts"
 import { isBlank } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
-import type { Backstage } from "../stage/Backstage.ts"
+import type { Backstage, Routed } from "../stage/Backstage.ts"
 import { BuildPrompt } from "../stage/BuildPrompt.ts"
 import { Turn } from "../stage/Turn.ts"
+import type { Entry } from "../tape/Entry.ts"
 import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
@@ -52,14 +53,17 @@ const show = Effect.fnUntraced(function* (
   home: TapeId,
   key: string,
   inbound: Inbound,
-  events: Stream.Stream<StreamEvent, TurnError>
+  take: (routed: Pick<Routed, "onTape">) => Stream.Stream<StreamEvent, TurnError>
 ) {
+  let entries: (() => ReadonlyArray<Entry>) | undefined
+  const events = take(inbound.sessionId === home.session ? { onTape: (read) => (entries = read) } : {})
   const viewer = yield* outlets.viewer(inbound)
   let status: Ending["status"] = "done"
   const exit = yield* Stream.runForEachArray(events, (batch) => {
+    const length = entries && (entries().at(-1)?.position ?? -1) + 1
     for (const event of batch) {
       if (event.kind === "final") status = event.status
-      watchers.tell(home, { kind: "event", key, event })
+      watchers.tell(home, { kind: "event", key, event, length })
     }
     return viewer?.show(batch) ?? Effect.void
   }).pipe(Effect.exit)
@@ -80,8 +84,10 @@ const resume = Effect.fnUntraced(function* (shared: Shared, id: TapeId, work: It
   if (turn?.start.turn !== work.turn) return { status: "cancelled" } satisfies Ending
   if (turn.end?.status === "done" && !sendsAgain) return { status: "done" } satisfies Ending
   const inbound = { namespace: id.namespace, sessionId: id.session, envelope: turn.start.envelope ?? {} }
-  const events = shared.backstage.resume({ ...id, sendsAgain, steers: yield* steersFor(shared, id, work) })
-  return yield* show(shared, id, turn.start.key ?? work.id, inbound, events)
+  const steers = yield* steersFor(shared, id, work)
+  return yield* show(shared, id, turn.start.key ?? work.id, inbound, (routed) =>
+    shared.backstage.resume({ ...id, sendsAgain, steers, ...routed })
+  )
 })
 
 /** With `sendsAgain`, the work was left by a process that died, perhaps before it had sent the reply. */
@@ -97,6 +103,7 @@ export const perform = Effect.fnUntraced(function* (
   if (isForked) yield* makeFork(shared.store, id, where)
   const envelope = { ...envelopeOf([first, ...joined]), forkOf: isForked ? id.session : undefined }
   const steering = isForked ? {} : { steers: yield* steersFor(shared, id, first) }
-  const events = shared.backstage.deliver(envelope, { ...where, agent, caller, key, sendsAgain, ...steering })
-  return yield* show(shared, id, key, { namespace: id.namespace, sessionId: where.session, envelope }, events)
+  return yield* show(shared, id, key, { namespace: id.namespace, sessionId: where.session, envelope }, (routed) =>
+    shared.backstage.deliver(envelope, { ...where, agent, caller, key, sendsAgain, ...steering, ...routed })
+  )
 })

@@ -5,10 +5,13 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import * as Schedule from "effect/Schedule"
+import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
-import type { StoreError } from "../core/Errors.ts"
+import { ConfigurationError, type StoreError } from "../core/Errors.ts"
 import { tapeKey } from "../tape/storeRules.ts"
+import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
+import { lastTurn } from "../tape/turns.ts"
 import { waitingLines } from "../tape/waitingLines.ts"
 import { forkFor, sendHome } from "./forks.ts"
 import { perform, type Shared } from "./perform.ts"
@@ -29,7 +32,10 @@ class Worker {
   failure: StoreError | undefined
 }
 
-export const makeWorkers = Effect.fnUntraced(function* (shared: Shared) {
+export const makeWorkers = Effect.fnUntraced(function* (
+  shared: Shared,
+  objection?: (envelope: Schema.JsonObject) => string | undefined
+) {
   const { backstage, store, watchers } = shared
   // Workers stop before turns do. None then takes a turn that shutdown stops for a cancelled one, so that stays queued.
   const turnScope = yield* Scope.fork(yield* Effect.scope, "parallel")
@@ -46,6 +52,13 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared) {
   /** Deciding on a message and starting a turn both go by the inbox, so they take turns. */
   const alone = <A, E, R>(id: TapeId, work: Effect.Effect<A, E, R>) =>
     Effect.scoped(Effect.andThen(lines.hold(tapeKey(id)), work))
+
+  const vet = Effect.fnUntraced(function* (id: TapeId, work: Work) {
+    if (objection === undefined) return
+    const { envelope = {} } = work.kind === "message" ? work : (lastTurn(yield* readHeld(store, id))?.start ?? {})
+    const message = objection(envelope)
+    if (message !== undefined) return yield* new ConfigurationError({ message })
+  })
 
   const start = (id: TapeId, worker: Worker, work: readonly [Work, ...Array<Message>]) => {
     const [first] = work
@@ -97,7 +110,10 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared) {
     const { failure } = worker
     worker.failure = undefined
     if (failure !== undefined) return yield* failure
-    for (const message of queue.forked.filter(isNew)) start(id, worker, [message])
+    for (const message of queue.forked.filter(isNew)) {
+      yield* vet(id, message)
+      start(id, worker, [message])
+    }
 
     const isOwnRunning = queue.items.some(
       (each) => worker.turns.has(keyOf(each)) && !(each.kind === "message" && each.isForked)
@@ -107,6 +123,7 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared) {
     const { next } = queue
     const pause = next === undefined ? 0 : next.due - (yield* Clock.currentTimeMillis)
     if (pause > 0) return Effect.asVoid(Effect.timeoutOption(worker.stirred.await, pause))
+    for (const each of next?.work ?? []) yield* vet(id, each)
     if (next !== undefined) start(id, worker, next.work)
     if (next !== undefined || worker.turns.size > 0 || worker.stirred.isOpen()) return worker.stirred.await
     workers.delete(tapeKey(id))

@@ -20,6 +20,22 @@ const Budget = Schema.Struct({
 
 const Price = Schema.Struct({ input: Schema.Finite, output: Schema.Finite, "cache-read": Count, "cache-write": Count })
 
+const Whole = Schema.optionalKey(Schema.Int.check(Schema.isGreaterThan(0)))
+const Span = Schema.optionalKey(Schema.DurationFromString)
+
+const Gateway = Schema.Struct({
+  host: Text,
+  port: Count,
+  channels: Texts,
+  drain: Span,
+  debounce: Span,
+  "allowed-hosts": Texts,
+  "allowed-origins": Texts,
+  limits: Schema.optionalKey(
+    Schema.Struct({ queue: Count, forks: Count, turns: Count, body: Whole, rate: Whole, streams: Whole })
+  )
+})
+
 /** The flags, by their names, and then what only a file can say. */
 const ConfigFile = Schema.Struct({
   model: Text,
@@ -34,6 +50,7 @@ const ConfigFile = Schema.Struct({
   json: Schema.optionalKey(Schema.Boolean),
   budget: Schema.optionalKey(Budget),
   prices: Schema.optionalKey(Schema.Record(Schema.String, Price)),
+  gateway: Schema.optionalKey(Gateway),
   activate: Texts,
   enabled: Texts,
   disabled: Texts,

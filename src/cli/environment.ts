@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
+import type * as Schema from "effect/Schema"
 import { destination, isWithin } from "../builtin/paths.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import { pick, starting } from "../plugin/acquire.ts"
@@ -55,16 +56,26 @@ export const buildEnvironment = Effect.fnUntraced(function* (settings: Settings,
 })
 
 /** For a turn's envelope, which is recorded. */
-export const sandboxRecord = (settings: Settings) =>
-  isSandboxed(settings) ? { sandbox: settings.sandbox?.trim() } : {}
+export const sandboxRecord = (settings: Settings): Schema.JsonObject =>
+  settings.sandbox !== undefined && isSandboxed(settings) ? { sandbox: settings.sandbox.trim() } : {}
 
 /** A forgotten flag must not let a turn that began in a sandbox go on outside it. */
+const objectionOf =
+  ({ sandbox }: Settings) =>
+  ({ sandbox: name }: Schema.JsonObject = {}) =>
+    sandbox === undefined && Predicate.isString(name)
+      ? `This turn began in a sandbox. Add --sandbox ${name}, or --sandbox ${NO_SANDBOX} to go on without one.`
+      : undefined
+
+/** The same record and the same care, as options for a router. */
+export const sandboxRouting = (settings: Settings) => ({
+  stamp: sandboxRecord(settings),
+  objection: objectionOf(settings)
+})
+
 export const requireSandboxOf = Effect.fnUntraced(function* (session: string, settings: Settings) {
   if (settings.sandbox !== undefined) return
   const turn = lastTurn(yield* readTape({ namespace: settings.workspace, session }))
-  const name = turn?.start.envelope?.["sandbox"]
-  if (!Predicate.isString(name)) return
-  return yield* new ConfigurationError({
-    message: `This turn began in a sandbox. Add --sandbox ${name}, or --sandbox ${NO_SANDBOX} to go on without one.`
-  })
+  const message = objectionOf(settings)(turn?.start.envelope)
+  if (message !== undefined) return yield* new ConfigurationError({ message })
 })

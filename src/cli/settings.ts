@@ -38,7 +38,7 @@ const refuse = (message: string) => new ConfigurationError({ message })
 const variableOf = (name: string) => `CAPSTAN_${name.toUpperCase().replace("-", "_")}`
 
 /** A blank variable is not set. */
-const variable = (name: string) =>
+export const variable = (name: string) =>
   Config.String(variableOf(name)).pipe(
     Config.withDefault(""),
     Effect.map((value) => value.trim() || undefined),
@@ -166,6 +166,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags) {
     sandbox: sandbox?.value,
     contextTokens: contextTokens && (yield* tokensOf(contextTokens)),
     budget: files.find(({ keys }) => keys.budget)?.keys.budget,
+    gateway: files.reduceRight<ConfigFile["gateway"] & {}>((under, { keys }) => ({ ...under, ...keys.gateway }), {}),
     prices: pricesIn(files),
     plugins,
     json: flags.json ?? (yield* jsonVariable) ?? files.find(({ keys }) => "json" in keys)?.keys.json ?? false,

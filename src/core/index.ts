@@ -5,6 +5,7 @@ export * as Envelope from "./Envelope.ts"
 export {
   AbortTurn,
   ConfigurationError,
+  ErrorJson,
   errorJson,
   InvalidInput,
   LimitError,
@@ -14,12 +15,11 @@ export {
   StageError,
   StoreError
 } from "./Errors.ts"
-export type { ErrorJson, ErrorKind, ProviderReason, StoreReason, Tagged, TurnError } from "./Errors.ts"
+export type { ErrorKind, ProviderReason, StoreReason, Tagged, TurnError } from "./Errors.ts"
 export { Ids } from "./Ids.ts"
-export { callsOf, textOf } from "./Message.ts"
+export { callsOf, Content, textOf } from "./Message.ts"
 export type {
   AssistantMessage,
-  Content,
   FilePart,
   ImagePart,
   Message,
@@ -37,14 +37,14 @@ export type {
   DeltaEvent,
   ErrorEvent,
   FinalEvent,
-  Pending,
   StreamEvent,
   ToolCallEvent,
   ToolResultEvent,
   UsageEvent
 } from "./StreamEvent.ts"
+export { Pending } from "./StreamEvent.ts"
 export { type TurnResult, Waiting } from "./TurnResult.ts"
 export { type StateKey, TurnState } from "./TurnState.ts"
-export type { Usage } from "./Usage.ts"
+export { addUsage, Usage } from "./Usage.ts"
 export { version } from "./version.ts"
 export { wireName } from "./wireName.ts"

@@ -55,7 +55,7 @@ export interface Ready {
   readonly perTurn: ReadonlyArray<{ readonly key: string; readonly plugin: string }>
 }
 
-interface Options extends InboundOptions, Wanted, Pick<Routed, "steers"> {
+interface Options extends InboundOptions, Wanted, Pick<Routed, "steers" | "onTape"> {
   readonly isDelegated?: boolean
   /** The agent's name comes from the tape, so it may be that of a child. */
   readonly isRecorded?: boolean
@@ -163,6 +163,7 @@ export const makeRuntime = (
     }
     const progress = new Progress(turn, running, emit, call && { call, isDelegated: options.isDelegated === true })
     begun?.(progress)
+    options.onTape?.(() => running.tape.entries)
     return yield* work(progress, forSession).pipe(
       Effect.catchCause((cause) => report(progress, cause)),
       Effect.setContext(context)

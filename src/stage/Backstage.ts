@@ -6,6 +6,7 @@ import type { Envelope } from "../core/Envelope.ts"
 import type { ConfigurationError, StoreError, TurnError } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
 import type { Pending, StreamEvent } from "../core/StreamEvent.ts"
+import type { Entry } from "../tape/Entry.ts"
 import type { HeldTape } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import type { InboundOptions } from "./AgentRuntime.ts"
@@ -22,6 +23,8 @@ export interface Routed {
   readonly steers?: Effect.Effect<ReadonlyArray<{ content: Content; key?: string | undefined }>, TurnError, Turn>
   /** If the turn is over, its outbounds are sent again: a process may have died before they were. */
   readonly sendsAgain?: boolean
+  /** It is given a way to read the turn's tape, as far as that is committed. */
+  readonly onTape?: (entries: () => ReadonlyArray<Entry>) => void
 }
 
 export interface Backstage {

@@ -1,6 +1,6 @@
 /** Tapes, and the stores that keep them. No database driver is loaded until its Layer is built. */
 export { messagesOf } from "./conversation.ts"
-export type { Draft, Entry, EntryOf, Rewrite } from "./Entry.ts"
+export { type Draft, Entry, type EntryOf, type Rewrite } from "./Entry.ts"
 export * as JsonlTapeStore from "./JsonlTapeStore.ts"
 export type { Violation } from "./laws/Law.ts"
 export { violationsIn } from "./laws/violations.ts"
@@ -11,4 +11,5 @@ export * as SqliteTapeStore from "./SqliteTapeStore.ts"
 export { readTape, type Tape } from "./Tape.ts"
 export * as Tapes from "./Tapes.ts"
 export * from "./TapeStore.ts"
+export { pendingIn } from "./turns.ts"
 export { wordsOf } from "./words.ts"

@@ -16,7 +16,7 @@ it.effect("a channel sees its turn's events, and a watcher sees them and the end
     const seen = yield* Stream.runCollect(Stream.takeUntil(watching, ({ kind }) => kind === "handled"))
     expect(d.fake.events.map(({ kind }) => kind)).toEqual(["text", "usage", "final"])
     expect(seen).toEqual([
-      ...d.fake.events.map((event) => ({ kind: "event", key, event })),
+      ...d.fake.events.map((event) => ({ kind: "event", key, event, length: expect.any(Number) })),
       { kind: "handled", key, status: "done" }
     ])
   }).pipe(d.open())

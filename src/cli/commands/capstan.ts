@@ -1,11 +1,12 @@
 import * as Command from "effect/cli/Command"
 import { answer, approvals, approve, deny, resume } from "./approvals.ts"
+import { gateway } from "./gateway.ts"
 import { mcp } from "./mcp.ts"
 import { plugins } from "./plugins.ts"
 import { run } from "./run.ts"
 import { tape } from "./tape.ts"
 
-const stock = [run, resume, approvals, approve, deny, answer, tape, plugins, mcp] as const
+const stock = [run, resume, approvals, approve, deny, answer, tape, plugins, mcp, gateway] as const
 
 /** No plugin's command may have one of these names. */
 export const stockNames: ReadonlyArray<string> = stock.map(({ name }) => name)

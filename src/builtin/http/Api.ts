@@ -1,0 +1,137 @@
+/** The routes. A session's id may hold any character, and a path cannot, so it goes in the query or the body. */
+import * as AgUiServer from "effect/ai/AgUiServer"
+import * as Context from "effect/Context"
+import * as HttpApi from "effect/http-api/HttpApi"
+import * as Endpoint from "effect/http-api/HttpApiEndpoint"
+import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
+import * as HttpApiSchema from "effect/http-api/HttpApiSchema"
+import * as OpenApi from "effect/http-api/OpenApi"
+import * as Schema from "effect/Schema"
+import { Content, Pending, Usage, version } from "../../core/index.ts"
+import { Entry } from "../../tape/index.ts"
+import { Door } from "./door.ts"
+import { Outcome, SessionEvent } from "./SessionEvent.ts"
+
+const { optional, Natural, String: Text } = Schema
+
+const Session = Schema.NonEmptyString
+const upTo = (maximum: number) => optional(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum })))
+
+const Wait = optional(
+  Schema.Finite.check(Schema.isBetween({ minimum: 0, maximum: 3600 })).annotate({
+    description: "How many seconds to wait for the outcome"
+  })
+)
+
+const Cursor = optional(
+  Text.check(Schema.isPattern(/^(\d{1,15}(-\d{1,6})?)?$/, { expected: "the id of an event, or a tape position" }))
+)
+
+const says = (summary: string) => Context.make(OpenApi.Summary, summary)
+
+/** For a body of ours. A misspelt field is refused, and so is one that names a namespace. */
+const strictly = (summary: string) =>
+  Context.add(says(summary), HttpApi.PayloadParseOptions, { onExcessProperty: "error" })
+
+/** 200 with the outcome, or 202 without. */
+const stored = <const Fields extends Schema.Struct.Fields>(fields: Fields) =>
+  [Schema.Struct({ ...fields, outcome: Outcome }), Schema.Struct(fields).pipe(HttpApiSchema.status(202))] as const
+
+const send = Endpoint.post("send", "/messages", {
+  headers: { "idempotency-key": optional(Text) },
+  payload: Schema.Struct({
+    content: Content,
+    session: optional(Session),
+    admission: optional(Schema.Literals(["follow_up", "steer", "process"])),
+    wait: Wait
+  }),
+  success: stored({
+    session: Text,
+    key: Text,
+    action: Schema.Literals(["process", "follow_up", "steer", "drop", "duplicate"]),
+    reason: optional(Text),
+    fork: optional(Text)
+  })
+}).annotateMerge(strictly("Send a message"))
+
+const events = Endpoint.get("events", "/events", {
+  query: { session: Session, after: Cursor },
+  headers: { "last-event-id": Cursor },
+  success: HttpApiSchema.StreamSse({
+    events: Schema.Struct({ id: optional(Text), event: Text, data: Schema.fromJsonString(SessionEvent) }),
+    keepAlive: "15 seconds"
+  })
+}).annotateMerge(says("Follow a session's events, from its start or after a cursor"))
+
+const cancel = Endpoint.post("cancel", "/cancel", {
+  payload: Schema.Struct({ session: Session, queued: optional(Schema.Boolean) }),
+  success: Schema.Struct({ cancelled: Schema.Boolean })
+}).annotateMerge(strictly("Stop a session's turn, and with queued, drop the messages behind it"))
+
+export const SessionSummary = Schema.Struct({
+  session: Text,
+  status: Schema.Literals(["idle", "running", "waiting", "failed"]),
+  length: Natural,
+  updatedAt: Schema.Finite,
+  queued: Natural,
+  /** It is left out when the tape cannot be read. */
+  usage: optional(Usage)
+})
+export type SessionSummary = typeof SessionSummary.Type
+
+const sessions = Endpoint.get("sessions", "/sessions", {
+  query: { offset: optional(Natural), limit: upTo(200) },
+  success: Schema.Struct({ sessions: Schema.Array(SessionSummary), total: Natural })
+}).annotateMerge(says("List sessions, the most recently written first"))
+
+const tape = Endpoint.get("tape", "/tape", {
+  query: { session: Session, from: optional(Natural), limit: upTo(1000) },
+  success: Schema.Struct({ entries: Schema.Array(Entry), next: optional(Natural) })
+}).annotateMerge(says("Read a page of a session's tape"))
+
+const search = Endpoint.get("search", "/search", {
+  query: { q: Text, session: optional(Session), limit: upTo(200) },
+  success: Schema.Struct({
+    hits: Schema.Array(Schema.Struct({ session: Text, position: Natural, at: Schema.Finite, snippet: Text }))
+  })
+}).annotateMerge(says("Find the messages and summaries that have every word"))
+
+const approvals = Endpoint.get("approvals", "/approvals", {
+  query: { session: optional(Session) },
+  success: Schema.Struct({ approvals: Schema.Array(Schema.Struct({ ...Pending.fields, session: Text })) })
+}).annotateMerge(says("List the calls that wait for a person"))
+
+const answer = Endpoint.post("answer", "/approvals/:id", {
+  params: { id: Text },
+  payload: Schema.Struct({
+    approved: Schema.Boolean,
+    reason: optional(Text),
+    reply: optional(Text),
+    session: optional(Session),
+    wait: Wait
+  }),
+  success: stored({ session: Text })
+}).annotateMerge(strictly("Approve, deny or reply to a call"))
+
+const agUi = AgUiServer.endpoint("agUi", "/ag-ui").annotateMerge(says("Take one AG-UI run"))
+
+const openApi = Endpoint.get("openApi", "/openapi.json", { success: Schema.Unknown }).annotateMerge(
+  says("This document")
+)
+
+const health = Endpoint.get("health", "/health", {
+  success: [
+    Schema.Struct({ status: Schema.Literals(["ok", "degraded"]) }),
+    Schema.Struct({ status: Schema.Literal("draining") }).pipe(HttpApiSchema.status(503))
+  ]
+}).annotateMerge(says("Say whether messages are taken. It needs no credentials"))
+
+/** For `HttpApiClient.make`, and for `OpenApi.fromApi`. */
+export class Api extends HttpApi.make("capstan")
+  .add(
+    HttpApiGroup.make("capstan", { topLevel: true })
+      .add(send, events, cancel, sessions, tape, search, approvals, answer, agUi, openApi)
+      .middleware(Door)
+      .add(health)
+  )
+  .annotateMerge(OpenApi.annotations({ title: "Capstan", version })) {}

@@ -1,0 +1,47 @@
+/** What a client is told of a session. */
+import * as Schema from "effect/Schema"
+import { Content, ErrorJson, Pending, Usage } from "../../core/index.ts"
+
+const { optional, String: Text } = Schema
+
+const event = <const Kind extends string, const Fields extends Schema.Struct.Fields>(kind: Kind, fields: Fields) =>
+  Schema.Struct({ kind: Schema.Literal(kind), ...fields })
+
+const answer = { text: Text, pending: Schema.Array(Pending), usage: optional(Usage), error: optional(ErrorJson) }
+
+const Fate = Schema.Literals(["done", "waiting", "failed", "cancelled", "dropped"])
+
+/** What became of a message, or of an answer to a call. */
+export const Outcome = Schema.Struct({ status: Fate, ...answer, reason: optional(Text) }).annotate({
+  identifier: "Outcome"
+})
+export type Outcome = typeof Outcome.Type
+
+const delta = { delta: Text, attempt: optional(Schema.Int) }
+
+/** One event of a session's stream. */
+export const SessionEvent = Schema.Union([
+  // These come from the tape, and have an id.
+  event("started", { turn: Text, key: optional(Text) }),
+  event("message", {
+    role: Schema.Literals(["user", "assistant"]),
+    content: Content,
+    reasoning: optional(Text),
+    source: optional(Text),
+    key: optional(Text)
+  }),
+  event("tool_call", { id: Text, name: Text, arguments: Schema.Json }),
+  event("tool_result", { id: Text, name: Text, status: Text, content: Content }),
+  event("usage", Usage.fields),
+  event("final", { status: Schema.Literals(["done", "waiting", "failed"]), key: optional(Text), ...answer }),
+  event("handled", { key: Text, status: Fate, error: optional(ErrorJson), reason: optional(Text) }),
+  event("reset", {}),
+  // These are only live.
+  event("open", {}),
+  event("text", delta),
+  event("reasoning", delta),
+  event("error", { error: ErrorJson, retrying: Schema.Boolean, attempt: optional(Schema.Int) })
+]).annotate({ identifier: "SessionEvent" })
+export type SessionEvent = typeof SessionEvent.Type
+
+export type EventOf<Kind extends SessionEvent["kind"]> = Extract<SessionEvent, { readonly kind: Kind }>

@@ -1,0 +1,125 @@
+/** Gives the router some work, and follows that work alone to its outcome. All of it is read from the tape. */
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type { Approval } from "../../agent/index.ts"
+import { type Accepted, Router, type SubmitOptions } from "../../channel/index.ts"
+import type { Content, StoreError } from "../../core/index.ts"
+import type { TapeId, TapeStore } from "../../tape/index.ts"
+import { Visitor } from "./door.ts"
+import { follow, lengthOf, type Told, turnBefore, watch } from "./follow.ts"
+import type { EventOf, Outcome, SessionEvent } from "./SessionEvent.ts"
+
+/** An event of the work's turn. The last is the outcome, unless the router closes first. */
+export type Step = SessionEvent | { readonly kind: "outcome"; readonly outcome: Outcome }
+
+export type Steps = Stream.Stream<Step, StoreError, TapeStore>
+
+const ended = ({ kind: _, key: __, ...answer }: EventOf<"final"> | EventOf<"handled">): Step => ({
+  kind: "outcome",
+  outcome: { text: "", pending: [], ...answer }
+})
+
+/** It ends when the last of the keys is handled. What lies before `news` counts, and is not told again. */
+const stepsOf = (
+  told: Stream.Stream<Told, StoreError, TapeStore>,
+  keys: ReadonlyArray<string>,
+  news: number,
+  isOurs: boolean
+): Steps => {
+  const left = new Set(keys)
+  let isSteer = false
+  let final: EventOf<"final"> | undefined
+  const take = ({ data, position = news }: Told): Step | undefined => {
+    if (data.kind === "handled") {
+      // A steer has no entry of this kind, and shares the fate of its turn.
+      if (!(left.delete(data.key) && left.size === 0) && !isSteer) return undefined
+      return ended(final?.status === data.status && data.status !== "failed" ? final : data)
+    }
+    if (data.kind === "final") final = data
+    if (data.kind === "final" && isSteer) return ended(data)
+    if (data.kind === "message" && data.source !== "fork" && left.has(data.key ?? "")) isOurs = isSteer = true
+    if (data.kind === "started") isOurs ||= left.has(data.key ?? "")
+    return isOurs && position >= news ? data : undefined
+  }
+  return told.pipe(
+    Stream.map(take),
+    Stream.filter((step) => step !== undefined),
+    Stream.takeUntil(({ kind }) => kind === "outcome")
+  )
+}
+
+/** A fork has its answer long before its session is free to record that. Only a failure may leave it with none. */
+const onFork = Effect.fnUntraced(function* ({ namespace, session }: TapeId, fork: string, key: string, home: Steps) {
+  const stirs = Stream.filter(yield* watch({ namespace, session }), (activity) => activity.key === key)
+  const answered = follow(
+    { namespace, session: fork },
+    { position: 0 },
+    Stream.map(stirs, () => {})
+  ).pipe(
+    Stream.flatMap(({ data }) =>
+      data.kind === "final" && data.key === key ? Stream.succeed(ended(data)) : Stream.empty
+    )
+  )
+  const failed = Stream.filter(
+    home,
+    (step) => step.kind === "outcome" && !["done", "waiting"].includes(step.outcome.status)
+  )
+  return Stream.take(Stream.merge(answered, failed), 1)
+})
+
+export const submit = Effect.fnUntraced(function* (session: string, content: Content, options: SubmitOptions) {
+  const { agent, caller, namespace } = yield* Visitor
+  const envelope = { channel: "http", chatId: session, content }
+  return yield* (yield* Router).submit(envelope, { ...options, agent, caller, namespace, session })
+})
+
+export const answer = Effect.fnUntraced(function* (id: string, approval: Approval, session: string | undefined) {
+  const { caller, namespace } = yield* Visitor
+  return yield* (yield* Router).answer(
+    id,
+    { ...approval, by: caller ?? "http" },
+    { namespace, ...(session && { session }) }
+  )
+})
+
+/** `submitting` must send to that session. */
+export const followMessage = Effect.fnUntraced(function* <E, R>(
+  session: string,
+  submitting: Effect.Effect<Accepted, E, R>
+) {
+  const { namespace, staying } = yield* Visitor
+  const id = { namespace, session }
+  yield* staying
+  const activity = yield* watch(id)
+  const length = yield* lengthOf(id)
+  const accepted = yield* submitting
+  const { action, fork, key } = accepted
+  const position = action === "duplicate" ? 0 : length
+  const steps = stepsOf(follow(id, { position }, activity), [key], position, false)
+  return { accepted, steps: fork === undefined ? steps : yield* onFork(id, fork, key, steps) }
+})
+
+/** `answering` must answer those calls of that session. It may have been done before, earlier in their turn. */
+export const followAnswers = Effect.fnUntraced(function* <E, R>(
+  session: string,
+  calls: ReadonlyArray<string>,
+  answering: Effect.Effect<unknown, E, R>
+) {
+  const { namespace, staying } = yield* Visitor
+  const id = { namespace, session }
+  yield* staying
+  const activity = yield* watch(id)
+  const length = yield* lengthOf(id)
+  const position = yield* turnBefore(id, length)
+  yield* answering
+  return stepsOf(follow(id, { position }, activity), calls, length, true)
+})
+
+/** The outcome, if it comes in time. */
+export const outcomeOf = (steps: Steps, seconds: number) =>
+  Stream.runLast(steps).pipe(
+    Effect.map((last) =>
+      last._tag === "Some" && last.value.kind === "outcome" ? { outcome: last.value.outcome } : {}
+    ),
+    Effect.timeoutOrElse({ duration: seconds * 1000, orElse: () => Effect.succeed({}) })
+  )

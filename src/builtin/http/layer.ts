@@ -1,0 +1,71 @@
+import * as Effect from "effect/Effect"
+import type { FileSystem } from "effect/FileSystem"
+import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder"
+import * as OpenApi from "effect/http-api/OpenApi"
+import type * as Etag from "effect/http/Etag"
+import type { HttpPlatform } from "effect/http/HttpPlatform"
+import { HttpRouter, provideRequest } from "effect/http/HttpRouter"
+import * as Layer from "effect/Layer"
+import type { Path } from "effect/Path"
+import * as Record from "effect/Record"
+import { Router } from "../../channel/index.ts"
+import { ConfigurationError } from "../../core/index.ts"
+import { TapeStore } from "../../tape/index.ts"
+import { Api } from "./Api.ts"
+import { type Authenticate, defaultLimits, Door, type HttpLimits, makeDoor } from "./door.ts"
+import { handlers } from "./handlers.ts"
+
+/** How the routes are mounted. */
+export interface HttpOptions<E = never, R = never> {
+  /** Says who a request is from, or gives nothing, which is a 401. It is asked about every request but health. */
+  readonly authenticate: Authenticate<E, R>
+  /** Where the routes are, such as `/agent`. */
+  readonly prefix?: `/${string}` | undefined
+  readonly limits?: Partial<HttpLimits> | undefined
+}
+
+/** A host's credentials may be of any kind. The document names the usual one. */
+const describe = (prefix = "/") => {
+  const document = OpenApi.fromApi(Api)
+  const security = [{ bearer: [] }]
+  const secured = ({ get, post }: OpenApi.OpenAPISpecPathItem, path: string) =>
+    path === "/health" ? { get } : { get: get && { ...get, security }, post: post && { ...post, security } }
+  return {
+    ...document,
+    servers: [{ url: prefix }],
+    paths: Record.map(document.paths, secured),
+    components: { ...document.components, securitySchemes: { bearer: { type: "http", scheme: "bearer" } } }
+  }
+}
+
+/** Adds the routes of `Api` to the `HttpRouter`. */
+export const layer = <E = never, R = never>({
+  authenticate,
+  limits: given,
+  prefix
+}: HttpOptions<E, R>): Layer.Layer<
+  never,
+  ConfigurationError,
+  R | Router | TapeStore | HttpRouter | HttpPlatform | Etag.Generator | FileSystem | Path
+> => {
+  const limits = { ...defaultLimits, ...given }
+  const door = Effect.gen(function* () {
+    const [wrong] = Object.entries(limits).find(([, count]) => !(Number.isSafeInteger(count) && count > 0)) ?? []
+    if (wrong !== undefined)
+      return yield* new ConfigurationError({ message: `The HTTP limits.${wrong} must be a whole number above 0.` })
+    const services = yield* Effect.context<R>()
+    return yield* makeDoor((request) => Effect.provideContext(authenticate(request), services), limits)
+  })
+  let document: object | undefined
+  return HttpApiBuilder.layer(Api).pipe(
+    Layer.provide(handlers(() => (document ??= describe(prefix)))),
+    provideRequest(Layer.merge(Layer.effect(Router, Router), Layer.effect(TapeStore, TapeStore))),
+    Layer.provide([
+      Layer.effect(Door, door),
+      Layer.effect(
+        HttpRouter,
+        HttpRouter.useSync((router) => (prefix ? router.prefixed(prefix) : router))
+      )
+    ])
+  )
+}

@@ -1,0 +1,92 @@
+/** What `capstan gateway` does. */
+import * as Context from "effect/Context"
+import * as Data from "effect/Data"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Queue from "effect/Queue"
+import type { OpenChannel } from "../../channel/Channel.ts"
+import { Router } from "../../channel/Router.ts"
+import { ConfigurationError } from "../../core/Errors.ts"
+import { sandboxRouting } from "../environment.ts"
+import { oneLine } from "../render/text.ts"
+import { resolveSettings } from "../settings.ts"
+import { divertConsole, tell } from "../terminal.ts"
+import { openRuntime } from "../turn/openRuntime.ts"
+import { isLoopback } from "./fence.ts"
+import { type GatewayFlags, type Options, resolveOptions } from "./options.ts"
+import { serve } from "./serve.ts"
+import { claimSignals } from "./signals.ts"
+
+const HTTP = "http"
+
+export class Unfinished extends Data.TaggedError("Unfinished")<{ readonly message: string }> {}
+
+const announce = Effect.fnUntraced(function* (options: Options, address: string | undefined, names: Array<string>) {
+  const lines = [`Channels: ${oneLine(names.join(", "))}`]
+  if (address !== undefined) {
+    if (!isLoopback(options.host))
+      yield* Effect.logWarning(
+        "Other machines can reach the gateway, and HTTP is not encrypted. Put TLS in front of it."
+      )
+    if (options.isTokenNew) lines.push(`Token: ${options.token} (set CAPSTAN_TOKEN to choose your own)`)
+    lines.push(`Listening on ${address}`)
+  }
+  yield* tell(`${lines.join("\n")}\n`)
+})
+
+/** A second signal cuts it short. */
+const drain = Effect.fnUntraced(function* (
+  router: Router["Service"],
+  deadline: Duration.Duration,
+  signals: Queue.Dequeue<NodeJS.Signals>
+) {
+  const signal = yield* Queue.take(signals)
+  const seconds = Duration.toSeconds(deadline)
+  const saying = tell(`Stopping. Turns have ${seconds} s to finish, or until a second signal.\n`)
+  const isDone = yield* Effect.raceFirst(
+    router.drain(deadline),
+    Effect.andThen(saying, Effect.andThen(Queue.take(signals), Effect.interrupt))
+  )
+  if (!isDone)
+    return yield* new Unfinished({
+      message: `Some turns did not finish in ${seconds} s. The next start carries them on.`
+    })
+  if (signal === "SIGINT") return yield* Effect.interrupt
+})
+
+export const gateway = Effect.fnUntraced(function* (flags: GatewayFlags) {
+  const takeSignals = yield* claimSignals
+  yield* divertConsole
+  // With `json`, no question is asked at the terminal: approvals are the channels' to ask for.
+  const settings = { ...(yield* resolveSettings(flags)), json: true }
+  const options = yield* resolveOptions(flags, settings)
+  const { services } = yield* openRuntime(settings, "create")
+  const namespace = settings.workspace
+
+  let address: string | undefined
+  const http: OpenChannel = (router) =>
+    serve(options, namespace).pipe(
+      Effect.map((listening) => ((address = listening), {})),
+      Effect.provideContext(Context.add(services, Router, router))
+    )
+  const routing = Router.layer({
+    namespace,
+    enabled: options.channels?.filter((name) => name !== HTTP),
+    channels: options.channels?.includes(HTTP) === false ? {} : { [HTTP]: http },
+    debounce: options.debounce,
+    limits: options.routerLimits,
+    ...sandboxRouting(settings)
+  })
+  const router = Context.get(yield* Effect.provideContext(Layer.build(routing), services), Router)
+
+  const running = (yield* router.channels).filter(({ state }) => state !== "off").map(({ name }) => name)
+  const off = options.channels?.find((name) => !running.includes(name))
+  if (off !== undefined || running.length === 0) {
+    const problem = off === undefined ? "names no channel" : `names the channel "${off}", which is not configured`
+    return yield* new ConfigurationError({ message: `config.toml's [gateway] ${problem}.` })
+  }
+  const signals = yield* takeSignals
+  yield* announce(options, address, running)
+  yield* drain(router, options.drain, signals)
+}, Effect.scoped)

@@ -1,0 +1,60 @@
+/** The HTTP channel: a server of its own, behind one bearer token. */
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import * as HttpServer from "effect/http/HttpServer"
+import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as Layer from "effect/Layer"
+import { createHash, timingSafeEqual } from "node:crypto"
+import { createServer } from "node:http"
+import * as Http from "../../builtin/http/index.ts"
+import { ConfigurationError, describe } from "../../core/Errors.ts"
+import { hasCode } from "../../tape/fileErrors.ts"
+import { fence, refusal } from "./fence.ts"
+import type { Options } from "./options.ts"
+
+/** Hashes have one length, so comparing them says nothing of the token's. */
+const hash = (text: string) => createHash("sha256").update(text).digest()
+
+const bearer = (token: string, namespace: string) => {
+  const wanted = hash(token)
+  return ({ headers: { authorization = "" } }: HttpServerRequest) => {
+    const [, given = ""] = /^bearer +(.*)$/i.exec(authorization) ?? []
+    return Effect.succeed(timingSafeEqual(hash(given), wanted) ? { namespace } : undefined)
+  }
+}
+
+const noRoute = refusal(404, { kind: "not_found", message: "There is no such route. /openapi.json lists them." })
+
+/** Room for every client of a busy gateway to connect again at once, after a restart. */
+const BACKLOG = 4_096
+
+/** Listens until the scope closes, and gives the address. */
+export const serve = Effect.fnUntraced(function* (options: Options, namespace: string) {
+  const { host, httpLimits: limits, port, token } = options
+  const server = createServer()
+  const routes = Layer.merge(
+    Http.layer({ authenticate: bearer(token, namespace), limits }),
+    HttpRouter.add("*", "*", noRoute)
+  )
+  const listening = NodeHttpServer.layer(() => server, {
+    host,
+    port,
+    backlog: BACKLOG,
+    gracefulShutdownTimeout: "1 second"
+  })
+  const services = yield* HttpRouter.serve(routes, {
+    middleware: fence(options),
+    disableLogger: true,
+    disableListenLog: true
+  }).pipe(
+    Layer.provideMerge(listening),
+    Layer.build,
+    Effect.catchTag("ServeError", ({ cause }) => {
+      const why = hasCode(cause, "EADDRINUSE") ? "it is in use. Name another with --port." : describe(cause)
+      return new ConfigurationError({ message: `it cannot listen on port ${port} of ${host}: ${why}` })
+    })
+  )
+  return HttpServer.formatAddress(Context.get(services, HttpServer.HttpServer).address)
+})

@@ -44,6 +44,11 @@ it.live.each([
   ["[[ -n $BASH_VERSION ]] && echo $# {a,b}", "ok", "0 a b\n[Exit status 0.]"],
   ["printf '\\xf0\\x9f'; sleep 0.05; printf '\\x98\\x80\\xff'", "ok", "😀\uFFFD\n[Exit status 0.]"],
   ["kill -KILL $$", "error", "[Ended by SIGKILL.]"],
+  ["kill 0", "error", "[Ended by SIGTERM.]"],
+  ["kill -KILL 0", "error", "[Ended by SIGKILL.]"],
+  ["exit 137", "error", "[Exit status 137.]"],
+  ["echo a > /dev/stderr; echo b | tee /dev/stdout; exit 5", "error", "a\nb\nb\n[Exit status 5.]"],
+  ["printf 'a\\0'; sleep 0.05; printf 'b\\0'", "ok", "a\0b\0\n[Exit status 0.]"],
   ["--version", "error", expect.stringMatching(/--version: command not found\n\[Exit status 127/)],
   ["echo 'open", "error", expect.stringMatching(/unexpected EOF/)],
   ["echo \0", "error", expect.stringMatching(/could not be run.*(NUL|null)/)]

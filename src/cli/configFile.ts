@@ -1,10 +1,12 @@
 /** Reads `config.toml`. An error names a line or a key, and never quotes a value, which may be a secret. */
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as SchemaIssue from "effect/SchemaIssue"
 import { readFile } from "node:fs/promises"
 import { parse, TomlError } from "smol-toml"
 import { ConfigurationError, describe } from "../core/Errors.ts"
 import { hasCode } from "../tape/fileErrors.ts"
+import { adviceAt } from "./configShape.ts"
 
 const Text = Schema.optionalKey(Schema.String)
 const Texts = Schema.optionalKey(Schema.Array(Schema.String))
@@ -61,16 +63,17 @@ const ConfigFile = Schema.Struct({
 
 export type ConfigFile = typeof ConfigFile.Type
 
-const keys = Object.keys(ConfigFile.fields)
-
 const problemOf = (cause: unknown) => {
   if (hasCode(cause, "ERR_ENCODING_INVALID_ENCODED_DATA")) return "it is not UTF-8 text. Save it as UTF-8."
   if (!(cause instanceof TomlError)) return describe(cause)
   return `line ${cause.line}, column ${cause.column}: ${cause.message.split("\n")[0]}.`
 }
 
-/** A missing file sets nothing. */
-export const readConfigFile = Effect.fnUntraced(function* (path: string) {
+const decode = Schema.decodeUnknownEffect(ConfigFile)
+const listIssues = SchemaIssue.makeFormatterStandardSchemaV1()
+
+/** The file as it is written, and decoded. A missing one sets nothing. */
+export const readTable = Effect.fnUntraced(function* (path: string) {
   const refuse = (problem: string) => new ConfigurationError({ message: `Cannot use ${path}: ${problem}` })
   const table = yield* Effect.tryPromise({
     try: () =>
@@ -80,10 +83,11 @@ export const readConfigFile = Effect.fnUntraced(function* (path: string) {
       ),
     catch: (cause) => refuse(problemOf(cause))
   })
-  const unknown = Object.keys(table).find((key) => !keys.includes(key))
-  if (unknown !== undefined) return yield* refuse(`"${unknown}" is not a setting. They are: ${keys.join(", ")}.`)
-  return yield* Effect.mapError(
-    Schema.decodeUnknownEffect(ConfigFile)(table, { onExcessProperty: "error" }),
-    ({ message }) => refuse(message)
-  )
+  const keys = yield* Effect.mapError(decode(table, { onExcessProperty: "error" }), ({ issue }) => {
+    const [{ path = [] } = {}] = listIssues(issue).issues
+    return refuse(adviceAt(ConfigFile.ast, path.map(String)))
+  })
+  return { keys, table }
 })
+
+export const readConfigFile = (path: string) => Effect.map(readTable(path), ({ keys }) => keys)

@@ -62,7 +62,7 @@ const STRING = { type: "string" } as const
 
 /** Finds the command's name. What follows it is a plugin's own, so `--plugin` and `--workspace` may come before. */
 export const splitAtCommand = (args: ReadonlyArray<string>) => {
-  const options = { plugin: STRING, workspace: STRING, "log-level": STRING }
+  const options = { plugin: STRING, workspace: STRING, "log-level": STRING, completions: STRING }
   const { tokens } = parseArgs({ args, options, strict: false, tokens: true })
   const command = tokens.find((token) => token.kind === "positional")
   const leading = tokens
@@ -75,6 +75,6 @@ export const splitAtCommand = (args: ReadonlyArray<string>) => {
     name: command?.value,
     flags: { plugin: valuesOf("plugin"), workspace: valuesOf("workspace").at(-1) },
     rest: args.filter((_, index) => !taken.has(index)),
-    asksVersion: leading.some(({ name }) => name === "version" || name === "v")
+    needsNoPlugins: leading.some(({ name }) => ["version", "v", "completions"].includes(name))
   }
 }

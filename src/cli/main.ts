@@ -19,15 +19,15 @@ const { version }: { version: string } = createRequire(import.meta.url)("../../p
 
 const Cli = Layer.mergeAll(
   NodeServices.layer,
-  CliConfig.layer({ builtIns: [GlobalFlag.Help, GlobalFlag.Version, GlobalFlag.LogLevel] }),
+  CliConfig.layer({ builtIns: [GlobalFlag.Help, GlobalFlag.Version, GlobalFlag.Completions, GlobalFlag.LogLevel] }),
   CliOutput.layerPresenter(presenter),
   Logger.layer([logger])
 )
 
 /** Plugins are loaded here only to find a command that is not a stock one, or to list them in the help. */
 const main = Effect.fnUntraced(function* (args: ReadonlyArray<string>) {
-  const { name, flags, rest, asksVersion } = splitAtCommand(args)
-  if (name === undefined ? asksVersion : stockNames.includes(name)) {
+  const { name, flags, rest, needsNoPlugins } = splitAtCommand(args)
+  if (name === undefined ? needsNoPlugins : stockNames.includes(name)) {
     return yield* Command.runWith(capstan([]), { version })(disambiguate(args))
   }
   const { pluginCommands } = yield* Effect.promise(() => import("./plugins/commands.ts"))

@@ -2,6 +2,7 @@
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as FileSystem from "effect/FileSystem"
+import { identity } from "effect/Function"
 import { delimiter, join } from "node:path"
 import { pathFrom } from "../builtin/paths.ts"
 import { Mode } from "../builtin/permissions/plugin.ts"
@@ -29,6 +30,14 @@ export interface Given {
   readonly value: string
   readonly base: string
 }
+
+/** The same, with the flag, variable or file that it came from. */
+export interface Sourced extends Given {
+  readonly from: string
+}
+
+/** Has a say in what a setting that cannot be used does. If it gives nothing in its place, the default applies. */
+type Bear = <A, E, R>(reading: Effect.Effect<A, E, R>) => Effect.Effect<A | undefined, E, R>
 
 /** No shell expands a `~` in a file, or after `sqlite:`. */
 export const pathOf = ({ base, value }: Given) => pathFrom(base, value)
@@ -66,12 +75,22 @@ type TextKey = "model" | "base-url" | "session" | "workspace" | "store" | "permi
 export const refuseEmpty = (name: string, flag: string | undefined) =>
   flag?.trim() === "" ? Effect.fail(refuse(`--${name} is empty. Give it a value, or leave it out.`)) : Effect.void
 
-/** The first of `files` that has the key gives it. */
+/** `value` is the flag's or the variable's. With neither, the first of `files` that has the key gives it. */
+const sourced = (
+  name: TextKey | "plugin" | "json",
+  flag: unknown,
+  value: string | undefined,
+  files: ReadonlyArray<FileSettings>
+): Sourced | undefined => {
+  if (value !== undefined) return { value, base: ".", from: flag === undefined ? variableOf(name) : `--${name}` }
+  const file = files.find(({ keys }) => (keys[name] ?? "") !== "")
+  return file && { value: String(file.keys[name]), base: file.base, from: file.path }
+}
+
 const text = Effect.fnUntraced(function* (name: TextKey, flag: string | undefined, files: ReadonlyArray<FileSettings>) {
   yield* refuseEmpty(name, flag)
   const value = flag ?? (yield* variable(name))
-  if (value !== undefined) return { value, base: "." }
-  return files.flatMap(({ base, keys }) => ((keys[name] ?? "") !== "" ? [{ value: String(keys[name]), base }] : []))[0]
+  return sourced(name, flag, value, files)
 })
 
 const wrong = (name: TextKey, wanted: string) =>
@@ -90,17 +109,21 @@ const tokensOf = ({ value }: Given) =>
     : Effect.fail(wrong("context-tokens", `a whole number from ${FEWEST_TOKENS} to ${MOST_TOKENS}, in digits`))
 
 /** `CAPSTAN_HOME`, and its trust store. */
-export const resolveHome = Effect.map(variable("home"), (value = "~/.capstan") => {
-  const home = pathOf({ value, base: "." })
-  return { home, trust: join(home, "trust.json") }
+export const resolveHome = Effect.map(variable("home"), (value) => {
+  const home = pathOf({ value: value ?? "~/.capstan", base: "." })
+  const source = value === undefined ? undefined : { value, base: ".", from: variableOf("home") }
+  return { home, trust: join(home, "trust.json"), source }
 })
 
 /** The home and the workspace, with nothing in the workspace read. */
-export const resolvePlaces = Effect.fnUntraced(function* (flags: Flags) {
-  const { home, trust } = yield* resolveHome
-  const file: FileSettings = { base: home, keys: yield* readConfigFile(join(home, "config.toml")) }
+export const resolvePlaces = Effect.fnUntraced(function* (flags: Flags, bear: Bear = identity) {
+  const { home, source, trust } = yield* resolveHome
+  const path = join(home, "config.toml")
+  const file: FileSettings = { path, base: home, keys: (yield* bear(readConfigFile(path))) ?? {} }
   const given = yield* text("workspace", flags.workspace, [file])
-  return { home, trust, file, workspace: yield* realDirectory(pathOf(given ?? { value: ".", base: "." })) }
+  const named = given && (yield* bear(realDirectory(pathOf(given))))
+  const workspace = named ?? (yield* realDirectory(pathOf({ value: ".", base: "." })))
+  return { home, trust, file, workspace, sources: { home: source, workspace: named === undefined ? undefined : given } }
 })
 
 /** A bare word is never a path, so that no folder of an untrusted workspace can stand in for a plugin of that name. */
@@ -115,6 +138,7 @@ const pluginSettings = Effect.fnUntraced(function* (flags: Flags, files: Readonl
   const [allowed, ...limits] = each("enabled")
   return {
     given,
+    source: sourced("plugin", flags.plugin?.[0], values?.join(), files),
     paths: given.filter(isPath).map(pathOf),
     activate: [...given.filter((one) => !isPath(one)).map(({ value }) => value), ...each("activate").flat()],
     // One file can narrow what the other allows, and never widen it.
@@ -145,31 +169,41 @@ const storeFromAnywhere = ({ base, value }: Given) =>
 const carry = (name: string, given: Given | undefined, spell = ({ value }: Given) => value) =>
   given?.base === "." ? [[name, spell(given)] as const] : []
 
-export const resolveSettings = Effect.fnUntraced(function* (flags: Flags) {
-  const { file, ...places } = yield* resolvePlaces(flags)
-  const files = [...(yield* readWorkspaceConfig(places)), file]
+export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: Bear = identity) {
+  const { file, sources, ...places } = yield* resolvePlaces(flags, bear)
+  const files: ReadonlyArray<FileSettings> = [...((yield* bear(readWorkspaceConfig(places))) ?? []), file]
   const model = yield* text("model", flags.model, files)
   const baseUrl = yield* text("base-url", flags.baseUrl, files)
   const store = yield* text("store", flags.store, files)
   const permission = yield* text("permission", flags.permission, files)
   const sandbox = yield* text("sandbox", flags.sandbox, files)
   const contextTokens = yield* text("context-tokens", flags.contextTokens, files)
-  const { given, ...plugins } = yield* pluginSettings(flags, files)
+  const session = yield* text("session", flags.session, files)
+  const json = flags.json ?? (yield* bear(jsonVariable))
+  const { given, source: plugin, ...plugins } = yield* pluginSettings(flags, files)
   return {
     /** `workspace` is a real path, which is also the namespace of its sessions. */
     ...places,
     model: model?.value,
     baseUrl: baseUrl?.value,
-    session: (yield* text("session", flags.session, files))?.value,
+    session: session?.value,
     store,
-    permission: permission && (yield* modeOf(permission)),
+    permission: permission && (yield* bear(modeOf(permission))),
     sandbox: sandbox?.value,
-    contextTokens: contextTokens && (yield* tokensOf(contextTokens)),
+    contextTokens: contextTokens && (yield* bear(tokensOf(contextTokens))),
     budget: files.find(({ keys }) => keys.budget)?.keys.budget,
     gateway: files.reduceRight<ConfigFile["gateway"] & {}>((under, { keys }) => ({ ...under, ...keys.gateway }), {}),
     prices: pricesIn(files),
     plugins,
-    json: flags.json ?? (yield* jsonVariable) ?? files.find(({ keys }) => "json" in keys)?.keys.json ?? false,
+    json: json ?? files.find(({ keys }) => "json" in keys)?.keys.json ?? false,
+    /** The workspace's, if it is read, and then the home's. */
+    files,
+    /** Each setting that has a variable, as it was given. */
+    sources: {
+      ...sources,
+      ...{ model, "base-url": baseUrl, session, store, permission, sandbox, "context-tokens": contextTokens, plugin },
+      json: sourced("json", flags.json, json?.toString(), files)
+    },
     carried: [
       ["workspace", places.workspace] as const,
       ...carry("store", store, storeFromAnywhere),

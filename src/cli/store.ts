@@ -20,13 +20,15 @@ export class NoStore extends Data.TaggedError("NoStore")<{ readonly message: str
 /** A store, not yet opened. */
 export interface Store {
   readonly isDurable: boolean
+  /** Its file or folder. */
+  readonly path?: string
   readonly layer: Layer.Layer<never, StoreError | ConfigurationError | NoStore>
 }
 
 export type Access = "existing" | "create"
 
 /** Node's own recursive `mkdir` never returns for a path under /proc. */
-const makeDirectory = (path: string) => {
+export const makeDirectory = (path: string) => {
   if (existsSync(path) || path === dirname(path)) return
   makeDirectory(dirname(path))
   try {
@@ -55,6 +57,7 @@ const durable = (path: string, directory: string, access: Access, load: () => Pr
   })
   return {
     isDurable: true,
+    path,
     layer: Layer.effectContext(Effect.catchTag(open, "StoreError", (error) => Effect.fail(unopened(error))))
   }
 }

@@ -67,12 +67,17 @@ const forTerminal = (text: string) =>
       `${problem} Name it with --plugin, or put activate = ${JSON.stringify([name])} in config.toml.`
   )
 
-/** Logs go to standard error, a line each. Stacks are for `--log-level debug`. */
-export const logger = Logger.make(({ cause, fiber, logLevel, message }) => {
+/** What a log says, with no stack. */
+export const wordsOf = ({ cause, message }: Logger.Options<unknown>) => {
   const words = [message].flat().map((part) => (Predicate.isString(part) ? forTerminal(part) : Formatter.format(part)))
-  const hasCause = cause.reasons.length > 0
-  complain([`${logLevel.toLowerCase()}:`, ...words, hasCause ? describe(Cause.squash(cause)) : ""].join(" "))
-  if (hasCause && ["All", "Trace", "Debug"].includes(fiber.getRef(References.MinimumLogLevel))) {
+  return [...words, ...(cause.reasons.length > 0 ? [describe(Cause.squash(cause))] : [])].join(" ")
+}
+
+/** Logs go to standard error, a line each. Stacks are for `--log-level debug`. */
+export const logger = Logger.make((log) => {
+  const { cause, fiber, logLevel } = log
+  complain(`${logLevel.toLowerCase()}: ${wordsOf(log)}`)
+  if (cause.reasons.length > 0 && ["All", "Trace", "Debug"].includes(fiber.getRef(References.MinimumLogLevel))) {
     process.stderr.write(`${printable(Cause.pretty(cause))}\n`)
   }
 })

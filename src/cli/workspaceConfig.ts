@@ -9,6 +9,7 @@ import { type ConfigFile, readConfigFile } from "./configFile.ts"
 
 /** What one file sets, and the directory that a relative path in it starts from. */
 export interface FileSettings {
+  readonly path: string
   readonly base: string
   readonly keys: ConfigFile
 }
@@ -35,7 +36,7 @@ export const readWorkspaceConfig = Effect.fnUntraced(function* ({ home, trust, w
     return []
   }
   const keys = yield* readConfigFile(path)
-  if (keys.workspace === undefined) return [{ base, keys }]
+  if (keys.workspace === undefined) return [{ path, base, keys }]
   return yield* new ConfigurationError({
     message: `Cannot use ${path}: a workspace cannot set "workspace". Remove it.`
   })

@@ -44,7 +44,7 @@ describe.concurrent("bad usage or configuration is one line, and status 2", () =
     ["an unknown plugin", [...hi, "--plugin", "fss"], /"fss" is loaded.*Did you mean "fs"/],
     ["a folder by a bare name", [...hi, "--plugin", "p"], "write ./p", { files: { "work/p/index.js": "" } }],
     ["an unknown built-in", hi, /no built-in plugin "sf"/, config('without-builtins = ["sf"]')],
-    ["a list where tables belong", hi, /Expected object.*plugins/, config(`plugins = ["${KEY}"]`)],
+    ["a list where tables belong", hi, "Write [plugins.NAME] on a line", config(`plugins = ["${KEY}"]`)],
     ["an empty path to trust", ["plugins", "trust", ""], "PATH is empty"],
     ["a missing folder to trust", ["plugins", "trust", "gone"], "no such folder"],
     ["a missing folder to check", ["plugins", "check", "gone"], "no such folder"],
@@ -52,7 +52,7 @@ describe.concurrent("bad usage or configuration is one line, and status 2", () =
     ["a built-in's name for a new plugin", ["plugins", "new", "fs"], "built-in"],
     ["bad TOML", hi, "config.toml: line 2", config(`\nmodel = ${KEY}`)],
     ["an unknown key", hi, /"base_url" is not a setting.*base-url/, config(`base_url = "${KEY}"`)],
-    ["a key of the wrong type", hi, /Expected array.*plugin/, config(`plugin = "${KEY}"`)],
+    ["text for a list", hi, '"plugin" must be a list. Write plugin = ["..."]', config(`plugin = "${KEY}"`)],
     ["a config file in UTF-16", hi, "Save it as UTF-8", config(Buffer.from('\uFEFFmodel = "x"', "utf16le"))]
   ])("%s", async ([, args, pattern, { files, input } = {}]) => {
     const { capstan, home } = sandbox(files)

@@ -11,7 +11,7 @@ import { type Survey, survey } from "./survey.ts"
 
 const NAME = "skills"
 
-const Config = Plugin.config(
+export const Config = Plugin.config(
   Schema.Struct({
     userDirs: Schema.Array(Schema.NonEmptyString),
     /** A trust store's file, or whether the workspace is trusted. */
@@ -37,7 +37,7 @@ const open = Effect.gen(function* () {
 export const skills: BuiltIn = Plugin.make(NAME)
   .config(Config, { userDirs: [], trust: false })
   .requires(Environment)
-  .use(Layer.effect(Surveyed, Ref.make<Survey>({ pack: undefined, trusted: [] })))
+  .use(Layer.effect(Surveyed, Ref.make<Survey>({ pack: undefined, names: [], trusted: [] })))
   .lifespan("survey", open, { priority: Number.MIN_SAFE_INTEGER })
   .sessionPack(NAME, () => Effect.map(surveyed, ({ pack }) => pack))
   .guard("edits", (action) => Effect.flatMap(surveyed, ({ trusted }) => judge(action, trusted)))

@@ -44,7 +44,7 @@ export const survey = Effect.fnUntraced(function* (userDirs: ReadonlyArray<strin
     ...(yield* Effect.forEach(vouched, (source) => destination(source.files, source.folder))),
     ...[...skills.values()].flatMap(({ source, file }) => (source.untrusted === undefined ? file : []))
   ]
-  return { pack: skills.size === 0 ? undefined : packOf(skills), trusted }
+  return { pack: skills.size === 0 ? undefined : packOf(skills), names: [...skills.keys()], trusted }
 })
 
 export type Survey = Effect.Success<ReturnType<typeof survey>>

@@ -4,9 +4,10 @@ import { gateway } from "./gateway.ts"
 import { mcp } from "./mcp.ts"
 import { plugins } from "./plugins.ts"
 import { run } from "./run.ts"
+import { doctor, onboard } from "./setUp.ts"
 import { tape } from "./tape.ts"
 
-const stock = [run, resume, approvals, approve, deny, answer, tape, plugins, mcp, gateway] as const
+const stock = [run, resume, approvals, approve, deny, answer, tape, plugins, mcp, gateway, onboard, doctor] as const
 
 /** No plugin's command may have one of these names. */
 export const stockNames: ReadonlyArray<string> = stock.map(({ name }) => name)
@@ -20,7 +21,9 @@ export const capstan = (commands: ReadonlyArray<PluginCommand>) =>
     Command.withDescription("Run an agent, manage its plugins, and work with the tapes of its sessions."),
     Command.withExamples([
       { command: "capstan run --model demo:echo hello", description: "Try it offline, with a scripted model" },
-      { command: "capstan run --help", description: "See a command's flags" }
+      { command: "capstan onboard", description: "Set up a real model" },
+      { command: "capstan run --help", description: "See a command's flags" },
+      { command: "source <(capstan --completions bash)", description: "Have Tab complete commands and flags" }
     ]),
     Command.withSubcommands([...stock, { group: "FROM PLUGINS", commands }])
   )

@@ -21,5 +21,6 @@ const serve = Command.make("serve", flags, (flags) =>
 
 export const mcp = Command.make("mcp").pipe(
   Command.withDescription("Offer the agent to MCP clients."),
+  Command.withExamples([{ command: "capstan mcp serve", description: "Serve on standard input and output" }]),
   Command.withSubcommands([serve])
 )

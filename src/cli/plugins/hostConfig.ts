@@ -8,7 +8,7 @@ import { overlayConfigs } from "../../plugin/config.ts"
 import { isTrusted } from "../../plugin/load/Trust.ts"
 import { isSandboxed } from "../environment.ts"
 import { pathOf, type Settings } from "../settings.ts"
-import { placeOf } from "../store.ts"
+import { type Access, placeOf } from "../store.ts"
 
 /** The operator's folders come after the home's own. A relative one starts from the home, as a workspace is anyone's. */
 const skillsOf = ({ home, plugins: { config }, trust }: Settings) => {
@@ -29,7 +29,7 @@ const filesOf = ({ home, plugins: { config, paths }, store }: Settings) => {
 const isRelative = (word: unknown) => Predicate.isString(word) && /^\.\.?($|[\\/])/.test(word)
 
 /** `npx` and `python -m` look in their directory first, and a server starts with no question asked. */
-const serversOf = Effect.fnUntraced(function* (settings: Settings) {
+const serversOf = Effect.fnUntraced(function* (settings: Settings, access: Access) {
   const { home, plugins, trust, workspace } = settings
   const unplaced = Object.entries(plugins.config[mcp.name] ?? {}).flatMap(([alias, server]) =>
     Predicate.isObject(server) && "command" in server && !("cwd" in server) && server["enabled"] !== false
@@ -42,7 +42,7 @@ const serversOf = Effect.fnUntraced(function* (settings: Settings) {
   }
   const cwd = join(home, "mcp")
   // If it cannot be made, each server's own warning says so.
-  yield* Effect.ignore(Effect.try(() => mkdirSync(cwd, { mode: 0o700 })))
+  if (access === "create") yield* Effect.ignore(Effect.try(() => mkdirSync(cwd, { mode: 0o700 })))
   for (const { alias, server } of unplaced) {
     if (![server["command"], server["args"]].flat().some(isRelative)) continue
     yield* Effect.logWarning(
@@ -52,11 +52,11 @@ const serversOf = Effect.fnUntraced(function* (settings: Settings) {
   return Object.fromEntries(unplaced.map(({ alias, server }) => [alias, { ...server, cwd }]))
 })
 
-export const configOf = Effect.fnUntraced(function* (settings: Settings) {
+export const configOf = Effect.fnUntraced(function* (settings: Settings, access: Access) {
   const { permission: mode, plugins } = settings
   const own = Object.entries({
     [fs.name]: filesOf(settings),
-    [mcp.name]: yield* serversOf(settings),
+    [mcp.name]: yield* serversOf(settings, access),
     [permissions.name]: mode && { mode },
     [skills.name]: skillsOf(settings)
   }).flatMap(([name, table]) => (table && !plugins.withoutBuiltins.includes(name) ? [[name, table] as const] : []))

@@ -29,6 +29,7 @@ import { stockNames } from "../commands/capstan.ts"
 import { NO_SANDBOX } from "../environment.ts"
 import { ownPlugin } from "../ownPlugin.ts"
 import type { Settings } from "../settings.ts"
+import type { Access } from "../store.ts"
 import { withConsoleDiverted } from "../terminal.ts"
 import { configOf } from "./hostConfig.ts"
 
@@ -69,11 +70,11 @@ const sayingWhere = (home: string) => (error: PluginError) => {
 
 /** Single files are evaluated, and manifests are only read. */
 export const load = Effect.fnUntraced(
-  function* (settings: Settings) {
+  function* (settings: Settings, access: Access = "create") {
     const { home, trust, workspace } = settings
     const set = yield* loadPlugins({
       ...settings.plugins,
-      config: yield* configOf(settings),
+      config: yield* configOf(settings, access),
       builtins,
       installed: [...ownProject, home],
       userDirs: [join(home, "plugins")],
@@ -87,7 +88,7 @@ export const load = Effect.fnUntraced(
     ])
     return set
   },
-  (loading, { home }) => withConsoleDiverted(Effect.mapError(loading, sayingWhere(home)))
+  (loading, { home }, _access?) => withConsoleDiverted(Effect.mapError(loading, sayingWhere(home)))
 )
 
 /** For a command that can do without plugins. */

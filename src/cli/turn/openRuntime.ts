@@ -16,7 +16,7 @@ import type { Settings } from "../settings.ts"
 import { type Access, chooseStore } from "../store.ts"
 import { askAtTerminal } from "./showTurn.ts"
 
-const chooseModel = Effect.fnUntraced(function* ({ baseUrl, model }: Settings) {
+export const chooseModel = Effect.fnUntraced(function* ({ baseUrl, model }: Pick<Settings, "baseUrl" | "model">) {
   if (model !== undefined) return model
   // A key that happens to be set is not sent to a server that it was not meant for.
   if (baseUrl !== undefined) {
@@ -32,7 +32,7 @@ const chooseModel = Effect.fnUntraced(function* ({ baseUrl, model }: Settings) {
 })
 
 /** The model of a plugin's provider, or of a stock one. No name is both: that is refused at load. */
-const buildModel = Effect.fnUntraced(function* (settings: Settings, set: PluginSet) {
+export const buildModel = Effect.fnUntraced(function* (settings: Settings, set: PluginSet) {
   const { baseUrl } = settings
   const spec = yield* chooseModel(settings)
   const [given = "", ...id] = spec.split(":")

@@ -1,0 +1,123 @@
+/** What `capstan doctor` does. Each check runs the code that a turn would, so the two agree. */
+import * as Context from "effect/Context"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Result from "effect/Result"
+import * as SemVer from "effect/SemVer"
+import * as SemVerRange from "effect/SemVerRange"
+import { createRequire } from "node:module"
+import { version } from "../../core/version.ts"
+import { BUILT_IN, merge, type PluginSet } from "../../plugin/PluginSet.ts"
+import { Environment } from "../../stage/Environment.ts"
+import { buildEnvironment, isSandboxed } from "../environment.ts"
+import { aboutKey, partsOf } from "../modelKey.ts"
+import { load, loadAgent } from "../plugins/load.ts"
+import { table } from "../render/table.ts"
+import { counted, jsonLine } from "../render/text.ts"
+import { type Flags, resolveSettings, type Settings } from "../settings.ts"
+import { divertConsole, print } from "../terminal.ts"
+import { tryModel } from "../tryModel.ts"
+import { buildModel, chooseModel } from "../turn/openRuntime.ts"
+import { checkServers } from "./mcp.ts"
+import { checkChannels, checkPlugins, checkTrust, startPlugins } from "./plugins.ts"
+import { type Check, CHECKS, type Finding, Report } from "./Report.ts"
+import { checkFiles, checkSettings } from "./settings.ts"
+import { checkSkills, judgeSkill } from "./skills.ts"
+import { checkStore } from "./store.ts"
+
+/** A failure, and not bad usage, so the exit status is 1. */
+export class Unwell extends Data.TaggedError("Unwell")<{ readonly message: string }> {}
+
+const { engines }: { engines: { node: string } } = createRequire(import.meta.url)("../../../package.json")
+
+const checkNode = (report: Report) => {
+  const { node } = process.versions
+  const said = `Capstan ${version}, on Node ${node}.`
+  const wanted = Result.getOrThrow(SemVerRange.parse(engines.node))
+  if (SemVerRange.matches(wanted, SemVer.parseUnsafe(node.replace(/-.*/, "")))) report.add("ok", said)
+  else report.add("problem", `${said} Install Node ${engines.node}.`)
+}
+
+const checkModel = Effect.fnUntraced(function* (report: Report, settings: Settings, set: PluginSet, connect: boolean) {
+  const model = yield* chooseModel(settings)
+  // A plugin's provider may do anything as it starts.
+  if (partsOf(model).stock !== undefined || !set.on("provider").some(({ name }) => sameName(name, model)))
+    yield* buildModel(settings, set)
+  const key = yield* aboutKey(model)
+  if (key !== undefined) report.add("ok", key)
+  if (connect) report.add("ok", `${yield* tryModel(settings, set)} answered.`)
+  else report.add("ok", `${model} is configured. To send it a request, add --connect.`)
+})
+
+const sameName = (provider: string, model: string) => provider.toLowerCase() === partsOf(model).provider.toLowerCase()
+
+const checkSandbox = Effect.fnUntraced(function* (
+  report: Report,
+  settings: Settings,
+  set: PluginSet,
+  connect: boolean
+) {
+  const wanted = settings.sandbox?.trim().toLowerCase()
+  const theirs = set.on("sandbox_provider").find(({ name }) => name.toLowerCase() === wanted)
+  if (!connect && theirs !== undefined && set.originOf(theirs.plugin) !== BUILT_IN)
+    return void report.add("skipped", `"${theirs.name}" is a plugin's. To start it, add --connect.`)
+  const services = yield* buildEnvironment(settings, set)
+  const said = isSandboxed(settings) ? `Tools run in "${wanted}", which starts.` : "None is in use."
+  report.add("ok", said)
+  return Context.getOrUndefined(services, Environment)
+})
+
+const examine = Effect.fnUntraced(function* (on: (check: Check) => Report, settings: Settings, connect: boolean) {
+  checkFiles(on("config"), settings)
+  checkSettings(on("settings"), settings)
+  yield* on("trust").attempt(checkTrust(on("trust"), settings))
+
+  const plugins = on("plugins")
+  const loadWith = (given: Settings) => loadAgent(given, load(given, connect ? "create" : "existing"))
+  const whole = yield* plugins.attempt(loadWith(settings))
+  if (whole !== undefined) yield* plugins.attempt(checkPlugins(plugins, whole))
+  else plugins.add("skipped", "The checks of everything else go on with the built-ins alone.")
+  const bare = { ...settings.plugins, paths: [], activate: [], enabled: [], disabled: [], withoutBuiltins: [] }
+  const loaded = whole ?? (yield* plugins.attempt(loadWith({ ...settings, plugins: bare })))
+  const set = loaded?.set ?? (yield* merge([]))
+
+  yield* on("model").attempt(checkModel(on("model"), settings, set, connect))
+  yield* on("store").attempt(checkStore(on("store"), settings, set, connect))
+  const sandbox = yield* on("sandbox").attempt(checkSandbox(on("sandbox"), settings, set, connect))
+  if (loaded === undefined) return
+  yield* on("skills").attempt(checkSkills(on("skills"), settings, loaded), judgeSkill)
+  // A server is never started outside the sandbox that it was meant for.
+  const place = sandbox ? Layer.succeed(Environment, sandbox) : Environment.layerLocal(settings)
+  const servers = Effect.provide(checkServers(on("mcp"), loaded, connect && sandbox !== undefined), place)
+  yield* on("mcp").attempt(servers, () => "problem")
+  checkChannels(on("channels"), settings, set)
+  if (whole === undefined) return
+  if (connect) yield* plugins.attempt(startPlugins(plugins, settings, whole))
+  else plugins.add("skipped", "None was started. To start them, add --connect.")
+}, Effect.scoped)
+
+const render = (findings: ReadonlyArray<Finding>) =>
+  CHECKS.map((check) => {
+    const rows = findings
+      .filter((each) => each.check === check)
+      .map(({ message, setting, status }) =>
+        setting ? [setting.name, setting.value, setting.from] : [status === "problem" ? "PROBLEM" : status, message]
+      )
+    return rows.length === 0 ? "" : `${check}\n${table(rows)}`
+  }).join("")
+
+export const doctor = Effect.fnUntraced(function* (flags: Flags, connect: boolean) {
+  yield* divertConsole
+  const findings: Array<Finding> = []
+  const on = (check: Check) => new Report(check, findings)
+  checkNode(on("node"))
+  const config = on("config")
+  const settings = yield* config.attempt(resolveSettings(flags, (reading) => config.attempt(reading)))
+  if (settings !== undefined) yield* examine(on, settings, connect)
+
+  const inOrder = CHECKS.flatMap((check) => findings.filter((each) => each.check === check))
+  yield* print((settings?.json ?? flags.json) ? inOrder.map(jsonLine).join("") : render(findings))
+  const problems = findings.filter(({ status }) => status === "problem").length
+  if (problems > 0) return yield* new Unwell({ message: `Found ${counted(problems, "problem")}.` })
+})

@@ -1,0 +1,66 @@
+/** Writes the home's `config.toml`: whole or not at all, for its owner alone, and with nothing lost. */
+import * as Effect from "effect/Effect"
+import { FileSystem } from "effect/FileSystem"
+import { randomUUID } from "node:crypto"
+import * as Fs from "node:fs"
+import { homedir } from "node:os"
+import { join } from "node:path"
+import { stringify } from "smol-toml"
+import { destination } from "../../builtin/paths.ts"
+import { ConfigurationError, describe } from "../../core/Errors.ts"
+import { type ConfigFile, readTable } from "../configFile.ts"
+import { makeDirectory } from "../store.ts"
+
+const STICKY = 0o1000
+
+const create = (path: string, data: string | Buffer) =>
+  Fs.writeFileSync(path, data, { flag: "wx", mode: 0o600, flush: true })
+
+/** A folder that serves other ends too, as `/tmp` and `~` do, keeps its mode. */
+const makePrivate = (home: string) => {
+  makeDirectory(home)
+  const { ino, mode, uid } = Fs.statSync(home)
+  const isShared = (mode & STICKY) !== 0 || ino === Fs.statSync(homedir(), { throwIfNoEntry: false })?.ino
+  if (!isShared && uid === process.getuid?.()) Fs.chmodSync(home, 0o700)
+}
+
+/** No earlier backup is written over. */
+const backUp = (path: string, bytes: Buffer) => {
+  let backup = `${path}.bak`
+  for (let count = 2; Fs.lstatSync(backup, { throwIfNoEntry: false }); count++) backup = `${path}.bak${count}`
+  create(backup, bytes)
+  return backup
+}
+
+const replace = (path: string, text: string) => {
+  const draft = `${path}.${randomUUID()}.new`
+  try {
+    create(draft, text)
+    Fs.renameSync(draft, path)
+  } finally {
+    Fs.rmSync(draft, { force: true })
+  }
+}
+
+/** `change` gets the file as it is now, which may not be as it was when the questions began. */
+export const save = Effect.fnUntraced(function* (home: string, change: (keys: ConfigFile) => object) {
+  const path = join(home, "config.toml")
+  const { keys, table } = yield* readTable(path)
+  // A link into a repository of dotfiles stays a link.
+  const real = yield* destination(yield* FileSystem, path)
+  return yield* Effect.try({
+    try: () => {
+      const text = stringify({ ...table, ...change(keys) })
+      const old = Fs.existsSync(real) ? Fs.readFileSync(real) : undefined
+      makePrivate(home)
+      if (old !== undefined && text === stringify(table)) {
+        Fs.chmodSync(real, 0o600)
+        return { path, isChanged: false, backup: undefined }
+      }
+      const backup = old && backUp(path, old)
+      replace(real, text)
+      return { path, isChanged: true, backup }
+    },
+    catch: (cause) => new ConfigurationError({ message: `Cannot write ${path}: ${describe(cause)}`, cause })
+  })
+})

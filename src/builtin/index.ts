@@ -10,6 +10,7 @@ import { shell } from "./shell/plugin.ts"
 import { skills } from "./skills/plugin.ts"
 import { spill } from "./spill/plugin.ts"
 import { tapes } from "./tapes/plugin.ts"
+import { telegram } from "./telegram/plugin.ts"
 import { todo } from "./todo/plugin.ts"
 import { web } from "./web/plugin.ts"
 import { workspace } from "./workspace/plugin.ts"
@@ -26,6 +27,7 @@ export {
   skills,
   spill,
   tapes,
+  telegram,
   todo,
   web,
   workspace
@@ -46,6 +48,7 @@ export const all: ReadonlyArray<BuiltIn> = [
   skills,
   spill,
   tapes,
+  telegram,
   todo,
   web,
   workspace

@@ -1,6 +1,7 @@
 /** From a contribution to its value. This is where a plugin's code first runs. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as Redacted from "effect/Redacted"
 import * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { answer } from "../core/Answer.ts"
@@ -59,7 +60,9 @@ export const configOf = Effect.fnUntraced(function* (
   const given = [...Object.entries(defaults ?? {}), ...Object.entries(supplied ?? {})].filter(
     ([, value]) => value !== undefined
   )
-  return yield* Effect.mapError(decode(Object.fromEntries(given)), ({ message }) => {
+  // A secret may be given `Redacted`, and is decoded from its value as one from a file is.
+  const plain = given.map(([key, value]) => [key, Redacted.isRedacted(value) ? Redacted.value(value) : value])
+  return yield* Effect.mapError(decode(Object.fromEntries(plain)), ({ message }) => {
     const problems = message.replaceAll(/\n\s+/g, " ").replaceAll("\n", "; ")
     return new PluginError({ plugins: [plugin], message: `The config of plugin "${plugin}" is wrong: ${problems}` })
   })

@@ -1,0 +1,16 @@
+import * as Effect from "effect/Effect"
+import type { RouterService } from "../../channel/index.ts"
+import { Plugin } from "../../plugin/index.ts"
+import type { BuiltIn } from "../BuiltIn.ts"
+import { Config, defaults, tokenOf } from "./config.ts"
+
+const open = Effect.fnUntraced(function* (router: RouterService) {
+  const settings = yield* Config
+  const token = yield* tokenOf(settings)
+  if (token === undefined) return undefined
+  const { openChannel } = yield* Effect.promise(() => import("./channel.ts"))
+  return yield* openChannel(router, settings, token)
+})
+
+/** A Telegram bot, for the `users` and `groups` in its config. With no token, it is off. It needs `grammy` installed. */
+export const telegram: BuiltIn = Plugin.make("telegram").config(Config, defaults).channel("telegram", open)

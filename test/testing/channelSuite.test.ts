@@ -61,11 +61,17 @@ const except = (status) => (_, send) => ({ send: (outbound) => outbound.status =
 
 describe.concurrent("the suite catches a channel that", () => {
   it.for([
-    ["answers whoever spoke last", "the chat that asked", (it) => ({ send: ({ content }) => it.post(it.last, content) })],
+    [
+      "answers whoever spoke last",
+      "the chat that asked",
+      (it) => ({ send: ({ content }) => it.post(it.last, content) })
+    ],
     [
       "sends without waiting",
       "in the order",
-      (_, send) => ({ send: (outbound) => void setTimeout(send, outbound.content === "apple" ? 500 : 0, outbound) })
+      (_, send) => ({
+        send: (outbound) => void setTimeout(() => send(outbound), outbound.content === "apple" ? 500 : 0)
+      })
     ],
     [
       "keeps what it has streamed",

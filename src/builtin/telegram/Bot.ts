@@ -71,8 +71,7 @@ export const connect = Effect.fnUntraced(function* (token: Redacted.Redacted, ro
   const call = <M extends Method>(method: M, payload: Payload<M>) =>
     Effect.tryPromise({
       // TypeScript cannot match a method to its payload through a type parameter, and grammy has its own type of signal.
-      try: (signal) =>
-        (api.raw[method] as (payload: unknown, signal: unknown) => Promise<Result<M>>)(payload, signal),
+      try: (signal) => (api.raw[method] as (payload: unknown, signal: unknown) => Promise<Result<M>>)(payload, signal),
       catch: failed(method)
     })
 

@@ -37,24 +37,24 @@ export const defaults = {
 
 export const isToken = (text: string) => /^\d+:[\w-]+$/.test(text)
 
-const variable = (name: string) =>
-  Effect.map(Effect.orDie(Variable.option(Variable.Redacted(name))), (value) => ({
-    from: name,
-    value: Option.getOrUndefined(value)
-  }))
+export const VARIABLE = "CAPSTAN_TELEGRAM_TOKEN"
 
-/** Capstan's own variable, else the config's, else the usual variable. A blank one is none. */
-export const tokenOf = Effect.fnUntraced(function* ({ token }: Pick<Settings, "token">) {
-  const places = [
-    yield* variable("CAPSTAN_TELEGRAM_TOKEN"),
-    { from: "its config", value: token },
-    yield* variable("TELEGRAM_BOT_TOKEN")
-  ]
-  for (const { from, value } of places) {
-    const text = value === undefined ? "" : Redacted.value(value).trim()
-    if (isToken(text)) return Redacted.make(text)
-    const message = `The token in ${from} is not a bot's. @BotFather gives one that looks like 123456:ABC-DEF.`
-    if (text !== "") return yield* new ConfigurationError({ message })
-  }
-  return undefined
+export const fromVariable = Variable.option(Variable.Redacted(VARIABLE)).pipe(
+  Effect.orDie,
+  Effect.map((token) => Option.match(token, { onNone: () => "", onSome: Redacted.value }).trim())
+)
+
+export const notAToken = (what: string) =>
+  `${what} is not a bot's. @BotFather gives one that looks like 123456:ABC-DEF.`
+
+/**
+ * The variable's, else the config's. A blank one is none. `TELEGRAM_BOT_TOKEN` is not read: it may be another
+ * program's, whose messages a poll would take away.
+ */
+export const tokenOf = Effect.fnUntraced(function* ({ token = Redacted.make("") }: Settings) {
+  const variable = yield* fromVariable
+  const text = variable || Redacted.value(token).trim()
+  if (text === "") return undefined
+  if (isToken(text)) return Redacted.make(text)
+  return yield* new ConfigurationError({ message: notAToken(`The token in ${variable ? VARIABLE : "its config"}`) })
 })

@@ -53,7 +53,9 @@ export const styled = (markdown: string): Page => {
     text += markdown.slice(from, index)
     const span = { offset: text.length, length: inner.length }
     entities.push(
-      pre === undefined ? { type: code ? "code" : "bold", ...span } : { type: "pre", ...span, ...(language && { language }) }
+      pre === undefined
+        ? { type: code ? "code" : "bold", ...span }
+        : { type: "pre", ...span, ...(language && { language }) }
     )
     text += inner
     from = index + whole.length

@@ -3,6 +3,7 @@ import type { RouterService } from "../../channel/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Config, defaults, tokenOf } from "./config.ts"
+import { onboard } from "./onboard.ts"
 
 const open = Effect.fnUntraced(function* (router: RouterService) {
   const settings = yield* Config
@@ -13,4 +14,7 @@ const open = Effect.fnUntraced(function* (router: RouterService) {
 })
 
 /** A Telegram bot, for the `users` and `groups` in its config. With no token, it is off. It needs `grammy` installed. */
-export const telegram: BuiltIn = Plugin.make("telegram").config(Config, defaults).channel("telegram", open)
+export const telegram: BuiltIn = Plugin.make("telegram")
+  .config(Config, defaults)
+  .channel("telegram", open)
+  .onboardConfig("bot", onboard)

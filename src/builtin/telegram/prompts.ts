@@ -78,7 +78,12 @@ const question = ({ id, arguments: given, reason }: Pending, session: string): A
   const listed = Predicate.hasProperty(given, "choices") && Array.isArray(given.choices) ? given.choices : []
   const choices = listed.filter(Predicate.isString)
   const areButtons = choices.length <= CHOICES.count && choices.every(fitsButton)
-  const lines = [reason, ...(areButtons ? [] : choices.map((each) => `• ${each}`)), "", "Reply to this message to answer."]
+  const lines = [
+    reason,
+    ...(areButtons ? [] : choices.map((each) => `• ${each}`)),
+    "",
+    "Reply to this message to answer."
+  ]
   const rows = areButtons ? choices.map((each, index) => [button("choose", each, index)]) : []
   return cut(lines.join("\n"), MAX_TEXT)
     .filter(isVisible)

@@ -54,7 +54,7 @@ export const receive = ({ bot, outbox, router, settings }: Parts) => {
 
   /** Says whether the answer stands. The buttons give way to one that only shows the outcome. */
   const answer = (prompt: Message, from: User, { id, session, verb }: Button, approval: Approval) =>
-    router.answer(id, { ...approval, by: callerOf(from) }, { session }).pipe(
+    router.answer(id, { ...approval, by: callerOf(from) }, session === undefined ? {} : { session }).pipe(
       Effect.as(true),
       Effect.catchTag(["NotFound", "InvalidInput"], () => Effect.succeed(false)),
       Effect.tap((stands) => {
@@ -105,8 +105,12 @@ export const receive = ({ bot, outbox, router, settings }: Parts) => {
     if (content === undefined) return
     const { session } = yield* router.submit(
       { content, chatId, messageId, sender: from.first_name },
-      // Each bot numbers its own messages.
-      { caller: callerOf(from), key: `telegram:${me.id}:${place.chat}:${messageId}`, debounce: album && ALBUM_PAUSE }
+      {
+        caller: callerOf(from),
+        // Each bot numbers its own messages.
+        key: `telegram:${me.id}:${place.chat}:${messageId}`,
+        debounce: album === undefined ? undefined : ALBUM_PAUSE
+      }
     )
     latest.set(speaker, { session, album })
   })

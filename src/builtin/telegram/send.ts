@@ -34,7 +34,9 @@ export const makeSend = (outbox: Outbox, drafts: Drafts) => {
     // What the model said before its calls stays, and each request is a new message, so that it makes a sound.
     const { sessionId } = inbound
     const said = yield* pagesOf(draft?.text ?? "")
-    const prompts = pending.flatMap((each) => (asked.get(sessionId)?.includes(each.id) ? [] : promptFor(each, sessionId)))
+    const prompts = pending.flatMap((each) =>
+      asked.get(sessionId)?.includes(each.id) ? [] : promptFor(each, sessionId)
+    )
     yield* outbox.deliver(place, [...said, ...prompts], overDraft)
     return void asked.set(
       sessionId,

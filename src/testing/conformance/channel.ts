@@ -148,7 +148,11 @@ const rules: Record<string, (rig: Rig) => Steps> = {
   },
   *"a streamed reply is shown once, without the text of an attempt that was retried"({ found, say, settle }) {
     const retry = { kind: "error", error: { kind: "temporary", message: "Overloaded." }, retrying: true } as const
-    yield* say(1, "stream", saying("mistake").pipe(Stream.concat(Stream.make(retry)), Stream.concat(saying("ap", "ple"))))
+    yield* say(
+      1,
+      "stream",
+      saying("mistake").pipe(Stream.concat(Stream.make(retry)), Stream.concat(saying("ap", "ple")))
+    )
     yield* settle(1)
     same(found(1, "apple", "mistake"), ["apple"])
   },

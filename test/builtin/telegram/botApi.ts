@@ -72,7 +72,15 @@ const make = (now) => {
     },
     sendMessage: writing(({ chat_id, text, message_thread_id, ...rest }) => {
       const topic = message_thread_id && { message_thread_id, is_topic_message: true }
-      messages.push({ message_id: ++ids, date: 1, from: ME, chat: chatOf(chat_id), text: text.trim(), ...topic, ...rest })
+      messages.push({
+        message_id: ++ids,
+        date: 1,
+        from: ME,
+        chat: chatOf(chat_id),
+        text: text.trim(),
+        ...topic,
+        ...rest
+      })
       return messages.at(-1)
     }),
     editMessageText: edit,
@@ -130,7 +138,9 @@ const make = (now) => {
     if (isFile && !forced) return void response.end(files.get(name))
     const result = forced || (await (methods[method]?.(body, response) ?? refusal(404, "Not Found")))
     if (result.ok === false && !forced) refused.push(`${method}: ${result.description}`)
-    response.writeHead(result.error_code ?? 200).end(JSON.stringify(result.ok === false ? result : { ok: true, result }))
+    response
+      .writeHead(result.error_code ?? 200)
+      .end(JSON.stringify(result.ok === false ? result : { ok: true, result }))
   }
   return { api, server: createServer((request, response) => void respond(request, response)) }
 }

@@ -11,17 +11,21 @@ const states = Router.use(({ channels }) => Effect.map(channels, (all) => all.ma
 const SECRET = TOKEN.split(":")[1]
 const stalling = (request) => (textOf(request.messages.at(-1).content) === "stall" ? Stream.never : echo(request))
 
+const beforeStoring = (work) => (store) => ({
+  ...store,
+  enqueue: (id, item) => Effect.andThen(item.key.startsWith("message:") ? work() : Effect.void, store.enqueue(id, item))
+})
+
 describe.concurrent("the token", () => {
   withBot("leaves the channel off when there is none", { token: undefined }, function* ({ api, expect, open }) {
-    expect(yield* open({ env: { TELEGRAM_BOT_TOKEN: " " } })(states)).toEqual(["off"])
+    expect(yield* open({ env: { CAPSTAN_TELEGRAM_TOKEN: " ", TELEGRAM_BOT_TOKEN: TOKEN } })(states)).toEqual(["off"])
     expect(api.calls).toEqual([])
   })
 
-  withBot("is Capstan's variable, else the config's, else the usual variable", {}, function* ({ expect, open }) {
+  withBot("is the variable's, else the config's", {}, function* ({ expect, open }) {
     for (const options of [
       { env: { CAPSTAN_TELEGRAM_TOKEN: `${TOKEN}\r\n` }, token: "1:other" },
-      { env: { TELEGRAM_BOT_TOKEN: "1:other" }, token: TOKEN },
-      { env: { TELEGRAM_BOT_TOKEN: TOKEN }, token: undefined }
+      { env: { CAPSTAN_TELEGRAM_TOKEN: "" }, token: TOKEN }
     ])
       expect(yield* open(options)(states)).toEqual(["up"])
   })
@@ -131,9 +135,12 @@ describe.concurrent("a group", () => {
   const script = (request, index) =>
     index > 0 ? echo(request) : Stream.fromEffect(Effect.as(gate.await, reply([call("echo", { text: "x" })])))
   const plugins = [Plugin.make("steers").admitMessage("all", () => Admission.steer)]
-  withBot("lets nobody steer another's turn", { script, plugins }, function* ({ api, run, shows, taken }) {
+  withBot("lets nobody steer another's turn", { script, plugins }, function* (rig) {
+    const { api, expect, requests, run, shows, taken } = rig
     yield* run(function* () {
-      for (const user of [ADA, BOB, ADA]) api.say(user, `@desk_bot from ${user}`, { chat: GROUP })
+      api.say(ADA, "@desk_bot go", { chat: GROUP })
+      yield* soon(() => expect(requests).toHaveLength(1))
+      for (const user of [BOB, ADA]) api.say(user, `@desk_bot from ${user}`, { chat: GROUP })
       yield* Effect.andThen(taken, gate.open)
       yield* shows(GROUP, "re: from 1", "re: from 2")
     })
@@ -192,13 +199,8 @@ describe.concurrent("images", () => {
 describe.concurrent("updates", () => {
   withBot("are confirmed only once they are stored", {}, function* ({ api, expect, requests, run, shows, taken }) {
     const unconfirmed = []
-    const wrap = (store) => ({
-      ...store,
-      enqueue: (...given) =>
-        unconfirmed.push(api.unconfirmed()) === 2
-          ? Effect.fail(new StoreError({ reason: "full", message: "The disk is full." }))
-          : store.enqueue(...given)
-    })
+    const full = new StoreError({ reason: "full", message: "The disk is full." })
+    const wrap = beforeStoring(() => (unconfirmed.push(api.unconfirmed()) === 2 ? Effect.fail(full) : Effect.void))
     for (const text of ["a", "b"]) api.say(ADA, text)
     api.before.sendMessage = () => Effect.runPromise(Effect.asVoid(taken))
     yield* run(shows(ADA, "re: a", "re: b"), { wrap })
@@ -245,7 +247,10 @@ describe.concurrent("updates", () => {
   })
 
   withBot("go on after a conflict, whose cause is logged", {}, function* ({ api, expect, logs, run, shows }) {
-    api.before.getUpdates = () => (delete api.before.getUpdates, { ok: false, error_code: 409, description: "Conflict" })
+    api.before.getUpdates = () => (
+      delete api.before.getUpdates,
+      { ok: false, error_code: 409, description: "Conflict" }
+    )
     api.say(ADA, "hi")
     yield* run(shows(ADA, "re: hi"))
     expect(logs).toEqual([expect.stringContaining("Another program is using this bot's token")])
@@ -269,10 +274,7 @@ describe.concurrent("/cancel", () => {
 
   withBot("is confirmed before the next message starts", {}, function* ({ api, expect, run, shows }) {
     const unconfirmed = []
-    const wrap = (store) => ({
-      ...store,
-      enqueue: (...given) => (unconfirmed.push(api.unconfirmed()), store.enqueue(...given))
-    })
+    const wrap = beforeStoring(() => Effect.succeed(unconfirmed.push(api.unconfirmed())))
     for (const text of ["/cancel", "hi"]) api.say(ADA, text)
     yield* run(shows(ADA, "There is nothing to cancel.", "re: hi"), { wrap })
     expect(unconfirmed).toEqual([1])

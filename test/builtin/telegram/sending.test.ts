@@ -118,8 +118,9 @@ describe.concurrent("a refusal", () => {
   })
 
   withBot("by a failing server is tried again", {}, function* ({ api, run, shows }) {
-    api.before.sendMessage = (_, response) =>
-      void (api.callsTo("sendMessage").length < 3 && response.writeHead(502).end("<html>Bad Gateway"))
+    api.before.sendMessage = (_, response) => {
+      if (api.callsTo("sendMessage").length < 3) response.writeHead(502).end("<html>Bad Gateway")
+    }
     api.say(ADA, "hi")
     yield* run(shows(ADA, "re: hi"))
   })
@@ -146,7 +147,22 @@ describe.concurrent("any text", () => {
     expect(api.messages).toMatchObject([{ text: "News" }, { text: "More", message_thread_id: 7 }])
   })
 
-  const PIECES = ["```", "```ts\n", "\n```\n", "~~~\n", "`", "**", "# ", "\n", "\r\n", "\n\n", " ", "🙂", "👨‍👩‍👧", "\ud83d"]
+  const PIECES = [
+    "```",
+    "```ts\n",
+    "\n```\n",
+    "~~~\n",
+    "`",
+    "**",
+    "# ",
+    "\n",
+    "\r\n",
+    "\n\n",
+    " ",
+    "🙂",
+    "👨‍👩‍👧",
+    "\ud83d"
+  ]
   const MORE = ["<b>", "word", "`a` ", " **b** ", "[x](y)", "\u200b", "\u0301"]
   withBot("is taken by Telegram, and keeps its words", { speed: 1000 }, function* ({ api, expect, run }) {
     let seed = 7
@@ -161,7 +177,8 @@ describe.concurrent("any text", () => {
         const shown = api.inChat(index + 1).map(({ text, entities }) => ({ text, entities }))
         expect(shown).not.toEqual([])
         // The word after a fence is the code's language, which is not shown.
-        if (!/(```|~~~)word/.test(content)) expect(essence(shown.map(({ text }) => text).join(""))).toBe(essence(content))
+        if (!/(```|~~~)word/.test(content))
+          expect(essence(shown.map(({ text }) => text).join(""))).toBe(essence(content))
       }
     })
   })

@@ -18,6 +18,7 @@ export const readLine = (prompt: string) =>
     return value
   })
 
+export const isYes = (line = "") => /^\s*y(es)?\s*$/i.test(line)
+
 /** Anything but a yes is a no, the end of input included. */
-export const confirm = (question: string) =>
-  Effect.map(readLine(`${question} [y/N]`), (line = "") => /^\s*y(es)?\s*$/i.test(line))
+export const confirm = (question: string) => Effect.map(readLine(`${question} [y/N]`), isYes)

@@ -261,6 +261,12 @@ export interface Plugin<
   cliCommand<Name extends string, Input, Parent, CE>(
     command: Command.Command<Name, Input, Parent, CE, L | Command.Environment>
   ): Plugin<P, R, T, E, H, L>
+  /** Adds `/name` to `capstan chat`. It answers with text to show, or with a `prompt` for the agent. */
+  slashCommand<Out extends Answer<Value.SlashReply>>(
+    name: string,
+    handler: (input: Value.SlashInput) => Out,
+    options?: { readonly description?: string }
+  ): Plugin<P, R | Exclude<ServicesOf<Out>, L>, T, E, H, L>
   /** Gives keys for this plugin's config when the host sets itself up. It may ask a person for them. */
   onboardConfig(name: string, onboard: Value.Onboard, placement?: Placement): Plugin<P, R, T, E, H, L>
 

@@ -11,7 +11,7 @@ import type { Guard } from "../agent/Guard.ts"
 import type { Policy } from "../agent/Policy.ts"
 import type { Reminder, ReminderProvider, Resident } from "../agent/reminders.ts"
 import type { ResultTransform } from "../agent/transforms.ts"
-import type { Answer } from "../core/Answer.ts"
+import { type Answer, answer } from "../core/Answer.ts"
 import { Content } from "../core/Message.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
 import { didYouMean } from "../core/nearest.ts"
@@ -23,7 +23,7 @@ import type { ConfigSchema } from "./config.ts"
 import { hooks, stages } from "./hooks.ts"
 import { type Declared, makeSurface as define, type Surface, type SurfaceScope } from "./Surface.ts"
 import type * as Value from "./values.ts"
-import { among } from "../channel/among.ts"
+import { among, inside } from "../channel/among.ts"
 import type { ChannelContribution, OpenChannel } from "../channel/Channel.ts"
 
 const aFunction = <F>() => ({ expects: "a function", is: (value: unknown): value is F => Predicate.isFunction(value) })
@@ -274,6 +274,23 @@ export const channel = define({
   ...having<ChannelContribution>("a function that opens a channel", "open")
 })
 
+/** A chat runs it later, so its plugin's services are kept with it. */
+export const slashCommand = define({
+  name: "slash_command",
+  scope: "host",
+  claims: ({ name }) => [`the slash command "${name.toLowerCase()}"`],
+  options: { description: Schema.optional(Schema.String) },
+  adopt: (value, { name, options: { description = "" } }) => {
+    if (!/^[\w:.-]+$/.test(name)) throw new Error("its name must be letters, digits and any of _ - . : with no slash.")
+    if (!Predicate.isFunction(value) || Effect.isEffect(value)) return value
+    return Effect.map(captured, (services) => ({
+      description,
+      run: (input: Value.SlashInput) => inside(services)(answer(() => value(input)))
+    }))
+  },
+  ...having<Value.SlashCommand>("a function", "run")
+})
+
 // For the host to pick from.
 
 export const provider = define({
@@ -306,6 +323,6 @@ export const onboardConfig = define({ name: "onboard_config", scope: "listing", 
 export const all: ReadonlyArray<Surface> = [
   ...[tool, agent, contentKind, promptFragment, policy, controlTool, guard, observer],
   ...[reminder, reminderProvider, toolResultTransform, sessionPack, around, stage, ...hookSurfaces, layer, config],
-  ...[service, lifespan, aroundStore, sidecar, onError, modelOptions, skills, mcpServer, channel],
+  ...[service, lifespan, aroundStore, sidecar, onError, modelOptions, skills, mcpServer, channel, slashCommand],
   ...[provider, sandboxProvider, cliCommand, onboardConfig]
 ]

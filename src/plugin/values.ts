@@ -91,6 +91,23 @@ export type Onboard = (
   ask: Ask
 ) => Answer<Readonly<Record<string, unknown>> | undefined>
 
+/** What a slash command is told. */
+export interface SlashInput {
+  /** What was typed after its name, trimmed. */
+  readonly argument: string
+  readonly namespace: string
+  readonly sessionId: string
+}
+
+/** Text to show, or a `prompt` to send to the agent in the user's name. */
+export type SlashReply = string | { readonly prompt: string } | null | undefined | void
+
+/** What is on the `slash_command` surface. */
+export interface SlashCommand {
+  readonly description: string
+  readonly run: (input: SlashInput) => Effect.Effect<SlashReply, unknown>
+}
+
 /** What is on the `mcp_server` surface. */
 export interface InProcessServer {
   /** Registers tools with `McpServer`. */

@@ -1,5 +1,6 @@
 import * as Command from "effect/cli/Command"
 import { answer, approvals, approve, deny, resume } from "./approvals.ts"
+import { chat } from "./chat.ts"
 import { gateway } from "./gateway.ts"
 import { mcp } from "./mcp.ts"
 import { plugins } from "./plugins.ts"
@@ -7,7 +8,21 @@ import { run } from "./run.ts"
 import { doctor, onboard } from "./setUp.ts"
 import { tape } from "./tape.ts"
 
-const stock = [run, resume, approvals, approve, deny, answer, tape, plugins, mcp, gateway, onboard, doctor] as const
+const stock = [
+  run,
+  chat,
+  resume,
+  approvals,
+  approve,
+  deny,
+  answer,
+  tape,
+  plugins,
+  mcp,
+  gateway,
+  onboard,
+  doctor
+] as const
 
 /** No plugin's command may have one of these names. */
 export const stockNames: ReadonlyArray<string> = stock.map(({ name }) => name)

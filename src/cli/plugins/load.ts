@@ -26,6 +26,7 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/Providers.ts"
 import { activationOf } from "../../runtime/activation.ts"
 import { stockNames } from "../commands/capstan.ts"
+import { slashNames } from "../commands/chat.ts"
 import { NO_SANDBOX } from "../environment.ts"
 import { ownPlugin } from "../ownPlugin.ts"
 import type { Settings } from "../settings.ts"
@@ -83,6 +84,7 @@ export const load = Effect.fnUntraced(
     })
     yield* refuse([
       ...shadowing(set, surfaces.cliCommand.name, stockNames),
+      ...shadowing(set, surfaces.slashCommand.name, slashNames),
       ...shadowing(set, surfaces.provider.name, Providers.names),
       ...shadowing(set, surfaces.sandboxProvider.name, [NO_SANDBOX])
     ])

@@ -20,6 +20,9 @@ export const jsonLine = (value: object) => `${escape(JSON.stringify(value))}\n`
 /** JSON in which even a character that takes no room can be seen. */
 export const exactJson = (value: unknown) => JSON.stringify(value).replace(UNSEEN, writtenOut)
 
+/** The same for text, which keeps its tabs and newlines. */
+export const exactText = (text: string) => text.replace(/[^\t\n]+/g, (run) => run.replace(UNSEEN, writtenOut))
+
 export const oneLine = (text: string) => escape(text.replace(/\s+/g, " ").trim())
 
 /** As in "1 turn" and "2 entries". */

@@ -1,4 +1,5 @@
 /** The CLI's runtime, made from the settings. */
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
@@ -9,6 +10,7 @@ import type { PluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/Providers.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
+import type { Model } from "../../stage/Model.ts"
 import { isAttended } from "../confirm.ts"
 import { buildEnvironment } from "../environment.ts"
 import { loadAgent, type Loading } from "../plugins/load.ts"
@@ -55,21 +57,39 @@ export const buildModel = Effect.fnUntraced(function* (settings: Settings, set: 
   )
 })
 
+/** What a command brings of its own, in place of the settings' model and of questions on standard error. */
+interface Own {
+  readonly model: Context.Context<Model>
+  readonly approver: Approver["Service"] | undefined
+}
+
 /** A plugin's own `Approver` is left to do the asking. */
-const approver = ({ json }: Settings, set: PluginSet): Layer.Layer<never> =>
-  isAttended() && !json && !set.on(surfaces.service).some(({ name }) => name === Approver.key)
-    ? Layer.succeed(Approver, askAtTerminal)
+const approver = ({ json }: Settings, set: PluginSet, own: Own | undefined): Layer.Layer<never> => {
+  const asks = own ? own.approver : isAttended() && !json ? askAtTerminal : undefined
+  return asks && !set.on(surfaces.service).some(({ name }) => name === Approver.key)
+    ? Layer.succeed(Approver, asks)
     : Layer.empty
+}
 
 /** Opens the runtime for the scope. The store comes last, so that a wrong model or plugin path creates no file. */
-export const openRuntime = Effect.fnUntraced(function* (settings: Settings, access: Access, loading?: Loading) {
+export const openRuntime = Effect.fnUntraced(function* (
+  settings: Settings,
+  access: Access,
+  loading?: Loading,
+  own?: Own
+) {
   const { agent, set } = yield* loadAgent(settings, loading)
-  const model = yield* buildModel(settings, set)
+  const model = own?.model ?? (yield* buildModel(settings, set))
   const environment = yield* buildEnvironment(settings, set)
   const { isDurable, layer } = yield* chooseStore(settings, access, set)
   const services = yield* Layer.build(
     Capstan.layer({ agents: [agent], plugins: set, prices: settings.prices }).pipe(
-      Layer.provide([Layer.succeedContext(model), Layer.succeedContext(environment), layer, approver(settings, set)])
+      Layer.provide([
+        Layer.succeedContext(model),
+        Layer.succeedContext(environment),
+        layer,
+        approver(settings, set, own)
+      ])
     )
   )
   return { services, isDurable }

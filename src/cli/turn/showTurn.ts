@@ -10,7 +10,7 @@ import type { FinalEvent, StreamEvent } from "../../core/StreamEvent.ts"
 import { Waiting } from "../../core/TurnResult.ts"
 import type { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { quoted } from "../commandLine.ts"
-import { confirm, readLine } from "../confirm.ts"
+import { isYes, readLine } from "../confirm.ts"
 import { renderAsk, renderPending } from "../render/pending.ts"
 import { jsonLine } from "../render/text.ts"
 import { TurnRenderer, type Write } from "../render/turn.ts"
@@ -20,16 +20,21 @@ import { aside, divertConsole, print, tell } from "../terminal.ts"
 /** While a question is open, no other is asked and no event is written. */
 const screen = Semaphore.makeUnsafe(1)
 
-export const askAtTerminal: Approver["Service"] = (request) =>
-  screen.withPermit(
-    request.needsReply
-      ? Effect.map(readLine(`${renderAsk(request)}Your reply:`), (reply) => ({
-          approved: reply !== undefined,
-          reply,
-          by: "cli"
-        }))
-      : Effect.map(confirm(`${renderAsk(request)}Allow it?`), (approved) => ({ approved, by: "cli" }))
-  )
+/** Asks with whatever reads standard input. */
+export const askThrough =
+  (read: typeof readLine): Approver["Service"] =>
+  (request) =>
+    screen.withPermit(
+      request.needsReply
+        ? Effect.map(read(`${renderAsk(request)}Your reply:`), (reply) => ({
+            approved: reply !== undefined,
+            reply,
+            by: "cli"
+          }))
+        : Effect.map(read(`${renderAsk(request)}Allow it? [y/N]`), (line) => ({ approved: isYes(line), by: "cli" }))
+    )
+
+export const askAtTerminal = askThrough(readLine)
 
 const write = (writes: ReadonlyArray<Write>) =>
   Effect.forEach(writes, ({ text, to }) => (to === "stdout" ? print(text) : aside(text)), { discard: true })
@@ -37,7 +42,7 @@ const write = (writes: ReadonlyArray<Write>) =>
 const printEvent = (event: StreamEvent) => print(jsonLine(event))
 
 /** A script sees the same two events whether a turn failed or never began. */
-const failAsEvents = (json: boolean | undefined) => (failure: unknown) => {
+export const failAsEvents = (json: boolean | undefined) => (failure: unknown) => {
   if (!json) return Effect.void
   const error = errorJson(failure)
   return printEvent({ kind: "error", error, retrying: false }).pipe(

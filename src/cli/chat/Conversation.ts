@@ -1,0 +1,103 @@
+/** The chat as a channel on the router, whichever way it is shown. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Logger from "effect/Logger"
+import * as Stream from "effect/Stream"
+import { randomBytes } from "node:crypto"
+import type { Approver } from "../../agent/approval.ts"
+import type { Channel } from "../../channel/Channel.ts"
+import { Router } from "../../channel/Router.ts"
+import { Admission } from "../../core/Admission.ts"
+import { checkName } from "../../core/names.ts"
+import type { StreamEvent } from "../../core/StreamEvent.ts"
+import { Model } from "../../stage/Model.ts"
+import { sandboxRouting } from "../environment.ts"
+import { load } from "../plugins/load.ts"
+import { wordsOf } from "../render/text.ts"
+import type { Settings } from "../settings.ts"
+import { logger } from "../terminal.ts"
+import { openRuntime } from "../turn/openRuntime.ts"
+import { makeModels, type Models } from "./models.ts"
+
+/** The chat's own name, and the one on the turns of `capstan run`, which it can carry on. */
+export const CHANNELS: ReadonlyArray<unknown> = ["chat", "cli"]
+
+export interface Conversation {
+  readonly settings: Settings
+  readonly models: Models
+  readonly runtime: Effect.Success<ReturnType<typeof openRuntime>>
+  session: string
+}
+
+/** How a conversation is shown. */
+export interface Face {
+  readonly approver: Approver["Service"] | undefined
+  /** Shows one turn, which keeps pace with it. */
+  readonly show: (events: Stream.Stream<StreamEvent>, conversation: Conversation) => Effect.Effect<unknown, unknown>
+  /** Shows a message that is not a turn's own answer. */
+  readonly receive: (text: string) => Effect.Effect<unknown, unknown>
+}
+
+export const freshSession = () => randomBytes(6).toString("hex")
+
+export const tapeOf = ({ settings, session }: Conversation) => ({ namespace: settings.workspace, session })
+
+const channelOf = (conversation: Conversation, face: Face): Channel => {
+  /** What the running turn has sent. Its answer is among that, and has been shown as it streamed. */
+  const sent: Array<string> = []
+  const showRest = (event: StreamEvent) =>
+    event.kind === "final" && event.status === "done"
+      ? Effect.forEach(
+          sent.splice(0).filter((text) => text !== event.text),
+          face.receive
+        )
+      : Effect.void
+  return {
+    wrapStream: (events, { sessionId }) => {
+      if (sessionId !== conversation.session) return Stream.empty
+      let last: StreamEvent | undefined
+      const watched = Stream.mapArray(events, (batch) => ((last = batch.at(-1)), batch))
+      return conversation.models.advance.pipe(
+        Effect.andThen(face.show(watched, conversation)),
+        Effect.andThen(() => (last ? showRest(last) : Effect.void)),
+        Stream.fromEffect
+      )
+    },
+    send: ({ content, inbound, status }) => {
+      if (inbound?.sessionId !== conversation.session) return face.receive(wordsOf(content))
+      return status === "done" && sent.push(wordsOf(content))
+    }
+  }
+}
+
+/** The router logs a turn that fails, which the chat has shown already. */
+const loggerFor = (conversation: Conversation) =>
+  Logger.make((options) => {
+    const isShown = String(options.message).startsWith(`A turn of session "${conversation.session}" failed`)
+    if (!isShown) logger.log(options)
+  })
+
+/** Opens the runtime and its router for the scope. */
+export const openConversation = Effect.fnUntraced(function* (settings: Settings, face: Face) {
+  const session = settings.session ?? freshSession()
+  yield* checkName("session id", session)
+  const set = yield* load(settings)
+  const models = yield* makeModels(settings, set)
+  const own = { model: Context.make(Model, models.model), approver: face.approver }
+  const runtime = yield* openRuntime(settings, "create", Effect.succeed(set), own)
+  const conversation: Conversation = { settings, models, runtime, session }
+  const open = () => Effect.succeed(channelOf(conversation, face))
+  const router = yield* Router.layer({
+    namespace: settings.workspace,
+    recover: false,
+    channels: { chat: open, cli: open },
+    enabled: ({ kind }) => kind === "lifecycle",
+    ...sandboxRouting(settings)
+  }).pipe(Layer.provide(Logger.layer([loggerFor(conversation)])), Layer.build, Effect.provideContext(runtime.services))
+  return { conversation, services: Context.merge(runtime.services, router) }
+})
+
+/** While a turn runs, the message steers it, unless a hook decides otherwise. */
+export const submit = ({ session }: Conversation, content: string) =>
+  Router.use((router) => router.submit({ content, channel: "chat" }, { session, preferred: Admission.steer }))

@@ -1,0 +1,88 @@
+/** The chat with a pipe on either side: one turn for each line, printed as `capstan run` prints it. */
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Stream from "effect/Stream"
+import { Router } from "../../channel/Router.ts"
+import { InvalidInput } from "../../core/Errors.ts"
+import type { StreamEvent } from "../../core/StreamEvent.ts"
+import { quoted } from "../commandLine.ts"
+import { isAttended } from "../confirm.ts"
+import { table } from "../render/table.ts"
+import { brief, counted, printable } from "../render/text.ts"
+import type { Settings } from "../settings.ts"
+import { aside, complain, print, tell } from "../terminal.ts"
+import { askThrough, failAsEvents, showTurn } from "../turn/showTurn.ts"
+import { makeCommands, type Reply } from "./commands.ts"
+import { type Face, openConversation, submit, tapeOf } from "./Conversation.ts"
+import { makeLines } from "./lines.ts"
+import { reopen } from "./reopen.ts"
+
+class Failed extends Data.TaggedError("Failed")<{ readonly message: string }> {}
+
+export const lineByLine = Effect.fnUntraced(function* (settings: Settings) {
+  const lines = yield* makeLines
+  let [turns, failures] = [0, 0]
+  /** It fails once a turn waits for a person, whose call the next line would cancel, or nobody reads the output. */
+  let shown: Exit.Exit<void, Effect.Error<ReturnType<typeof showTurn>>> = Exit.void
+
+  const fail = ({ message }: { readonly message: string }) => Effect.sync(() => (failures++, complain(message)))
+  const noteFailure = (event: StreamEvent) => (event.kind === "final" && event.error ? fail(event.error) : Effect.void)
+  const face: Face = {
+    approver: isAttended() && !settings.json ? askThrough(lines.ask) : undefined,
+    show: (events, conversation) =>
+      Effect.map(Effect.exit(showTurn(conversation, Stream.tap(events, noteFailure))), (exit) => (shown = exit)),
+    receive: (text) => (settings.json ? tell : print)(`${printable(text)}\n`)
+  }
+  const { conversation, services } = yield* Effect.tapError(
+    openConversation(settings, face),
+    failAsEvents(settings.json)
+  )
+
+  const converse = Effect.gen(function* () {
+    const router = yield* Router
+    const commands = yield* makeCommands(conversation)
+    const quit = Effect.suspend(() => router.quit(tapeOf(conversation)))
+
+    /** Nobody is there to say whether old messages are still wanted, and their answers would pass for the new ones'. */
+    const goTo = Effect.fnUntraced(function* (session: string) {
+      const { carryOn, unanswered } = yield* reopen(session, settings)
+      conversation.session = session
+      for (const text of unanswered) complain(`Dropped a message that an earlier chat left unanswered: ${brief(text)}`)
+      if (carryOn !== undefined) yield* Effect.andThen(quit, router.idle({ session }))
+    })
+
+    const say = Effect.fnUntraced(
+      function* (prompt: string) {
+        const accepted = yield* submit(conversation, prompt)
+        yield* router.idle(accepted)
+        turns++
+        if (accepted.action === "drop")
+          return yield* new InvalidInput({ message: accepted.reason ?? "It was not admitted." })
+      },
+      Effect.onInterrupt(() => Effect.ignore(quit))
+    )
+
+    const obey = Effect.fnUntraced(function* ({ rows = [], text, session, prompt, isExit }: Reply) {
+      yield* tell(table(rows) + (text === undefined ? "" : `${printable(text)}\n`))
+      if (session !== undefined) yield* goTo(session)
+      if (prompt !== undefined) yield* say(prompt)
+      return !isExit
+    })
+
+    yield* goTo(conversation.session)
+    yield* lines.all.pipe(
+      Stream.filter((line) => line.trim() !== ""),
+      Stream.runForEachWhile((line) =>
+        Effect.flatMap(commands.take(line), obey).pipe(
+          Effect.catch((error) => Effect.as(fail(error), true)),
+          Effect.tap(() => shown)
+        )
+      )
+    )
+    if (turns > 0 && conversation.runtime.isDurable && conversation.session !== settings.session)
+      yield* aside(`Continue with --session ${quoted(conversation.session)}\n`)
+    if (failures > 0) return yield* new Failed({ message: `${counted(failures, "line")} failed.` })
+  })
+  return yield* Effect.provideContext(converse, services)
+}, Effect.scoped)

@@ -1,0 +1,69 @@
+/** The chat's model, which `/model` changes from one turn to the next. */
+import * as ConfigProvider from "effect/ConfigProvider"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
+import { ConfigurationError } from "../../core/Errors.ts"
+import type { PluginSet } from "../../plugin/PluginSet.ts"
+import * as surfaces from "../../plugin/surfaces.ts"
+import * as Providers from "../../provider/Providers.ts"
+import { Model, type ModelService } from "../../stage/Model.ts"
+import type { Settings } from "../settings.ts"
+import { buildModel, chooseModel } from "../turn/openRuntime.ts"
+
+const OWN_KEY = "CAPSTAN_API_KEY"
+
+const providerOf = (spec: string) => spec.split(":")[0]!.trim().toLowerCase()
+
+const withoutOwnKey = <A, E, R>(building: Effect.Effect<A, E, R>) =>
+  Effect.updateService(building, ConfigProvider.ConfigProvider, (all) =>
+    ConfigProvider.make((path) => (path[0] === OWN_KEY ? Effect.undefined : all.load(path)))
+  ).pipe(
+    Effect.mapError((error) =>
+      error instanceof ConfigurationError
+        ? new ConfigurationError({ message: error.message.replace(`${OWN_KEY} or `, "") })
+        : error
+    )
+  )
+
+export const makeModels = Effect.fnUntraced(function* (settings: Settings, set: PluginSet) {
+  const scope = yield* Effect.scope
+  const first = yield* chooseModel(settings)
+  const providers = [...Providers.names, ...set.on(surfaces.provider).map(({ name }) => name.toLowerCase())]
+  const built = new Map<string, ModelService>()
+
+  const build = Effect.fnUntraced(function* (spec: string) {
+    // The base URL and CAPSTAN_API_KEY were given for the first provider, and must reach no other.
+    const building =
+      providerOf(spec) === providerOf(first)
+        ? buildModel({ ...settings, model: spec }, set)
+        : withoutOwnKey(buildModel({ ...settings, model: spec, baseUrl: undefined }, set))
+    const model = built.get(spec) ?? Context.get(yield* Scope.provide(building, scope), Model)
+    built.set(spec, model)
+    return { spec, model }
+  })
+
+  let chosen = yield* build(first)
+  let inUse = chosen.model
+  return {
+    /** What the runtime has. */
+    model: {
+      get id() {
+        return inUse.id
+      },
+      get fallbacks() {
+        return inUse.fallbacks ?? []
+      },
+      stream: (request) => inUse.stream(request)
+    } satisfies ModelService,
+    chosen: () => chosen.spec,
+    used: () => [...built.keys()],
+    /** An id that names no provider is one of the first provider's. */
+    specOf: (id: string) => (providers.includes(providerOf(id)) ? id : `${providerOf(first)}:${id}`),
+    choose: (spec: string) => Effect.map(build(spec), (next) => void (chosen = next)),
+    /** Puts the chosen model to use. It is for the moment before a turn. */
+    advance: Effect.sync(() => void (inUse = chosen.model))
+  }
+})
+
+export type Models = Effect.Success<ReturnType<typeof makeModels>>

@@ -1,0 +1,148 @@
+/** A turn's events as the chat shows them: what is settled is printed, and the rest is drawn until it is. */
+import type { FinalEvent, Pending, StreamEvent, ToolResultEvent } from "../../../core/StreamEvent.ts"
+import { addUsage, noUsage } from "../../../core/Usage.ts"
+import { oneLine } from "../../render/text.ts"
+import { type Lines, type Look, paint } from "./look.ts"
+import { markdown, splitSettled } from "./markdown.ts"
+import { type Call, callLine, duration, endedCall, note, preview, problem, spending } from "./parts.ts"
+
+/** Where settled lines go. A blank line comes before each block, unless it is of the same `group` as the last. */
+export interface Page {
+  readonly look: Look
+  print(lines: Lines, group?: string): void
+}
+
+interface Open extends Call {
+  /** It is not known of a call that an earlier process began. */
+  since: number | undefined
+  ask?: "open" | "answered"
+}
+
+const FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+export const FRAME_MILLIS = 80
+
+const [THOUGHT_LENGTH, THOUGHT_LINES] = [600, 3]
+
+export const spinner = (look: Look, now: number) =>
+  paint(look, FRAMES[Math.floor(now / FRAME_MILLIS) % FRAMES.length]!, "cyan")
+
+export class TurnView {
+  readonly #page: Page
+  readonly #started: number
+  readonly #calls = new Map<string, Open>()
+  /** The text of the attempt in progress, the end of it that is not printed, and the last reply that was whole. */
+  #attempt = ""
+  #unsettled = ""
+  #lastReply = ""
+  #drawn: { readonly text: string; readonly width: number; readonly lines: Lines } | undefined
+  #thought = ""
+  #final: FinalEvent | undefined
+  usage = noUsage
+
+  constructor(page: Page, now: number) {
+    this.#page = page
+    this.#started = now
+  }
+
+  /** Whether a model's reply has begun, and has not ended. */
+  get isReplying() {
+    return this.#attempt !== "" || this.#thought !== ""
+  }
+
+  take(event: StreamEvent, now: number) {
+    switch (event.kind) {
+      case "text":
+        this.#attempt += event.delta
+        this.#unsettled += event.delta
+        return
+      case "reasoning":
+        this.#thought = (this.#thought + event.delta).slice(-THOUGHT_LENGTH).toWellFormed()
+        return
+      case "usage":
+        this.usage = addUsage(this.usage, event)
+        return event.agent === undefined ? this.#endReply() : undefined
+      case "tool_call":
+        this.#endReply()
+        return void this.#calls.set(event.id, { ...event, since: now })
+      case "tool_result":
+        return this.#endCall(event, now)
+      case "error":
+        return event.retrying ? this.#withdraw(event.error.message) : undefined
+      case "final":
+        this.#endReply()
+        this.#final = event
+        // A plugin may answer with no deltas at all.
+        if (event.status === "done" && !this.#lastReply.endsWith(event.text))
+          this.#page.print(markdown(this.#page.look, event.text))
+    }
+  }
+
+  /** The time for which a call waits for a person is not its own. */
+  asking(request: Pending) {
+    if (request.agent === undefined) this.#calls.set(request.id, { ...request, since: undefined, ask: "open" })
+  }
+
+  answered({ id }: Pending, now: number) {
+    const call = this.#calls.get(id)
+    if (call !== undefined) Object.assign(call, { since: now, ask: "answered" })
+  }
+
+  /** Prints the blocks that have settled, and gives what is still changing. */
+  draw(now: number): Lines {
+    const { look } = this.#page
+    if (this.#drawn?.text !== this.#unsettled || this.#drawn.width !== look.width) {
+      const [settled, text] = splitSettled(this.#unsettled)
+      this.#page.print(markdown(look, settled))
+      this.#unsettled = text
+      this.#drawn = { text, width: look.width, lines: markdown(look, text) }
+    }
+    const thought = this.#attempt === "" && this.#thought !== "" ? note(look, oneLine(this.#thought)) : []
+    const calls = [...this.#calls.values()].flatMap((call) =>
+      call.since === undefined ? [] : callLine(look, spinner(look, now), call, duration(now - call.since))
+    )
+    return [...thought.slice(-THOUGHT_LINES), ...this.#drawn.lines, ...calls]
+  }
+
+  /** What it is doing, and for how long it has run. */
+  status(now: number) {
+    const doing = this.#calls.size > 0 ? "Working" : this.#attempt === "" ? "Thinking" : "Writing"
+    return `${doing} · ${Math.floor((now - this.#started) / 1000)} s`
+  }
+
+  /** Prints how it ended, and gives its cost. With no `final` event, it was cancelled. */
+  close(now: number) {
+    const { look } = this.#page
+    this.#endReply()
+    const final = this.#final
+    for (const call of final?.status === "done" || final?.status === "waiting" ? [] : this.#calls.values())
+      this.#page.print([endedCall(look, call, "cancelled", call.since && now - call.since)], "calls")
+    if (final?.error !== undefined) this.#page.print(problem(look, final.error.message))
+    if (final?.status === "waiting") this.#page.print(note(look, `The turn waits: ${final.text}`))
+    const time = `${final === undefined ? "Cancelled after " : ""}${duration(now - this.#started)}`
+    this.#page.print(note(look, [time, ...spending(final?.usage ?? this.usage, final?.cost)].join(" · ")))
+    return final?.cost
+  }
+
+  #endReply() {
+    this.#page.print(markdown(this.#page.look, this.#unsettled))
+    this.#lastReply = this.#attempt || this.#lastReply
+    this.#attempt = this.#unsettled = this.#thought = ""
+  }
+
+  /** What is only drawn is taken back. What has been printed cannot be, and is marked. */
+  #withdraw(why: string) {
+    const wasPrinted = this.#attempt.replaceAll("\r\n", "\n").trim().length > this.#unsettled.trim().length
+    this.#attempt = this.#unsettled = this.#thought = ""
+    const text = `↻ Trying again${wasPrinted ? "; disregard the unfinished reply above" : ""}. ${oneLine(why)}`
+    this.#page.print(note(this.#page.look, text), "retries")
+  }
+
+  #endCall(result: ToolResultEvent, now: number) {
+    const { look } = this.#page
+    const call = this.#calls.get(result.id)
+    this.#calls.delete(result.id)
+    const millis = call?.since === undefined || result.status === "denied" ? undefined : now - call.since
+    const line = endedCall(look, call ?? result, result.status, millis)
+    this.#page.print([line, ...preview(look, result, call?.ask !== undefined)], "calls")
+  }
+}

@@ -1,0 +1,109 @@
+/** A call that waits for a person. Nothing is cut short or left out: what is shown is what would run. */
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import * as TextDiff from "effect/TextDiff"
+import type { Pending } from "../../../core/StreamEvent.ts"
+import { exactJson, exactText, oneLine, printable } from "../../render/text.ts"
+import { chop, type Lines, type Look, marked, narrower, paint, type Style, wrap } from "./look.ts"
+
+/** The file that a call would change: its text, or why that is not known. */
+export type Before = { readonly text: string } | "absent" | "unreadable"
+
+const isWrite = Schema.is(Schema.Struct({ path: Schema.String, content: Schema.String }))
+const isEdit = Schema.is(Schema.Struct({ path: Schema.String, oldText: Schema.String, newText: Schema.String }))
+const isCommand = Schema.is(Schema.Struct({ command: Schema.String }))
+const hasChoices = Schema.is(Schema.Struct({ choices: Schema.Array(Schema.String) }))
+
+/** The path of the file that a call would change. */
+export const pathIn = ({ name, arguments: given }: Pending) =>
+  (name === "fs.write" && isWrite(given)) || (name === "fs.edit" && isEdit(given)) ? given.path : undefined
+
+/** The replies that a question suggests. */
+export const choicesIn = ({ needsReply, arguments: given }: Pending) =>
+  needsReply && hasChoices(given) ? given.choices : []
+
+/** A row that only goes on with the line above has `↪`, so that it cannot pass for a line of its own. */
+const exact = (look: Look, mark: string, line: string, ...styles: ReadonlyArray<Style>): Lines =>
+  chop(narrower(look, 2), exactText(line).replaceAll("\t", "→   ")).map((row, at) =>
+    at === 0 ? paint(look, `${mark} ${row}`, ...styles) : `${paint(look, "↪", "dim")} ${paint(look, row, ...styles)}`
+  )
+
+const SIGNS: Record<string, Style> = { "+": "green", "-": "red", "@": "dim", "\\": "dim" }
+
+/** The lines of a unified diff, in colour. */
+export const diffLines = (look: Look, lines: Lines): Lines =>
+  lines.flatMap((line) => {
+    const styles = [SIGNS[line[0] ?? ""] ?? []].flat()
+    return line.startsWith("@")
+      ? exact(look, "@@", line.slice(3), "dim")
+      : exact(look, line[0] ?? " ", line.slice(1), ...styles)
+  })
+
+const diff = (look: Look, before: string, after: string, context = 3) => {
+  const text = TextDiff.unified(TextDiff.lines(before, after, { maxEdits: 500 }), { context })
+  return text === "" ? [paint(look, "No line changes.", "dim")] : diffLines(look, text.split("\n").slice(0, -1))
+}
+
+/** The tools keep a file's byte order mark and line ends, so those are no change. */
+const asToolsSee = (text: string) => text.replace(/^\uFEFF/, "").replaceAll("\r\n", "\n")
+
+const change = (look: Look, { arguments: given, name }: Pending, before: Before): Lines => {
+  const note = (text: string) => wrap(look, paint(look, text, "dim"))
+  if (name === "fs.edit" && isEdit(given)) {
+    const [oldText, newText] = [given.oldText.replaceAll("\r\n", "\n"), given.newText.replaceAll("\r\n", "\n")]
+    const pieces = Predicate.isString(before) ? [] : asToolsSee(before.text).split(oldText)
+    const wouldApply = pieces.length === 2 || (pieces.length > 2 && Predicate.hasProperty(given, "all") && given.all)
+    if (wouldApply) return diff(look, pieces.join(oldText), pieces.join(newText))
+    const signed = (sign: string, text: string) => text.split("\n").map((line) => sign + line)
+    return diffLines(look, [...signed("-", oldText), ...signed("+", newText)])
+  }
+  if (!isWrite(given)) return []
+  if (Predicate.isString(before)) {
+    const what = before === "absent" ? "A new file." : "It replaces a file that cannot be shown here."
+    return [...note(what), ...diff(look, "", given.content)]
+  }
+  return diff(look, asToolsSee(before.text), before.text.includes("\r\n") ? asToolsSee(given.content) : given.content)
+}
+
+/** What a call would do, and then as JSON each argument that this does not show. */
+const body = (look: Look, request: Pending, before: Before): Lines => {
+  const { name, arguments: given, needsReply, reason } = request
+  const without = (...shown: ReadonlyArray<string>) =>
+    Object.entries(given ?? {})
+      .filter(([key]) => !shown.includes(key))
+      .flatMap(([key, value]) => exact(look, " ", `${exactJson(key)}: ${exactJson(value)}`))
+  const path = pathIn(request)
+  if (path !== undefined) {
+    const shown = name === "fs.edit" ? ["oldText", "newText"] : ["content"]
+    const title = exact(look, "±", exactJson(path).slice(1, -1), "bold")
+    return [...title, ...without("path", ...shown), ...change(look, request, before)]
+  }
+  if (name === "shell.run" && isCommand(given)) {
+    const lines = given.command.split("\n").flatMap((line, at) => exact(look, at === 0 ? "$" : ">", line, "bold"))
+    return [...lines, ...without("command")]
+  }
+  if (needsReply) {
+    const choices = choicesIn(request)
+    return [
+      ...wrap(look, paint(look, printable(reason), "bold")),
+      ...choices.flatMap((choice, at) => marked(look, `${at + 1}.`, oneLine(choice))),
+      ...without("question", ...(choices.length > 0 ? ["choices"] : []))
+    ]
+  }
+  return JSON.stringify(given, null, 2)
+    .split("\n")
+    .flatMap((line) => exact(look, " ", line))
+}
+
+export const renderAsk = (look: Look, request: Pending, before: Before = "unreadable"): Lines => {
+  const { agent, name, needsReply, reason } = request
+  const inner = narrower(look, 2)
+  const whose = agent === undefined ? "" : ` from the agent ${oneLine(agent)}`
+  const title = needsReply ? `A question${whose}` : `Approve ${oneLine(name)}${whose}?`
+  return [
+    ...wrap(inner, paint(look, title, "bold", "yellow")),
+    ...(needsReply ? [] : wrap(inner, paint(look, oneLine(reason), "dim"))),
+    "",
+    ...body(inner, request, before)
+  ].map((line) => `${paint(look, "┃", "yellow")} ${line}`)
+}

@@ -1,0 +1,159 @@
+/** The chat at a terminal: what each key does, and each line that is sent. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as FiberHandle from "effect/FiberHandle"
+import * as Option from "effect/Option"
+import * as Queue from "effect/Queue"
+import * as Stream from "effect/Stream"
+import { Router } from "../../../channel/Router.ts"
+import { version } from "../../../core/version.ts"
+import { lengthOf } from "../../../tape/operations/sessions.ts"
+import { TapeStore } from "../../../tape/TapeStore.ts"
+import { quoted } from "../../commandLine.ts"
+import { oneLine, printable } from "../../render/text.ts"
+import type { Settings } from "../../settings.ts"
+import { commandIn, makeCommands } from "../commands.ts"
+import { type Conversation, openConversation, tapeOf } from "../Conversation.ts"
+import { listing } from "../render/grid.ts"
+import { fit, type Look, paint, wrap } from "../render/look.ts"
+import { markdown } from "../render/markdown.ts"
+import { note, problem, said } from "../render/parts.ts"
+import { reopen } from "../reopen.ts"
+import { arrive } from "./arrive.ts"
+import { type Asking, makeAsking } from "./asking.ts"
+import { complete, menuFor } from "./completion.ts"
+import { Display } from "./Display.ts"
+import { Editor } from "./Editor.ts"
+import { openHistory } from "./history.ts"
+import { type Key, keys } from "./keys.ts"
+import { cancel, say, showTurn } from "./turns.ts"
+
+const KEYS = [
+  ["Enter", "Send. During a turn, that steers it"],
+  ["Alt-Enter, Ctrl-J", "Start a new line, as does \\ before Enter"],
+  ["Up, Down", "Go through the history"],
+  ["Tab", "Complete a command"],
+  ["Ctrl-C", "Cancel the turn, or clear the line. Twice leaves"],
+  ["Ctrl-D", "Leave"]
+]
+
+const banner = (look: Look, { workspace }: Settings) => [
+  ...wrap(look, `${paint(look, "Capstan", "bold")} ${paint(look, `${version} in ${oneLine(workspace)}`, "dim")}`),
+  ...note(look, "/help lists the commands and keys.")
+]
+
+const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, conversation: Conversation) {
+  const { settings } = conversation
+  const router = yield* Router
+  const first = yield* reopen(conversation.session, settings)
+  const commands = yield* makeCommands(conversation)
+  const history = yield* openHistory(settings.home)
+  display.draft = new Editor(history.entries)
+  display.about = () => [conversation.models.chosen(), conversation.session]
+  yield* display.print((look) => banner(look, settings))
+  yield* display.screen.open
+
+  const lines = yield* Queue.unbounded<string>()
+  const left = yield* Deferred.make<"asked" | "interrupted">()
+  /** The line that is being obeyed, which Ctrl-C interrupts. */
+  const obeying = yield* FiberHandle.make()
+  const reported = Effect.catch(({ message }: { readonly message: string }) =>
+    display.print((look) => problem(look, message))
+  )
+  const inTurn = <E extends { readonly message: string }, R>(work: Effect.Effect<unknown, E, R>) =>
+    Effect.andThen(FiberHandle.run(obeying, reported(work)), FiberHandle.awaitEmpty(obeying))
+
+  const obey = Effect.fnUntraced(function* (line: string) {
+    const command = commandIn(line)?.name
+    if (command !== undefined) yield* display.print((look) => said(look, line))
+    yield* display.set({ working: command && `/${command}` })
+    const reply = yield* Effect.ensuring(commands.take(line), display.set({ working: undefined }))
+    const { rows = [], text, session, prompt, isExit } = reply
+    yield* display.print((look) => listing(look, rows))
+    if (command === "help") yield* display.print((look) => listing(look, KEYS))
+    if (text !== undefined)
+      yield* display.print((look) =>
+        printable(text)
+          .split("\n")
+          .flatMap((each) => wrap(look, each))
+      )
+    if (session !== undefined) {
+      const reopened = yield* reopen(session, settings)
+      conversation.session = session
+      yield* display.print((look) => wrap(look, paint(look, `── ${oneLine(session)} ──`, "cyan")))
+      yield* arrive(display, asking, conversation, reopened)
+    }
+    if (prompt !== undefined) yield* say(display, conversation, prompt)
+    if (isExit) yield* Deferred.succeed(left, "asked")
+  })
+
+  const hint = (texts: ReadonlyArray<string>) => (look: Look) =>
+    texts.map((text) => paint(look, fit(look, text), "dim"))
+  /** Whether the last key was a Ctrl-C, so that another leaves. */
+  let isWarned = false
+
+  const interrupt = Effect.gen(function* () {
+    const { isRunning } = yield* router.snapshot(tapeOf(conversation))
+    if (Option.isSome(FiberHandle.getUnsafe(obeying))) yield* FiberHandle.clear(obeying)
+    else if (isRunning) yield* cancel(display, conversation)
+    else display.draft.text = ""
+    yield* display.set()
+  })
+
+  const press = Effect.fnUntraced(function* (key: Key) {
+    const { draft, question, screen } = display
+    const wasWarned = isWarned
+    isWarned = key.name === "ctrl-c"
+    display.keystrokes++
+    display.hint = undefined
+    if (key.name === "ctrl-c") {
+      display.hint = hint(["Ctrl-C again leaves"])
+      return yield* wasWarned ? Deferred.succeed(left, "interrupted") : Effect.forkScoped(reported(interrupt))
+    }
+    if (key.name === "ctrl-d" && (question?.editor ?? draft).text === "") return yield* Deferred.succeed(left, "asked")
+    if (key.name === "ctrl-z") return screen.suspend()
+    if (key.name === "ctrl-l") return screen.clear()
+    if (question !== undefined) return question.answer(question.editor.press(key) ?? "")
+    if (key.name === "tab" && draft.text.startsWith("/")) {
+      const { draft: text, choices } = yield* complete(commands.all, draft.text)
+      draft.text = text
+      if (choices.length > 0) display.hint = hint(choices.map((choice) => `  ${oneLine(choice)}`))
+    } else {
+      const line = draft.press(key)
+      if (line?.trim()) yield* Effect.andThen(history.add(line), Queue.offer(lines, line))
+    }
+    display.hint ??= menuFor(commands.all, draft.text)
+  })
+
+  yield* Effect.forkScoped(display.run)
+  const ending = yield* Effect.raceAllFirst([
+    Deferred.await(left),
+    Effect.as(
+      Stream.runForEach(keys, (key) => Effect.andThen(press(key), display.set())),
+      "gone" as const
+    ),
+    Effect.andThen(
+      inTurn(arrive(display, asking, conversation, first)),
+      Effect.forever(Effect.flatMap(Queue.take(lines), (line) => inTurn(obey(line))))
+    )
+  ])
+  // The work of a terminal that has gone stays queued, for the next chat to offer.
+  if (ending === "gone") return yield* Effect.interrupt
+  if (display.turn !== undefined) yield* Effect.ignore(Effect.timeout(cancel(display, conversation), "3 seconds"))
+  const length = yield* TapeStore.use((store) => lengthOf(store, tapeOf(conversation)))
+  if (length > 0 && conversation.runtime.isDurable)
+    yield* display.print((look) => [paint(look, `Continue with --session ${quoted(conversation.session)}`, "dim")])
+  if (ending === "interrupted") return yield* Effect.interrupt
+}, Effect.scoped)
+
+export const atTerminal = Effect.fnUntraced(function* (settings: Settings) {
+  const display = new Display()
+  const asking = makeAsking(display)
+  const { conversation, services } = yield* openConversation(settings, {
+    approver: asking.approve,
+    show: (events, conversation) => showTurn(display, events, conversation),
+    receive: (text) => display.print((look) => markdown(look, text))
+  })
+  // The terminal is given back first, however long the runtime then takes to close.
+  return yield* Effect.provideContext(converse(display, asking, conversation), services)
+}, Effect.scoped)

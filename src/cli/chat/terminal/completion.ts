@@ -1,0 +1,38 @@
+/** Tab, and the commands that are listed while one is typed. */
+import * as Effect from "effect/Effect"
+import { oneLine } from "../../render/text.ts"
+import { type Command, commandIn } from "../commands.ts"
+import { fit, type Lines, type Look, padded, paint, widest } from "../render/look.ts"
+
+const startingWith = (commands: ReadonlyArray<Command>, draft: string) =>
+  commands.filter(({ name }) => draft !== "" && `/${name}`.startsWith(draft.toLowerCase()))
+
+/** The commands that a draft may be the start of. */
+export const menuFor = (commands: ReadonlyArray<Command>, draft: string) => {
+  const found = startingWith(commands, draft)
+  const heads = found.map(({ name, takes = "" }) => `  /${name} ${takes}`)
+  const lines = (look: Look): Lines =>
+    found.map(({ description }, at) =>
+      paint(look, fit(look, `${padded(heads[at]!, widest(heads))}  ${oneLine(description)}`), "dim")
+    )
+  return found.length > 0 ? lines : undefined
+}
+
+const sharedStart = (a: string, b: string) => {
+  let length = 0
+  while (length < a.length && a[length] === b[length]) length++
+  return a.slice(0, length).replace(/\p{Surrogate}$/u, "")
+}
+
+/** The draft with as much added as is certain, and the arguments that are left to choose from. */
+export const complete = Effect.fnUntraced(function* (commands: ReadonlyArray<Command>, draft: string) {
+  const names = startingWith(commands, draft).map(({ name }) => `/${name} `)
+  if (names.length > 0) return { draft: names.reduce(sharedStart), choices: [] }
+  const given = commandIn(draft)
+  const command = commands.find(({ name }) => name === given?.name)
+  if (given === undefined || command?.choices === undefined) return { draft, choices: [] }
+  const all = yield* Effect.orElseSucceed(command.choices, () => [])
+  const choices = all.filter((choice) => choice.startsWith(given.argument))
+  if (choices.length === 0) return { draft, choices }
+  return { draft: `/${command.name} ${choices.reduce(sharedStart)}`, choices: choices.length > 1 ? choices : [] }
+})

@@ -127,6 +127,8 @@ export type StoreReason =
   | "lease-lost"
   /** Another process has the store, or it is busy. */
   | "locked"
+  /** The database could not be reached in time. A write that was on its way may have been made. */
+  | "unavailable"
   | "corrupt"
   /** The data is in a newer format than this release reads. */
   | "format"

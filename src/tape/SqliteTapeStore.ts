@@ -1,14 +1,15 @@
 /** Tapes in one SQLite file, which the processes of one machine can share. */
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { resolve } from "node:path"
-import { ConfigurationError, type StoreError } from "../core/Errors.ts"
+import type { ConfigurationError, StoreError } from "../core/Errors.ts"
 import { DEFAULT_LEASE_MILLIS } from "./holder.ts"
 import { makeSqlStore } from "./sql/sqlStore.ts"
 import { connect, IN_MEMORY } from "./sqlite/connect.ts"
 import { groupCommit } from "./sqlite/groupCommit.ts"
 import { wordIndex } from "./sqlite/wordIndex.ts"
+import { millisOf } from "./storeRules.ts"
 import { TapeStore } from "./TapeStore.ts"
 
 /** Where the store is, and how patient. */
@@ -19,15 +20,8 @@ export interface Options {
   readonly leaseTimeout?: Duration.Input | undefined
 }
 
-const [SHORTEST_LEASE, LONGEST_LEASE] = [100, 86_400_000]
-
 const make = Effect.fnUntraced(function* ({ filename, leaseTimeout = DEFAULT_LEASE_MILLIS }: Options) {
-  const leaseMillis = Math.round(Duration.toMillis(leaseTimeout))
-  if (!(leaseMillis >= SHORTEST_LEASE && leaseMillis <= LONGEST_LEASE)) {
-    return yield* new ConfigurationError({
-      message: `The SQLite store's leaseTimeout must be from 100 milliseconds to one day, not ${leaseMillis} milliseconds.`
-    })
-  }
+  const leaseMillis = yield* millisOf("The SQLite store's leaseTimeout", leaseTimeout)
   // SQLite would read a relative name that starts with `file:` as a URI.
   const path = filename === IN_MEMORY ? filename : resolve(filename)
   const database = yield* groupCommit(yield* connect(path), path)

@@ -1,7 +1,8 @@
 /** The parts of the store contract that do not depend on where tapes are kept. */
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { describe, StoreError } from "../core/Errors.ts"
+import { ConfigurationError, describe, StoreError } from "../core/Errors.ts"
 import { FORMAT_VERSION, type InboxItem, type StoredEntry, type TapeId, type TapeSummary } from "./TapeStore.ts"
 
 /** A distinct string for each tape. */
@@ -35,6 +36,16 @@ export const notOurs = (where: string) =>
     reason: "format",
     message: `${where} is not a Capstan tape store, and was left as it is. Choose another path.`
   })
+
+const [SHORTEST_TIMEOUT, LONGEST_TIMEOUT] = [100, 86_400_000]
+
+/** A store's timeout, in whole milliseconds. */
+export const millisOf = (option: string, timeout: Duration.Input): Effect.Effect<number, ConfigurationError> => {
+  const millis = Math.round(Duration.toMillis(timeout))
+  if (millis >= SHORTEST_TIMEOUT && millis <= LONGEST_TIMEOUT) return Effect.succeed(millis)
+  const message = `${option} must be from 100 milliseconds to one day, not ${millis} milliseconds.`
+  return Effect.fail(new ConfigurationError({ message }))
+}
 
 /** The refusal for entries that do not continue a tape of this length, if they do not. */
 export const misplaced = (tape: TapeId, length: number, entries: ReadonlyArray<StoredEntry>) => {

@@ -6,6 +6,8 @@ import * as Fs from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import * as JsonlTapeStore from "../../src/tape/JsonlTapeStore.ts"
+import { connect } from "../../src/tape/postgres/connect.ts"
+import * as PostgresTapeStore from "../../src/tape/PostgresTapeStore.ts"
 import * as SqliteTapeStore from "../../src/tape/SqliteTapeStore.ts"
 import { TapeStore } from "../../src/tape/TapeStore.ts"
 
@@ -15,6 +17,37 @@ export const backends = {
   sqlite: (folder, options = {}) => SqliteTapeStore.layer({ filename: databaseIn(folder), ...options }),
   jsonl: (directory) => JsonlTapeStore.layer({ directory })
 }
+
+export const DATABASE_URL = process.env.CAPSTAN_TEST_DATABASE_URL
+export const POSTGRES = "postgres (needs CAPSTAN_TEST_DATABASE_URL)"
+
+/** Runs one statement on a connection of its own. */
+export const sqlAt = Effect.fnUntraced(function* (url, statement) {
+  const { client } = yield* connect({ url })
+  return yield* client.unsafe(statement)
+}, Effect.scoped)
+
+/** The URL of an empty schema of that name, or of the one made before. */
+export const schemaUrl = (name, server = DATABASE_URL) => {
+  const url = new URL(server)
+  url.searchParams.set("options", `-c search_path="${name}"`)
+  const create = `DO $$ BEGIN PERFORM pg_advisory_xact_lock(0); CREATE SCHEMA IF NOT EXISTS "${name}"; END $$`
+  return Effect.as(sqlAt(server, create), url.href)
+}
+
+/** With no `url`, each folder stands for a schema in the tests' database. */
+const postgres = (folder, options = {}) =>
+  Layer.unwrap(
+    Effect.map(options.url ? Effect.succeed(options.url) : schemaUrl(folder.slice(-60)), (url) =>
+      PostgresTapeStore.layer({ url, ...options })
+    )
+  )
+
+/** The stores that outlast a process. */
+export const durable = { ...backends, [POSTGRES]: postgres }
+
+/** Whether a test on this store is skipped. */
+export const lacks = (name) => name === POSTGRES && !DATABASE_URL
 
 export const scratch = Effect.acquireRelease(
   Effect.sync(() => Fs.mkdtempSync(join(tmpdir(), "capstan-tape-"))),

@@ -1,7 +1,4 @@
-/**
- * What the SQL store needs of a database. Statements take `?` parameters, and use only SQL that SQLite and
- * PostgreSQL share. Each backend creates the tables `tapes`, `entries`, `inbox` and `claims` in its own dialect.
- */
+/** What the SQL store needs of a database. Statements take `?` parameters. */
 import type * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import type { StoreError } from "../../core/Errors.ts"

@@ -1,12 +1,11 @@
-/** The store contract on any SQL database. */
+/** The store contract on a database that runs its writes one at a time. */
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import type { SqlError } from "effect/sql/SqlError"
-import { StoreError } from "../../core/Errors.ts"
 import * as Rules from "../storeRules.ts"
-import { type InboxItem, type Lease, type Receipt, type StoredEntry, type TapeId, TapeStore } from "../TapeStore.ts"
-import { type Database, nameColumns, type Query, type WordIndex, type Work } from "./Database.ts"
+import { type Lease, type Receipt, type StoredEntry, type TapeId, TapeStore } from "../TapeStore.ts"
+import { type Database, type Query, type WordIndex, type Work } from "./Database.ts"
 import { makeLeases } from "./leases.ts"
+import { entriesIn, listings } from "./reads.ts"
 import { entryId, findTape, onlyRow, tapeNumber } from "./tapeRow.ts"
 
 const inboxRow = (query: Query<SqlError>, id: number, key: string) =>
@@ -62,9 +61,6 @@ const removeWork = (id: number, { tape, fence }: Lease, index: WordIndex | undef
 export const makeSqlStore = Effect.fnUntraced(function* (database: Database, leaseMillis: number, index?: WordIndex) {
   const leases = yield* makeLeases(database, leaseMillis)
 
-  const corrupt = (what: string) =>
-    new StoreError({ reason: "corrupt", message: `${database.name}: ${what} is missing or damaged. Restore a backup.` })
-
   /** Not interruptible, so that no write is still on its way when its caller has moved on. */
   const commit = <A>(work: Work<A>) =>
     Effect.uninterruptible(Effect.suspend(() => database.submitUnsafe("synced", work)))
@@ -94,55 +90,12 @@ export const makeSqlStore = Effect.fnUntraced(function* (database: Database, lea
       if (start === end) return []
       const select = "SELECT body FROM entries WHERE id >= ? AND id < ? ORDER BY id"
       const rows = yield* database.read<{ body: string }>(select, entryId(row.id, start), entryId(row.id, end))
-      const entries: Array<StoredEntry> = []
-      for (let position = start; position < end; position++) {
-        const entry = Result.getOrUndefined(Result.try((): unknown => JSON.parse(rows[position - start]?.body ?? "")))
-        if (!Rules.isStoredEntry(entry) || entry.position !== position) {
-          return yield* corrupt(`entry ${position} of ${Rules.tapeName(tape)}`)
-        }
-        entries.push(entry)
-      }
-      return entries
+      return yield* entriesIn(database.name, tape, { start, end }, rows)
     }),
 
     enqueue: (tape, item) =>
       Effect.flatMap(Rules.encodeData(tape, item), (json) => commit(enqueueWork(tape, item.key, json))),
 
-    inbox: Effect.fnUntraced(function* (tape) {
-      const rows = yield* database.read<{ key: string; data: string }>(
-        `SELECT key, data FROM inbox
-         WHERE tape = (SELECT id FROM tapes WHERE namespace = ? AND session = ?) AND consumed IS NULL ORDER BY id`,
-        ...nameColumns(tape)
-      )
-      return yield* Effect.try({
-        try: () => rows.map(({ key, data }): InboxItem => ({ key: JSON.parse(key), data: JSON.parse(data) })),
-        catch: () => corrupt(`an inbox item of ${Rules.tapeName(tape)}`)
-      })
-    }),
-
-    inboxes: Effect.fnUntraced(function* (wanted) {
-      const rows = yield* database.read<{ namespace: string; session: string }>(
-        "SELECT namespace, session FROM tapes WHERE id IN (SELECT tape FROM inbox WHERE consumed IS NULL)"
-      )
-      const tapes = yield* Effect.try({
-        try: () =>
-          rows.map((row): TapeId => ({ namespace: JSON.parse(row.namespace), session: JSON.parse(row.session) })),
-        catch: () => corrupt("a session's name")
-      })
-      return tapes.filter(({ namespace }) => namespace === (wanted ?? namespace))
-    }),
-
-    list: Effect.fnUntraced(function* (namespace) {
-      const rows = yield* database.read<{ session: string; length: number; updated: number }>(
-        "SELECT session, length, updated FROM tapes WHERE namespace = ? AND length > 0",
-        JSON.stringify(namespace)
-      )
-      const tapes = yield* Effect.try({
-        try: () =>
-          rows.map((row) => ({ session: JSON.parse(row.session), length: row.length, updatedAt: row.updated })),
-        catch: () => corrupt("a session's name")
-      })
-      return tapes.sort(Rules.newestFirst)
-    })
+    ...listings(database, { prefix: "", is: (column) => `${column} = ?` })
   })
 })

@@ -1,10 +1,8 @@
 /** The FTS5 index. It keeps no text and no offsets, and an append never touches it: a search brings it up to date. */
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
-import { StoreError } from "../../core/Errors.ts"
 import type { Database, WordIndex, Work } from "../sql/Database.ts"
+import { entriesToIndex } from "../sql/reads.ts"
 import { entryId, findTape, onlyRow } from "../sql/tapeRow.ts"
-import { isStoredEntry } from "../storeRules.ts"
 import { wordsOf } from "../words.ts"
 
 /** The entries indexed in one transaction, for which other writers wait. */
@@ -25,12 +23,7 @@ const catchUp = (name: string, tape: number, goal: number): Work<boolean> =>
     const { start } = yield* onlyRow(query<{ start: number }>(mark, tape))
     const select = "SELECT body FROM entries WHERE id >= ? AND id < ? ORDER BY id"
     const rows = yield* query<{ body: string }>(select, entryId(tape, start), entryId(tape, start + BATCH))
-    const entries = rows.map(({ body }) => Result.getOrUndefined(Result.try((): unknown => JSON.parse(body))))
-    if (!entries.every(isStoredEntry)) {
-      const message = `${name}: an entry is damaged, so it cannot be searched. Verify its sessions, or restore a backup.`
-      return yield* new StoreError({ reason: "corrupt", message })
-    }
-    for (const entry of entries) {
+    for (const entry of yield* entriesToIndex(name, rows)) {
       const text = wordsOf(entry).join(" ")
       if (text) yield* query("INSERT INTO words (rowid, text) VALUES (?, ?)", entryId(tape, entry.position), text)
     }

@@ -1,0 +1,90 @@
+/**
+ * Leases across machines. Whoever wants a tape files a claim, and claims are served by ticket. One that was not renewed
+ * in time, by the server's clock, is struck out. Each grant raises the tape's fence, which appends check.
+ */
+import * as Effect from "effect/Effect"
+import { randomUUID } from "node:crypto"
+import type { StoreError } from "../../core/Errors.ts"
+import { heartbeat, inRealTime } from "../holder.ts"
+import { nameColumns, type Query } from "../sql/Database.ts"
+import { onlyRow } from "../sql/tapeRow.ts"
+import { tapeKey, tapeName } from "../storeRules.ts"
+import type { Lease, TapeId } from "../TapeStore.ts"
+import { allOrNothing, waitingLines } from "../waitingLines.ts"
+
+const POLL_MILLIS = 50
+
+interface Filed {
+  readonly tape_id: string
+  /** Unless the lease was granted. */
+  readonly new_fence: number | null
+  readonly tape_length: number
+}
+
+/** `briefly` gives up after `leaseMillis`, when a renewal or a withdrawal has lost its point. */
+export const makeLeases = Effect.fnUntraced(function* (
+  query: Query<StoreError>,
+  briefly: Query<StoreError>,
+  leaseMillis: number
+) {
+  const self = randomUUID()
+  const [forLease, forFiling] = [waitingLines(), waitingLines()]
+  const open = new Set<bigint>()
+  const held = new Map<string, { readonly id: string; readonly fence: number }>()
+  let serials = 0n
+
+  const file = (tape: TapeId, serial: bigint, isFirst: boolean) =>
+    onlyRow(
+      query<Filed>("CALL capstan_claim(?, ?, ?, ?, ?, ?)", ...nameColumns(tape), self, serial, leaseMillis, isFirst)
+    )
+
+  const awaitTurn = Effect.fnUntraced(function* (serial: bigint) {
+    const look = onlyRow(query<{ blocked: boolean }>("SELECT capstan_is_blocked(?, ?) AS blocked", self, serial))
+    while ((yield* look).blocked) yield* Effect.sleep(POLL_MILLIS)
+  }, inRealTime)
+
+  /** A tape's claims are filed one at a time, so that this store's line and the database's agree on the order. */
+  const arrive = (tape: TapeId) => {
+    const serial = ++serials
+    const [place, filing] = [forLease.joinUnsafe(tapeKey(tape)), forFiling.joinUnsafe(tapeKey(tape))]
+    open.add(serial)
+    const filed = Effect.ensuring(Effect.andThen(filing.reached, file(tape, serial, place.first)), filing.leave)
+    const leave = Effect.sync(() => open.delete(serial)).pipe(
+      Effect.andThen(filing.leave),
+      Effect.andThen(briefly("CALL capstan_withdraw(?, ?)", self, serial)),
+      Effect.catch((error) => Effect.logWarning(`The lease on ${tapeName(tape)} is left to expire. ${error.message}`)),
+      Effect.ensuring(place.leave)
+    )
+    return { serial, filed, reached: place.reached, leave }
+  }
+
+  const acquire = Effect.fnUntraced(function* (tape: TapeId) {
+    const arrival = Effect.sync(() => arrive(tape))
+    const { serial, filed, reached } = yield* Effect.acquireRelease(arrival, ({ leave }) => leave)
+    let claim = yield* Effect.tap(filed, reached)
+    while (claim.new_fence === null) claim = yield* Effect.andThen(awaitTurn(serial), file(tape, serial, true))
+    const { tape_id: id, new_fence: fence, tape_length: length } = claim
+    yield* Effect.acquireRelease(
+      Effect.sync(() => held.set(tapeKey(tape), { id, fence })),
+      () => Effect.sync(() => held.delete(tapeKey(tape)))
+    )
+    return { tape, fence, length }
+  }, allOrNothing)
+
+  const renew = Effect.suspend(() =>
+    open.size === 0 ? Effect.void : Effect.asVoid(briefly("CALL capstan_renew(?, ?)", self, [...open]))
+  )
+  yield* heartbeat(
+    Effect.catch(renew, (error) => Effect.logWarning(`Leases could not be renewed. ${error.message}`)),
+    leaseMillis / 4
+  )
+
+  return {
+    acquire,
+    /** The tape's id, if this store granted the lease and has not released it. */
+    heldTape: (lease: Lease) => {
+      const current = held.get(tapeKey(lease.tape))
+      return current?.fence === lease.fence ? current.id : undefined
+    }
+  }
+})

@@ -1,0 +1,92 @@
+/** The reading that SQLite and PostgreSQL do alike. */
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { StoreError } from "../../core/Errors.ts"
+import * as Rules from "../storeRules.ts"
+import type { InboxItem, StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
+import { type Database, nameColumns } from "./Database.ts"
+
+/** Where the two differ. */
+export interface Dialect {
+  /** What the names of the tables start with. */
+  readonly prefix: string
+  /** The condition that this column equals the next parameter, in a form that the index serves. */
+  readonly is: (column: "namespace" | "session") => string
+}
+
+type Bodies = ReadonlyArray<{ readonly body: string | null }>
+
+const parse = (body: string | null = null) => Result.getOrUndefined(Result.try((): unknown => JSON.parse(body ?? "")))
+
+const corrupt = (name: string, what: string) =>
+  new StoreError({ reason: "corrupt", message: `${name}: ${what} is missing or damaged. Restore a backup.` })
+
+/** The entries `[start, end)` of a tape, from the rows that must hold them. */
+export const entriesIn = (
+  name: string,
+  tape: TapeId,
+  { start, end }: { readonly start: number; readonly end: number },
+  rows: Bodies
+): Effect.Effect<Array<StoredEntry>, StoreError> => {
+  const entries: Array<StoredEntry> = []
+  for (let position = start; position < end; position++) {
+    const entry = parse(rows[position - start]?.body)
+    if (!Rules.isStoredEntry(entry) || entry.position !== position) {
+      return Effect.fail(corrupt(name, `entry ${position} of ${Rules.tapeName(tape)}`))
+    }
+    entries.push(entry)
+  }
+  return Effect.succeed(entries)
+}
+
+/** The entries in these rows, for a search's index. */
+export const entriesToIndex = (name: string, rows: Bodies): Effect.Effect<Array<StoredEntry>, StoreError> => {
+  const entries = rows.map(({ body }) => parse(body))
+  if (entries.every(Rules.isStoredEntry)) return Effect.succeed(entries)
+  const message = `${name}: an entry is damaged, so it cannot be searched. Verify its sessions, or restore a backup.`
+  return Effect.fail(new StoreError({ reason: "corrupt", message }))
+}
+
+export const listings = (
+  { name, read }: Pick<Database, "name" | "read">,
+  { prefix, is }: Dialect
+): Pick<TapeStore["Service"], "inbox" | "inboxes" | "list"> => {
+  const [tapes, inbox] = [`${prefix}tapes`, `${prefix}inbox`]
+  const queued = `SELECT key, data FROM ${inbox}
+    WHERE tape = (SELECT id FROM ${tapes} WHERE ${is("namespace")} AND ${is("session")}) AND consumed IS NULL ORDER BY id`
+  const withQueued = `SELECT namespace, session FROM ${tapes} WHERE id IN (SELECT tape FROM ${inbox} WHERE consumed IS NULL)`
+  const withEntries = `SELECT session, length, updated FROM ${tapes} WHERE ${is("namespace")} AND length > 0`
+
+  return {
+    inbox: Effect.fnUntraced(function* (tape) {
+      const rows = yield* read<{ key: string; data: string }>(queued, ...nameColumns(tape))
+      return yield* Effect.try({
+        try: () => rows.map(({ key, data }): InboxItem => ({ key: JSON.parse(key), data: JSON.parse(data) })),
+        catch: () => corrupt(name, `an inbox item of ${Rules.tapeName(tape)}`)
+      })
+    }),
+
+    inboxes: Effect.fnUntraced(function* (wanted) {
+      const rows = yield* read<{ namespace: string; session: string }>(withQueued)
+      const found = yield* Effect.try({
+        try: () =>
+          rows.map((row): TapeId => ({ namespace: JSON.parse(row.namespace), session: JSON.parse(row.session) })),
+        catch: () => corrupt(name, "a session's name")
+      })
+      return found.filter(({ namespace }) => namespace === (wanted ?? namespace))
+    }),
+
+    list: Effect.fnUntraced(function* (namespace) {
+      const rows = yield* read<{ session: string; length: number; updated: number }>(
+        withEntries,
+        JSON.stringify(namespace)
+      )
+      const found = yield* Effect.try({
+        try: () =>
+          rows.map((row) => ({ session: JSON.parse(row.session), length: row.length, updatedAt: row.updated })),
+        catch: () => corrupt(name, "a session's name")
+      })
+      return found.sort(Rules.newestFirst)
+    })
+  }
+}

@@ -21,6 +21,10 @@ export const openChannel = Effect.fnUntraced(function* (
     yield* Effect.logWarning(
       `Telegram's @${bot.me.username} answers nobody, since its config lists no users. Write to it, and your id is logged.`
     )
+  if (settings.groups.length > 0 && !bot.me.can_read_all_group_messages)
+    yield* Effect.logWarning(
+      `Telegram's @${bot.me.username} is in privacy mode, so it may not get mentions in a group where it is no admin. Switch that off with @BotFather's /setprivacy, and add the bot to the group again.`
+    )
   return {
     run: receive({ bot, outbox, router, settings }),
     send: makeSend(outbox, drafts),

@@ -60,7 +60,7 @@ const make = (now) => {
   })
 
   const methods = {
-    getMe: () => ME,
+    getMe: () => ({ ...ME, can_read_all_group_messages: true }),
     getUpdates: async ({ offset = 0, timeout = 0 }, response) => {
       waiting?.(refusal(409, "Conflict: terminated by other getUpdates request"))
       updates = updates.filter(({ update_id }) => update_id >= offset)

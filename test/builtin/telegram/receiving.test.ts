@@ -97,6 +97,14 @@ describe.concurrent("the allow-list", () => {
 })
 
 describe.concurrent("a group", () => {
+  withBot("brings a warning if the bot is in privacy mode", {}, function* ({ api, expect, logs, open }) {
+    api.before.getMe = () => ME
+    yield* open({ groups: [] })(states)
+    expect(logs).toEqual([])
+    yield* open()(states)
+    expect(logs).toEqual([expect.stringContaining("/setprivacy")])
+  })
+
   withBot("has answers only for mentions, replies and commands", {}, function* ({ api, expect, run, shows, taken }) {
     const say = (text, more = {}) => api.say(ADA, text, { chat: GROUP, ...more }).message
     yield* run(function* () {

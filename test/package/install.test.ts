@@ -1,9 +1,11 @@
+import { Effect } from "effect"
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { beforeAll, describe, expect, it } from "vitest"
+import { botApi, TOKEN } from "../builtin/telegram/botApi.ts"
 import { takesPluginPackages } from "../examples/packages.ts"
-import { checkout, node20, succeed, temporaryFolder, tool, userEnvironment, writeFiles } from "./workspace.ts"
+import { checkout, node20, run, succeed, temporaryFolder, tool, userEnvironment, writeFiles } from "./workspace.ts"
 
 const INSTALL_TIMEOUT = 300_000
 
@@ -105,6 +107,17 @@ describe("installed from npm pack", () => {
     ]
     expect(loaded.filter((module) => heavy.some((pattern) => pattern.test(module)))).toEqual([])
   })
+
+  it("says how to install grammy when a Telegram bot needs it", () =>
+    Effect.gen(function* () {
+      const { root: apiRoot } = yield* botApi()
+      const config = `[gateway]\nchannels = ["telegram"]\n[plugins.telegram]\ntoken = "${TOKEN}"\napiRoot = "${apiRoot}"`
+      writeFiles(cwd, { "home-bot/config.toml": config })
+      const env = { ...userEnvironment(), CAPSTAN_HOME: join(cwd, "home-bot") }
+      const gateway = run(["node_modules/.bin/capstan", "gateway", "--model", "demo:x"], { cwd, env })
+      const stderr = expect.stringMatching(/"telegram" cannot start.*npm install grammy/)
+      expect(yield* Effect.promise(() => gateway)).toMatchObject({ status: 2, stderr })
+    }).pipe(Effect.scoped, Effect.runPromise))
 
   // Last, because it installs more.
   describe("with plugin packages", { timeout: INSTALL_TIMEOUT }, () => takesPluginPackages(cwd))

@@ -17,9 +17,10 @@ const beforeStoring = (work) => (store) => ({
 })
 
 describe.concurrent("the token", () => {
-  withBot("leaves the channel off when there is none", { token: undefined }, function* ({ api, expect, open }) {
+  withBot("leaves the channel off when there is none", { token: undefined }, function* ({ api, expect, logs, open }) {
     expect(yield* open({ env: { CAPSTAN_TELEGRAM_TOKEN: " ", TELEGRAM_BOT_TOKEN: TOKEN } })(states)).toEqual(["off"])
-    expect(api.calls).toEqual([])
+    yield* open({ users: [] })(states)
+    expect([api.calls, logs]).toEqual([[], [expect.stringContaining("Telegram is off")]])
   })
 
   withBot("is the variable's, else the config's", {}, function* ({ expect, open }) {

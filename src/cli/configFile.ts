@@ -72,8 +72,8 @@ const problemOf = (cause: unknown) => {
 const decode = Schema.decodeUnknownEffect(ConfigFile)
 const listIssues = SchemaIssue.makeFormatterStandardSchemaV1()
 
-/** The file as it is written, and decoded. A missing one sets nothing. */
-export const readTable = Effect.fnUntraced(function* (path: string) {
+/** A missing file sets nothing. */
+export const readConfigFile = Effect.fnUntraced(function* (path: string) {
   const refuse = (problem: string) => new ConfigurationError({ message: `Cannot use ${path}: ${problem}` })
   const table = yield* Effect.tryPromise({
     try: () =>
@@ -83,11 +83,8 @@ export const readTable = Effect.fnUntraced(function* (path: string) {
       ),
     catch: (cause) => refuse(problemOf(cause))
   })
-  const keys = yield* Effect.mapError(decode(table, { onExcessProperty: "error" }), ({ issue }) => {
+  return yield* Effect.mapError(decode(table, { onExcessProperty: "error" }), ({ issue }) => {
     const [{ path = [] } = {}] = listIssues(issue).issues
     return refuse(adviceAt(ConfigFile.ast, path.map(String)))
   })
-  return { keys, table }
 })
-
-export const readConfigFile = (path: string) => Effect.map(readTable(path), ({ keys }) => keys)

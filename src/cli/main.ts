@@ -1,44 +1,15 @@
 #!/usr/bin/env node
-/** The `capstan` command. A command's file only declares it: what it does is imported when it runs. */
+/** The `capstan` command. */
 import * as NodeRuntime from "@effect/platform-node/NodeRuntime"
-import * as NodeServices from "@effect/platform-node/NodeServices"
-import * as CliConfig from "effect/cli/CliConfig"
-import * as CliOutput from "effect/cli/CliOutput"
-import * as Command from "effect/cli/Command"
-import * as GlobalFlag from "effect/cli/GlobalFlag"
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
-import * as Logger from "effect/Logger"
-import { createRequire } from "node:module"
-import { capstan, stockNames } from "./commands/capstan.ts"
-import { disambiguate, splitAtCommand } from "./flags.ts"
-import { presenter, teardown } from "./outcome.ts"
-import { claimStreams, logger } from "./terminal.ts"
-
-const { version }: { version: string } = createRequire(import.meta.url)("../../package.json")
-
-const Cli = Layer.mergeAll(
-  NodeServices.layer,
-  CliConfig.layer({ builtIns: [GlobalFlag.Help, GlobalFlag.Version, GlobalFlag.Completions, GlobalFlag.LogLevel] }),
-  CliOutput.layerPresenter(presenter),
-  Logger.layer([logger])
-)
-
-/** Plugins are loaded here only to find a command that is not a stock one, or to list them in the help. */
-const main = Effect.fnUntraced(function* (args: ReadonlyArray<string>) {
-  const { name, flags, rest, needsNoPlugins } = splitAtCommand(args)
-  if (name === undefined ? needsNoPlugins : stockNames.includes(name)) {
-    return yield* Command.runWith(capstan([]), { version })(disambiguate(args))
-  }
-  const { pluginCommands } = yield* Effect.promise(() => import("./plugins/commands.ts"))
-  yield* Command.runWith(capstan(yield* pluginCommands(name, flags)), { version })(rest)
-}, Effect.scoped)
+import { teardown } from "./outcome.ts"
+import { program } from "./program.ts"
+import { claimStreams } from "./terminal.ts"
 
 // A closed terminal ends the command in order too, so that what its tools started is stopped.
 process.on("SIGHUP", () => process.kill(process.pid, "SIGTERM"))
 
 claimStreams.pipe(
-  Effect.andThen(main(process.argv.slice(2))),
-  Effect.provide(Cli),
+  Effect.andThen(program(process.argv.slice(2))),
   NodeRuntime.runMain({ disableErrorReporting: true, teardown })
 )

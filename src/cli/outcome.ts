@@ -45,10 +45,16 @@ const judge = (cause: Cause.Cause<unknown>): { readonly status: number; readonly
   }
 }
 
-/** Ends the process once standard error is flushed, even if a plugin has left a timer running. */
-export const teardown: Runtime.Teardown = (exit) => {
+/** Says what went wrong, if anything did, and gives the exit status. */
+export const conclude = (exit: Exit.Exit<unknown, unknown>) => {
   const { message, status } = Exit.isSuccess(exit) ? { status: Status.done, message: undefined } : judge(exit.cause)
   const isList = Exit.isFailure(exit) && Cause.squash(exit.cause) instanceof PluginError
   if (message !== undefined) for (const line of isList ? message.split(/\n(?=- )/) : [message]) complain(line)
+  return status
+}
+
+/** Ends the process once standard error is flushed, even if a plugin has left a timer running. */
+export const teardown: Runtime.Teardown = (exit) => {
+  const status = conclude(exit)
   process.stderr.write("", () => process.exit(status))
 }

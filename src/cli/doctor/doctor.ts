@@ -19,8 +19,9 @@ import { type Flags, resolveSettings, type Settings } from "../settings.ts"
 import { divertConsole, print } from "../terminal.ts"
 import { tryModel } from "../tryModel.ts"
 import { buildModel, chooseModel } from "../turn/openRuntime.ts"
+import { checkChannels } from "./channels.ts"
 import { checkServers } from "./mcp.ts"
-import { checkChannels, checkPlugins, checkTrust, startPlugins } from "./plugins.ts"
+import { checkPlugins, checkTrust, startPlugins } from "./plugins.ts"
 import { type Check, CHECKS, type Finding, Report } from "./Report.ts"
 import { checkFiles, checkSettings } from "./settings.ts"
 import { checkSkills, judgeSkill } from "./skills.ts"
@@ -41,16 +42,14 @@ const checkNode = (report: Report) => {
 
 const checkModel = Effect.fnUntraced(function* (report: Report, settings: Settings, set: PluginSet, connect: boolean) {
   const model = yield* chooseModel(settings)
+  const provider = partsOf(model).provider.toLowerCase()
   // A plugin's provider may do anything as it starts.
-  if (partsOf(model).stock !== undefined || !set.on("provider").some(({ name }) => sameName(name, model)))
-    yield* buildModel(settings, set)
+  if (!set.on("provider").some(({ name }) => name.toLowerCase() === provider)) yield* buildModel(settings, set)
   const key = yield* aboutKey(model)
   if (key !== undefined) report.add("ok", key)
   if (connect) report.add("ok", `${yield* tryModel(settings, set)} answered.`)
   else report.add("ok", `${model} is configured. To send it a request, add --connect.`)
 })
-
-const sameName = (provider: string, model: string) => provider.toLowerCase() === partsOf(model).provider.toLowerCase()
 
 const checkSandbox = Effect.fnUntraced(function* (
   report: Report,
@@ -91,7 +90,7 @@ const examine = Effect.fnUntraced(function* (on: (check: Check) => Report, setti
   const place = sandbox ? Layer.succeed(Environment, sandbox) : Environment.layerLocal(settings)
   const servers = Effect.provide(checkServers(on("mcp"), loaded, connect && sandbox !== undefined), place)
   yield* on("mcp").attempt(servers, () => "problem")
-  checkChannels(on("channels"), settings, set)
+  yield* on("channels").attempt(checkChannels(on("channels"), settings, set))
   if (whole === undefined) return
   if (connect) yield* plugins.attempt(startPlugins(plugins, settings, whole))
   else plugins.add("skipped", "None was started. To start them, add --connect.")

@@ -1,12 +1,11 @@
-/** The plugins, the trust that they need, and their channels. */
+/** The plugins, and the trust that they need. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { existsSync } from "node:fs"
 import { join } from "node:path"
 import { configOf } from "../../plugin/acquire.ts"
 import * as Trust from "../../plugin/load/Trust.ts"
-import { BUILT_IN, type PluginSet } from "../../plugin/PluginSet.ts"
-import * as surfaces from "../../plugin/surfaces.ts"
+import { BUILT_IN } from "../../plugin/PluginSet.ts"
 import * as Demo from "../../provider/Demo.ts"
 import { warnOfIdle, warnOfStrays, warnOfUnread } from "../../runtime/activation.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
@@ -45,14 +44,3 @@ export const checkTrust = Effect.fnUntraced(function* (report: Report, { trust, 
   const hasOwn = ["config.toml", "plugins"].some((name) => existsSync(join(own, name)))
   report.add("ok", `${workspace} is not trusted${hasOwn ? "" : ", and has no config or plugins that need it"}.`)
 })
-
-/** None is opened: a second reader could take messages from a gateway that is running. */
-export const checkChannels = (report: Report, { plugins: { config } }: Settings, set: PluginSet) => {
-  const channels = set.on(surfaces.channel)
-  if (channels.length === 0) report.add("ok", "No plugin has a channel.")
-  for (const { name, options, plugin } of channels) {
-    const keys = Object.keys(config[plugin] ?? {})
-    const state = keys.length === 0 ? `has no [plugins.${plugin}]` : `has the config: ${keys.join(", ")}`
-    report.add("ok", `"${name}" (${options.kind === "lifecycle" ? "lifecycle" : "interface"}): its plugin ${state}.`)
-  }
-}

@@ -94,7 +94,7 @@ export const onboard = Effect.fnUntraced(function* (flags: Flags, force: boolean
   const key = yield* aboutKey(model)
   const lines = [
     isChanged ? `Wrote ${path}, which only you can read.` : `${path} needed no change. Only you can read it.`,
-    backup && `The file as it was, with any comments, is ${backup}.`,
+    backup && `The file as it was is ${backup}.`,
     saved.baseUrl !== undefined && baseUrl === undefined && "It no longer has a base URL.",
     ...nearer.map((file) => `In this workspace, the model or base URL in ${file.path} comes first.`),
     key && `${key} Keys are read from variables, and never written.`,

@@ -5,11 +5,11 @@ import { randomUUID } from "node:crypto"
 import * as Fs from "node:fs"
 import { homedir } from "node:os"
 import { join } from "node:path"
-import { stringify } from "smol-toml"
 import { destination } from "../../builtin/paths.ts"
 import { ConfigurationError, describe } from "../../core/Errors.ts"
-import { type ConfigFile, readTable } from "../configFile.ts"
+import { type ConfigFile, readConfigFile } from "../configFile.ts"
 import { makeDirectory } from "../store.ts"
+import { edit } from "./edit.ts"
 
 const STICKY = 0o1000
 
@@ -43,17 +43,18 @@ const replace = (path: string, text: string) => {
 }
 
 /** `change` gets the file as it is now, which may not be as it was when the questions began. */
-export const save = Effect.fnUntraced(function* (home: string, change: (keys: ConfigFile) => object) {
+export const save = Effect.fnUntraced(function* (home: string, change: (keys: ConfigFile) => Record<string, unknown>) {
   const path = join(home, "config.toml")
-  const { keys, table } = yield* readTable(path)
+  const keys = yield* readConfigFile(path)
   // A link into a repository of dotfiles stays a link.
   const real = yield* destination(yield* FileSystem, path)
   return yield* Effect.try({
     try: () => {
-      const text = stringify({ ...table, ...change(keys) })
       const old = Fs.existsSync(real) ? Fs.readFileSync(real) : undefined
+      const before = new TextDecoder().decode(old)
+      const text = edit(before, change(keys))
       makePrivate(home)
-      if (old !== undefined && text === stringify(table)) {
+      if (text === before) {
         Fs.chmodSync(real, 0o600)
         return { path, isChanged: false, backup: undefined }
       }

@@ -1,0 +1,33 @@
+/** Changes the text of a config file, and leaves its comments and layout as they are. */
+import { patch } from "@decimalturn/toml-patch"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import { isDeepStrictEqual } from "node:util"
+import { parse, stringify } from "smol-toml"
+
+type Table = Readonly<Record<string, unknown>>
+
+const pluginsIn = ({ plugins }: Table): Table => (Predicate.isObject(plugins) ? plugins : {})
+
+const missingFrom = (old: Table, wanted: Table) => Record.filter(wanted, (_, key) => !Object.hasOwn(old, key))
+
+/** The text with each of `changes` for its key. One that is `undefined` removes it. */
+export const edit = (text: string, changes: Table) => {
+  const old = parse(text)
+  const wanted = parse(stringify({ ...old, ...changes }))
+  if (isDeepStrictEqual(wanted, old)) return text
+
+  // `patch` would part a table from the comment above it, and make inline tables, to which nobody can add later.
+  const { plugins: _, ...keys } = missingFrom(old, wanted)
+  const plugins = /^\s*plugins\s*=/m.test(text) ? {} : missingFrom(pluginsIn(old), pluginsIn(wanted))
+  const end = text.includes("\r\n") ? "\r\n" : "\n"
+  const extended = [stringify(keys), text, Record.isEmptyRecord(plugins) ? "" : stringify({ plugins })]
+    .filter((part) => part.trim() !== "")
+    .map((part) => `${part.trimEnd()}\n`)
+    .join("\n")
+    .replaceAll(/\r?\n/g, end)
+
+  const edited = patch(extended, wanted)
+  if (isDeepStrictEqual(parse(edited), wanted)) return edited
+  throw new Error("the change would alter another of its settings. Make it by hand.")
+}

@@ -5,7 +5,7 @@ import { once } from "node:events"
 import { existsSync, mkdirSync, mkdtempSync } from "node:fs"
 import { join } from "node:path"
 import { expect } from "vitest"
-import { checkout, temporaryFolder, writeFiles } from "../package/workspace.ts"
+import { checkout, COMPILE_CACHE, temporaryFolder, writeFiles } from "../package/workspace.ts"
 import { anthropic, chat, chunk, serve, sse, streaming } from "../provider/loopback.ts"
 
 const root = temporaryFolder()
@@ -26,7 +26,7 @@ export const sandbox = (files = {}) => {
     ])
     const child = spawn(file, rest, {
       cwd: workspace,
-      env: { HOME: folder, CAPSTAN_HOME: home, NODE_COMPILE_CACHE: join(root, "cache"), ...env }
+      env: { HOME: folder, CAPSTAN_HOME: home, NODE_COMPILE_CACHE: COMPILE_CACHE, ...env }
     })
     child.stdin.on("error", () => {})
     if (input !== null) child.stdin.end(input)

@@ -2,8 +2,9 @@ import { all } from "effect-capstan/builtin"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { writeFiles } from "../package/workspace.ts"
-import { expectOneLine, openai, parseLines, runOn, sandbox, withServer } from "./capstan.ts"
+import { expectOneLine, openai, parseLines, runOn, withServer } from "./capstan.ts"
 import { demo, installedIn, plugin, saying } from "./pluginFiles.ts"
+import { sandbox } from "./warm.ts"
 
 const stock = [...all.map(({ name }) => name), "cli"].sort()
 const hi = [...demo, "hi"]

@@ -1,9 +1,10 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs"
+import { appendFileSync, existsSync, readdirSync, renameSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { writeFiles } from "../package/workspace.ts"
-import { expectOneLine, openai, parseLines, runOn, sandbox, withServer } from "./capstan.ts"
+import { expectOneLine, openai, parseLines, runOn, withServer } from "./capstan.ts"
 import { demo, installedIn, packaged, plugin } from "./pluginFiles.ts"
+import { sandbox } from "./warm.ts"
 
 describe.concurrent("plugins list", () => {
   it("describes an installed package, and imports none of it", async () => {
@@ -94,10 +95,11 @@ describe.concurrent("plugins new and check", () => {
   it("make a package that has no drift, show drift, and mend it", async () => {
     const { capstan, workspace } = sandbox()
     expect(await capstan(["plugins", "new", "mine"])).toMatchObject({ status: 0, stderr: "" })
-    const check = (...more) => capstan(["plugins", "check", ...more, "mine"])
-    expect((await check()).status).toBe(0)
-    const code = readFileSync(join(workspace, "mine/index.js"), "utf8")
-    writeFiles(workspace, { "mine/index.js": `${code}.reminder("extra", () => "x")` })
+    expect((await capstan(["plugins", "check", "mine"])).status).toBe(0)
+    // A process imports each path once.
+    renameSync(join(workspace, "mine"), join(workspace, "moved"))
+    appendFileSync(join(workspace, "moved/index.js"), '.reminder("extra", () => "x")')
+    const check = (...more) => capstan(["plugins", "check", ...more, "moved"])
     expect(await check()).toMatchObject({ status: 1, stdout: expect.stringContaining('reminder "extra"') })
     expect(await check("--write")).toMatchObject({ status: 0, stdout: expect.stringContaining("was written") })
     expect(await check()).toMatchObject({ status: 0, stdout: expect.stringContaining("matches") })

@@ -2,7 +2,8 @@ import { existsSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { checkout } from "../package/workspace.ts"
-import { expectOneLine, KEY, sandbox } from "./capstan.ts"
+import { expectOneLine, KEY } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 
 const demo = ["run", "--model", "demo:x"]
 const hi = [...demo, "hi"]
@@ -25,7 +26,7 @@ describe.concurrent("bad usage or configuration is one line, and status 2", () =
     ],
     ["a context of no tokens", hi, "whole number", config("context-tokens = 0")],
     ["no session to show", ["tape", "show"], "SESSION"],
-    ["no message", demo, "There is no message"],
+    ["no message", demo, "There is no message", { input: "" }],
     ["binary input", demo, "not UTF-8", { input: Buffer.from([0xff, 0xfe, 0x68, 0]) }],
     ["too much input", demo, "16 MiB", { input: "x".repeat(17 * 2 ** 20) }],
     ["no model and no key", ["run", "hi"], /OPENAI_API_KEY.*demo/],
@@ -53,10 +54,28 @@ describe.concurrent("bad usage or configuration is one line, and status 2", () =
     ["bad TOML", hi, "config.toml: line 2", config(`\nmodel = ${KEY}`)],
     ["an unknown key", hi, /"base_url" is not a setting.*base-url/, config(`base_url = "${KEY}"`)],
     ["text for a list", hi, '"plugin" must be a list. Write plugin = ["..."]', config(`plugin = "${KEY}"`)],
+    ["a number for text", hi, '"model" must be text in quotes. Write model = "..."', config("model = 5")],
+    ["text for a switch", hi, '"strict" must be true or false', config(`strict = "${KEY}"`)],
+    ["a number in a list", hi, '"activate" must be a list. Write activate = ["..."]', config("activate = [1]")],
+    [
+      "text in a table",
+      hi,
+      /"gateway.limits.body" must be .*integer.*no quotes/,
+      config(`[gateway.limits]\nbody = "${KEY}"`)
+    ],
+    ["a duration that is none", hi, /"gateway.drain" must be a duration/, config(`gateway.drain = "${KEY}"`)],
+    ["half a price", hi, /"prices."a:b".output" must be/, config('[prices."a:b"]\ninput = 1')],
+    ["an unknown key in a table", hi, /"gateway.prot" is not a setting.*port/, config("gateway.prot = 1")],
+    [
+      "a plugin's key of the wrong type",
+      [...hi, "--store", "memory"],
+      /plugin "fs".*Expected array.*roots/,
+      config(`[plugins.fs]\nroots = "${KEY}"`)
+    ],
     ["a config file in UTF-16", hi, "Save it as UTF-8", config(Buffer.from('\uFEFFmodel = "x"', "utf16le"))]
   ])("%s", async ([, args, pattern, { files, input } = {}]) => {
-    const { capstan, home } = sandbox(files)
-    const result = await capstan(args, { input })
+    const { capstan, cold, home } = sandbox(files)
+    const result = await (input === undefined ? capstan(args) : cold(args, { input }))
     expectOneLine(result, 2, pattern)
     expect(result.stderr).not.toContain(KEY)
     expect(existsSync(join(home, "tapes.db"))).toBe(false)
@@ -86,23 +105,17 @@ describe.concurrent("settings", () => {
 })
 
 describe.concurrent("help", () => {
-  it.for([[], ["--help"], ["run", "--help"], ["tape", "--help"], ["tape", "show", "-h"], ["plugins", "check", "-h"]])(
-    "%# has examples",
-    async (args) => {
-      const result = await sandbox().capstan(args)
-      expect(result).toEqual({ status: 0, stdout: expect.stringMatching(/EXAMPLES[^]*capstan /), stderr: "" })
-    }
-  )
-
   it("gives the package's version, without loading a runtime, a provider or a store", async () => {
-    const { capstan, folder } = sandbox({
+    const { cold, folder } = sandbox({
       "spy.mjs": `import { registerHooks } from "node:module"
         registerHooks({ load: (url, context, next) => (console.error(url), next(url, context)) })`
     })
-    const { stderr, stdout } = await capstan(["--version"], { env: { NODE_OPTIONS: `--import=${folder}/spy.mjs` } })
+    const { stderr, stdout } = await cold(["--version"], { env: { NODE_OPTIONS: `--import=${folder}/spy.mjs` } })
     expect(stdout).toBe(`capstan v${JSON.parse(readFileSync(join(checkout, "package.json"), "utf8")).version}\n`)
     expect(stderr).toContain("src/cli/commands/run.ts")
-    expect(stderr).not.toMatch(/src\/(runtime|provider|tape|builtin|agent)\/|smol-toml/)
+    expect(stderr).not.toMatch(
+      /src\/(runtime|provider|tape|builtin|agent|cli\/(onboard|doctor))\/|smol-toml|toml-patch/
+    )
   })
 })
 

@@ -7,6 +7,9 @@ import { afterAll, expect } from "vitest"
 
 export const checkout = join(import.meta.dirname, "../..")
 
+/** Shared by every Node that the tests start. An entry is used only for the text that it was made from. */
+export const COMPILE_CACHE = join(checkout, "node_modules/.cache/node")
+
 /** A Node 20 binary. `npm test` sets it when it was started on Node 20, and `.ci/run` always does. */
 export const node20 = process.env.CAPSTAN_TEST_NODE20
 

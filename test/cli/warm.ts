@@ -1,0 +1,33 @@
+/** The sandbox of `capstan.ts`, whose commands take turns in one process. Most of a command's time is its start. */
+import { fork } from "node:child_process"
+import { once } from "node:events"
+import { join } from "node:path"
+import { afterAll } from "vitest"
+import { COMPILE_CACHE } from "../package/workspace.ts"
+import { sandbox as coldSandbox, parseLines } from "./capstan.ts"
+
+const resident = fork(join(import.meta.dirname, "resident.ts"), {
+  execArgv: ["--conditions=effect-capstan-source"],
+  env: { NODE_COMPILE_CACHE: COMPILE_CACHE },
+  stdio: ["ignore", "inherit", "inherit", "ipc"]
+})
+const ended = once(resident, "exit").then(([status]) => [{ status: `The process ended with ${status}.` }])
+afterAll(() => resident.kill())
+
+let last = Promise.resolve()
+
+const inTurn = (command) =>
+  (last = last.then(async () => {
+    resident.send(command, () => {})
+    const [result] = await Promise.race([once(resident, "message"), ended])
+    return result
+  }))
+
+/** `cold` has a process of its own: for standard input, and for what happens as a process starts. */
+export const sandbox = (files?) => {
+  const { capstan: cold, folder, home, start, workspace } = coldSandbox(files)
+  const capstan = (args, { env = {} } = {}) =>
+    inTurn({ args, cwd: workspace, env: { HOME: folder, CAPSTAN_HOME: home, ...env } })
+  const tape = async (session) => parseLines((await capstan(["tape", "show", session, "--json"])).stdout)
+  return { capstan, cold, folder, home, start, tape, workspace }
+}

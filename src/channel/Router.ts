@@ -12,18 +12,17 @@ import { ConfigurationError, type StoreError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { didYouMean } from "../core/nearest.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
-import { namespaceOr, Turn } from "../stage/Turn.ts"
+import { namespaceOr } from "../stage/Turn.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { asksIn, lastTurn, pendingIn } from "../tape/turns.ts"
 import { defaultLimits, type RouterLimits, submit } from "./admit.ts"
 import type { ChannelContribution, ChannelKind, OpenChannel } from "./Channel.ts"
+import { crewOf, type Objection } from "./Crew.ts"
 import { makeOutlets } from "./outlets.ts"
-import { enqueue, keyOf, Queue } from "./queue.ts"
+import { keyOf, Queue } from "./queue.ts"
 import { Busy, type RouterService, type SessionRef } from "./RouterService.ts"
 import { Supervised } from "./supervise.ts"
-import { makeWatchers } from "./watchers.ts"
-import { makeWorkers } from "./workers.ts"
 
 /** What a router is made from. */
 export interface RouterOptions {
@@ -41,7 +40,7 @@ export interface RouterOptions {
   /** Fields that are recorded with every message, such as where its tools are to run. */
   readonly stamp?: Schema.JsonObject | undefined
   /** Says why this process must not take the turn of an envelope that was recorded. Such work stays queued. */
-  readonly objection?: ((envelope: Schema.JsonObject) => string | undefined) | undefined
+  readonly objection?: Objection | undefined
 }
 
 const surface = { name: "channel", is: (value: unknown): value is ChannelContribution => Predicate.isObject(value) }
@@ -75,17 +74,12 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   const store = yield* TapeStore
   const backstage = (yield* AgentRuntime)["~backstage"]
   const channels = yield* channelsOf(options)
-  const shared = { store, backstage, outlets: makeOutlets(channels), watchers: makeWatchers() }
-  const { outlets, watchers } = shared
-  yield* backstage.bind((outbound, ending) =>
-    Turn.use(({ namespace, sessionId, envelope }) =>
-      outlets.send(outbound, { ...ending, inbound: { namespace, sessionId, envelope: Envelope.normalize(envelope) } })
-    )
-  )
+  const outlets = makeOutlets(channels)
+  yield* backstage.bind(outlets.send)
   // Channels close after the turns have stopped, so that no reply finds its channel gone.
   const channelScope = yield* Effect.flatMap(Effect.scope, (scope) => Scope.fork(scope, "parallel"))
-  yield* Effect.addFinalizer(() => watchers.end)
-  const workers = yield* makeWorkers(shared, options.objection)
+  const speaking = () => [...channels.values()].filter(({ maySpeak }) => maySpeak).map(({ name }) => name)
+  const crew = yield* crewOf(backstage, { store, outlets, speaking }, options.objection)
   let isDraining = false
   yield* Effect.addFinalizer(() => Effect.sync(() => (isDraining = true)))
 
@@ -101,14 +95,13 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     const keys = [...(dropsQueued ? queue.line : (queue.next?.work ?? [])), ...queue.forked].map(keyOf)
     if (keys.length === 0 && pendingIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).length === 0)
       return undefined
-    workers.wake(id)
-    yield* enqueue(store, id, { kind: "cancel", id: (yield* Ids)(16), session: id.session, keys })
+    yield* crew.post(id, { kind: "cancel", id: (yield* Ids)(16), session: id.session, keys })
     return keys
   })
   const cancel = (dropsQueued: boolean) =>
     onSession((id) =>
-      Effect.flatMap(workers.alone(id, noteCancel(id, dropsQueued)), (keys) =>
-        Effect.as(workers.stop(id, keys ?? []), keys !== undefined)
+      Effect.flatMap(crew.alone(id, noteCancel(id, dropsQueued)), (keys) =>
+        Effect.as(crew.stop(id, keys ?? []), keys !== undefined)
       ).pipe(Effect.uninterruptible)
     )
 
@@ -122,12 +115,12 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     const isStillLast = entries.some((entry) => asksIn(entry).includes(id))
     const objection = isStillLast ? options.objection?.(start.envelope ?? {}) : undefined
     if (objection !== undefined) return yield* refuse(`The answer is recorded, and waits. ${objection}`)
-    if (isStillLast) yield* enqueue(store, tape, { kind: "resume", id, session: tape.session, via, turn: start.turn })
-    workers.wake(tape)
+    const resume = { kind: "resume", id, session: tape.session, via, turn: start.turn } as const
+    yield* isStillLast ? crew.alone(tape, crew.post(tape, resume)) : crew.wake(tape)
     return tape
   }, Effect.uninterruptible)
 
-  const door = { ...shared, workers, limits, channels, stamp: options.stamp }
+  const door = { store, backstage, crew, limits, channels, stamp: options.stamp }
   const routerFor = (via?: string): RouterService => ({
     submit: (envelope, given = {}) =>
       Effect.flatMap(namespaceOf(given.namespace), (namespace) => {
@@ -143,13 +136,13 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     cancel: cancel(false),
     quit: cancel(true),
     snapshot: onSession((id) => Effect.map(Queue.read(store, id), (queue) => queue.snapshot(id.session))),
-    watch: onSession(watchers.watch),
-    idle: onSession(workers.idle),
+    watch: onSession(crew.watch),
+    idle: onSession(crew.idle),
     dispatch: (outbound) => outlets.send(outbound, { status: "done", pending: [], inbound: undefined }),
     drain: (deadline) =>
       Effect.suspend(() => {
         isDraining = true
-        return Effect.map(Effect.timeoutOption(workers.allIdle, deadline), Option.isSome)
+        return Effect.map(Effect.timeoutOption(crew.allIdle, deadline), Option.isSome)
       }),
     isDraining: Effect.sync(() => isDraining),
     channels: Effect.sync(() => [...channels.values()].map(({ state }) => state))
@@ -160,7 +153,7 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     Queue.read(store, id).pipe(
       Effect.map(
         (queue) => (
-          workers.inherit(id, queue),
+          crew.inherit(id, queue),
           queue.items.length > 0 ? [{ id, vias: queue.items.flatMap(({ via }) => via ?? []) }] : []
         )
       ),
@@ -173,7 +166,9 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   // Work that came through a channel which is not running here is left for a router that has it.
   const ours = unfinished.filter(({ vias }) => vias.every((via) => (channels.get(via)?.state.state ?? "off") !== "off"))
   const takeUp = ({ id }: { id: TapeId }) =>
-    Effect.suspend(() => (isDraining ? Effect.void : (workers.wake(id), workers.idle(id))))
+    Effect.suspend(() => (isDraining ? Effect.void : Effect.andThen(crew.wake(id), crew.idle(id)))).pipe(
+      Effect.catch(({ message }) => Effect.logWarning(message))
+    )
   yield* Effect.forkScoped(Effect.forEach(ours, takeUp, { concurrency: Math.max(1, limits.turns) }), {
     startImmediately: true
   })

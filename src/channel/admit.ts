@@ -13,20 +13,21 @@ import { checkName } from "../core/names.ts"
 import { plainFields } from "../core/plainFields.ts"
 import { tooLarge } from "../core/sizes.ts"
 import { AdmitMessage, type AdmitMessageInput } from "../stage/AdmitMessage.ts"
+import type { Backstage } from "../stage/Backstage.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { blame } from "../stage/Owner.ts"
 import { ResolveSession } from "../stage/ResolveSession.ts"
 import { Turn } from "../stage/Turn.ts"
 import { exists } from "../tape/operations/sessions.ts"
+import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { lastTurn } from "../tape/turns.ts"
+import type { Crew } from "./Crew.ts"
 import { forkFor } from "./forks.ts"
-import type { Shared } from "./perform.ts"
-import { enqueue, isSameSender, keyOf, type Message, Queue, type Work } from "./queue.ts"
+import { isSameSender, keyOf, type Message, Queue, type Work } from "./queue.ts"
 import { type Accepted, Busy, type SubmitOptions } from "./RouterService.ts"
 import type { Supervised } from "./supervise.ts"
-import type { Workers } from "./workers.ts"
 
 /** How much work the router takes on. Beyond these a message is refused with `Busy`. */
 export interface RouterLimits {
@@ -42,8 +43,10 @@ export const defaultLimits: RouterLimits = { queue: 100, forks: 4, turns: 2_048 
 
 const KEY_LENGTH = 16
 
-interface Door extends Shared {
-  readonly workers: Workers
+interface Door {
+  readonly store: Store
+  readonly backstage: Backstage
+  readonly crew: Crew
   readonly limits: RouterLimits
   readonly stamp: Schema.JsonObject | undefined
   readonly channels: ReadonlyMap<unknown, Supervised>
@@ -94,14 +97,14 @@ const place = Effect.fnUntraced(function* (
     : ({ action: "follow_up", message } as const)
 })
 
-const refusalOf = ({ limits, workers }: Door, id: TapeId, queue: Queue, { isForked }: Message) => {
+const refusalOf = ({ limits, crew }: Door, id: TapeId, queue: Queue, { isForked }: Message) => {
   const busy = (reason: Busy["reason"], who: string, what: string) =>
     new Busy({ reason, message: `${who} has ${what}, which is its limit. Send the message again later.` })
   const waiting = queue.line.length - 1 + queue.dead.size
   if (isForked && queue.forked.length >= limits.forks)
     return busy("forks", "The session", `${limits.forks} turns on forks`)
   if (!isForked && waiting >= limits.queue) return busy("queue", "The session", `${limits.queue} messages waiting`)
-  const isFull = (isForked || !workers.isAwake(id)) && workers.load() >= limits.turns
+  const isFull = (isForked || !crew.isAwake(id)) && crew.load() >= limits.turns
   return isFull ? busy("turns", "The router", `${limits.turns} turns running`) : undefined
 }
 
@@ -118,7 +121,7 @@ const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Env
   })
   const queued = queue.items.find((each): each is Message => each.kind === "message" && each.id === key)
   if (queued !== undefined) {
-    door.workers.wake(id)
+    yield* door.crew.wake(id)
     return accepted("duplicate", queued.isForked)
   }
   const input = { envelope, sessionId: id.session, snapshot: queue.snapshot(id.session) }
@@ -139,9 +142,7 @@ const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Env
   const { action, message } = yield* place(door, id, queue, given, admission)
   const refusal = refusalOf(door, id, queue, message)
   if (refusal !== undefined) return refusal
-  // The worker counts from here, and looks at the inbox only when this is over.
-  door.workers.wake(id)
-  const { status } = yield* enqueue(door.store, id, message)
+  const { status } = yield* door.crew.post(id, message)
   if (status === "accepted") return accepted(action, message.isForked, admission.reason)
   return accepted("duplicate", yield* exists(door.store, forkFor(id, key)))
 })
@@ -155,7 +156,7 @@ const admit = Effect.fnUntraced(function* (door: Door, envelope: Envelope.Envelo
   yield* checkName("session id", sessionId)
   const id = { namespace: options.namespace, session: sessionId }
   const storing = Effect.provideService(store(door, id, envelope, options), Turn, { ...(yield* Turn), sessionId })
-  return yield* door.workers.alone(id, storing)
+  return yield* door.crew.alone(id, storing)
 })
 
 /** `Busy` is no failure of a turn, so it passes the runtime as a value, and no `onError` hook hears of it. */

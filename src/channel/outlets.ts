@@ -7,19 +7,19 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { answer } from "../core/Answer.ts"
 import * as Envelope from "../core/Envelope.ts"
-import { describe, type ErrorJson, StageError, type TurnError } from "../core/Errors.ts"
+import { describe, StageError, type TurnError } from "../core/Errors.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import { type Emit, emitting } from "../stage/emitting.ts"
 import type { Inbound, Outbound } from "./Channel.ts"
 import type { Supervised } from "./supervise.ts"
 
 /** How long a reply waits for a channel that is being restarted. */
-const PATIENCE = "2 minutes"
+export const PATIENCE = "2 minutes"
 
-type About = Pick<Outbound, "status" | "pending" | "inbound">
+export type About = Pick<Outbound, "status" | "pending" | "inbound">
 
 /** A reply goes to the address on the message that caused it, unless it has one of its own. */
-const addressed = (outbound: Envelope.Envelope, inbound: Inbound | undefined) => {
+export const addressed = (outbound: Envelope.Envelope, inbound: Inbound | undefined) => {
   const own = Envelope.normalize(outbound)
   const { channel, chatId } = inbound?.envelope ?? {}
   return (own.channel ?? channel) === channel ? { ...own, channel, chatId: own.chatId ?? chatId } : own
@@ -44,14 +44,6 @@ export const makeOutlets = (channels: ReadonlyMap<unknown, Supervised>) => {
     )
     return true
   })
-
-  /** The details of an error that is not understood may hold secrets, and are in the log. */
-  const sendFailure = (inbound: Inbound, { kind, message }: ErrorJson) =>
-    send(`The turn failed. ${kind === "unknown" ? "The details are in the log." : message}`, {
-      status: "failed",
-      pending: [],
-      inbound
-    }).pipe(Effect.catch((error) => Effect.logWarning(error.message)))
 
   /** Gives the function that shows a turn's events to its channel, if that wants them. */
   const viewer = Effect.fnUntraced(function* (
@@ -80,10 +72,10 @@ export const makeOutlets = (channels: ReadonlyMap<unknown, Supervised>) => {
     }
   })
 
-  return { send, sendFailure, viewer }
+  return { send, viewer }
 }
 
-interface Viewer {
+export interface Viewer {
   readonly show: Emit<StreamEvent>
   readonly end: Effect.Effect<void>
 }

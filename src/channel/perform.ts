@@ -2,7 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { errorJson, StoreError, type TurnError } from "../core/Errors.ts"
+import { type ErrorJson, errorJson, StoreError, type TurnError } from "../core/Errors.ts"
 import { isBlank } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Backstage, Routed } from "../stage/Backstage.ts"
@@ -24,7 +24,7 @@ import type { Watchers } from "./watchers.ts"
 export interface Shared {
   readonly store: Store
   readonly backstage: Backstage
-  readonly outlets: Outlets
+  readonly outletsFor: (id: TapeId, work: Work) => Outlets
   readonly watchers: Watchers
 }
 
@@ -48,15 +48,28 @@ const steersFor = ({ store }: Shared, id: TapeId, work: Work) =>
     )
   )
 
+/** The details of an error that is not understood may hold secrets, and are in the log. */
+const sendFailure = ({ send }: Outlets, inbound: Inbound, { kind, message }: ErrorJson) =>
+  send(`The turn failed. ${kind === "unknown" ? "The details are in the log." : message}`, {
+    status: "failed",
+    pending: [],
+    inbound
+  }).pipe(Effect.catch((error) => Effect.logWarning(error.message)))
+
 const show = Effect.fnUntraced(function* (
-  { outlets, watchers }: Shared,
+  { outletsFor, watchers }: Shared,
   home: TapeId,
+  work: Work,
   key: string,
   inbound: Inbound,
-  take: (routed: Pick<Routed, "onTape">) => Stream.Stream<StreamEvent, TurnError>
+  take: (routed: Pick<Routed, "onTape" | "outlet">) => Stream.Stream<StreamEvent, TurnError>
 ) {
   let entries: (() => ReadonlyArray<Entry>) | undefined
-  const events = take(inbound.sessionId === home.session ? { onTape: (read) => (entries = read) } : {})
+  const outlets = outletsFor(home, work)
+  const events = take({
+    outlet: outlets.send,
+    ...(inbound.sessionId === home.session && { onTape: (read) => (entries = read) })
+  })
   const viewer = yield* outlets.viewer(inbound)
   let status: Ending["status"] = "done"
   const exit = yield* Stream.runForEachArray(events, (batch) => {
@@ -75,7 +88,7 @@ const show = Effect.fnUntraced(function* (
   if (failure instanceof StoreError && failure.kind === "temporary") return yield* failure
   const error = errorJson(failure)
   yield* Effect.logWarning(`A turn of session "${inbound.sessionId}" failed: ${error.message}`)
-  yield* outlets.sendFailure(inbound, error)
+  yield* sendFailure(outlets, inbound, error)
   return { status: "failed", error } satisfies Ending
 }, Effect.scoped)
 
@@ -85,7 +98,7 @@ const resume = Effect.fnUntraced(function* (shared: Shared, id: TapeId, work: It
   if (turn.end?.status === "done" && !sendsAgain) return { status: "done" } satisfies Ending
   const inbound = { namespace: id.namespace, sessionId: id.session, envelope: turn.start.envelope ?? {} }
   const steers = yield* steersFor(shared, id, work)
-  return yield* show(shared, id, turn.start.key ?? work.id, inbound, (routed) =>
+  return yield* show(shared, id, work, turn.start.key ?? work.id, inbound, (routed) =>
     shared.backstage.resume({ ...id, sendsAgain, steers, ...routed })
   )
 })
@@ -103,7 +116,12 @@ export const perform = Effect.fnUntraced(function* (
   if (isForked) yield* makeFork(shared.store, id, where)
   const envelope = { ...envelopeOf([first, ...joined]), forkOf: isForked ? id.session : undefined }
   const steering = isForked ? {} : { steers: yield* steersFor(shared, id, first) }
-  return yield* show(shared, id, key, { namespace: id.namespace, sessionId: where.session, envelope }, (routed) =>
-    shared.backstage.deliver(envelope, { ...where, agent, caller, key, sendsAgain, ...steering, ...routed })
+  return yield* show(
+    shared,
+    id,
+    first,
+    key,
+    { namespace: id.namespace, sessionId: where.session, envelope },
+    (routed) => shared.backstage.deliver(envelope, { ...where, agent, caller, key, sendsAgain, ...steering, ...routed })
   )
 })

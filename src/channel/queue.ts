@@ -23,6 +23,8 @@ const item = <const Kind extends string, const Fields extends Schema.Struct.Fiel
     session: Text,
     /** The channel that it came through. */
     via: optional(Text),
+    /** In a cluster: the router that took it, and which of its channels send replies or show turns. */
+    front: optional(Schema.Struct({ id: Text, channels: Schema.Array(Text) })),
     ...fields
   })
 

@@ -29,6 +29,11 @@ export class Supervised {
     return { name: this.name, kind: this.#contribution.kind, state: this.#state }
   }
 
+  /** Whether it sends replies or shows turns. One that is down may, when it is up again. */
+  get maySpeak(): boolean {
+    return this.#state === "down" || (this.channel?.send ?? this.channel?.wrapStream) !== undefined
+  }
+
   /** Waits out a restart. */
   get whenUp(): Effect.Effect<Channel | undefined> {
     return Effect.map(this.#settled.await, () => this.channel)

@@ -5,7 +5,6 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import * as Schedule from "effect/Schedule"
-import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import { ConfigurationError, type StoreError } from "../core/Errors.ts"
 import { tapeKey } from "../tape/storeRules.ts"
@@ -13,6 +12,7 @@ import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { lastTurn } from "../tape/turns.ts"
 import { waitingLines } from "../tape/waitingLines.ts"
+import type { Objection } from "./Crew.ts"
 import { forkFor, sendHome } from "./forks.ts"
 import { perform, type Shared } from "./perform.ts"
 import { keyOf, type Message, Queue, type Work } from "./queue.ts"
@@ -30,12 +30,23 @@ class Worker {
   readonly stirred = Latch.makeUnsafe()
   readonly ended = Latch.makeUnsafe()
   failure: StoreError | undefined
+  isNew = true
+  /** It ended because the inbox was empty. */
+  isFinished = false
+  fiber: Fiber.Fiber<void> | undefined
 }
 
-export const makeWorkers = Effect.fnUntraced(function* (
-  shared: Shared,
-  objection?: (envelope: Schema.JsonObject) => string | undefined
-) {
+interface Options {
+  readonly objection?: Objection | undefined
+  /** In a cluster, sessions come and go. */
+  readonly placement?: {
+    /** No turn starts for a session that has moved. */
+    readonly isHere: (id: TapeId) => boolean
+    readonly wake: (id: TapeId) => Effect.Effect<void, StoreError>
+  }
+}
+
+export const makeWorkers = Effect.fnUntraced(function* (shared: Shared, { objection, placement }: Options) {
   const { backstage, store, watchers } = shared
   // Workers stop before turns do. None then takes a turn that shutdown stops for a cancelled one, so that stays queued.
   const turnScope = yield* Scope.fork(yield* Effect.scope, "parallel")
@@ -47,6 +58,10 @@ export const makeWorkers = Effect.fnUntraced(function* (
   /** Work that an earlier process, or an earlier try, may have taken as far as its reply. */
   const inherited = new Set<string>()
   const nameOf = (id: TapeId, key: string) => JSON.stringify([tapeKey(id), key])
+  /** Only the work at the head of the queue can have been started. */
+  const inherit = (id: TapeId, { next, forked }: Queue) => {
+    for (const work of [...(next?.work ?? []), ...forked]) inherited.add(nameOf(id, keyOf(work)))
+  }
   let forks = 0
 
   /** Deciding on a message and starting a turn both go by the inbox, so they take turns. */
@@ -64,7 +79,10 @@ export const makeWorkers = Effect.fnUntraced(function* (
     const [first] = work
     const key = keyOf(first)
     const isForked = first.kind === "message" && first.isForked === true
-    const returning = Effect.map(sendHome(store, isForked ? forkFor(id, first.id) : id), (home) => home && wake(home))
+    // This worker looks again when the turn ends, so only another session's has to be woken.
+    const returning = Effect.flatMap(sendHome(store, isForked ? forkFor(id, first.id) : id), (home) =>
+      home === undefined || isForked ? Effect.void : (placement?.wake(home) ?? Effect.sync(() => void wake(home)))
+    )
     const turn = Fiber.runIn(
       run(Effect.tap(perform(shared, id, work, inherited.has(nameOf(id, key))), returning)),
       turnScope
@@ -110,7 +128,12 @@ export const makeWorkers = Effect.fnUntraced(function* (
     const { failure } = worker
     worker.failure = undefined
     if (failure !== undefined) return yield* failure
-    for (const message of queue.forked.filter(isNew)) {
+    if (placement !== undefined && worker.isNew) inherit(id, queue)
+    worker.isNew = false
+    // A cancel that another process has stored.
+    for (const item of queue.dead.keys()) worker.turns.get(keyOf(item))?.interruptUnsafe()
+    const isHere = placement?.isHere(id) ?? true
+    for (const message of isHere ? queue.forked.filter(isNew) : []) {
       yield* vet(id, message)
       start(id, worker, [message])
     }
@@ -119,14 +142,15 @@ export const makeWorkers = Effect.fnUntraced(function* (
       (each) => worker.turns.has(keyOf(each)) && !(each.kind === "message" && each.isForked)
     )
     if (isOwnRunning) return worker.stirred.await
-    if (worker.endings.size > 0 || isUnsettled(queue)) return record(id, worker)
-    const { next } = queue
+    if (worker.endings.size > 0 || (isHere && isUnsettled(queue))) return record(id, worker)
+    const next = isHere ? queue.next : undefined
     const pause = next === undefined ? 0 : next.due - (yield* Clock.currentTimeMillis)
     if (pause > 0) return Effect.asVoid(Effect.timeoutOption(worker.stirred.await, pause))
     for (const each of next?.work ?? []) yield* vet(id, each)
     if (next !== undefined) start(id, worker, next.work)
     if (next !== undefined || worker.turns.size > 0 || worker.stirred.isOpen()) return worker.stirred.await
     workers.delete(tapeKey(id))
+    worker.isFinished = isHere
     return undefined
   })
 
@@ -138,10 +162,10 @@ export const makeWorkers = Effect.fnUntraced(function* (
   })
 
   /** Has the session's inbox looked at. */
-  const wake = (id: TapeId) => {
+  const wake = (id: TapeId): Worker => {
     const key = tapeKey(id)
     const known = workers.get(key)
-    if (known !== undefined) return void known.stirred.openUnsafe()
+    if (known !== undefined) return (known.stirred.openUnsafe(), known)
     const worker = new Worker()
     workers.set(key, worker)
     const working = Effect.andThen(Effect.yieldNow, work(id, worker)).pipe(
@@ -149,17 +173,34 @@ export const makeWorkers = Effect.fnUntraced(function* (
         Effect.logError(`Session "${id.session}" has work that cannot be done now. It stays queued.`, cause)
       )
     )
-    Fiber.runIn(run(working), workerScope).addObserver(() => {
+    worker.fiber = Fiber.runIn(run(working), workerScope)
+    worker.fiber.addObserver(() => {
       if (workers.get(key) === worker) workers.delete(key)
       worker.ended.openUnsafe()
     })
+    return worker
   }
 
   return {
     alone,
-    wake,
-    inherit: (id: TapeId, { items }: Queue) => items.forEach((item) => inherited.add(nameOf(id, keyOf(item)))),
-    /** How many turns are running or about to. */
+    wake: (id: TapeId) => void wake(id),
+    inherit,
+    /** Wakes the session's worker, waits for it, and says whether it left nothing to do. */
+    finish: (id: TapeId) =>
+      Effect.suspend(() => {
+        const worker = wake(id)
+        return Effect.map(worker.ended.await, () => worker.isFinished)
+      }),
+    /** Stops the worker, and then its turns, which therefore stay queued. */
+    dismiss: (id: TapeId) =>
+      Effect.suspend(() => {
+        const worker = workers.get(tapeKey(id))
+        if (worker?.fiber === undefined) return Effect.void
+        return Effect.andThen(
+          Fiber.interrupt(worker.fiber),
+          Effect.suspend(() => Fiber.interruptAll([...worker.turns.values()]))
+        )
+      }),
     load: () => workers.size + forks,
     isAwake: (id: TapeId) => workers.has(tapeKey(id)),
     idle: (id: TapeId) => Effect.suspend(() => workers.get(tapeKey(id))?.ended.await ?? Effect.void),
@@ -168,10 +209,7 @@ export const makeWorkers = Effect.fnUntraced(function* (
       body: () => workers.values().next().value!.ended.await,
       step: () => {}
     }),
-    /** Interrupts the turns of this work, and waits for them to stop. */
     stop: (id: TapeId, keys: ReadonlyArray<string>) =>
       Fiber.interruptAll(keys.flatMap((key) => workers.get(tapeKey(id))?.turns.get(key) ?? []))
   }
 })
-
-export type Workers = Effect.Success<ReturnType<typeof makeWorkers>>

@@ -25,6 +25,7 @@ export interface Wanted {
   /** The session, where that is settled and `ResolveSession` is not asked. */
   readonly session?: string | undefined
   readonly sendsAgain?: boolean | undefined
+  readonly warnsOfChange?: boolean | undefined
 }
 
 /** `earlier` is the turn as the tape had it. With `isOver` there is nothing to do, and its result stands. */
@@ -106,6 +107,18 @@ const again = Effect.fnUntraced(function* (
   return { earlier }
 })
 
+/** The change itself is recorded by the entry that begins the attempt. */
+const warnOfChange = ({ id, entries }: HeldTape, { name, identity }: Mounted) => {
+  const last = lastTurn(entries)
+  const was = last?.entries.findLast(
+    (entry) => entry.kind === "turn_started" || entry.kind === "turn_resumed"
+  )?.identity
+  if (last?.start.agent !== name || was === undefined || was === identity) return Effect.void
+  return Effect.logWarning(
+    `The agent "${name}" has the identity ${identity} on this node, and had ${was} on the tape of session "${id.session}". Its prompt, tools, children or policy differ. The turn goes on, and the tape records the change.`
+  )
+}
+
 /** The lease is held, so a turn with no end is a dead process's, and not a live one's. */
 export const begin = Effect.fnUntraced(function* (
   tape: HeldTape,
@@ -114,6 +127,7 @@ export const begin = Effect.fnUntraced(function* (
   wanted: Wanted,
   parent: RecordedTurn["start"]["parent"]
 ) {
+  if (wanted.warnsOfChange) yield* warnOfChange(tape, agent)
   if (wanted.position !== undefined) return yield* again(tape, agent, wanted.position)
   const { key } = wanted
   const [inboxKey, digest] = key === undefined ? [] : [`turn:${key}`, digestOf(turn.envelope)]

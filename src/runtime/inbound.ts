@@ -55,7 +55,7 @@ export interface Ready {
   readonly perTurn: ReadonlyArray<{ readonly key: string; readonly plugin: string }>
 }
 
-interface Options extends InboundOptions, Wanted, Pick<Routed, "steers" | "onTape"> {
+interface Options extends InboundOptions, Wanted, Pick<Routed, "steers" | "onTape" | "outlet"> {
   readonly isDelegated?: boolean
   /** The agent's name comes from the tape, so it may be that of a child. */
   readonly isRecorded?: boolean
@@ -177,7 +177,7 @@ export const makeRuntime = (
     given?: Services
   ): Effect.Effect<TurnResult, TurnError> =>
     enter(envelope, options, watcher, given, (progress, forSession) =>
-      takeTurn(progress, options, forSession, inSession, () => outlet)
+      takeTurn(progress, options, forSession, inSession, () => options.outlet ?? outlet)
     )
 
   /** A child has the services of its root's caller, and none that its parent's plugins or stages have added. */
@@ -238,12 +238,14 @@ export const makeRuntime = (
           )
       ),
     deliver: (envelope, options) =>
-      streamed((watcher) =>
-        restored(options.caller, { namespace: options.namespace, session: options.session }, (given) =>
-          process(envelope, options, watcher, given)
-        )
+      streamed(
+        (watcher) =>
+          restored(options.caller, { namespace: options.namespace, session: options.session }, (given) =>
+            process(envelope, options, watcher, given)
+          ),
+        options.onResult
       ),
-    resume: (options) => streamed((watcher) => resume(options, watcher, options)),
+    resume: (options) => streamed((watcher) => resume(options, watcher, options), options.onResult),
     hold: openTape,
     bind: (given) =>
       Effect.acquireRelease(

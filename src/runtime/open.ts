@@ -17,7 +17,7 @@ import type { Environment } from "../stage/Environment.ts"
 import { Model, type ModelService } from "../stage/Model.ts"
 import { captured, leave, only } from "../stage/Owner.ts"
 import { Turn } from "../stage/Turn.ts"
-import type { TapeStore } from "../tape/TapeStore.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
 import { acquireAll, on } from "./Acquired.ts"
 import { activationOf, warnOfIdle, warnOfStrays, warnOfUnread } from "./activation.ts"
 import { makeRuntime, type Ready } from "./inbound.ts"
@@ -63,6 +63,12 @@ export interface Rig {
   readonly onMount?: (agent: Mounted) => void
 }
 
+/** Gives the runtime that programs and lifespans use in place of this process's own. */
+export type Place = (
+  own: AgentRuntime["Service"],
+  store: TapeStore["Service"]
+) => Effect.Effect<AgentRuntime["Service"], never, Scope.Scope>
+
 type Services = Context.Context<never>
 
 /** What each open runtime exports, so that one opened inside it does not take those for the host's own. */
@@ -90,7 +96,8 @@ const hostOf = (around: Services) =>
 
 export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins extends AnyPlugin, R>(
   { agents: given = [], plugins = [], prices = {}, restore, ...options }: Options<Agents, Plugins, R>,
-  rig?: Rig
+  rig?: Rig,
+  place?: Place
 ) {
   const [unpriced] = Object.entries(prices).find(([, price]) => !isPrice(price)) ?? []
   if (unpriced !== undefined) {
@@ -136,8 +143,8 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
   yield* observers.add(on(surfaces.observer, acquired), shared)
 
   const ready = Effect.fnUntraced(function* ({ definition, agent, contributions }: (typeof activations)[number]) {
-    const own = new Set(contributions)
-    const active = acquired.filter(({ contribution }) => own.has(contribution))
+    const its = new Set(contributions)
+    const active = acquired.filter(({ contribution }) => its.has(contribution))
     const stages = yield* composeStages(stagesOf(acquired), active, built, host)
     const mounted = yield* mount(set, agent, active, stages, shared, new Map(Object.entries(prices)))
     rig?.onMount?.(mounted)
@@ -157,14 +164,15 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
     } satisfies Ready
   })
   // The types of the Layer require the services of `restore`.
-  const runtime = makeRuntime(
+  const own = makeRuntime(
     yield* Effect.forEach(activations, ready),
     acquired,
     host,
     exported,
     restore as Restore | undefined
   )
-  exportsOf.set(runtime, exported)
+  const runtime = place === undefined ? own : yield* place(own, Context.get(exported, TapeStore))
+  exportsOf.set(own, exported).set(runtime, exported)
 
   const running = shared.pipe(Context.add(AgentRuntime, runtime), Context.add(Scope.Scope, yield* Effect.scope))
   for (const { contribution, owner, value } of on(surfaces.lifespan, acquired)) {

@@ -16,7 +16,8 @@ export interface Watcher {
 const totals = ({ usage, cost }: Pick<TurnResult, "usage" | "cost">) => (cost ? { usage, cost } : { usage })
 
 export const streamed = (
-  take: (watcher: Watcher) => Effect.Effect<TurnResult, TurnError>
+  take: (watcher: Watcher) => Effect.Effect<TurnResult, TurnError>,
+  onResult?: (result: TurnResult) => void
 ): Stream.Stream<StreamEvent, TurnError> =>
   emitting((emit: Emit<StreamEvent>) => {
     let progress: Progress | undefined
@@ -30,5 +31,8 @@ export const streamed = (
         { kind: "final", text: "", status: "failed", pending: [], error, ...soFar }
       ])
     }
-    return take({ emit, begun: (begun) => (progress = begun) }).pipe(Effect.tapError(failed), Effect.flatMap(done))
+    return take({ emit, begun: (begun) => (progress = begun) }).pipe(
+      Effect.tapError(failed),
+      Effect.flatMap((result) => (onResult?.(result), done(result)))
+    )
   })

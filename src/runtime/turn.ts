@@ -119,11 +119,14 @@ const runModel = Effect.fnUntraced(function* (progress: Progress, input: RunMode
 
 /** The stages that run once the tape is released. */
 const send = Effect.fnUntraced(function* (progress: Progress, outlet: Outlet | undefined) {
-  const { envelope, sessionId, state } = progress.turn
+  const { envelope, namespace, sessionId, state } = progress.turn
   const { output, final } = progress.outcome
   const outbounds = yield* progress.run(RenderOutbound, { envelope, sessionId, state, output, rendered: [] })
   const ending = { status: final?.status === "waiting" ? "waiting" : "done", pending: final?.pending ?? [] } as const
-  const toRouter = outlet && ((outbound: Envelope.Envelope) => outlet(outbound, ending))
+  const toRouter =
+    outlet &&
+    ((outbound: Envelope.Envelope) =>
+      outlet(outbound, { ...ending, inbound: { namespace, sessionId, envelope: Envelope.normalize(envelope) } }))
   for (const outbound of outbounds)
     yield* Effect.provideService(progress.run(DispatchOutbound, { outbound }), ToRouter, toRouter)
   return outbounds

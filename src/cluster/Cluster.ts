@@ -1,0 +1,67 @@
+/** The runtime, with each session placed on one of a cluster's runners. */
+import * as MessageRetention from "effect/cluster/MessageRetention"
+import { MessageStorage } from "effect/cluster/MessageStorage"
+import { Sharding } from "effect/cluster/Sharding"
+import { ShardingConfig } from "effect/cluster/ShardingConfig"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import type * as Agent from "../agent/Agent.ts"
+import type { NeedsOf } from "../agent/Needs.ts"
+import type { Objection } from "../channel/Crew.ts"
+import type { ConfigurationError, PluginError } from "../core/Errors.ts"
+import type { AnyPlugin } from "../plugin/Contribution.ts"
+import * as Runtime from "../runtime/open.ts"
+import type { TapeStore } from "../tape/TapeStore.ts"
+import { makeRemote } from "./remote.ts"
+import { startRunner } from "./runner.ts"
+import { makeClients, Session } from "./Session.ts"
+
+export { postgres, type PostgresOptions } from "./node.ts"
+
+/** Those of `Capstan.layer`. Every node is given the same. */
+export interface Options<Agents, Plugins, R = never> extends Runtime.Options<Agents, Plugins, R> {
+  /** Says why this runner must not take the turn of an envelope that a router recorded. Such work stays queued. */
+  readonly objection?: Objection | undefined
+}
+
+/** A persisted message says only that a session has work, so it is of no use once that is done. */
+const retention = MessageRetention.make({ entity: Session, retention: "1 minute" })
+
+/**
+ * `Capstan.layer`, on a cluster. It also needs a store that every node shares, and `effect/cluster`'s services:
+ * `Cluster.postgres` gives both.
+ */
+export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>({
+  objection,
+  ...options
+}: Options<Agents, Plugins, R> = {}): Layer.Layer<
+  Runtime.Provided<Agents | Plugins>,
+  PluginError | ConfigurationError,
+  | Runtime.Required<Agents, Plugins, R>
+  | Exclude<TapeStore, NeedsOf<Agents | Plugins, "provides">>
+  | Sharding
+  | MessageStorage
+> =>
+  Layer.effectContext(
+    Effect.flatMap(Effect.context<Sharding | MessageStorage>(), (cluster) => {
+      const isClient = Option.exists(Context.getOption(cluster, ShardingConfig), ({ runnerAddress }) =>
+        Option.isNone(runnerAddress)
+      )
+      const place: Runtime.Place = (own, store) =>
+        Effect.gen(function* () {
+          const clients = yield* makeClients
+          if (!isClient) {
+            yield* Layer.build(retention)
+            yield* startRunner(own, store, clients, objection)
+          }
+          return makeRemote(own, clients)
+        }).pipe(Effect.provideContext(Context.pick(Sharding, MessageStorage)(cluster)))
+      // `open` exports every key that a plugin declares, or fails.
+      return Runtime.open(options, undefined, place) as Effect.Effect<
+        Context.Context<unknown>,
+        PluginError | ConfigurationError
+      >
+    })
+  )

@@ -1,0 +1,110 @@
+/** A session as an entity: what nodes ask of the runner that has it. */
+import * as ClusterSchema from "effect/cluster/ClusterSchema"
+import * as Entity from "effect/cluster/Entity"
+import * as Effect from "effect/Effect"
+import * as Rpc from "effect/rpc/Rpc"
+import * as Schedule from "effect/Schedule"
+import * as Schema from "effect/Schema"
+import { createHash } from "node:crypto"
+import type { Inbound } from "../channel/Channel.ts"
+import type { About } from "../channel/outlets.ts"
+import type { Activity } from "../channel/RouterService.ts"
+import type { Envelope } from "../core/Envelope.ts"
+import { describe, StoreError } from "../core/Errors.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { Outlet } from "../stage/Backstage.ts"
+import { tapeKey } from "../tape/storeRules.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import type { SentError, SentResult } from "./crossing.ts"
+
+/** What a program asks of a session. */
+export type Job =
+  | {
+      readonly kind: "inbound"
+      readonly envelope: Envelope
+      readonly agent: string
+      readonly caller: Schema.Json | undefined
+      readonly key: string
+      readonly sendsAgain: boolean
+    }
+  | { readonly kind: "resume" | "compact" }
+
+/** Each stream opens with this. It comes again when the request has moved to another runner. */
+type Begun = { readonly kind: "begun" }
+
+/** How a job goes. */
+export type Progress =
+  | Begun
+  | { readonly kind: "event"; readonly event: StreamEvent }
+  | { readonly kind: "outbound"; readonly sending: Parameters<Outlet> }
+  | { readonly kind: "done"; readonly result?: SentResult | undefined }
+  | { readonly kind: "failed"; readonly error: SentError }
+
+/** What a runner asks of a router's channels. */
+export type Errand =
+  | Begun
+  | { readonly kind: "view"; readonly ticket: string; readonly inbound: Inbound }
+  | { readonly kind: "show"; readonly ticket: string; readonly events: readonly [StreamEvent, ...Array<StreamEvent>] }
+  | { readonly kind: "end"; readonly ticket: string }
+  | { readonly kind: "send"; readonly ticket: string; readonly outbound: Envelope; readonly about: About }
+
+/** What became of a `send`. */
+export type Delivery = { readonly isSent: boolean } | { readonly error: SentError }
+
+/** JSON as text, which keeps a lone surrogate whole. Both ends are this module, so its shape is not checked again. */
+const json = <A>() => Schema.fromJsonString(Schema.declare((_): _ is A => true))
+
+const id = json<TapeId>()
+
+/** These would go on for ever, and keep a session from moving. */
+const endless = [ClusterSchema.InterruptOnTermination, true] as const
+
+export const Session = Entity.make("CapstanSession", [
+  /** The one message that is persisted. It holds no content: that is in the session's inbox, until it is answered. */
+  Rpc.make("Wake", { payload: { id } })
+    .annotate(ClusterSchema.Persisted, true)
+    .annotate(...endless),
+  /** Offers a router's channels until the inbox is empty. */
+  Rpc.make("Attend", {
+    payload: { id, front: Schema.String, channels: Schema.Array(Schema.String) },
+    success: json<Errand>(),
+    stream: true
+  }).annotate(...endless),
+  Rpc.make("Delivered", { payload: { ticket: Schema.String, delivery: json<Delivery>() } }),
+  Rpc.make("Watch", { payload: { id }, success: json<Activity | Begun>(), stream: true }).annotate(...endless),
+  Rpc.make("Stop", { payload: { id, keys: json<ReadonlyArray<string>>() } }),
+  Rpc.make("Run", {
+    payload: { id, job: json<Job>(), isStreamed: Schema.Boolean },
+    success: json<Progress>(),
+    stream: true
+  })
+])
+
+/** Names can be longer than the cluster's columns. */
+export const entityOf = (tape: TapeId) => createHash("sha256").update(tapeKey(tape)).digest("base64url")
+
+export const makeClients = Effect.map(Session.client, (clients) => (tape: TapeId) => clients(entityOf(tape)))
+export type Clients = Effect.Success<typeof makeClients>
+
+/** Leaves word that a session has work. The word outlives the sender, and any runner that dies on it. */
+export const leaveWord = (clients: Clients, tape: TapeId): Effect.Effect<void, StoreError> =>
+  Effect.suspend(() => clients(tape).Wake({ id: tape }, { discard: true })).pipe(
+    Effect.retry({ schedule: Schedule.spaced("250 millis"), times: 120 }),
+    Effect.mapError(
+      (cause) =>
+        new StoreError({
+          reason: "locked",
+          message: `The cluster could not store a message: ${describe(cause)}`,
+          cause
+        })
+    )
+  )
+
+/** A request is interrupted when its session moves, and is then made again. The caller's own interruption passes. */
+export const persistently = <A, E, R>(request: Effect.Effect<A, E, R>): Effect.Effect<A, never, R> =>
+  request.pipe(
+    Effect.sandbox,
+    Effect.tapError((cause) => Effect.logDebug("A request to a runner is made again.", cause)),
+    Effect.retry(Schedule.spaced("100 millis")),
+    Effect.orDie
+  )

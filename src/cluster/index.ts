@@ -1,0 +1,2 @@
+/** The runtime on `effect/cluster`. */
+export * as Cluster from "./Cluster.ts"

@@ -1,0 +1,148 @@
+/** One node of a cluster on Postgres: the store, and `effect/cluster` over WebSockets, tuned to fail over in seconds. */
+import * as NodeCrypto from "@effect/platform-node/NodeCrypto"
+import * as NodeHttpServer from "@effect/platform-node/NodeHttpServer"
+import * as HttpRunner from "effect/cluster/HttpRunner"
+import type { MessageStorage } from "effect/cluster/MessageStorage"
+import * as RunnerAddress from "effect/cluster/RunnerAddress"
+import * as RunnerHealth from "effect/cluster/RunnerHealth"
+import * as Runners from "effect/cluster/Runners"
+import * as RunnerServer from "effect/cluster/RunnerServer"
+import type { Sharding } from "effect/cluster/Sharding"
+import * as ShardingConfig from "effect/cluster/ShardingConfig"
+import * as SqlMessageStorage from "effect/cluster/SqlMessageStorage"
+import * as SqlRunnerStorage from "effect/cluster/SqlRunnerStorage"
+import * as Effect from "effect/Effect"
+import * as HttpRouter from "effect/http/HttpRouter"
+import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as Response from "effect/http/HttpServerResponse"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import * as RpcClient from "effect/rpc/RpcClient"
+import * as RpcSerialization from "effect/rpc/RpcSerialization"
+import * as Socket from "effect/socket/Socket"
+import { SqlClient } from "effect/sql/SqlClient"
+import { createServer } from "node:http"
+import { type AddressInfo, isIPv6 } from "node:net"
+import { ConfigurationError, describe, type StoreError } from "../core/Errors.ts"
+import { MAX_ENTRY } from "../core/sizes.ts"
+import { connect } from "../tape/postgres/connect.ts"
+import * as PostgresTapeStore from "../tape/PostgresTapeStore.ts"
+import type { TapeStore } from "../tape/TapeStore.ts"
+import { HAND_OVER } from "./runner.ts"
+
+type Config = ShardingConfig.ShardingConfig["Service"]
+
+/** Where a runner listens. Its port has no authentication and no encryption, so it belongs on a private network. */
+export interface RunnerOptions {
+  /** The address at which other nodes reach it. The default is `127.0.0.1`. */
+  readonly host?: string | undefined
+  /** The default is any that is free. */
+  readonly port?: number | undefined
+  /** The address to listen on, where that is not `host`. */
+  readonly bind?: string | undefined
+}
+
+/** Those of the Postgres store, and this node's part in the cluster. */
+export interface PostgresOptions extends PostgresTapeStore.Options {
+  /** With `false`, the node sends turns to the runners, and takes none. */
+  readonly runner?: RunnerOptions | false | undefined
+  /** In place of Capstan's settings for `effect/cluster`. */
+  readonly sharding?: Partial<Omit<Config, "runnerAddress" | "runnerListenAddress">> | undefined
+}
+
+/** A runner that has been silent for this long has lost its sessions. */
+const SILENCE = "6 seconds"
+
+const tuned: Partial<Config> = {
+  shardLockExpiration: SILENCE,
+  // This is also how long a refresh may take, and a busy runner that overruns it gives up all its sessions.
+  shardLockRefreshInterval: "2 seconds",
+  refreshAssignmentsInterval: "500 millis",
+  runnerHealthCheckInterval: "2 seconds",
+  entityMessagePollInterval: "1 second",
+  entityTerminationTimeout: HAND_OVER,
+  entityMaxIdleTime: "30 seconds",
+  maxResidentEntities: "unbounded"
+}
+
+/** The stock client would take up to ten seconds to give up on a runner that has frozen. */
+const dialling = Layer.effect(
+  Runners.RpcClientProtocol,
+  Effect.map(RpcSerialization.RpcSerialization, (serialization) => ({
+    codecFor: serialization.codecFor,
+    make: ({ host, port }) =>
+      RpcClient.makeProtocolSocket({ pingInterval: "1 second", pingTimeout: SILENCE }).pipe(
+        Effect.provideServiceEffect(
+          Socket.Socket,
+          Socket.makeWebSocket(`ws://${isIPv6(host) ? `[${host}]` : host}:${port}/`)
+        ),
+        Effect.provideService(Socket.WebSocketConstructor, (url) => new WebSocket(url)),
+        Effect.provideService(RpcSerialization.RpcSerialization, serialization)
+      )
+  }))
+)
+
+/** Any web page can open a WebSocket to loopback. A browser says whose page it is, and a node says nothing. */
+const noBrowsers = <E, R>(handle: Effect.Effect<Response.HttpServerResponse, E, R>) =>
+  HttpServerRequest.use(({ headers }) =>
+    headers.origin === undefined ? handle : Effect.succeed(Response.empty({ status: 403 }))
+  )
+
+const refuse = (message: string) => new ConfigurationError({ message })
+
+/** It listens first, since its address is part of its settings. */
+const listen = Effect.fnUntraced(function* ({ host = "127.0.0.1", port = 0, bind = host }: RunnerOptions) {
+  if (["", "0.0.0.0", "::"].includes(host))
+    return yield* refuse(
+      `Other nodes cannot reach a runner at "${host}". Give this machine's address as the host, and that one to bind.`
+    )
+  const server = createServer()
+  const services = yield* Layer.build(
+    NodeHttpServer.layer(() => server, { host: bind, port, gracefulShutdownTimeout: 0 })
+  ).pipe(
+    Effect.mapError(({ cause }) => refuse(`The runner cannot listen on port ${port} of ${bind}: ${describe(cause)}`))
+  )
+  // A server on a port has such an address.
+  return { services, address: RunnerAddress.make(host, (server.address() as AddressInfo).port) }
+})
+
+const member = Effect.fnUntraced(function* ({ url, runner = {}, sharding }: PostgresOptions) {
+  const listening = runner === false ? undefined : yield* listen(runner)
+  // The cluster has connections of its own, so that a rush of turns cannot keep a runner from renewing its locks.
+  const { client } = yield* connect({ url, maxConnections: 6 })
+  const tables = { prefix: "capstan_cluster" }
+  const joining =
+    listening === undefined
+      ? RunnerServer.layerClientOnly
+      : HttpRouter.serve(HttpRunner.layerWebsocketOptions({ path: "/" }), {
+          middleware: noBrowsers,
+          disableLogger: true,
+          disableListenLog: true
+        }).pipe(
+          Layer.provide(Layer.provide(RunnerHealth.layerPing, Layer.fresh(Runners.layerRpc))),
+          Layer.provide(Layer.succeedContext(listening.services))
+        )
+  return joining.pipe(
+    Layer.provide(dialling),
+    Layer.provideMerge(SqlMessageStorage.layerWith(tables)),
+    Layer.provide(Layer.orDie(SqlRunnerStorage.layerWith(tables))),
+    Layer.provideMerge(
+      ShardingConfig.layer({ ...tuned, ...sharding, runnerAddress: Option.fromUndefinedOr(listening?.address) })
+    ),
+    Layer.provide([
+      Layer.succeed(SqlClient, client),
+      NodeCrypto.layerDigest,
+      RpcSerialization.layerNdjsonWith({ maxBufferSize: 4 * MAX_ENTRY })
+    ]),
+    // A router that was shared with the program's own server would put the runner's route on that.
+    Layer.fresh
+  )
+})
+
+/** What `Cluster.layer` needs. The tables are created if missing. */
+export const postgres = (
+  options: PostgresOptions
+): Layer.Layer<
+  TapeStore | Sharding | MessageStorage | ShardingConfig.ShardingConfig,
+  ConfigurationError | StoreError
+> => Layer.provideMerge(Layer.unwrap(member(options)), PostgresTapeStore.layer(options))

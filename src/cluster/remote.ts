@@ -1,0 +1,150 @@
+/** The runtime as every node has it: each turn goes to its session's runner. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { randomUUID } from "node:crypto"
+import type { Placed } from "../channel/Crew.ts"
+import type { Envelope } from "../core/Envelope.ts"
+import type { TurnError } from "../core/Errors.ts"
+import { checkName } from "../core/names.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import { streamed } from "../runtime/streamed.ts"
+import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
+import type { Outlet } from "../stage/Backstage.ts"
+import type { Emit } from "../stage/emitting.ts"
+import { ResolveSession } from "../stage/ResolveSession.ts"
+import { namespaceOr, Turn } from "../stage/Turn.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import { makeCrew } from "./crew.ts"
+import { plainEnvelope, receiveError, receiveResult, type SentResult } from "./crossing.ts"
+import { type Clients, type Job, persistently, type Progress } from "./Session.ts"
+
+const moved: StreamEvent = {
+  kind: "error",
+  error: { kind: "temporary", message: "The turn has moved to another runner, and goes on from its tape." },
+  retrying: true
+}
+
+const warnOfSilence = ({ session }: TapeId) =>
+  Effect.delay(Effect.logWarning(`No runner has taken session "${session}" yet. Is one running?`), "15 seconds")
+
+export const makeRemote = (own: AgentRuntime["Service"], clients: Clients): AgentRuntime["Service"] => {
+  const backstage = own["~backstage"]
+  let outlet: Outlet | undefined
+
+  /** The job has a key, or is one that can be repeated, so another runner carries it on from the tape. */
+  const ask = Effect.fnUntraced(function* (id: TapeId, job: Job, emit?: Emit<StreamEvent>) {
+    const silence = yield* Effect.forkChild(warnOfSilence(id))
+    let hasBegun = false
+    let ending: Exit.Exit<SentResult | undefined, TurnError> | undefined
+    const hear = (progress: Progress): Effect.Effect<unknown> => {
+      switch (progress.kind) {
+        case "begun":
+          if (hasBegun) return emit?.([moved]) ?? Effect.void
+          hasBegun = true
+          return Fiber.interrupt(silence)
+        case "event":
+          return isLast(progress.event) ? Effect.void : emit!([progress.event])
+        case "outbound":
+          return Effect.catch(outlet?.(...progress.sending) ?? Effect.void, (error) =>
+            Effect.sync(() => (ending ??= Exit.fail(error)))
+          )
+        default:
+          ending ??= progress.kind === "done" ? Exit.succeed(progress.result) : Exit.fail(receiveError(progress.error))
+          return Effect.void
+      }
+    }
+    const asking = Effect.suspend(() =>
+      ending ? Effect.void : Stream.runForEach(clients(id).Run({ id, job, isStreamed: emit !== undefined }), hear)
+    )
+    yield* Effect.ensuring(persistently(asking), Fiber.interrupt(silence))
+    return yield* ending!
+  })
+
+  const take = (id: TapeId, job: Job, emit?: Emit<StreamEvent>) =>
+    Effect.map(ask(id, job, emit), (result) => receiveResult(result!))
+
+  const inbound = Effect.fnUntraced(function* (
+    envelope: Envelope,
+    options: InboundOptions = {},
+    emit?: Emit<StreamEvent>
+  ) {
+    const { agent, caller, key } = options
+    const namespace = yield* namespaceOr(options.namespace)
+    const resolving = Effect.all([
+      Turn,
+      Effect.tap(ResolveSession.run({ envelope }), (session) => checkName("session id", session))
+    ])
+    const [turn, session] = yield* backstage.beforeTurn(envelope, { agent, caller, key, namespace }, resolving)
+    const job = { envelope: plainEnvelope(envelope), agent: turn.agent, caller, key: key ?? randomUUID() }
+    // With a key of our own, a turn that is found over is one whose result did not get here.
+    return yield* take({ namespace, session }, { ...job, kind: "inbound", sendsAgain: key === undefined }, emit)
+  })
+
+  const tapeOf = ({ namespace, session }: ResumeOptions) =>
+    Effect.map(namespaceOr(namespace), (named) => ({ namespace: named, session }))
+  const resume = (where: ResumeOptions, emit?: Emit<StreamEvent>) =>
+    Effect.flatMap(tapeOf(where), (id) => take(id, { kind: "resume" }, emit))
+
+  /** A turn that starts inside another stays on its runner, where its parent's rights and budget are. */
+  const isNested = Effect.map(Effect.serviceOption(Turn), Option.isSome)
+  const either = <A>(here: () => A, there: () => A) => Effect.map(isNested, (nested) => (nested ? here() : there()))
+
+  const placed: Placed = {
+    ...backstage,
+    bind: (given) =>
+      Effect.andThen(
+        backstage.bind(given),
+        Effect.acquireRelease(
+          Effect.sync(() => void (outlet = given)),
+          () => Effect.sync(() => (outlet = undefined))
+        )
+      ),
+    crew: (hire) => makeCrew(clients, hire)
+  }
+
+  return AgentRuntime.of({
+    ...own,
+    "~backstage": placed,
+    processInbound: (envelope, options) =>
+      Effect.flatten(
+        either(
+          () => own.processInbound(envelope, options),
+          () => inbound(envelope, options)
+        )
+      ),
+    stream: (envelope, options) =>
+      Stream.unwrap(
+        either(
+          () => own.stream(envelope, options),
+          () => streamed(({ emit }) => inbound(envelope, options, emit))
+        )
+      ),
+    resume: (where) =>
+      Effect.flatten(
+        either(
+          () => own.resume(where),
+          () => resume(where)
+        )
+      ),
+    resumeStream: (where) =>
+      Stream.unwrap(
+        either(
+          () => own.resumeStream(where),
+          () => streamed(({ emit }) => resume(where, emit))
+        )
+      ),
+    compact: (where) =>
+      Effect.flatten(
+        either(
+          () => own.compact(where),
+          () => Effect.flatMap(tapeOf(where), (id) => Effect.asVoid(ask(id, { kind: "compact" })))
+        )
+      )
+  })
+}
+
+/** The events that end a stream are made again here, from the result or the error. */
+const isLast = (event: StreamEvent) => event.kind === "final" || (event.kind === "error" && !event.retrying)

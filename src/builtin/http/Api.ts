@@ -74,15 +74,16 @@ export const SessionSummary = Schema.Struct({
   length: Natural,
   updatedAt: Schema.Finite,
   queued: Natural,
-  /** It is left out when the tape cannot be read. */
+  /** The start of its first message. This and the usage are left out when the tape cannot be read. */
+  title: optional(Text),
   usage: optional(Usage)
 })
 export type SessionSummary = typeof SessionSummary.Type
 
 const sessions = Endpoint.get("sessions", "/sessions", {
-  query: { offset: optional(Natural), limit: upTo(200) },
+  query: { q: optional(Text), offset: optional(Natural), limit: upTo(200) },
   success: Schema.Struct({ sessions: Schema.Array(SessionSummary), total: Natural })
-}).annotateMerge(says("List sessions, the most recently written first"))
+}).annotateMerge(says("List sessions, the most recently written first. With q, those that have it in their id or a message"))
 
 const tape = Endpoint.get("tape", "/tape", {
   query: { session: Session, from: optional(Natural), limit: upTo(1000) },

@@ -47,7 +47,7 @@ export class Narrator {
     const reply = this.turn.findLast((entry) => entry.kind === "message" && entry.message.role === "assistant")
     const text = status === "failed" ? "" : (output ?? (reply?.kind === "message" ? textOf(reply.message.content) : ""))
     const totals = { pending: pendingIn(this.turn), usage: usageIn(this.turn) }
-    return [{ kind: "final", status, key: this.#key, text, ...totals, error: error && discreet(error) }]
+    return [{ kind: "final", status, key: this.#key, text, ...totals, ...(error && { error: discreet(error) }) }]
   }
 
   tell(entry: Entry): Array<SessionEvent> {
@@ -70,7 +70,7 @@ export class Narrator {
         const key = sendersKey(entry.key)
         if (key === undefined) return []
         return entry.kind === "handled"
-          ? [{ kind: "handled", key, status: entry.status, error: entry.error && discreet(entry.error) }]
+          ? [{ kind: "handled", key, status: entry.status, ...(entry.error && { error: discreet(entry.error) }) }]
           : [{ kind: "handled", key, status: "dropped", reason: entry.reason }]
       }
       default:

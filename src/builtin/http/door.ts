@@ -1,11 +1,13 @@
 /** What every request but health passes: who it is from, how often they ask, and how much they send. */
 import * as ByteSize from "effect/ByteSize"
 import * as Context from "effect/Context"
+import * as Data from "effect/Data"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as HttpApiMiddleware from "effect/http-api/HttpApiMiddleware"
 import { MaxBodySize } from "effect/http/HttpIncomingMessage"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
+import * as Respondable from "effect/http/HttpServerRespondable"
 import * as Response from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import * as RateLimiter from "effect/persistence/RateLimiter"
@@ -48,6 +50,9 @@ export class Door extends HttpApiMiddleware.Service<Door, { provides: Visitor }>
 export type Authenticate<E = unknown, R = never> = (
   request: HttpServerRequest
 ) => Effect.Effect<Principal | undefined, E, R>
+
+/** The host's authentication has failed with an error that knows its own response, such as a 403. */
+class TurnedAway extends Data.TaggedError("TurnedAway")<{ readonly error: Respondable.Respondable }> {}
 
 const makeStaying = (limit: number) => {
   const open = new Map<string, number>()
@@ -95,7 +100,9 @@ export const makeDoor = Effect.fnUntraced(function* (authenticate: Authenticate,
 
   const enter = Effect.gen(function* () {
     const request = yield* HttpServerRequest
-    const principal = yield* authenticate(request)
+    const principal = yield* Effect.mapError(authenticate(request), (error) =>
+      Respondable.isRespondable(error) ? new TurnedAway({ error }) : error
+    )
     if (!principal)
       return yield* new Refused({
         status: 401,
@@ -111,6 +118,10 @@ export const makeDoor = Effect.fnUntraced(function* (authenticate: Authenticate,
 
   return Door.of((handle) =>
     Effect.provideServiceEffect(handle, Visitor, enter).pipe(
+      Effect.catchIf(
+        (error) => error instanceof TurnedAway,
+        ({ error }) => Respondable.toResponse(error)
+      ),
       Effect.catchCause(respondTo),
       Effect.map(Response.setHeaders({ "cache-control": "no-store", "x-content-type-options": "nosniff" }))
     )

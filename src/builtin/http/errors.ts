@@ -56,15 +56,15 @@ const fromSchema = ({ cause, kind }: HttpApiSchemaError) => {
 }
 
 /** Logs what a client is not told. */
-export const tellable = (cause: Cause.Cause<unknown>, error: unknown = Cause.squash(cause)) => {
-  const json = errorJson(error)
+export const tellable = (cause: Cause.Cause<unknown>) => {
+  const json = errorJson(Cause.squash(cause))
   return Effect.as(json.kind === "unknown" ? Effect.logError("A request failed.", cause) : Effect.void, discreet(json))
 }
 
 export const respondTo = (cause: Cause.Cause<unknown>) => {
   const squashed = Cause.squash(cause)
   const error = HttpApiSchemaError.is(squashed) ? fromSchema(squashed) : squashed
-  return Effect.map(tellable(cause, error), ({ tag: _, ...json }) => {
+  return Effect.map(tellable(error === squashed ? cause : Cause.fail(error)), ({ tag: _, ...json }) => {
     const status = statusOf(error, json)
     const retrySeconds = (error instanceof Refused && error.retrySeconds) || 1
     const headers = {

@@ -2,6 +2,7 @@
 import * as AgUiServer from "effect/ai/AgUiServer"
 import * as Effect from "effect/Effect"
 import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder"
+import * as Response from "effect/http/HttpServerResponse"
 import * as Stream from "effect/Stream"
 import { createHash, randomBytes } from "node:crypto"
 import { Approvals } from "../../agent/index.ts"
@@ -19,7 +20,7 @@ import { makeListing } from "./sessions.ts"
 const sessionFor = (key: string | undefined) =>
   (key === undefined ? randomBytes(10) : createHash("sha256").update(key).digest().subarray(0, 10)).toString("hex")
 
-const receipt = ({ namespace: _, ...accepted }: Accepted) => accepted
+const receipt = ({ namespace: _, reason, ...accepted }: Accepted) => ({ ...accepted, ...(reason && { reason }) })
 
 const withoutDetails = (entry: Entry): Entry =>
   "error" in entry && entry.error ? { ...entry, error: discreet(entry.error) } : entry
@@ -43,7 +44,7 @@ const pageOf = Effect.fnUntraced(function* (session: string, from = 0, limit = 2
   const id = { namespace: (yield* Visitor).namespace, session }
   const entries = (yield* Tapes.read(id, { from, limit })).map(withoutDetails)
   const [next] = yield* (yield* TapeStore).read(id, { from: from + limit, limit: 1 })
-  return { entries, next: next?.position }
+  return { entries, ...(next && { next: next.position }) }
 })
 
 export const handlers = (document: () => unknown) =>
@@ -70,7 +71,7 @@ export const handlers = (document: () => unknown) =>
           return { cancelled: yield* router[queued ? "quit" : "cancel"]({ namespace, session }) }
         }),
 
-        sessions: ({ query }) => Visitor.use(({ namespace }) => list(namespace, query.offset, query.limit)),
+        sessions: ({ query }) => Visitor.use(({ namespace }) => list(namespace, query)),
 
         tape: ({ query }) => pageOf(query.session, query.from, query.limit),
 
@@ -91,7 +92,7 @@ export const handlers = (document: () => unknown) =>
 
         agUi: (request) => Effect.flatMap(startRun(request.payload), (run) => AgUiServer.handler(() => run)(request)),
 
-        openApi: () => Effect.sync(document),
+        openApi: () => Effect.sync(() => Response.jsonUnsafe(document())),
 
         health: Effect.fnUntraced(function* () {
           if (yield* router.isDraining) return { status: "draining" } as const

@@ -4,7 +4,7 @@ import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder"
 import * as OpenApi from "effect/http-api/OpenApi"
 import type * as Etag from "effect/http/Etag"
 import type { HttpPlatform } from "effect/http/HttpPlatform"
-import { HttpRouter, provideRequest } from "effect/http/HttpRouter"
+import { HttpRouter, type Provided, provideRequest, type Request } from "effect/http/HttpRouter"
 import * as Layer from "effect/Layer"
 import type { Path } from "effect/Path"
 import * as Record from "effect/Record"
@@ -46,15 +46,15 @@ export const layer = <E = never, R = never>({
 }: HttpOptions<E, R>): Layer.Layer<
   never,
   ConfigurationError,
-  R | Router | TapeStore | HttpRouter | HttpPlatform | Etag.Generator | FileSystem | Path
+  Request.From<"Requires", Exclude<R, Provided>> | Router | TapeStore | HttpRouter | HttpPlatform | Etag.Generator | FileSystem | Path
 > => {
   const limits = { ...defaultLimits, ...given }
   const door = Effect.gen(function* () {
     const [wrong] = Object.entries(limits).find(([, count]) => !(Number.isSafeInteger(count) && count > 0)) ?? []
     if (wrong !== undefined)
       return yield* new ConfigurationError({ message: `The HTTP limits.${wrong} must be a whole number above 0.` })
-    const services = yield* Effect.context<R>()
-    return yield* makeDoor((request) => Effect.provideContext(authenticate(request), services), limits)
+    // It runs in each request's context, which has `R`: this Layer's type asks for that.
+    return yield* makeDoor(authenticate as Authenticate, limits)
   })
   let document: object | undefined
   return HttpApiBuilder.layer(Api).pipe(

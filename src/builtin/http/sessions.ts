@@ -2,12 +2,13 @@
 import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import { Router } from "../../channel/index.ts"
-import type { Usage } from "../../core/index.ts"
-import { type Entry, pendingIn, readTape, type TapeId, Tapes, type TapeSummary } from "../../tape/index.ts"
+import { clip, textOf, type Usage } from "../../core/index.ts"
+import { type Entry, type EntryOf, pendingIn, readTape, type TapeId, Tapes, type TapeSummary } from "../../tape/index.ts"
 import type { SessionSummary } from "./Api.ts"
 import { usageIn } from "./Narrator.ts"
 
 const PAGE = 256
+const TITLE = 80
 
 /** A tape is read again only when it has changed. */
 const KNOWN_TAPES = 2_048
@@ -16,14 +17,23 @@ const survey = Effect.fnUntraced(
   function* ({ length, namespace, session }: TapeId & TapeSummary) {
     let usage: Usage | undefined
     let turn: Array<Entry> = []
+    let first: EntryOf<"message"> | undefined
+    let title = ""
     for (let from = 0; from < length; from += PAGE) {
       const page = yield* readTape({ namespace, session }, { from, limit: PAGE })
       const start = page.findLastIndex(({ kind }) => kind === "turn_started")
       turn = start < 0 ? [...turn, ...page] : page.slice(start)
       usage = usageIn(page, usage)
+      for (const entry of page) {
+        if (first === undefined && entry.kind === "message" && entry.message.role === "user" && !entry.source) {
+          first = entry
+          title = clip(textOf(entry.message.content).replace(/\s+/g, " ").trim(), TITLE)
+        }
+        if (entry.kind === "hidden" && entry.target === first?.position) title = ""
+      }
     }
     const hasFailed = turn.findLast((entry) => entry.kind === "turn_ended")?.status === "failed"
-    return { usage, status: pendingIn(turn).length > 0 ? "waiting" : hasFailed ? "failed" : "idle" } as const
+    return { title, usage, status: pendingIn(turn).length > 0 ? "waiting" : hasFailed ? "failed" : "idle" } as const
   },
   // One damaged session must not hide the others.
   Effect.catchIf(
@@ -31,6 +41,21 @@ const survey = Effect.fnUntraced(
     ({ message }) => Effect.as(Effect.logWarning(message), { status: "failed" } as const)
   )
 )
+
+const matching = Effect.fnUntraced(function* (namespace: string, query: string) {
+  const all = yield* Tapes.list(namespace)
+  if (query === "") return all
+  const found = new Set<string>()
+  const filter = (_: Entry, session: string) => (found.add(session), false)
+  yield* Tapes.search(query, { namespace, filter })
+  return all.filter(({ session }) => found.has(session) || session.toLowerCase().includes(query.toLowerCase()))
+})
+
+interface Query {
+  readonly q?: string | undefined
+  readonly offset?: number | undefined
+  readonly limit?: number | undefined
+}
 
 export const makeListing = Effect.gen(function* () {
   const router = yield* Router
@@ -45,8 +70,8 @@ export const makeListing = Effect.gen(function* () {
     const status = isRunning ? "running" : found.status
     return { ...summary, ...found, status, queued: pendingCount + steeringCount } satisfies SessionSummary
   })
-  return Effect.fnUntraced(function* (namespace: string, offset = 0, limit = 50) {
-    const all = yield* Tapes.list(namespace)
+  return Effect.fnUntraced(function* (namespace: string, { q = "", offset = 0, limit = 50 }: Query) {
+    const all = yield* matching(namespace, q.trim())
     const sessions = yield* Effect.forEach(all.slice(offset, offset + limit), (tape) =>
       describe({ ...tape, namespace })
     )

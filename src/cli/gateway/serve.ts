@@ -4,7 +4,9 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as HttpRouter from "effect/http/HttpRouter"
 import * as HttpServer from "effect/http/HttpServer"
+import { isHttpServerError } from "effect/http/HttpServerError"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
+import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import { createHash, timingSafeEqual } from "node:crypto"
 import { createServer } from "node:http"
@@ -27,16 +29,27 @@ const bearer = (token: string, namespace: string) => {
 
 const noRoute = refusal(404, { kind: "not_found", message: "There is no such route. /openapi.json lists them." })
 
+const orNoRoute = <E, R>(handle: Effect.Effect<HttpServerResponse, E, R>) =>
+  Effect.catchIf(
+    handle,
+    (error) => isHttpServerError(error) && error.reason._tag === "RouteNotFound",
+    () => Effect.succeed(noRoute)
+  )
+
+/** Longer than a proxy keeps an idle connection, so that it never sends on one that is being closed. */
+const KEEP_ALIVE = 75_000
+
 /** Room for every client of a busy gateway to connect again at once, after a restart. */
 const BACKLOG = 4_096
 
 /** Listens until the scope closes, and gives the address. */
 export const serve = Effect.fnUntraced(function* (options: Options, namespace: string) {
   const { host, httpLimits: limits, port, token } = options
-  const server = createServer()
+  const server = createServer({ keepAliveTimeout: KEEP_ALIVE })
+  const fenced = fence(options)
   const routes = Layer.merge(
     Http.layer({ authenticate: bearer(token, namespace), limits }),
-    HttpRouter.add("*", "*", noRoute)
+    HttpRouter.middleware((handle) => fenced(orNoRoute(handle)), { global: true })
   )
   const listening = NodeHttpServer.layer(() => server, {
     host,
@@ -45,7 +58,6 @@ export const serve = Effect.fnUntraced(function* (options: Options, namespace: s
     gracefulShutdownTimeout: "1 second"
   })
   const services = yield* HttpRouter.serve(routes, {
-    middleware: fence(options),
     disableLogger: true,
     disableListenLog: true
   }).pipe(

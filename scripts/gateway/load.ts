@@ -1,0 +1,107 @@
+// Many sessions at once, with a kill -9 half-way: `npm run gateway:load -- --sessions 1000 --messages 10`.
+import { Effect } from "effect"
+import { EventEmitter, once } from "node:events"
+import { setTimeout } from "node:timers/promises"
+import { readTape, SqliteTapeStore, TapeStore } from "../../src/tape/index.ts"
+import { audit, differences } from "./audit.ts"
+import { counts } from "./counts.ts"
+import { Gateway, Refusal } from "./Gateway.ts"
+import { replyTo, startModel } from "./model.ts"
+
+const { sessions, messages, deadline } = counts({ sessions: 1_000, messages: 10, deadline: 1_800 })
+
+const THINKING_MS = 200
+
+// No call is answered until every session has one open.
+const news = new EventEmitter()
+const allOpen = once(news, "all open")
+const model = await startModel((open) => {
+  if (open === sessions) news.emit("all open")
+  return allOpen.then(() => setTimeout(THINKING_MS))
+})
+const gateway = new Gateway(model.baseUrl)
+
+const tally = { accepted: 0, answered: 0, unansweredAtKill: 0, sentAgain: 0, duplicates: 0, streamsOpened: 0 }
+let restarted: Promise<unknown> | undefined
+
+const noteAnswer = () => {
+  if (++tally.answered !== Math.ceil((sessions * messages) / 2)) return
+  tally.unansweredAtKill = tally.accepted - tally.answered
+  restarted = gateway.restart()
+}
+
+/** Only the kill may break a connection. */
+const forgive = (error: unknown) => {
+  if (error instanceof Refusal || restarted === undefined) throw error
+}
+
+/** A message that was accepted is never sent again, so only the gateway can have it answered. */
+const send = async (session: string, text: string): Promise<void> => {
+  const receipt = await gateway.send(session, text).catch(forgive)
+  if (!receipt) return (tally.sentAgain++, send(session, text))
+  tally.accepted++
+  tally.duplicates += Number(receipt.action === "duplicate")
+}
+
+/** It holds a stream open, and sends two messages at a time, so that one is queued behind the other. */
+const converse = async (session: string) => {
+  const texts = Array.from({ length: messages }, (_, index) => `${session}-${index}`)
+  const heard: Array<string> = []
+  const hearing = new EventEmitter()
+  let cursor: string | undefined
+  const listen = async () => {
+    tally.streamsOpened++
+    for await (const { id, event } of gateway.events(session, cursor)) {
+      cursor = id ?? cursor
+      if (event.kind !== "final") continue
+      heard.push(event.text)
+      noteAnswer()
+      hearing.emit("final")
+      if (heard.length === messages) return
+    }
+  }
+  const follow = async () => {
+    while (heard.length < messages) await listen().catch(forgive)
+  }
+  const talk = async () => {
+    for (const [index, text] of texts.entries()) {
+      while (heard.length < index - (index % 2)) await once(hearing, "final")
+      await send(session, text)
+    }
+  }
+  await Promise.all([follow(), talk()])
+  return { session, texts, heard }
+}
+
+const check = Effect.fnUntraced(function* ({ heard, session, texts }: Awaited<ReturnType<typeof converse>>) {
+  const id = { namespace: gateway.namespace, session }
+  const left = yield* TapeStore.use((store) => store.inbox(id))
+  return [
+    ...audit(yield* readTape(id), texts),
+    ...differences("stream", heard, texts.map(replyTo)),
+    ...left.map(({ key }) => `${key} is still queued.`)
+  ].map((problem) => `${session}: ${problem}`)
+})
+
+try {
+  const late = setTimeout(deadline * 1000, undefined, { ref: false }).then(() => {
+    throw new Error(`Not done in ${deadline} s: ${JSON.stringify({ ...tally, ...model.calls })}`)
+  })
+  const talks = await Promise.race([Promise.all(Array.from({ length: sessions }, (_, n) => converse(`s${n}`))), late])
+  await restarted
+  const seconds = Math.round(process.uptime())
+  const residentMiB = Math.round((await gateway.memory()).rss / 2 ** 20)
+  const status = await gateway.stop("SIGTERM")
+  const problems = await Effect.runPromise(
+    Effect.provide(Effect.forEach(talks, check), SqliteTapeStore.layer({ filename: gateway.store }))
+  )
+  const answeredOnce = problems.filter((each) => each.length === 0).length * messages
+  const { all: modelCalls, peak: modelCallsAtOnce } = model.calls
+  console.log(JSON.stringify({ ...tally, answeredOnce, modelCalls, modelCallsAtOnce, residentMiB, seconds }, null, 2))
+  for (const problem of problems.flat()) console.error(problem)
+  if (status !== 0) console.error(`The gateway ended with status ${status} on SIGTERM.`)
+  if (answeredOnce !== tally.accepted || status !== 0) process.exitCode = 1
+} finally {
+  await gateway.close()
+  model.close()
+}

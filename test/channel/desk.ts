@@ -11,7 +11,7 @@ import { call, scripted } from "../harness.ts"
 export const here = { session: "fake:1" }
 
 /** "hold" calls a tool that waits for `release`, and "pay" one that asks. Else the answer is what the user last said. */
-const script = ({ messages }) => {
+const answer = ({ messages }) => {
   const from = messages.findLastIndex(({ role }) => role !== "user") + 1
   const said = messages.slice(from).map(({ content }) => textOf(content))
   if (said.at(-1) === "hold") return call("hold")
@@ -20,7 +20,7 @@ const script = ({ messages }) => {
 }
 
 /** Each `open` is a new process on one store. */
-export const desk = ({ plugins: more = [], parts, ...router } = {}) => {
+export const desk = ({ plugins: more = [], parts, script = answer, ...router } = {}) => {
   const model = scripted(script)
   const store = Effect.runSync(MemoryTapeStore.make)
   const fake = Test.channel(parts)

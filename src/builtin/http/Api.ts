@@ -83,7 +83,9 @@ export type SessionSummary = typeof SessionSummary.Type
 const sessions = Endpoint.get("sessions", "/sessions", {
   query: { q: optional(Text), offset: optional(Natural), limit: upTo(200) },
   success: Schema.Struct({ sessions: Schema.Array(SessionSummary), total: Natural })
-}).annotateMerge(says("List sessions, the most recently written first. With q, those that have it in their id or a message"))
+}).annotateMerge(
+  says("List sessions, the most recently written first. With q, those that have it in their id or a message")
+)
 
 const tape = Endpoint.get("tape", "/tape", {
   query: { session: Session, from: optional(Natural), limit: upTo(1000) },

@@ -46,7 +46,14 @@ export const layer = <E = never, R = never>({
 }: HttpOptions<E, R>): Layer.Layer<
   never,
   ConfigurationError,
-  Request.From<"Requires", Exclude<R, Provided>> | Router | TapeStore | HttpRouter | HttpPlatform | Etag.Generator | FileSystem | Path
+  | Request.From<"Requires", Exclude<R, Provided>>
+  | Router
+  | TapeStore
+  | HttpRouter
+  | HttpPlatform
+  | Etag.Generator
+  | FileSystem
+  | Path
 > => {
   const limits = { ...defaultLimits, ...given }
   const door = Effect.gen(function* () {

@@ -3,7 +3,15 @@ import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
 import { Router } from "../../channel/index.ts"
 import { clip, textOf, type Usage } from "../../core/index.ts"
-import { type Entry, type EntryOf, pendingIn, readTape, type TapeId, Tapes, type TapeSummary } from "../../tape/index.ts"
+import {
+  type Entry,
+  type EntryOf,
+  pendingIn,
+  readTape,
+  type TapeId,
+  Tapes,
+  type TapeSummary
+} from "../../tape/index.ts"
 import type { SessionSummary } from "./Api.ts"
 import { usageIn } from "./Narrator.ts"
 

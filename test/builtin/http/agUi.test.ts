@@ -1,0 +1,101 @@
+import { HttpAgent } from "@ag-ui/client"
+import { Effect, Latch, Stream } from "effect"
+import { ProviderError } from "effect-capstan/core"
+import { expect, it } from "vitest"
+import { desk } from "../../channel/desk.ts"
+import { reply } from "../../harness.ts"
+import { site } from "./site.ts"
+
+const connect = (url) => {
+  const agent = new HttpAgent({ url: `${url}/ag-ui`, threadId: "s", headers: { authorization: "default" } })
+  const run = async (parameters = {}, hear = (_event) => {}) => {
+    const events = []
+    await agent.runAgent(parameters, { onEvent: ({ event }) => void (events.push(event), hear(event)) })
+    return events
+  }
+  const say = (content, hear?) => (
+    agent.addMessage({ id: `m${agent.messages.length}`, role: "user", content }),
+    run({}, hear)
+  )
+  const said = () =>
+    agent.messages.map(({ role, content, toolCalls }) => `${role} ${toolCalls?.[0].function.name ?? content}`)
+  return { agent, run, say, said }
+}
+
+it("holds a conversation with tools, and takes each message of the history once", () => {
+  const d = desk()
+  return site(d, async ({ url }, run) => {
+    const { say, said } = connect(url)
+    await run(d.release)
+    await say("a")
+    await say("hold")
+    expect(said()).toEqual([
+      "user a",
+      "assistant re: a",
+      "user hold",
+      "assistant hold",
+      "tool held",
+      "assistant re: held"
+    ])
+    expect(d.requests.at(-1).messages.filter(({ role }) => role === "user")).toHaveLength(2)
+
+    const again = connect(url)
+    await again.say("a")
+    expect([again.said(), d.requests.length]).toEqual([["user a", "assistant re: a"], 3])
+  })
+})
+
+it.for([
+  [{ status: "resolved", payload: { approved: true } }, [1]],
+  [{ status: "cancelled" }, []]
+])("ends a run with an interrupt, and resumes with %j", ([entry, paid]) => {
+  const d = desk()
+  return site(d, async ({ url }) => {
+    const { agent, run, say } = connect(url)
+    const { outcome } = (await say("pay")).at(-1)
+    expect(outcome).toMatchObject({ type: "interrupt", interrupts: [{ message: "Sure?", metadata: { name: "pay" } }] })
+    const events = await run({ resume: [{ interruptId: outcome.interrupts[0].id, ...entry }] })
+    expect(events.at(-1)).toMatchObject({ type: "RUN_FINISHED", outcome: { type: "success" } })
+    expect(agent.messages.map(({ role }) => role)).toEqual(["user", "assistant", "tool", "assistant"])
+    expect(d.paid).toEqual(paid)
+  })
+})
+
+it("streams reasoning and text, and takes back an attempt that broke off", () => {
+  const heard = Latch.makeUnsafe()
+  const broken = Stream.concat(
+    Stream.make({ kind: "reasoning", delta: "hm" }, { kind: "text", delta: "wrong" }),
+    Stream.fromEffect(
+      Effect.andThen(heard.await, new ProviderError({ reason: "network", message: "No", retryAfterMillis: 1 }))
+    )
+  )
+  const attempts = [broken, Stream.make({ kind: "text", delta: "ri" }, reply([{ type: "text", text: "right" }]))]
+  return site(desk({ script: attempts }), async ({ url }) => {
+    const { say, said } = connect(url)
+    const events = await say("a", ({ delta }) => delta === "wrong" && heard.openUnsafe())
+    expect(events.map(({ type }) => type)).toContain("REASONING_MESSAGE_CONTENT")
+    expect(said().filter((line) => !line.startsWith("reasoning"))).toEqual(["user a", "assistant right"])
+  })
+})
+
+it("passes an image on, and ends a failed turn with RUN_ERROR", () => {
+  const d = desk({ script: [Stream.fail(new ProviderError({ reason: "invalid-request", message: "No images" }))] })
+  return site(d, async ({ url }) => {
+    const image = { type: "image", source: { type: "data", value: "aGk=", mimeType: "image/png" } }
+    const events = await connect(url).say([image])
+    expect(events.at(-1)).toMatchObject({ type: "RUN_ERROR", message: expect.stringContaining("No images") })
+    expect(d.requests[0].messages[0].content).toEqual([{ type: "image", mediaType: "image/png", data: "aGk=" }])
+  })
+})
+
+it("finishes a run that is cancelled, and refuses one with nothing to do", () => {
+  const d = desk()
+  return site(d, async ({ call, url }, run) => {
+    const running = connect(url).say("hold")
+    await run(d.held)
+    await call("/cancel", { session: "s" })
+    expect((await running).at(-1)).toMatchObject({ type: "RUN_FINISHED", outcome: { type: "cancelled" } })
+    const empty = { threadId: "s", runId: "r", messages: [], tools: [], context: [] }
+    expect(await call("/ag-ui", empty)).toMatchObject({ code: 400, message: expect.stringContaining("user's message") })
+  })
+})

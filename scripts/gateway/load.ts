@@ -12,12 +12,21 @@ const { sessions, messages, deadline } = counts({ sessions: 1_000, messages: 10,
 
 const THINKING_MS = 200
 
-// No call is answered until every session has one open.
-const news = new EventEmitter()
-const allOpen = once(news, "all open")
-const model = await startModel((open) => {
-  if (open === sessions) news.emit("all open")
-  return allOpen.then(() => setTimeout(THINKING_MS))
+/** The first message of the second half. */
+const HALF = Math.floor(messages / 2)
+
+/** Whoever comes waits until every session has. */
+const meeting = () => {
+  const { promise, resolve } = Promise.withResolvers<void>()
+  const present = new Set<string>()
+  return (session: string) => (present.add(session).size === sessions && resolve(), promise)
+}
+
+// Half-way, the sessions wait for each other, and the model waits until each has a call open. So the kill finds all busy.
+const [halfWay, allCalling] = [meeting(), meeting()]
+const model = await startModel(async (text) => {
+  if (text.endsWith(`-${HALF}`)) await allCalling(text)
+  await setTimeout(THINKING_MS)
 })
 const gateway = new Gateway(model.baseUrl)
 
@@ -25,7 +34,7 @@ const tally = { accepted: 0, answered: 0, unansweredAtKill: 0, sentAgain: 0, dup
 let restarted: Promise<unknown> | undefined
 
 const noteAnswer = () => {
-  if (++tally.answered !== Math.ceil((sessions * messages) / 2)) return
+  if (++tally.answered !== sessions * HALF + Math.ceil(sessions / 10)) return
   tally.unansweredAtKill = tally.accepted - tally.answered
   restarted = gateway.restart()
 }
@@ -43,7 +52,7 @@ const send = async (session: string, text: string): Promise<void> => {
   tally.duplicates += Number(receipt.action === "duplicate")
 }
 
-/** It holds a stream open, and sends two messages at a time, so that one is queued behind the other. */
+/** It holds a stream open, and keeps one message queued behind the one that is being answered. */
 const converse = async (session: string) => {
   const texts = Array.from({ length: messages }, (_, index) => `${session}-${index}`)
   const heard: Array<string> = []
@@ -65,7 +74,8 @@ const converse = async (session: string) => {
   }
   const talk = async () => {
     for (const [index, text] of texts.entries()) {
-      while (heard.length < index - (index % 2)) await once(hearing, "final")
+      while (heard.length < index - (index === HALF ? 0 : 1)) await once(hearing, "final")
+      if (index === HALF) await halfWay(session)
       await send(session, text)
     }
   }

@@ -9,17 +9,18 @@ export const replyTo = (text: string) => `re: ${text}`
 const chunk = (content: string, finish_reason: string | null) =>
   `data: ${JSON.stringify({ choices: [{ index: 0, delta: { content }, finish_reason }] })}\n\n`
 
-/** `pause` comes between the deltas, and is told how many calls are open. */
-export const startModel = async (pause: (open: number) => Promise<unknown> | void = () => {}) => {
+/** `pause` comes between the deltas. */
+export const startModel = async (pause: (text: string) => Promise<void> = async () => {}) => {
   const calls = { all: 0, open: 0, peak: 0 }
   const server = createServer({ keepAliveTimeout: 600_000 }, (request, response) => {
     calls.all++
     calls.peak = Math.max(calls.peak, ++calls.open)
     response.on("close", () => calls.open--)
     const answer = async (body: unknown) => {
-      const reply = replyTo((body as { messages: Array<{ content: string }> }).messages.at(-1)!.content)
+      const text = (body as { messages: Array<{ content: string }> }).messages.at(-1)!.content
+      const reply = replyTo(text)
       response.writeHead(200, { "content-type": "text/event-stream" }).write(chunk(reply.slice(0, 4), null))
-      await pause(calls.open)
+      await pause(text)
       response.end(`${chunk(reply.slice(4), "stop")}data: [DONE]\n\n`)
     }
     json(request)

@@ -3,8 +3,9 @@ import { Effect } from "effect"
 import { randomUUID } from "node:crypto"
 import { parseArgs } from "node:util"
 import { round } from "../test/kill/round.ts"
+import { DATABASE_URL, POSTGRES } from "../test/tape/stores.ts"
 
-const STORES = ["sqlite", "jsonl"]
+const STORES = ["sqlite", "jsonl", ...(DATABASE_URL ? [POSTGRES] : [])]
 
 /** The whole tape is checked after every kill, so each round starts a new one. */
 const KILLS_A_ROUND = 30
@@ -29,7 +30,13 @@ const soak = Effect.fnUntraced(function* (backend: string, index: number) {
   const share = Math.ceil((Number(values.kills) - index) / STORES.length)
   for (let done = 0; done < share; done += KILLS_A_ROUND) {
     const kills = Math.min(KILLS_A_ROUND, share - done)
-    const { problems, tally } = yield* round({ backend, kills, seed: `${values.seed} ${backend} ${done}` })
+    const storeOptions = backend === POSTGRES ? { leaseTimeout: 100 } : {}
+    const { problems, tally } = yield* round({
+      backend,
+      storeOptions,
+      kills,
+      seed: `${values.seed} ${backend} ${done}`
+    })
     for (const [name, count] of Object.entries<number>(tally)) {
       const row = (table[name] ??= {})
       row[backend] = (row[backend] ?? 0) + count

@@ -15,6 +15,7 @@ export const quoted = (word: string) => {
 const flag = (name: string, value: string) => {
   // An address may hold a password or a key. An empty flag is refused, so no other server is used in its place.
   if (name === "base-url" && /[@?#]/.test(value)) return '--base-url "$CAPSTAN_BASE_URL"'
+  if (name === "store" && /^\s*postgres.*[@?#]/is.test(value)) return '--store "$CAPSTAN_STORE"'
   return `--${name}${value.startsWith("-") ? "=" : " "}${quoted(value)}`
 }
 

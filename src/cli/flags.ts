@@ -27,7 +27,7 @@ export const pluginFlags = { plugin, workspace, json }
 
 /** For a command that uses tapes. */
 export const tapeFlags = {
-  store: text("store", "STORE", "sqlite:FILE, jsonl:DIR or memory (default: SQLite in CAPSTAN_HOME)"),
+  store: text("store", "STORE", "sqlite:FILE, jsonl:DIR, postgres://... or memory (default: SQLite in CAPSTAN_HOME)"),
   ...pluginFlags
 }
 

@@ -22,6 +22,8 @@ export interface Store {
   readonly isDurable: boolean
   /** Its file or folder. */
   readonly path?: string
+  /** Whether it is on a server, which several machines can share. */
+  readonly isRemote?: boolean
   readonly layer: Layer.Layer<never, StoreError | ConfigurationError | NoStore>
 }
 
@@ -47,7 +49,9 @@ const prepare = (directory: string) =>
 
 /** A store that cannot be opened is a wrong setting, unless it is only busy or full. */
 const unopened = (error: StoreError) =>
-  error.kind === "temporary" ? error : new ConfigurationError({ message: error.message, cause: error })
+  error.kind === "temporary" && error.reason !== "unavailable"
+    ? error
+    : new ConfigurationError({ message: error.message, cause: error })
 
 const durable = (path: string, directory: string, access: Access, load: () => Promise<Store["layer"]>): Store => {
   const open = Effect.gen(function* () {
@@ -75,6 +79,21 @@ const sqlite = (filename: string, access: Access) =>
 const jsonl = (directory: string, access: Access) =>
   durable(directory, directory, access, async () => (await import("../tape/JsonlTapeStore.ts")).layer({ directory }))
 
+const postgres = (url: string, access: Access): Store => {
+  // The title takes the place of the arguments, which any process can read, a tool's `ps` too.
+  if (process.argv.some((argument) => argument.includes(url))) process.title = "capstan"
+  const open = Effect.gen(function* () {
+    const [{ connect }, { makePostgresStore }] = yield* Effect.promise(() =>
+      Promise.all([import("../tape/postgres/connect.ts"), import("../tape/postgres/postgresStore.ts")])
+    )
+    const server = yield* connect({ url })
+    const none = Effect.fail(new NoStore({ message: `There is no store in ${server.name}.` }))
+    return yield* makePostgresStore(server, {}, access === "create" ? Effect.void : none)
+  })
+  const opened = Effect.catchTag(open, "StoreError", (error) => Effect.fail(unopened(error)))
+  return { isDurable: true, isRemote: true, layer: Layer.effect(TapeStore, opened) }
+}
+
 const partsOf = ({ value: text }: Given) => {
   const [, scheme = "", value = ""] = /^\s*(\w+)(?::(.*))?$/s.exec(text) ?? []
   return { kind: scheme.toLowerCase(), value }
@@ -88,7 +107,7 @@ export const placeOf = (store: Given | undefined): ReadonlyArray<string> => {
   return kind === "sqlite" ? [path, `${path}-wal`, `${path}-shm`] : kind === "jsonl" ? [path] : []
 }
 
-const FORMS = "Write sqlite:FILE, jsonl:DIR or memory."
+const FORMS = "Write sqlite:FILE, jsonl:DIR, postgres://... or memory."
 
 export const chooseStore = Effect.fnUntraced(function* ({ home, store }: Settings, access: Access, set: PluginSet) {
   if (store === undefined) {
@@ -105,9 +124,8 @@ export const chooseStore = Effect.fnUntraced(function* ({ home, store }: Setting
   if (kind === "sqlite" && value === ":memory:") return memory
   if (kind === "sqlite" && value !== "") return sqlite(pathOf({ ...store, value }), access)
   if (kind === "jsonl" && value !== "") return jsonl(pathOf({ ...store, value }), access)
+  if (kind === "postgres" || kind === "postgresql") return postgres(store.value, access)
   // The setting is not quoted: a URL may hold a password.
-  const problem = kind.startsWith("postgres")
-    ? "This release has no Postgres store."
-    : "The store in --store, CAPSTAN_STORE or config.toml is not in a known form."
+  const problem = "The store in --store, CAPSTAN_STORE or config.toml is not in a known form."
   return yield* new ConfigurationError({ message: `${problem} ${FORMS}` })
 })

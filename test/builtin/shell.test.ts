@@ -103,6 +103,7 @@ it.live("secrets are not in a command's environment, unless the config names the
     const others = ["CAPSTAN_TOKEN", "CAPSTAN_STORE", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD", "npm_config__authToken"]
     for (const name of [...providers.map((each) => `${each}_API_KEY`), ...others]) vi.stubEnv(name, "hush-hush")
     vi.stubEnv("DATABASE_URL", "postgres://me:hush-hush@db/shop")
+    vi.stubEnv("REPLICA_URL", "postgres://db/shop?user=me&password=hush-hush")
     const kept = ["GH_TOKEN", "GIT_AUTHOR_NAME", "TOKENIZERS_PARALLELISM", "GIT_CONFIG_KEY_9", "KEYBOARD"]
     for (const name of kept) vi.stubEnv(name, "in-sight")
     const { content } = yield* once("env | grep -e hush-hush -e in-sight", { inherit: ["GH_TOKEN"] })

@@ -35,7 +35,7 @@ describe.concurrent("bad usage or configuration is one line, and status 2", () =
     ["a base URL with no model", ["run", "--base-url", "nowhere", "hi"], "needs a model"],
     ["a missing workspace", [...hi, "--workspace", "gone"], "gone does not exist"],
     ["a file as the workspace", [...hi, "--workspace", "f.mjs"], "not a directory", file("")],
-    ["Postgres", [...hi, "--store", `postgres://me:${KEY}@db.invalid/x`], "no Postgres store"],
+    ["a Postgres URL with no slashes", [...hi, "--store", `postgres:me:${KEY}@db/x`], "postgres://USER"],
     ["an unknown store", [...hi, "--store", "tapes.db"], "sqlite:FILE"],
     ["a file that is no database", [...hi, "--store", "sqlite:f.mjs"], "f.mjs", file("text, not SQLite")],
     ["a file as the JSONL store", [...hi, "--store", "jsonl:f.mjs"], "f.mjs", file("")],

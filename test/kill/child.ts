@@ -14,7 +14,7 @@ import * as Fs from "node:fs"
 import { flushCompileCache } from "node:module"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
-import { backends } from "../tape/stores.ts"
+import { durable } from "../tape/stores.ts"
 import { makeDesk } from "./desk.ts"
 
 const options = JSON.parse(process.argv[2])
@@ -72,7 +72,7 @@ const watched = Layer.effect(
 const runtime = ManagedRuntime.make(
   Capstan.layer({ agents: [makeDesk(options, reach)] }).pipe(
     Layer.provide([
-      Layer.provide(watched, backends[backend](folder, storeOptions)),
+      Layer.provide(watched, durable[backend](folder, storeOptions)),
       ChatCompletions.layer({ model: "strict", baseUrl })
     ]),
     Layer.provideMerge(Logger.layer([Logger.map(Logger.formatSimple, (log) => say({ log }))]))

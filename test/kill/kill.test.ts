@@ -1,29 +1,33 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
+import { lacks, POSTGRES } from "../tape/stores.ts"
 import { POINTS, round, WAYS } from "./round.ts"
 
 describe.skipIf(process.platform === "win32").concurrent("kill -9", () => {
-  it.live.each([
-    ["sqlite", 6],
-    ["jsonl", 3]
-  ])(
-    "on %s loses nothing, repeats nothing, and the session goes on",
-    ([backend, seed]) =>
-      Effect.gen(function* () {
-        const { problems, tally } = yield* round({ backend, seed, kills: 15 })
-        expect(problems).toEqual([])
-        const covered = [
-          ...Object.keys(POINTS).map((point) => `killed ${point}`),
-          ...WAYS.map((way) => `carried on by ${way}`),
-          "approvals answered by a later process",
-          "old keys sent again",
-          "compactions",
-          "outcomes unknown"
-        ]
-        expect(covered.filter((name) => !tally[name])).toEqual([])
-      }),
-    180_000
-  )
+  const plans = [
+    { backend: "sqlite", seed: 6 },
+    { backend: "jsonl", seed: 3 },
+    { backend: POSTGRES, seed: 6, storeOptions: { leaseTimeout: 100 } }
+  ]
+  for (const plan of plans)
+    it.live.skipIf(lacks(plan.backend))(
+      `on ${plan.backend} loses nothing, repeats nothing, and the session goes on`,
+      () =>
+        Effect.gen(function* () {
+          const { problems, tally } = yield* round({ ...plan, kills: 15 })
+          expect(problems).toEqual([])
+          const covered = [
+            ...Object.keys(POINTS).map((point) => `killed ${point}`),
+            ...WAYS.map((way) => `carried on by ${way}`),
+            "approvals answered by a later process",
+            "old keys sent again",
+            "compactions",
+            "outcomes unknown"
+          ]
+          expect(covered.filter((name) => !tally[name])).toEqual([])
+        }),
+      180_000
+    )
 
   it.live.each([
     ["changes what it stores", "lost entry", 0],

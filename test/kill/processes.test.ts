@@ -2,7 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { DatabaseSync } from "node:sqlite"
 import { canRun } from "../tape/processes.ts"
-import { databaseIn } from "../tape/stores.ts"
+import { databaseIn, lacks, POSTGRES } from "../tape/stores.ts"
 import { messagesBy, ofKind } from "./checks.ts"
 import { makeSite } from "./site.ts"
 
@@ -11,7 +11,7 @@ const calling =
   (prompt, step) =>
     step === 0 ? { calls: [{ name, token: prompt, size }] } : { text: `Done with ${prompt}` }
 
-/** Two processes on one SQLite file. The first is in a turn, whose reply is held back, and the second waits for it. */
+/** Two processes on one store. The first is in a turn, whose reply is held back, and the second waits for it. */
 const oneWaiting = Effect.fnUntraced(function* (options = {}) {
   const [asked, reply] = [Promise.withResolvers(), Promise.withResolvers()]
   const script = async (prompt, step) => {
@@ -29,10 +29,17 @@ const oneWaiting = Effect.fnUntraced(function* (options = {}) {
 
 const endings = (entries) => ofKind(entries, "turn_ended").map(({ status }) => status)
 
-describe.skipIf(process.platform === "win32").concurrent("processes that share a SQLite session", () => {
+const onSharedStores = (declare) => {
+  for (const backend of ["sqlite", POSTGRES]) {
+    const isSkipped = process.platform === "win32" || lacks(backend)
+    describe.skipIf(isSkipped).concurrent(`processes that share a session on ${backend}`, () => declare(backend))
+  }
+}
+
+onSharedStores((backend) => {
   it.live("take whole turns, one after another", () =>
     Effect.gen(function* () {
-      const site = yield* makeSite({ backend: "sqlite", script: calling("pay") })
+      const site = yield* makeSite({ backend, script: calling("pay") })
       const children = yield* Effect.all([site.open(), site.open(), site.open()], { concurrency: 3 })
       const speak = (child, name) =>
         Effect.forEach([1, 2, 3, 4], (count) => Effect.map(child.ask("send", `${name}.${count}`), (it) => it.output))
@@ -48,28 +55,34 @@ describe.skipIf(process.platform === "win32").concurrent("processes that share a
     })
   )
 
-  it.live("do not wait for a dead holder's lease to expire", ({ annotate }) =>
-    Effect.gen(function* () {
-      const { site, holder, waiter, leased } = yield* oneWaiting({ storeOptions: { leaseTimeout: "1 day" } })
-      const killedAt = performance.now()
-      holder.signal("SIGKILL")
-      yield* leased
-      const delay = Math.round(performance.now() - killedAt)
-      yield* Effect.promise(() => annotate(`The next turn had the lease ${delay} ms after the kill.`))
-      expect((yield* waiter.answer).output).toBe("Done with second")
-      const { entries, problems } = yield* site.audit(waiter)
-      expect([problems, endings(entries)]).toEqual([[], ["interrupted", "done"]])
-    })
+  it.live(
+    backend === "sqlite" ? "do not wait for a dead holder's lease to expire" : "take over from a dead holder",
+    ({ annotate }) =>
+      Effect.gen(function* () {
+        const storeOptions = backend === "sqlite" ? { leaseTimeout: "1 day" } : {}
+        const { site, holder, waiter, leased } = yield* oneWaiting({ backend, storeOptions })
+        const killedAt = performance.now()
+        holder.signal("SIGKILL")
+        yield* leased
+        const delay = Math.round(performance.now() - killedAt)
+        yield* Effect.promise(() => annotate(`The next turn had the lease ${delay} ms after the kill.`))
+        expect((yield* waiter.answer).output).toBe("Done with second")
+        const { entries, problems } = yield* site.audit(waiter)
+        expect([problems, endings(entries)]).toEqual([[], ["interrupted", "done"]])
+      })
   )
 
   it.live("fail the turn of a stopped holder that lost its lease, which writes and does nothing more", () =>
     Effect.gen(function* () {
-      const { site, holder, waiter, reply } = yield* oneWaiting({ storeOptions: { leaseTimeout: "2 seconds" } })
-      // Holding the database's lock makes sure that the holder does not stop with it.
-      const lock = new DatabaseSync(databaseIn(site.folder), { timeout: 5000 })
-      lock.exec("BEGIN IMMEDIATE")
+      const { site, holder, waiter, reply } = yield* oneWaiting({
+        backend,
+        storeOptions: { leaseTimeout: "2 seconds" }
+      })
+      // Holding SQLite's lock makes sure that the holder does not stop with it.
+      const lock = backend === "sqlite" ? new DatabaseSync(databaseIn(site.folder), { timeout: 5000 }) : undefined
+      lock?.exec("BEGIN IMMEDIATE")
       holder.signal("SIGSTOP")
-      lock.close()
+      lock?.close()
       expect((yield* waiter.answer).output).toBe("Done with second")
       const before = yield* site.audit(waiter)
 
@@ -84,7 +97,7 @@ describe.skipIf(process.platform === "win32").concurrent("processes that share a
 
   it.live("run a tool once when both approve it at once", () =>
     Effect.gen(function* () {
-      const site = yield* makeSite({ backend: "sqlite", script: calling("refund") })
+      const site = yield* makeSite({ backend, script: calling("refund") })
       const both = yield* Effect.all([site.open(), site.open()], { concurrency: 2 })
       const prompts = ["a", "b", "c", "d", "e"]
       for (const prompt of prompts) {

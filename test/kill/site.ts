@@ -4,7 +4,7 @@ import { spawn } from "node:child_process"
 import { EventEmitter, once } from "node:events"
 import * as Fs from "node:fs"
 import { join } from "node:path"
-import { scratch } from "../tape/stores.ts"
+import { DATABASE_URL, scratch } from "../tape/stores.ts"
 import { problemsIn } from "./checks.ts"
 import { strictProvider } from "./provider.ts"
 
@@ -26,7 +26,12 @@ const start = Effect.fnUntraced(function* (options, under, record) {
   const [command, ...args] = [...under, ...node, JSON.stringify(options)]
   const child = spawn(command, args, {
     stdio: ["pipe", "inherit", "inherit", "pipe", "pipe"],
-    env: { PATH: process.env.PATH, NODE_COMPILE_CACHE: COMPILE_CACHE, NODE_NO_WARNINGS: "1" }
+    env: {
+      PATH: process.env.PATH,
+      CAPSTAN_TEST_DATABASE_URL: DATABASE_URL,
+      NODE_COMPILE_CACHE: COMPILE_CACHE,
+      NODE_NO_WARNINGS: "1"
+    }
   })
   const [commands, , , reported, gate] = child.stdio
   // Writing to a process that was just killed fails, and its end is reported anyway.

@@ -5,7 +5,7 @@ import { ChatCompletions } from "effect-capstan/provider"
 import { MemoryTapeStore, readTape, TapeStore } from "effect-capstan/tape"
 import { Echo } from "../harness.ts"
 import { environment } from "../provider/loopback.ts"
-import { backends, scratch } from "../tape/stores.ts"
+import { durable, lacks, POSTGRES, scratch } from "../tape/stores.ts"
 import { messagesBy, ofKind } from "./checks.ts"
 import { strictProvider } from "./provider.ts"
 
@@ -24,31 +24,32 @@ const texts = [
 const echo = Plugin.make("p").tool(Echo, ({ text }) => text)
 const agent = Agent.make({ name: "echo", system: "Echo.", plugins: [echo], limits: { contextTokens: 1e6 } })
 
-it.live.each(["memory", "sqlite", "jsonl"])("any string reads back from %s, and a provider accepts it", (backend) =>
-  Effect.gen(function* () {
-    const memory = Layer.succeed(TapeStore, yield* MemoryTapeStore.make)
-    const store = backends[backend]?.(yield* scratch) ?? memory
-    let current
-    const script = (_, step) => (step === 0 ? { calls: [{ name: "echo", text: current }] } : { text: current })
-    const { baseUrl, requests, refusals } = yield* strictProvider(script, Infinity)
-    const runtime = Layer.provide(Capstan.layer({ agents: [agent] }), [
-      store,
-      ChatCompletions.layer({ model: "strict", baseUrl })
-    ])
+for (const backend of ["memory", "sqlite", "jsonl", POSTGRES])
+  it.live.skipIf(lacks(backend))(`any string reads back from ${backend}, and a provider accepts it`, () =>
+    Effect.gen(function* () {
+      const memory = Layer.succeed(TapeStore, yield* MemoryTapeStore.make)
+      const store = durable[backend]?.(yield* scratch) ?? memory
+      let current
+      const script = (_, step) => (step === 0 ? { calls: [{ name: "echo", text: current }] } : { text: current })
+      const { baseUrl, requests, refusals } = yield* strictProvider(script, Infinity)
+      const runtime = Layer.provide(Capstan.layer({ agents: [agent] }), [
+        store,
+        ChatCompletions.layer({ model: "strict", baseUrl })
+      ])
 
-    // Each turn opens the store anew, so that its request is made from what was stored.
-    for (current of texts) {
-      const turn = agent.run(current, { session: "s", key: current.slice(0, 100) })
-      expect(yield* Effect.provide(Effect.andThen(turn, turn), runtime)).toBe(current)
-    }
-    const entries = yield* Effect.provide(readTape({ namespace: "default", session: "s" }), store)
-    expect(ofKind(entries, "tool_started").map((entry) => entry.arguments.text)).toEqual(texts)
-    expect(refusals).toEqual([])
-    const sent = requests.at(-1).body.messages
-    for (const role of ["user", "tool"]) {
-      expect(messagesBy(entries, role).map(({ content }) => content)).toEqual(texts)
-      const received = sent.filter((message) => message.role === role).map(({ content }) => content)
-      expect(received).toEqual(texts.map((text) => text.toWellFormed()))
-    }
-  }).pipe(environment())
-)
+      // Each turn opens the store anew, so that its request is made from what was stored.
+      for (current of texts) {
+        const turn = agent.run(current, { session: "s", key: current.slice(0, 100) })
+        expect(yield* Effect.provide(Effect.andThen(turn, turn), runtime)).toBe(current)
+      }
+      const entries = yield* Effect.provide(readTape({ namespace: "default", session: "s" }), store)
+      expect(ofKind(entries, "tool_started").map((entry) => entry.arguments.text)).toEqual(texts)
+      expect(refusals).toEqual([])
+      const sent = requests.at(-1).body.messages
+      for (const role of ["user", "tool"]) {
+        expect(messagesBy(entries, role).map(({ content }) => content)).toEqual(texts)
+        const received = sent.filter((message) => message.role === role).map(({ content }) => content)
+        expect(received).toEqual(texts.map((text) => text.toWellFormed()))
+      }
+    }).pipe(environment())
+  )

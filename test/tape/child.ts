@@ -5,7 +5,7 @@ import * as Scope from "effect/Scope"
 import * as Fs from "node:fs"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
-import { backends, entries, open, tape, write } from "./stores.ts"
+import { durable, entries, open, tape, write } from "./stores.ts"
 
 const [backend, folder, options] = JSON.parse(process.argv[2])
 const say = (answer) => Fs.writeSync(1, `${JSON.stringify(answer)}\n`)
@@ -14,7 +14,7 @@ let store, lease, storeScope, leaseScope
 
 const commands = {
   open: () =>
-    Scope.provide(open(backends[backend](folder, options)), (storeScope = Scope.makeUnsafe())).pipe(
+    Scope.provide(open(durable[backend](folder, options)), (storeScope = Scope.makeUnsafe())).pipe(
       Effect.map((it) => void (store = it))
     ),
   close: () => Scope.close(storeScope, Exit.void),

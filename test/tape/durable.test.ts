@@ -3,7 +3,7 @@ import { Effect, Random } from "effect"
 import * as Fs from "node:fs"
 import { join } from "node:path"
 import { canRun, openChild, spawnChild } from "./processes.ts"
-import { backends, entries, open, pathsUnder, scratch, tape, using, write } from "./stores.ts"
+import { backends, durable, entries, lacks, open, pathsUnder, scratch, tape, using, write } from "./stores.ts"
 
 /** Runs a command with a small disk of its own at the folder, which no other process sees. */
 const smallDisk = (folder) => [
@@ -17,8 +17,8 @@ const smallDisk = (folder) => [
 const hasSmallDisks = canRun(...smallDisk(import.meta.dirname), "true")
 const bytesRead = () => Number(/rchar: (\d+)/.exec(Fs.readFileSync("/proc/thread-self/io", "utf8"))[1])
 
-describe.each(Object.entries(backends))("%s", (name, layerIn) => {
-  it.effect("entries, anchors, fences and the inbox outlast the store", () =>
+describe.each(Object.entries(durable))("%s", (name, layerIn) => {
+  it.effect.skipIf(lacks(name))("entries, anchors, fences and the inbox outlast the store", () =>
     Effect.gen(function* () {
       const layer = layerIn(yield* scratch)
       yield* using(layer, (store) =>
@@ -37,6 +37,55 @@ describe.each(Object.entries(backends))("%s", (name, layerIn) => {
     })
   )
 
+  it.effect.skipIf(lacks(name))("a value that would not read back is refused, and the tape stays usable", () =>
+    Effect.gen(function* () {
+      const store = yield* open(layerIn(yield* scratch))
+      const attempts = [
+        write(store, 1, { data: 1n }),
+        write(store, 1, { at: Number.NaN }),
+        store.enqueue(tape, { key: "k", data: undefined })
+      ]
+      for (const attempt of attempts) expect((yield* Effect.flip(attempt)).message).toContain("nothing was written")
+      yield* write(store, 1)
+      expect(yield* store.read(tape)).toEqual(entries(0, 1))
+      expect(yield* store.inbox(tape)).toEqual([])
+    })
+  )
+
+  it.effect.skipIf(lacks(name))("a write after the Layer is released is refused", () =>
+    Effect.gen(function* () {
+      const store = yield* using(layerIn(yield* scratch), Effect.succeed)
+      expect((yield* Effect.flip(write(store, 1))).message).toContain("after its Layer was released")
+    })
+  )
+
+  it.live.skipIf(lacks(name))("kill -9 loses nothing acknowledged, and splits no commit from its inbox item", () =>
+    Effect.gen(function* () {
+      const folder = yield* scratch
+      for (let round = 0; round < 5; round++) {
+        const child = yield* openChild(name, folder, { options: { leaseTimeout: 100 } })
+        let acknowledged = yield* child.ask("churn")
+        yield* Effect.sleep(yield* Random.nextIntBetween(0, 30))
+        yield* child.kill
+        yield* Effect.ignore(Effect.forever(Effect.map(child.answer, (length) => (acknowledged = length))))
+
+        yield* using(
+          layerIn(folder),
+          Effect.fnUntraced(function* (store) {
+            const { length } = yield* store.acquire(tape)
+            expect([acknowledged, acknowledged + 3]).toContain(length)
+            expect(yield* store.read(tape)).toEqual(entries(0, length, { data: "x".repeat(3000) }))
+            expect([[], [{ key: `k${length}`, data: null }]]).toContainEqual(yield* store.inbox(tape))
+            const receipt = yield* store.enqueue(tape, { key: `k${length - 3}`, data: null })
+            expect(receipt).toEqual({ status: "consumed", position: length - 3 })
+          })
+        )
+      }
+    }).pipe(Random.withSeed(name))
+  )
+})
+
+describe.each(Object.entries(backends))("%s, on disk", (name, layerIn) => {
   it.effect.skipIf(process.platform === "win32")("makes missing folders, and only the owner can enter or read", () =>
     Effect.gen(function* () {
       const folder = yield* scratch
@@ -55,28 +104,6 @@ describe.each(Object.entries(backends))("%s", (name, layerIn) => {
       Fs.writeFileSync(file, "mine")
       const error = yield* Effect.flip(using(layerIn(join(file, "store")), (store) => write(store, 1)))
       expect(error).toMatchObject({ reason: "io", message: expect.stringContaining(file) })
-    })
-  )
-
-  it.effect("a value that would not read back is refused, and the tape stays usable", () =>
-    Effect.gen(function* () {
-      const store = yield* open(layerIn(yield* scratch))
-      const attempts = [
-        write(store, 1, { data: 1n }),
-        write(store, 1, { at: Number.NaN }),
-        store.enqueue(tape, { key: "k", data: undefined })
-      ]
-      for (const attempt of attempts) expect((yield* Effect.flip(attempt)).message).toContain("nothing was written")
-      yield* write(store, 1)
-      expect(yield* store.read(tape)).toEqual(entries(0, 1))
-      expect(yield* store.inbox(tape)).toEqual([])
-    })
-  )
-
-  it.effect("a write after the Layer is released is refused", () =>
-    Effect.gen(function* () {
-      const store = yield* using(layerIn(yield* scratch), Effect.succeed)
-      expect((yield* Effect.flip(write(store, 1))).message).toContain("after its Layer was released")
     })
   )
 
@@ -104,31 +131,6 @@ describe.each(Object.entries(backends))("%s", (name, layerIn) => {
       yield* child.ask("write", 1)
       expect(yield* child.finish).toEqual([0, null])
     })
-  )
-
-  it.live("kill -9 loses nothing acknowledged, and splits no commit from its inbox item", () =>
-    Effect.gen(function* () {
-      const folder = yield* scratch
-      for (let round = 0; round < 5; round++) {
-        const child = yield* openChild(name, folder)
-        let acknowledged = yield* child.ask("churn")
-        yield* Effect.sleep(yield* Random.nextIntBetween(0, 30))
-        yield* child.kill
-        yield* Effect.ignore(Effect.forever(Effect.map(child.answer, (length) => (acknowledged = length))))
-
-        yield* using(
-          layerIn(folder),
-          Effect.fnUntraced(function* (store) {
-            const { length } = yield* store.acquire(tape)
-            expect([acknowledged, acknowledged + 3]).toContain(length)
-            expect(yield* store.read(tape)).toEqual(entries(0, length, { data: "x".repeat(3000) }))
-            expect([[], [{ key: `k${length}`, data: null }]]).toContainEqual(yield* store.inbox(tape))
-            const receipt = yield* store.enqueue(tape, { key: `k${length - 3}`, data: null })
-            expect(receipt).toEqual({ status: "consumed", position: length - 3 })
-          })
-        )
-      }
-    }).pipe(Random.withSeed(name))
   )
 
   it.live.skipIf(!hasSmallDisks)("a full disk is a typed error, loses nothing, and passes (needs unshare)", () =>

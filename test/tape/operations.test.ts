@@ -10,7 +10,7 @@ import artifacts from "../../examples/plugins/artifacts.ts"
 import { world } from "../harness.ts"
 import { openChild } from "./processes.ts"
 import { failure, id, inMemory, names, onStores, openStore, runtimeOn } from "./sessions.ts"
-import { backends, open, scratch, tape } from "./stores.ts"
+import { durable, lacks, open, scratch, tape } from "./stores.ts"
 
 const each = (tape) => [
   Tapes.read(tape),
@@ -179,20 +179,21 @@ onStores("follow gives each entry once, and starts again after a reset", functio
   expect(yield* failure(Stream.runDrain(Tapes.follow(id(), { from: 999 })))).toMatch(/does not reach position 999/)
 })
 
-it.effect.each(Object.keys(backends))("%s: follow sees another process's entries", (backend) =>
-  Effect.gen(function* () {
-    const folder = yield* scratch
-    const child = yield* openChild(backend, folder)
-    yield* child.ask("write", 1, { name: "first" })
-    const seen = yield* Tapes.follow(tape).pipe(
-      Stream.tap(({ entry }) => (entry.position === 0 ? child.ask("write", 1, { name: "second" }) : Effect.void)),
-      Stream.take(2),
-      Stream.runCollect,
-      Effect.provideService(TapeStore, yield* open(backends[backend](folder)))
-    )
-    expect(seen.map(({ entry }) => entry.name)).toEqual(["first", "second"])
-  })
-)
+for (const backend of Object.keys(durable))
+  it.effect.skipIf(lacks(backend))(`${backend}: follow sees another process's entries`, () =>
+    Effect.gen(function* () {
+      const folder = yield* scratch
+      const child = yield* openChild(backend, folder)
+      yield* child.ask("write", 1, { name: "first" })
+      const seen = yield* Tapes.follow(tape).pipe(
+        Stream.tap(({ entry }) => (entry.position === 0 ? child.ask("write", 1, { name: "second" }) : Effect.void)),
+        Stream.take(2),
+        Stream.runCollect,
+        Effect.provideService(TapeStore, yield* open(durable[backend](folder)))
+      )
+      expect(seen.map(({ entry }) => entry.name)).toEqual(["first", "second"])
+    })
+  )
 
 onStores("a sidecar is read back by its plugin, and is no part of its session", function* ({ store }) {
   const [observed, kept] = [[], []]

@@ -2,7 +2,7 @@ import { expect } from "@effect/vitest"
 import { Effect } from "effect"
 import { Tapes } from "effect-capstan/tape"
 import { id, onStores } from "./sessions.ts"
-import { write } from "./stores.ts"
+import { POSTGRES, write } from "./stores.ts"
 
 const find = (query, options = {}) =>
   Effect.map(Tapes.search(query, { namespace: "default", ...options }), (hits) => hits.map(({ snippet }) => snippet))
@@ -84,5 +84,5 @@ onStores(
     yield* Tapes.delete(id())
     expect(yield* store.search("default", ["needle"])).toEqual([])
   },
-  ["sqlite"]
+  ["sqlite", POSTGRES]
 )

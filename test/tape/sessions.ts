@@ -5,12 +5,12 @@ import { Capstan, Plugin, Turn, Verdict } from "effect-capstan"
 import { ProviderError } from "effect-capstan/core"
 import { MemoryTapeStore, Tapes, TapeStore } from "effect-capstan/tape"
 import { call, Echo, Pay, world } from "../harness.ts"
-import { backends, open, scratch } from "./stores.ts"
+import { backends, durable, lacks, open, POSTGRES, scratch } from "./stores.ts"
 
 export const id = (session = "s", namespace = "default") => ({ namespace, session })
 
 export const stores = { memory: () => MemoryTapeStore.layer, ...backends }
-export const openStore = (name) => Effect.flatMap(scratch, (folder) => open(stores[name](folder)))
+export const openStore = (name) => Effect.flatMap(scratch, (folder) => open({ ...stores, ...durable }[name](folder)))
 
 const script = ({ messages }) => {
   const { role, content } = messages.findLast((message) => !message.transient)
@@ -51,17 +51,18 @@ export const names = Effect.map(Tapes.list("default"), (tapes) => tapes.map(({ s
 export const failure = (effect) => Effect.map(Effect.flip(effect), ({ _tag, message }) => `${_tag}: ${message}`)
 
 /** Declares a test for each store. Afterwards, every session must keep the laws. */
-export const onStores = (behaviour, test, which = Object.keys(stores)) =>
-  describe(behaviour, () =>
-    it.effect.each(which)("%s", (name) =>
-      Effect.gen(function* () {
-        const runtime = yield* runtimeOn(yield* openStore(name))
-        yield* runtime.provide(Effect.gen(() => test(runtime)))
-        for (const session of yield* runtime.provide(names)) {
-          expect((yield* runtime.provide(Tapes.verify(id(session)))).violations).toEqual([])
-        }
-      })
-    )
-  )
+export const onStores = (behaviour, test, which = [...Object.keys(stores), POSTGRES]) =>
+  describe(behaviour, () => {
+    for (const name of which)
+      it.effect.skipIf(lacks(name))(name, () =>
+        Effect.gen(function* () {
+          const runtime = yield* runtimeOn(yield* openStore(name))
+          yield* runtime.provide(Effect.gen(() => test(runtime)))
+          for (const session of yield* runtime.provide(names)) {
+            expect((yield* runtime.provide(Tapes.verify(id(session)))).violations).toEqual([])
+          }
+        })
+      )
+  })
 
 export const inMemory = (behaviour, test) => onStores(behaviour, test, ["memory"])

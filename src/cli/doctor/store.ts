@@ -13,7 +13,7 @@ import { lastTurn } from "../../tape/turns.ts"
 import { commandLine } from "../commandLine.ts"
 import { counted } from "../render/text.ts"
 import type { Settings } from "../settings.ts"
-import { chooseStore } from "../store.ts"
+import { chooseStore, NoStore } from "../store.ts"
 import { inStore } from "../tape/inStore.ts"
 import type { Report } from "./Report.ts"
 
@@ -68,7 +68,7 @@ export const checkStore = Effect.fnUntraced(function* (
   set: PluginSet,
   connect: boolean
 ) {
-  const { isDurable, path } = yield* chooseStore(settings, "existing", set)
+  const { isDurable, isRemote, path } = yield* chooseStore(settings, "existing", set)
   if (!isDurable) return report.add("ok", "Tapes are kept in memory, and end with each command.")
   if (path !== undefined) {
     const nearest = nearestTo(path)
@@ -77,7 +77,13 @@ export const checkStore = Effect.fnUntraced(function* (
     // Opening an empty file would make a store of it.
     if (nearest !== path || isEmptyFile(path)) return report.add("ok", `${path} will be made by the first turn.`)
   }
+  if (!connect && isRemote) return report.add("skipped", "The store is on a server. To open it, add --connect.")
   if (!connect && (path === undefined || set.on(surfaces.aroundStore).length > 0))
     return report.add("skipped", "A plugin keeps or wraps the store. To open it, add --connect.")
-  yield* inStore(settings, set, "existing", findWork(report, settings, path ?? "The plugin's store"))
+  const name = path ?? (isRemote ? "The Postgres store" : "The plugin's store")
+  yield* Effect.catchIf(
+    inStore(settings, set, "existing", findWork(report, settings, name)),
+    (error) => error instanceof NoStore,
+    ({ message }) => Effect.sync(() => report.add("ok", `${message} The first turn will make it.`))
+  )
 })

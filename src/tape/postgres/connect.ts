@@ -28,9 +28,9 @@ const loadDriver = Effect.tryPromise({
 })
 
 /** An `@` or `#` after the host is most likely the rest of a password, whose start was taken for the host and port. */
-export const parseUrl = (text: string) => {
-  const url = /^\s*postgres(ql)?:\/\//i.test(text) && !text.includes("#") ? URL.parse(text.trim()) : null
-  return url === null || (url.pathname + url.search).includes("@") ? undefined : url
+const parseUrl = (text: string) => {
+  const url = /^\s*postgres(ql)?:\/\//i.test(text) && !text.includes("#") && URL.canParse(text) && new URL(text)
+  return url === false || (url.pathname + url.search).includes("@") ? undefined : url
 }
 
 export const connect = Effect.fnUntraced(function* (options: {

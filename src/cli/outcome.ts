@@ -17,7 +17,10 @@ export const presenter: CliOutput.Presenter = {
 }
 
 const usageProblem = (error: CliError.CliError) => {
-  const [problem, suggestion] = error.message.split(/\s+Did you mean this\?\s+/)
+  // A misplaced address may hold a password.
+  const [problem, suggestion] = error.message
+    .replace(/:\/\/[^\s"]*[@?][^\s"]*/g, "://***")
+    .split(/\s+Did you mean this\?\s+/)
   const advice =
     suggestion !== undefined
       ? ` Did you mean ${suggestion.split(/\s+/).join(" or ")}?`

@@ -85,7 +85,7 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
       const from = Rules.misplaced(tape, entries[0].position, entries) ? null : entries[0].position
       const anchor = entries.reduce<number | null>((start, entry) => Rules.anchorStart(entry) ?? start, null)
       const keys = consume.map((key) => JSON.stringify(key))
-      const params = [id, fence, randomUUID(), from, bodies, anchor, entries.at(-1)?.at, keys]
+      const params = [id, fence, randomUUID(), from, bodies.join("\n"), anchor, entries.at(-1)?.at, keys]
       const row = yield* commit<Appended>("CALL capstan_append(?, ?, ?, ?, ?, ?, ?, ?)", ...params)
       if (row.outcome === "written") return
       if (row.outcome === "lease-lost") return yield* Rules.leaseLost(tape)

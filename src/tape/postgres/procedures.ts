@@ -87,13 +87,13 @@ const renewAndWithdraw = `
     COMMIT;
   END $$;`
 
-/** `_from` is NULL for entries that have a gap, and so continue no tape. */
+/** Entries come one a line, which needs no escaping. `_from` is NULL if they have a gap, and so continue no tape. */
 const append = `
   CREATE PROCEDURE capstan_append(
-    _id bigint, _fence integer, _token uuid, _from float8, _bodies text[], _anchor float8, _at float8, _keys text[],
+    _id bigint, _fence integer, _token uuid, _from float8, _lines text, _anchor float8, _at float8, _keys text[],
     INOUT outcome text = NULL, INOUT tape_length integer = NULL, INOUT unqueued text = NULL
   ) LANGUAGE plpgsql AS $$
-  DECLARE _tape capstan_tapes; _key text;
+  DECLARE _tape capstan_tapes; _key text; _bodies text[] := string_to_array(_lines, chr(10));
   BEGIN
     SELECT * INTO _tape FROM capstan_tapes WHERE id = _id FOR UPDATE;
     tape_length := _tape.length;

@@ -1,10 +1,11 @@
 /** The plugin `cli`: what the command adds to its agent. */
-import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import { ModelCall } from "../stage/ModelCall.ts"
 import { impatience } from "./impatience.ts"
 import { aside } from "./terminal.ts"
 
-export const ownPlugin = impatience.observer("compaction", (entry) =>
-  entry.kind === "anchor" && entry.name === "compaction"
-    ? aside("The context was nearly full, so older messages were summarised.\n")
-    : Effect.void
+export const ownPlugin = impatience.around(ModelCall, "compaction", (request, next) =>
+  request.purpose === "summary"
+    ? Stream.onStart(next(request), aside("Summarising the older messages, to make room in the context.\n"))
+    : next(request)
 )

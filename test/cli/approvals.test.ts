@@ -149,7 +149,7 @@ describe.concurrent("context", () => {
       expect(await capstan(["resume", "s", ...model], { env: { CAPSTAN_CONTEXT_TOKENS: "4000" } })).toEqual({
         status: 0,
         stdout: "Read.\n",
-        stderr: "The context was nearly full, so older messages were summarised.\n"
+        stderr: "Summarising the older messages, to make room in the context.\n"
       })
     })
   })

@@ -1,14 +1,17 @@
 /** The chat as a channel on the router, whichever way it is shown. */
 import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
+import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { randomBytes } from "node:crypto"
 import type { Approver } from "../../agent/approval.ts"
 import type { Channel } from "../../channel/Channel.ts"
 import { Router } from "../../channel/Router.ts"
 import { Admission } from "../../core/Admission.ts"
+import { InvalidInput } from "../../core/Errors.ts"
 import { checkName } from "../../core/names.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import { Model } from "../../stage/Model.ts"
@@ -98,6 +101,18 @@ export const openConversation = Effect.fnUntraced(function* (settings: Settings,
   return { conversation, services: Context.merge(runtime.services, router) }
 })
 
+/** Whether this chat still has work for its session after a while. Another process's turn is none of its own. */
+export const isWorking = ({ session }: Conversation, after: Duration.Input = 0) =>
+  Router.use((router) => Effect.map(Effect.timeoutOption(router.idle({ session }), after), Option.isNone))
+
 /** While a turn runs, the message steers it, unless a hook decides otherwise. */
-export const submit = ({ session }: Conversation, content: string) =>
-  Router.use((router) => router.submit({ content, channel: "chat" }, { session, preferred: Admission.steer }))
+export const submit = Effect.fnUntraced(function* (conversation: Conversation, content: string) {
+  const { session } = conversation
+  const router = yield* Router
+  // Its answer would appear in whichever process took its turn.
+  if (!(yield* isWorking(conversation)) && (yield* router.snapshot({ session })).isRunning) {
+    const message = `Not sent: session "${session}" has another process's turn. Wait for it, or if that process has gone, open the session again with /sessions ${session}`
+    return yield* new InvalidInput({ message })
+  }
+  return yield* router.submit({ content, channel: "chat" }, { session, preferred: Admission.steer })
+})

@@ -2,7 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { Router } from "../../channel/Router.ts"
+import type { Router } from "../../channel/Router.ts"
 import { describe, InvalidInput, StageError } from "../../core/Errors.ts"
 import { checkName } from "../../core/names.ts"
 import { didYouMean } from "../../core/nearest.ts"
@@ -14,7 +14,7 @@ import { lengthOf } from "../../tape/operations/sessions.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import type { slashNames } from "../commands/chat.ts"
-import { type Conversation, freshSession, tapeOf } from "./Conversation.ts"
+import { type Conversation, freshSession, isWorking, tapeOf } from "./Conversation.ts"
 import { ago, latestSessions } from "./sessions.ts"
 
 /** What a command has the chat do, in this order. Its text may hold anything. */
@@ -45,7 +45,7 @@ const refuse = (message: string) => new InvalidInput({ message })
 const among = (names: ReadonlyArray<string>, given: string) =>
   names.includes(given) || !/^\d{1,3}$/.test(given) ? given : names[Number(given) - 1]
 
-const numbered = (at: number, isCurrent: boolean) => `${isCurrent ? "*" : ""}${at + 1}`
+const numbered = (at: number, isCurrent: boolean) => [isCurrent ? "*" : "", `${at + 1}`]
 
 const modelCommand = (conversation: Conversation): Omit<Command, "name"> => {
   const { models } = conversation
@@ -64,7 +64,7 @@ const modelCommand = (conversation: Conversation): Omit<Command, "name"> => {
     choices,
     run: Effect.fnUntraced(function* (argument: string) {
       if (argument === "") {
-        const rows = [...(yield* offers)].map((row, at) => [numbered(at, row[0] === models.chosen()), ...row])
+        const rows = [...(yield* offers)].map((row, at) => [...numbered(at, row[0] === models.chosen()), ...row])
         return { rows, text: "Switch with /model and a number, or any PROVIDER:ID." }
       }
       const id = among(yield* choices, argument)
@@ -80,8 +80,9 @@ const stock = (conversation: Conversation, all: () => ReadonlyArray<Command>) =>
   const lengthAt = (session: string) => TapeStore.use((store) => lengthOf(store, { namespace: workspace, session }))
   const sessionNames = Effect.map(latestSessions(workspace), (found) => found.map(({ session }) => session))
   const idle = Effect.gen(function* () {
-    const { isRunning } = yield* Router.use((router) => router.snapshot(tapeOf(conversation)))
-    if (isRunning) return yield* refuse("A turn is running. Wait for it, or cancel it with Ctrl-C.")
+    // A turn whose end has just been shown is still being recorded.
+    if (yield* isWorking(conversation, "500 millis"))
+      return yield* refuse("A turn is running. Wait for it, or cancel it with Ctrl-C.")
   })
   /** The session's tape, between its turns. */
   const begun = Effect.gen(function* () {
@@ -105,7 +106,7 @@ const stock = (conversation: Conversation, all: () => ReadonlyArray<Command>) =>
       run: Effect.fnUntraced(function* (argument: string) {
         if (argument === "") {
           const rows = (yield* latestSessions(workspace)).map(({ session, age, opening }, at) => [
-            numbered(at, session === conversation.session),
+            ...numbered(at, session === conversation.session),
             session,
             ago(age),
             opening
@@ -153,7 +154,7 @@ const stock = (conversation: Conversation, all: () => ReadonlyArray<Command>) =>
       description: "Have the model summarise the older messages",
       run: Effect.fnUntraced(function* () {
         yield* Effect.flatMap(Effect.tap(begun, conversation.models.advance), Capstan.compact)
-        return {}
+        return { text: "A summary now stands for the older messages. The tape keeps them." }
       })
     },
     exit: { description: "Leave", run: () => Effect.succeed({ isExit: true }) }

@@ -12,7 +12,7 @@ const LONGEST_MIB = 16
 const READ_AHEAD = 64
 
 /** What is typed this soon after a question was not typed in answer to it. */
-export const GRACE = "500 millis"
+export const GRACE_MILLIS = 500
 
 const refuse = (message: string) => new InvalidInput({ message })
 
@@ -53,7 +53,7 @@ export const makeLines = Effect.gen(function* () {
   const ask = Effect.fnUntraced(
     function* (question: string) {
       yield* tell(`${question} `)
-      yield* Effect.sleep(GRACE)
+      yield* Effect.sleep(GRACE_MILLIS)
       asker = yield* Deferred.make<string>()
       return yield* Effect.raceFirst(Deferred.await(asker), Deferred.await(ended))
     },

@@ -105,6 +105,7 @@ export class TurnView {
 
   /** What it is doing, and for how long it has run. */
   status(now: number) {
+    if ([...this.#calls.values()].some(({ ask }) => ask === "open")) return "A question waits until you pause"
     const doing = this.#calls.size > 0 ? "Working" : this.#attempt === "" ? "Thinking" : "Writing"
     return `${doing} · ${Math.floor((now - this.#started) / 1000)} s`
   }

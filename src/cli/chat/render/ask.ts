@@ -95,6 +95,8 @@ const body = (look: Look, request: Pending, before: Before): Lines => {
     .flatMap((line) => exact(look, " ", line))
 }
 
+const barred = (look: Look) => (line: string) => `${paint(look, "┃", "yellow")} ${line}`
+
 export const renderAsk = (look: Look, request: Pending, before: Before = "unreadable"): Lines => {
   const { agent, name, needsReply, reason } = request
   const inner = narrower(look, 2)
@@ -105,5 +107,10 @@ export const renderAsk = (look: Look, request: Pending, before: Before = "unread
     ...(needsReply ? [] : wrap(inner, paint(look, oneLine(reason), "dim"))),
     "",
     ...body(inner, request, before)
-  ].map((line) => `${paint(look, "┃", "yellow")} ${line}`)
+  ].map(barred(look))
+}
+
+export const renderAnswer = (look: Look, approved: boolean, reason: string | undefined): Lines => {
+  const text = approved ? "Allowed." : reason === undefined ? "Denied." : `Denied: ${printable(reason)}`
+  return wrap(narrower(look, 2), text).map(barred(look))
 }

@@ -45,12 +45,7 @@ export const listing = (look: Look, given: Rows): Lines => {
   const rows = given.map((row) => row.map(oneLine))
   const widths = widthsOf(rows).slice(0, -1)
   return rows.flatMap((row) => {
-    const head = widths
-      .map(
-        (width, at) =>
-          (/^\*?\d+$/.test(row[at]!) && at === 0 ? row[at]!.padStart(width) : padded(row[at]!, width)) + GAP
-      )
-      .join("")
+    const head = widths.map((width, at) => padded(row[at]!, width) + GAP).join("")
     const [used, about] = [widest([head]), row.at(-1) ?? ""]
     const faint = (room: Look) => (about === "" ? [] : wrap(room, paint(look, about, "dim")))
     if (about !== "" && look.width - used >= 2 * LEAST) return hang(head, faint(narrower(look, used)))

@@ -4,7 +4,7 @@ import { argumentsOf } from "../../../agent/arguments.ts"
 import { STEER } from "../../../agent/steering.ts"
 import { callsOf, textOf } from "../../../core/Message.ts"
 import type { Entry } from "../../../tape/Entry.ts"
-import { wordsOf } from "../../render/text.ts"
+import { brief, wordsOf } from "../../render/text.ts"
 import { markdown } from "./markdown.ts"
 import { type Call, endedCall, note, problem, said } from "./parts.ts"
 import type { Page } from "./TurnView.ts"
@@ -19,7 +19,8 @@ export const recap = (page: Page, entries: ReadonlyArray<Entry>) => {
   const calls = new Map<string, Call>()
   if (recent[0]?.position) page.print(note(look, "… capstan tape show has what came before."))
   for (const entry of recent.filter(({ position }) => !hidden.has(position))) {
-    if (entry.kind === "anchor") page.print(note(look, `The context starts here, at a ${entry.name}.`))
+    if (entry.kind === "anchor")
+      page.print(note(look, `The context starts here, at a ${entry.name}. ${brief(entry.summary ?? "")}`))
     if (entry.kind === "turn_ended" && entry.error) page.print(problem(look, entry.error.message))
     if (entry.kind !== "message") continue
     const { message, source = STEER } = entry

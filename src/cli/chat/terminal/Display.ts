@@ -35,8 +35,8 @@ export class Display {
   about: () => Lines = () => []
   /** What this chat has spent on its session. */
   spent = { usage: noUsage, cost: 0 }
-  /** How many keys have been pressed. */
-  keystrokes = 0
+  /** When the last key was pressed. */
+  typedAt = -Infinity
 
   get look() {
     return this.screen.look
@@ -55,9 +55,7 @@ export class Display {
   readonly run = Effect.suspend(() => {
     const { stale } = this.screen
     const isSpinning = (this.turn ?? this.working) !== undefined && this.question === undefined
-    return (
-      isSpinning ? Effect.timeoutOption(stale.await, FRAME_MILLIS) : Effect.as(stale.await, undefined)
-    ) as Effect.Effect<unknown>
+    return isSpinning ? Effect.asVoid(Effect.timeoutOption(stale.await, FRAME_MILLIS)) : stale.await
   }).pipe(
     Effect.andThen(Clock.currentTimeMillis),
     Effect.map((now) => {

@@ -28,7 +28,7 @@ const { stdin, stdout, stderr } = process
 export class Screen implements Page {
   /** Open when there is something new to draw. */
   readonly stale = Latch.makeUnsafe(true)
-  #unwritten: Array<string> = []
+  readonly #unwritten: Array<string> = []
   #group: string | undefined
   #frame = EMPTY
   #columns = 0
@@ -42,14 +42,10 @@ export class Screen implements Page {
     return Math.max((stdout.rows || 24) - 1, 3)
   }
 
-  /** The group of the last block that was printed. */
-  get group() {
-    return this.#group
-  }
-
   print(lines: Lines, group?: string) {
     if (lines.length === 0) return
-    this.#unwritten = [...this.#unwritten, ...(group !== undefined && group === this.#group ? [] : [""]), ...lines]
+    if (group === undefined || group !== this.#group) this.#unwritten.push("")
+    for (const line of lines) this.#unwritten.push(line)
     this.#group = group
     this.stale.openUnsafe()
   }

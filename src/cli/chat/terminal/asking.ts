@@ -9,8 +9,8 @@ import type { Approval } from "../../../agent/approval.ts"
 import type { Pending } from "../../../core/StreamEvent.ts"
 import { Environment } from "../../../stage/Environment.ts"
 import { isYes } from "../../confirm.ts"
-import { GRACE } from "../lines.ts"
-import { type Before, choicesIn, pathIn, renderAsk } from "../render/ask.ts"
+import { GRACE_MILLIS } from "../lines.ts"
+import { type Before, choicesIn, pathIn, renderAnswer, renderAsk } from "../render/ask.ts"
 import { said } from "../render/parts.ts"
 import type { Display } from "./Display.ts"
 import { Editor } from "./Editor.ts"
@@ -35,12 +35,18 @@ const fileAt = Effect.fnUntraced(
 const isNo = (line: string) => /^no?$/i.test(line)
 
 export const makeAsking = (display: Display) => {
-  const oneAtATime = Semaphore.makeUnsafe(1)
+  const keyboard = Semaphore.makeUnsafe(1)
 
-  /** It takes the keyboard only once that is at rest, so that what was being typed stays in the draft. */
+  const atRest: Effect.Effect<void> = Effect.flatMap(Clock.currentTimeMillis, (now) => {
+    const left = Math.min(display.typedAt - now, 0) + GRACE_MILLIS
+    return left > 0 ? Effect.andThen(Effect.sleep(left), atRest) : Effect.void
+  })
+
+  /** A question waits for a pause in the typing, so that no key answers it unseen. */
+  const oneAtATime = <A>(question: Effect.Effect<A>) => keyboard.withPermit(Effect.andThen(atRest, question))
+
   const read = Effect.fnUntraced(
     function* (prompt: string, hint: string, takes: (line: string) => boolean) {
-      for (let seen = -1; seen !== display.keystrokes; yield* Effect.sleep(GRACE)) seen = display.keystrokes
       const given = yield* Deferred.make<string>()
       const answer = (line: string) => {
         if (!takes(line.trim())) return
@@ -69,20 +75,20 @@ export const makeAsking = (display: Display) => {
       return { approved: true, reply, by: "chat" }
     }
     const line = yield* read("Allow it? [y/n]", "Any other words deny it, and tell the model why", Boolean)
-    if (isYes(line) || isNo(line)) return { approved: isYes(line), by: "chat" }
-    yield* display.print((look) => said(look, line))
-    return { approved: false, reason: line, by: "chat" }
+    const [approved, reason] = [isYes(line), isYes(line) || isNo(line) ? undefined : line]
+    yield* display.print((look) => renderAnswer(look, approved, reason))
+    return { approved, reason, by: "chat" }
   })
 
   const approve = Effect.fnUntraced(function* (request: Pending) {
     display.turn?.asking(request)
-    const approval = yield* oneAtATime.withPermit(decide(request))
+    const approval = yield* oneAtATime(decide(request))
     display.turn?.answered(request, yield* Clock.currentTimeMillis)
     return approval
   })
 
   const confirm = (question: string, hint: string) =>
-    Effect.map(oneAtATime.withPermit(read(`${question} [y/n]`, hint, (line) => isYes(line) || isNo(line))), isYes)
+    Effect.map(oneAtATime(read(`${question} [y/n]`, hint, (line) => isYes(line) || isNo(line))), isYes)
 
   return { show, approve, confirm }
 }

@@ -1,11 +1,11 @@
 /** The chat at a terminal: what each key does, and each line that is sent. */
+import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
 import * as Option from "effect/Option"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
-import { Router } from "../../../channel/Router.ts"
 import { version } from "../../../core/version.ts"
 import { lengthOf } from "../../../tape/operations/sessions.ts"
 import { TapeStore } from "../../../tape/TapeStore.ts"
@@ -13,7 +13,7 @@ import { quoted } from "../../commandLine.ts"
 import { oneLine, printable } from "../../render/text.ts"
 import type { Settings } from "../../settings.ts"
 import { commandIn, makeCommands } from "../commands.ts"
-import { type Conversation, openConversation, tapeOf } from "../Conversation.ts"
+import { type Conversation, isWorking, openConversation, tapeOf } from "../Conversation.ts"
 import { listing } from "../render/grid.ts"
 import { fit, type Look, paint, wrap } from "../render/look.ts"
 import { markdown } from "../render/markdown.ts"
@@ -44,11 +44,11 @@ const banner = (look: Look, { workspace }: Settings) => [
 
 const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, conversation: Conversation) {
   const { settings } = conversation
-  const router = yield* Router
   const first = yield* reopen(conversation.session, settings)
   const commands = yield* makeCommands(conversation)
-  const history = yield* openHistory(settings.home)
-  display.draft = new Editor(history.entries)
+  // Whoever keeps no tape wants no record of what they typed either.
+  const history = conversation.runtime.isDurable ? yield* openHistory(settings.home) : undefined
+  display.draft = new Editor(history?.entries)
   display.about = () => [conversation.models.chosen(), conversation.session]
   yield* display.print((look) => banner(look, settings))
   yield* display.screen.open
@@ -93,9 +93,8 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
   let isWarned = false
 
   const interrupt = Effect.gen(function* () {
-    const { isRunning } = yield* router.snapshot(tapeOf(conversation))
     if (Option.isSome(FiberHandle.getUnsafe(obeying))) yield* FiberHandle.clear(obeying)
-    else if (isRunning) yield* cancel(display, conversation)
+    else if (yield* isWorking(conversation)) yield* cancel(display, conversation)
     else display.draft.text = ""
     yield* display.set()
   })
@@ -104,7 +103,7 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
     const { draft, question, screen } = display
     const wasWarned = isWarned
     isWarned = key.name === "ctrl-c"
-    display.keystrokes++
+    display.typedAt = yield* Clock.currentTimeMillis
     display.hint = undefined
     if (key.name === "ctrl-c") {
       display.hint = hint(["Ctrl-C again leaves"])
@@ -120,7 +119,7 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
       if (choices.length > 0) display.hint = hint(choices.map((choice) => `  ${oneLine(choice)}`))
     } else {
       const line = draft.press(key)
-      if (line?.trim()) yield* Effect.andThen(history.add(line), Queue.offer(lines, line))
+      if (line?.trim()) yield* Effect.andThen(history?.add(line) ?? Effect.void, Queue.offer(lines, line))
     }
     display.hint ??= menuFor(commands.all, draft.text)
   })

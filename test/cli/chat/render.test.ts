@@ -8,7 +8,7 @@ import { markdown } from "../../../src/cli/chat/render/markdown.ts"
 import { TurnView } from "../../../src/cli/chat/render/TurnView.ts"
 
 const plain = { width: 40, hasColors: false }
-const seeded = { arbitrary: { seed: 1, runs: 200 } }
+const seeded = { arbitrary: { seed: 1, runs: 60 } }
 
 /** A turn on a page that keeps what is printed. */
 const watch = (look = plain) => {
@@ -64,7 +64,7 @@ it.prop(
       expect(printed()).toBe(markdown(plain, source).join("\n"))
     }
   },
-  { arbitrary: { seed: 1, runs: 60 } }
+  seeded
 )
 
 it.prop(

@@ -43,7 +43,7 @@ describe.skipIf(!program).concurrent("in the tmux that CAPSTAN_TEST_TMUX names",
         ...["• one two three four five six", "  seven eight nine ten", ""],
         ...["a   b", "─  ──", "x  10", ""]
       ])
-      expect(await chat.screen("-e")).toContain("\x1b[1mone")
+      expect(await chat.screen("-e")).toMatch(/[[;]1mone/)
     })
   })
 

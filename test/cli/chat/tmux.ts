@@ -5,7 +5,7 @@ import { join } from "node:path"
 import { promisify } from "node:util"
 import { vi } from "vitest"
 import { quoted } from "../../../src/cli/commandLine.ts"
-import { checkout, temporaryFolder } from "../../package/workspace.ts"
+import { checkout, COMPILE_CACHE, temporaryFolder } from "../../package/workspace.ts"
 
 export const program = process.env.CAPSTAN_TEST_TMUX
 
@@ -22,7 +22,7 @@ export const openChat = async ({ onTestFinished }, user, args, { columns = 80, r
     LANG: "C.UTF-8",
     HOME: user.folder,
     CAPSTAN_HOME: user.home,
-    NODE_COMPILE_CACHE: join(root, "cache"),
+    NODE_COMPILE_CACHE: COMPILE_CACHE,
     ...env
   }
   const tmux = async (...words) => {

@@ -28,15 +28,14 @@ const exact = (look: Look, mark: string, line: string, ...styles: ReadonlyArray<
     at === 0 ? paint(look, `${mark} ${row}`, ...styles) : `${paint(look, "↪", "dim")} ${paint(look, row, ...styles)}`
   )
 
-const SIGNS: Record<string, Style> = { "+": "green", "-": "red", "@": "dim", "\\": "dim" }
+const SIGNS: Record<string, Style> = { "+": "green", "-": "red", "\\": "dim" }
 
 /** The lines of a unified diff, in colour. */
 export const diffLines = (look: Look, lines: Lines): Lines =>
   lines.flatMap((line) => {
-    const styles = [SIGNS[line[0] ?? ""] ?? []].flat()
-    return line.startsWith("@")
-      ? exact(look, "@@", line.slice(3), "dim")
-      : exact(look, line[0] ?? " ", line.slice(1), ...styles)
+    if (line.startsWith("@@ ")) return exact(look, "@@", line.slice(3), "dim")
+    const style = SIGNS[line.charAt(0)]
+    return style ? exact(look, line.charAt(0), line.slice(1), style) : exact(look, " ", line.replace(/^ /, ""))
   })
 
 const diff = (look: Look, before: string, after: string, context = 3) => {

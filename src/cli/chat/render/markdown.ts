@@ -116,7 +116,10 @@ const block = (look: Look, node: Node): Lines => {
 }
 
 const blocks = (look: Look, nodes: ReadonlyArray<Node>): Lines =>
-  nodes.flatMap((node, at) => [...(at > 0 ? [""] : []), ...block(look, node)])
+  nodes
+    .map((node) => block(look, node))
+    .flatMap((lines) => (lines.length > 0 ? ["", ...lines] : []))
+    .slice(1)
 
 /** The parser takes a lone CR for a line's end. It is written out instead, as everywhere else. */
 const withOneLineEnd = (source: string) => source.replaceAll("\r\n", "\n").replace(/\r(?!$)/g, printable)

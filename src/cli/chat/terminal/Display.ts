@@ -88,7 +88,7 @@ export class Display {
     const above = [
       ...(changing.length > 0 && !question ? ["", ...changing] : []),
       ...(doing === undefined ? [] : ["", `${spinner(look, now)} ${faint(`${doing} · Ctrl-C cancels`, 2)}`]),
-      ...this.unheard.map(({ text }) => faint(`↳ ${brief(text)}`)),
+      ...(question ? [] : this.unheard).map(({ text }) => faint(`↳ ${brief(text)}`)),
       ""
     ].slice(input.lines.length + below.length - height)
     return { lines: [...above, ...input.lines, ...below], row: above.length + input.row, column: input.column }

@@ -178,3 +178,18 @@ it("a broken plugin stops a run, with a line for each problem, and leaves the wa
   expect(await capstan(["plugins", "untrust"])).toMatchObject({ status: 0, stderr: "" })
   expect((await capstan([...demo, "hi"])).status).toBe(0)
 })
+
+describe("a plugin's slash command", () => {
+  it.for([
+    [["Help"], 'the slash_command "Help", and so has Capstan itself'],
+    [["go", "Go"], 'the slash command "go"'],
+    [["/go"], "with no slash"]
+  ])("cannot be named %j", async ([names, problem]) => {
+    const files = names.map((name, at) => [
+      `home/plugins/p${at}.mjs`,
+      plugin(`p${at}`, `.slashCommand("${name}", () => "")`)
+    ])
+    const { status, stderr } = await sandbox(Object.fromEntries(files)).capstan([...demo, "hi"])
+    expect([status, stderr]).toEqual([2, expect.stringContaining(problem)])
+  })
+})

@@ -67,15 +67,6 @@ describe.concurrent("in a pipe", () => {
     ])
   })
 
-  it("refuses a plugin's command with a stock name", async () => {
-    const { capstan } = sandbox({ "home/plugins/p.mjs": plugin("p", '.slashCommand("Help", () => "")') })
-    const { status, stderr } = await capstan(demo)
-    expect([status, stderr]).toEqual([
-      2,
-      expect.stringContaining('the slash_command "Help", and so has Capstan itself')
-    ])
-  })
-
   it("refuses input that is not text", async () => {
     expectOneLine(await sandbox().capstan(demo, { input: Buffer.from([0xff, 0x0a]) }), 2, "not UTF-8")
   })

@@ -13,7 +13,7 @@ const seeded = { arbitrary: { seed: 1, runs: 60 } }
 /** A turn on a page that keeps what is printed. */
 const watch = (look = plain) => {
   const blocks = []
-  const view = new TurnView({ look, print: (lines) => void (lines.length > 0 && blocks.push(lines.join("\n"))) }, 0)
+  const view = new TurnView({ look, print: (lines) => lines.length > 0 && blocks.push(lines.join("\n")) }, 0)
   return { view, printed: () => blocks.join("\n\n") }
 }
 
@@ -114,6 +114,10 @@ it("with colours, a span loses its marks, and a link still shows where it leads"
   expect(markdown({ ...plain, hasColors: true }, source).map(stripVTControlCharacters)).toEqual([
     "a b c (https://example.com)"
   ])
+})
+
+it.for(["> ", "- "])("text under 200 levels of %j is not lost", (mark) => {
+  expect(markdown(plain, `${mark.repeat(200)}deep`).at(-1)).toMatch(/deep$/)
 })
 
 it("a table with no room becomes records", () => {

@@ -124,8 +124,12 @@ const blocks = (look: Look, nodes: ReadonlyArray<Node>): Lines =>
 /** The parser takes a lone CR for a line's end. It is written out instead, as everywhere else. */
 const withOneLineEnd = (source: string) => source.replaceAll("\r\n", "\n").replace(/\r(?!$)/g, printable)
 
-export const markdown = (look: Look, source: string): Lines =>
-  blocks(look, treeOf(parser.parse(withOneLineEnd(source), {})))
+/** The parser leaves out what is nested too deep, so such a text is shown as it is written. */
+export const markdown = (look: Look, source: string): Lines => {
+  const tokens = parser.parse(withOneLineEnd(source), {})
+  const isTooDeep = tokens.some(({ level }) => level >= parser.options.maxNesting - 1)
+  return isTooDeep ? wrap(look, printable(source)) : blocks(look, treeOf(tokens))
+}
 
 /** Divides text that is still growing: into the blocks that nothing further can change, and the rest. */
 export const splitSettled = (source: string): readonly [settled: string, rest: string] => {

@@ -72,7 +72,8 @@ export class Editor {
     if (name === "down" && end < line.length) return moveInto(end + 1)
     // With these, readline would close itself or stop the process.
     if (name === "ctrl-c" || name === "ctrl-z" || (name === "ctrl-d" && line === "")) return undefined
-    return void readline.write(text === undefined ? null : encode(text), raw)
+    readline.write(text === undefined ? null : encode(text), raw)
+    return undefined
   }
 
   /** The rows around the cursor, after a prompt. */
@@ -91,6 +92,7 @@ export class Editor {
   }
 
   #insert(text: string) {
-    return void this.#readline.write(text, {})
+    this.#readline.write(text, {})
+    return undefined
   }
 }

@@ -2,6 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as FiberHandle from "effect/FiberHandle"
 import * as Option from "effect/Option"
 import * as Queue from "effect/Queue"
@@ -67,7 +68,10 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
     const command = commandIn(line)?.name
     if (command !== undefined) yield* display.print((look) => said(look, line))
     yield* display.set({ working: command && `/${command}` })
-    const reply = yield* Effect.ensuring(commands.take(line), display.set({ working: undefined }))
+    const reply = yield* commands.take(line).pipe(
+      Effect.onInterrupt(() => display.print((look) => note(look, "Cancelled."))),
+      Effect.ensuring(display.set({ working: undefined }))
+    )
     const { rows = [], text, session, prompt, isExit } = reply
     yield* display.print((look) => listing(look, rows))
     if (command === "help") yield* display.print((look) => listing(look, KEYS))
@@ -124,9 +128,10 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
     display.hint ??= menuFor(commands.all, draft.text)
   })
 
-  yield* Effect.forkScoped(display.run)
+  const drawing = yield* Effect.forkScoped(display.run)
   const ending = yield* Effect.raceAllFirst([
     Deferred.await(left),
+    Fiber.join(drawing),
     Effect.as(
       Stream.runForEach(keys, (key) => Effect.andThen(press(key), display.set())),
       "gone" as const

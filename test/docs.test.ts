@@ -2,11 +2,12 @@ import MarkdownIt from "markdown-it"
 import { existsSync, globSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync } from "node:fs"
 import { dirname, join, resolve } from "node:path"
 import { beforeAll, describe, expect, it } from "vitest"
-import { checkout, succeed, temporaryFolder, tool, writeFiles } from "./package/workspace.ts"
+import { checkout, COMPILE_CACHE, succeed, temporaryFolder, tool, writeFiles } from "./package/workspace.ts"
 
 const pages = ["README.md", ...globSync("docs/**/*.md", { cwd: checkout }).toSorted()]
-// coder.ts needs a sandbox, which `examples/programs.test.ts` gives it.
-const examples = globSync("examples/*.ts", { cwd: checkout, exclude: ["examples/coder.ts"] }).toSorted()
+// The tests in `examples/` run these, and check what they print.
+const runElsewhere = "examples/{activate,coder,configure,fan-out,order-desk,policy,trust}.ts"
+const examples = globSync("examples/*.ts", { cwd: checkout, exclude: [runElsewhere] }).toSorted()
 
 const tokensOf = (page: string) =>
   new MarkdownIt().parse(readFileSync(resolve(checkout, page), "utf8").replace(/^\uFEFF/, ""), {})
@@ -41,42 +42,44 @@ beforeAll(() => {
   symlinkSync(join(checkout, "node_modules"), join(root, "node_modules"))
 })
 
-const underVitest = (file: string, home: string) => {
-  writeFiles(home, {
-    "vitest.config.mjs": `
-      import base from ${JSON.stringify(join(checkout, "vitest.config.ts"))}
-      export default { ...base, ...${JSON.stringify({ root: dirname(file), cacheDir: home, test: { include: [file], testTimeout: 60_000 } })} }`
-  })
-  return [tool("vitest"), "run", "--config", join(home, "vitest.config.mjs")]
-}
+const modules = [
+  ...blocks.map(({ code, file, name }) => ({ name, code, file: join(project, file) })),
+  ...examples.map((name) => ({ name, code: readFileSync(join(checkout, name), "utf8"), file: join(checkout, name) }))
+]
 
-/** Runs a module in an empty folder. The environment is made from nothing, so no provider's key is in it. */
-const runModule = (file: string, signal: AbortSignal) => {
+const isTest = ({ code }) => /from ["'](@effect\/)?vitest["']/.test(code)
+
+/** Runs Node in an empty folder. The environment is made from nothing, so no provider's key is in it. */
+const runNode = (args: ReadonlyArray<string>, signal: AbortSignal) => {
   const cwd = mkdtempSync(join(project, "cwd-"))
   const home = mkdtempSync(join(project, "home-"))
-  const env = {
-    PATH: process.env.PATH,
-    HOME: home,
-    TMPDIR: home,
-    NODE_COMPILE_CACHE: join(root, "cache"),
-    NO_COLOR: "1"
-  }
-  const isTest = /from ["'](@effect\/)?vitest["']/.test(readFileSync(file, "utf8"))
-  const args = isTest ? underVitest(file, home) : ["--conditions=effect-capstan-source", file]
+  const env = { PATH: process.env.PATH, HOME: home, TMPDIR: home, NODE_COMPILE_CACHE: COMPILE_CACHE, NO_COLOR: "1" }
   return succeed([process.execPath, ...args], { cwd, env, signal })
 }
 
-describe("code in the docs", { concurrent: true, timeout: 120_000 }, () => {
+describe("code in the docs", { concurrent: true, timeout: 300_000 }, () => {
   it("type-checks", async () => {
     expect(blocks).not.toEqual([])
     await succeed([tool("effect-tsgo"), "tsc"], { cwd: project })
   })
 
-  it.for(blocks.map(({ file, name }) => [name, file] as const))("%s runs", ([, file], { signal }) =>
-    runModule(join(project, file), signal)
-  )
+  // One worker takes them all, so that Capstan is loaded once.
+  it("passes, where it is a test", async ({ signal }) => {
+    const include = modules.filter(isTest).map(({ file }) => file)
+    const test = { include, isolate: false, maxWorkers: 1, testTimeout: 60_000 }
+    writeFiles(project, {
+      "vitest.config.mjs": `
+        import base from ${JSON.stringify(join(checkout, "vitest.config.ts"))}
+        export default { ...base, ...${JSON.stringify({ root: project, cacheDir: join(root, "cache"), test })} }`
+    })
+    const { stdout } = await runNode([tool("vitest"), "run", "--config", join(project, "vitest.config.mjs")], signal)
+    expect(stdout).toContain(`Test Files  ${include.length} passed`)
+  })
 
-  it.for(examples)("%s runs", (example, { signal }) => runModule(join(checkout, example), signal))
+  it.for(modules.filter((each) => !isTest(each)).map(({ file, name }) => [name, file] as const))(
+    "%s runs",
+    ([, file], { signal }) => runNode(["--conditions=effect-capstan-source", file], signal)
+  )
 })
 
 /** The anchors that GitHub gives a page's headings. */

@@ -1,12 +1,13 @@
 /** A process that runs one command after another, so that its modules are loaded once. `warm.ts` drives it. */
 import * as ConfigProvider from "effect/ConfigProvider"
 import * as Effect from "effect/Effect"
+import { on } from "node:events"
 import { conclude } from "../../src/cli/outcome.ts"
 import { program } from "../../src/cli/program.ts"
 
 const { debug, info, log } = console
 
-process.on("message", async ({ args, cwd, env }) => {
+for await (const [{ args, cwd, env }] of on(process, "message")) {
   process.chdir(cwd)
   for (const name of Object.keys(process.env)) delete process.env[name]
   Object.assign(process.env, env)
@@ -17,4 +18,4 @@ process.on("message", async ({ args, cwd, env }) => {
   const running = Effect.provideService(program(args), ConfigProvider.ConfigProvider, ConfigProvider.fromEnv())
   const status = conclude(await Effect.runPromiseExit(running))
   process.send({ status, ...output })
-})
+}

@@ -59,8 +59,10 @@ const checkSandbox = Effect.fnUntraced(function* (
 ) {
   const wanted = settings.sandbox?.trim().toLowerCase()
   const theirs = set.on("sandbox_provider").find(({ name }) => name.toLowerCase() === wanted)
-  if (!connect && theirs !== undefined && set.originOf(theirs.plugin) !== BUILT_IN)
-    return void report.add("skipped", `"${theirs.name}" is a plugin's. To start it, add --connect.`)
+  if (!connect && theirs !== undefined && set.originOf(theirs.plugin) !== BUILT_IN) {
+    report.add("skipped", `"${theirs.name}" is a plugin's. To start it, add --connect.`)
+    return undefined
+  }
   const services = yield* buildEnvironment(settings, set)
   const said = isSandboxed(settings) ? `Tools run in "${wanted}", which starts.` : "None is in use."
   report.add("ok", said)

@@ -33,6 +33,8 @@ export class Gateway {
     // One client stands for all the users here, so it has the rate of all of them.
     writeFileSync(join(this.#folder, "config.toml"), "[gateway.limits]\nrate = 1000000\n")
     this.#address = this.#start()
+    for (const signal of ["SIGINT", "SIGTERM"])
+      process.once(signal, () => void this.close().then(() => process.exit(130)))
   }
 
   #start() {

@@ -130,3 +130,15 @@ it.effect.each([false, true])(
       }
     })
 )
+
+it.effect("work stays queued while a router objects to the stamp that it was given", () =>
+  Effect.gen(function* () {
+    const d = desk()
+    yield* d.hold().pipe(d.open({ stamp: { sandbox: "box" } }))
+    const objection = ({ sandbox }) => sandbox && `It needs ${sandbox}.`
+    yield* drained.pipe(d.open({ objection }))
+    expect(d.replies()).toEqual([])
+    yield* drained.pipe(d.open())
+    expect(d.replies()).toHaveLength(1)
+  })
+)

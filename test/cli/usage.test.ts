@@ -26,6 +26,13 @@ describe.concurrent("bad usage or configuration is one line, and status 2", () =
     ],
     ["a context of no tokens", hi, "whole number", config("context-tokens = 0")],
     ["a port that is no number", ["gateway", "--model", "demo:echo", "--port", "http"], "0 to 65535"],
+    [
+      "a wildcard as an origin",
+      ["gateway", "--port", "0"],
+      "must be written as",
+      config('[gateway]\nallowed-origins = ["*"]')
+    ],
+    ["a deadline with no unit", ["gateway", "--port", "0"], /drain/, config('[gateway]\ndrain = "soon"')],
     ["no session to show", ["tape", "show"], "SESSION"],
     ["no message", demo, "There is no message", { input: "" }],
     ["binary input", demo, "not UTF-8", { input: Buffer.from([0xff, 0xfe, 0x68, 0]) }],

@@ -2,7 +2,7 @@ import { Effect, Stream } from "effect"
 import { FetchHttpClient, HttpClient, HttpClientRequest } from "effect/http"
 import { HttpApiClient } from "effect/http-api"
 import { Plugin } from "effect-capstan"
-import { Router } from "effect-capstan/channel"
+import { Admission, Router } from "effect-capstan/channel"
 import { Api } from "effect-capstan/http"
 import { Tapes } from "effect-capstan/tape"
 import { describe, expect, it } from "vitest"
@@ -57,6 +57,16 @@ describe("a message", () => {
       await run(d.release)
       expect((await say("left", {}, { "idempotency-key": "k" })).outcome.text).toBe("re: left")
     })
+  })
+
+  it("is dropped by a hook, whatever admission it asks for", () => {
+    const shut = Plugin.make("shut").admitMessage("all", () => Admission.drop("Closed"))
+    return site(desk({ plugins: [shut] }), async ({ say }) =>
+      expect(await say("a", { admission: "process" })).toMatchObject({
+        action: "drop",
+        outcome: { status: "dropped", reason: "Closed" }
+      })
+    )
   })
 
   it("that fails says so, and keeps a defect's details from the client", () => {

@@ -19,7 +19,8 @@ export class Refusal extends Error {}
 export class Gateway {
   readonly #folder = realpathSync(mkdtempSync(join(tmpdir(), "capstan-load-")))
   readonly #token = randomUUID()
-  readonly #agent = new Agent({ keepAlive: true })
+  /** It closes an idle connection well before the gateway would, so that no request is sent into that closing. */
+  readonly #agent = new Agent({ keepAlive: true, timeout: 30_000 })
   readonly #baseUrl: string
   readonly namespace = join(this.#folder, "work")
   readonly store = join(this.#folder, "tapes.db")

@@ -11,6 +11,7 @@ const FROM_SOURCE = "--conditions=effect-capstan-source"
 const tasks = {
   start: (args) => [FROM_SOURCE, args.length === 0 ? "examples/order-desk.ts" : "src/cli/main.ts"],
   bench: () => [FROM_SOURCE, "bench/run.ts"],
+  "bench:cluster": () => [FROM_SOURCE, "scripts/cluster/run.ts"],
   test: () => [binOf("vitest"), "run"],
   soak: () => [FROM_SOURCE, "scripts/soak.ts"],
   "gateway:load": () => [FROM_SOURCE, "scripts/gateway/load.ts"],

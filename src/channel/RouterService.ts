@@ -87,7 +87,7 @@ export interface RouterService {
   /** `cancel`, and every queued message is recorded as dropped. */
   readonly quit: (where: SessionRef) => Effect.Effect<boolean, StoreError>
   readonly snapshot: (where: SessionRef) => Effect.Effect<Snapshot, StoreError>
-  /** What happens in this process from now on, until the router closes. A reader that is 4,096 items behind loses the oldest. */
+  /** What happens in this process, or its cluster, from now on, until the router closes. A reader that is 4,096 items behind loses the oldest. */
   readonly watch: (where: SessionRef) => Effect.Effect<Stream.Stream<Activity>, never, Scope.Scope>
   /** Waits until this process has nothing left to do for the session. */
   readonly idle: (where: SessionRef) => Effect.Effect<void>

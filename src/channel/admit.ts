@@ -147,13 +147,22 @@ const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Env
   return accepted("duplicate", yield* exists(door.store, forkFor(id, key)))
 })
 
-const admit = Effect.fnUntraced(function* (door: Door, envelope: Envelope.Envelope, options: Options) {
-  const content = Envelope.content(envelope)
-  const problem = isBlank(content) ? "empty" : tooLarge(content)
-  if (problem !== undefined) return yield* new InvalidInput({ message: `The message is ${problem}.` })
-  if (!isCaller(options.caller)) return yield* new InvalidInput({ message: "The caller must be JSON." })
-  const sessionId = options.session ?? (yield* ResolveSession.run({ envelope }))
+/** Refuses a message that could not be stored or sent on, and says which session any other is for. */
+export const sessionFor = Effect.fnUntraced(function* (
+  envelope: Envelope.Envelope,
+  { caller, session }: SubmitOptions
+) {
+  const excess = tooLarge(Envelope.content(envelope))
+  if (excess !== undefined) return yield* new InvalidInput({ message: `The message is ${excess}.` })
+  if (!isCaller(caller)) return yield* new InvalidInput({ message: "The caller must be JSON." })
+  const sessionId = session ?? (yield* ResolveSession.run({ envelope }))
   yield* checkName("session id", sessionId)
+  return sessionId
+})
+
+const admit = Effect.fnUntraced(function* (door: Door, envelope: Envelope.Envelope, options: Options) {
+  if (isBlank(Envelope.content(envelope))) return yield* new InvalidInput({ message: "The message is empty." })
+  const sessionId = yield* sessionFor(envelope, options)
   const id = { namespace: options.namespace, session: sessionId }
   const storing = Effect.provideService(store(door, id, envelope, options), Turn, { ...(yield* Turn), sessionId })
   return yield* door.crew.alone(id, storing)

@@ -1,4 +1,5 @@
 /** A session as an entity: what nodes ask of the runner that has it. */
+import * as Cause from "effect/Cause"
 import * as ClusterSchema from "effect/cluster/ClusterSchema"
 import * as Entity from "effect/cluster/Entity"
 import * as Effect from "effect/Effect"
@@ -93,18 +94,17 @@ export const leaveWord = (clients: Clients, tape: TapeId): Effect.Effect<void, S
     Effect.mapError(
       (cause) =>
         new StoreError({
-          reason: "locked",
+          reason: "unavailable",
           message: `The cluster could not store a message: ${describe(cause)}`,
           cause
         })
     )
   )
 
-/** A request is interrupted when its session moves, and is then made again. The caller's own interruption passes. */
+/** A request fails or is interrupted when its session moves, and is then made again. The caller's own interruption passes. */
 export const persistently = <A, E, R>(request: Effect.Effect<A, E, R>): Effect.Effect<A, never, R> =>
   request.pipe(
     Effect.sandbox,
-    Effect.tapError((cause) => Effect.logDebug("A request to a runner is made again.", cause)),
-    Effect.retry(Schedule.spaced("100 millis")),
-    Effect.orDie
+    Effect.retry({ schedule: Schedule.spaced("100 millis"), until: Cause.hasDies }),
+    Effect.catch((cause) => Effect.die(Cause.squash(cause)))
   )

@@ -62,12 +62,15 @@ export const makeCrew = Effect.fnUntraced(function* (clients: Clients, { store, 
     const attending = Effect.gen(function* () {
       while (state.isStirred) {
         state.isStirred = false
-        yield* persistently(runErrands(id))
+        yield* Effect.catchDefect(persistently(runErrands(id)), (defect) =>
+          Effect.logError(`This node has stopped attending session "${id.session}".`, defect)
+        )
       }
+      attended.delete(key)
     })
     const fiber = Fiber.runIn(run(attending), scope)
     state.ended = Effect.asVoid(Fiber.await(fiber))
-    fiber.addObserver(() => attended.delete(key))
+    fiber.addObserver(() => attended.get(key) === state && attended.delete(key))
   }
 
   const wake = (id: TapeId) => Effect.suspend(() => (attend(id), leaveWord(clients, id)))

@@ -54,6 +54,8 @@ export interface PostgresOptions extends PostgresTapeStore.Options {
 const SILENCE = "6 seconds"
 
 const tuned: Partial<Config> = {
+  // Shards are released one statement at a time, and with the stock 300 that can outlast a refresh.
+  shardsPerGroup: 64,
   shardLockExpiration: SILENCE,
   // This is also how long a refresh may take, and a busy runner that overruns it gives up all its sessions.
   shardLockRefreshInterval: "2 seconds",
@@ -139,10 +141,13 @@ const member = Effect.fnUntraced(function* ({ url, runner = {}, sharding }: Post
   )
 })
 
+/** A node without its store. */
+export const membership = (options: PostgresOptions) => Layer.unwrap(member(options))
+
 /** What `Cluster.layer` needs. The tables are created if missing. */
 export const postgres = (
   options: PostgresOptions
 ): Layer.Layer<
   TapeStore | Sharding | MessageStorage | ShardingConfig.ShardingConfig,
   ConfigurationError | StoreError
-> => Layer.provideMerge(Layer.unwrap(member(options)), PostgresTapeStore.layer(options))
+> => Layer.provideMerge(membership(options), PostgresTapeStore.layer(options))

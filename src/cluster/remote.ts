@@ -5,16 +5,15 @@ import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
+import { sessionFor } from "../channel/admit.ts"
 import type { Placed } from "../channel/Crew.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import type { TurnError } from "../core/Errors.ts"
-import { checkName } from "../core/names.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import { streamed } from "../runtime/streamed.ts"
 import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
 import type { Outlet } from "../stage/Backstage.ts"
 import type { Emit } from "../stage/emitting.ts"
-import { ResolveSession } from "../stage/ResolveSession.ts"
 import { namespaceOr, Turn } from "../stage/Turn.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { makeCrew } from "./crew.ts"
@@ -73,10 +72,7 @@ export const makeRemote = (own: AgentRuntime["Service"], clients: Clients): Agen
   ) {
     const { agent, caller, key } = options
     const namespace = yield* namespaceOr(options.namespace)
-    const resolving = Effect.all([
-      Turn,
-      Effect.tap(ResolveSession.run({ envelope }), (session) => checkName("session id", session))
-    ])
+    const resolving = Effect.all([Turn, sessionFor(envelope, { caller })])
     const [turn, session] = yield* backstage.beforeTurn(envelope, { agent, caller, key, namespace }, resolving)
     const job = { envelope: plainEnvelope(envelope), agent: turn.agent, caller, key: key ?? randomUUID() }
     // With a key of our own, a turn that is found over is one whose result did not get here.

@@ -46,6 +46,7 @@ export const desk = ({ plugins: more = [], parts, script = answer, ...router } =
     store,
     plugins,
     paid: done,
+    model,
     requests: model.requests,
     held: Queue.take(entered),
     /** Starts a turn, and waits until it is inside its tool. */

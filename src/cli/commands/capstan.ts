@@ -7,6 +7,7 @@ import { plugins } from "./plugins.ts"
 import { run } from "./run.ts"
 import { doctor, onboard } from "./setUp.ts"
 import { tape } from "./tape.ts"
+import { worker } from "./worker.ts"
 
 const stock = [
   run,
@@ -20,6 +21,7 @@ const stock = [
   plugins,
   mcp,
   gateway,
+  worker,
   onboard,
   doctor
 ] as const

@@ -8,6 +8,7 @@ import * as Queue from "effect/Queue"
 import type { OpenChannel } from "../../channel/Channel.ts"
 import { Router } from "../../channel/Router.ts"
 import { ConfigurationError } from "../../core/Errors.ts"
+import { lazily } from "../commands/lazily.ts"
 import { sandboxRouting } from "../environment.ts"
 import { oneLine } from "../render/text.ts"
 import { resolveSettings } from "../settings.ts"
@@ -61,7 +62,12 @@ export const gateway = Effect.fnUntraced(function* (flags: GatewayFlags) {
   // With `json`, no question is asked at the terminal: approvals are the channels' to ask for.
   const settings = { ...(yield* resolveSettings(flags)), json: true }
   const options = yield* resolveOptions(flags, settings)
-  const { services } = yield* openRuntime(settings, "create")
+  const { services } = yield* flags.cluster
+    ? lazily(
+        () => import("../cluster/openNode.ts"),
+        ({ openNode }) => openNode(settings, false)
+      )
+    : openRuntime(settings, "create")
   const namespace = settings.workspace
 
   let address: string | undefined

@@ -8,6 +8,7 @@ import { type Flags, refuseEmpty, type Settings, variable } from "../settings.ts
 export interface GatewayFlags extends Flags {
   readonly host?: string | undefined
   readonly port?: string | undefined
+  readonly cluster?: boolean | undefined
 }
 
 const refuse = (message: string) => new ConfigurationError({ message })

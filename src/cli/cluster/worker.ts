@@ -1,0 +1,44 @@
+/** What `capstan worker` does. */
+import { ShardingConfig } from "effect/cluster/ShardingConfig"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Queue from "effect/Queue"
+import { HAND_OVER } from "../../cluster/runner.ts"
+import { ConfigurationError } from "../../core/Errors.ts"
+import { isLoopback } from "../gateway/fence.ts"
+import { claimSignals } from "../gateway/signals.ts"
+import { type Flags, refuseEmpty, resolveSettings } from "../settings.ts"
+import { divertConsole, tell } from "../terminal.ts"
+import { openNode } from "./openNode.ts"
+
+interface WorkerFlags extends Flags {
+  readonly host?: string | undefined
+  readonly port?: string | undefined
+  readonly bind?: string | undefined
+}
+
+const unbracketed = (address: string) => address.trim().replace(/^\[(.*)\]$/, "$1")
+
+/** Only flags say where it listens: CAPSTAN_HOST and CAPSTAN_PORT are the gateway's, which may be public. */
+const addressOf = Effect.fnUntraced(function* ({ host = "127.0.0.1", port = "0", bind = host }: WorkerFlags) {
+  for (const [name, value] of Object.entries({ host, port, bind })) yield* refuseEmpty(name, value)
+  if (!/^\d+$/.test(port.trim()) || Number(port) > 65_535)
+    return yield* new ConfigurationError({ message: "--port must be a number from 0 to 65535." })
+  return { host: unbracketed(host), port: Number(port), bind: unbracketed(bind) }
+})
+
+export const worker = Effect.fnUntraced(function* (flags: WorkerFlags) {
+  const takeSignals = yield* claimSignals
+  yield* divertConsole
+  const address = yield* addressOf(flags)
+  const { services } = yield* openNode(yield* resolveSettings(flags), address)
+  if (!isLoopback(address.bind))
+    yield* Effect.logWarning("Whoever can reach this port can run turns. Keep it on a private network.")
+  const signals = yield* takeSignals
+  const { host, port } = Option.getOrThrow(Context.get(services, ShardingConfig).runnerAddress)
+  yield* tell(`Running on ${host}:${port}\n`)
+  const signal = yield* Queue.take(signals)
+  yield* tell(`Stopping. Turns have ${HAND_OVER / 1000} s to finish, and then go on on another runner.\n`)
+  if (signal === "SIGINT") return yield* Effect.interrupt
+}, Effect.scoped)

@@ -1,59 +1,61 @@
-/** The processes of a run: the installer, the mock model, and one worker for each sample. */
-import { fork, type ForkOptions, spawnSync } from "node:child_process"
+/** The processes of a run: the mock model, and one worker for each sample. */
+import { fork, type ForkOptions } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, rmSync } from "node:fs"
-import { tmpdir } from "node:os"
 import { join } from "node:path"
 
-const WORKER_TIMEOUT_MILLIS = 300_000
+const WORKER_TIMEOUT_MILLIS = 900_000
 
-/** Installs the peers into this folder, as its lockfile has them, unless they are there. */
-export const installPeers = () => {
-  const here = ["--prefix", import.meta.dirname]
-  if (spawnSync("npm", ["ls", "--all", ...here], { stdio: "ignore" }).status === 0) return
-  console.error("Installing the peers into bench/node_modules.")
-  const install = ["ci", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund", ...here]
-  const { error, status } = spawnSync("npm", install, { stdio: ["ignore", 2, 2] })
-  if (status !== 0) throw new Error(`The peers could not be installed: ${error?.message ?? "npm ci failed"}.`)
+const NO_TELEMETRY = {
+  OPENAI_AGENTS_DISABLE_TRACING: "1",
+  LANGSMITH_TRACING: "false",
+  LANGCHAIN_TRACING_V2: "false",
+  MASTRA_TELEMETRY_DISABLED: "1",
+  MASTRA_OFFLINE: "1",
+  MASTRA_AUTO_REFRESH_PROVIDERS: "false"
 }
 
 /** A child inherits no environment, so no key, proxy or exporter. It leaves standard output to the report. */
-const start = (file: string, args: ReadonlyArray<string>, options: ForkOptions) =>
-  fork(join(import.meta.dirname, file), args, {
-    env: { NODE_ENV: "production" },
-    stdio: ["ignore", 2, 2, "ipc"],
-    ...options
-  })
+const start = (file: string, args: ReadonlyArray<string>, { env, ...options }: ForkOptions) =>
+  fork(file, args, { env: { NODE_ENV: "production", ...env }, stdio: ["ignore", 2, 2, "ipc"], ...options })
 
 export const startMock = () =>
   new Promise<{ readonly baseUrl: string; readonly stop: () => void }>((resolve, reject) => {
-    const child = start("mock/server.ts", [], {})
+    const child = start(join(import.meta.dirname, "mock/server.ts"), [], {})
     child.on("message", (baseUrl: string) => resolve({ baseUrl, stop: () => child.kill() }))
     child.on("error", reject).on("exit", () => reject(new Error("The mock model did not start.")))
   })
 
-/** What every worker of a run shares. */
+/** What every worker of a benchmark shares. */
 export interface Run {
   readonly baseUrl: string
+  /** The run's temporary folder, which is also each worker's home. */
+  readonly scratch: string
+  /** This folder's compiled copy. Without one, workers run from source. */
+  readonly compiled: string | undefined
+  readonly command: string | undefined
   /** Where to write CPU profiles, if anywhere. */
   readonly profile: string | undefined
   readonly signal: AbortSignal
 }
 
-/** One figure, from a fresh process. */
-export const sample = async (name: string, subject: string, { baseUrl, profile, signal }: Run) => {
-  const folder = mkdtempSync(join(tmpdir(), "capstan-bench-"))
+/** One subject's figures, from a fresh process. */
+export const sample = async (name: string, subject: string, run: Run) => {
+  const { baseUrl, command, compiled, profile, scratch, signal } = run
+  const folder = mkdtempSync(join(scratch, "sample-"))
+  const worker = compiled === undefined ? join(import.meta.dirname, "worker.ts") : join(compiled, "worker.js")
   const profiling = ["--cpu-prof", `--cpu-prof-dir=${profile}`, `--cpu-prof-name=${name}.${subject}.cpuprofile`]
   try {
-    const child = start("worker.ts", [name, subject, baseUrl, folder], {
+    const child = start(worker, [name, subject, JSON.stringify({ baseUrl, folder, command })], {
+      env: { ...NO_TELEMETRY, OPENAI_BASE_URL: baseUrl, HOME: scratch, TMPDIR: scratch },
       execArgv: [...process.execArgv, ...(profile === undefined ? [] : profiling)],
       timeout: WORKER_TIMEOUT_MILLIS,
       signal
     })
-    let figure: unknown
-    child.on("message", (message) => (figure = message))
+    let figures: ReadonlyArray<number> = []
+    child.on("message", (message: ReadonlyArray<number>) => (figures = message))
     const [status, killedBy] = await once(child, "close")
-    if (status === 0 && typeof figure === "number" && figure > 0) return figure
+    if (status === 0 && figures.length > 0 && figures.every((figure) => figure > 0)) return figures
     throw new Error(`${subject} failed ${name}: it ended with ${killedBy ?? `status ${status}`} and no valid figure.`)
   } finally {
     rmSync(folder, { recursive: true, force: true, maxRetries: 3 })

@@ -1,17 +1,17 @@
 import type { Benchmark } from "../Benchmark.ts"
-import { disk } from "./disk.ts"
+import { workloads } from "../workloads/index.ts"
+import { growth } from "./growth.ts"
 import { manifests } from "./manifests.ts"
 import { open } from "./open.ts"
 import { simulation } from "./simulation.ts"
-import { step } from "./step.ts"
 
-/** Every benchmark, by the name that selects it. */
+/** Every benchmark, by the name that selects it. A peer's process loads this too, so each imports Effect only as it runs. */
 export const benchmarks: Readonly<Record<string, Benchmark>> = {
-  step,
+  ...workloads,
   manifests,
   simulation,
   open: open("sqlite", "open"),
   "open-jsonl": open("jsonl", "openJsonl"),
-  disk: disk("sqlite", "disk"),
-  "disk-jsonl": disk("jsonl", "diskJsonl")
+  growth: growth("sqlite", "growth"),
+  "growth-jsonl": growth("jsonl", "growthJsonl")
 }

@@ -1,5 +1,3 @@
-import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
 import type { Benchmark } from "../Benchmark.ts"
 
 const OPENINGS = 20
@@ -12,6 +10,7 @@ export const open = (backend: string, key: string): Benchmark => ({
   rivals: ["1000"],
   ratios: { [key]: { subject: "100000", target: 2 } },
   measure: async (subject, { folder }) => {
+    const [Effect, Layer] = await Promise.all([import("effect/Effect"), import("effect/Layer")])
     const { grow, handOff, runtime, say, storeIn } = await import("../sessions.ts")
     const store = storeIn(backend, folder)
     const run = Effect.runPromise

@@ -17,7 +17,7 @@ interface Delta {
 const tools = [{ type: "function", function: TOOL }]
 const options = {
   method: "POST",
-  agent: new Agent({ keepAlive: true }),
+  agent: new Agent({ keepAlive: true, maxFreeSockets: 1024 }),
   headers: { authorization: `Bearer ${API_KEY}`, "content-type": "application/json" }
 }
 
@@ -39,8 +39,8 @@ const complete = (url: string, messages: ReadonlyArray<object>, onDelta: (delta:
   })
 
 export const open: Open = ({ baseUrl }, add) => ({
-  session: () => {
-    const messages: Array<object> = [{ role: "system", content: SYSTEM }]
+  session: (history) => {
+    const messages: Array<object> = [{ role: "system", content: SYSTEM }, ...history]
     return async (prompt, onText) => {
       messages.push({ role: "user", content: prompt })
       while (true) {

@@ -14,5 +14,7 @@ const server = createServer({ keepAliveTimeout: 120_000 }, (request, response) =
     )
 })
 
-server.listen(0, "127.0.0.1", () => process.send!(`http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`))
+server.listen({ host: "127.0.0.1", port: 0, backlog: 8192 }, () =>
+  process.send!(`http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`)
+)
 process.on("disconnect", () => process.exit())

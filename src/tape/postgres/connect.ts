@@ -56,7 +56,9 @@ export const connect = Effect.fnUntraced(function* (options: {
     Effect.mapError(({ reason }) => refuse(`The Postgres store's URL cannot be used: ${describe(reason.cause)}.`)),
     inRealTime
   )
-  return { client, name: `postgres://${url.host}${url.pathname}`, rowBytes } satisfies Server
+  // The driver's own type would be in the declarations of a user who has not installed it.
+  const server: Server = { client, name: `postgres://${url.host}${url.pathname}`, rowBytes }
+  return server
 })
 
 /** The module is loaded by then, since the program has built a client. */

@@ -74,7 +74,7 @@ const subjectOf = (action: Action) =>
 
 export type Guard = (action: Action) => Answer<Verdict>
 
-const isVerdict = (value: unknown): value is Verdict =>
+export const isVerdict = (value: unknown): value is Verdict =>
   Predicate.isObject(value) &&
   (value.kind === "allow" || ((value.kind === "deny" || value.kind === "ask") && Predicate.isString(value.reason)))
 

@@ -10,7 +10,7 @@ import type { Entry } from "../tape/Entry.ts"
 import { type Budget, chargeFor, defaultBudget, noBudget } from "./Budget.ts"
 import type { Mounted } from "./Mounted.ts"
 
-type Metered = Pick<Mounted, "name" | "budget" | "prices" | "model">
+type Metered = Pick<Mounted, "name" | "budget" | "prices" | "model" | "metrics">
 
 export class Meter {
   readonly #agent: Metered
@@ -74,8 +74,10 @@ export class Meter {
 
   /** Counts a reply, and gives what its entry says of that. */
   charge(request: ModelRequest, reply: ModelReply): Charge {
-    const { prices, model } = this.#agent
-    const charge = chargeFor(request, reply, prices.get(reply.message.model ?? model.id))
+    const { metrics, model, prices } = this.#agent
+    const id = reply.message.model ?? model.id
+    const charge = chargeFor(request, reply, prices.get(id))
+    metrics.used(id, reply.usage)
     this.#own = addSpent(this.#own, spentOn(charge))
     this.#unreported++
     return charge
@@ -84,7 +86,10 @@ export class Meter {
   /** A replaced `RunModel` may report usage that went through no `ModelCall`. */
   reported(usage: Usage) {
     if (this.#unreported > 0) this.#unreported--
-    else this.#own = addSpent(this.#own, spentOn({ usage }))
+    else {
+      this.#own = addSpent(this.#own, spentOn({ usage }))
+      this.#agent.metrics.used(this.#agent.model.id, usage)
+    }
   }
 
   /** Stops the clock of the whole chain while a person is asked. */

@@ -17,6 +17,7 @@ import type { ResultTransform } from "./transforms.ts"
 import type { Budget, Prices } from "./Budget.ts"
 import type { StartChild } from "./children.ts"
 import type { Meter } from "./Meter.ts"
+import type { Metrics } from "./metrics.ts"
 import type { Output } from "./output.ts"
 import type { Rights } from "./rights.ts"
 import type { SteeringInbox } from "./steering.ts"
@@ -53,6 +54,15 @@ export interface Mounted {
   readonly callTool: CallTool
   /** The `ModelCall` stage with all its middleware. */
   readonly callModel: (request: ModelRequest) => Stream.Stream<ModelEvent, TurnError, Turn>
+  readonly metrics: Metrics
+  /** In a turn that is traced, it puts a span around a call's whole path. A call that waits has no result. */
+  readonly traceTool:
+    | (<A extends PathResult | undefined, E, R>(
+        agent: Mounted,
+        call: { readonly id: string; readonly name: string; readonly arguments: unknown },
+        path: Effect.Effect<A, E, R>
+      ) => Effect.Effect<A, E, R>)
+    | undefined
 }
 
 /** An agent at work on one turn. Its fields are set again when the turn has its session. */

@@ -28,6 +28,7 @@ export const activate = (running: Running): Context.Context<never> => {
   const active: ActiveAgent = {
     model: running.agent.model,
     retry: running.agent.retry,
+    retried: running.agent.metrics.retried,
     loop: (input) => emitting((emit) => oneLoop.withPermit(loop(running, input, emit))),
     toolPath: (call) => toolPath(running, call),
     toolHandler

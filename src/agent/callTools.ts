@@ -59,13 +59,15 @@ const settle = Effect.fnUntraced(function* (
   // To fail here would cut short the calls that have begun. The loop's next check fails, once they have ended.
   if (meter.isOutOfTime) return undefined
   const { input, state, intent } = stateOf(running, view, call, emit)
+  const began = agent.metrics.now()
   const mayStart = intent === undefined || (intent.repeatable && agent.tools.get(intent.name)?.value.isRepeatable)
   const path = mayStart ? Effect.provideService(agent.callTool(input), Call, state) : Effect.succeed(outcomeUnknown)
   const record = (result: PathResult) => {
     const final = finish(agent.transforms, state.reached ?? input, result)
-    return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) =>
-      tape.append(resultEntry(call, each))
-    )
+    return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) => {
+      agent.metrics.toolEnded(agent.tools, call.name, each.status, began)
+      return tape.append(resultEntry(call, each))
+    })
   }
 
   const outcome = yield* Effect.result(restore(path))
@@ -85,16 +87,14 @@ const settle = Effect.fnUntraced(function* (
 export const callTools = Effect.fnUntraced(function* (running: Running, view: View, emit: Emit<StreamEvent>) {
   yield* checkRepeats(running.agent, view)
   yield* running.meter.checkTime()
-  const carryOut = (call: ToolCallPart) =>
-    Effect.flatMap(
-      Effect.uninterruptibleMask((restore) => settle(running, view, call, emit, restore)),
-      (result) =>
-        result === undefined
-          ? Effect.void
-          : emit([
-              { kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }
-            ])
+  const carryOut = (call: ToolCallPart) => {
+    const settling = Effect.uninterruptibleMask((restore) => settle(running, view, call, emit, restore))
+    return Effect.flatMap(running.agent.traceTool?.(running.agent, call, settling) ?? settling, (result) =>
+      result === undefined
+        ? Effect.void
+        : emit([{ kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }])
     )
+  }
   const calls = runnableIn(view)
   const concurrency = Math.min(running.agent.limits.concurrency, calls.length)
   yield* Effect.forEach(calls, carryOut, { concurrency, discard: true })

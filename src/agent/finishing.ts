@@ -13,7 +13,10 @@ export const objectionTo = Effect.fnUntraced(function* (running: Running, view: 
   const { agent } = running
   if (agent.guards.finish.length === 0) return undefined
   const { denial, asks } = yield* judge(agent.guards.finish, { kind: "finish", text }, agent.limits.guardTimeout)
-  if (denial !== undefined) return { status: "denied", content: denial } as const
+  if (denial !== undefined) {
+    agent.metrics.finishDenied()
+    return { status: "denied", content: denial } as const
+  }
   const isAwaited = approvalsOf(view.entries).some(({ callId, answer }) => callId === FINISHING && !answer)
   if (isAwaited) return { status: "waiting", content: "" } as const
   return yield* approve(
@@ -30,6 +33,7 @@ export const checkOutput = Effect.fnUntraced(function* ({ agent, cleared }: Runn
   if (agent.output !== undefined)
     yield* Effect.mapError(agent.output.decode(text), (error) => misfit(agent.name, error))
   const { denial, asks } = yield* judge(agent.guards.finish, { kind: "finish", text }, agent.limits.guardTimeout)
+  if (denial !== undefined) agent.metrics.finishDenied()
   const message =
     denial ?? (asks[0] && `The guard "${asks[0].guard}" asks for approval, which only the agent loop can wait for.`)
   if (message !== undefined) return yield* new AbortTurn({ message })

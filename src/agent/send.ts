@@ -39,14 +39,16 @@ export const send = Effect.fnUntraced(function* (
     return Arr.isArrayNonEmpty(live) ? emit(live) : Effect.void
   }).pipe(
     Effect.provideService(OnSend, (final) => void (sent = final)),
-    Effect.tapError((error) =>
-      Effect.ignore(tape.append({ ...record(), usage: unknownUsage, error: errorJson(error) }))
-    )
+    Effect.tapError((error) => {
+      agent.metrics.modelEnded(agent.model.id, "error", clock.currentTimeMillisUnsafe() - started)
+      return Effect.ignore(tape.append({ ...record(), usage: unknownUsage, error: errorJson(error) }))
+    })
   )
 
   const reply = replies.at(-1)
   if (reply === undefined)
     return yield* new StageError({ stage: "ModelCall", message: "ModelCall ended with no reply event." })
+  agent.metrics.modelEnded(reply.message.model ?? agent.model.id, "ok", clock.currentTimeMillisUnsafe() - started)
   const usage = replies.map((each) => each.usage).reduce(addUsage)
   const event: StreamEvent = { kind: "usage", ...usage, finish: reply.finish }
   return { reply, event, entry: { ...record(), ...meter.charge(sent, { ...reply, usage }), finish: reply.finish } }

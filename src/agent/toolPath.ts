@@ -158,10 +158,14 @@ export const callFromCode = Effect.fnUntraced(function* (running: Running, given
   const id = (yield* Ids)(CALL_ID_LENGTH)
   const state: Call = { id, running, parent, depth, problem: undefined, once: new Once() }
   const call = { ...given, id }
-  const record = ({ status, content }: ToolResult) =>
-    tape.append({ kind: "tool_finished", callId: id, name: given.name, status, content })
-  return yield* Effect.provideService(agent.callTool(call), Call, state).pipe(
+  const began = agent.metrics.now()
+  const record = ({ status, content }: ToolResult) => {
+    agent.metrics.toolEnded(agent.tools, given.name, status, began)
+    return tape.append({ kind: "tool_finished", callId: id, name: given.name, status, content })
+  }
+  const path = Effect.provideService(agent.callTool(call), Call, state).pipe(
     Effect.flatMap((result) => finish(agent.transforms, { ...(state.reached ?? call), isFromCode: true }, result)),
     Effect.onExit((exit) => (Exit.isSuccess(exit) ? record(exit.value) : Effect.ignore(record(outcomeUnknown))))
   )
+  return yield* agent.traceTool?.(agent, call, path) ?? path
 })

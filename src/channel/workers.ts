@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
+import * as Metric from "effect/Metric"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import { ConfigurationError, type StoreError } from "../core/Errors.ts"
@@ -22,6 +23,10 @@ import { captured } from "../stage/Owner.ts"
 /** A store that is busy or full is tried again for about two minutes. Then the work waits for the next message. */
 const RETRY = { schedule: Schedule.exponential("500 millis"), times: 8 }
 
+const queueDepth = Metric.gauge("capstan_queue_depth", {
+  description: "Messages that wait behind their session's turn."
+})
+
 class Worker {
   /** The turns that are running, by the inbox key of their first work. */
   readonly turns = new Map<string, Fiber.Fiber<Ending, StoreError>>()
@@ -31,6 +36,8 @@ class Worker {
   readonly ended = Latch.makeUnsafe()
   failure: StoreError | undefined
   isNew = true
+  /** The messages behind the one whose turn it is, as the inbox was last read. */
+  depth = 0
   /** It ended because the inbox was empty. */
   isFinished = false
   fiber: Fiber.Fiber<void> | undefined
@@ -52,7 +59,13 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared, { object
   const turnScope = yield* Scope.fork(yield* Effect.scope, "parallel")
   const workerScope = yield* Scope.fork(yield* Effect.scope, "parallel")
   // A turn has the router's services, and none of whoever woke its worker.
-  const run = Effect.runForkWith(yield* captured)
+  const services = yield* captured
+  const run = Effect.runForkWith(services)
+  queueDepth.modifyUnsafe(0, services)
+  const measure = (worker: Worker, depth: number) => {
+    if (depth !== worker.depth) queueDepth.modifyUnsafe(depth - worker.depth, services)
+    worker.depth = depth
+  }
   const workers = new Map<string, Worker>()
   const lines = waitingLines()
   /** Work that an earlier process, or an earlier try, may have taken as far as its reply. */
@@ -124,6 +137,7 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared, { object
   const look = Effect.fnUntraced(function* (id: TapeId, worker: Worker) {
     worker.stirred.closeUnsafe()
     const queue = yield* Queue.read(store, id)
+    measure(worker, queue.line.length - (queue.next?.work.length ?? 0))
     const isNew = (work: Work) => !worker.turns.has(keyOf(work)) && !worker.endings.has(keyOf(work))
     const { failure } = worker
     worker.failure = undefined
@@ -176,6 +190,7 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared, { object
     worker.fiber = Fiber.runIn(run(working), workerScope)
     worker.fiber.addObserver(() => {
       if (workers.get(key) === worker) workers.delete(key)
+      measure(worker, 0)
       worker.ended.openUnsafe()
     })
     return worker

@@ -7,7 +7,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type * as Agent from "../agent/Agent.ts"
 import { activate } from "../agent/activate.ts"
-import type { Mounted, Running } from "../agent/Mounted.ts"
+import type { Running } from "../agent/Mounted.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import { ConfigurationError, InvalidInput, isTagged, NotFound, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
@@ -28,6 +28,9 @@ import { Progress } from "./Progress.ts"
 import { lastInbound, lastStart, type Restore } from "./resume.ts"
 import { makeInSession } from "./session.ts"
 import { streamed, type Watcher } from "./streamed.ts"
+import { statusOf } from "./end.ts"
+import { traceTurn } from "./trace/genAi.ts"
+import { hasTracer, type Kit } from "./trace/traced.ts"
 import { takeTurn } from "./turn.ts"
 import { Call } from "../agent/Call.ts"
 import type { StartChild } from "../agent/children.ts"
@@ -47,10 +50,8 @@ export interface Ready {
   /** It was given to the runtime. One that is only a child gets no inbound that names it. */
   readonly takesInbound: boolean
   readonly active: ReadonlyArray<Acquired>
-  readonly mounted: Mounted
-  readonly forSession: ForSession
-  /** Its model and its stages. */
-  readonly services: Services
+  readonly plain: Kit
+  readonly traced: Kit
   /** The services that its caller must provide, with the plugin that asks for each. */
   readonly perTurn: ReadonlyArray<{ readonly key: string; readonly plugin: string }>
 }
@@ -123,8 +124,9 @@ export const makeRuntime = (
     if (!Predicate.isString(envelope) && !Predicate.isObjectKeyword(envelope)) {
       return yield* new InvalidInput({ message: `An envelope must be text or an object, not ${String(envelope)}.` })
     }
-    const { mounted, forSession, services, perTurn } = yield* pick(options.agent, options.isRecorded === true)
+    const { plain, traced, perTurn } = yield* pick(options.agent, options.isRecorded === true)
     const ambient = yield* Effect.context()
+    const { mounted, forSession, services } = hasTracer(ambient, host) ? traced : plain
     const caller = given ?? ambient
     const missing = perTurn.find(({ key }) => !caller.mapUnsafe.has(key) && !exported.mapUnsafe.has(key))
     if (missing !== undefined) {
@@ -176,9 +178,15 @@ export const makeRuntime = (
     watcher: Watcher,
     given?: Services
   ): Effect.Effect<TurnResult, TurnError> =>
-    enter(envelope, options, watcher, given, (progress, forSession) =>
-      takeTurn(progress, options, forSession, inSession, () => options.outlet ?? outlet)
-    )
+    enter(envelope, options, watcher, given, (progress, forSession) => {
+      const { metrics, traceTool } = progress.running.agent
+      const taking = takeTurn(progress, options, forSession, inSession, () => options.outlet ?? outlet)
+      return Effect.acquireUseRelease(
+        Effect.sync(metrics.turnBegan),
+        () => (traceTool === undefined ? taking : traceTurn(progress, taking)),
+        (began, exit) => Effect.sync(() => metrics.turnEnded(statusOf(exit), began))
+      )
+    })
 
   /** A child has the services of its root's caller, and none that its parent's plugins or stages have added. */
   const startChild: StartChild = ({ agent, task, session, key, emit }) =>

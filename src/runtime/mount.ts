@@ -22,6 +22,7 @@ import { type Acquired, on } from "./Acquired.ts"
 import { identityOf } from "./identity.ts"
 import { type Budget, defaultBudget, type Prices, problemWith } from "../agent/Budget.ts"
 import { mountChildren, START } from "../agent/children.ts"
+import { makeMetrics } from "../agent/metrics.ts"
 import { mountOutput } from "../agent/output.ts"
 import { wireName } from "../core/wireName.ts"
 import { label } from "../stage/Owner.ts"
@@ -144,7 +145,9 @@ export const mount = Effect.fnUntraced(function* (
     transforms: on(surfaces.toolResultTransform, active),
     // Composing gives every error a tag, and a plugin's own are in its agent's type.
     callTool: Context.get(stages, ToolCall) as CallTool,
-    callModel: Context.get(stages, ModelCall) as Mounted["callModel"]
+    callModel: Context.get(stages, ModelCall) as Mounted["callModel"],
+    metrics: makeMetrics(agent.name, shared),
+    traceTool: undefined
   }
   return mounted
 })

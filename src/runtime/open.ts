@@ -27,6 +27,7 @@ import { makeForSession } from "./packs.ts"
 import type { Restore } from "./resume.ts"
 import { buildServices } from "./services.ts"
 import { composeStages, stagesOf } from "./stages.ts"
+import { composeTraced, traced } from "./trace/traced.ts"
 import { isPrice, type Price } from "../agent/Budget.ts"
 import type { Mounted } from "../agent/Mounted.ts"
 import { gather } from "./gather.ts"
@@ -152,14 +153,13 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
     const perTurn = [...new Set(contributions.map(({ plugin }) => plugin))].flatMap((plugin) =>
       set["~from"].found.get(plugin)!.plugin.perTurnKeys.map((key) => ({ key, plugin }))
     )
-    const services = Context.add(stages, Model, mounted.model)
+    const plain = { mounted, forSession, services: Context.add(stages, Model, mounted.model) }
     return {
       definition,
       takesInbound: agents.includes(definition),
       active,
-      mounted,
-      forSession,
-      services,
+      plain,
+      traced: traced(plain, yield* composeStages(stagesOf(acquired), active, built, host, composeTraced)),
       perTurn
     } satisfies Ready
   })

@@ -44,7 +44,8 @@ export const composeStages = Effect.fnUntraced(function* (
   stages: ReadonlyArray<AnyStage>,
   active: ReadonlyArray<Acquired>,
   built: ReadonlyMap<string, Built>,
-  hosted: Context.Context<never>
+  hosted: Context.Context<never>,
+  composing = compose
 ) {
   const faults: Array<Fault> = []
   const replacements = new Map(
@@ -70,7 +71,7 @@ export const composeStages = Effect.fnUntraced(function* (
     // What is provided under a stage's key has its type.
     if (stage === ToolHandler && !isDefault(stage, base)) base = onlyAllowed(base as CallTool) as Run
     if (stage === ModelCall && !isDefault(stage, base)) base = sending(base as ModelCall["Service"]) as Run
-    composed.set(stage.key, compose(stage, base, linksOn(stage, active), replacement?.owner))
+    composed.set(stage.key, composing(stage, base, linksOn(stage, active), replacement?.owner))
   }
   yield* refuse(faults)
   return Context.makeUnsafe<ToolCall | ModelCall>(composed)

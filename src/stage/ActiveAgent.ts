@@ -4,7 +4,7 @@ import type * as Stream from "effect/Stream"
 import type { TurnError } from "../core/Errors.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { ModelService } from "./Model.ts"
-import type { RetryPolicy } from "./retry.ts"
+import type { OnRetry, RetryPolicy } from "./retry.ts"
 import type { RunModelInput } from "./RunModel.ts"
 import type { ToolCallInput, PathResult } from "./ToolCall.ts"
 import type { Turn } from "./Turn.ts"
@@ -13,6 +13,7 @@ import type { Turn } from "./Turn.ts"
 export interface ActiveAgent {
   readonly model: ModelService
   readonly retry: RetryPolicy
+  readonly retried: OnRetry
   readonly loop: (input: RunModelInput) => Stream.Stream<StreamEvent, TurnError, Turn>
   readonly toolPath: (call: ToolCallInput) => Effect.Effect<PathResult, TurnError, Turn>
   readonly toolHandler: (call: ToolCallInput) => Effect.Effect<PathResult, TurnError, Turn>

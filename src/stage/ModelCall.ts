@@ -49,7 +49,9 @@ export const sending =
 /** One call to the model, with its retries and fallbacks. What is recorded is the last `reply`, not the deltas. */
 export class ModelCall extends Stage.makeStream<ModelCall, ModelRequest, ModelEvent>()(
   "ModelCall",
-  sending((request) => Stream.unwrap(ActiveAgent.useSync(({ model, retry }) => callWithRetries(model, request, retry))))
+  sending((request) =>
+    Stream.unwrap(ActiveAgent.useSync(({ model, retried, retry }) => callWithRetries(model, request, retry, retried)))
+  )
 ) {
   /** For a `beforeLlmCall` hook: answer with this text, and skip the provider. */
   static finish(text: string): Finish {

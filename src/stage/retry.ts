@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Pull from "effect/Pull"
 import * as Random from "effect/Random"
 import * as Stream from "effect/Stream"
-import { errorJson, ProviderError } from "../core/Errors.ts"
+import { errorJson, ProviderError, type ProviderReason } from "../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import type { DeltaEvent, ErrorEvent } from "../core/StreamEvent.ts"
 import { mapPull } from "./mapPull.ts"
@@ -24,6 +24,9 @@ export interface RetryPolicy {
   /** The longest wait, even if `Retry-After` asks for more. */
   readonly maxWait: Duration.Input
 }
+
+/** Told of each failed attempt that another follows. */
+export type OnRetry = (model: string, reason: ProviderReason) => void
 
 export const defaultRetry: RetryPolicy = { attempts: 4, backoff: "500 millis", maxWait: "1 minute" }
 
@@ -52,7 +55,12 @@ const waitAfter = Effect.fnUntraced(function* (error: ProviderError, failures: n
 const chainOf = (model: ModelService): Array<ModelService> => (model.fallbacks ?? []).flatMap((m) => [m, ...chainOf(m)])
 
 /** Retries what is retryable, then moves to the next fallback. The last error is the call's. */
-export const callWithRetries = (primary: ModelService, original: ModelRequest, policy: RetryPolicy) => {
+export const callWithRetries = (
+  primary: ModelService,
+  original: ModelRequest,
+  policy: RetryPolicy,
+  retried?: OnRetry
+) => {
   const go = (
     model: ModelService,
     fallbacks: ReadonlyArray<ModelService>,
@@ -63,7 +71,9 @@ export const callWithRetries = (primary: ModelService, original: ModelRequest, p
     const request = model === primary ? original : { ...original, model: undefined }
     return Stream.catch(attemptOnce(model, request, attempt), (error) => {
       const notice = Stream.succeed<ModelEvent>({ kind: "error", error: errorJson(error), retrying: true, attempt })
-      if (error.isRetryable && failures + 1 < policy.attempts) {
+      const mayRetry = error.isRetryable && failures + 1 < policy.attempts
+      if (mayRetry || fallbacks.length > 0) retried?.(model.id, error.reason)
+      if (mayRetry) {
         const again = Effect.map(waitAfter(error, failures + 1, policy), () =>
           go(model, fallbacks, failures + 1, attempt + 1)
         )

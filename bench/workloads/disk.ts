@@ -1,3 +1,5 @@
+import { readdirSync } from "node:fs"
+import { join } from "node:path"
 import type { Benchmark } from "../Benchmark.ts"
 import { bytesIn } from "../bytesIn.ts"
 import { prose } from "../mock/script.ts"
@@ -9,6 +11,15 @@ const TURNS = 200
 /** The peers that store anything. */
 const rivals = ["langgraph", "mastra"]
 
+const checkpoint = async (folder: string) => {
+  const { DatabaseSync } = await import("node:sqlite")
+  for (const file of readdirSync(folder).filter((name) => name.endsWith(".db"))) {
+    const database = new DatabaseSync(join(folder, file))
+    database.exec("PRAGMA wal_checkpoint(TRUNCATE)")
+    database.close()
+  }
+}
+
 export const disk: Benchmark = {
   title: `the closed store after ${TURNS} turns of one session, with its search index if it has one`,
   unit: "bytes for a byte of text",
@@ -17,6 +28,13 @@ export const disk: Benchmark = {
   subjects: [...rivals, ...withTenfold("capstan-sqlite")],
   rivals,
   ratios: { disk: { subject: "capstan-sqlite", target: 0.2 } },
+  // Mastra's write-ahead log outlasts its `close`, and is most of its first figure.
+  second: {
+    title: "the same stores at rest, with any write-ahead log folded in",
+    unit: "bytes for a byte of text",
+    better: "lower",
+    ratios: {}
+  },
   measure: async (subject, rig) => {
     const { name, scale } = partsOf(subject)
     const contender = await openVerified(name, rig)
@@ -26,6 +44,8 @@ export const disk: Benchmark = {
     for (let turn = 0; turn < turns; turn++) text += await session.countTo(0, prose(turn))
     for (const turn of [0, turns - 1]) await contender.findOnce(prose(turn).slice(1, 6))
     await contender.close()
-    return bytesIn(rig.folder) / text
+    const closed = bytesIn(rig.folder)
+    await checkpoint(rig.folder)
+    return [closed / text, bytesIn(rig.folder) / text]
   }
 }

@@ -21,7 +21,8 @@ export const history: Benchmark = {
     const contender = await openVerified(name, rig)
     const given: History = Array.from({ length: MESSAGES * scale }, (_, at) => ({
       role: at % 2 === 0 ? "user" : "assistant",
-      content: prose(at)
+      // Mastra would trim a leading space.
+      content: prose(at).replace(" ", "m")
     }))
     const sessions = scale === 1 ? SESSIONS : 2
     const meanOverSessions = async () => {

@@ -59,6 +59,16 @@ describe("scripts/run.js", () => {
     expect(result).toEqual({ status: 0, stdout: "desk\n", stderr: expect.stringContaining("npm ci") })
   })
 
+  it("installs before it builds, as npm pack needs in a fresh clone", async () => {
+    const files = {
+      "node_modules/a/package.json": "{}",
+      "node_modules/typescript/package.json": `{ "bin": { "tsc": "tsc.js" } }`,
+      "node_modules/typescript/tsc.js": "console.error('built')"
+    }
+    const { stderr } = await run([process.execPath, "scripts/run.js", "build"], project(files, { npm: `echo "$@"` }))
+    expect(stderr).toMatch(/ci --include=dev .*\nbuilt\n$/)
+  })
+
   it("stops when the install fails", async () => {
     const failing = project({ "node_modules/a/package.json": "{}" }, { npm: "exit 7" })
     expect(await run([process.execPath, ...start], failing)).toMatchObject({ status: 7, stdout: "" })

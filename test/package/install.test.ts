@@ -1,5 +1,5 @@
 import { Effect } from "effect"
-import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync } from "node:fs"
+import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
 import { pathToFileURL } from "node:url"
 import { beforeAll, describe, expect, it } from "vitest"
@@ -7,7 +7,7 @@ import { botApi, TOKEN } from "../builtin/telegram/botApi.ts"
 import { takesPluginPackages } from "../examples/packages.ts"
 import { checkout, node20, run, succeed, temporaryFolder, tool, userEnvironment, writeFiles } from "./workspace.ts"
 
-const INSTALL_TIMEOUT = 300_000
+const INSTALL_TIMEOUT = 600_000
 
 const manifest = JSON.parse(readFileSync(join(checkout, "package.json"), "utf8"))
 const subpaths = Object.keys(manifest.exports).filter((subpath) => subpath !== "./package.json")
@@ -16,48 +16,50 @@ const specifiers = subpaths.map((subpath) => `effect-capstan${subpath.slice(1)}`
 const root = temporaryFolder()
 const repository = join(root, "repository.git")
 
-// The working tree as it is now, less what .gitignore names. The checkout's own repository is not touched.
-beforeAll(async () => {
+/** The working tree as it is now, less what .gitignore names. The checkout's own repository is not touched. */
+const commitWorkingTree = async () => {
   const env = { ...userEnvironment(), GIT_CONFIG_GLOBAL: "/dev/null" }
   const git = ["git", `--git-dir=${repository}`, `--work-tree=${checkout}`]
   const author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"]
   await succeed(["git", "init", "--bare", repository], { cwd: root, env })
   await succeed([...git, "add", "--all"], { cwd: checkout, env })
   await succeed([...git, ...author, "commit", "--message=Working tree"], { cwd: checkout, env })
-}, INSTALL_TIMEOUT)
+}
 
-const packFreshClone = async () => {
+/** It borrows the checkout's packages, a link for each: `npm ci` would empty a folder that was linked whole. */
+const packClone = async () => {
   const cwd = join(root, "clone")
   await succeed(["git", "clone", repository, cwd], { cwd: root })
+  mkdirSync(join(cwd, "node_modules"))
+  for (const name of readdirSync(join(checkout, "node_modules")))
+    symlinkSync(join(checkout, "node_modules", name), join(cwd, "node_modules", name))
   const { stdout } = await succeed(["npm", "pack", "--json"], { cwd })
   return join(cwd, JSON.parse(stdout)[0].filename)
 }
 
-/** Installs into an empty folder, with the given Node, before the tests of the calling suite. */
-const installed = (source: () => Promise<string> | string, node: string | undefined) => {
-  const cwd = temporaryFolder()
-  beforeAll(async () => {
-    const install = ["npm", "install", "--prefix=.", "--prefer-offline", await source()]
-    await succeed(install, { cwd, env: userEnvironment(node) })
-  }, INSTALL_TIMEOUT)
-  return cwd
-}
+/** npm passes these on to the install that it makes in a clone. */
+const QUICK = { npm_config_prefer_offline: "true", npm_config_audit: "false", npm_config_update_notifier: "false" }
 
-const worksForAUser = (cwd: string) => {
-  it("gives a user's file its types", async () => {
-    const compilerOptions = { strict: true, module: "nodenext", types: ["node"], noEmit: true, skipLibCheck: false }
-    writeFiles(cwd, {
-      "tsconfig.json": JSON.stringify({ compilerOptions }),
-      "every.mts": specifiers.map((specifier, index) => `export * as m${index} from "${specifier}"`).join("\n")
-    })
-    copyFileSync(join(import.meta.dirname, "user.types.ts"), join(cwd, "user.mts"))
-    await succeed([tool("tsc")], { cwd })
-  })
+const install = (source: string, cwd: string, node?: string) =>
+  succeed(["npm", "install", "--prefix=.", source], { cwd, env: { ...userEnvironment(node), ...QUICK } })
 
-  describe.for([
-    { name: "this Node", node: process.execPath, warnings: 0 },
-    { name: "Node 20 (needs CAPSTAN_TEST_NODE20)", node: node20, warnings: 1 }
-  ])("on $name", ({ node, warnings }) => {
+const [fromPack, fromGit] = [temporaryFolder(), temporaryFolder()]
+
+beforeAll(async () => {
+  await commitWorkingTree()
+  await Promise.all([
+    packClone().then((tarball) => install(tarball, fromPack)),
+    install(`git+${pathToFileURL(repository).href}`, fromGit, node20)
+  ])
+}, INSTALL_TIMEOUT)
+
+const NODES = [
+  { name: "this Node", node: process.execPath, warnings: 0 },
+  { name: "Node 20 (needs CAPSTAN_TEST_NODE20)", node: node20, warnings: 1 }
+]
+
+const runsForAUser = (cwd: string, nodes: typeof NODES) => {
+  describe.for(nodes)("on $name", ({ node, warnings }) => {
     it.skipIf(!node)("imports every export", async () => {
       const script = `for (const name of process.argv.slice(1)) if (Object.keys(await import(name)).length) console.log(name)`
       const command = ["node", "--input-type=module", "--eval", script, ...specifiers]
@@ -80,9 +82,9 @@ const worksForAUser = (cwd: string) => {
 }
 
 describe("installed from npm pack", () => {
-  const cwd = installed(packFreshClone, process.execPath)
+  const cwd = fromPack
   const folder = join(cwd, "node_modules/effect-capstan")
-  worksForAUser(cwd)
+  runsForAUser(cwd, NODES)
 
   it("holds every file that package.json names, and no tests or tools", () => {
     const named = [manifest.bin, ...subpaths.map((subpath) => manifest.exports[subpath])].flatMap(Object.values)
@@ -124,7 +126,25 @@ describe("installed from npm pack", () => {
 })
 
 describe(`installed from a git+file:// URL by ${node20 ? "Node 20" : "this Node"}`, () => {
-  worksForAUser(installed(() => `git+${pathToFileURL(repository).href}`, node20))
+  const cwd = fromGit
+
+  it("gives a user's file its types", async () => {
+    const compilerOptions = { strict: true, module: "nodenext", types: ["node"], noEmit: true, skipLibCheck: false }
+    writeFiles(cwd, {
+      "tsconfig.json": JSON.stringify({ compilerOptions }),
+      "every.mts": specifiers.map((specifier, index) => `export * as m${index} from "${specifier}"`).join("\n")
+    })
+    copyFileSync(join(import.meta.dirname, "user.types.ts"), join(cwd, "user.mts"))
+    await succeed([tool("tsc")], { cwd })
+  })
+
+  // Through a link, the compiler may name a type by another of its packages.
+  it("has the same files as the packed one, declarations apart", () => {
+    const folders = [fromPack, fromGit].map((each) => join(each, "node_modules/effect-capstan"))
+    return succeed(["diff", "-r", "-x", "*.d.ts*", ...folders], { cwd })
+  })
+
+  runsForAUser(cwd, [NODES[node20 ? 1 : 0]])
 })
 
 it("ties the lockfile to no registry", () => {

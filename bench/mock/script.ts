@@ -30,7 +30,7 @@ export const checksumWith = (checksum: number, text: string) => (text === "" ? c
 
 /** The answer to `countTo`. It tells how many messages followed the system prompt, and their checksum to the prompt. */
 export const counted = (messages: number, checksum: number, padding = "") =>
-  `${messages}:${checksum.toString(36)}${padding.split("").reverse().join("")}`
+  `${messages}:${checksum.toString(36)}${padding.split("").reverse().join("")}.`
 
 /** Makes the model answer in this many chunks. */
 export const burstOf = (chunks: number) => `burst ${chunks}`

@@ -1,6 +1,5 @@
 import { expect, it } from "@effect/vitest"
 import { Context, Data, Effect, Fiber, Layer, Redacted, Schema, Stream } from "effect"
-import { Tool } from "effect/ai"
 import { Capstan, Plugin, Turn } from "effect-capstan"
 import { Admission } from "effect-capstan/channel"
 import { NotFound, TurnState } from "effect-capstan/core"
@@ -85,7 +84,6 @@ it.live("a key gives one turn, an approval resumes one, and interrupting the cal
 
 it.live("a turn inside a turn is its child, though it comes through the cluster's runtime", () =>
   Effect.gen(function* () {
-    let outer
     const nesting = Plugin.make("nesting").beforeLlmCall("nest", () =>
       Turn.use(({ sessionId }) =>
         sessionId === "top"
@@ -97,7 +95,7 @@ it.live("a turn inside a turn is its child, though it comes through the cluster'
       )
     )
     const seen = []
-    outer = yield* one({ plugins: [nesting] })
+    const outer = yield* one({ plugins: [nesting] })
     yield* outer.use(outer.agent.run("hi", { session: "top" }))
     expect(seen).toEqual([expect.stringContaining("would wait for it forever")])
   })

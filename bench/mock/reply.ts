@@ -45,7 +45,7 @@ const checkAgent = ({ messages: [system], model, tools = [] }: Request) => {
 const decide = (request: Request) => {
   ok(request.stream, "The request does not stream.")
   checkAgent(request)
-  const messages = request.messages.slice(1)
+  const messages = request.messages.slice(request.model === COMMAND_MODEL ? -1 : 1)
   const at = messages.findLastIndex(({ role }) => role === "user")
   const [, verb, count, padding] = /^(count|burst) (\d{1,6})( .*)?$/.exec(at < 0 ? "" : textOf(messages[at]!)) ?? []
   ok(verb !== undefined, "The prompt is not in the script.")

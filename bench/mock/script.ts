@@ -2,7 +2,7 @@
 import { crc32 } from "node:zlib"
 
 export const MODEL = "mock"
-/** The model for the `capstan` command, whose agent has a system prompt and tools of its own. */
+/** The model for the `capstan` command, whose agent has its own tools and preamble. It reads only the last message. */
 export const COMMAND_MODEL = "mock-for-any-agent"
 export const API_KEY = "mock"
 export const SYSTEM = "You add numbers."

@@ -22,6 +22,16 @@ const Cli = Layer.mergeAll(
   Logger.layer([logger])
 )
 
+/** The last export comes after all else has closed. */
+const withTelemetry = <A, E, R>(work: Effect.Effect<A, E, R>) => {
+  if (!Object.keys(process.env).some((name) => name.startsWith("OTEL_"))) return work
+  const loaded = Effect.map(
+    Effect.promise(() => import("./telemetry.ts")),
+    ({ telemetry }) => telemetry
+  )
+  return Effect.provide(work, Layer.unwrap(loaded))
+}
+
 /** Plugins are loaded here only to find a command that is not a stock one, or to list them in the help. */
 export const program = Effect.fnUntraced(
   function* (args: ReadonlyArray<string>) {
@@ -33,5 +43,6 @@ export const program = Effect.fnUntraced(
     yield* Command.runWith(capstan(yield* pluginCommands(name, flags)), { version })(rest)
   },
   Effect.scoped,
+  withTelemetry,
   Effect.provide(Cli)
 )

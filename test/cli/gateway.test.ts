@@ -22,7 +22,7 @@ const listen = async (user, args, onTestFinished, env = {}) => {
   }
   const url = await says(/Listening on (\S+)\n/)
   const token = env.CAPSTAN_TOKEN ?? (await says(/Token: (\S+)/))
-  return { ...client(url, `Bearer ${token}`), child, ended, says }
+  return { ...client(url, `Bearer ${token}`), child, ended, says, token }
 }
 
 describe("capstan gateway", { concurrent: true, timeout: 120_000 }, () => {
@@ -30,10 +30,13 @@ describe("capstan gateway", { concurrent: true, timeout: 120_000 }, () => {
     const user = sandbox({
       "home/config.toml": `[gateway]\nallowed-hosts = ["Agent.test"]\nallowed-origins = ["https://app.test/"]`
     })
-    const { as, call, child, ended, say, url } = await listen(user, ["--model", "demo:echo"], onTestFinished)
+    const { as, call, child, ended, say, token, url } = await listen(user, ["--model", "demo:echo"], onTestFinished)
     expect(url).toMatch(/^http:\/\/127\.0\.0\.1:/)
     expect((await say("hi")).outcome.text).toContain('You said: "hi"')
     expect(await as("Bearer wrong").say("hi")).toMatchObject({ code: 401 })
+    const metrics = await fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${token}` } })
+    expect(await metrics.text()).toMatch(/^capstan_turns_total\{.*status="done"\} 1$/m)
+    expect(await as("Bearer wrong").call("/metrics")).toMatchObject({ code: 401 })
     expect(await call("/nothing")).toMatchObject({ code: 404, kind: "not_found" })
 
     const ask = async (headers, method = "GET") => {

@@ -23,7 +23,9 @@ export const connectInProcess = ({ registrations, services }: InProcessServer) =
         onFailure: refused
       }),
       ping: Effect.void,
-      call: ({ name }, args) => Effect.mapError(client.callTool({ name, arguments: args }), refused)
+      // The client's own span would tell an error's words.
+      call: ({ name }, args) =>
+        Effect.withTracerEnabled(Effect.mapError(client.callTool({ name, arguments: args }), refused), false)
     })),
     Effect.catchCause((cause) => Effect.fail(new Trouble({ message: errorJson(Cause.squash(cause)).message })))
   )

@@ -11,32 +11,41 @@ import { claimSignals } from "../gateway/signals.ts"
 import { type Flags, refuseEmpty, resolveSettings } from "../settings.ts"
 import { divertConsole, tell } from "../terminal.ts"
 import { openNode } from "./openNode.ts"
+import { serveMetrics } from "./serveMetrics.ts"
 
 interface WorkerFlags extends Flags {
   readonly host?: string | undefined
   readonly port?: string | undefined
   readonly bind?: string | undefined
+  readonly metricsPort?: string | undefined
 }
 
 const unbracketed = (address: string) => address.trim().replace(/^\[(.*)\]$/, "$1")
 
+const portOf = (flag: string, given: string) =>
+  /^\d+$/.test(given.trim()) && Number(given) <= 65_535
+    ? Effect.succeed(Number(given))
+    : Effect.fail(new ConfigurationError({ message: `--${flag} must be a number from 0 to 65535.` }))
+
 /** Only flags say where it listens: CAPSTAN_HOST and CAPSTAN_PORT are the gateway's, which may be public. */
 const addressOf = Effect.fnUntraced(function* ({ host = "127.0.0.1", port = "0", bind = host }: WorkerFlags) {
   for (const [name, value] of Object.entries({ host, port, bind })) yield* refuseEmpty(name, value)
-  if (!/^\d+$/.test(port.trim()) || Number(port) > 65_535)
-    return yield* new ConfigurationError({ message: "--port must be a number from 0 to 65535." })
-  return { host: unbracketed(host), port: Number(port), bind: unbracketed(bind) }
+  return { host: unbracketed(host), port: yield* portOf("port", port), bind: unbracketed(bind) }
 })
 
 export const worker = Effect.fnUntraced(function* (flags: WorkerFlags) {
   const takeSignals = yield* claimSignals
   yield* divertConsole
   const address = yield* addressOf(flags)
+  // A port that is taken is found before the worker has joined, and been given sessions.
+  const metrics =
+    flags.metricsPort === undefined ? undefined : yield* serveMetrics(yield* portOf("metrics-port", flags.metricsPort))
   const { services } = yield* openNode(yield* resolveSettings(flags), address)
   if (!isLoopback(address.bind))
     yield* Effect.logWarning("Whoever can reach this port can run turns. Keep it on a private network.")
   const signals = yield* takeSignals
   const { host, port } = Option.getOrThrow(Context.get(services, ShardingConfig).runnerAddress)
+  if (metrics !== undefined) yield* tell(`Metrics at ${metrics}\n`)
   yield* tell(`Running on ${host}:${port}\n`)
   const signal = yield* Queue.take(signals)
   yield* tell(`Stopping. Turns have ${HAND_OVER / 1000} s to finish, and then go on on another runner.\n`)

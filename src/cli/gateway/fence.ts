@@ -22,7 +22,7 @@ const forbidden = (reason: "host" | "origin") =>
 
 const parse = (address: string) => (URL.canParse(address) ? new URL(address) : undefined)
 
-export const fence = ({ host: bound, hosts, origins }: Options) => {
+export const fence = ({ host: bound, hosts, origins }: Pick<Options, "host" | "hosts" | "origins">) => {
   // A page can point its own name at this machine, and cannot do that with a number.
   const isOurs = (name: string) =>
     isLoopback(name) ||

@@ -14,6 +14,7 @@ import * as Http from "../../builtin/http/index.ts"
 import { ConfigurationError, describe } from "../../core/Errors.ts"
 import { hasCode } from "../../tape/fileErrors.ts"
 import { fence, refusal } from "./fence.ts"
+import { metricsRoute } from "./metrics.ts"
 import type { Options } from "./options.ts"
 
 /** Hashes have one length, so comparing them says nothing of the token's. */
@@ -47,7 +48,8 @@ export const serve = Effect.fnUntraced(function* (options: Options, namespace: s
   const { host, httpLimits: limits, port, token } = options
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE })
   const fenced = fence(options)
-  const routes = Layer.merge(
+  const routes = Layer.mergeAll(
+    metricsRoute(bearer(token, namespace)),
     Http.layer({ authenticate: bearer(token, namespace), limits }),
     HttpRouter.middleware((handle) => fenced(orNoRoute(handle)), { global: true })
   )

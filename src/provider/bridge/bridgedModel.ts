@@ -6,6 +6,7 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
+import * as References from "effect/References"
 import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
 import { ProviderError } from "../../core/Errors.ts"
@@ -44,6 +45,8 @@ export const bridgedModel = Effect.fnUntraced(function* (services: Context.Conte
   const limits = yield* Deadline.limitsOf(options)
   const conceal = concealer((options.secrets ?? []).map(Redacted.value))
   const promptOf = promptWriter(id)
+  // The attempt has its span. The model's own would count its tokens again, and tell its errors with their keys.
+  const untraced = Context.add(services, References.TracerEnabled, false)
 
   const call = Effect.fnUntraced(function* (request: ModelRequest, emit: Emit) {
     if (request.model !== undefined && request.model !== id.slice(id.indexOf(":") + 1)) {
@@ -67,7 +70,7 @@ export const bridgedModel = Effect.fnUntraced(function* (services: Context.Conte
       const failed = batch.find((part) => part.type === "error")
       return failed === undefined ? Effect.void : Effect.fail(failed.error)
     }).pipe(
-      Effect.provideContext(services),
+      Effect.provideContext(untraced),
       Effect.mapError((error) => failureOf(id, conceal, error)),
       Effect.raceFirst(deadline.expired)
     )

@@ -1,0 +1,3 @@
+/** Sends spans and metrics to an OpenTelemetry collector. */
+export { CaptureContent } from "../runtime/trace/span.ts"
+export { layer, type TelemetryOptions } from "./layer.ts"

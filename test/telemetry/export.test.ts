@@ -39,10 +39,12 @@ it.live("follows the other variables, and speaks protobuf unless told otherwise"
     const { requests, url } = yield* collector()
     yield* turn({
       OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: `${url}/own`,
+      OTEL_EXPORTER_OTLP_HEADERS: "Authorization=Basic%20dTpwdw==, x-team = a",
       OTEL_RESOURCE_ATTRIBUTES: "service.name=elsewhere",
       OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT: "True"
     })
     expect(requests).toMatchObject([{ url: "/own", headers: { "content-type": "application/x-protobuf" } }])
+    expect(requests[0].headers).toMatchObject({ authorization: "Basic dTpwdw==", "x-team": "a" })
     for (const text of ["elsewhere", "the question", "the answer"]) expect(requests[0].raw).toContain(text)
   })
 )

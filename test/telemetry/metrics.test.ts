@@ -17,7 +17,7 @@ it.effect("counts turns, tokens, latency, denials and retries", () => {
     .tool(Echo, ({ text }) => Effect.as(TestClock.adjust("3 seconds"), text))
     .tool(Pay, () => {})
     .guard("thrift", ({ name }) => (name === "pay" ? Verdict.deny("No") : Verdict.allow))
-    .guard("polite", ({ text }) => (text === "rude" ? Verdict.deny("No") : Verdict.allow), { on: "finish" })
+    .guard("polite", ({ text }) => (text === "rude" ? Verdict.deny("No") : Verdict.allow), { on: ["finish"] })
   const cached = {
     ...reply([{ type: "text", text: "ok" }]),
     usage: { inputTokens: 9, outputTokens: 1, cacheReadTokens: 7 }

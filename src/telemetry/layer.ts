@@ -10,6 +10,7 @@ import * as Metric from "effect/Metric"
 import * as OtlpMetrics from "effect/observability/OtlpMetrics"
 import * as OtlpSerialization from "effect/observability/OtlpSerialization"
 import * as OtlpTracer from "effect/observability/OtlpTracer"
+import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { ConfigurationError, describe } from "../core/Errors.ts"
@@ -59,6 +60,10 @@ const start = Effect.fnUntraced(function* (signal: Signal, courier: Courier, ser
   const serialization = PROTOCOLS.get(protocol.value.toLowerCase() || "http/protobuf")
   if (serialization === undefined) return yield* wrong(`${protocol.name} must be http/protobuf or http/json.`)
 
+  // Effect's own reading keeps the spaces around a name, which the standard allows.
+  const { name, value } = yield* setting(signal, "HEADERS")
+  const headers =
+    value === "" ? {} : yield* Config.Record(Schema.String, Schema.StringFromUriComponent, name, { trim: true })
   const isNamed = /(^|,)\s*service\.name\s*=/.test(yield* text("OTEL_RESOURCE_ATTRIBUTES"))
   const defaults = ConfigProvider.fromEnvRecord({
     [`OTEL_${signal}_EXPORTER`]: "otlp",
@@ -68,7 +73,8 @@ const start = Effect.fnUntraced(function* (signal: Signal, courier: Courier, ser
     OTEL_METRIC_EXPORT_TIMEOUT: LAST_EXPORT
   })
   const hasNews = signal === "TRACES" ? Effect.succeed(true) : Effect.map(Metric.snapshot, ({ length }) => length > 0)
-  const exporter = signal === "TRACES" ? OtlpTracer.layerFromConfig() : OtlpMetrics.layerFromConfig()
+  const exporter =
+    signal === "TRACES" ? OtlpTracer.layerFromConfig({ headers }) : OtlpMetrics.layerFromConfig({ headers })
   return yield* Layer.build(Layer.provide(exporter, serialization)).pipe(
     Effect.provideService(HttpClient, courier.client(hasNews)),
     Effect.updateService(ConfigProvider.ConfigProvider, (given) => ConfigProvider.orElse(given, defaults)),

@@ -24,8 +24,11 @@ const meeting = () => {
 
 // Half-way, the sessions wait for each other, and the model waits until each has a call open. So the kill finds all busy.
 const [halfWay, allCalling] = [meeting(), meeting()]
+const killed = Promise.withResolvers<void>()
 const model = await startModel(async (text) => {
   if (text.endsWith(`-${HALF}`)) await allCalling(text)
+  // Every other session's call is still open at the kill.
+  if (new RegExp(`[13579]-${HALF}$`).test(text)) await killed.promise
   await setTimeout(THINKING_MS)
 })
 const gateway = new Gateway(model.baseUrl)
@@ -37,6 +40,7 @@ const noteAnswer = () => {
   if (++tally.answered !== sessions * HALF + Math.ceil(sessions / 10)) return
   tally.unansweredAtKill = tally.accepted - tally.answered
   restarted = gateway.restart()
+  killed.resolve()
 }
 
 /** Only the kill may break a connection. */

@@ -91,6 +91,7 @@ describe("capstan gateway", { concurrent: true, timeout: 120_000 }, () => {
     const script = [join(checkout, "scripts/gateway/load.ts"), "--sessions", "20", "--messages", "4"]
     const { stdout } = await succeed([process.execPath, "--conditions=effect-capstan-source", ...script], { signal })
     expect(JSON.parse(stdout)).toMatchObject({ accepted: 80, answeredOnce: 80, modelCallsAtOnce: 20 })
+    expect(JSON.parse(stdout).modelCalls).toBeGreaterThanOrEqual(90)
   })
 })
 

@@ -1,14 +1,16 @@
 // Many turns through one gateway, and its memory along the way: `npm run gateway:soak -- --turns 100000`.
+import { setTimeout } from "node:timers/promises"
 import { counts } from "./counts.ts"
 import { Gateway } from "./Gateway.ts"
 import { replyTo, startModel } from "./model.ts"
 
-const { turns, clients } = counts({ turns: 100_000, clients: 32 })
+// A session's packs stay open for five minutes after its last turn. The rest, in seconds, outlasts them.
+const { turns, clients, rest } = counts({ turns: 100_000, clients: 32, rest: 310 })
 
 const TURNS_A_SESSION = 20
 const SAMPLES = 10
 
-/** The most that the heap may grow by after the first sample. Over 100,000 turns, that is 47 bytes a turn. */
+/** The most that the heap may grow by from the first sample to the one after the rest. */
 const SLACK = 4 * 2 ** 20
 
 const model = await startModel()
@@ -56,9 +58,11 @@ try {
     const seconds = Math.round(process.uptime())
     console.log(`${Math.min(done + share, turns)} turns, ${seconds} s: heap ${mib(heapUsed)}, resident ${mib(rss)}`)
   }
-  const growth = heaps.at(-1)! - heaps[0]!
-  console.log(`${sessions} sessions. The heap grew by ${mib(growth)}: ${growth > SLACK ? "FAILED" : "flat"}.`)
-  if (growth > SLACK) process.exitCode = 1
+  await setTimeout(rest * 1000)
+  const { heapUsed } = await gateway.memory()
+  const isFlat = heapUsed - heaps[0]! < SLACK
+  console.log(`${sessions} sessions, and ${rest} s of rest: heap ${mib(heapUsed)}, ${isFlat ? "flat" : "FAILED"}.`)
+  if (!isFlat) process.exitCode = 1
 } finally {
   await gateway.close()
   model.close()

@@ -23,6 +23,12 @@ const tasks = {
   build: () => [binOf("typescript", "tsc"), "--project", "tsconfig.build.json"]
 }
 
+/** The inspector's page runs in a browser, so it is checked and built apart. */
+const afterwards = {
+  check: () => [...tasks.check(), "--project", "src/inspector"],
+  build: () => ["scripts/page.js"]
+}
+
 const readJson = (file) => JSON.parse(readFileSync(file, "utf8"))
 const binOf = (name, bin = name) => join("node_modules", name, readJson(`node_modules/${name}/package.json`).bin[bin])
 const say = (message) => console.error(`capstan: ${message}`)
@@ -83,3 +89,4 @@ if (!Object.entries(readJson("package-lock.json").packages).every(isInstalled)) 
 
 if (task === "build") rmSync("dist", { recursive: true, force: true })
 await run(node, [...tasks[task](args), ...args])
+if (Object.hasOwn(afterwards, task)) await run(node, afterwards[task]())

@@ -65,7 +65,7 @@ export const answersIn = (inbox: ReadonlyArray<InboxItem>) =>
     }))
 
 type Asker = Pick<Call, "id" | "depth" | "hasAsked" | "waiting">
-type Asked = Pick<EntryOf<"approval_requested">, "name" | "arguments">
+type Asked = Pick<EntryOf<"approval_requested">, "name" | "arguments" | "rewrittenBy">
 
 const decodeApproval = Schema.decodeUnknownEffect(Approval)
 
@@ -148,7 +148,7 @@ export const approve = Effect.fnUntraced(function* (
   const needsReply = asks.some((ask) => ask.needsReply)
   const request = { id, name: asked.name, arguments: asked.arguments, reason, ...(needsReply && { needsReply }) }
   const guards = asks.flatMap(({ guard }) => guard ?? [])
-  yield* Effect.onError(tape.append({ kind: "approval_requested", ...request, callId: call.id, guards }), () =>
+  yield* Effect.onError(tape.append({ kind: "approval_requested", ...request, callId: call.id, guards, rewrittenBy: asked.rewrittenBy }), () =>
     Effect.sync(() => delete call.waiting)
   )
   if (approver === undefined) return call.waiting

@@ -10,7 +10,7 @@ import type { Emit } from "../stage/emitting.ts"
 import type { Draft } from "../tape/Entry.ts"
 import { argumentsOf, callEvent } from "./arguments.ts"
 import { compact } from "./compaction.ts"
-import { compose, type Composed } from "./context.ts"
+import { compose, type Composed, composeSupposing } from "./context.ts"
 import type { Running } from "./Mounted.ts"
 import { send } from "./send.ts"
 import { estimate, sizeOf } from "./size.ts"
@@ -86,7 +86,7 @@ const afterOverflow = Effect.fnUntraced(function* (step: Step, context: Composed
 const afterRefusal = Effect.fnUntraced(function* (step: Step, error: ProviderError) {
   for (const trial of remediesFor(step.running.tape.entries)) {
     yield* step.emit([{ kind: "error", error: errorJson(error), retrying: true }])
-    const context = yield* compose(step.running, step.view, trial)
+    const context = yield* composeSupposing(step.running, step.view, trial)
     const isAccepted = yield* Effect.catchIf(Effect.as(exchange(step, context, trial), true), isRefusal, () =>
       Effect.succeed(false)
     )

@@ -66,7 +66,7 @@ const settle = Effect.fnUntraced(function* (
     const final = finish(agent.transforms, state.reached ?? input, result)
     return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) => {
       agent.metrics.toolEnded(agent.tools, call.name, each.status, began)
-      return tape.append(resultEntry(call, each))
+      return tape.append(resultEntry(call, each, state.stopped))
     })
   }
 

@@ -15,6 +15,8 @@ export interface Composed {
   readonly own: ReadonlyArray<Message>
   readonly messages: ReadonlyArray<Message>
   readonly by: ReadonlyArray<string>
+  /** What the tape gives if the entries that were supposed are never recorded. */
+  readonly ifRefused?: Pick<Composed, "own" | "by">
 }
 
 const conversation = Effect.fnUntraced(function* ({ tape }: Running, view: View, trial: ReadonlyArray<Draft>) {
@@ -27,7 +29,6 @@ const conversation = Effect.fnUntraced(function* ({ tape }: Running, view: View,
   return { ...built, own: [...built.own, message], messages: [...built.messages, message] }
 })
 
-/** `trial` holds entries to suppose, as if they had been appended. */
 export const compose = Effect.fnUntraced(function* (running: Running, view: View, trial: ReadonlyArray<Draft> = []) {
   const { agent, tape } = running
   const said = yield* conversation(running, view, trial)
@@ -40,3 +41,12 @@ export const compose = Effect.fnUntraced(function* (running: Running, view: View
     by: [...said.by, ...reminders.by]
   }
 })
+
+/** Composes as if the entries of `trial` had been appended. */
+export const composeSupposing = (running: Running, view: View, trial: ReadonlyArray<Draft>) =>
+  Effect.map(compose(running, view, trial), (composed): Composed => {
+    const { entries } = running.tape
+    const residents = running.agent.residents.size > 0 ? residentMessages(entries) : []
+    const own = [...residents, ...messagesOf(sinceAnchor(entries))]
+    return { ...composed, ifRefused: { own, by: ["(a retry with less)", ...composed.by] } }
+  })

@@ -1,12 +1,13 @@
 /** Every call that a model makes gets exactly one result, whatever becomes of its turn. */
 import type { ToolCallPart } from "../core/Message.ts"
 import type { ToolResult } from "../stage/ToolCall.ts"
-import type { Draft } from "../tape/Entry.ts"
+import type { Draft, Stopped } from "../tape/Entry.ts"
 import { progressOf, type View } from "./View.ts"
 
-export const resultEntry = ({ id, name }: ToolCallPart, { status, content }: ToolResult): Draft => ({
+export const resultEntry = ({ id, name }: ToolCallPart, { status, content }: ToolResult, stopped?: Stopped): Draft => ({
   kind: "message",
-  message: { role: "tool", callId: id, name, status, content }
+  message: { role: "tool", callId: id, name, status, content },
+  ...(stopped && { stopped })
 })
 
 const neverStarted: ToolResult = {

@@ -10,15 +10,19 @@ import { addUsage, unknownUsage } from "../core/Usage.ts"
 import { rewrittenBy } from "../stage/compose.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { OnSend } from "../stage/ModelCall.ts"
+import type { EntryOf } from "../tape/Entry.ts"
 import type { Composed } from "./context.ts"
 import type { Running } from "./Mounted.ts"
 import { rewriteOf } from "./rewrite.ts"
+
+/** What a request is recorded against. */
+type Origin = Omit<Composed, "messages"> & Pick<EntryOf<"model_call">, "transcript">
 
 /** Records a failure. For a success, it gives the entry, to be committed with what the reply becomes. */
 export const send = Effect.fnUntraced(function* (
   { agent, tape, meter }: Running,
   request: ModelRequest,
-  { own, by }: Omit<Composed, "messages">,
+  origin: Origin,
   emit: Emit<StreamEvent>
 ) {
   yield* meter.checkCall()
@@ -26,9 +30,10 @@ export const send = Effect.fnUntraced(function* (
   const started = clock.currentTimeMillisUnsafe()
   const replies: Array<ModelReply> = []
   let sent = request
-  const record = () => ({
+  const record = ({ own, by }: Pick<Origin, "own" | "by">) => ({
     kind: "model_call" as const,
     purpose: request.purpose === "step" ? undefined : request.purpose,
+    transcript: origin.transcript,
     durationMs: clock.currentTimeMillisUnsafe() - started,
     rewrite: rewriteOf({ ...request, messages: own }, sent, [...by, ...rewrittenBy(sent)])
   })
@@ -41,7 +46,7 @@ export const send = Effect.fnUntraced(function* (
     Effect.provideService(OnSend, (final) => void (sent = final)),
     Effect.tapError((error) => {
       agent.metrics.modelEnded(agent.model.id, "error", clock.currentTimeMillisUnsafe() - started)
-      return Effect.ignore(tape.append({ ...record(), usage: unknownUsage, error: errorJson(error) }))
+      return Effect.ignore(tape.append({ ...record(origin.ifRefused ?? origin), usage: unknownUsage, error: errorJson(error) }))
     })
   )
 
@@ -51,5 +56,5 @@ export const send = Effect.fnUntraced(function* (
   agent.metrics.modelEnded(reply.message.model ?? agent.model.id, "ok", clock.currentTimeMillisUnsafe() - started)
   const usage = replies.map((each) => each.usage).reduce(addUsage)
   const event: StreamEvent = { kind: "usage", ...usage, finish: reply.finish }
-  return { reply, event, entry: { ...record(), ...meter.charge(sent, { ...reply, usage }), finish: reply.finish } }
+  return { reply, event, entry: { ...record(origin), ...meter.charge(sent, { ...reply, usage }), finish: reply.finish } }
 })

@@ -2,10 +2,8 @@
 import { byIdentity } from "../core/byIdentity.ts"
 import type { Message } from "../core/Message.ts"
 import type { ModelRequest } from "../core/ModelRequest.ts"
+import { BYTES_A_TOKEN } from "../core/sizes.ts"
 import type { Entry } from "../tape/Entry.ts"
-
-/** Bytes and not characters, since a character of most other scripts takes more of a token than an English one. */
-export const BYTES_A_TOKEN = 4
 
 const TOKENS_A_MESSAGE = 4
 

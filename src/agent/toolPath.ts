@@ -61,8 +61,8 @@ const judgeStart = Effect.fnUntraced(function* ({ guards, limits }: Mounted, act
   const asCall = yield* judge(guards.tool, action, limits.guardTimeout)
   if (asCall.denial !== undefined) return asCall
   const start = Object.freeze({ kind: "child", id: action.id, agent: child.agent.name, task: child.task })
-  const { denial, asks } = yield* judge(guards.child, start, limits.guardTimeout)
-  return { denial, asks: [...asCall.asks, ...asks] }
+  const asStart = yield* judge(guards.child, start, limits.guardTimeout)
+  return { ...asStart, asks: [...asCall.asks, ...asStart.asks] }
 })
 
 /** The default `ToolCall`. */
@@ -77,6 +77,9 @@ export const toolPath = Effect.fnUntraced(function* (running: Running, passed: T
   const given = state.recorded ?? passed
   const { name } = given
   state.reached = given
+  const changedBy = rewrittenBy(given)
+  const by = changedBy.length > 0 ? changedBy : undefined
+  state.stopped = by && { rewrittenBy: by }
 
   const tool = agent.tools.get(name)
   if (tool === undefined) return unknownTool(agent, name)
@@ -93,18 +96,22 @@ export const toolPath = Effect.fnUntraced(function* (running: Running, passed: T
 
   const action = new ToolAction(id, tool.value.tool, frozen(args.shown))
   const child = tool.value.assignmentOf?.(args.value)
-  const { denial, asks } = yield* child === undefined
+  const { denial, deniedBy, asks } = yield* child === undefined
     ? judge(agent.guards.tool, action, agent.limits.guardTimeout)
     : judgeStart(agent, action, child)
-  if (denial !== undefined) return { status: "denied", content: denial } satisfies PathResult
+  if (denial !== undefined) {
+    const askedBy = asks.length > 0 ? asks.flatMap(({ guard }) => guard ?? []) : undefined
+    state.stopped = { deniedBy, askedBy, rewrittenBy: by, arguments: by && args.json }
+    return { status: "denied", content: denial } satisfies PathResult
+  }
+  state.stopped = undefined
   if (yield* needsApproval(tool, id, args)) asks.push({ reason: `The tool "${name}" needs approval.` })
   if (tool.value.isQuestion) asks.push(questionIn(args.json))
   if (asks.length > 0 || state.recorded !== undefined || state.hasAsked) {
-    const stopped = yield* approve(running, state, { name, arguments: args.json }, asks)
+    const stopped = yield* approve(running, state, { name, arguments: args.json, rewrittenBy: by }, asks)
     if (stopped !== undefined) return stopped
   }
 
-  const by = rewrittenBy(given)
   const call = Object.freeze({ id, name, arguments: action.arguments })
   const start = Effect.andThen(
     tape.append({
@@ -112,7 +119,7 @@ export const toolPath = Effect.fnUntraced(function* (running: Running, passed: T
       callId: id,
       name,
       arguments: args.json,
-      rewrittenBy: by.length > 0 ? by : undefined,
+      rewrittenBy: by,
       repeatable: tool.value.isRepeatable || undefined,
       parent: state.parent?.id
     }),
@@ -161,7 +168,7 @@ export const callFromCode = Effect.fnUntraced(function* (running: Running, given
   const began = agent.metrics.now()
   const record = ({ status, content }: ToolResult) => {
     agent.metrics.toolEnded(agent.tools, given.name, status, began)
-    return tape.append({ kind: "tool_finished", callId: id, name: given.name, status, content })
+    return tape.append({ kind: "tool_finished", callId: id, name: given.name, status, content, stopped: state.stopped })
   }
   const path = Effect.provideService(agent.callTool(call), Call, state).pipe(
     Effect.flatMap((result) => finish(agent.transforms, { ...(state.reached ?? call), isFromCode: true }, result)),

@@ -42,7 +42,7 @@ export const turnFlags = {
   ...tapeFlags
 }
 
-const TOGGLES = new Set(["--json", "--write", "--list", "--yes"])
+const TOGGLES = new Set(["--json", "--write", "--list", "--yes", "--diff", "--read-only"])
 
 /** No flag's name holds a blank. */
 const isProse = (arg: string) => /^-[^=]*\s/.test(arg)

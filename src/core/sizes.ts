@@ -21,3 +21,6 @@ export const tooLarge = (content: Content): string | undefined => {
   const size = parts.reduce((sum, part) => sum + (part?.text?.length ?? part?.data?.length ?? 0), 0)
   return size > MAX_CONTENT ? `${size} characters long, and the limit is ${MAX_CONTENT}` : undefined
 }
+
+/** Bytes and not characters, since a character of most other scripts takes more of a token than an English one. */
+export const BYTES_A_TOKEN = 4

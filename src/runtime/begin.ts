@@ -7,6 +7,7 @@ import { Approver } from "../agent/approval.ts"
 import type { Mounted } from "../agent/Mounted.ts"
 import { closeLast, takeAnswers } from "../agent/unfinished.ts"
 import { progressOf, viewOf } from "../agent/View.ts"
+import { byIdentity } from "../core/byIdentity.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { ConfigurationError, InvalidInput } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
@@ -17,6 +18,12 @@ import type { Entry } from "../tape/Entry.ts"
 import { type HeldTape, readTape } from "../tape/Tape.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { approvalsOf, FINISHING, lastTurn, type RecordedTurn } from "../tape/turns.ts"
+
+const guardsOf = byIdentity((guards: Mounted["guards"]) => {
+  const named = Object.entries(guards).filter(([, each]) => each.length > 0)
+  if (named.length === 0) return {}
+  return { guards: Object.fromEntries(named.map(([action, each]) => [action, each.map(({ owner }) => label(owner))])) }
+})
 
 /** Which turn an inbound is: a new one, the one with this key, or the one that started at this position. */
 export interface Wanted {
@@ -103,7 +110,7 @@ const again = Effect.fnUntraced(function* (
 
   yield* checkEquipped(agent, earlier)
   if (end === undefined) tape.defer({ kind: "turn_ended", turn: start.turn, status: "interrupted" })
-  yield* tape.append({ kind: "turn_resumed", turn: start.turn, identity: agent.identity })
+  yield* tape.append({ kind: "turn_resumed", turn: start.turn, identity: agent.identity, ...guardsOf(agent.guards) })
   return { earlier }
 })
 
@@ -145,6 +152,7 @@ export const begin = Effect.fnUntraced(function* (
       turn: id,
       agent: name,
       identity,
+      ...guardsOf(agent.guards),
       caller,
       key,
       digest,

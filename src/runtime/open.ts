@@ -11,6 +11,7 @@ import { type AnyPlugin, type Contribution, idOf } from "../plugin/Contribution.
 import { type Fault, refuse } from "../plugin/faults.ts"
 import { isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
+import { Wiring, wiringOf } from "../plugin/Wiring.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { keyOfStage, nameOfKey } from "../stage/define.ts"
 import type { Environment } from "../stage/Environment.ts"
@@ -178,5 +179,5 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
   for (const { contribution, owner, value } of on(surfaces.lifespan, acquired)) {
     yield* Effect.provideContext(starting(contribution, value), owner.enter(running))
   }
-  return Context.add(exported, AgentRuntime, runtime)
+  return exported.pipe(Context.add(AgentRuntime, runtime), Context.add(Wiring, () => wiringOf(set, activations)))
 })

@@ -10,7 +10,7 @@ import { BuildContext } from "../stage/BuildContext.ts"
 import { compose, creditingOutput, type Link } from "../stage/compose.ts"
 import { type AnyStage, innermost, keyOfStage, type Run } from "../stage/define.ts"
 import { ModelCall, sending } from "../stage/ModelCall.ts"
-import { ToolCall, ToolHandler } from "../stage/ToolCall.ts"
+import { namingAnswers, ToolCall, ToolHandler } from "../stage/ToolCall.ts"
 import { type Acquired, on } from "./Acquired.ts"
 import type { Built } from "./services.ts"
 
@@ -31,10 +31,10 @@ const linksOn = (stage: AnyStage, active: ReadonlyArray<Acquired>): Array<Link> 
       value.stage.key === stage.key ? [{ owner, run: value.middleware }] : []
     )
   })
-  // `BuildContext` returns an Effect.
-  return stage === BuildContext
-    ? links.map((link) => creditingOutput(link as Link<unknown, Effect.Effect<unknown>>))
-    : links
+  // Both of these stages return Effects.
+  const ofEffects = links as Array<Link<unknown, Effect.Effect<unknown>>>
+  if (stage === ToolCall) return ofEffects.map((link) => (link.isAfter ? link : namingAnswers(link)))
+  return stage === BuildContext ? ofEffects.map(creditingOutput) : links
 }
 
 const isDefault = (stage: AnyStage, run: Run) => innermost(run) === stage["~stage"].byDefault

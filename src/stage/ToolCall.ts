@@ -9,9 +9,11 @@ import * as Schema from "effect/Schema"
 import { type Answer, answer } from "../core/Answer.ts"
 import { describe, type TurnError } from "../core/Errors.ts"
 import { Content, type ToolStatus } from "../core/Message.ts"
+import type { Stopped } from "../tape/Entry.ts"
 import { ActiveAgent } from "./ActiveAgent.ts"
+import { type Link, rewrittenBy } from "./compose.ts"
 import { hook, isAnswer, type MayAnswer } from "./Hook.ts"
-import { callOrSkip } from "./Owner.ts"
+import { callOrSkip, label } from "./Owner.ts"
 import * as Stage from "./Stage.ts"
 import type { Turn } from "./Turn.ts"
 
@@ -56,9 +58,28 @@ export interface Serving {
   reached?: ToolCallInput
   /** What an earlier attempt recorded. The call goes on with that, whatever middleware passes. */
   readonly recorded?: ToolCallInput | undefined
+  /** Who has kept it from its tool, to be recorded with its result. */
+  stopped?: Stopped | undefined
 }
 
 export const Serving = Context.Reference<Serving | undefined>("effect-capstan/Call", { defaultValue: () => undefined })
+
+/** Has a link named on the tape when it answers a call without passing it on. */
+export const namingAnswers = <I, O, E>(link: Link<I, Effect.Effect<O, E>>): Link<I, Effect.Effect<O, E>> => ({
+  ...link,
+  run(input, next, stop) {
+    let wasPassedOn = false
+    const passOn = (changed: I) => ((wasPassedOn = true), next(changed))
+    return Effect.flatMap(link.run(input, passOn, stop), (result) => {
+      if (wasPassedOn) return Effect.succeed(result)
+      return Serving.useSync((serving) => {
+        const by = rewrittenBy(input)
+        if (serving) serving.stopped = { answeredBy: label(link.owner), rewrittenBy: by.length > 0 ? by : undefined }
+        return result
+      })
+    })
+  }
+})
 
 const asContent = Schema.decodeUnknownOption(Content, { onExcessProperty: "error" })
 

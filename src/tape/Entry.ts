@@ -32,6 +32,22 @@ export const Rewrite = Schema.Struct({
 })
 export type Rewrite = typeof Rewrite.Type
 
+/** The guards in force for an attempt, in order, by what they judge. A call that starts has been past each. */
+const Guards = Schema.Struct({ tool: optional(Names), child: optional(Names), finish: optional(Names) })
+
+/** Who gave a call its result before its tool could start. */
+const Stopped = Schema.Struct({
+  /** The guard that denied it, and those before that one which had asked for approval. */
+  deniedBy: optional(Schema.String),
+  askedBy: optional(Names),
+  /** The hook or middleware that did not pass it on. */
+  answeredBy: optional(Schema.String),
+  /** Who had changed the call by then, and to which arguments. */
+  rewrittenBy: optional(Names),
+  arguments: optional(Schema.JsonObject)
+})
+export type Stopped = typeof Stopped.Type
+
 /** One entry of a tape. */
 export const Entry = Schema.Union([
   entry("turn_started", {
@@ -39,6 +55,7 @@ export const Entry = Schema.Union([
     agent: Schema.String,
     /** A hash of the agent's prompt, tools, children and policy. */
     identity: optional(Schema.String),
+    guards: optional(Guards),
     caller: optional(Schema.Json),
     /** The idempotency key. */
     key: optional(Schema.String),
@@ -59,16 +76,18 @@ export const Entry = Schema.Union([
     )
   }),
   /** A further attempt at the turn, after it had waited, failed or been interrupted. */
-  entry("turn_resumed", { turn: Schema.String, identity: optional(Schema.String) }),
+  entry("turn_resumed", { turn: Schema.String, identity: optional(Schema.String), guards: optional(Guards) }),
   /** What requests begin with from here on. It is recorded when it changes. */
   entry("setup", { model: Schema.String, system: Schema.String, tools: ToolSpecs }),
   /** What stands between the system prompt and the conversation from here on. It is recorded when it changes. */
   entry("residents", { contents: Schema.Array(Schema.Struct({ kind: Schema.String, content: Content })) }),
   /** `source` says what spoke, when it was not the user or the model. `key` is the inbox item that it was. */
-  entry("message", { message: Message, source: optional(Schema.String), key: optional(Schema.String) }),
+  entry("message", { message: Message, source: optional(Schema.String), key: optional(Schema.String), stopped: optional(Stopped) }),
   /** One model call. When it succeeded, the next entry is its reply, or for a summary, its anchor. */
   entry("model_call", {
     purpose: optional(Schema.Literal("summary")),
+    /** What a summary's request was made of: the first so many `messages` of the conversation, and its two limits. */
+    transcript: optional(Schema.Struct({ messages: Schema.Natural, tokens: Schema.Finite, words: Schema.Finite })),
     durationMs: Schema.Finite,
     usage: Usage,
     /** What the budget was charged, where the provider did not report all the usage. */
@@ -99,6 +118,7 @@ export const Entry = Schema.Union([
     reason: Schema.String,
     /** The guards that asked. A tool that asks for itself is not among them. */
     guards: Names,
+    rewrittenBy: optional(Names),
     needsReply: optional(Schema.Boolean)
   }),
   entry("approval_answered", {
@@ -125,7 +145,7 @@ export const Entry = Schema.Union([
     pending: optional(Schema.Array(Pending))
   }),
   /** The result of a call that code made. A model's call ends in a tool message instead. */
-  entry("tool_finished", { callId: Schema.String, name: Schema.String, status: ToolStatus, content: Content }),
+  entry("tool_finished", { callId: Schema.String, name: Schema.String, status: ToolStatus, content: Content, stopped: optional(Stopped) }),
   /** What a call to a control tool asks of the loop. */
   entry("decision", { callId: Schema.String, decision: DecisionSchema }),
   entry("turn_ended", {

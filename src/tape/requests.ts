@@ -5,6 +5,7 @@ import type { ModelRequest } from "../core/ModelRequest.ts"
 import { heldFrom, sinceAnchor } from "./anchors.ts"
 import { messagesOf } from "./conversation.ts"
 import type { Entry, EntryOf, Rewrite } from "./Entry.ts"
+import { summaryRequest } from "./transcript.ts"
 
 export const isStep = (entry: Entry): entry is EntryOf<"model_call"> =>
   entry.kind === "model_call" && entry.purpose === undefined
@@ -37,6 +38,17 @@ export class Requests {
     const messages = [...residents, ...messagesOf(this.#context)]
     return { purpose: "step", system: this.#setup?.system ?? "", tools: this.#setup?.tools ?? [], messages }
   }
+
+  get model() {
+    return this.#setup?.model
+  }
+
+  /** The request of the call that comes next, before any rewrite. A summary's may not have been recorded. */
+  ownOf({ purpose, transcript }: EntryOf<"model_call">): ModelRequest | undefined {
+    if (purpose === undefined) return this.own
+    if (transcript === undefined) return undefined
+    return summaryRequest(messagesOf(this.#context).slice(0, transcript.messages), transcript.tokens, transcript.words)
+  }
 }
 
 /** The request that was sent, or `undefined` if the rewrite refers to what `own` does not have. */
@@ -55,11 +67,14 @@ export const rewritten = (own: ModelRequest, rewrite: Rewrite | undefined): Mode
   return { ...rewrite.settings, ...own, system, tools: tools ?? own.tools, messages: messages ?? own.messages }
 }
 
-/** The request of the step whose `model_call` is at this position, given a tape's entries from its start. */
+/** The request of the `model_call` at this position, given a tape's entries from its start. */
 export const requestAt = (entries: ReadonlyArray<Entry>, position: number): ModelRequest | undefined => {
   const requests = new Requests()
   for (const entry of entries) {
-    if (entry.position === position) return isStep(entry) ? rewritten(requests.own, entry.rewrite) : undefined
+    if (entry.position === position && entry.kind === "model_call") {
+      const own = requests.ownOf(entry)
+      return own && rewritten(own, entry.rewrite)
+    }
     requests.add(entry)
   }
   return undefined

@@ -98,9 +98,10 @@ describe.skipIf(!node20)("scripts/run.js on Node 20 (needs CAPSTAN_TEST_NODE20)"
     const built = project({
       "dist/removed.js": "",
       "node_modules/typescript/package.json": `{ "bin": { "tsc": "tsc.js" } }`,
-      "node_modules/typescript/tsc.js": "console.log(process.version)"
+      "node_modules/typescript/tsc.js": "console.log(process.version)",
+      "scripts/page.js": "console.log(process.version)"
     })
-    expect((await run([node20!, "scripts/run.js", "build"], built)).stdout).toMatch(/^v20\./)
+    expect((await run([node20!, "scripts/run.js", "build"], built)).stdout).toMatch(/^(v20\..*\n){2}$/)
     expect(existsSync(join(built.cwd, "dist"))).toBe(false)
   })
 })

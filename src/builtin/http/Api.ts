@@ -10,6 +10,7 @@ import * as Schema from "effect/Schema"
 import { Content, Pending, Usage, version } from "../../core/index.ts"
 import { Entry } from "../../tape/index.ts"
 import { Door } from "./door.ts"
+import { Inspection } from "./Inspection.ts"
 import { Outcome, SessionEvent } from "./SessionEvent.ts"
 
 const { optional, Natural, String: Text } = Schema
@@ -137,4 +138,5 @@ export class Api extends HttpApi.make("capstan")
       .middleware(Door)
       .add(health)
   )
+  .add(Inspection)
   .annotateMerge(OpenApi.annotations({ title: "Capstan", version })) {}

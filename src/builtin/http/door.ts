@@ -85,7 +85,7 @@ const readBody = (request: HttpServerRequest, limit: number) => {
   )
 }
 
-export const makeDoor = Effect.fnUntraced(function* (authenticate: Authenticate, limits: HttpLimits) {
+export const makeDoor = Effect.fnUntraced(function* (authenticate: Authenticate, limits: HttpLimits, readOnly?: string) {
   const limiter = yield* Effect.provide(RateLimiter.make, yield* Layer.build(Layer.fresh(RateLimiter.layerStoreMemory)))
   const staying = makeStaying(limits.streams)
 
@@ -112,6 +112,8 @@ export const makeDoor = Effect.fnUntraced(function* (authenticate: Authenticate,
     // With none, the router would use its own, which may be another tenant's.
     if (!principal.namespace) return yield* Effect.die("authenticate gave no namespace.")
     yield* pace(principal)
+    if (request.method === "POST" && readOnly !== undefined)
+      return yield* new Refused({ status: 403, reason: "read-only", message: readOnly })
     if (request.method === "POST") yield* readBody(request, limits.body)
     return Visitor.of({ ...principal, staying: staying(principal.namespace) })
   })

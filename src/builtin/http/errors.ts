@@ -11,6 +11,7 @@ import { clip, ErrorJson, errorJson, type ErrorKind } from "../../core/index.ts"
 const KINDS = {
   400: "invalid_input",
   401: "invalid_input",
+  403: "invalid_input",
   404: "not_found",
   413: "invalid_input",
   415: "invalid_input",

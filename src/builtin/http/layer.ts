@@ -14,6 +14,7 @@ import { TapeStore } from "../../tape/index.ts"
 import { Api } from "./Api.ts"
 import { type Authenticate, defaultLimits, Door, type HttpLimits, makeDoor } from "./door.ts"
 import { handlers } from "./handlers.ts"
+import { inspecting, page } from "./inspecting.ts"
 
 /** How the routes are mounted. */
 export interface HttpOptions<E = never, R = never> {
@@ -22,6 +23,10 @@ export interface HttpOptions<E = never, R = never> {
   /** Where the routes are, such as `/agent`. */
   readonly prefix?: `/${string}` | undefined
   readonly limits?: Partial<HttpLimits> | undefined
+  /** Also serves the inspector's page, and the list of plugins that it shows. */
+  readonly inspector?: boolean | undefined
+  /** Refuses every request that would change something, and gives this as the reason. */
+  readonly readOnly?: string | undefined
 }
 
 /** A host's credentials may be of any kind. The document names the usual one. */
@@ -41,8 +46,10 @@ const describe = (prefix = "/") => {
 /** Adds the routes of `Api` to the `HttpRouter`. */
 export const layer = <E = never, R = never>({
   authenticate,
+  inspector = false,
   limits: given,
-  prefix
+  prefix,
+  readOnly
 }: HttpOptions<E, R>): Layer.Layer<
   never,
   ConfigurationError,
@@ -61,11 +68,12 @@ export const layer = <E = never, R = never>({
     if (wrong !== undefined)
       return yield* new ConfigurationError({ message: `The HTTP limits.${wrong} must be a whole number above 0.` })
     // It runs in each request's context, which has `R`: this Layer's type asks for that.
-    return yield* makeDoor(authenticate as Authenticate, limits)
+    return yield* makeDoor(authenticate as Authenticate, limits, readOnly)
   })
   let document: object | undefined
   return HttpApiBuilder.layer(Api).pipe(
-    Layer.provide(handlers(() => (document ??= describe(prefix)))),
+    Layer.provide([handlers(() => (document ??= describe(prefix))), inspecting(inspector, readOnly)]),
+    Layer.merge(inspector ? page : Layer.empty),
     provideRequest(Layer.merge(Layer.effect(Router, Router), Layer.effect(TapeStore, TapeStore))),
     Layer.provide([
       Layer.effect(Door, door),

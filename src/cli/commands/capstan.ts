@@ -2,6 +2,7 @@ import * as Command from "effect/cli/Command"
 import { answer, approvals, approve, deny, resume } from "./approvals.ts"
 import { chat } from "./chat.ts"
 import { gateway } from "./gateway.ts"
+import { inspect } from "./inspect.ts"
 import { mcp } from "./mcp.ts"
 import { plugins } from "./plugins.ts"
 import { run } from "./run.ts"
@@ -22,6 +23,7 @@ const stock = [
   mcp,
   gateway,
   worker,
+  inspect,
   onboard,
   doctor
 ] as const

@@ -41,6 +41,29 @@ const show = Command.make("show", { session, flags }, (input) => lazily(reading,
   )
 )
 
+const requestInput = {
+  session,
+  position: Argument.Int("POSITION").pipe(
+    Argument.withDescription('The number that "tape show" gives a model call (default: the last)'),
+    Argument.withDefault(undefined)
+  ),
+  diff: toggle("diff", "Leave out what the request shares with the one before"),
+  flags
+}
+
+const request = Command.make("request", requestInput, (input) =>
+  lazily(
+    () => import("../tape/request.ts"),
+    ({ request }) => request(input)
+  )
+).pipe(
+  help(
+    "Print what a model was sent, who changed it, and where the cached prefix ends.",
+    ["request notes", "Read the session's last request"],
+    ["request notes 14 --diff", "See why the call at entry 14 missed the cache"]
+  )
+)
+
 const searchInput = {
   query: word("QUERY", "Whole words, in quotes, which must all be there"),
   session: text("session", "ID", "The one session to search (default: all)"),
@@ -157,6 +180,7 @@ export const tape: Command.Command<"tape", {}, {}, unknown, Command.Environment>
   Command.withSubcommands([
     list,
     show,
+    request,
     search,
     follow,
     fork,

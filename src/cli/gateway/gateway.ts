@@ -15,7 +15,7 @@ import { resolveSettings } from "../settings.ts"
 import { divertConsole, tell } from "../terminal.ts"
 import { openRuntime } from "../turn/openRuntime.ts"
 import { isLoopback } from "./fence.ts"
-import { type GatewayFlags, type Options, resolveOptions } from "./options.ts"
+import { type GatewayFlags, linkTo, type Options, resolveOptions } from "./options.ts"
 import { serve } from "./serve.ts"
 import { claimSignals } from "./signals.ts"
 
@@ -31,6 +31,7 @@ const announce = Effect.fnUntraced(function* (options: Options, address: string 
         "Other machines can reach the gateway, and HTTP is not encrypted. Put TLS in front of it."
       )
     if (options.isTokenNew) lines.push(`Token: ${options.token} (set CAPSTAN_TOKEN to choose your own)`)
+    lines.push(`Inspector: ${linkTo(address, options)}`)
     lines.push(`Listening on ${address}`)
   }
   yield* tell(`${lines.join("\n")}\n`)

@@ -49,3 +49,7 @@ export const resolveOptions = Effect.fnUntraced(function* (flags: GatewayFlags, 
 })
 
 export type Options = Effect.Success<ReturnType<typeof resolveOptions>>
+
+/** The inspector's address. A browser sends no fragment anywhere, and a token that the user chose is never shown. */
+export const linkTo = (address: string, { isTokenNew, token }: Options) =>
+  isTokenNew ? `${address}/#token=${token}` : `${address}/`

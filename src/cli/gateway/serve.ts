@@ -44,13 +44,13 @@ const KEEP_ALIVE = 75_000
 const BACKLOG = 4_096
 
 /** Listens until the scope closes, and gives the address. */
-export const serve = Effect.fnUntraced(function* (options: Options, namespace: string) {
+export const serve = Effect.fnUntraced(function* (options: Options, namespace: string, readOnly?: string) {
   const { host, httpLimits: limits, port, token } = options
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE })
   const fenced = fence(options)
   const routes = Layer.mergeAll(
     metricsRoute(bearer(token, namespace)),
-    Http.layer({ authenticate: bearer(token, namespace), limits }),
+    Http.layer({ authenticate: bearer(token, namespace), limits, inspector: true, readOnly }),
     HttpRouter.middleware((handle) => fenced(orNoRoute(handle)), { global: true })
   )
   const listening = NodeHttpServer.layer(() => server, {

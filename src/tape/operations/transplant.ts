@@ -90,6 +90,10 @@ export const transplanter = ({ parent, isParentsOwn, earlier, place }: Sides) =>
     return { ...entry, rewrite: rebased(own, sent, entry.rewrite) }
   }
 
+  /** Made of the parent's conversation, its request would be one that was never sent. */
+  const summary = (entry: EntryOf<"model_call">): Entry =>
+    isDeepStrictEqual(here.ownOf(entry), there.ownOf(entry)) ? entry : { ...entry, transcript: undefined }
+
   const anchors = new Set(parent.flatMap(({ kind, position }) => (kind === "anchor" ? [position] : [])))
   const forksAnchors = new Set(earlier.flatMap(({ kind, position }) => (kind === "anchor" ? [position] : [])))
 
@@ -98,7 +102,7 @@ export const transplanter = ({ parent, isParentsOwn, earlier, place }: Sides) =>
       case "anchor":
         return anchor(entry)
       case "model_call":
-        return isStep(entry) ? step(entry) : entry
+        return isStep(entry) ? step(entry) : summary(entry)
       case "turn_started":
         return keys.has(entry.key) ? { ...entry, key: undefined, digest: undefined } : entry
       case "state": {

@@ -10,7 +10,7 @@ export interface RecordedCall {
   readonly entry: EntryOf<"model_call">
   /** The entry after it, which is its reply or its anchor if it has one. */
   readonly next: Entry | undefined
-  /** The tape does not hold a summary's request, nor a smaller one that was tried after a refusal and failed too. */
+  /** A summary's request is not compared, nor a smaller one that was tried after a refusal and failed too. */
   readonly request: ModelRequest | undefined
 }
 

@@ -1,0 +1,128 @@
+/** All that a tape can tell of one model call. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { NotFound, type StoreError } from "../../core/Errors.ts"
+import type { Entry, EntryOf } from "../Entry.ts"
+import { isStep, Requests, rewritten } from "../requests.ts"
+import { decodeStored } from "../Tape.ts"
+import { type TapeId, TapeStore } from "../TapeStore.ts"
+import { callsIn, finalArguments, verdictsOn } from "./calls.ts"
+import { Change, compare, partsOf } from "./parts.ts"
+import { Prefix, prefixOf, type Sent } from "./prefix.ts"
+
+const { Array: Many, optional, String: Text } = Schema
+
+const Call = Schema.Struct({
+  id: Text,
+  name: Text,
+  /** The arguments as the model wrote them, and as the guards saw them. */
+  written: Text,
+  arguments: optional(Schema.JsonObject),
+  rewrittenBy: Many(Text),
+  verdicts: Many(Schema.Struct({ guard: Text, verdict: Schema.Literals(["allow", "ask", "deny"]) })),
+  /** The hook or middleware that answered in the tool's place. */
+  answeredBy: optional(Text),
+  /** Its result's, once it has one. */
+  status: optional(Text),
+  /** Why it was denied, or why it waits. */
+  reason: optional(Text)
+})
+
+/** A model call's request, how that came about, and what became of the calls in its reply. */
+export const RequestReport = Schema.Struct({
+  position: Schema.Natural,
+  model: Text,
+  /** The `ModelRequest` that the provider's adapter was given. */
+  request: Schema.Unknown,
+  /** Its tools, system prompt and messages, against those of the step before. */
+  parts: Many(Change),
+  /** The first step has none, and nor has a summary. */
+  prefix: optional(Prefix),
+  /** Who made it differ from what the tape gives, and how. */
+  rewrite: optional(Schema.Struct({ by: Many(Text), parts: Many(Change), settings: optional(Schema.JsonObject) })),
+  calls: Many(Call)
+}).annotate({ identifier: "RequestReport" })
+export type RequestReport = typeof RequestReport.Type
+
+const PAGE = 500
+
+/** The entries as far as the step after this position, by when each call that was asked for has its result. */
+const readPast = Effect.fnUntraced(function* (id: TapeId, position: number) {
+  const store = yield* TapeStore
+  const entries: Array<Entry> = []
+  for (let from = 0; ; from += PAGE) {
+    const stored = yield* store.read(id, { from, limit: PAGE })
+    const page = yield* decodeStored(id, stored)
+    entries.push(...page)
+    if (stored.length < PAGE || page.some((entry) => isStep(entry) && entry.position > position)) return entries
+    yield* Effect.yieldNow
+  }
+})
+
+/** The calls' requests, for those that can be rebuilt. */
+const rebuild = (entries: ReadonlyArray<Entry>, wanted: ReadonlyArray<Entry | undefined>) => {
+  const requests = new Requests()
+  const found = new Map<Entry | undefined, Sent>()
+  for (const entry of entries) {
+    if (entry.kind === "model_call" && wanted.includes(entry)) {
+      const own = requests.ownOf(entry)
+      const request = own && rewritten(own, entry.rewrite)
+      const usual = requests.model ?? ""
+      const model = request?.model === undefined ? usual : `${usual.split(":")[0]}:${request.model}`
+      if (own && request) found.set(entry, { entry, model, own, request })
+    }
+    requests.add(entry)
+  }
+  return wanted.map((entry) => found.get(entry))
+}
+
+const callsAfter = (entries: ReadonlyArray<Entry>, { position }: EntryOf<"model_call">) =>
+  [...callsIn(entries).values()]
+    .filter(({ from, written }) => from.position === position + 1 && written !== undefined)
+    .map((call): typeof Call.Type => {
+      const { asks, ended, id, name, written = "" } = call
+      const denial = ended?.status === "denied" && typeof ended.content === "string" ? ended.content : undefined
+      const reason = ended === undefined ? asks.at(-1)?.request.reason : denial
+      const fate = { answeredBy: ended?.stopped?.answeredBy, status: ended?.status, reason }
+      return { id, name, written, ...finalArguments(call), verdicts: verdictsOn(call), ...fate }
+    })
+
+const noCall = (session: string, calls: ReadonlyArray<Entry>, position: number | undefined) => {
+  if (calls.length === 0 || position === undefined) return `Session "${session}" has no model call.`
+  const near = [calls.findLast((each) => each.position < position), calls.find((each) => each.position > position)]
+  const positions = near.flatMap((each) => each?.position ?? []).join(" and ")
+  return `Entry ${position} of session "${session}" is not a model call. The nearest: ${positions}.`
+}
+
+/** Reports on the model call at this position of a session, or with none, on its last. */
+export const reportOn = Effect.fnUntraced(function* (
+  id: TapeId,
+  position?: number
+): Effect.fn.Return<{ entry: EntryOf<"model_call">; report: RequestReport }, NotFound | StoreError, TapeStore> {
+  const entries = yield* readPast(id, position ?? Infinity)
+  const calls = entries.filter((each) => each.kind === "model_call")
+  const entry = position === undefined ? calls.at(-1) : calls.find((each) => each.position === position)
+  if (entry === undefined) return yield* new NotFound({ message: noCall(id.session, calls, position) })
+
+  const upTo = entries.slice(0, entries.indexOf(entry) + 1)
+  const [now, before] = rebuild(upTo, [entry, entry.purpose ? undefined : upTo.slice(0, -1).findLast(isStep)])
+  if (now === undefined) {
+    const message = `The request of entry ${entry.position} cannot be rebuilt: this tape lacks what it was made from.`
+    return yield* new NotFound({ message })
+  }
+  const parts = partsOf(now.request)
+  const report = {
+    position: entry.position,
+    model: now.model,
+    request: now.request,
+    parts: compare(before ? partsOf(before.request) : [], parts),
+    prefix: before && prefixOf(before, now, upTo.slice(upTo.indexOf(before.entry))),
+    rewrite: entry.rewrite && {
+      by: entry.rewrite.by,
+      parts: compare(partsOf(now.own), parts).filter(({ change }) => change !== "same"),
+      settings: entry.rewrite.settings
+    },
+    calls: callsAfter(entries, entry)
+  }
+  return { entry, report }
+})

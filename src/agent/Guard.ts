@@ -110,7 +110,8 @@ export const judge = Effect.fnUntraced(function* (
   for (const each of guards) {
     const verdict = yield* consult(each, action, timeout)
     const guard = label(each.owner)
-    if (verdict.kind === "deny") return { denial: `Denied by the guard "${guard}": ${verdict.reason}`, deniedBy: guard, asks }
+    if (verdict.kind === "deny")
+      return { denial: `Denied by the guard "${guard}": ${verdict.reason}`, deniedBy: guard, asks }
     if (verdict.kind === "ask") asks.push({ guard, reason: verdict.reason })
   }
   return { denial: undefined, deniedBy: undefined, asks }

@@ -148,8 +148,9 @@ export const approve = Effect.fnUntraced(function* (
   const needsReply = asks.some((ask) => ask.needsReply)
   const request = { id, name: asked.name, arguments: asked.arguments, reason, ...(needsReply && { needsReply }) }
   const guards = asks.flatMap(({ guard }) => guard ?? [])
-  yield* Effect.onError(tape.append({ kind: "approval_requested", ...request, callId: call.id, guards, rewrittenBy: asked.rewrittenBy }), () =>
-    Effect.sync(() => delete call.waiting)
+  yield* Effect.onError(
+    tape.append({ kind: "approval_requested", ...request, callId: call.id, guards, rewrittenBy: asked.rewrittenBy }),
+    () => Effect.sync(() => delete call.waiting)
   )
   if (approver === undefined) return call.waiting
   return refusal(yield* askInLine(running, approver, request))

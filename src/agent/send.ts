@@ -46,7 +46,9 @@ export const send = Effect.fnUntraced(function* (
     Effect.provideService(OnSend, (final) => void (sent = final)),
     Effect.tapError((error) => {
       agent.metrics.modelEnded(agent.model.id, "error", clock.currentTimeMillisUnsafe() - started)
-      return Effect.ignore(tape.append({ ...record(origin.ifRefused ?? origin), usage: unknownUsage, error: errorJson(error) }))
+      return Effect.ignore(
+        tape.append({ ...record(origin.ifRefused ?? origin), usage: unknownUsage, error: errorJson(error) })
+      )
     })
   )
 
@@ -56,5 +58,9 @@ export const send = Effect.fnUntraced(function* (
   agent.metrics.modelEnded(reply.message.model ?? agent.model.id, "ok", clock.currentTimeMillisUnsafe() - started)
   const usage = replies.map((each) => each.usage).reduce(addUsage)
   const event: StreamEvent = { kind: "usage", ...usage, finish: reply.finish }
-  return { reply, event, entry: { ...record(origin), ...meter.charge(sent, { ...reply, usage }), finish: reply.finish } }
+  return {
+    reply,
+    event,
+    entry: { ...record(origin), ...meter.charge(sent, { ...reply, usage }), finish: reply.finish }
+  }
 })

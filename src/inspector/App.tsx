@@ -1,6 +1,6 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks"
 import type { Host } from "../builtin/http/Inspection.ts"
-import { get, hasToken, keepToken } from "./data/api.ts"
+import { type Failure, get, hasToken, keepToken } from "./data/api.ts"
 import { go, linkTo, useRoute } from "./data/route.ts"
 import { focusOn, useKeys } from "./data/useKeys.ts"
 import { useLoad } from "./data/useLoad.ts"
@@ -25,7 +25,11 @@ const Keys = () => (
   <dl class="keys">
     {KEYS.map(([keys, what]) => (
       <div>
-        <dt>{keys.split(" ").map((key) => <kbd>{key}</kbd>)}</dt>
+        <dt>
+          {keys.split(" ").map((key) => (
+            <kbd>{key}</kbd>
+          ))}
+        </dt>
         <dd>{what}</dd>
       </div>
     ))}
@@ -115,7 +119,7 @@ const Inspector = ({ host, switchTheme }: { host: Host; switchTheme: () => void 
   )
 }
 
-const SignIn = ({ onToken }: { onToken: () => void }) => {
+const SignIn = ({ isRefused, onToken }: { isRefused: boolean; onToken: () => void }) => {
   const [token, setToken] = useState("")
   const submit = (event: Event) => {
     event.preventDefault()
@@ -126,12 +130,21 @@ const SignIn = ({ onToken }: { onToken: () => void }) => {
     <form class="welcome" onSubmit={submit}>
       <h1 class="brand">Capstan</h1>
       <p class="faint">Give the token that the server printed, or its CAPSTAN_TOKEN.</p>
-      {hasToken() && (
+      {isRefused && (
         <p class="failure" role="alert">
           That token is not this server's.
         </p>
       )}
-      <input type="password" aria-label="Token" required pattern="\s*[!-~]+\s*" autofocus autocomplete="off" value={token} onInput={(event) => setToken(event.currentTarget.value)} />
+      <input
+        type="password"
+        aria-label="Token"
+        required
+        pattern="\s*[!-~]+\s*"
+        autofocus
+        autocomplete="off"
+        value={token}
+        onInput={(event) => setToken(event.currentTarget.value)}
+      />
       <button type="submit" class="primary">
         Open
       </button>
@@ -140,9 +153,10 @@ const SignIn = ({ onToken }: { onToken: () => void }) => {
 }
 
 export const App = () => {
-  const [tries, setTries] = useState(0)
-  const { failure, value: host } = useLoad((signal) => get("host", {}, signal), [tries], { every: 10_000 })
+  const [answered, setAnswered] = useState<Failure>()
+  const { failure, value: host } = useLoad((signal) => get("host", {}, signal), [answered], { every: 10_000 })
   const switchTheme = useThemeSwitch()
-  if (failure?.status === 401) return <SignIn onToken={() => setTries(tries + 1)} />
+  if (failure?.status === 401)
+    return <SignIn isRefused={hasToken() && failure !== answered} onToken={() => setAnswered(failure)} />
   return host ? <Inspector host={host} switchTheme={switchTheme} /> : <p class="welcome">{failure?.message}</p>
 }

@@ -42,7 +42,9 @@ const Plugin = ({ agents, plugin }: { agents: Host["agents"]; plugin: Host["plug
         {activates.includes(plugin.name) ? (
           <Badge tone="ok">activates</Badge>
         ) : plugin.contributions.some((each) => each.agents.includes(name)) ? (
-          <Badge>partly in force</Badge>
+          <Badge>
+            {plugin.contributions.every((each) => each.agents.includes(name)) ? "in force" : "partly in force"}
+          </Badge>
         ) : (
           <small>off</small>
         )}

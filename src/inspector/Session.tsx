@@ -50,7 +50,9 @@ export const Session = ({ at, readOnly, session }: Props) => {
             ← Sessions
           </a>
           <h1>{session}</h1>
-          <span class="brief">{entries ? dotted(counted(turns.length, "turn"), counted(length, "entry")) : "Loading…"}</span>
+          <span class="brief">
+            {entries ? dotted(counted(turns.length, "turn"), counted(length, "entry")) : "Loading…"}
+          </span>
           {failure && (
             <span class="failure" role="alert">
               {failure.message}

@@ -49,10 +49,19 @@ export const Sessions = ({ open }: { open: string | undefined }) => {
   const q = query.trim()
   const after = q === "" ? 0 : 200
   const { failure, value } = useLoad((signal) => load(q, pages, signal), [q, pages], { after, every: 2000 })
-  const found = useLoad(async (signal) => (q ? (await get("search", { q, limit: 200 }, signal)).hits : []), [q], { after })
+  const found = useLoad(async (signal) => (q ? (await get("search", { q, limit: 200 }, signal)).hits : []), [q], {
+    after
+  })
   return (
     <div class="sessions" onKeyDown={walk}>
-      <input id="search" type="search" aria-label="Search sessions" placeholder="Search sessions" value={query} onInput={(event) => setQuery(event.currentTarget.value)} />
+      <input
+        id="search"
+        type="search"
+        aria-label="Search sessions"
+        placeholder="Search sessions"
+        value={query}
+        onInput={(event) => setQuery(event.currentTarget.value)}
+      />
       {failure && (
         <p class="failure" role="alert">
           {failure.message}
@@ -61,10 +70,16 @@ export const Sessions = ({ open }: { open: string | undefined }) => {
       <ul aria-label="Sessions">
         {value?.sessions.map((summary) => (
           <li key={summary.session}>
-            <Item summary={summary} hit={found.value?.find(({ session }) => session === summary.session)} isOpen={summary.session === open} />
+            <Item
+              summary={summary}
+              hit={found.value?.find(({ session }) => session === summary.session)}
+              isOpen={summary.session === open}
+            />
           </li>
         ))}
-        {value?.total === 0 && <li class="empty">{q ? "No session has all of those words." : "There are no sessions yet."}</li>}
+        {value?.total === 0 && (
+          <li class="empty">{q ? "No session has all of those words." : "There are no sessions yet."}</li>
+        )}
         {value && value.total > pages * PAGE && (
           <li>
             <button type="button" class="more" onClick={() => setPages(pages + 1)}>

@@ -10,7 +10,7 @@ const read = (...path) => readFileSync(join(here, ...path), "utf8")
 const { output } = await build({
   input: join(here, "main.tsx"),
   platform: "browser",
-  transform: { jsx: { runtime: "automatic", importSource: "preact" } },
+  tsconfig: join(here, "tsconfig.json"),
   output: { minify: true },
   write: false
 })

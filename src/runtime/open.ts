@@ -179,5 +179,8 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
   for (const { contribution, owner, value } of on(surfaces.lifespan, acquired)) {
     yield* Effect.provideContext(starting(contribution, value), owner.enter(running))
   }
-  return exported.pipe(Context.add(AgentRuntime, runtime), Context.add(Wiring, () => wiringOf(set, activations)))
+  return exported.pipe(
+    Context.add(AgentRuntime, runtime),
+    Context.add(Wiring, () => wiringOf(set, activations))
+  )
 })

@@ -82,7 +82,12 @@ export const Entry = Schema.Union([
   /** What stands between the system prompt and the conversation from here on. It is recorded when it changes. */
   entry("residents", { contents: Schema.Array(Schema.Struct({ kind: Schema.String, content: Content })) }),
   /** `source` says what spoke, when it was not the user or the model. `key` is the inbox item that it was. */
-  entry("message", { message: Message, source: optional(Schema.String), key: optional(Schema.String), stopped: optional(Stopped) }),
+  entry("message", {
+    message: Message,
+    source: optional(Schema.String),
+    key: optional(Schema.String),
+    stopped: optional(Stopped)
+  }),
   /** One model call. When it succeeded, the next entry is its reply, or for a summary, its anchor. */
   entry("model_call", {
     purpose: optional(Schema.Literal("summary")),
@@ -145,7 +150,13 @@ export const Entry = Schema.Union([
     pending: optional(Schema.Array(Pending))
   }),
   /** The result of a call that code made. A model's call ends in a tool message instead. */
-  entry("tool_finished", { callId: Schema.String, name: Schema.String, status: ToolStatus, content: Content, stopped: optional(Stopped) }),
+  entry("tool_finished", {
+    callId: Schema.String,
+    name: Schema.String,
+    status: ToolStatus,
+    content: Content,
+    stopped: optional(Stopped)
+  }),
   /** What a call to a control tool asks of the loop. */
   entry("decision", { callId: Schema.String, decision: DecisionSchema }),
   entry("turn_ended", {

@@ -93,6 +93,13 @@ describe("installed from npm pack", () => {
     expect(top).toEqual(["dist", "package.json", "src"])
   })
 
+  it("holds the inspector's page, and needs nothing that built it", async () => {
+    const script = `const { files } = await import("#page"); console.log(files.javascript.includes("capstan.token"))`
+    expect((await succeed(["node", "--input-type=module", "--eval", script], { cwd: folder })).stdout).toBe("true\n")
+    expect(readFileSync(join(folder, "dist/inspector/LICENSES.txt"), "utf8")).toContain("# preact")
+    expect(["rolldown", "preact"].filter((name) => existsSync(join(cwd, "node_modules", name)))).toEqual([])
+  })
+
   it("loads no database driver, HTTP server, CLI or built-in plugin with the root", async () => {
     const script = `
       import { registerHooks } from "node:module"

@@ -85,7 +85,11 @@ const readBody = (request: HttpServerRequest, limit: number) => {
   )
 }
 
-export const makeDoor = Effect.fnUntraced(function* (authenticate: Authenticate, limits: HttpLimits, readOnly?: string) {
+export const makeDoor = Effect.fnUntraced(function* (
+  authenticate: Authenticate,
+  limits: HttpLimits,
+  readOnly?: string
+) {
   const limiter = yield* Effect.provide(RateLimiter.make, yield* Layer.build(Layer.fresh(RateLimiter.layerStoreMemory)))
   const staying = makeStaying(limits.streams)
 

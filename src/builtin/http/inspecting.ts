@@ -19,11 +19,14 @@ export const inspecting = (hasPage: boolean, readOnly: string | undefined) =>
       const wiring = yield* Wiring
       return routes.handleAll({
         request: Effect.fnUntraced(function* ({ query: { position, session } }) {
-          return (yield* reportOn({ namespace: (yield* Visitor).namespace, session }, position)).report
+          const { report } = yield* reportOn({ namespace: (yield* Visitor).namespace, session }, position)
+          // The Schema would write each field that is undefined as null.
+          return Response.jsonUnsafe(report)
         }),
 
         host: Effect.fnUntraced(function* () {
-          if (hasPage) return { namespace: (yield* Visitor).namespace, readOnly, ...wiring() }
+          if (hasPage)
+            return { namespace: (yield* Visitor).namespace, ...(readOnly !== undefined && { readOnly }), ...wiring() }
           return yield* new Refused({ status: 404, reason: "inspector", message: "The inspector is not served here." })
         })
       })

@@ -23,7 +23,10 @@ const heading = ({ durationMs, error, purpose, usage }: EntryOf<"model_call">, {
   const cached = usage.cacheReadTokens === undefined ? "" : ` (${usage.cacheReadTokens} from the cache)`
   const tokens = `, ${usage.inputTokens} tokens in${cached}, ${usage.outputTokens ?? "unknown"} out`
   const call = `Entry ${position}: a ${purpose ?? "step"} with ${model}, ${Math.round(durationMs)} ms`
-  return [oneLine(call + (usage.inputTokens === null ? "" : tokens)), ...(error ? [oneLine(`It failed: ${error.message}`)] : [])]
+  return [
+    oneLine(call + (usage.inputTokens === null ? "" : tokens)),
+    ...(error ? [oneLine(`It failed: ${error.message}`)] : [])
+  ]
 }
 
 const prefixLines = ({ prefix }: RequestReport) => {

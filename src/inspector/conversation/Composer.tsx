@@ -52,11 +52,21 @@ const Approval = ({ isReadOnly, onAnswer, pending, session }: Asking) => {
       </div>
       {alert}
       <fieldset disabled={isReadOnly || isBusy}>
-        <input aria-label={prompt} placeholder={prompt} value={words} onInput={(event) => setWords(event.currentTarget.value)} />
+        <input
+          aria-label={prompt}
+          placeholder={prompt}
+          value={words}
+          onInput={(event) => setWords(event.currentTarget.value)}
+        />
         <button type="button" onClick={() => void answer(false)}>
           Deny
         </button>
-        <button type="button" class="primary" disabled={needsReply && words.trim() === ""} onClick={() => void answer(true)}>
+        <button
+          type="button"
+          class="primary"
+          disabled={needsReply && words.trim() === ""}
+          onClick={() => void answer(true)}
+        >
           {needsReply ? "Reply" : "Approve"}
         </button>
       </fieldset>
@@ -114,13 +124,27 @@ export const Composer = ({ isRunning, length, readOnly, session }: Props) => {
     <footer class="composer">
       <div class="approvals">
         {approvals.map((pending) => (
-          <Approval key={pending.id} session={session} pending={pending} isReadOnly={readOnly !== undefined} onAnswer={() => setAnswers((count) => count + 1)} />
+          <Approval
+            key={pending.id}
+            session={session}
+            pending={pending}
+            isReadOnly={readOnly !== undefined}
+            onAnswer={() => setAnswers((count) => count + 1)}
+          />
         ))}
       </div>
       {alert}
       {readOnly === undefined ? (
         <div class="box">
-          <textarea id="message" aria-label="Message" placeholder="Send a message" rows={1} value={text} onInput={(event) => type(event.currentTarget.value)} onKeyDown={onKeyDown} />
+          <textarea
+            id="message"
+            aria-label="Message"
+            placeholder="Send a message"
+            rows={1}
+            value={text}
+            onInput={(event) => type(event.currentTarget.value)}
+            onKeyDown={onKeyDown}
+          />
           {(isRunning || approvals.length > 0) && (
             <button type="button" onClick={() => void cancel()}>
               Cancel

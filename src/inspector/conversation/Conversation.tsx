@@ -60,7 +60,11 @@ const Step = ({ entry, isSelected, session }: { session: string; entry: ModelCal
 }
 
 const Anchor = ({ entry: { name, position, state, summary } }: { entry: EntryOf<"anchor"> }) => (
-  <Fold id={`${position}`} class="anchor" summary={[<b>Anchor: {name}</b>, <span class="brief">Context starts again here</span>]}>
+  <Fold
+    id={`${position}`}
+    class="anchor"
+    summary={[<b>Anchor: {name}</b>, <span class="brief">Context starts again here</span>]}
+  >
     {summary === undefined ? <p class="faint">It has no summary.</p> : <Markdown text={summary} />}
     {state && <Code text={pretty(state)} />}
   </Fold>
@@ -93,7 +97,7 @@ const EntryRow = ({ entry, selected, session }: Pick<Props, "session" | "selecte
       return (
         <>
           <p class={entry.error ? "note failure" : "note"}>{dotted(ENDINGS[entry.status], entry.error?.message)}</p>
-          {entry.output !== undefined && <Markdown text={entry.output} />}
+          {entry.status === "done" && entry.output !== undefined && <Markdown text={entry.output} />}
         </>
       )
     case "handled":
@@ -124,7 +128,9 @@ export const Conversation = ({ at, draft, selected, session, story: { hidden, ro
   const items = useMemo(() => [...rows, DRAFT], [rows])
   const target = useMemo(() => {
     if (at === undefined) return undefined
-    const holder = rows.findIndex((row) => row.position === at || (row.kind === "call" && row.call.ended?.position === at))
+    const holder = rows.findIndex(
+      (row) => row.position === at || (row.kind === "call" && row.call.ended?.position === at)
+    )
     return holder === -1 ? rows.findLastIndex(({ position }) => position <= at) : holder
   }, [rows, at])
 
@@ -144,7 +150,14 @@ export const Conversation = ({ at, draft, selected, session, story: { hidden, ro
   }
 
   return (
-    <List<Row | typeof DRAFT> label="Conversation" items={items} keyOf={({ key }) => key} estimate={48} reveal={target} follows>
+    <List<Row | typeof DRAFT>
+      label="Conversation"
+      items={items}
+      keyOf={({ key }) => key}
+      estimate={48}
+      reveal={target}
+      follows
+    >
       {(row) => (row.kind === "draft" ? <Drafted draft={draft} /> : <div class="row">{draw(row)}</div>)}
     </List>
   )

@@ -13,7 +13,8 @@ export const statusOf = ({ asks, children, ended, started }: CallRecord) => {
 }
 
 const Ask = ({ ask: { answer, request } }: { ask: CallRecord["asks"][number] }) => {
-  const by = answer?.by === undefined ? "" : ` by ${typeof answer.by === "string" ? answer.by : JSON.stringify(answer.by)}`
+  const by =
+    answer?.by === undefined ? "" : ` by ${typeof answer.by === "string" ? answer.by : JSON.stringify(answer.by)}`
   const fate = answer && `${answer.approved ? "Approved" : "Denied"}${by} after ${duration(answer.at - request.at)}`
   return <p class="faint">{dotted(`Asked: ${request.reason}`, fate, answer?.reply ?? answer?.reason)}</p>
 }
@@ -21,7 +22,9 @@ const Ask = ({ ask: { answer, request } }: { ask: CallRecord["asks"][number] }) 
 const Child = ({ child: { end, start } }: { child: CallRecord["children"][number] }) => (
   <a class="child" href={linkTo({ session: start.session })}>
     <b>Open the child {start.agent} →</b>
-    <span class="faint">{end ? dotted(end.status, `${end.spent.steps} steps`, tokens(end.spent.usage)) : "running"}</span>
+    <span class="faint">
+      {end ? dotted(end.status, `${end.spent.steps} steps`, tokens(end.spent.usage)) : "running"}
+    </span>
   </a>
 )
 
@@ -60,7 +63,9 @@ export const ToolCall = ({ call, isHidden }: { call: CallRecord; isHidden: boole
         )}
         {ended && (
           <div class="result">
-            <Said content={ended.content}>{(text) => (isDiff(text) ? <Diff text={text} /> : <Code text={text} />)}</Said>
+            <Said content={ended.content}>
+              {(text) => (isDiff(text) ? <Diff text={text} /> : <Code text={text} />)}
+            </Said>
           </div>
         )}
       </Fold>

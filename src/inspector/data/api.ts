@@ -67,7 +67,10 @@ export const get = async <Route extends keyof Answers>(
   signal: AbortSignal
 ): Promise<Answers[Route]> => (await ask(pathOf(route, query), { signal })).json()
 
-export const post = async (path: string, body: object): Promise<{ action?: string; reason?: string; cancelled?: boolean }> =>
+export const post = async (
+  path: string,
+  body: object
+): Promise<{ action?: string; reason?: string; cancelled?: boolean }> =>
   (await ask(path, { method: "POST", body: JSON.stringify(body) })).json()
 
 /** A session's events. An `EventSource` could not send the token in a header. */

@@ -19,7 +19,8 @@ export const ago = (at: number) => {
   return ms < 90_000 ? "now" : `${duration(ms)} ago`
 }
 
-export const moment = (at: number) => new Date(at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })
+export const moment = (at: number) =>
+  new Date(at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })
 
 /** Empty when the provider reported nothing. */
 export const tokens = ({ inputTokens, outputTokens }: Usage) =>

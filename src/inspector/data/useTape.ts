@@ -21,9 +21,11 @@ const readOn = async (session: string, known: ReadonlyArray<Entry>, signal: Abor
   const last = known.at(-1)
   const more: Array<Entry> = []
   for (let from: number | undefined = last?.position ?? 0; from !== undefined;) {
-    const page: { entries: Array<Entry>; next?: number } = await get("tape", { session, from, limit: PAGE }, signal).catch((error: unknown) =>
-      failureOf(error).status === 404 ? { entries: [] } : Promise.reject(error)
-    )
+    const page: { entries: Array<Entry>; next?: number } = await get(
+      "tape",
+      { session, from, limit: PAGE },
+      signal
+    ).catch((error: unknown) => (failureOf(error).status === 404 ? { entries: [] } : Promise.reject(error)))
     more.push(...page.entries)
     from = page.next
   }

@@ -49,7 +49,10 @@ interface Props {
 export const Chart = ({ onSelect, selected, story }: Props) => {
   const { bars, cached, cuts, each, share, steps, top, whole, width } = useMemo(() => plot(story), [story])
   const [pointed, setPointed] = useState<ModelCall>()
-  const index = Math.max(0, steps.findLastIndex(({ position }) => position <= (selected?.position ?? Infinity)))
+  const index = Math.max(
+    0,
+    steps.findLastIndex(({ position }) => position <= (selected?.position ?? Infinity))
+  )
   const current = steps[index]
   if (current === undefined) return null
   const shown = pointed ?? current

@@ -21,7 +21,9 @@ const CACHE_LIFE = 5 * 60_000
 
 const Part = ({ id, part: { change, diff, label, text } }: { id: string; part: Change }) => {
   const summary = [
-    <i role="img" aria-label={change}>{SIGNS[change]}</i>,
+    <i role="img" aria-label={change}>
+      {SIGNS[change]}
+    </i>,
     <b>{label}</b>,
     <span class="brief">{briefly(text)}</span>,
     <span class="figure">{count(text.length)} chars</span>
@@ -51,7 +53,8 @@ const PrefixEnd = ({ call, prefix, session }: Props & { prefix: NonNullable<Requ
       ))}
       <p class="faint">
         {counted(parts, "part")} as in <a href={linkTo({ session, at: previous })}>#{previous}</a>.
-        {inputTokens !== null && ` The provider read ${count(cacheReadTokens ?? 0)} of ${count(inputTokens)} tokens from its cache.`}
+        {inputTokens !== null &&
+          ` The provider read ${count(cacheReadTokens ?? 0)} of ${count(inputTokens)} tokens from its cache.`}
         {idleMs > CACHE_LIFE && ` ${duration(idleMs)} had passed, so the cache may have expired.`}
       </p>
     </div>
@@ -89,12 +92,16 @@ const Call = ({ call }: { call: RequestReport["calls"][number] }) => (
       <b>{call.name}</b> <Badge tone={call.status}>{call.status ?? "no result yet"}</Badge> {call.reason}
     </p>
     <Verdicts {...call} />
-    {call.rewrittenBy.length > 0 && call.arguments && <Between before={pretty(parsed(call.written))} after={pretty(call.arguments)} />}
+    {call.rewrittenBy.length > 0 && call.arguments && (
+      <Between before={pretty(parsed(call.written))} after={pretty(call.arguments)} />
+    )}
   </div>
 )
 
 const pluginItems = ({ calls, position, rewrite }: RequestReport) => [
-  item("by", () => <p class="caption">{rewrite ? `Rewritten by ${rewrite.by.join(", ")}` : "Nothing rewrote this request."}</p>),
+  item("by", () => (
+    <p class="caption">{rewrite ? `Rewritten by ${rewrite.by.join(", ")}` : "Nothing rewrote this request."}</p>
+  )),
   ...(rewrite?.settings ? [item("settings", () => <Code text={pretty(rewrite.settings)} />)] : []),
   ...(rewrite?.parts ?? []).map((part, index) => partItem(`rewrite.${position}.${index}`, part)),
   ...(calls.length > 0 ? [item("calls", () => <p class="caption">The calls in its reply</p>)] : []),
@@ -120,14 +127,18 @@ const itemsOf = (tab: (typeof TABS)[number], report: RequestReport, props: Props
 export const Request = ({ call, length, session }: Props & { length: number }) => {
   const [tab, setTab] = useState<(typeof TABS)[number]>("Diff")
   const { position, rewrite } = call
-  const { failure, value } = useLoad((signal) => get("request", { session, position }, signal), [position, call.at, length], { after: 120 })
+  const { failure, value } = useLoad(
+    (signal) => get("request", { session, position }, signal),
+    [position, call.at, length],
+    { after: 120 }
+  )
   const report = value?.position === position ? value : undefined
   const items = useMemo(() => report && itemsOf(tab, report, { session, call }), [tab, report])
   return (
     <section class="request" aria-busy={!items && !failure}>
       <header>
         <h2>Request #{position}</h2>
-        <span class="brief">{dotted(report?.model, call.finish)}</span>
+        <span class="brief">{dotted(report?.model, call.error?.message)}</span>
         <span class="tabs" role="group" aria-label="What to show of the request">
           {TABS.map((name) => (
             <button type="button" aria-pressed={name === tab} onClick={() => setTab(name)}>

@@ -36,7 +36,14 @@ export const Waterfall = ({ selected, session, turn }: Props) => {
         <span class="figure">{dotted(isShortened && "pauses drawn short", duration(total), tokens(usage))}</span>
       </header>
       <div class="spans" style={{ height: `${spans.length * ROW}px` }}>
-        <List key={turn.number} label="Waterfall" items={spans} keyOf={({ key }) => key} estimate={ROW} reveal={current}>
+        <List
+          key={turn.number}
+          label="Waterfall"
+          items={spans}
+          keyOf={({ key }) => key}
+          estimate={ROW}
+          reveal={current}
+        >
           {(span) => (
             <a
               class="span"
@@ -47,7 +54,9 @@ export const Waterfall = ({ selected, session, turn }: Props) => {
             >
               <span class={span.isNested ? "name nested" : "name"}>{span.label}</span>
               <span class="track">
-                <i style={{ left: `${100 * place(span.from)}%`, width: `${100 * (place(span.to) - place(span.from))}%` }} />
+                <i
+                  style={{ left: `${100 * place(span.from)}%`, width: `${100 * (place(span.to) - place(span.from))}%` }}
+                />
               </span>
               <span class="figure">{duration(span.to - span.from)}</span>
               <span class="figure">{span.detail}</span>

@@ -42,7 +42,18 @@ export const spansOf = ({ entries }: Turn, session: string): Array<Span> => {
     const from = started?.at ?? ended?.at ?? last
     const hasFailed = status === "denied" || status === "error"
     return [
-      { key: id, kind: "tool", label: name, position, isNested: started?.parent !== undefined, from, to: ended?.at ?? last, detail: status, hasFailed, link },
+      {
+        key: id,
+        kind: "tool",
+        label: name,
+        position,
+        isNested: started?.parent !== undefined,
+        from,
+        to: ended?.at ?? last,
+        detail: status,
+        hasFailed,
+        link
+      },
       ...asks.map(({ answer, request }): Span => ({
         key: `${request.position}`,
         kind: "wait",
@@ -87,6 +98,14 @@ export const scaleOf = ({ entries, start }: Turn, spans: ReadonlyArray<Span>) =>
   const longest = Math.max(1, atWork * LONGEST_PAUSE)
   const long = pauses.filter(({ length }) => length > longest)
   const drawn = (at: number) =>
-    long.reduce((x, { from, length }) => x - Math.min(Math.max(at - from, 0), length) * (1 - longest / length), at - first)
-  return { total: end - first, isShortened: long.length > 0, first, place: (at: number) => drawn(at) / (drawn(end) || 1) }
+    long.reduce(
+      (x, { from, length }) => x - Math.min(Math.max(at - from, 0), length) * (1 - longest / length),
+      at - first
+    )
+  return {
+    total: end - first,
+    isShortened: long.length > 0,
+    first,
+    place: (at: number) => drawn(at) / (drawn(end) || 1)
+  }
 }

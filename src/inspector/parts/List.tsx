@@ -17,7 +17,16 @@ interface Props<A> {
   readonly children: (item: A) => ComponentChildren
 }
 
-export const List = <A,>({ align = "auto", children, estimate, follows = false, items, keyOf, label, reveal }: Props<A>) => {
+export const List = <A,>({
+  align = "auto",
+  children,
+  estimate,
+  follows = false,
+  items,
+  keyOf,
+  label,
+  reveal
+}: Props<A>) => {
   const scroller = useRef<HTMLDivElement>(null)
   const [, redraw] = useState({})
   const options = {

@@ -1,0 +1,159 @@
+import { expect, it } from "@effect/vitest"
+import { Effect, Stream } from "effect"
+import { Capstan, Plugin, Verdict } from "effect-capstan"
+import { ProviderError } from "effect-capstan/core"
+import { ToolCall } from "effect-capstan/stage"
+import { reportOn, requestAt, Tapes, violationsIn } from "effect-capstan/tape"
+import { asking, bank } from "../agent/family.ts"
+import { call, reply, restarts, tape, world } from "../harness.ts"
+
+const id = { namespace: "default", session: "s" }
+const p = Plugin.make("p")
+const last = Effect.map(reportOn(id), ({ report }) => report)
+const callsOn = Effect.map(tape(), (entries) => entries.filter(({ kind }) => kind === "model_call"))
+const all = Effect.flatMap(
+  callsOn,
+  Effect.forEach(({ position }) => Effect.map(reportOn(id, position), ({ report }) => report))
+)
+const changes = ({ parts }) => parts.map(({ change, label }) => `${change} ${label}`)
+const why = ({ prefix: { broken } }) => broken && [broken.at, ...broken.causes.map(({ text }) => text)]
+
+it.effect("a step that only adds breaks nothing, whatever reminder ended the one before", () => {
+  const { run, provide } = world({ plugins: [p.reminder("r", () => "Be brief.")] })
+  return Effect.gen(function* () {
+    yield* run("a")
+    yield* run("b")
+    const [first, second] = yield* all
+    expect(first.prefix).toBeUndefined()
+    expect([second.prefix.parts, second.prefix.previous, why(second)]).toEqual([2, first.position, undefined])
+    expect(second.rewrite).toMatchObject({ by: ["p/r"], parts: [{ change: "added", label: "reminder" }] })
+    expect((yield* Effect.flip(reportOn(id, first.position + 1))).message).toContain(
+      `The nearest: ${first.position} and ${second.position}.`
+    )
+  }).pipe(provide)
+})
+
+const rewriting = (change) => ({ plugins: [p.beforeLlmCall("x", (request) => ({ ...request, ...change(request) }))] })
+const hidePrompt = Effect.flatMap(tape(), (entries) => Tapes.hide(id, entries.find(({ message }) => message).position))
+
+it.effect.each([
+  { now: { system: "New" }, says: ["the system prompt", "The agent's system prompt changed"] },
+  { now: { plugins: [bank().plugin] }, says: ["the tools", "The agent's tools changed"] },
+  { was: { plugins: [bank().plugin] }, says: ["the tools", "The agent's tools changed"] },
+  { now: rewriting(() => ({ system: "Now" })), says: ["the system prompt", "p/x rewrote this request"] },
+  { was: rewriting(() => ({ system: "Then" })), says: ["the system prompt", "p/x rewrote the request before"] },
+  {
+    now: rewriting(({ messages }) => ({ messages: messages.slice(1) })),
+    says: ["message 1", "p/x rewrote this request"]
+  },
+  {
+    now: rewriting(() => ({ model: "big" })),
+    says: ["the model", "p/x rewrote the model, so it changed from test:model to test:big"]
+  },
+  { between: hidePrompt, now: rewriting(() => ({ maxTokens: 5 })), says: ["message 1", "Entry 2 was hidden"] },
+  { between: Tapes.handoff(id, { name: "n" }), says: ["message 1", 'The anchor "n" started the context again'] }
+])("names what broke the prefix: $says", ({ between = Effect.void, now = {}, says, was = {} }) =>
+  Effect.gen(function* () {
+    const { open } = restarts()
+    const [before, after] = [open(was), open(now)]
+    yield* before.provide(Effect.andThen(before.run("a"), between))
+    const report = yield* after.provide(Effect.andThen(after.run("b"), last))
+    expect(why(report)).toEqual(says)
+    expect(report.request).toEqual(after.requests[0])
+  })
+)
+
+it.effect("a part that has changed has a diff, even where its text is the same", () => {
+  let data = "AAAA"
+  const image = () => [{ role: "user", content: [{ type: "image", mediaType: "image/png", data }] }]
+  const { run, provide } = world(rewriting(() => ({ messages: image() })))
+  return Effect.gen(function* () {
+    yield* run()
+    data = "BBBB"
+    yield* run()
+    const report = yield* last
+    expect(changes(report)).toEqual(["same system", "changed user"])
+    expect(report.parts[1].diff).toMatch(/^-.*AAAA.*\n\+.*BBBB/m)
+  }).pipe(provide)
+})
+
+const failing = (reason) => Stream.fail(new ProviderError({ reason, message: "No." }))
+const unmetered = (text) =>
+  Stream.make({ ...reply([{ type: "text", text }]), usage: { inputTokens: null, outputTokens: 1 } })
+
+it.effect("rebuilds every request: a summary, one that is halved, and each smaller one tried after a refusal", () => {
+  let summaries = 0
+  const script = ({ messages, purpose }) => {
+    if (purpose === "summary") return summaries++ === 0 ? failing("context-overflow") : "SUMMARY"
+    return JSON.stringify(messages).includes("BAD") ? failing("invalid-request") : unmetered("ok")
+  }
+  const { run, provide, requests } = world({
+    script,
+    limits: { contextTokens: 2_000 },
+    plugins: [p.contentKind("k", "K")]
+  })
+  return Effect.gen(function* () {
+    for (const text of ["a", "b", "c", "d", "e"]) yield* run(text.repeat(1_800))
+    for (const text of ["BAD", "BAD again", "BAD still", "fine"]) yield* Effect.ignore(run(text))
+    const [entries, calls] = [yield* tape(), yield* callsOn]
+    expect(summaries).toBeGreaterThan(1)
+    expect(calls.filter(({ error, purpose, rewrite }) => error && rewrite && !purpose)).not.toEqual([])
+    expect((yield* all).map(({ request }) => request)).toEqual(requests)
+    expect(calls.map(({ position }) => requestAt(entries, position))).toEqual(requests)
+    expect(violationsIn(entries)).toEqual([])
+  }).pipe(provide)
+})
+
+const doubling = p.beforeToolCall("double", ({ arguments: { amount } }) => ToolCall.proceed({ amount: amount * 2 }))
+const guard = (name, verdict) => Plugin.make(name).guard("g", () => verdict)
+const doubled = { written: '{"amount":1}', rewrittenBy: ["p/double"] }
+
+it.effect.each([
+  { plugins: [guard("a", Verdict.allow)], verdicts: ["a/g allow"], arguments: { amount: 2 }, status: "ok" },
+  {
+    plugins: [guard("a", Verdict.allow), asking, guard("b", Verdict.deny("No.")), guard("c", Verdict.allow)],
+    verdicts: ["a/g allow", "asking/pay ask", "b/g deny"],
+    arguments: { amount: 2 },
+    status: "denied",
+    reason: 'Denied by the guard "b/g": No.'
+  },
+  {
+    plugins: [asking, guard("b", Verdict.allow)],
+    verdicts: ["asking/pay ask", "b/g allow"],
+    arguments: { amount: 2 },
+    status: "ok"
+  },
+  {
+    plugins: [asking, Plugin.make("q").beforeToolCall("no", () => ToolCall.deny("No."))],
+    verdicts: [],
+    answeredBy: "q/no",
+    status: "denied"
+  },
+  {
+    plugins: [Plugin.make("q").around(ToolCall, "memo", () => Effect.succeed({ status: "ok", content: "known" }))],
+    verdicts: [],
+    answeredBy: "q/memo",
+    status: "ok"
+  }
+])("says who had a say in a call: $verdicts $answeredBy", ({ plugins, verdicts, ...fate }) => {
+  const { run, provide } = world({
+    plugins: [bank().plugin, doubling, ...plugins],
+    script: [call("pay", { amount: 1 }), "ok"]
+  })
+  return Effect.gen(function* () {
+    yield* Effect.catchTag(run(), "Waiting", ({ pending }) => Capstan.approve(pending[0].id))
+    const [{ calls }] = yield* all
+    expect(calls).toMatchObject([{ ...doubled, ...fate }])
+    expect(calls[0].verdicts.map(({ guard, verdict }) => `${guard} ${verdict}`)).toEqual(verdicts)
+  }).pipe(provide)
+})
+
+it.effect("a step that nothing rewrote or stopped records none of this", () => {
+  const { run, provide } = world({ plugins: [bank().plugin, asking], script: [call("echo", { text: "a" }), "ok"] })
+  return Effect.gen(function* () {
+    yield* run()
+    const [start, ...rest] = yield* tape()
+    expect(start.guards).toEqual({ tool: ["asking/pay"] })
+    expect(JSON.stringify(rest)).not.toMatch(/asking|stopped|rewrit|transcript/)
+  }).pipe(provide)
+})

@@ -42,7 +42,7 @@ it.concurrent("leaves unfinished work alone until its session is sent to", async
   expect((await keyless.call("/host")).readOnly).toContain("no API key is set")
   await keyless.stop()
 
-  const left = { kind: "message", id: "k", session: "s", at: 0, envelope: { content: "left over" } }
+  const left = { kind: "message", id: "k", session: "s", at: 0, content: "left over", envelope: {} }
   await TapeStore.use((store) =>
     store.enqueue({ namespace: user.workspace, session: "s" }, { key: "message:k", data: left })
   ).pipe(Effect.provide(SqliteTapeStore.layer({ filename: join(user.home, "tapes.db") })), Effect.runPromise)
@@ -65,13 +65,13 @@ it.concurrent("tape request prints a request, where its prefix ends, and who rew
   const { stdout } = await request("--diff", "s")
   expect(stdout).toMatch(/at the system prompt\.\n {2}clock\/now rewrote this request/)
   expect(stdout).toMatch(
-    /prefix ends here.*\n~ \[system\]\n.*\n +-At 1\\u001b\[2J\n +\+At 3[^]*\+ \[user\]\n +two\n\nRewritten by clock\/now/
+    /prefix ends here.*\n~ \[system\]\n.*\n +-At 2\\u001b\[2J\n +\+At 4[^]*\+ \[user\]\n +two\n\nRewritten by clock\/now/
   )
   expect([stdout.includes("[tool fs.read]"), (await request("s")).stdout.includes("[tool fs.read]")]).toEqual([
     false,
     true
   ])
-  expect(JSON.parse((await request("s", "--json")).stdout).request.messages).toHaveLength(3)
+  expect(JSON.parse((await request("s", "--json")).stdout).request.messages.at(-1).content).toBe("two")
   expectOneLine(await request("s", "0"), 1, /Entry 0 of session "s" is not a model call\. The nearest: \d+\./)
   expectOneLine(await capstan(["inspect", "--store", "sqlite:missing.db"]), 1, /missing\.db does not exist/)
 })

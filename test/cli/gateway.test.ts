@@ -37,6 +37,8 @@ describe("capstan gateway", { concurrent: true, timeout: 120_000 }, () => {
     const metrics = await fetch(`${url}/metrics`, { headers: { authorization: `Bearer ${token}` } })
     expect(await metrics.text()).toMatch(/^capstan_turns_total\{.*status="done"\} 1$/m)
     expect(await as("Bearer wrong").call("/metrics")).toMatchObject({ code: 401 })
+    expect(await (await fetch(url)).text()).toContain("inspector.js")
+    expect((await call("/host")).plugins.map(({ name }) => name)).toContain("fs")
     expect(await call("/nothing")).toMatchObject({ code: 404, kind: "not_found" })
 
     const ask = async (headers, method = "GET") => {

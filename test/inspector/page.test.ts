@@ -20,7 +20,7 @@ describe.skipIf(!executablePath)(
     afterAll(() => browser?.close(), 60_000)
 
     /** Whatever the page does, it throws nothing, breaks no policy, asks only its server, and shows the token to nobody. */
-    const visit = (runtime, fragment, use, { before = () => {}, link = `&token=${TOKEN}`, ...options } = {}) =>
+    const visit = (runtime, fragment, use, { before = async () => {}, link = `&token=${TOKEN}`, ...options } = {}) =>
       site(
         runtime,
         async ({ url }, run) => {
@@ -29,7 +29,7 @@ describe.skipIf(!executablePath)(
           page.setDefaultTimeout(PATIENCE)
           const [problems, requests] = [[], []]
           page.on("pageerror", (error) => problems.push(error.message))
-          page.on("console", (said) => /^Failed to load resource/.test(said.text()) || problems.push(said.text()))
+          page.on("console", (said) => said.text().startsWith("Failed to load resource") || problems.push(said.text()))
           page.on("request", (request) => requests.push(request))
           const region = (name) => page.getByRole("region", { name, exact: true })
           const button = (name) => page.getByRole("button", { name, exact: typeof name === "string" })
@@ -55,6 +55,9 @@ describe.skipIf(!executablePath)(
         await says("Conversation", /git\/publishing: allow[^]*-return total\n+\+const cents/)
         await says("Waterfall", /fs\.edit[^]*reviewer →\s+\d+ ms\s+[\d.]+k in[^]*denied[^]*approval/)
         await says("Request", /The cached prefix ends here\n/)
+        await button("Approve").waitFor()
+        const below = (list) => list.scrollHeight - list.scrollTop - list.clientHeight
+        await soon(() => region("Conversation").evaluate(below)).toBeLessThan(2)
         await press("k")
         await says("Request", /broke at the system prompt\s+status\/branch rewrote this request[^]*\+Review: passed/)
         expect(await page.getByRole("slider").getAttribute("aria-valuetext")).toMatch(

@@ -98,7 +98,5 @@ inMemory("every step's request is rebuilt, through hooks, anchors, kills and app
   const entries = yield* Tapes.read(id())
   const sent = requests.toSpliced(before, 0, ...dying.requests)
   expect(sent.some(({ purpose }) => purpose === "summary")).toBe(true)
-  expect(entries.flatMap(({ position }) => requestAt(entries, position) ?? [])).toEqual(
-    sent.filter(({ purpose }) => purpose === "step")
-  )
+  expect(entries.flatMap(({ position }) => requestAt(entries, position) ?? [])).toEqual(sent)
 })

@@ -5,7 +5,8 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFracti
 
 export const count = (value: number) => compact.format(value).replace("K", "k")
 
-export const percent = (share: number) => `${Math.round(100 * share)}%`
+/** Only the whole is 100%. */
+export const percent = (share: number) => `${share < 1 ? Math.min(99, Math.round(100 * share)) : 100}%`
 
 export const duration = (ms: number) => {
   if (ms < 1000) return `${Math.round(ms)} ms`

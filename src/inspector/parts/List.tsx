@@ -17,6 +17,18 @@ interface Props<A> {
   readonly children: (item: A) => ComponentChildren
 }
 
+/** How near to its end a list counts as being there. */
+const NEAR = 48
+
+/** A list that is at its end stays there when something takes room from it. */
+const keepingToEnd: typeof observeElementRect = (list, resized) =>
+  observeElementRect(list, (rect) => {
+    const { scrollHeight, scrollTop } = list.scrollElement!
+    const wasAtEnd = list.scrollRect !== null && scrollHeight - scrollTop - list.scrollRect.height <= NEAR
+    resized(rect)
+    if (wasAtEnd) list.scrollToEnd()
+  })
+
 export const List = <A,>({
   align = "auto",
   children,
@@ -37,9 +49,9 @@ export const List = <A,>({
     overscan: 8,
     anchorTo: follows ? "end" : "start",
     followOnAppend: follows,
-    scrollEndThreshold: 48,
+    scrollEndThreshold: NEAR,
     scrollToFn: elementScroll,
-    observeElementRect,
+    observeElementRect: follows ? keepingToEnd : observeElementRect,
     observeElementOffset,
     onChange: () => redraw({})
   } as const

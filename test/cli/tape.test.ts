@@ -39,7 +39,7 @@ const printing = (stdout) => ({ status: 0, stdout, stderr: "" })
 
 it("every tape command has an example of itself", () => {
   const commands = tape.subcommands.flatMap((group) => group.commands)
-  expect(commands).toHaveLength(14)
+  expect(commands).toHaveLength(15)
   for (const { examples, name } of commands) expect(examples[0].command).toContain(`capstan tape ${name}`)
 })
 

@@ -190,7 +190,11 @@ describe.skipIf(!executablePath)(
       const turn = (n) => [
         { kind: "turn_started", turn: `t${n}`, agent: "a" },
         { kind: "message", message: { role: "user", content: `question ${n}` } },
-        { kind: "model_call", durationMs: 5, usage: { inputTokens: 20 * n, outputTokens: 9, cacheReadTokens: 18 * n } },
+        {
+          kind: "model_call",
+          durationMs: 5,
+          usage: { inputTokens: 20 * n, outputTokens: 9, cacheReadTokens: n === 1_902 ? 0 : 20 * n }
+        },
         {
           kind: "message",
           message: {
@@ -211,6 +215,7 @@ describe.skipIf(!executablePath)(
       const look = async ({ page, region, says }) => {
         await says("Conversation", /answer 2000/)
         await says("Request", /3998 parts unchanged/)
+        expect((await page.locator("polyline").getAttribute("points")).match(/,1\b/g)).toHaveLength(1)
         await page.evaluate(`location.hash = "session=long&at=4997"`)
         await says("Conversation", /question 1000\n/)
         await says("Request", /1998 parts unchanged/)

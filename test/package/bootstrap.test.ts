@@ -63,10 +63,11 @@ describe("scripts/run.js", () => {
     const files = {
       "node_modules/a/package.json": "{}",
       "node_modules/typescript/package.json": `{ "bin": { "tsc": "tsc.js" } }`,
-      "node_modules/typescript/tsc.js": "console.error('built')"
+      "node_modules/typescript/tsc.js": "console.error('built')",
+      "scripts/page.js": "console.error('bundled')"
     }
     const { stderr } = await run([process.execPath, "scripts/run.js", "build"], project(files, { npm: `echo "$@"` }))
-    expect(stderr).toMatch(/ci --include=dev .*\nbuilt\n$/)
+    expect(stderr).toMatch(/ci --include=dev .*\nbuilt\nbundled\n$/)
   })
 
   it("stops when the install fails", async () => {
@@ -76,7 +77,7 @@ describe("scripts/run.js", () => {
 
   it("lists the tasks when given another", async () => {
     const result = await run([process.execPath, "scripts/run.js", "deploy"], project())
-    expect(result).toMatchObject({ status: 2, stderr: expect.stringContaining("start, bench, test") })
+    expect(result).toMatchObject({ status: 2, stderr: expect.stringMatching(/start, .*test, .*build/) })
   })
 })
 

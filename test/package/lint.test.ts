@@ -3,7 +3,8 @@ import { join } from "node:path"
 import { beforeAll, describe, expect, it } from "vitest"
 import { checkout, run, temporaryFolder, tool, writeFiles } from "./workspace.ts"
 
-const order = "core tape stage agent channel plugin runtime provider builtin cluster telemetry testing cli".split(" ")
+const order =
+  "core tape stage agent channel plugin runtime provider builtin cluster telemetry testing cli inspector".split(" ")
 const RESTRICTED = "no-restricted-imports"
 
 /** A file, its text, and the one rule that it breaks, if any. */

@@ -3,13 +3,15 @@ import { useMemo, useState } from "preact/hooks"
 import { cachedShare, count, dotted, percent } from "../data/figures.ts"
 import type { ModelCall, Story } from "../data/story.ts"
 
-/** With more steps than this, a bar stands for the largest of several. */
+/** With more steps than this, a bar stands for several, and shows the one that the cache helped least. */
 const MOST_BARS = 240
 
 /** A few steps do not fill the width. */
 const LEAST_BARS = 12
 
 const sizeOf = ({ estimatedTokens, usage }: ModelCall) => usage.inputTokens ?? estimatedTokens ?? 0
+
+const uncached = (step: ModelCall) => sizeOf(step) * (1 - cachedShare(step.usage))
 
 const describe = (step: ModelCall) =>
   step.usage.inputTokens === null
@@ -20,7 +22,7 @@ const plot = ({ anchors, modelCalls }: Story) => {
   const steps = modelCalls.filter(({ error, purpose }) => !error && !purpose)
   const each = Math.max(1, Math.ceil(steps.length / MOST_BARS))
   const bars = Array.from({ length: Math.ceil(steps.length / each) }, (_, index) =>
-    steps.slice(index * each, (index + 1) * each).reduce((a, b) => (sizeOf(b) > sizeOf(a) ? b : a))
+    steps.slice(index * each, (index + 1) * each).reduce((a, b) => (uncached(b) >= uncached(a) ? b : a))
   )
   const top = Math.max(1, ...bars.map(sizeOf))
   const gap = bars.length > 100 ? 0 : 0.1

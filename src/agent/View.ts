@@ -4,6 +4,8 @@ import { type AssistantMessage, callsOf, type Content, type ToolCallPart } from 
 import type { Pending } from "../core/StreamEvent.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { approvalsOf, pendingIn } from "../tape/turns.ts"
+import { incremental } from "../core/incremental.ts"
+import { lastIndexOf } from "../tape/lastOf.ts"
 
 /** The last turn of a tape. */
 export interface View {
@@ -25,34 +27,58 @@ export interface View {
   readonly requested: Decision | undefined
 }
 
-export const viewOf = (history: ReadonlyArray<Entry>): View => {
-  const start = history.findLastIndex((entry) => entry.kind === "turn_started")
-  const entries = history.slice(Math.max(0, start))
-  const replies: Array<AssistantMessage> = []
-  const open = new Map<string, ToolCallPart>()
-  let prompt: Content | undefined
-  let isAnswered = false
-  let hasAsked = false
-  let requested: Decision | undefined
-  for (const entry of entries) {
-    if (entry.kind === "approval_requested" || entry.kind === "child_ended") hasAsked = true
+interface Folded {
+  readonly replies: Array<AssistantMessage>
+  readonly open: Map<string, ToolCallPart>
+  prompt: Content | undefined
+  isAnswered: boolean
+  hasAsked: boolean
+  requested: Decision | undefined
+}
+
+const fold = incremental<Entry, Folded>({
+  start: () => ({
+    replies: [],
+    open: new Map(),
+    prompt: undefined,
+    isAnswered: false,
+    hasAsked: false,
+    requested: undefined
+  }),
+  add: (turn, entry) => {
+    const { open, requested } = turn
+    if (entry.kind === "approval_requested" || entry.kind === "child_ended") turn.hasAsked = true
     // Going on is the weakest request: it gives way to a sibling's.
-    if (entry.kind === "decision" && (requested?.kind ?? "call_model") === "call_model") requested = entry.decision
+    if (entry.kind === "decision" && (requested?.kind ?? "call_model") === "call_model") turn.requested = entry.decision
     if (entry.kind === "turn_ended" && entry.status === "waiting" && requested?.kind === "wait" && open.size === 0)
-      requested = undefined
-    if (entry.kind !== "message") continue
+      turn.requested = undefined
+    if (entry.kind !== "message") return
     const { message } = entry
-    if (message.role !== "tool") requested = undefined
+    if (message.role !== "tool") turn.requested = undefined
     if (message.role === "tool") open.delete(message.callId)
-    else if (message.role === "user") prompt = entry.source === undefined ? message.content : prompt
+    else if (message.role === "user") turn.prompt = entry.source === undefined ? message.content : turn.prompt
     else {
-      replies.push(message)
+      turn.replies.push(message)
       for (const call of callsOf(message)) open.set(call.id, call)
     }
-    isAnswered = message.role === "assistant" && open.size === 0
+    turn.isAnswered = message.role === "assistant" && open.size === 0
   }
+})
+
+export const viewOf = (history: ReadonlyArray<Entry>): View => {
+  const entries = history.slice(Math.max(0, lastIndexOf(history, "turn_started")))
+  const { hasAsked, isAnswered, open, prompt, replies, requested } = fold(entries)
   const pending = hasAsked ? pendingIn(entries) : []
-  return { history, entries, prompt, replies, openCalls: [...open.values()], pending, isAnswered, requested }
+  return {
+    history,
+    entries,
+    prompt,
+    replies: replies.slice(),
+    openCalls: [...open.values()],
+    pending,
+    isAnswered,
+    requested
+  }
 }
 
 /** The open calls that can go on: all but those that have asked a person and have had no answer. */

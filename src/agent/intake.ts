@@ -9,9 +9,10 @@ import type { Running } from "./Mounted.ts"
 import { changeOfResidents, provided } from "./reminders.ts"
 import { cancelled, closing } from "./results.ts"
 import { viewOf } from "./View.ts"
+import { lastOf } from "../tape/lastOf.ts"
 
 const changeOfSetup = ({ agent, tape }: Running, system: string): Array<Draft> => {
-  const last = tape.entries.findLast((entry) => entry.kind === "setup")
+  const last = lastOf(tape.entries, "setup")
   // A JSON Schema is JSON, and the tape checks that it is.
   const tools = agent.specs as EntryOf<"setup">["tools"]
   const isSame = last?.model === agent.model.id && last.system === system && isDeepStrictEqual(last.tools, tools)

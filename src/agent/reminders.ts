@@ -10,6 +10,7 @@ import { callOrFail, label, type Owned, type Owner } from "../stage/Owner.ts"
 import type { Draft, Entry, EntryOf } from "../tape/Entry.ts"
 import type { Running } from "./Mounted.ts"
 import type { View } from "./View.ts"
+import { lastOf } from "../tape/lastOf.ts"
 
 /** Content, or nothing. */
 export type Said = Content | null | undefined | void
@@ -64,11 +65,9 @@ export const provided = Effect.fnUntraced(function* ({ agent, tape }: Running, p
   return drafts
 })
 
-const lastResidents = (entries: ReadonlyArray<Entry>) => entries.findLast((entry) => entry.kind === "residents")
-
 /** The entry that records this turn's resident content, if that has changed. */
 export const changeOfResidents = Effect.fnUntraced(function* ({ agent, tape }: Running) {
-  const last = lastResidents(tape.entries)?.contents ?? []
+  const last = lastOf(tape.entries, "residents")?.contents ?? []
   const contents: Array<EntryOf<"residents">["contents"][number]> = []
   for (const [kind, { owner, value }] of agent.residents) {
     const previous = last.find((each) => each.kind === kind)?.content
@@ -85,6 +84,6 @@ const asMessages = byIdentity(({ contents }: EntryOf<"residents">) =>
 
 /** The messages that stand before the conversation. They keep their identity, so that they are encoded once. */
 export const residentMessages = (entries: ReadonlyArray<Entry>): ReadonlyArray<UserMessage> => {
-  const entry = lastResidents(entries)
+  const entry = lastOf(entries, "residents")
   return entry === undefined ? [] : asMessages(entry)
 }

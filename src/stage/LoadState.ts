@@ -6,6 +6,7 @@ import type { Tape } from "../tape/Tape.ts"
 import { hook, isAnswer, type MayAnswer } from "./Hook.ts"
 import * as Stage from "./Stage.ts"
 import { Turn } from "./Turn.ts"
+import { lastOf } from "../tape/lastOf.ts"
 
 export interface LoadStateInput {
   readonly envelope: Envelope
@@ -15,7 +16,7 @@ export interface LoadStateInput {
 type Values = Readonly<Record<string, unknown>>
 
 /** The durable values, as the tape last recorded them. */
-export const savedOn = ({ entries }: Tape) => entries.findLast((entry) => entry.kind === "state")?.values ?? {}
+export const savedOn = ({ entries }: Tape) => lastOf(entries, "state")?.values ?? {}
 
 /** Gives the values that a turn's fresh state starts with. The default gives the durable ones. */
 export class LoadState extends Stage.make<LoadState, LoadStateInput, Values>()("LoadState", () =>

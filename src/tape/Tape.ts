@@ -3,12 +3,13 @@ import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { clip } from "../core/clip.ts"
 import { describe, InvalidInput, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
-import { carriedOver, heldFrom } from "./anchors.ts"
+import { carriedOver, heldFrom, onwards } from "./anchors.ts"
 import { type Draft, Entry } from "./Entry.ts"
 import { settle } from "./siblings.ts"
 import { makeSidecar, type Sidecar } from "./Sidecar.ts"
@@ -40,6 +41,7 @@ export interface HeldTape extends Tape {
   readonly defer: (draft: Draft, consume?: string) => void
 }
 
+SchemaJITCompiler.enable(Entry.ast)
 const decode = Schema.decodeUnknownSync(Entry)
 export const kinds = new Set<string>(Entry.members.map((member) => member.fields.kind.literal))
 export const oneLine = (error: unknown) => clip(describe(error).replace(/\s+/g, " "), 300)
@@ -65,11 +67,6 @@ export const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) =
 /** Reads and validates a session's entries. It needs no lease. */
 export const readTape = (tape: TapeId, options?: ReadOptions): Effect.Effect<Array<Entry>, StoreError, TapeStore> =>
   TapeStore.use((store) => Effect.flatMap(store.read(tape, options), (stored) => decodeStored(tape, stored)))
-
-const held = (entries: ReadonlyArray<Entry>) => {
-  const from = heldFrom(entries)
-  return entries.filter(({ position }) => position >= from)
-}
 
 /** What a writer would hold: the entries from the last anchor, and all of the last turn's. It needs no lease. */
 export const readHeld = Effect.fnUntraced(function* (store: TapeStore["Service"], id: TapeId) {
@@ -117,7 +114,11 @@ export const makeOpenTape = (store: TapeStore["Service"]) => {
     warm.delete(key)
     const isWarm = known?.fence === lease.fence - 1 && known.length === lease.length
     let length = isWarm ? lease.length : yield* settle(store, lease)
-    const entries = isWarm ? held(known.entries) : length === 0 ? [] : yield* readHeld(store, id)
+    const entries = isWarm
+      ? onwards(known.entries, heldFrom(known.entries))
+      : length === 0
+        ? []
+        : yield* readHeld(store, id)
 
     const writing = Semaphore.makeUnsafe(1)
     const deferred: Array<Draft> = []

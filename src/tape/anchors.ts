@@ -1,22 +1,29 @@
 /** An anchor cuts context short. What must outlive the cut is carried over it here, whoever appends it. */
 import type { Draft, Entry, EntryOf } from "./Entry.ts"
 import { lastTurn, openCallsOf, promptOf } from "./turns.ts"
+import { lastOf } from "./lastOf.ts"
 
-export const lastAnchor = (entries: ReadonlyArray<Entry>) => entries.findLast((entry) => entry.kind === "anchor")
+export const lastAnchor = (entries: ReadonlyArray<Entry>) => lastOf(entries, "anchor")
 
 const keptFrom = ({ keepFrom, position }: EntryOf<"anchor">) => Math.min(keepFrom ?? position, position)
+
+/** The entries from a position on. */
+export const onwards = (entries: ReadonlyArray<Entry>, from: number): Array<Entry> => {
+  const start = entries.findIndex(({ position }) => position >= from)
+  return start < 0 ? [] : entries.slice(start)
+}
 
 /** The entries from the last anchor on, or from the earlier position that it keeps from. */
 export const sinceAnchor = (entries: ReadonlyArray<Entry>): Array<Entry> => {
   const anchor = lastAnchor(entries)
-  return anchor === undefined ? entries.slice() : entries.filter((entry) => entry.position >= keptFrom(anchor))
+  return onwards(entries, anchor === undefined ? 0 : keptFrom(anchor))
 }
 
 /** Where a writer's entries start: at the last anchor, or before it if it stands in the tape's last turn. */
 export const heldFrom = (entries: ReadonlyArray<Entry>): number => {
   const anchor = lastAnchor(entries)
   if (anchor === undefined) return 0
-  const isInLastTurn = !entries.some((entry) => entry.kind === "turn_started" && entry.position > anchor.position)
+  const isInLastTurn = (lastOf(entries, "turn_started")?.position ?? -1) < anchor.position
   return Math.min(keptFrom(anchor), isInLastTurn ? (anchor.turnFrom ?? Infinity) : Infinity)
 }
 

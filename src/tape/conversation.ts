@@ -3,6 +3,7 @@ import { callsOf, type Content, type Message, type ToolCallPart, type ToolMessag
 import { byIdentity } from "../core/byIdentity.ts"
 import { lastAnchor } from "./anchors.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
+import { incremental } from "../core/incremental.ts"
 
 const asUser = (content: Content): Message => Object.freeze({ role: "user", content })
 
@@ -30,33 +31,44 @@ const unanswered = (call: ToolCallPart): ToolMessage => ({
   content: "No result was recorded for this call."
 })
 
-const gather = (entries: ReadonlyArray<Entry>): Array<Message> => {
-  const hidden = new Set<number>()
-  for (const entry of entries) if (entry.kind === "hidden") hidden.add(entry.target)
-  const messages = openingMessages(lastAnchor(entries), hidden)
-  const slots = new Map<string, { readonly index: number; readonly call: ToolCallPart }>()
-  const fillUnanswered = ({ index, call }: { index: number; call: ToolCallPart }) =>
-    (messages[index] = unanswered(call))
-  for (const entry of entries) {
-    if (entry.kind !== "message") continue
+interface Gathering {
+  readonly hidden: ReadonlySet<number>
+  readonly messages: Array<Message>
+  /** The calls that have no result yet, and where each one's goes. */
+  readonly slots: Map<string, { readonly index: number; readonly call: ToolCallPart }>
+}
+
+const gathering = incremental<Entry, Gathering>({
+  start: (entries) => {
+    const hidden = new Set<number>()
+    for (const entry of entries) if (entry.kind === "hidden") hidden.add(entry.target)
+    return { hidden, messages: openingMessages(lastAnchor(entries), hidden), slots: new Map() }
+  },
+  undoes: ({ kind }) => kind === "hidden" || kind === "anchor",
+  add: ({ hidden, messages, slots }, entry) => {
+    if (entry.kind !== "message") return
     const { message } = entry
     if (message.role === "tool") {
       const slot = slots.get(message.callId)
       if (slot !== undefined) messages[slot.index] = hidden.has(entry.position) ? withheld(message) : message
-      slots.delete(message.callId)
-      continue
+      return slots.delete(message.callId)
     }
-    if (hidden.has(entry.position)) continue
+    if (hidden.has(entry.position)) return
     messages.push(message)
-    if (message.role === "user") continue
+    if (message.role === "user") return
     for (const call of callsOf(message)) {
       const shadowed = slots.get(call.id)
-      if (shadowed !== undefined) fillUnanswered(shadowed)
+      if (shadowed !== undefined) messages[shadowed.index] = unanswered(shadowed.call)
       slots.set(call.id, { index: messages.push(message) - 1, call })
     }
   }
-  slots.forEach(fillUnanswered)
-  return messages
+})
+
+const gather = (entries: ReadonlyArray<Entry>): Array<Message> => {
+  const { messages, slots } = gathering(entries)
+  const whole = messages.slice()
+  for (const { index, call } of slots.values()) whole[index] = unanswered(call)
+  return whole
 }
 
 const gathered = new WeakMap<ReadonlyArray<Entry>, ReadonlyArray<Message>>()

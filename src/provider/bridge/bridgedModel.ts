@@ -2,7 +2,6 @@
 import { LanguageModel } from "effect/ai/LanguageModel"
 import { ModelName, ProviderName } from "effect/ai/Model"
 import type * as Response from "effect/ai/Response"
-import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
@@ -42,7 +41,7 @@ const deltasOf = (part: Response.AnyPart): Array<DeltaEvent> =>
 export const bridgedModel = Effect.fnUntraced(function* (services: Context.Context<LanguageModel>, options: Options) {
   const model = Context.get(services, LanguageModel)
   const id = options.id ?? idOf(services)
-  const limits = yield* Deadline.limitsOf(options)
+  const watch = yield* Deadline.makeWatch(options)
   const conceal = concealer((options.secrets ?? []).map(Redacted.value))
   const promptOf = promptWriter(id)
   // The attempt has its span. The model's own would count its tokens again, and tell its errors with their keys.
@@ -53,7 +52,6 @@ export const bridgedModel = Effect.fnUntraced(function* (services: Context.Conte
       const message = `${id} is bridged, so a request cannot name another model. Bridge that model's own Layer.`
       return yield* new ProviderError({ reason: "invalid-request", message })
     }
-    const deadline = Deadline.make(yield* Clock.Clock, limits, id)
     const parts: Array<Response.AnyPart> = []
     const response = model.streamText({
       prompt: promptOf(request),
@@ -63,16 +61,18 @@ export const bridgedModel = Effect.fnUntraced(function* (services: Context.Conte
       // An unknown tool or a bad argument is for the tool path to answer.
       toolCallValidation: "deferred"
     })
-    yield* Stream.runForEachArray(response, (batch) => {
-      deadline.heard()
-      for (const part of batch) parts.push(part)
-      emit(batch.flatMap(deltasOf))
-      const failed = batch.find((part) => part.type === "error")
-      return failed === undefined ? Effect.void : Effect.fail(failed.error)
-    }).pipe(
-      Effect.provideContext(untraced),
-      Effect.mapError((error) => failureOf(id, conceal, error)),
-      Effect.raceFirst(deadline.expired)
+    yield* watch(id, (deadline) =>
+      Stream.runForEachArray(response, (batch) => {
+        deadline.heard()
+        for (const part of batch) parts.push(part)
+        emit(batch.flatMap(deltasOf))
+        const failed = batch.find((part) => part.type === "error")
+        return failed === undefined ? Effect.void : Effect.fail(failed.error)
+      }).pipe(
+        Effect.provideContext(untraced),
+        Effect.mapError((error) => failureOf(id, conceal, error)),
+        Effect.raceFirst(deadline.passed)
+      )
     )
     const end = parts.findLast((part) => part.type === "finish")
     // Providers say `unknown` when their stream has just stopped.

@@ -1,6 +1,6 @@
 /** Writes Chat Completions requests, encoding each message and each list of tools once. */
 import { byIdentity } from "../../core/byIdentity.ts"
-import type { AssistantMessage, Message, ToolCallPart, ToolMessage } from "../../core/Message.ts"
+import type { AssistantMessage, Message, ToolMessage } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
 import type { ModelOptions } from "../Provider.ts"
@@ -10,6 +10,8 @@ import { stringify } from "../wire/json.ts"
 import type { Encoder } from "../wire/Protocol.ts"
 import { type Dialect, remedy } from "./Dialect.ts"
 import { callsWithOwnId, encodeAssistant, encodeResult, encodeUser } from "./message.ts"
+import { incremental } from "../../core/incremental.ts"
+import { GrowingBytes } from "../wire/GrowingBytes.ts"
 
 const encodeTools = byIdentity((tools: ModelRequest["tools"]) =>
   stringify(
@@ -26,6 +28,19 @@ const result = byIdentity((message: ToolMessage) => ({ id: message.callId, ...en
 /** Stands between two messages that a server won't have side by side. Merging them would change one already sent. */
 const filler = (role: "user" | "assistant") => stringify({ role, content: EMPTY })
 
+/** A history so far. */
+interface Written {
+  /** Each message's JSON, after a comma: first those that earlier requests had, and then the new ones. */
+  readonly bytes: GrowingBytes
+  json: string
+  /** Our ids that go out as the provider's. One that is taken already stays ours. */
+  readonly renamed: Map<string, string>
+  readonly taken: Set<string>
+  previous: Message["role"] | undefined
+  /** What is attached to the last results, and has yet to follow them. */
+  media: Array<string>
+}
+
 /** Writes histories for the model `id`. A message's JSON depends only on those before it, so prefixes stay stable. */
 const historyEncoder = (id: string, dialect: Dialect) => {
   const assistant = byIdentity((message: AssistantMessage) => ({
@@ -34,63 +49,74 @@ const historyEncoder = (id: string, dialect: Dialect) => {
     json: ""
   }))
 
-  return (messages: ReadonlyArray<Message>, out: Array<string>) => {
-    /** Our ids that go out as the provider's. One that is taken already stays ours. */
-    const renamed = new Map<string, string>()
-    const taken = new Set<string>()
-    const idOf = (call: ToolCallPart) => renamed.get(call.id) ?? call.id
-    let previous: Message["role"] | undefined
-    let media: Array<string> = []
-
-    const push = (role: Message["role"], json: string) => {
-      if (dialect.alternate) {
-        if (role === "user" && (previous === "user" || previous === "tool")) out.push(filler("assistant"))
-        if (role === "assistant" && (previous === undefined || previous === "assistant")) out.push(filler("user"))
-      }
-      out.push(json)
-      previous = role
+  const push = (out: Written, role: Message["role"], json: string) => {
+    const { previous } = out
+    if (dialect.alternate) {
+      if (role === "user" && (previous === "user" || previous === "tool")) out.json += `,${filler("assistant")}`
+      if (role === "assistant" && (previous === undefined || previous === "assistant")) out.json += `,${filler("user")}`
     }
+    out.json += `,${json}`
+    out.previous = role
+  }
 
-    const pushMedia = () => {
-      if (media.length === 0) return
-      push("user", `{"role":"user","content":[${media.join(",")}]}`)
-      media = []
-    }
+  const pushMedia = (out: Written) => {
+    if (out.media.length === 0) return out
+    push(out, "user", `{"role":"user","content":[${out.media.join(",")}]}`)
+    out.media = []
+    return out
+  }
 
-    const pushAssistant = (message: AssistantMessage) => {
-      const cached = assistant(message)
-      let ids = ""
-      for (const { id: ours, providerId = ours } of cached.wanted) {
-        if (taken.has(providerId)) continue
-        taken.add(providerId)
-        renamed.set(ours, providerId)
-        ids += ours
-      }
-      if (cached.json === "" || cached.ids !== ids) {
-        cached.json = encodeAssistant(message, message.model === id, dialect, idOf)
-        cached.ids = ids
-      }
-      push("assistant", cached.json)
+  const pushAssistant = (out: Written, message: AssistantMessage) => {
+    const cached = assistant(message)
+    let ids = ""
+    for (const { id: ours, providerId = ours } of cached.wanted) {
+      if (out.taken.has(providerId)) continue
+      out.taken.add(providerId)
+      out.renamed.set(ours, providerId)
+      ids += ours
     }
+    if (cached.json === "" || cached.ids !== ids) {
+      cached.json = encodeAssistant(
+        message,
+        message.model === id,
+        dialect,
+        (call) => out.renamed.get(call.id) ?? call.id
+      )
+      cached.ids = ids
+    }
+    push(out, "assistant", cached.json)
+  }
 
-    const pushResult = (message: ToolMessage) => {
-      const cached = result(message)
-      const callId = renamed.get(message.callId) ?? message.callId
-      if (cached.id !== callId) Object.assign(cached, { id: callId }, encodeResult(message, callId))
-      push("tool", cached.json)
-      if (cached.media !== "") media.push(cached.media)
-    }
+  const pushResult = (out: Written, message: ToolMessage) => {
+    const cached = result(message)
+    const callId = out.renamed.get(message.callId) ?? message.callId
+    if (cached.id !== callId) Object.assign(cached, { id: callId }, encodeResult(message, callId))
+    push(out, "tool", cached.json)
+    if (cached.media !== "") out.media.push(cached.media)
+  }
 
-    for (const message of messages) {
-      if (message.role === "tool") {
-        pushResult(message)
-        continue
-      }
-      pushMedia()
-      if (message.role === "user") push("user", user(message))
-      else pushAssistant(message)
+  const written = incremental<Message, Written>({
+    start: () => ({
+      bytes: new GrowingBytes(),
+      json: "",
+      renamed: new Map(),
+      taken: new Set(),
+      previous: undefined,
+      media: []
+    }),
+    add: (out, message) => {
+      if (message.role === "tool") pushResult(out, message)
+      else if (message.role === "user") push(pushMedia(out), "user", user(message))
+      else pushAssistant(pushMedia(out), message)
     }
-    pushMedia()
+  })
+
+  return (messages: ReadonlyArray<Message>) => {
+    const out = written(messages)
+    const bytes = out.bytes.add(out.json)
+    out.json = ""
+    // The last media go on a copy, since a longer history may have more results before them.
+    return { bytes, rest: out.media.length === 0 ? "" : pushMedia({ ...out }).json }
   }
 }
 
@@ -116,10 +142,11 @@ export const encoder = (
         ...(request.temperature !== undefined && { temperature: request.temperature }),
         ...(hasTools && request.toolChoice !== undefined && { tool_choice: request.toolChoice })
       })
-      const messages = isBlank(request.system) ? [] : [stringify({ role: "system", content: request.system })]
-      history(wellFormed(request.messages), messages)
+      const system = isBlank(request.system) ? "" : stringify({ role: "system", content: request.system })
+      const { bytes, rest } = history(wellFormed(request.messages))
       const tools = hasTools ? `,"tools":${encodeTools(request.tools)}` : ""
-      return `${settings.slice(0, -1)}${tools},"messages":[${messages.join(",")}]}`
+      const head = Buffer.from(`${settings.slice(0, -1)}${tools},"messages":[${system}`)
+      return Buffer.concat([head, system === "" ? bytes.subarray(1) : bytes, Buffer.from(`${rest}]}`)])
     },
     adapt: (complaint, request) => {
       const change = remedy(dialect, complaint, (request.maxTokens ?? options.maxTokens) !== undefined)

@@ -3,6 +3,7 @@ import type * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Redacted from "effect/Redacted"
 import { describe } from "../../core/Errors.ts"
+import type { Deadline } from "../wire/Deadline.ts"
 
 /** Where requests go. Both parts may hold credentials. */
 export type Target = Redacted.Redacted<{ readonly url: string; readonly headers: Readonly<Record<string, string>> }>
@@ -14,8 +15,8 @@ export interface Receiver {
   readonly read: (bytes: ReadonlyArray<Uint8Array>) => boolean
 }
 
-/** Posts JSON and follows no redirect. It ends with the response, or fails with the network's own words. */
-export type Transport = (body: string, receiver: Receiver) => Effect.Effect<void, string>
+/** Posts JSON and follows no redirect. It ends with the response or at the deadline, or fails with the network's own words. */
+export type Transport = (body: Uint8Array, receiver: Receiver, deadline: Deadline) => Effect.Effect<void, string>
 
 /** The innermost cause says what happened; the outer ones hold the request, and so its credentials. */
 export const rootCause = (error: unknown): string => {

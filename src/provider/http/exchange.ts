@@ -5,7 +5,7 @@ import { ProviderError } from "../../core/Errors.ts"
 import type { DeltaEvent } from "../../core/StreamEvent.ts"
 import type { Emit } from "../wire/attempt.ts"
 import { retryAfterMillis } from "../wire/classify.ts"
-import * as Deadline from "../wire/Deadline.ts"
+import type { Watch } from "../wire/Deadline.ts"
 import { string } from "../wire/json.ts"
 import type { Decoded, Protocol } from "../wire/Protocol.ts"
 import type { Failures } from "./failures.ts"
@@ -20,18 +20,17 @@ export interface Route {
   readonly id: string
   readonly transport: Transport
   readonly decoder: Protocol["decoder"]
-  readonly limits: Deadline.Limits
+  readonly watch: Watch
   readonly failures: Failures
 }
 
 /** Posts `body`, and hands the deltas of each network read to `emit` as one batch. */
 export const exchange = (
-  { decoder, failures, id, limits, transport }: Route,
-  body: string,
+  { decoder, failures, id, transport, watch }: Route,
+  body: Uint8Array,
   emit: Emit
 ): Effect.Effect<Decoded, ProviderError> =>
-  Effect.clockWith((clock) => {
-    const deadline = Deadline.make(clock, limits, id)
+  watch(id, (deadline) => {
     const utf8 = new StringDecoder()
     let deltas: Array<DeltaEvent> = []
     const reader = replyReader(
@@ -76,7 +75,7 @@ export const exchange = (
     const conclude = (broke?: string | ProviderError): Decoded | ProviderError => {
       if (outcome !== undefined) return outcome
       if (status >= 400) {
-        return failures.refused(status, errorBody, retryAfterMillis(headers, clock.currentTimeMillisUnsafe()))
+        return failures.refused(status, errorBody, retryAfterMillis(headers, deadline.clock.currentTimeMillisUnsafe()))
       }
       if (status >= 300) return failures.redirected(string(headers.location))
       if (broke === undefined) return reader.end()
@@ -90,8 +89,8 @@ export const exchange = (
       return result instanceof ProviderError ? Effect.fail(result) : Effect.succeed(result)
     }
 
-    return Effect.matchEffect(Effect.raceFirst(transport(body, receiver), deadline.expired), {
-      onSuccess: () => settle(),
+    return Effect.matchEffect(transport(body, receiver, deadline), {
+      onSuccess: () => settle(deadline.error),
       onFailure: settle
     })
   })

@@ -8,7 +8,7 @@ import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { Model } from "../../stage/Model.ts"
 import type { ModelOptions, Vendor } from "../Provider.ts"
 import { attempt, type Emit } from "../wire/attempt.ts"
-import { limitsOf } from "../wire/Deadline.ts"
+import { makeWatch } from "../wire/Deadline.ts"
 import type { Decoded, Encoder, Protocol } from "../wire/Protocol.ts"
 import * as Endpoint from "./Endpoint.ts"
 import { exchange, type Route } from "./exchange.ts"
@@ -54,7 +54,7 @@ const make = Effect.fnUntraced(function* (vendor: Vendor, protocol: Protocol, op
     const message = `No model is named for ${vendor.name}. Name one, as in ${vendor.name}:${vendor.defaultModel}.`
     return yield* new ConfigurationError({ message })
   }
-  const limits = yield* limitsOf(options)
+  const watch = yield* makeWatch(options)
   const endpoint = yield* Endpoint.resolve(vendor, protocol, options)
   const transport = yield* Option.match(yield* Effect.serviceOption(HttpClient.HttpClient), {
     onSome: (client) => overHttpClient(client, endpoint.target),
@@ -67,7 +67,7 @@ const make = Effect.fnUntraced(function* (vendor: Vendor, protocol: Protocol, op
     if (known !== undefined) return known
     const id = `${vendor.name}:${model}`
     const failures = failuresOf(id, endpoint)
-    const line = { id, transport, limits, failures, decoder: protocol.decoder, encoder: protocol.encoder(model, id) }
+    const line = { id, transport, watch, failures, decoder: protocol.decoder, encoder: protocol.encoder(model, id) }
     lines.set(model, line)
     return line
   }

@@ -48,8 +48,8 @@ export const overHttpClient = Effect.fnUntraced(function* (
   const { headers, url } = Redacted.value(target)
   const post = HttpClientRequest.post(url, { headers })
 
-  return (body, receiver) =>
-    client.execute(HttpClientRequest.setBody(post, HttpBody.text(body, "application/json"))).pipe(
+  return (body, receiver, deadline) =>
+    client.execute(HttpClientRequest.setBody(post, HttpBody.uint8Array(body, "application/json"))).pipe(
       // A client that fails on a bad status still has the response, whose body says why.
       Effect.catch((error) => (error.response === undefined ? Effect.fail(error) : Effect.succeed(error.response))),
       Effect.provideContext(Context.add(discreet, HttpClient.TracerDisabledWhen, untracedToOneOrigin())),
@@ -62,6 +62,7 @@ export const overHttpClient = Effect.fnUntraced(function* (
         defect instanceof Redirected
           ? Effect.sync(() => receiver.head(302, { location: defect.location }))
           : Effect.die(defect)
-      )
+      ),
+      Effect.raceFirst(Effect.ignore(deadline.passed))
     )
 })

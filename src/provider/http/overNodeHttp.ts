@@ -48,9 +48,8 @@ export const overNodeHttp = Effect.fnUntraced(function* (
   const named = Object.entries({ host: address.host, "content-type": "application/json", ...headers })
   const fixed = [...new Map(named.map(([name, value]) => [name.toLowerCase(), value]))].flat()
 
-  return (body, receiver) =>
+  return (bytes, receiver, deadline) =>
     Effect.callback<void, string>((resume) => {
-      const bytes = Buffer.from(body)
       const all = [...fixed, "content-length", String(bytes.length)]
       let current: ClientRequest | undefined
       const post = (pooled: boolean) => {
@@ -72,11 +71,13 @@ export const overNodeHttp = Effect.fnUntraced(function* (
         })
         current = request.end(bytes)
       }
-      post(true)
-      return Effect.sync(() => {
+      const abandon = () => {
         const request = current
         current = undefined
         request?.destroy()
-      })
+      }
+      deadline.whenPassed(() => (abandon(), resume(Effect.void)))
+      post(true)
+      return Effect.sync(abandon)
     })
 })

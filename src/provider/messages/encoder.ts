@@ -105,11 +105,11 @@ export const encoder = (
         ...(temperature !== undefined && { temperature }),
         ...(tools.length > 0 && toolChoice && { tool_choice: { type: toolChoice === "required" ? "any" : toolChoice } })
       })
-      return (
+      return Buffer.from(
         settings.slice(0, -1) +
-        (tools.length > 0 ? `,"tools":[${encodeTools(tools)}]` : "") +
-        (isBlank(system) ? "" : `,"system":[${withBreakpoint(stringify({ type: "text", text: system }))}]`) +
-        `,"messages":[${history(wellFormed(messages))}]}`
+          (tools.length > 0 ? `,"tools":[${encodeTools(tools)}]` : "") +
+          (isBlank(system) ? "" : `,"system":[${withBreakpoint(stringify({ type: "text", text: system }))}]`) +
+          `,"messages":[${history(wellFormed(messages))}]}`
       )
     },
     adapt: (complaint) => {

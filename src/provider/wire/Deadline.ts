@@ -1,6 +1,7 @@
 import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import { ConfigurationError, ProviderError } from "../../core/Errors.ts"
 
@@ -13,7 +14,7 @@ export interface DeadlineOptions {
 }
 
 /** The deadlines, in milliseconds. */
-export interface Limits {
+interface Limits {
   readonly connectTimeout: number
   readonly idleTimeout: number
 }
@@ -28,38 +29,109 @@ const limit = (options: DeadlineOptions, name: keyof Limits) => {
     : Effect.fail(new ConfigurationError({ message: `${name} must be a positive duration, such as "2 minutes".` }))
 }
 
-export const limitsOf = (options: DeadlineOptions): Effect.Effect<Limits, ConfigurationError> =>
+const limitsOf = (options: DeadlineOptions): Effect.Effect<Limits, ConfigurationError> =>
   Effect.all({ connectTimeout: limit(options, "connectTimeout"), idleTimeout: limit(options, "idleTimeout") })
 
 /** How long a server gets to close a response whose reply is whole, so that its connection can be used again. */
 const LINGER_MILLIS = 500
 
-/** The one moving deadline of an attempt. Moving it costs no timer: a single sleeper looks at it when it wakes. */
-export const make = (clock: Clock.Clock, limits: Limits, who: string) => {
-  const now = () => Number(clock.monotonicTimeNanosUnsafe()) / 1e6
-  const nap = Math.min(limits.idleTimeout, LINGER_MILLIS)
-  let phase: keyof Limits = "connectTimeout"
-  let due = now() + limits.connectTimeout
+/** The one moving deadline of an attempt. Moving it costs no timer. */
+export class Deadline {
+  readonly clock: Clock.Clock
+  readonly #limits: Limits
+  readonly #who: string
+  #phase: keyof Limits = "connectTimeout"
+  #due: number
+  #stop: (() => void) | undefined
+  /** Once it has passed. */
+  error: ProviderError | undefined
 
-  const expired: Effect.Effect<never, ProviderError> = Effect.suspend(() => {
-    const left = due - now()
-    if (left > 0) return Effect.andThen(clock.sleep(Duration.millis(Math.ceil(Math.min(left, nap)))), expired)
+  constructor(clock: Clock.Clock, limits: Limits, who: string) {
+    this.clock = clock
+    this.#limits = limits
+    this.#who = who
+    this.#due = this.#now() + limits.connectTimeout
+  }
+
+  #now() {
+    return Number(this.clock.monotonicTimeNanosUnsafe()) / 1e6
+  }
+
+  /** Something arrived. */
+  heard() {
+    this.#phase = "idleTimeout"
+    this.#due = this.#now() + this.#limits.idleTimeout
+  }
+
+  /** The reply is whole, and only the end of the response is awaited. */
+  linger() {
+    this.#due = this.#now() + LINGER_MILLIS
+  }
+
+  /** Says how to stop the attempt. */
+  whenPassed(stop: () => void) {
+    this.#stop = stop
+  }
+
+  /** Fails when it passes, for an attempt that is stopped by being interrupted. */
+  get passed(): Effect.Effect<never, ProviderError> {
+    return Effect.callback((resume) => {
+      const fail = () => this.error && resume(Effect.fail(this.error))
+      fail()
+      this.whenPassed(fail)
+    })
+  }
+
+  /** Stops the attempt if its time is up, and otherwise says how many milliseconds it has. */
+  check(): number | undefined {
+    const left = this.#due - this.#now()
+    if (left > 0) return left
+    const phase = this.#phase
     const what = phase === "connectTimeout" ? "did not answer within" : "sent nothing for"
-    const message = `${who} ${what} ${Duration.format(Duration.millis(limits[phase]))} (${phase}).`
-    return Effect.fail(new ProviderError({ reason: "timeout", message }))
-  })
-
-  return {
-    /** Fails when the deadline passes. */
-    expired,
-    /** Something arrived. */
-    heard: () => {
-      phase = "idleTimeout"
-      due = now() + limits.idleTimeout
-    },
-    /** The reply is whole, and only the end of the response is awaited. */
-    linger: () => {
-      due = now() + LINGER_MILLIS
-    }
+    const message = `${this.#who} ${what} ${Duration.format(Duration.millis(this.#limits[phase]))} (${phase}).`
+    this.error = new ProviderError({ reason: "timeout", message })
+    this.#stop?.()
+    return undefined
   }
 }
+
+/** Runs an attempt under a deadline. */
+export type Watch = <A, E>(who: string, attempt: (deadline: Deadline) => Effect.Effect<A, E>) => Effect.Effect<A, E>
+
+/** One fiber looks after all the deadlines on a clock, so that an attempt costs no fiber and no timer. */
+export const makeWatch = Effect.fnUntraced(function* (options: DeadlineOptions) {
+  const limits = yield* limitsOf(options)
+  const scope = yield* Effect.scope
+  // No deadline is set nearer than this, so none passes while the fiber sleeps.
+  const nap = Math.min(limits.connectTimeout, limits.idleTimeout, LINGER_MILLIS)
+  const watched = new Map<Clock.Clock, Set<Deadline>>()
+
+  const keepWatch = Effect.fnUntraced(function* (clock: Clock.Clock, open: Set<Deadline>) {
+    for (let pause = nap; open.size > 0;) {
+      yield* clock.sleep(Duration.millis(Math.ceil(pause)))
+      pause = nap
+      for (const deadline of open) {
+        const left = deadline.check()
+        if (left === undefined) open.delete(deadline)
+        else pause = Math.min(pause, left)
+      }
+    }
+    watched.delete(clock)
+  })
+
+  const watch: Watch = (who, attempt) =>
+    Effect.clockWith((clock) => {
+      const deadline = new Deadline(clock, limits, who)
+      const known = watched.get(clock)
+      const open = (known ?? new Set<Deadline>()).add(deadline)
+      if (known === undefined) {
+        watched.set(clock, open)
+        Fiber.runIn(Effect.runFork(keepWatch(clock, open)), scope)
+      }
+      return Effect.ensuring(
+        attempt(deadline),
+        Effect.sync(() => open.delete(deadline))
+      )
+    })
+  return watch
+})

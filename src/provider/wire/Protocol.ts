@@ -23,7 +23,7 @@ export interface Decoder {
 
 /** Writes the requests for one model. */
 export interface Encoder {
-  readonly body: (request: ModelRequest) => string
+  readonly body: (request: ModelRequest) => Uint8Array
   /** Given a server's complaint about a request, an encoder that avoids it, if there is one. */
   readonly adapt?: (complaint: string, request: ModelRequest) => Encoder | undefined
 }

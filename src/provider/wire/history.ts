@@ -7,6 +7,7 @@ import { byIdentity } from "../../core/byIdentity.ts"
 import type { AssistantMessage, Message, ToolCallPart, ToolMessage, UserMessage } from "../../core/Message.ts"
 import { callsOf } from "../../core/Message.ts"
 import { sendable } from "./content.ts"
+import { incremental } from "../../core/incremental.ts"
 
 const NOTHING_SAID: UserMessage = { role: "user", content: "" }
 
@@ -51,23 +52,20 @@ const claimIds = (message: AssistantMessage, taken: Set<string>) => {
   return true
 }
 
+/** `due` holds the calls whose results must come next, in this order. */
+const checked = incremental({
+  start: () => ({ isSound: true, taken: new Set<string>(), due: new Array<ToolCallPart>() }),
+  add: (state, message: Message) => {
+    if (message.role === "tool") state.isSound &&= state.due.shift()?.id === message.callId
+    else state.isSound &&= state.due.length === 0 && (message.role === "user" || claimIds(message, state.taken))
+    if (message.role === "assistant") state.due = callsIn(message).calls.slice()
+  }
+})
+
 /** Whether nothing needs to change, as with every history of the loop's own. */
 const isWellFormed = (messages: ReadonlyArray<Message>) => {
-  const taken = new Set<string>()
-  for (let at = 0; at < messages.length; at++) {
-    const message = messages[at]!
-    if (message.role === "tool") return false
-    if (message.role === "user") continue
-    const { calls, sendableIds } = callsIn(message)
-    if (!sendableIds) return false
-    for (let index = 0; index < calls.length; index++) {
-      const { id } = calls[index]!
-      const result = messages[++at]
-      if (taken.has(id) || result?.role !== "tool" || result.callId !== id) return false
-      taken.add(id)
-    }
-  }
-  return (messages.at(-1)?.role ?? "assistant") !== "assistant"
+  const { isSound, due } = checked(messages)
+  return isSound && due.length === 0 && (messages.at(-1)?.role ?? "assistant") !== "assistant"
 }
 
 /**

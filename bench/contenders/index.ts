@@ -4,7 +4,7 @@ import type { Open } from "../Contender.ts"
 type Table = Readonly<Record<string, () => Promise<Open>>>
 
 /** How many middleware are added to find the cost of one, which is too small to measure alone. */
-export const MIDDLEWARE = 200
+export const MIDDLEWARE = 500
 
 /** The runtimes that a user might pick instead. Their packages are in this folder's own package.json. */
 export const peers: Table = {

@@ -53,6 +53,7 @@ export const open: Open = ({ baseUrl, folder }, add) => {
           maxSteps: MAX_STEPS
         })
         for await (const delta of turn.textStream) onText(delta)
+        if (turn.error) throw turn.error
       }
     },
     check: async ({ given, turns }) => {

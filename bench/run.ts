@@ -84,7 +84,12 @@ const main = async (options: Arguments, scratch: string, signal: AbortSignal) =>
         { subjects, rounds, isFull: only !== undefined },
         (subject, round) => {
           console.error(`${name}, round ${round}: ${subject}`)
-          return sample(name, subject, run)
+          return sample(name, subject, run).catch((error: Error) => {
+            // On an overloaded machine Mastra can end a turn with no answer.
+            if (signal.aborted || !Object.hasOwn(peers, subject)) throw error
+            console.log(`${error.message} That sample is taken once more.`)
+            return sample(name, subject, run)
+          })
         }
       )
       for (const { figure, samples } of results) {

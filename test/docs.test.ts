@@ -4,7 +4,7 @@ import { dirname, join, resolve } from "node:path"
 import { beforeAll, describe, expect, it } from "vitest"
 import { checkout, COMPILE_CACHE, succeed, temporaryFolder, tool, writeFiles } from "./package/workspace.ts"
 
-const pages = ["README.md", ...globSync("docs/**/*.md", { cwd: checkout }).toSorted()]
+const pages = ["README.md", "CONTRIBUTING.md", ...globSync("docs/**/*.md", { cwd: checkout }).toSorted()]
 // The tests in `examples/` run these, and check what they print.
 const runElsewhere = "examples/{activate,coder,configure,fan-out,order-desk,policy,trust}.ts"
 const examples = globSync("examples/*.ts", { cwd: checkout, exclude: [runElsewhere] }).toSorted()

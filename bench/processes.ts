@@ -15,6 +15,9 @@ const NO_TELEMETRY = {
   MASTRA_AUTO_REFRESH_PROVIDERS: "false"
 }
 
+/** Mastra's lease on a session lasts 15 seconds, and 500 sessions on a busy machine can hold up its renewal. */
+const PATIENCE = { MASTRA_AGENT_THREAD_LEASE_TTL_MS: String(WORKER_TIMEOUT_MILLIS) }
+
 /** A child inherits no environment, so no key, proxy or exporter. It leaves standard output to the report. */
 const start = (file: string, args: ReadonlyArray<string>, { env, ...options }: ForkOptions) =>
   fork(file, args, { env: { NODE_ENV: "production", ...env }, stdio: ["ignore", 2, 2, "ipc"], ...options })
@@ -47,7 +50,7 @@ export const sample = async (name: string, subject: string, run: Run) => {
   const profiling = ["--cpu-prof", `--cpu-prof-dir=${profile}`, `--cpu-prof-name=${name}.${subject}.cpuprofile`]
   try {
     const child = start(worker, [name, subject, JSON.stringify({ baseUrl, folder, command })], {
-      env: { ...NO_TELEMETRY, OPENAI_BASE_URL: baseUrl, HOME: scratch, TMPDIR: scratch },
+      env: { ...NO_TELEMETRY, ...PATIENCE, OPENAI_BASE_URL: baseUrl, HOME: scratch, TMPDIR: scratch },
       execArgv: [...process.execArgv, ...(profile === undefined ? [] : profiling)],
       timeout: WORKER_TIMEOUT_MILLIS,
       signal

@@ -23,10 +23,10 @@ const tasks = {
   build: () => [binOf("typescript", "tsc"), "--project", "tsconfig.build.json"]
 }
 
-/** The inspector's page runs in a browser, so it is checked and built apart. */
+/** The inspector's page runs in a browser, so it is checked and built apart. The command's bundle is built last. */
 const afterwards = {
-  check: () => [...tasks.check(), "--project", "src/inspector"],
-  build: () => ["scripts/page.js"]
+  check: () => [[...tasks.check(), "--project", "src/inspector"]],
+  build: () => [["scripts/page.js"], ["scripts/bundle.js"]]
 }
 
 const readJson = (file) => JSON.parse(readFileSync(file, "utf8"))
@@ -89,4 +89,4 @@ if (!Object.entries(readJson("package-lock.json").packages).every(isInstalled)) 
 
 if (task === "build") rmSync("dist", { recursive: true, force: true })
 await run(node, [...tasks[task](args), ...args])
-if (Object.hasOwn(afterwards, task)) await run(node, afterwards[task]())
+for (const step of afterwards[task]?.() ?? []) await run(node, step)

@@ -99,6 +99,8 @@ const partsOf = ({ value: text }: Given) => {
   return { kind: scheme.toLowerCase(), value }
 }
 
+export const isPostgres = (store: Given) => ["postgres", "postgresql"].includes(partsOf(store).kind)
+
 /** The files of the store that a setting names. */
 export const placeOf = (store: Given | undefined): ReadonlyArray<string> => {
   if (store === undefined) return []
@@ -124,7 +126,7 @@ export const chooseStore = Effect.fnUntraced(function* ({ home, store }: Setting
   if (kind === "sqlite" && value === ":memory:") return memory
   if (kind === "sqlite" && value !== "") return sqlite(pathOf({ ...store, value }), access)
   if (kind === "jsonl" && value !== "") return jsonl(pathOf({ ...store, value }), access)
-  if (kind === "postgres" || kind === "postgresql") return postgres(store.value, access)
+  if (isPostgres(store)) return postgres(store.value, access)
   // The setting is not quoted: a URL may hold a password.
   const problem = "The store in --store, CAPSTAN_STORE or config.toml is not in a known form."
   return yield* new ConfigurationError({ message: `${problem} ${FORMS}` })

@@ -64,10 +64,11 @@ describe("scripts/run.js", () => {
       "node_modules/a/package.json": "{}",
       "node_modules/typescript/package.json": `{ "bin": { "tsc": "tsc.js" } }`,
       "node_modules/typescript/tsc.js": "console.error('built')",
-      "scripts/page.js": "console.error('bundled')"
+      "scripts/page.js": "console.error('page')",
+      "scripts/bundle.js": "console.error('bundled')"
     }
     const { stderr } = await run([process.execPath, "scripts/run.js", "build"], project(files, { npm: `echo "$@"` }))
-    expect(stderr).toMatch(/ci --include=dev .*\nbuilt\nbundled\n$/)
+    expect(stderr).toMatch(/ci --include=dev .*\nbuilt\npage\nbundled\n$/)
   })
 
   it("stops when the install fails", async () => {
@@ -100,9 +101,10 @@ describe.skipIf(!node20)("scripts/run.js on Node 20 (needs CAPSTAN_TEST_NODE20)"
       "dist/removed.js": "",
       "node_modules/typescript/package.json": `{ "bin": { "tsc": "tsc.js" } }`,
       "node_modules/typescript/tsc.js": "console.log(process.version)",
-      "scripts/page.js": "console.log(process.version)"
+      "scripts/page.js": "console.log(process.version)",
+      "scripts/bundle.js": "console.log(process.version)"
     })
-    expect((await run([node20!, "scripts/run.js", "build"], built)).stdout).toMatch(/^(v20\..*\n){2}$/)
+    expect((await run([node20!, "scripts/run.js", "build"], built)).stdout).toMatch(/^(v20\..*\n){3}$/)
     expect(existsSync(join(built.cwd, "dist"))).toBe(false)
   })
 })

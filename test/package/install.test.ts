@@ -5,6 +5,7 @@ import { pathToFileURL } from "node:url"
 import { beforeAll, describe, expect, it } from "vitest"
 import { botApi, TOKEN } from "../builtin/telegram/botApi.ts"
 import { takesPluginPackages } from "../examples/packages.ts"
+import { startsFromItsBundle } from "./start.ts"
 import { checkout, node20, run, succeed, temporaryFolder, tool, userEnvironment, writeFiles } from "./workspace.ts"
 
 const INSTALL_TIMEOUT = 600_000
@@ -127,6 +128,8 @@ describe("installed from npm pack", () => {
       const stderr = expect.stringMatching(/"telegram" cannot start.*npm install grammy/)
       expect(yield* Effect.promise(() => gateway)).toMatchObject({ status: 2, stderr })
     }).pipe(Effect.scoped, Effect.runPromise))
+
+  describe("starting", () => startsFromItsBundle(cwd))
 
   // Last, because it installs more.
   describe("with plugin packages", { timeout: INSTALL_TIMEOUT }, () => takesPluginPackages(cwd))

@@ -21,6 +21,7 @@ import { didYouMean } from "../../core/nearest.ts"
 import { idOf } from "../../plugin/Contribution.ts"
 import { refuse } from "../../plugin/faults.ts"
 import { loadPlugins, nameAt } from "../../plugin/load/loadPlugins.ts"
+import type { Sources } from "../../plugin/load/sources.ts"
 import { merge, type PluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/Providers.ts"
@@ -69,18 +70,23 @@ const sayingWhere = (home: string) => (error: PluginError) => {
   return new PluginError({ plugins: error.plugins, message: `${error.message}\n- ${where}` })
 }
 
+/** Where the command looks for plugins. */
+export const sourcesOf = ({ home, plugins, trust, workspace }: Settings): Sources => ({
+  paths: plugins.paths,
+  installed: [...ownProject, home],
+  userDirs: [join(home, "plugins")],
+  workspaceDirs: [join(workspace, ".capstan", "plugins")],
+  trust
+})
+
 /** Single files are evaluated, and manifests are only read. */
 export const load = Effect.fnUntraced(
   function* (settings: Settings, access: Access = "create") {
-    const { home, trust, workspace } = settings
     const set = yield* loadPlugins({
       ...settings.plugins,
+      ...sourcesOf(settings),
       config: yield* configOf(settings, access),
-      builtins,
-      installed: [...ownProject, home],
-      userDirs: [join(home, "plugins")],
-      workspaceDirs: [join(workspace, ".capstan", "plugins")],
-      trust
+      builtins
     })
     yield* refuse([
       ...shadowing(set, surfaces.cliCommand.name, stockNames),

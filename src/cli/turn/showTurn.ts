@@ -1,6 +1,7 @@
 /** Shows a turn as it goes, and ends the command as the turn ends, whichever command began it. */
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type { FileSystem } from "effect/FileSystem"
 import * as Exit from "effect/Exit"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
@@ -51,11 +52,18 @@ export const failAsEvents = (json: boolean | undefined) => (failure: unknown) =>
   )
 }
 
+/** What a command that takes turns does before it reads, writes or says anything. */
+export const Preflight = Context.Reference<(flags: Flags) => Effect.Effect<void, never, FileSystem>>(
+  "effect-capstan/cli/Preflight",
+  { defaultValue: () => () => Effect.void }
+)
+
 /** Resolves the settings, and does whatever else comes before the turn. */
 export const beforeTurn = Effect.fnUntraced(function* <A, E, R>(
   flags: Flags,
   prepare: (settings: Settings) => Effect.Effect<A, E, R>
 ) {
+  yield* (yield* Preflight)(flags)
   yield* divertConsole
   const settings = yield* Effect.tapError(resolveSettings(flags), failAsEvents(flags.json))
   return { settings, ...(yield* Effect.tapError(prepare(settings), failAsEvents(settings.json))) }

@@ -35,9 +35,8 @@ export const overNodeHttp = Effect.fnUntraced(function* (
   target: Target
 ): Effect.fn.Return<Transport, never, Scope.Scope> {
   const { headers, url } = Redacted.value(target)
-  const http = url.startsWith("https:")
-    ? yield* Effect.promise(() => import("node:https"))
-    : yield* Effect.promise(() => import("node:http"))
+  // An `import` of node:http reads its `WebSocket`, which loads all of `fetch`.
+  const http = url.startsWith("https:") ? process.getBuiltinModule("node:https") : process.getBuiltinModule("node:http")
   const agent = yield* Effect.acquireRelease(
     Effect.sync(() => new http.Agent({ keepAlive: true, timeout: SOCKET_SECONDS * 1000, maxFreeSockets: 1024 })),
     (agent) => Effect.sync(() => agent.destroy())

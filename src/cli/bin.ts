@@ -1,0 +1,41 @@
+#!/usr/bin/env node
+/** The installed `capstan` command. It picks the bundle or the modules, so it imports nothing of either. */
+import { existsSync, mkdirSync } from "node:fs"
+import * as NodeModule from "node:module"
+import { homedir } from "node:os"
+import { isAbsolute, join } from "node:path"
+import type * as Bundled from "./bundled.ts"
+import { ifPossible, withCodeCache } from "./codeCache.ts"
+
+/** Each begins with `beforeTurn`, and has its code in the bundle. */
+const TAKE_TURNS = ["run", "chat", "resume", "approve", "deny", "answer"]
+
+const args = process.argv.slice(2)
+const takesTurns = TAKE_TURNS.includes(args[0] ?? "")
+const hasTelemetry = Object.keys(process.env).some((name) => name.startsWith("OTEL_"))
+
+/** What is cached is run, so it is kept in the home, which is the user's alone and which `fs` tools guard. */
+const cache = ifPossible(() => {
+  const home = process.env["CAPSTAN_HOME"]?.trim() || join(homedir(), ".capstan")
+  if (process.env["NODE_DISABLE_COMPILE_CACHE"] || !isAbsolute(home)) return undefined
+  if (!takesTurns && !existsSync(home)) return undefined
+  const folder = join(home, "compile-cache")
+  for (const each of [home, folder]) if (!existsSync(each)) mkdirSync(each, { mode: 0o700 })
+  return folder
+})
+
+const asModules = () => {
+  if (cache !== undefined) NodeModule.enableCompileCache?.(cache)
+  void import("./main.ts")
+}
+
+const asBundle = () => {
+  const { require, save } = withCodeCache(join(import.meta.dirname, "..", "bundle"), cache)
+  // scripts/bundle.js makes this file from that module.
+  const { hasTakenTurns, runBundled } = require("./bundled.cjs") as typeof Bundled
+  process.on("exit", (status) => save(status === 0 && hasTakenTurns()))
+  runBundled(args, asModules)
+}
+
+if (takesTurns && !hasTelemetry) asBundle()
+else asModules()

@@ -144,8 +144,13 @@ export const afterLlmCall: Hook<(request: ModelRequest, outcome: ModelOutcome) =
     owner,
     isAfter: true,
     run: (request, next) =>
-      mapPull(next(request), (pull, scope) =>
-        watch(pull, scope, (outcome) => callOrSkip("afterLlmCall hook", owner, () => handler(request, outcome)))
-      )
+      OnSend.useSync((onSend) => {
+        // Hooks inside this one may yet change the request.
+        let sent = request
+        const events = Stream.provideService(next(request), OnSend, (final) => onSend((sent = final)))
+        return mapPull(events, (pull, scope) =>
+          watch(pull, scope, (outcome) => callOrSkip("afterLlmCall hook", owner, () => handler(sent, outcome)))
+        )
+      }).pipe(Stream.unwrap)
   })
 }

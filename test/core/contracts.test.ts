@@ -96,6 +96,15 @@ it.effect("model options are merged in the one order", () => {
   }).pipe(world({ loaded: [b, a] }).provide)
 })
 
+it("the root exports only what almost every program needs", async () =>
+  expect(Object.keys(await import("effect-capstan")).toSorted()).toEqual([
+    "Agent",
+    "Capstan",
+    "Plugin",
+    "Turn",
+    "Verdict"
+  ]))
+
 it("dots become underscores on the wire", () => expect(wireName("fs.read")).toBe("fs_read"))
 
 it.prop(

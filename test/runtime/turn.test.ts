@@ -61,6 +61,14 @@ it.effect("the stream gives each event, and ends with one final", () => {
   }).pipe(provide)
 })
 
+it.effect("reasoning is streamed, and is no part of the answer", () => {
+  const thought = Stream.make({ kind: "reasoning", delta: "Hm" })
+  const { agent, provide } = world({ script: [Stream.concat(thought, scripted(["Yes"]).service.stream({}))] })
+  return Effect.map(provide(Stream.runCollect(agent.stream("hi"))), (events) =>
+    expect(events).toMatchObject([{ kind: "reasoning", delta: "Hm" }, { delta: "Yes" }, {}, { text: "Yes" }])
+  )
+})
+
 it.effect("a failed turn streams its error and a final, then fails", () => {
   const { agent, provide } = world({ script: [refused] })
   return Effect.gen(function* () {

@@ -55,6 +55,26 @@ it.effect("state is fresh for each turn", () => {
   )
 })
 
+it.effect("each hook is told of its turn, and all have the one state that the result has", () => {
+  const seen = {}
+  const plugin = ["loadState", "buildPrompt", "systemPrompt", "saveState", "renderOutbound"].reduce(
+    (built, hook) => built[hook]("x", (input) => void (seen[hook] = input)),
+    a
+  )
+  return turn({ plugins: [plugin] }, ({ state }) => {
+    const inbound = { envelope: { content: "hi" }, sessionId: "s" }
+    const { loadState, ...later } = seen
+    expect(loadState).toMatchObject(inbound)
+    expect(later).toMatchObject({
+      buildPrompt: inbound,
+      systemPrompt: { prompt: "hi" },
+      saveState: { ...inbound, output: "ok" },
+      renderOutbound: { ...inbound, output: "ok" }
+    })
+    for (const input of Object.values(later)) expect(input.state).toBe(state)
+  })
+})
+
 const picture = [
   { type: "text", text: "Look" },
   { type: "image", mediaType: "image/png", data: "AAAA" },

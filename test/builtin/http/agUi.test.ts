@@ -10,7 +10,11 @@ const connect = (url) => {
   const agent = new HttpAgent({ url: `${url}/ag-ui`, threadId: "s", headers: { authorization: "default" } })
   const run = async (parameters = {}, hear = (_event) => {}) => {
     const events = []
-    await agent.runAgent(parameters, { onEvent: ({ event }) => void [events.push(event), hear(event)] })
+    const onEvent = ({ event }) => {
+      events.push(event)
+      hear(event)
+    }
+    await agent.runAgent(parameters, { onEvent })
     return events
   }
   const say = (content, hear?) => (

@@ -136,6 +136,8 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared, { object
   /** Starts what can be started, and says what the worker is to do next. */
   const look = Effect.fnUntraced(function* (id: TapeId, worker: Worker) {
     worker.stirred.closeUnsafe()
+    // Recording reads the inbox for itself.
+    if (worker.endings.size > 0 && worker.turns.size === 0 && worker.failure === undefined) return record(id, worker)
     const queue = yield* Queue.read(store, id)
     measure(worker, queue.line.length - (queue.next?.work.length ?? 0))
     const isNew = (work: Work) => !worker.turns.has(keyOf(work)) && !worker.endings.has(keyOf(work))

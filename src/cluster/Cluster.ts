@@ -5,6 +5,7 @@ import { Sharding } from "effect/cluster/Sharding"
 import { ShardingConfig } from "effect/cluster/ShardingConfig"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type * as Agent from "../agent/Agent.ts"
@@ -26,6 +27,11 @@ export interface Options<Agents, Plugins, R = never> extends Runtime.Options<Age
   readonly objection?: Objection | undefined
 }
 
+/** A caller's services do not reach a runner, so there is no other source of those that are per turn. */
+type Restoring<T> = [Exclude<NeedsOf<T, "perTurn">, NeedsOf<T, "provides">>] extends [never]
+  ? unknown
+  : { readonly restore: object }
+
 /** A persisted message says only that a session has work, so it is of no use once that is done. */
 const retention = MessageRetention.make({ entity: Session, retention: "1 minute" })
 
@@ -33,10 +39,9 @@ const retention = MessageRetention.make({ entity: Session, retention: "1 minute"
  * `Capstan.layer`, on a cluster. It also needs a store that every node shares, and `effect/cluster`'s services:
  * `Cluster.postgres` gives both.
  */
-export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>({
-  objection,
-  ...options
-}: Options<Agents, Plugins, R> = {}): Layer.Layer<
+export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>(
+  given?: Options<Agents, Plugins, R> & NoInfer<Restoring<Agents | Plugins>>
+): Layer.Layer<
   Runtime.Provided<Agents | Plugins>,
   PluginError | ConfigurationError,
   | Runtime.Required<Agents, Plugins, R>
@@ -46,17 +51,20 @@ export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugi
 > =>
   Layer.effectContext(
     Effect.flatMap(Effect.context<Sharding | MessageStorage>(), (cluster) => {
+      const { objection, ...options }: Options<Agents, Plugins, R> = given ?? {}
       const isClient = Option.exists(Context.getOption(cluster, ShardingConfig), ({ runnerAddress }) =>
         Option.isNone(runnerAddress)
       )
       const place: Runtime.Place = (own, store) =>
         Effect.gen(function* () {
           const clients = yield* makeClients
+          // It opens after this node's own turns have had their time to finish.
+          const released = yield* Effect.acquireRelease(Latch.make(), (latch) => latch.open)
           if (!isClient) {
             yield* Layer.build(retention)
             yield* startRunner(own, store, clients, objection)
           }
-          return makeRemote(own, clients)
+          return makeRemote(own, clients, released)
         }).pipe(Effect.provideContext(Context.pick(Sharding, MessageStorage)(cluster)))
       // `open` exports every key that a plugin declares, or fails.
       return Runtime.open(options, undefined, place) as Effect.Effect<

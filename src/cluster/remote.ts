@@ -2,19 +2,22 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import type * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
 import { sessionFor } from "../channel/admit.ts"
 import type { Placed } from "../channel/Crew.ts"
 import type { Envelope } from "../core/Envelope.ts"
-import type { TurnError } from "../core/Errors.ts"
+import { ConfigurationError, InvalidInput, type TurnError } from "../core/Errors.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { TurnResult } from "../core/TurnResult.ts"
 import { streamed } from "../runtime/streamed.ts"
 import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
 import type { Outlet } from "../stage/Backstage.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { namespaceOr, Turn } from "../stage/Turn.ts"
+import { tapeKey } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { makeCrew } from "./crew.ts"
 import { plainEnvelope, receiveError, receiveResult, type SentResult } from "./crossing.ts"
@@ -29,9 +32,30 @@ const moved: StreamEvent = {
 const warnOfSilence = ({ session }: TapeId) =>
   Effect.delay(Effect.logWarning(`No runner has taken session "${session}" yet. Is one running?`), "15 seconds")
 
-export const makeRemote = (own: AgentRuntime["Service"], clients: Clients): AgentRuntime["Service"] => {
+/** In bytes of JSON. It is escaped once more on the way, and a runner hangs up on a frame of over 100 MiB. */
+const MAX_JOB = 48 * 2 ** 20
+
+/** How many turns whose sending failed are remembered, so that a retry by key sends again. */
+const UNSENT = 1_000
+
+/** `released` opens when the node can no longer wait for a runner. */
+export const makeRemote = (
+  own: AgentRuntime["Service"],
+  clients: Clients,
+  released: Latch.Latch
+): AgentRuntime["Service"] => {
   const backstage = own["~backstage"]
   let outlet: Outlet | undefined
+  const gone = Effect.andThen(released.await, () =>
+    Effect.fail(new ConfigurationError({ message: "The cluster's runtime was used after its Layer was released." }))
+  )
+
+  /** A runner does not hear that a channel of this node has failed. */
+  const unsent = new Set<string>()
+  const noteUnsent = (id: TapeId, job: Job) => {
+    if (job.kind !== "inbound" || unsent.add(tapeKey(id) + job.key).size <= UNSENT) return
+    unsent.delete(unsent.values().next().value!)
+  }
 
   /** The job has a key, or is one that can be repeated, so another runner carries it on from the tape. */
   const ask = Effect.fnUntraced(function* (id: TapeId, job: Job, emit?: Emit<StreamEvent>) {
@@ -45,10 +69,11 @@ export const makeRemote = (own: AgentRuntime["Service"], clients: Clients): Agen
           hasBegun = true
           return Fiber.interrupt(silence)
         case "event":
-          return isLast(progress.event) ? Effect.void : emit!([progress.event])
+          return emit!([progress.event])
         case "outbound":
-          return Effect.catch(outlet?.(...progress.sending) ?? Effect.void, (error) =>
-            Effect.sync(() => (ending ??= Exit.fail(error)))
+          if (ending !== undefined || outlet === undefined) return Effect.void
+          return Effect.catch(outlet(...progress.sending), (error) =>
+            Effect.sync(() => (noteUnsent(id, job), (ending = Exit.fail(error))))
           )
         default:
           ending ??= progress.kind === "done" ? Exit.succeed(progress.result) : Exit.fail(receiveError(progress.error))
@@ -58,7 +83,7 @@ export const makeRemote = (own: AgentRuntime["Service"], clients: Clients): Agen
     const asking = Effect.suspend(() =>
       ending ? Effect.void : Stream.runForEach(clients(id).Run({ id, job, isStreamed: emit !== undefined }), hear)
     )
-    yield* Effect.ensuring(persistently(asking), Fiber.interrupt(silence))
+    yield* Effect.ensuring(Effect.raceFirst(gone, persistently(asking)), Fiber.interrupt(silence))
     return yield* ending!
   })
 
@@ -75,8 +100,15 @@ export const makeRemote = (own: AgentRuntime["Service"], clients: Clients): Agen
     const resolving = Effect.all([Turn, sessionFor(envelope, { caller })])
     const [turn, session] = yield* backstage.beforeTurn(envelope, { agent, caller, key, namespace }, resolving)
     const job = { envelope: plainEnvelope(envelope), agent: turn.agent, caller, key: key ?? randomUUID() }
+    const size = Buffer.byteLength(JSON.stringify(job))
+    if (size > MAX_JOB) {
+      const message = `The envelope is ${size} bytes long as JSON, and between nodes the limit is ${MAX_JOB}.`
+      return yield* new InvalidInput({ message })
+    }
+    const id = { namespace, session }
     // With a key of our own, a turn that is found over is one whose result did not get here.
-    return yield* take({ namespace, session }, { ...job, kind: "inbound", sendsAgain: key === undefined }, emit)
+    const sendsAgain = key === undefined || unsent.delete(tapeKey(id) + key)
+    return yield* take(id, { ...job, kind: "inbound", sendsAgain }, emit)
   })
 
   const tapeOf = ({ namespace, session }: ResumeOptions) =>
@@ -115,7 +147,7 @@ export const makeRemote = (own: AgentRuntime["Service"], clients: Clients): Agen
       Stream.unwrap(
         either(
           () => own.stream(envelope, options),
-          () => streamed(({ emit }) => inbound(envelope, options, emit))
+          () => relayed((emit) => inbound(envelope, options, emit))
         )
       ),
     resume: (where) =>
@@ -129,7 +161,7 @@ export const makeRemote = (own: AgentRuntime["Service"], clients: Clients): Agen
       Stream.unwrap(
         either(
           () => own.resumeStream(where),
-          () => streamed(({ emit }) => resume(where, emit))
+          () => relayed((emit) => resume(where, emit))
         )
       ),
     compact: (where) =>
@@ -142,5 +174,15 @@ export const makeRemote = (own: AgentRuntime["Service"], clients: Clients): Agen
   })
 }
 
-/** The events that end a stream are made again here, from the result or the error. */
-const isLast = (event: StreamEvent) => event.kind === "final" || (event.kind === "error" && !event.retrying)
+/** The events that end a stream are made again here. Only the runner knows a failed turn's session and usage. */
+const relayed = (take: (emit: Emit<StreamEvent>) => Effect.Effect<TurnResult, TurnError>) =>
+  Stream.suspend(() => {
+    let theirs: Extract<StreamEvent, { kind: "final" }> | undefined
+    const relay = (emit: Emit<StreamEvent>, event: StreamEvent) => {
+      if (event.kind === "final") theirs = event
+      return event.kind === "final" || (event.kind === "error" && !event.retrying) ? Effect.void : emit([event])
+    }
+    return streamed(({ emit }) =>
+      take((events) => Effect.forEach(events, (event) => relay(emit!, event), { discard: true }))
+    ).pipe(Stream.map((event) => (event.kind === "final" ? { ...theirs, ...event } : event)))
+  })

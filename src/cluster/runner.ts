@@ -4,6 +4,7 @@ import * as Clock from "effect/Clock"
 import { EntityId } from "effect/cluster/EntityId"
 import { Sharding } from "effect/cluster/Sharding"
 import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
@@ -109,8 +110,15 @@ export const startRunner = Effect.fnUntraced(function* (
       working = id
       while (!(yield* workers.finish(id))) yield* Effect.sleep(REST)
     })
+    let relieved = Latch.makeUnsafe()
     return Session.of({
-      Wake: ({ payload: { id } }) => work(id),
+      // The latest stands for all. If each stayed until the inbox was empty, a busy session's would fill its mailbox.
+      Wake: ({ payload: { id } }) =>
+        Effect.suspend(() => {
+          relieved.openUnsafe()
+          relieved = Latch.makeUnsafe()
+          return Effect.raceFirst(relieved.await, work(id))
+        }),
       Attend: ({ payload: { id, front, channels } }) =>
         telling<Errand>((ask) => {
           ask({ kind: "begun" })

@@ -1,5 +1,5 @@
 import { Effect, Exit, Layer, Logger, Scope } from "effect"
-import { TestRunner } from "effect/cluster"
+import { MessageStorage, RunnerHealth, Runners, RunnerStorage, Sharding, ShardingConfig } from "effect/cluster"
 import { Agent } from "effect-capstan"
 import { Router } from "effect-capstan/channel"
 import { Cluster } from "effect-capstan/cluster"
@@ -37,4 +37,10 @@ export const nodes = (on, { plugins: more = [], ...shared } = {}) => {
 }
 
 /** A cluster of one, with no database and no socket. Messages are serialised all the same. */
-export const inMemory = (_, store) => Layer.merge(TestRunner.layer, Layer.succeed(TapeStore, store))
+export const inMemory = (settings) => (_, store) =>
+  Sharding.layer.pipe(
+    Layer.provide(Runners.layerNoop),
+    Layer.provideMerge([MessageStorage.layerMemory, Layer.succeed(TapeStore, store)]),
+    Layer.provide([RunnerStorage.layerMemory, RunnerHealth.layerNoop]),
+    Layer.provide(ShardingConfig.layer(settings))
+  )

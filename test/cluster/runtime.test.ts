@@ -8,8 +8,8 @@ import { violationsIn } from "effect-capstan/tape"
 import { desk, fates, here } from "../channel/desk.ts"
 import { inMemory, nodes } from "./nodes.ts"
 
-const one = Effect.fnUntraced(function* (options, own) {
-  const all = nodes(inMemory, options)
+const one = Effect.fnUntraced(function* (options, own, settings) {
+  const all = nodes(inMemory(settings), options)
   return { ...all, ...(yield* all.node(own)) }
 })
 
@@ -131,5 +131,52 @@ it.live("a channel that cannot send fails the turn, and an outbound of agent.run
     expect(fates(yield* read())).toEqual(["message failed"])
     yield* use(agent.processInbound({ content: "direct", channel: "fake" }))
     expect(sent).toEqual(["re: bad", expect.stringContaining("The turn failed"), "re: direct"])
+  })
+)
+
+it.live("a session that is never idle does not fill its mailbox, which would keep its replies from being sent", () =>
+  Effect.gen(function* () {
+    const { fake, held, release, router, say } = yield* one({}, {}, { entityMailboxCapacity: 8 })
+    yield* Effect.andThen(say("hold", { key: "k" }), held)
+    yield* Effect.repeat(say("hold", { key: "k" }), { times: 20 })
+    const activity = yield* router.watch(here)
+    yield* release
+    expect((yield* fake.next).content).toBe("re: held")
+    yield* Stream.runHead(Stream.filter(activity, ({ kind }) => kind === "handled"))
+    expect(fake.sent).toHaveLength(1)
+  })
+)
+
+it.live("a retry by key sends the reply that could not be sent, and only that", () =>
+  Effect.gen(function* () {
+    let tries = 0
+    const send = () => (++tries === 1 ? Effect.fail(new Error("no line")) : Effect.void)
+    const { agent, requests, use } = yield* one({}, { parts: { send } })
+    const turn = use(agent.processInbound({ content: "hi", channel: "fake" }, { key: "k" }))
+    expect((yield* Effect.flip(turn)).message).toContain("no line")
+    yield* Effect.andThen(turn, turn)
+    expect([tries, requests.length]).toEqual([2, 1])
+  })
+)
+
+it.live("the stream of a turn that fails ends as it does in one process", () =>
+  Effect.gen(function* () {
+    const plugins = [
+      Plugin.make("failing").around(LoadState, "no", () => Effect.fail(new NotFound({ message: "No." })))
+    ]
+    const events = Stream.runCollect(Stream.ignore(Capstan.stream("hi")))
+    const local = yield* desk({ plugins }).open()(events)
+    expect(local.at(-1)).toMatchObject({ status: "failed", sessionId: "default:default" })
+    expect(yield* (yield* one({ plugins })).use(events)).toEqual(local)
+  })
+)
+
+it.live("a turn that could never reach a runner fails, and is not sent for ever", () =>
+  Effect.gen(function* () {
+    const { agent, stop, use } = yield* one()
+    const tooLong = yield* Effect.flip(use(agent.run("\0".repeat(9_000_000))))
+    expect([tooLong._tag, tooLong.message]).toEqual(["InvalidInput", expect.stringContaining("limit is 50331648")])
+    yield* stop
+    expect((yield* Effect.flip(use(agent.run("hi")))).message).toContain("after its Layer was released")
   })
 )

@@ -1,8 +1,8 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Stream } from "effect"
+import { Effect, Layer, Stream } from "effect"
 import { Capstan, Plugin, Verdict } from "effect-capstan"
 import { ProviderError } from "effect-capstan/core"
-import { ToolCall } from "effect-capstan/stage"
+import { Model, ToolCall } from "effect-capstan/stage"
 import { reportOn, requestAt, Tapes, violationsIn } from "effect-capstan/tape"
 import { asking, bank } from "../agent/family.ts"
 import { call, reply, restarts, tape, world } from "../harness.ts"
@@ -80,6 +80,36 @@ it.effect("a part that has changed has a diff, even where its text is the same",
 const failing = (reason) => Stream.fail(new ProviderError({ reason, message: "No." }))
 const unmetered = (text) =>
   Stream.make({ ...reply([{ type: "text", text }]), usage: { inputTokens: null, outputTokens: 1 } })
+
+it.effect("a step that failed hides no change from the one after it", () =>
+  Effect.gen(function* () {
+    const { open } = restarts()
+    const [before, after] = [open(), open({ system: "New", script: [failing("invalid-request"), "ok"] })]
+    yield* before.provide(before.run("a"))
+    const reports = yield* after.provide(
+      Effect.flip(after.run("b")).pipe(Effect.andThen(after.run("c")), Effect.andThen(all))
+    )
+    expect(reports[2].prefix.previous).toBe(reports[0].position)
+    expect(why(reports[2])).toEqual(["the system prompt", "The agent's system prompt changed"])
+  })
+)
+
+it.effect("names the fallback that answered, as the model and as why the cache missed", () => {
+  const answering = (model) =>
+    Stream.make({ ...reply([]), message: { role: "assistant", content: [{ type: "text", text: "ok" }], model } })
+  const primary = [answering("a:main"), failing("invalid-request"), answering("a:main")]
+  const fallbacks = [{ id: "b:spare", stream: () => answering("b:spare") }]
+  const model = Layer.succeed(Model, { id: "a:main", stream: () => primary.shift(), fallbacks })
+  return Effect.gen(function* () {
+    for (const content of ["a", "b", "c"]) yield* Capstan.processInbound({ sessionId: "s", content })
+    const reports = yield* all
+    expect(reports.map(({ model }) => model)).toEqual(["a:main", "b:spare", "a:main"])
+    expect(reports.slice(1).map(why)).toEqual([
+      ["the model", "b:spare answered in place of a:main, so the model changed from a:main to b:spare"],
+      ["the model", "b:spare answered in place of a:main, so the model changed from b:spare to a:main"]
+    ])
+  }).pipe(Effect.provide(Layer.provide(Capstan.layer(), model)))
+})
 
 it.effect("rebuilds every request: a summary, one that is halved, and each smaller one tried after a refusal", () => {
   let summaries = 0

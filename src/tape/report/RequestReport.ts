@@ -31,10 +31,11 @@ const Call = Schema.Struct({
 /** A model call's request, how that came about, and what became of the calls in its reply. */
 export const RequestReport = Schema.Struct({
   position: Schema.Natural,
+  /** The one that answered, which may be a fallback. */
   model: Text,
   /** The `ModelRequest` that the provider's adapter was given. */
   request: Schema.Unknown,
-  /** Its tools, system prompt and messages, against those of the step before. */
+  /** Its tools, system prompt and messages, against those of the last step that was answered. */
   parts: Many(Change),
   /** The first step has none, and nor has a summary. */
   prefix: optional(Prefix),
@@ -59,17 +60,26 @@ const readPast = Effect.fnUntraced(function* (id: TapeId, position: number) {
   }
 })
 
+const authorOf = (reply: Entry | undefined) =>
+  reply?.kind === "message" && reply.message.role === "assistant" ? reply.message.model : undefined
+
+/** A step that failed may have left nothing in a cache, and would hide what had changed before it. */
+const isAnswered = (entry: Entry) => isStep(entry) && entry.error === undefined
+
 /** The calls' requests, for those that can be rebuilt. */
 const rebuild = (entries: ReadonlyArray<Entry>, wanted: ReadonlyArray<Entry | undefined>) => {
   const requests = new Requests()
   const found = new Map<Entry | undefined, Sent>()
-  for (const entry of entries) {
+  for (const [index, entry] of entries.entries()) {
     if (entry.kind === "model_call" && wanted.includes(entry)) {
       const own = requests.ownOf(entry)
       const request = own && rewritten(own, entry.rewrite)
       const usual = requests.model ?? ""
-      const model = request?.model === undefined ? usual : `${usual.split(":")[0]}:${request.model}`
-      if (own && request) found.set(entry, { entry, model, own, request })
+      const named = request?.model === undefined ? usual : `${usual.split(":")[0]}:${request.model}`
+      // A `Model` may put its own id on a reply, whichever of its provider's models was named.
+      const author = authorOf(entries[index + 1]) ?? usual
+      const model = author === usual ? named : author
+      if (own && request) found.set(entry, { entry, named, model, own, request })
     }
     requests.add(entry)
   }
@@ -105,7 +115,8 @@ export const reportOn = Effect.fnUntraced(function* (
   if (entry === undefined) return yield* new NotFound({ message: noCall(id.session, calls, position) })
 
   const upTo = entries.slice(0, entries.indexOf(entry) + 1)
-  const [now, before] = rebuild(upTo, [entry, entry.purpose ? undefined : upTo.slice(0, -1).findLast(isStep)])
+  const previous = entry.purpose ? undefined : upTo.slice(0, -1).findLast(isAnswered)
+  const [now, before] = rebuild(entries.slice(0, upTo.length + 1), [entry, previous])
   if (now === undefined) {
     const message = `The request of entry ${entry.position} cannot be rebuilt: this tape lacks what it was made from.`
     return yield* new NotFound({ message })

@@ -7,6 +7,8 @@ import { isSame, type Part, partsOf } from "./parts.ts"
 /** A model call, with the request that the tape gave and the one that was sent. */
 export interface Sent {
   readonly entry: EntryOf<"model_call">
+  /** The model that it named, and the one that answered, which is another if that is a fallback. */
+  readonly named: string
   readonly model: string
   readonly own: ModelRequest
   readonly request: ModelRequest
@@ -15,7 +17,7 @@ export interface Sent {
 const Cause = Schema.Struct({ position: Schema.Natural, text: Schema.String })
 type Cause = typeof Cause.Type
 
-/** What a request shares with the step before it. */
+/** What a request shares with the last step before it that was answered. */
 export const Prefix = Schema.Struct({
   /** Where that step is, and how long after its end this one began. */
   previous: Schema.Natural,
@@ -64,6 +66,11 @@ const causesOf = (part: Part, before: Sent, now: Sent, between: ReadonlyArray<En
 
 const modelCauses = (before: Sent, now: Sent, between: ReadonlyArray<Entry>): Array<Cause> => {
   const change = `from ${before.model} to ${now.model}`
+  const fallen = [now, before].find(({ model, named }) => model !== named)
+  if (fallen !== undefined) {
+    const text = `${fallen.model} answered in place of ${fallen.named}, so the model changed ${change}`
+    return [{ position: fallen.entry.position, text }]
+  }
   if (now.request.model !== before.request.model)
     return rewriter(now.request.model === undefined ? before : now, `the model, so it changed ${change}`)
   const { position } = between.findLast(({ kind }) => kind === "setup") ?? now.entry

@@ -71,7 +71,7 @@ const cancel = Endpoint.post("cancel", "/cancel", {
 
 export const SessionSummary = Schema.Struct({
   session: Text,
-  status: Schema.Literals(["idle", "running", "waiting", "failed"]),
+  status: Schema.Literals(["idle", "running", "unfinished", "waiting", "failed"]),
   length: Natural,
   updatedAt: Schema.Finite,
   queued: Natural,

@@ -21,6 +21,14 @@ const TITLE = 80
 /** A tape is read again only when it has changed. */
 const KNOWN_TAPES = 2_048
 
+/** A tape does not say whether a turn that has not ended still has a process. */
+const statusOf = (turn: ReadonlyArray<Entry>) => {
+  if (pendingIn(turn).length > 0) return "waiting"
+  const last = turn.findLast(({ kind }) => kind === "turn_started" || kind === "turn_resumed" || kind === "turn_ended")
+  if (last === undefined) return "idle"
+  return last.kind !== "turn_ended" ? "unfinished" : last.status === "failed" ? "failed" : "idle"
+}
+
 const survey = Effect.fnUntraced(
   function* ({ length, namespace, session }: TapeId & TapeSummary) {
     let usage: Usage | undefined
@@ -40,8 +48,7 @@ const survey = Effect.fnUntraced(
         if (entry.kind === "hidden" && entry.target === first?.position) title = ""
       }
     }
-    const hasFailed = turn.findLast((entry) => entry.kind === "turn_ended")?.status === "failed"
-    return { title, usage, status: pendingIn(turn).length > 0 ? "waiting" : hasFailed ? "failed" : "idle" } as const
+    return { title, usage, status: statusOf(turn) } as const
   },
   // One damaged session must not hide the others.
   Effect.catchIf(

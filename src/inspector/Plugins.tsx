@@ -4,6 +4,9 @@ import type { Host } from "../builtin/http/Inspection.ts"
 import { dotted } from "./data/figures.ts"
 import { Badge } from "./parts/Text.tsx"
 
+const rankOf = (priority: number) =>
+  priority === Number.MAX_SAFE_INTEGER ? "always last" : priority !== 0 && `priority ${priority}`
+
 const Stage = ({ stage, steps }: Host["agents"][number]["stages"][number]) => (
   <tr>
     <th scope="row">{stage}</th>
@@ -15,7 +18,7 @@ const Stage = ({ stage, steps }: Host["agents"][number]["stages"][number]) => (
           ) : (
             <li data-surface={step.surface}>
               <b>{`${step.plugin}/${step.name}`}</b>
-              <small>{dotted(step.surface, step.priority !== 0 && `priority ${step.priority}`)}</small>
+              <small>{dotted(step.surface, rankOf(step.priority))}</small>
             </li>
           )
         )}

@@ -53,7 +53,7 @@ describe.skipIf(!executablePath)(
       visit(showcase(), "session=cart-rounding", async ({ button, page, press, region, says }) => {
         await says("Conversation", /git\/no-force: deny[^]*main is protected/)
         await says("Conversation", /git\/publishing: allow[^]*-return total\n+\+const cents/)
-        await says("Waterfall", /fs\.edit[^]*reviewer →\s+\d+ ms\s+[\d.]+k in[^]*denied[^]*approval/)
+        await says("Waterfall", /fs\.edit[^]*reviewer →\s+\d+ ms\s+[\d.]+k in[^]*denied[^]*…\s+waiting\s+approval\s+…/)
         await says("Request", /The cached prefix ends here\n/)
         await button("Approve").waitFor()
         const below = (list) => list.scrollHeight - list.scrollTop - list.clientHeight
@@ -122,6 +122,19 @@ describe.skipIf(!executablePath)(
       })
     })
 
+    it("lists a turn that another is running as unfinished", () => {
+      const d = desk()
+      return visit(d, "", async ({ page, run }) => {
+        const listed = () => page.getByRole("list", { name: "Sessions" }).innerText()
+        const turn = run(Capstan.processInbound({ sessionId: "s", content: "hold" }))
+        await run(d.held)
+        await soon(listed).toMatch(/^s\s+unfinished\s+hold/)
+        await run(d.release)
+        await turn
+        await soon(listed).toMatch(/^s\s+hold/)
+      })
+    })
+
     it("shows a reply as it streams, once when it is whole, and not after a reset", () => {
       const gate = Latch.makeUnsafe()
       const whole = reply([{ type: "text", text: "Half and half" }])
@@ -162,6 +175,22 @@ describe.skipIf(!executablePath)(
         )
       }
       return visit(desk({ script }), `session=${encodeURIComponent(markup)}`, look, { before })
+    })
+
+    it("shows arguments of any depth as text, and loses only the row that it cannot draw", () => {
+      const deep = { ...call("echo", {}), arguments: `{"text":${"[".repeat(20_000)}${"]".repeat(20_000)}}` }
+      const before = (run) => run(Capstan.processInbound({ sessionId: "s", content: "hi" }))
+      const look = async ({ page, says }) => {
+        await says("Conversation", /hi[^]*\{"text":\[\[\[[^]*nested more than[^]*the end/)
+        await page.route(/\/tape\?/, async (route) => {
+          const response = await route.fetch()
+          await route.fulfill({ response, body: (await response.text()).replace('"content":"hi"', '"content":null') })
+        })
+        await page.reload()
+        await says("Conversation", /This cannot be shown[^]*the end/)
+        await page.unrouteAll({ behavior: "ignoreErrors" })
+      }
+      return visit(desk({ script: [[deep], "the end"] }), "session=s", look, { before })
     })
 
     it("asks for the token, says why it cannot send, and is light or dark, under a prefix", () => {

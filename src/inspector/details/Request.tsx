@@ -54,7 +54,9 @@ const PrefixEnd = ({ call, prefix, session }: Props & { prefix: NonNullable<Requ
       <p class="faint">
         {counted(parts, "part")} as in <a href={linkTo({ session, at: previous })}>#{previous}</a>.
         {inputTokens !== null &&
-          ` The provider read ${count(cacheReadTokens ?? 0)} of ${count(inputTokens)} tokens from its cache.`}
+          (cacheReadTokens
+            ? ` The provider read ${count(cacheReadTokens)} of ${count(inputTokens)} tokens from its cache.`
+            : " The provider told of no tokens read from its cache.")}
         {idleMs > CACHE_LIFE && ` ${duration(idleMs)} had passed, so the cache may have expired.`}
       </p>
     </div>

@@ -58,7 +58,7 @@ export const Waterfall = ({ selected, session, turn }: Props) => {
                   style={{ left: `${100 * place(span.from)}%`, width: `${100 * (place(span.to) - place(span.from))}%` }}
                 />
               </span>
-              <span class="figure">{duration(span.to - span.from)}</span>
+              <span class="figure">{span.isOpen ? "…" : duration(span.to - span.from)}</span>
               <span class="figure">{span.detail}</span>
             </a>
           )}

@@ -14,6 +14,8 @@ export interface Span {
   readonly isNested?: boolean
   readonly from: number
   readonly to: number
+  /** It has not ended, so it reaches to the turn's last entry, and its length is not known. */
+  readonly isOpen?: boolean
   readonly detail: string
   readonly hasFailed?: boolean
   readonly link: Route
@@ -50,6 +52,7 @@ export const spansOf = ({ entries }: Turn, session: string): Array<Span> => {
         isNested: started?.parent !== undefined,
         from,
         to: ended?.at ?? last,
+        isOpen: !ended,
         detail: status,
         hasFailed,
         link
@@ -62,6 +65,7 @@ export const spansOf = ({ entries }: Turn, session: string): Array<Span> => {
         isNested: true,
         from: request.at,
         to: answer?.at ?? ended?.at ?? last,
+        isOpen: !answer && !ended,
         detail: answer ? (answer.approved ? "approved" : "denied") : "unanswered",
         link
       })),
@@ -73,6 +77,7 @@ export const spansOf = ({ entries }: Turn, session: string): Array<Span> => {
         isNested: true,
         from: start.at,
         to: end?.at ?? last,
+        isOpen: !end,
         detail: (end && tokens(end.spent.usage)) || (end?.status ?? "running"),
         hasFailed: end?.status === "failed",
         link: { session: start.session }

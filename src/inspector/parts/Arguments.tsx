@@ -1,14 +1,15 @@
 /** A call's arguments, and what the guards made of them. */
 import * as Predicate from "effect/Predicate"
 import { exactText } from "../../cli/render/text.ts"
+import { frozen } from "../../core/frozen.ts"
 import { Badge, Between, Code } from "./Text.tsx"
 
 export const pretty = (value: unknown) => JSON.stringify(value, undefined, 2)
 
-/** What a model wrote may not be JSON. */
+/** What a model wrote may not be JSON, or be nested too deep to lay out. */
 export const parsed = (written = ""): unknown => {
   try {
-    return JSON.parse(written.trim() || "{}")
+    return frozen(JSON.parse(written.trim() || "{}"))
   } catch {
     return written
   }

@@ -1,7 +1,7 @@
 /** A list of any length, of which only the rows in sight are in the document. */
 import { elementScroll, observeElementOffset, observeElementRect, Virtualizer } from "@tanstack/virtual-core"
 import type { ComponentChildren } from "preact"
-import { useCallback, useLayoutEffect, useRef, useState } from "preact/hooks"
+import { useCallback, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks"
 
 interface Props<A> {
   readonly label: string
@@ -28,6 +28,18 @@ const keepingToEnd: typeof observeElementRect = (list, resized) =>
     resized(rect)
     if (wasAtEnd) list.scrollToEnd()
   })
+
+const Drawn = ({ draw }: { draw: () => ComponentChildren }) => <>{draw()}</>
+
+/** A row that cannot be drawn says so, and takes no other with it. */
+const Row = ({ draw }: { draw: () => ComponentChildren }) => {
+  const [error]: [unknown, unknown] = useErrorBoundary()
+  return error ? (
+    <p class="failure">This cannot be shown: {error instanceof Error && error.message}</p>
+  ) : (
+    <Drawn draw={draw} />
+  )
+}
 
 export const List = <A,>({
   align = "auto",
@@ -84,7 +96,7 @@ export const List = <A,>({
             ref={list.measureElement}
             style={{ transform: `translateY(${start}px)` }}
           >
-            {children(items[index]!)}
+            <Row draw={() => children(items[index]!)} />
           </div>
         ))}
       </div>

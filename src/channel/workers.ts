@@ -21,7 +21,7 @@ import { type Ending, isUnsettled, settle } from "./settle.ts"
 import { captured } from "../stage/Owner.ts"
 
 /** A store that is busy or full is tried again for about two minutes. Then the work waits for the next message. */
-const RETRY = { schedule: Schedule.exponential("500 millis"), times: 8 }
+const RETRY = { schedule: Schedule.min([Schedule.exponential("500 millis"), Schedule.spaced("8 seconds")]), times: 18 }
 
 const queueDepth = Metric.gauge("capstan_queue_depth", {
   description: "Messages that wait behind their session's turn."
@@ -35,6 +35,8 @@ class Worker {
   readonly stirred = Latch.makeUnsafe()
   readonly ended = Latch.makeUnsafe()
   failure: StoreError | undefined
+  /** How often it has put something on the tape. */
+  records = 0
   isNew = true
   /** The messages behind the one whose turn it is, as the inbox was last read. */
   depth = 0
@@ -123,6 +125,7 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared, { object
     const endings = new Map(worker.endings)
     const settled = yield* Effect.scoped(Effect.flatMap(backstage.hold(id), (tape) => settle(tape, endings)))
     for (const key of endings.keys()) worker.endings.delete(key)
+    worker.records++
     for (const { item, entry } of settled) {
       inherited.delete(nameOf(id, keyOf(item)))
       watchers.tell(id, {
@@ -170,11 +173,30 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared, { object
     return undefined
   })
 
+  /** Goes on until something is recorded, so that the tries of one turn count together. It says whether there is more. */
+  const advance = Effect.fnUntraced(function* (id: TapeId, worker: Worker) {
+    for (const { records } = worker; worker.records === records;) {
+      const next = yield* alone(id, look(id, worker))
+      if (next === undefined) return false
+      yield* next
+    }
+    return true
+  })
+
   const work = Effect.fnUntraced(function* (id: TapeId, worker: Worker) {
-    const step = Effect.flatMap(alone(id, look(id, worker)), (next) =>
-      next ? Effect.as(next, true) : Effect.succeed(false)
+    // A worker outlasts its turns. The next would not know of them, and could neither stop them nor wait for them.
+    const giveUp = Effect.suspend(() =>
+      worker.turns.size > 0 ? Effect.as(worker.stirred.await, true) : Effect.succeed(false)
     )
-    while (yield* Effect.retry(step, { ...RETRY, while: ({ kind }) => kind === "temporary" }));
+    const advancing = advance(id, worker).pipe(
+      Effect.retry({ ...RETRY, while: ({ kind }) => kind === "temporary" }),
+      Effect.catchCause((cause) =>
+        Effect.logError(`Session "${id.session}" has work that cannot be done now. It stays queued.`, cause).pipe(
+          Effect.andThen(giveUp)
+        )
+      )
+    )
+    while (yield* advancing);
   })
 
   /** Has the session's inbox looked at. */
@@ -184,12 +206,7 @@ export const makeWorkers = Effect.fnUntraced(function* (shared: Shared, { object
     if (known !== undefined) return (known.stirred.openUnsafe(), known)
     const worker = new Worker()
     workers.set(key, worker)
-    const working = Effect.andThen(Effect.yieldNow, work(id, worker)).pipe(
-      Effect.catchCause((cause) =>
-        Effect.logError(`Session "${id.session}" has work that cannot be done now. It stays queued.`, cause)
-      )
-    )
-    worker.fiber = Fiber.runIn(run(working), workerScope)
+    worker.fiber = Fiber.runIn(run(Effect.andThen(Effect.yieldNow, work(id, worker))), workerScope)
     worker.fiber.addObserver(() => {
       if (workers.get(key) === worker) workers.delete(key)
       measure(worker, 0)

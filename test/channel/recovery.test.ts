@@ -64,6 +64,50 @@ it.effect("a store that is busy for a while delays a turn, and loses nothing", (
   }).pipe(d.open({ wrap }))
 })
 
+it.effect("a store that stays full is tried for two minutes, and the work then waits for the next message", () => {
+  const d = desk()
+  let [isFull, tries] = [true, 0]
+  const wrap = (store) => ({
+    ...store,
+    append: (...given) =>
+      isFull && ++tries ? Effect.fail(new StoreError({ reason: "locked", message: "Busy" })) : store.append(...given)
+  })
+  const pass = (seconds) => Effect.replicateEffect(TestClock.adjust("1 second"), seconds)
+  return Effect.gen(function* () {
+    yield* Effect.andThen(d.say("a"), pass(150))
+    const before = tries
+    yield* pass(60)
+    expect(tries).toBe(before)
+    expect(tries).toBeGreaterThan(18)
+    isFull = false
+    yield* Effect.andThen(d.say("b"), d.idle)
+    expect(d.replies()).toEqual(["re: a", "re: b"])
+  }).pipe(d.open({ wrap }))
+})
+
+it.effect("a turn can be cancelled, and holds up a drain, after its inbox could not be read", () => {
+  const d = desk()
+  let reads = Infinity
+  const wrap = (store) => ({
+    ...store,
+    inbox: (id) =>
+      Effect.suspend(() => (reads-- === 0 ? new StoreError({ reason: "corrupt", message: "Bad" }) : store.inbox(id)))
+  })
+  return Effect.gen(function* () {
+    const router = yield* Router
+    yield* d.hold()
+    // Admission reads it, and then the worker.
+    reads = 1
+    yield* d.say("b")
+    while (reads >= 0) yield* Effect.yieldNow
+    const draining = yield* Effect.forkChild(router.drain("5 seconds"))
+    yield* TestClock.adjust("5 seconds")
+    expect(yield* Fiber.join(draining)).toBe(false)
+    yield* Effect.andThen(router.cancel(here), d.idle)
+    expect(d.replies()).toEqual(["re: b"])
+  }).pipe(d.open({ wrap }))
+})
+
 /** A store that takes so many writes, and then fails every one. With `isAfter`, the last is made and not acknowledged. */
 const dying = (writes, isAfter, dead) => (store) => {
   const write = (work) =>

@@ -1,5 +1,5 @@
 import * as Context from "effect/Context"
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
@@ -16,7 +16,7 @@ import { namespaceOr } from "../stage/Turn.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { asksIn, lastTurn, pendingIn } from "../tape/turns.ts"
-import { defaultLimits, type RouterLimits, submit } from "./admit.ts"
+import { defaultLimits, isPause, type RouterLimits, submit } from "./admit.ts"
 import type { ChannelContribution, ChannelKind, OpenChannel } from "./Channel.ts"
 import { crewOf, type Objection } from "./Crew.ts"
 import { makeOutlets } from "./outlets.ts"
@@ -69,8 +69,7 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   const limits = { ...defaultLimits, ...options.limits }
   const [wrong] = Object.entries(limits).find(([, count]) => !(count >= 0)) ?? []
   if (wrong !== undefined) return yield* refuse(`The router's limits.${wrong} must be a number, 0 or more.`)
-  if (!Option.exists(Duration.fromInput(options.debounce ?? 0), Duration.isFinite))
-    return yield* refuse(`The router's debounce must be a duration, such as "1 second".`)
+  if (!isPause(options.debounce)) return yield* refuse(`The router's debounce must be a duration, such as "1 second".`)
   const store = yield* TapeStore
   const backstage = (yield* AgentRuntime)["~backstage"]
   const channels = yield* channelsOf(options)

@@ -2,6 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { type Admission, AdmissionSchema } from "../core/Admission.ts"
 import { answer } from "../core/Answer.ts"
@@ -55,6 +56,7 @@ interface Door {
 type Options = SubmitOptions & { readonly namespace: string; readonly via: string | undefined }
 
 const isAdmission = Schema.is(AdmissionSchema)
+export const isPause = (input: Duration.Input = 0) => Option.exists(Duration.fromInput(input), Duration.isFinite)
 const isCaller = Schema.is(Schema.UndefinedOr(Schema.Json))
 
 const decide = Effect.fnUntraced(function* (
@@ -162,6 +164,8 @@ export const sessionFor = Effect.fnUntraced(function* (
 
 const admit = Effect.fnUntraced(function* (door: Door, envelope: Envelope.Envelope, options: Options) {
   if (isBlank(Envelope.content(envelope))) return yield* new InvalidInput({ message: "The message is empty." })
+  if (!isPause(options.debounce))
+    return yield* new InvalidInput({ message: `The debounce must be a duration, such as "1 second".` })
   const sessionId = yield* sessionFor(envelope, options)
   const id = { namespace: options.namespace, session: sessionId }
   const storing = Effect.provideService(store(door, id, envelope, options), Turn, { ...(yield* Turn), sessionId })

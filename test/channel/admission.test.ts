@@ -237,3 +237,11 @@ it.effect("a queued turn has the services that restore makes of its caller, and 
     expect(reply.content).toBe("re: ada")
   })
 })
+
+test("a debounce that is no finite duration is refused", {}, function* (d) {
+  for (const debounce of [Infinity, "soon"])
+    expect(yield* Effect.flip(d.say("a", { debounce }))).toMatchObject({
+      _tag: "InvalidInput",
+      message: expect.stringContaining("debounce")
+    })
+})

@@ -12,6 +12,7 @@ import { Entry } from "../../tape/index.ts"
 import { Door } from "./door.ts"
 import { Inspection } from "./Inspection.ts"
 import { Outcome, SessionEvent } from "./SessionEvent.ts"
+import { sparse } from "./sparse.ts"
 
 const { optional, Natural, String: Text } = Schema
 
@@ -36,7 +37,10 @@ const strictly = (summary: string) =>
 
 /** 200 with the outcome, or 202 without. */
 const stored = <const Fields extends Schema.Struct.Fields>(fields: Fields) =>
-  [Schema.Struct({ ...fields, outcome: Outcome }), Schema.Struct(fields).pipe(HttpApiSchema.status(202))] as const
+  [
+    sparse(Schema.Struct({ ...fields, outcome: Outcome })),
+    sparse(Schema.Struct(fields)).pipe(HttpApiSchema.status(202))
+  ] as const
 
 const send = Endpoint.post("send", "/messages", {
   headers: { "idempotency-key": optional(Text) },
@@ -83,14 +87,14 @@ export type SessionSummary = typeof SessionSummary.Type
 
 const sessions = Endpoint.get("sessions", "/sessions", {
   query: { q: optional(Text), offset: optional(Natural), limit: upTo(200) },
-  success: Schema.Struct({ sessions: Schema.Array(SessionSummary), total: Natural })
+  success: sparse(Schema.Struct({ sessions: Schema.Array(SessionSummary), total: Natural }))
 }).annotateMerge(
   says("List sessions, the most recently written first. With q, those that have it in their id or a message")
 )
 
 const tape = Endpoint.get("tape", "/tape", {
   query: { session: Session, from: optional(Natural), limit: upTo(1000) },
-  success: Schema.Struct({ entries: Schema.Array(Entry), next: optional(Natural) })
+  success: sparse(Schema.Struct({ entries: Schema.Array(Entry), next: optional(Natural) }))
 }).annotateMerge(says("Read a page of a session's tape"))
 
 const search = Endpoint.get("search", "/search", {
@@ -102,7 +106,7 @@ const search = Endpoint.get("search", "/search", {
 
 const approvals = Endpoint.get("approvals", "/approvals", {
   query: { session: optional(Session) },
-  success: Schema.Struct({ approvals: Schema.Array(Schema.Struct({ ...Pending.fields, session: Text })) })
+  success: sparse(Schema.Struct({ approvals: Schema.Array(Schema.Struct({ ...Pending.fields, session: Text })) }))
 }).annotateMerge(says("List the calls that wait for a person"))
 
 const answer = Endpoint.post("answer", "/approvals/:id", {

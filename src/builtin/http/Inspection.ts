@@ -5,6 +5,7 @@ import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
 import { RequestReport } from "../../tape/index.ts"
 import { Door } from "./door.ts"
+import { sparse } from "./sparse.ts"
 
 const { Array: Many, optional, String: Text, Struct } = Schema
 
@@ -27,10 +28,10 @@ export type Host = typeof Host.Type
 
 const request = Endpoint.get("request", "/request", {
   query: { session: Schema.NonEmptyString, position: optional(Schema.Natural) },
-  success: RequestReport
+  success: sparse(RequestReport)
 }).annotate(OpenApi.Summary, "Rebuild a model call's request, and compare it with the one before")
 
-const host = Endpoint.get("host", "/host", { success: Host }).annotate(
+const host = Endpoint.get("host", "/host", { success: sparse(Host) }).annotate(
   OpenApi.Summary,
   "List the plugins, and each agent's stages. It is served only with the inspector"
 )

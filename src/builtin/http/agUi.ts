@@ -7,6 +7,7 @@ import * as Stream from "effect/Stream"
 import { createHash } from "node:crypto"
 import { InvalidInput, type Part } from "../../core/index.ts"
 import { AgUiRun } from "./AgUiRun.ts"
+import { Visitor } from "./door.ts"
 import { answer, followAnswers, followMessage, submit } from "./exchange.ts"
 
 const refuse = (message: string) => Effect.fail(new InvalidInput({ message }))
@@ -59,6 +60,7 @@ const approvalOf = ({ interruptId, payload, status }: AgUi.ResumeEntry) =>
 
 const resumeWith = Effect.fnUntraced(function* (session: string, entries: ReadonlyArray<AgUi.ResumeEntry>) {
   const answers = yield* Effect.forEach(entries, approvalOf)
+  yield* (yield* Visitor).staying
   const answering = Effect.forEach(answers, ({ approval, id }) => answer(id, approval, session))
   return yield* followAnswers(
     session,

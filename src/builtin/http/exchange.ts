@@ -105,9 +105,7 @@ export const followAnswers = Effect.fnUntraced(function* <E, R>(
   calls: ReadonlyArray<string>,
   answering: Effect.Effect<unknown, E, R>
 ) {
-  const { namespace, staying } = yield* Visitor
-  const id = { namespace, session }
-  yield* staying
+  const id = { namespace: (yield* Visitor).namespace, session }
   const activity = yield* watch(id)
   const length = yield* lengthOf(id)
   const position = yield* turnBefore(id, length)
@@ -115,11 +113,12 @@ export const followAnswers = Effect.fnUntraced(function* <E, R>(
   return stepsOf(follow(id, { position }, activity), calls, length, true)
 })
 
-/** The outcome, if it comes in time. */
-export const outcomeOf = (steps: Steps, seconds: number) =>
+/** The outcome, if it can be read in time. The work is stored by now, so an error would only have it sent twice. */
+export const outcomeOf = <R>(steps: Stream.Stream<Step, StoreError, R>, seconds: number) =>
   Stream.runLast(steps).pipe(
     Effect.map((last) =>
       last._tag === "Some" && last.value.kind === "outcome" ? { outcome: last.value.outcome } : {}
     ),
+    Effect.catch(({ message }) => Effect.as(Effect.logWarning(`An outcome cannot be read: ${message}`), {})),
     Effect.timeoutOrElse({ duration: seconds * 1000, orElse: () => Effect.succeed({}) })
   )

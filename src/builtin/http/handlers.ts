@@ -20,7 +20,7 @@ import { makeListing } from "./sessions.ts"
 const sessionFor = (key: string | undefined) =>
   (key === undefined ? randomBytes(10) : createHash("sha256").update(key).digest().subarray(0, 10)).toString("hex")
 
-const receipt = ({ namespace: _, reason, ...accepted }: Accepted) => ({ ...accepted, ...(reason && { reason }) })
+const receipt = ({ namespace: _, ...accepted }: Accepted) => accepted
 
 const withoutDetails = (entry: Entry): Entry =>
   "error" in entry && entry.error ? { ...entry, error: discreet(entry.error) } : entry
@@ -44,7 +44,7 @@ const pageOf = Effect.fnUntraced(function* (session: string, from = 0, limit = 2
   const id = { namespace: (yield* Visitor).namespace, session }
   const entries = (yield* Tapes.read(id, { from, limit })).map(withoutDetails)
   const [next] = yield* (yield* TapeStore).read(id, { from: from + limit, limit: 1 })
-  return { entries, ...(next && { next: next.position }) }
+  return { entries, next: next?.position }
 })
 
 export const handlers = (document: () => unknown) =>
@@ -85,9 +85,10 @@ export const handlers = (document: () => unknown) =>
         }),
 
         answer: Effect.fnUntraced(function* ({ params: { id }, payload: { session: named, wait, ...approval } }) {
+          if (wait) yield* (yield* Visitor).staying
           const { session } = yield* answer(id, approval, named)
           if (!wait) return { session }
-          return { session, ...(yield* outcomeOf(yield* followAnswers(session, [id], Effect.void), wait)) }
+          return { session, ...(yield* outcomeOf(Stream.unwrap(followAnswers(session, [id], Effect.void)), wait)) }
         }),
 
         agUi: (request) => Effect.flatMap(startRun(request.payload), (run) => AgUiServer.handler(() => run)(request)),

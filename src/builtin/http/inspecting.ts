@@ -20,13 +20,11 @@ export const inspecting = (hasPage: boolean, readOnly: string | undefined) =>
       return routes.handleAll({
         request: Effect.fnUntraced(function* ({ query: { position, session } }) {
           const { report } = yield* reportOn({ namespace: (yield* Visitor).namespace, session }, position)
-          // The Schema would write each field that is undefined as null.
-          return Response.jsonUnsafe(report)
+          return report
         }),
 
         host: Effect.fnUntraced(function* () {
-          if (hasPage)
-            return { namespace: (yield* Visitor).namespace, ...(readOnly !== undefined && { readOnly }), ...wiring() }
+          if (hasPage) return { namespace: (yield* Visitor).namespace, readOnly, ...wiring() }
           return yield* new Refused({ status: 404, reason: "inspector", message: "The inspector is not served here." })
         })
       })

@@ -15,6 +15,7 @@ import { Api } from "./Api.ts"
 import { type Authenticate, defaultLimits, Door, type HttpLimits, makeDoor } from "./door.ts"
 import { handlers } from "./handlers.ts"
 import { inspecting, page } from "./inspecting.ts"
+import { describedSparse } from "./sparse.ts"
 
 /** How the routes are mounted. */
 export interface HttpOptions<E = never, R = never> {
@@ -33,13 +34,18 @@ export interface HttpOptions<E = never, R = never> {
 const describe = (prefix = "/") => {
   const document = OpenApi.fromApi(Api)
   const security = [{ bearer: [] }]
-  const secured = ({ get, post }: OpenApi.OpenAPISpecPathItem, path: string) =>
-    path === "/health" ? { get } : { get: get && { ...get, security }, post: post && { ...post, security } }
+  const operation = (given: OpenApi.OpenAPISpecOperation | undefined) =>
+    given && { ...given, security, responses: describedSparse(given.responses) }
+  const item = ({ get, post }: OpenApi.OpenAPISpecPathItem, path: string) =>
+    path === "/health" ? { get } : { get: operation(get), post: operation(post) }
   return {
     ...document,
     servers: [{ url: prefix }],
-    paths: Record.map(document.paths, secured),
-    components: { ...document.components, securitySchemes: { bearer: { type: "http", scheme: "bearer" } } }
+    paths: Record.map(document.paths, item),
+    components: {
+      ...describedSparse(document.components),
+      securitySchemes: { bearer: { type: "http", scheme: "bearer" } }
+    }
   }
 }
 

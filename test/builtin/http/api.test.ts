@@ -3,6 +3,7 @@ import { FetchHttpClient, HttpClient, HttpClientRequest } from "effect/http"
 import { HttpApiClient } from "effect/http-api"
 import { Plugin } from "effect-capstan"
 import { Admission, Router } from "effect-capstan/channel"
+import { StoreError } from "effect-capstan/core"
 import { Api } from "effect-capstan/http"
 import { Tapes } from "effect-capstan/tape"
 import { describe, expect, it } from "vitest"
@@ -76,6 +77,18 @@ describe("a message", () => {
       expect(told[0].outcome).toMatchObject({ status: "failed", error: { kind: "unknown" } })
       expect(JSON.stringify(told)).not.toContain("hunter2")
       expect((await call("/sessions")).sessions).toMatchObject([{ status: "failed" }])
+    })
+  })
+
+  it("that is stored gets its 202, though its outcome cannot be read", () => {
+    const d = desk()
+    const wrap = (store) => ({
+      ...store,
+      read: (id, range) =>
+        range?.limit ? Effect.fail(new StoreError({ reason: "locked", message: "Busy" })) : store.read(id, range)
+    })
+    return site(d, async ({ say }) => expect(await say("a")).toMatchObject({ code: 202, action: "process" }), {
+      router: { wrap }
     })
   })
 
@@ -197,6 +210,30 @@ it.for([true, false])("an approval of %s is recorded with its caller, and carrie
     expect((await run(d.read("s"))).filter((entry) => entry.by === "ada")).toHaveLength(1)
   })
 })
+
+it("leaves out each field that has no value, and its document says so", () =>
+  site(
+    desk(),
+    async ({ call, events, say }) => {
+      const sent = await say("pay", { admission: null })
+      const told = [sent, await (await events()).until("handled"), await call("/approvals")]
+      told.push(await call(`/approvals/${sent.outcome.pending[0].id}`, { approved: true, reason: null, wait: 60 }))
+      for (const path of ["/sessions", "/tape?session=s", "/request?session=s", "/host", "/search?q=pay"])
+        told.push(await call(path))
+      expect(told.flatMap(({ code }) => code ?? [])).toEqual(Array(8).fill(200))
+      expect(JSON.stringify(told).match(/"\w+":null/g)).toBeNull()
+
+      const { components, paths } = await call("/openapi.json")
+      const responses = Object.values(paths).map(({ get, post }) => (get ?? post).responses)
+      const nullable = new Set()
+      JSON.stringify([responses, components], (name, value) => {
+        if (value?.anyOf?.some(({ type }) => type === "null")) nullable.add(name)
+        return name === "x-effect-stream" ? undefined : value
+      })
+      expect(nullable).toEqual(new Set(["inputTokens", "outputTokens", "cost"]))
+    },
+    { inspector: true }
+  ))
 
 it("is described in OpenAPI, and gives a typed client", () =>
   site(desk(), async ({ call, url }, run) => {

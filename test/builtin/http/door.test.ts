@@ -118,6 +118,19 @@ it("limits open streams, and frees the place of one that leaves", () =>
     { limits: { streams: 1 } }
   ))
 
+it("stores no answer that it refuses to wait for", () =>
+  site(
+    desk(),
+    async ({ call, events, say }) => {
+      await say("pay", { wait: undefined })
+      const stream = await events()
+      const [{ id }] = (await stream.until("final")).at(-1).pending
+      expect(await call(`/approvals/${id}`, { approved: true, wait: 60 })).toMatchObject({ code: 429 })
+      expect((await call("/approvals")).approvals).toMatchObject([{ id }])
+    },
+    { limits: { streams: 1 } }
+  ))
+
 it("answers 429 for a full queue, and 503 while it drains", () => {
   const d = desk({ limits: { queue: 1 } })
   return site(d, async ({ call, say }, run) => {

@@ -1,5 +1,6 @@
 import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
+import * as Channel from "effect/Channel"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -14,7 +15,7 @@ import { wireName } from "../core/wireName.ts"
 import { ActiveAgent } from "./ActiveAgent.ts"
 import type { Link } from "./compose.ts"
 import { type Hook, isAnswer, type MayAnswer } from "./Hook.ts"
-import { mapPull } from "./mapPull.ts"
+import { mapPull, unwrapNow } from "./mapPull.ts"
 import { callOrSkip } from "./Owner.ts"
 import { callWithRetries, type ModelEvent } from "./retry.ts"
 import * as Stage from "./Stage.ts"
@@ -38,19 +39,19 @@ const withOwnNames = (reply: ModelReply, { tools }: ModelRequest): ModelReply =>
 export const sending =
   <E, R>(send: (request: ModelRequest) => Stream.Stream<ModelEvent, E, R>) =>
   (request: ModelRequest): Stream.Stream<ModelEvent, E, R> =>
-    OnSend.useSync((onSend) => {
-      onSend(request)
-      return Stream.mapArray(
-        send(request),
-        Arr.map((event) => (event.kind === "reply" ? withOwnNames(event, request) : event))
+    mapPull(unwrapNow(OnSend.useSync((onSend) => (onSend(request), send(request)))), (pull) =>
+      Effect.succeed(
+        Effect.map(pull, (events) =>
+          Arr.map(events, (event) => (event.kind === "reply" ? withOwnNames(event, request) : event))
+        )
       )
-    }).pipe(Stream.unwrap)
+    )
 
 /** One call to the model, with its retries and fallbacks. What is recorded is the last `reply`, not the deltas. */
 export class ModelCall extends Stage.makeStream<ModelCall, ModelRequest, ModelEvent>()(
   "ModelCall",
   sending((request) =>
-    Stream.unwrap(ActiveAgent.useSync(({ model, retried, retry }) => callWithRetries(model, request, retry, retried)))
+    unwrapNow(ActiveAgent.useSync(({ model, retried, retry }) => callWithRetries(model, request, retry, retried)))
   )
 ) {
   /** For a `beforeLlmCall` hook: answer with this text, and skip the provider. */
@@ -144,13 +145,21 @@ export const afterLlmCall: Hook<(request: ModelRequest, outcome: ModelOutcome) =
     owner,
     isAfter: true,
     run: (request, next) =>
-      OnSend.useSync((onSend) => {
-        // Hooks inside this one may yet change the request.
-        let sent = request
-        const events = Stream.provideService(next(request), OnSend, (final) => onSend((sent = final)))
-        return mapPull(events, (pull, scope) =>
-          watch(pull, scope, (outcome) => callOrSkip("afterLlmCall hook", owner, () => handler(sent, outcome)))
+      Stream.fromChannel(
+        Channel.fromTransform((upstream, scope) =>
+          OnSend.use((onSend) => {
+            // Hooks inside this one may yet change the request.
+            let sent = request
+            const note = (final: ModelRequest) => onSend((sent = final))
+            const report = (outcome: ModelOutcome) =>
+              callOrSkip("afterLlmCall hook", owner, () => handler(sent, outcome))
+            const opening = Channel.toTransform(Stream.toChannel(next(request)))(upstream, scope)
+            return Effect.matchCauseEffect(Effect.provideService(opening, OnSend, note), {
+              onSuccess: (pull) => watch(Effect.provideService(pull, OnSend, note), scope, report),
+              onFailure: (cause) => watch(Effect.failCause(cause), scope, report)
+            })
+          })
         )
-      }).pipe(Stream.unwrap)
+      )
   })
 }

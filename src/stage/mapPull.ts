@@ -18,3 +18,13 @@ export const mapPull = <A, E, R, B, E2>(
       Effect.flatMap(Channel.toTransform(Stream.toChannel(stream))(upstream, scope), (pull) => change(pull, scope))
     )
   )
+
+/** `Stream.unwrap` for an Effect that takes no time, which therefore need not wait for the first pull. */
+export const unwrapNow = <A, E, R, R2>(
+  making: Effect.Effect<Stream.Stream<A, E, R>, never, R2>
+): Stream.Stream<A, E, R | R2> =>
+  Stream.fromChannel(
+    Channel.fromTransform((upstream, scope) =>
+      Effect.flatMap(making, (stream) => Channel.toTransform(Stream.toChannel(stream))(upstream, scope))
+    )
+  )

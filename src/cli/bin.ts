@@ -11,14 +11,15 @@ import { ifPossible, withCodeCache } from "./codeCache.ts"
 const TAKE_TURNS = ["run", "chat", "resume", "approve", "deny", "answer"]
 
 const args = process.argv.slice(2)
-const takesTurns = TAKE_TURNS.includes(args[0] ?? "")
+const [name = ""] = args
 const hasTelemetry = Object.keys(process.env).some((name) => name.startsWith("OTEL_"))
 
 /** What is cached is run, so it is kept in the home, which is the user's alone and which `fs` tools guard. */
 const cache = ifPossible(() => {
   const home = process.env["CAPSTAN_HOME"]?.trim() || join(homedir(), ".capstan")
   if (process.env["NODE_DISABLE_COMPILE_CACHE"] || !isAbsolute(home)) return undefined
-  if (!takesTurns && !existsSync(home)) return undefined
+  // Only a command that starts a session makes the home.
+  if (!existsSync(home) && name !== "run" && name !== "chat") return undefined
   const folder = join(home, "compile-cache")
   for (const each of [home, folder]) if (!existsSync(each)) mkdirSync(each, { mode: 0o700 })
   return folder
@@ -37,5 +38,5 @@ const asBundle = () => {
   runBundled(args, asModules)
 }
 
-if (takesTurns && !hasTelemetry) asBundle()
+if (TAKE_TURNS.includes(name) && !hasTelemetry) asBundle()
 else asModules()

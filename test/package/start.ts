@@ -28,6 +28,8 @@ export const startsFromItsBundle = (project) => {
     const { capstan, home, ranAsModules } = user({ "work/a.txt": "apples" })
     const calls = [openai.calls("fs_read", { path: "a.txt" }), openai.calls("shell_run", { command: "echo pears" })]
     await withServer([...calls, openai.says("Fruit.")], async (server) => {
+      expectOneLine(await capstan(["approve", "nobody"]), 1, "No call")
+      expect(existsSync(home)).toBe(false)
       const waiting = await capstan([...runOn(server), "--json", "hi"])
       expect(waiting.status).toBe(3)
       const [{ id }] = parseLines(waiting.stdout).at(-1).pending

@@ -56,8 +56,11 @@ export const conclude = (exit: Exit.Exit<unknown, unknown>) => {
   return status
 }
 
-/** Ends the process once standard error is flushed, even if a plugin has left a timer running. */
+/** Ends the process once its output is flushed, even if a plugin has left a timer running. */
 export const teardown: Runtime.Teardown = (exit) => {
   const status = conclude(exit)
-  process.stderr.write("", () => process.exit(status))
+  const leave = () => process.stderr.write("", () => process.exit(status))
+  // Nobody waits for what `console` prints, and a pipe takes only so much at once. An interrupt waits for no reader.
+  if (status === Status.interrupted) leave()
+  else process.stdout.write("", leave)
 }

@@ -60,6 +60,12 @@ describe("completions", () => {
     expect(offered("capstan tape export --out")).toEqual(["--output"])
   })
 
+  it("come whole through a pipe that holds less than they are, and is read slowly", async () => {
+    const through = (words) => ["sh", "-c", '"$@" | dd bs=1', "sh", ...words]
+    const { stdout } = await sandbox().cold(["--completions", "bash"], { through })
+    expect(stdout.length).toBe(script.length)
+  })
+
   it.for(["zsh", "fish"])("for %s load no plugin, and need no config that works", async (shell) => {
     const broken = sandbox({ "home/config.toml": "=", "home/plugins/p.js": 'console.error("RAN")' })
     const result = await broken.capstan(["--completions", shell])

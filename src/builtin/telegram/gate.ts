@@ -22,16 +22,22 @@ export const makeGate = ({ users, groups }: Settings) => {
     return Effect.logWarning(logged.size < MAX_LOGGED ? line : `${line} No more refusals are logged this hour.`)
   }
 
-  return (user: number, chat: number): Effect.Effect<boolean> => {
+  const refuse = (line: string) =>
+    Effect.as(
+      Effect.flatMap(Clock.currentTimeMillis, (now) => log(line, now)),
+      false
+    )
+
+  /** With `isAnonymous`, the user is a stand-in of Telegram's, which is the same for everyone. */
+  return (user: number, chat: number, isAnonymous = false): Effect.Effect<boolean> => {
+    if (isAnonymous)
+      return refuse(`A message in Telegram's chat ${chat} was refused: it was sent as a channel or an anonymous admin.`)
     const missing = [
       ...(users.includes(user) ? [] : [`${user} to "users"`]),
       ...(!isGroup(chat) || groups.includes(chat) ? [] : [`${chat} to "groups"`])
     ]
     if (missing.length === 0) return Effect.succeed(true)
     const line = `Telegram's user ${user} was refused. To let them in, add ${missing.join(" and ")} in the telegram plugin's config.`
-    return Effect.as(
-      Effect.flatMap(Clock.currentTimeMillis, (now) => log(line, now)),
-      false
-    )
+    return refuse(line)
   }
 }

@@ -84,7 +84,7 @@ export const receive = ({ bot, outbox, router, settings }: Parts) => {
     const before = latest.get(speaker)
     // Only one photo of an album has the caption that names the bot.
     const isMeant = isFor(message, me) || (album !== undefined && album === before?.album)
-    if (from === undefined || !isMeant || !(yield* admits(from.id, place.chat))) return
+    if (from === undefined || !isMeant || !(yield* admits(from.id, place.chat, "sender_chat" in message))) return
 
     const command = commandIn(message, me)
     if (command === "start") return yield* outbox.notify(place, GREETING)

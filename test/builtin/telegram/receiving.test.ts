@@ -86,6 +86,14 @@ describe.concurrent("the allow-list", () => {
     expect(logs).toEqual([expect.stringMatching(/add 666 to .*users/), expect.stringMatching(/add -5 to .*groups/)])
   })
 
+  withBot("takes nobody who writes as a chat, whose id many share", {}, function* (rig) {
+    const { api, expect, logs, run, store, taken } = rig
+    for (const user of [ADA, EVE]) api.say(user, "@desk_bot hi", { chat: GROUP, sender_chat: { id: -7 } })
+    yield* run(taken)
+    expect(yield* store.list("default")).toEqual([])
+    expect(logs).toEqual([expect.stringContaining("sent as a channel or an anonymous admin")])
+  })
+
   withBot("logs 20 refusals of a flood", {}, function* ({ api, expect, logs, run, shows }) {
     yield* run(function* () {
       for (let user = 1000; user < 1300; user++) api.say(user, "spam")

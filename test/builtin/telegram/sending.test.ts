@@ -53,6 +53,26 @@ describe.concurrent("a draft", () => {
     })
   }
   {
+    const script = () => joined(delta("Half"), Stream.never)
+    withBot("says that it stopped, if its turn is cancelled", { script }, function* ({ api, run, shows }) {
+      yield* run(function* () {
+        api.say(ADA, "hi")
+        yield* shows(ADA, "Half …")
+        api.say(ADA, "/cancel")
+        yield* shows(ADA, "Half … (stopped)", "Cancelled.")
+      })
+    })
+  }
+  {
+    const script = () => joined(delta("x".repeat(5000)), Stream.never)
+    withBot("says so too as the router closes, however long it is", { script, speed: 1 }, function* (rig) {
+      const { api, expect, run } = rig
+      api.say(ADA, "hi")
+      yield* run(soon(() => expect(api.texts(ADA)).toHaveLength(1)))
+      expect(api.texts(ADA)).toEqual([expect.stringMatching(/^x+ … \(stopped\)$/)])
+    })
+  }
+  {
     const [sending, answered] = gates(2)
     const calling = Stream.make(reply([call("echo", { text: "ran" })], "tool_calls"))
     const script = [joined(delta("Let me see"), after(sending), delta("."), calling), "Done"]

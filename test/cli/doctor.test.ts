@@ -76,6 +76,11 @@ it.for([
   expect(problems).toEqual([expect.stringMatching(new RegExp(`^${check}: .*${pattern.source}`))])
 })
 
+it("warns of a Telegram bot that has users and no token", async () => {
+  const { warnings } = await examine(withConfig("plugins.telegram.users = [7]"))
+  expect(warnings).toEqual([expect.stringContaining("Set CAPSTAN_TELEGRAM_TOKEN")])
+})
+
 it("goes on past a problem to the others", async () => {
   const box = withConfig('permission = "yes"', {
     "home/plugins/a.js": "nonsense(",

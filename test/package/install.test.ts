@@ -127,6 +127,8 @@ describe("installed from npm pack", () => {
       const gateway = run(["node_modules/.bin/capstan", "gateway", "--model", "demo:x"], { cwd, env })
       const stderr = expect.stringMatching(/"telegram" cannot start.*npm install grammy/)
       expect(yield* Effect.promise(() => gateway)).toMatchObject({ status: 2, stderr })
+      const doctor = run(["node_modules/.bin/capstan", "doctor", "--model", "demo:x"], { cwd, env })
+      expect(yield* Effect.promise(() => doctor)).toMatchObject({ status: 1, stdout: stderr })
     }).pipe(Effect.scoped, Effect.runPromise))
 
   describe("starting", () => startsFromItsBundle(cwd))

@@ -45,6 +45,9 @@ const loadGrammy = Effect.tryPromise({
     })
 })
 
+/** Fails as the channel would, if grammy is not installed. */
+export const checkGrammy = Effect.asVoid(loadGrammy)
+
 const ADVICE: Readonly<Record<number, string>> = {
   409: " Another program is using this bot's token, or the bot has a webhook."
 }

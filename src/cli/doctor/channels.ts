@@ -2,7 +2,8 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { telegram } from "../../builtin/index.ts"
-import { Config, tokenOf } from "../../builtin/telegram/config.ts"
+import { checkGrammy } from "../../builtin/telegram/Bot.ts"
+import { Config, tokenOf, VARIABLE } from "../../builtin/telegram/config.ts"
 import { didYouMean } from "../../core/nearest.ts"
 import { configOf } from "../../plugin/acquire.ts"
 import type { PluginSet } from "../../plugin/PluginSet.ts"
@@ -22,9 +23,13 @@ const checkHttp = Effect.fnUntraced(function* (report: Report, settings: Setting
 
 const checkTelegram = Effect.fnUntraced(function* (report: Report, set: PluginSet, isNamed: boolean) {
   const config = yield* Schema.decodeUnknownEffect(Config.schema)(yield* configOf(set, telegram.name))
-  if ((yield* tokenOf(config)) === undefined)
-    return report.add(isNamed ? "problem" : "skipped", `"telegram" has no token. "capstan onboard" sets it up.`)
   const { groups, users } = config
+  if ((yield* tokenOf(config)) === undefined) {
+    const status = isNamed ? "problem" : users.length > 0 ? "warning" : "skipped"
+    return report.add(status, `"telegram" has no token. Set ${VARIABLE}, or run "capstan onboard".`)
+  }
+  const fault = yield* Effect.match(checkGrammy, { onFailure: ({ message }) => message, onSuccess: () => undefined })
+  if (fault !== undefined) return report.add("problem", `"telegram" cannot start. ${fault}`)
   if (users.length === 0) report.add("warning", `"telegram" has a token and no users, so it refuses everyone.`)
   else
     report.add("ok", `"telegram" has a token, ${counted(users.length, "user")} and ${counted(groups.length, "group")}.`)

@@ -108,7 +108,7 @@ it.skipIf(!hasTerminal)("at a terminal it asks, hides a secret, and offers a way
     const { child, ended, sees } = start(["onboard"], { ...onTerminal, env })
     for (const [question, keys] of [
       [/Provider/, "\r"],
-      [/Model/, "\x15mine\r"],
+      [/Model/, "mine\r"],
       [/Base URL/, `${server.baseUrl}\r`],
       [/Which city/, "\r"],
       [/Your PIN/, "hush-hush\r"],

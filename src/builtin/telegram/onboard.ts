@@ -22,8 +22,10 @@ const LISTS = {
 const askIds = Effect.fnUntraced(function* (ask: Ask, { question, shape, example }: typeof LISTS.users, now: unknown) {
   const saved = [now].flat().filter((id) => shape.test(String(id)))
   while (true) {
-    const line = yield* ask.text(question, saved.join(", ") || "none")
-    if (line === undefined) return undefined
+    const line = yield* saved.length > 0
+      ? ask.text(question, saved.join(", "))
+      : ask.text(`${question} (blank for none)`)
+    if (line === undefined) return saved.length > 0 ? undefined : []
     const ids = /^none$/i.test(line) ? [] : (line.match(/[^\s,]+/g) ?? [])
     if (ids.every((id) => shape.test(id))) return [...new Set(ids.map(Number))]
     yield* ask.say(`Give numbers such as ${example}, with commas between them, or "none". A name is not an id.`)

@@ -26,7 +26,9 @@ export const pickModel = Effect.fnUntraced(function* (ask: Ask, set: PluginSet, 
   const isSame = saved.model === undefined || provider === spelt(usual.provider)
   const usualId =
     (isSame && saved.model !== undefined && usual.id) || (provider === "demo" ? "echo" : stock?.defaultModel)
-  const model = `${provider}:${named.id || ((yield* ask.text("Model", usualId)) ?? usualId ?? "")}`
+  // A default would be on the line already, and what is typed would be added to it.
+  const question = usualId ? `Model (blank for ${usualId})` : "Model"
+  const model = `${provider}:${named.id || ((yield* ask.text(question)) ?? usualId ?? "")}`
   if (given.baseUrl !== undefined || provider === "demo") return { model, baseUrl: given.baseUrl }
 
   const kept = isSame ? saved.baseUrl : undefined

@@ -38,6 +38,21 @@ it.effect("keeps what is saved at a blank, and empties a list at none", () =>
   })
 )
 
+it.effect("starts a first list on an empty line, since what is typed is added to a default", () =>
+  Effect.gen(function* () {
+    const lines = ["1", "-2"]
+    const text = (_, byDefault = "") => Effect.sync(() => byDefault + (lines.shift() ?? ""))
+    const ask = {
+      confirm: () => Effect.succeed(true),
+      secret: () => Effect.succeed(TOKEN),
+      text,
+      say: () => Effect.void
+    }
+    const gathered = yield* onboard(yield* loadPlugins({ builtins: [telegram] }), ask)
+    expect(gathered.telegram).toMatchObject({ users: [1], groups: [-2] })
+  })
+)
+
 it.effect("leaves a token that is in the variable there", () =>
   Effect.gen(function* () {
     const { keys } = yield* setUp({}, ["1", ""], { CAPSTAN_TELEGRAM_TOKEN: TOKEN })

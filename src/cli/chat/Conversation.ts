@@ -19,7 +19,7 @@ import { sandboxRouting } from "../environment.ts"
 import { load } from "../plugins/load.ts"
 import { wordsOf } from "../render/text.ts"
 import type { Settings } from "../settings.ts"
-import { logger } from "../terminal.ts"
+import { logger, wordsOf as wordsOfLog } from "../terminal.ts"
 import { openRuntime } from "../turn/openRuntime.ts"
 import { makeModels, type Models } from "./models.ts"
 
@@ -46,7 +46,12 @@ export const freshSession = () => randomBytes(6).toString("hex")
 
 export const tapeOf = ({ settings, session }: Conversation) => ({ namespace: settings.workspace, session })
 
-const channelOf = (conversation: Conversation, face: Face): Channel => {
+/** The failure of the latest turn, once that has been shown. */
+interface Shown {
+  failure?: string | undefined
+}
+
+const channelOf = (conversation: Conversation, face: Face, shown: Shown): Channel => {
   /** What the running turn has sent. Its answer is among that, and has been shown as it streamed. */
   const sent: Array<string> = []
   const showRest = (event: StreamEvent) =>
@@ -61,8 +66,10 @@ const channelOf = (conversation: Conversation, face: Face): Channel => {
       if (sessionId !== conversation.session) return Stream.empty
       let last: StreamEvent | undefined
       const watched = Stream.mapArray(events, (batch) => ((last = batch.at(-1)), batch))
+      shown.failure = undefined
       return conversation.models.advance.pipe(
         Effect.andThen(face.show(watched, conversation)),
+        Effect.map(() => (shown.failure = last?.kind === "final" ? last.error?.message : undefined)),
         Effect.andThen(() => (last ? showRest(last) : Effect.void)),
         Stream.fromEffect
       )
@@ -74,11 +81,11 @@ const channelOf = (conversation: Conversation, face: Face): Channel => {
   }
 }
 
-/** The router logs a turn that fails, which the chat has shown already. */
-const loggerFor = (conversation: Conversation) =>
-  Logger.make((options) => {
-    const isShown = String(options.message).startsWith(`A turn of session "${conversation.session}" failed`)
-    if (!isShown) logger.log(options)
+/** The router logs each turn that fails. That is left out only if it repeats what has just been shown. */
+const loggerFor = (shown: Shown) =>
+  Logger.make((log) => {
+    if (shown.failure && wordsOfLog(log).includes(shown.failure)) shown.failure = undefined
+    else logger.log(log)
   })
 
 /** Opens the runtime and its router for the scope. */
@@ -90,14 +97,15 @@ export const openConversation = Effect.fnUntraced(function* (settings: Settings,
   const own = { model: Context.make(Model, models.model), approver: face.approver }
   const runtime = yield* openRuntime(settings, "create", Effect.succeed(set), own)
   const conversation: Conversation = { settings, models, runtime, session }
-  const open = () => Effect.succeed(channelOf(conversation, face))
+  const shown: Shown = {}
+  const open = () => Effect.succeed(channelOf(conversation, face, shown))
   const router = yield* Router.layer({
     namespace: settings.workspace,
     recover: false,
     channels: { chat: open, cli: open },
     enabled: ({ kind }) => kind === "lifecycle",
     ...sandboxRouting(settings)
-  }).pipe(Layer.provide(Logger.layer([loggerFor(conversation)])), Layer.build, Effect.provideContext(runtime.services))
+  }).pipe(Layer.provide(Logger.layer([loggerFor(shown)])), Layer.build, Effect.provideContext(runtime.services))
   return { conversation, services: Context.merge(runtime.services, router) }
 })
 

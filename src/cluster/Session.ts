@@ -108,3 +108,7 @@ export const persistently = <A, E, R>(request: Effect.Effect<A, E, R>): Effect.E
     Effect.retry({ schedule: Schedule.spaced("100 millis"), until: Cause.hasDies }),
     Effect.catch((cause) => Effect.die(Cause.squash(cause)))
   )
+
+/** Interrupt it when a runner answers. */
+export const warnOfSilence = ({ session }: TapeId) =>
+  Effect.delay(Effect.logWarning(`No runner has taken session "${session}" yet. Is one running?`), "15 seconds")

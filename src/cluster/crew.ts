@@ -15,7 +15,7 @@ import { tapeKey } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { waitingLines } from "../tape/waitingLines.ts"
 import { sendError } from "./crossing.ts"
-import { type Clients, type Delivery, type Errand, leaveWord, persistently } from "./Session.ts"
+import { type Clients, type Delivery, type Errand, leaveWord, persistently, warnOfSilence } from "./Session.ts"
 
 /** How long a runner is waited for, where the store has the news anyway. */
 const BRIEFLY = "2 seconds"
@@ -29,6 +29,7 @@ export const makeCrew = Effect.fnUntraced(function* (clients: Clients, { store, 
 
   /** Runs a runner's errands, in order, until the session's inbox is empty. */
   const runErrands = Effect.fnUntraced(function* (id: TapeId) {
+    const silence = yield* Effect.forkScoped(warnOfSilence(id))
     const views = new Map<string, { viewer: Viewer | undefined; scope: Scope.Closeable }>()
     const end = Effect.fnUntraced(function* (ticket: string) {
       const view = views.get(ticket)
@@ -36,7 +37,8 @@ export const makeCrew = Effect.fnUntraced(function* (clients: Clients, { store, 
       if (view !== undefined) yield* Effect.andThen(view.viewer?.end ?? Effect.void, Scope.close(view.scope, Exit.void))
     })
     const handle = Effect.fnUntraced(function* (errand: Errand) {
-      if (errand.kind === "begun") return yield* Effect.forEach([...views.keys()], end)
+      if (errand.kind === "begun")
+        return yield* Effect.andThen(Fiber.interrupt(silence), Effect.forEach([...views.keys()], end))
       const { ticket } = errand
       if (errand.kind === "end") return yield* end(ticket)
       if (errand.kind === "show") return yield* views.get(ticket)?.viewer?.show(errand.events) ?? Effect.void

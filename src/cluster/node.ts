@@ -98,6 +98,8 @@ const listen = Effect.fnUntraced(function* ({ host = "127.0.0.1", port = 0, bind
     return yield* refuse(
       `Other nodes cannot reach a runner at "${host}". Give this machine's address as the host, and that one to bind.`
     )
+  if (!(Number.isInteger(port) && port >= 0 && port <= 65_535))
+    return yield* refuse(`A runner's port must be a whole number from 0 to 65535, not ${port}.`)
   const server = createServer()
   const services = yield* Layer.build(
     NodeHttpServer.layer(() => server, { host: bind, port, gracefulShutdownTimeout: 0 })

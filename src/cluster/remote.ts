@@ -21,16 +21,13 @@ import { tapeKey } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { makeCrew } from "./crew.ts"
 import { plainEnvelope, receiveError, receiveResult, type SentResult } from "./crossing.ts"
-import { type Clients, type Job, persistently, type Progress } from "./Session.ts"
+import { type Clients, type Job, persistently, type Progress, warnOfSilence } from "./Session.ts"
 
 const moved: StreamEvent = {
   kind: "error",
   error: { kind: "temporary", message: "The turn has moved to another runner, and goes on from its tape." },
   retrying: true
 }
-
-const warnOfSilence = ({ session }: TapeId) =>
-  Effect.delay(Effect.logWarning(`No runner has taken session "${session}" yet. Is one running?`), "15 seconds")
 
 /** In bytes of JSON. It is escaped once more on the way, and a runner hangs up on a frame of over 100 MiB. */
 const MAX_JOB = 48 * 2 ** 20

@@ -115,5 +115,6 @@ test("a runner listens on loopback, refuses a web page, and says why it cannot l
     const refusal = (runner) =>
       Effect.map(Effect.flip(Layer.build(Cluster.postgres({ url, runner }))), ({ message }) => message)
     expect(yield* refusal({ port })).toContain(`cannot listen on port ${port}`)
+    expect(yield* refusal({ port: 70_000 })).toContain("from 0 to 65535")
     expect(yield* refusal({ host: "0.0.0.0" })).toContain("cannot reach a runner")
   }))

@@ -1,5 +1,6 @@
 import { expect, it } from "@effect/vitest"
-import { Context, Data, Effect, Fiber, Layer, Redacted, Schema, Stream } from "effect"
+import { Context, Data, Effect, Fiber, Layer, Option, Redacted, Schema, Stream } from "effect"
+import { TestClock } from "effect/testing"
 import { Capstan, Plugin, Turn } from "effect-capstan"
 import { Admission } from "effect-capstan/channel"
 import { NotFound, TurnState } from "effect-capstan/core"
@@ -178,5 +179,19 @@ it.live("a turn that could never reach a runner fails, and is not sent for ever"
     expect([tooLong._tag, tooLong.message]).toEqual(["InvalidInput", expect.stringContaining("limit is 50331648")])
     yield* stop
     expect((yield* Effect.flip(use(agent.run("hi")))).message).toContain("after its Layer was released")
+  })
+)
+
+it.effect("with no runner, a router and a caller each say so, and can still give up", () =>
+  Effect.gen(function* () {
+    // Giving up takes time too, so the clock runs until the end.
+    yield* Effect.forkScoped(Effect.forever(TestClock.adjust("1 second")))
+    const { agent, logs, router, say, use } = yield* one({}, {}, { runnerAddress: Option.none() })
+    yield* say("anyone?")
+    const running = use(agent.run("anyone?", { session: "direct" }))
+    expect(yield* Effect.timeoutOption(running, "20 seconds")).toEqual(Option.none())
+    expect(yield* router.cancel(here)).toBe(true)
+    const warned = logs.flatMap((line) => /No runner has taken session \W+([\w:]+)/.exec(line)?.[1] ?? [])
+    expect(warned.sort()).toEqual(["direct", here.session])
   })
 )

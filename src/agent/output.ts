@@ -22,6 +22,7 @@ export const decoderOf = <A>(schema: Schema.Top) => {
 /** It throws for a Schema that has no JSON Schema. */
 export const mountOutput = (schema: Schema.Top) => ({
   instruction: `When you have finished, answer with one JSON value and nothing else. It must fit this JSON Schema:\n${JSON.stringify(Tool.getJsonSchemaFromSchema(schema))}`,
+  schema,
   decode: decoderOf(schema)
 })
 

@@ -6,7 +6,7 @@ import type { Reply } from "./Reply.ts"
 /** One inbound, and what the model and the people around do in its turn. */
 export interface ScenarioTurn {
   readonly envelope: Envelope
-  /** The model's reply at each step. When they run out, it answers "Done." */
+  /** The model's reply at each step. When they run out, it answers "Done.", or a value that fits its `output`. */
   readonly replies?: ReadonlyArray<Reply> | undefined
   /** The same for each turn of a child, by the child's name. */
   readonly children?: Readonly<Record<string, ReadonlyArray<Reply>>> | undefined

@@ -6,6 +6,7 @@ import { viewOf } from "../agent/View.ts"
 import type { ModelRequest } from "../core/ModelRequest.ts"
 import * as Capstan from "../runtime/Capstan.ts"
 import type { Turn } from "../stage/Turn.ts"
+import { DONE } from "./lastWord.ts"
 import type { Reply } from "./Reply.ts"
 import type { Run } from "./Run.ts"
 import type { Saboteur } from "./Saboteur.ts"
@@ -25,6 +26,7 @@ const replyTo = ({ needsReply }: Pending) => (needsReply ? { reply: "Yes." } : {
 export const makeConversation = (
   scenario: Scenario,
   agent: string | undefined,
+  lastWords: ReadonlyMap<string | undefined, string>,
   saboteur: Saboteur,
   lastResort: (duration: typeof PATIENCE) => Effect.Effect<void>
 ) => {
@@ -40,7 +42,7 @@ export const makeConversation = (
     const isOurs = entries[0]?.kind === "turn_started" && entries[0].key === keyOfTurn()
     const current = scenario.turns[turns.length]
     const script = turn?.parent !== undefined ? current?.children?.[turn.agent] : isOurs ? current?.replies : undefined
-    return saboteur.reply(script?.[replies.length] ?? "Done.")
+    return saboteur.reply(script?.[replies.length] ?? lastWords.get(turn?.agent) ?? DONE)
   }
 
   /** The key makes sending it again a resume. */

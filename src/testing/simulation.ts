@@ -10,9 +10,11 @@ import type * as Agent from "../agent/Agent.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
 import type * as Capstan from "../runtime/Capstan.ts"
 import { open } from "../runtime/open.ts"
+import type { InboundOptions } from "../stage/AgentRuntime.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { makeConversation } from "./converse.ts"
+import { lastWordOf } from "./lastWord.ts"
 import type { Law } from "./Law.ts"
 import { makeProbe } from "./probe.ts"
 import { makeRecorder } from "./Recorded.ts"
@@ -37,8 +39,8 @@ export interface Subject<
   Services extends Layer.Any = None,
   L extends Law<unknown> = Law
 > extends Omit<Capstan.Options<Agents, Plugins>, "restore"> {
-  /** The agent that gets the scenario's inbounds, by name. The default is the first. */
-  readonly agent?: string | undefined
+  /** The agent that gets the scenario's inbounds, or its name. The default is the first. */
+  readonly agent?: InboundOptions["agent"]
   /** The fake world outside. It survives a crash, and laws can read it. */
   readonly world?: World | undefined
   /** What the process itself holds, per-turn services and replaced stages too. It is built again after a crash. */
@@ -63,10 +65,12 @@ const toolsOf = (mounted: ReadonlyMap<string, Mounted>, name: string | undefined
 
 /** Gives the run, and the world as it was left, which stays open with the scope. */
 export const simulation = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario) {
-  const { agent, world = Layer.empty, services = Layer.empty, store = MemoryTapeStore.layer, seed = 0 } = subject
+  const { world = Layer.empty, services = Layer.empty, store = MemoryTapeStore.layer, seed = 0 } = subject
+  const agent = typeof subject.agent === "object" ? subject.agent.name : subject.agent
   const saboteur = new Saboteur(scenario.faults ?? [])
   const time = yield* makeVirtualTime
-  const conversation = makeConversation(scenario, agent, saboteur, time.lastResort)
+  const lastWords = new Map<string, string>()
+  const conversation = makeConversation(scenario, agent, lastWords, saboteur, time.lastResort)
   const recorder = makeRecorder(conversation.reply)
   const probe = makeProbe()
   const mounted = new Map<string, Mounted>()
@@ -85,6 +89,7 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
     const own = yield* fresh(services)
     const restore = () => Layer.succeedContext(Context.makeUnsafe<unknown>(Context.merge(outside, own).mapUnsafe))
     const runtime = yield* Effect.provideContext(open({ ...subject, restore }, rig), own)
+    for (const [name, each] of mounted) lastWords.set(name, yield* lastWordOf(each))
     yield* Effect.provideContext(conversation.carryOn, Context.merge(own, runtime))
   }).pipe(Effect.scoped)
 

@@ -1,6 +1,6 @@
 /** Each subject here has a planted bug, which the kit must find and shrink. */
 import { expect, it } from "@effect/vitest"
-import { Clock, Effect, Layer, Scope } from "effect"
+import { Clock, Effect, Layer, Schema, Scope } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Plugin } from "effect-capstan"
 import { SaveState, ToolCall } from "effect-capstan/stage"
@@ -215,5 +215,22 @@ it.effect("made-up calls reach no file or process of this machine", () =>
     ]
     const run = yield* Test.simulate({ plugins: [fs, shell] }, { turns: [{ envelope: "hi", replies: [{ calls }] }] })
     expect(run.calls.map(({ status }) => status)).toEqual(["error", "error"])
+  })
+)
+
+it.effect("an agent with an output Schema ends its turn with an answer that fits, and so does its child", () =>
+  Effect.gen(function* () {
+    const output = Schema.Struct({
+      score: Schema.Int.check(Schema.isGreaterThan(5)),
+      tags: Schema.NonEmptyArray(Schema.String)
+    })
+    const child = Agent.make({ name: "child", output: Schema.Literal("yes") })
+    const grader = Agent.make({ name: "grader", output, plugins: [p.agent(child)] })
+    const replies = [{ calls: [{ name: "agent.start", arguments: { agent: "child", task: "Go" } }] }]
+    const subject = { agents: [Agent.make({ name: "other" }), grader], agent: grader }
+    const run = yield* Test.simulate(subject, { turns: [{ envelope: "Grade", replies }] })
+    expect(Schema.is(output)(JSON.parse((yield* run.turns[0].exit).output))).toBe(true)
+    expect(run.requests.map(({ agent }) => agent)).toEqual(["grader", "child", "grader"])
+    expect(run.requests[2].messages.at(-1)).toMatchObject({ status: "ok", content: '"yes"' })
   })
 )

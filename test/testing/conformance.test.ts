@@ -146,6 +146,13 @@ describe.each(all.map((plugin) => [plugin.name, plugin]))("the built-in %s", (na
   passes(Conformance.plugin(plugin, { builtins: all, world, check: { runs: 20 } }))
 })
 
+describe("a plugin that provides the store", () => {
+  const plugin = Plugin.make("vault")
+    .provide(TapeStore, MemoryTapeStore.layer)
+    .systemPrompt("reads", () => TapeStore.use((store) => Effect.as(store.list("default"), "It reads.")))
+  passes(Conformance.plugin(plugin, { builtins: all, check: { runs: 3 } }))
+})
+
 describe("a faulty adapter is caught by", () => {
   const replying = (change) => (stream) =>
     Stream.map(stream, (event) => (event.kind === "reply" ? { ...event, ...change(event) } : event))

@@ -6,12 +6,14 @@ import * as Stream from "effect/Stream"
 import { fail, ok } from "node:assert"
 import * as Agent from "../../agent/Agent.ts"
 import type { ToolSpec } from "../../core/ModelRequest.ts"
-import type { AnyPlugin } from "../../plugin/Contribution.ts"
+import { type AnyPlugin, idOf } from "../../plugin/Contribution.ts"
 import { refuse } from "../../plugin/faults.ts"
 import * as Plugin from "../../plugin/Plugin.ts"
 import { BUILT_IN, IN_CODE, merge } from "../../plugin/PluginSet.ts"
+import * as surfaces from "../../plugin/surfaces.ts"
 import { activationOf } from "../../runtime/activation.ts"
 import { RunModel } from "../../stage/RunModel.ts"
+import { TapeStore } from "../../tape/TapeStore.ts"
 import { check, type CheckOptions } from "../checks.ts"
 import type { Law } from "../Law.ts"
 import { OUTERMOST } from "../Recorded.ts"
@@ -82,7 +84,12 @@ export const plugin = <World extends Layer.Any = None, Services extends Layer.An
   const { plugins = [], builtins = [], check: checking, ...rest } = options
   const agent = Agent.make({ name: "conformance", plugins: [tried, ...plugins, pacing] })
   // A service that is missing fails the start, which is one of the cases.
-  const subject = { ...rest, agents: [agent] } as Subject
+  const declared = { ...rest, agents: [agent] } as Subject
+  // A simulation's store must outlive its processes, so a plugin's own is left to the store suite.
+  const stores = [tried, ...plugins]
+    .flatMap(({ contributions }) => contributions)
+    .filter(({ name, surface }) => surface === surfaces.service.name && name === TapeStore.key)
+  const subject = { ...declared, disabled: [...(rest.disabled ?? []), ...stores.map(idOf)] }
 
   const greet = (started: Subject) =>
     Effect.map(simulation(started, { turns: [{ envelope: "Hello" }] }), ({ run }) => run)
@@ -100,7 +107,7 @@ export const plugin = <World extends Layer.Any = None, Services extends Layer.An
         ...[tried, ...plugins].map((each) => ({ plugin: each, origin: IN_CODE })),
         ...builtins.map((each) => ({ plugin: each, origin: BUILT_IN }))
       ]
-      const set = yield* merge(found, { ...subject, strict: true })
+      const set = yield* merge(found, { ...declared, strict: true })
       yield* refuse(activationOf(set, { ...agent, plugins: set.names }).faults)
     },
     *"it starts, takes a turn, and releases what it holds"() {

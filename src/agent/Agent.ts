@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
+import type * as Types from "effect/Types"
 import { createHash } from "node:crypto"
 import type { Envelope } from "../core/Envelope.ts"
 import { InvalidInput, type TurnError } from "../core/Errors.ts"
@@ -104,7 +105,8 @@ export const make = <
   Exclude<NeedsOf<Plugins, "perTurn">, NeedsOf<Plugins, "provides">>,
   NeedsOf<Plugins, "errors">,
   NeedsOf<Plugins, "host">,
-  NoInfer<Output>
+  // TypeScript's own `NoInfer` would stay in the type that a user sees.
+  Types.NoInfer<Output>
 > => {
   const { model, ...rest } = options
   // With no Schema, `Output` is the text.

@@ -8,3 +8,7 @@ export * from "./presets/index.ts"
 export type { ModelOptions, Provider, Vendor } from "./Provider.ts"
 export * as Providers from "./Providers.ts"
 export { concealer } from "./wire/secrets.ts"
+
+// A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
+export type { Options as ChatCompletionsOptions } from "./ChatCompletions.ts"
+export type { Detected } from "./Providers.ts"

@@ -1,6 +1,12 @@
 /** The stages of a turn, and the services that they run among. */
 export { AdmitMessage, type AdmitMessageInput } from "./AdmitMessage.ts"
-export { AgentRuntime, type InboundOptions, type ResumeOptions } from "./AgentRuntime.ts"
+export {
+  AgentRuntime,
+  type Contributed,
+  type InboundOptions,
+  type ModelOptionsQuery,
+  type ResumeOptions
+} from "./AgentRuntime.ts"
 export { BuildContext, type BuildContextInput, type ModelContext } from "./BuildContext.ts"
 export { BuildPrompt, type BuildPromptInput } from "./BuildPrompt.ts"
 export { DispatchOutbound, type DispatchOutboundInput } from "./DispatchOutbound.ts"
@@ -25,3 +31,6 @@ export {
   type ToolResult
 } from "./ToolCall.ts"
 export { Turn } from "./Turn.ts"
+
+// A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
+export type { Stage as EffectStage, StreamStage } from "./Stage.ts"

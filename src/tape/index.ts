@@ -15,3 +15,6 @@ export * as Tapes from "./Tapes.ts"
 export * from "./TapeStore.ts"
 export { pendingIn } from "./turns.ts"
 export { wordsOf } from "./words.ts"
+
+// A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
+export type { Followed, Hit, Made, Merged, TapesError } from "./Tapes.ts"

@@ -5,6 +5,7 @@ import { pathToFileURL } from "node:url"
 import { beforeAll, describe, expect, it } from "vitest"
 import { botApi, TOKEN } from "../builtin/telegram/botApi.ts"
 import { takesPluginPackages } from "../examples/packages.ts"
+import { exportingResults } from "./results.ts"
 import { startsFromItsBundle } from "./start.ts"
 import { checkout, node20, run, succeed, temporaryFolder, tool, userEnvironment, writeFiles } from "./workspace.ts"
 
@@ -141,13 +142,30 @@ describe(`installed from a git+file:// URL by ${node20 ? "Node 20" : "this Node"
   const cwd = fromGit
 
   it("gives a user's file its types", async () => {
-    const compilerOptions = { strict: true, module: "nodenext", types: ["node"], noEmit: true, skipLibCheck: false }
+    const compilerOptions = {
+      strict: true,
+      module: "nodenext",
+      types: ["node"],
+      noEmit: true,
+      skipLibCheck: false,
+      declaration: true
+    }
     writeFiles(cwd, {
-      "tsconfig.json": JSON.stringify({ compilerOptions }),
+      "tsconfig.json": JSON.stringify({ compilerOptions, files: ["every.mts", "user.mts"] }),
       "every.mts": specifiers.map((specifier, index) => `export * as m${index} from "${specifier}"`).join("\n")
     })
     copyFileSync(join(import.meta.dirname, "user.types.ts"), join(cwd, "user.mts"))
     await succeed([tool("tsc")], { cwd })
+  })
+
+  it("lets a user export what any of its functions gives, with no annotation", async () => {
+    const compilerOptions = { strict: true, module: "nodenext", noEmit: true, declaration: true, skipLibCheck: true }
+    writeFiles(cwd, {
+      "results/tsconfig.json": JSON.stringify({ compilerOptions }),
+      "results/every.mts": specifiers.map((specifier, at) => `export * as m${at} from "${specifier}"`).join("\n"),
+      "results/results.mts": await exportingResults(specifiers)
+    })
+    await succeed([tool("tsc"), "--project", "results"], { cwd })
   })
 
   // Through a link, the compiler may name a type by another of its packages.

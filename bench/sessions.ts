@@ -19,7 +19,7 @@ export const runtime = Capstan.layer({}).pipe(
   Layer.provide(Demo.layer({ script: ({ messages }) => `${messages.length} messages` }))
 )
 
-export const say = (content: string) => Capstan.processInbound({ content, sessionId: id.session })
+export const say = (content: string) => Capstan.processInbound({ content, session: id.session })
 
 export const handOff = Tapes.handoff(id, { name: "phase", summary: "So far." })
 

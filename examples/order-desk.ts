@@ -122,7 +122,7 @@ const program = Effect.gen(function* () {
   const tape = { namespace: process.cwd(), session: crypto.randomUUID().slice(0, 8) }
 
   yield* Console.log(`Customer:  ${content}`)
-  yield* Stream.runForEach(desk.stream({ content, sessionId: tape.session }, { namespace: tape.namespace }), narrate)
+  yield* Stream.runForEach(desk.stream({ content, session: tape.session }, { namespace: tape.namespace }), narrate)
 
   const now = yield* Orders.use((orders) => orders.all)
   yield* Console.log(`\nOrders now: ${now.map(({ item, status }) => `${item} ${status}`).join(", ")}.`)

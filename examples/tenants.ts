@@ -114,7 +114,7 @@ const DeskLive = HttpApiBuilder.group(Api, "desk", (handlers) =>
   handlers.handleAll({
     say: ({ params, payload }) =>
       asTenant((namespace, caller) =>
-        desk.processInbound({ sessionId: params.id, content: payload.text }, { namespace, caller })
+        desk.processInbound({ session: params.id, content: payload.text }, { namespace, caller })
       ).pipe(Effect.map(replyOf)),
     read: ({ params }) =>
       asTenant((namespace) => Tapes.read({ namespace, session: params.id })).pipe(

@@ -10,7 +10,8 @@ import { Router } from "effect-capstan/channel"
 import { TurnState } from "effect-capstan/core"
 import { Demo } from "effect-capstan/provider"
 import { ToolCall } from "effect-capstan/stage"
-import { FORMAT_VERSION, JsonlTapeStore, SqliteTapeStore, Tapes } from "effect-capstan/tape"
+import { JsonlTapeStore, SqliteTapeStore, Tapes } from "effect-capstan/tape"
+import { FORMAT_VERSION } from "../src/tape/TapeStore.ts"
 import { mkdirSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 
@@ -40,7 +41,7 @@ const model = Demo.layer({
   }
 })
 
-const say = (content: string, key?: string) => Capstan.processInbound({ content, sessionId: id.session }, { key })
+const say = (content: string, key?: string) => Capstan.processInbound({ content, session: id.session }, { key })
 
 const session = Effect.gen(function* () {
   yield* say("我的订单 😀", "first")
@@ -53,7 +54,7 @@ const session = Effect.gen(function* () {
   yield* Effect.provide(routed, Router.layer({ recover: false }))
   yield* Tapes.handoff(id, { name: "phase", summary: "One payment is made.", state: { order: 7 } })
   yield* Tapes.fork(id, { as: "fork" })
-  yield* Capstan.processInbound({ content: "From the fork.", sessionId: "fork" })
+  yield* Capstan.processInbound({ content: "From the fork.", session: "fork" })
   yield* Tapes.merge({ ...id, session: "fork" })
   yield* say("A mistake.")
   const mistake = (yield* Tapes.read(id)).findLast((entry) => entry.kind === "message" && entry.message.role === "user")

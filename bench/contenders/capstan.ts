@@ -115,11 +115,11 @@ const open = async (
   let sessions = 0
   return {
     session: async (history) => {
-      const sessionId = `session-${sessions++}`
-      if (history.length > 0) await runtime.runPromise(give(sessionId, history))
+      const session = `session-${sessions++}`
+      if (history.length > 0) await runtime.runPromise(give(session, history))
       return (content, onText) =>
         runtime.runPromise(
-          Stream.runForEach(agent.stream({ content, sessionId }, { namespace }), (event) =>
+          Stream.runForEach(agent.stream({ content, session }, { namespace }), (event) =>
             event.kind === "text" ? Effect.sync(() => onText(event.delta)) : Effect.void
           )
         )

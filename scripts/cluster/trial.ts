@@ -34,7 +34,7 @@ export const trial = Effect.fnUntraced(function* ({ sessions, quietTurns, log }:
   })
   const services = yield* Layer.build(
     Cluster.layer({ agents: [agent] }).pipe(
-      Layer.provideMerge(Cluster.postgres({ url: database.url, runner: false })),
+      Layer.provideMerge(Cluster.layerPostgres({ url: database.url, runner: false })),
       Layer.provide(Providers.layer("demo:echo")),
       Layer.provideMerge(Logger.layer([Logger.map(Logger.formatSimple, log)]))
     )

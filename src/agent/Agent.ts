@@ -86,10 +86,10 @@ const sessionFor = (agent: string, key: string) =>
     .digest("hex")
     .slice(0, SESSION_ID_LENGTH)
 
-const textOf = ({ status, output, namespace, sessionId, pending }: TurnResult) => {
+const textOf = ({ status, output, namespace, session, pending }: TurnResult) => {
   if (status === "done") return Effect.succeed(output)
-  const message = `Session "${sessionId}" is waiting for a person: ${output}`
-  return Effect.fail(new Waiting({ message, namespace, sessionId, pending }))
+  const message = `Session "${session}" is waiting for a person: ${output}`
+  return Effect.fail(new Waiting({ message, namespace, session, pending }))
 }
 
 /** Describes an agent. Nothing is built until it is given to `Capstan.layer`. */
@@ -117,12 +117,11 @@ export const make = <
   const agent: Agent<never, never, never, never, never, Output> = {
     ...rest,
     ...(model !== undefined && { model }),
-    run: Effect.fnUntraced(function* (content, { session, ...turn } = {}) {
-      if (session === "")
-        return yield* new InvalidInput({ message: "The session is empty. Name one, or leave it out." })
-      const sessionId =
-        session ?? (turn.key === undefined ? (yield* Ids)(SESSION_ID_LENGTH) : sessionFor(options.name, turn.key))
-      return yield* answerOf(yield* agent.processInbound({ content, sessionId }, turn))
+    run: Effect.fnUntraced(function* (content, { session: named, ...turn } = {}) {
+      if (named === "") return yield* new InvalidInput({ message: "The session is empty. Name one, or leave it out." })
+      const session =
+        named ?? (turn.key === undefined ? (yield* Ids)(SESSION_ID_LENGTH) : sessionFor(options.name, turn.key))
+      return yield* answerOf(yield* agent.processInbound({ content, session }, turn))
     }),
     resume: (where) => AgentRuntime.use((runtime) => Effect.flatMap(runtime.resume(where), answerOf)),
     processInbound: (envelope, turn) =>

@@ -17,7 +17,7 @@ export type ChannelKind = "interface" | "lifecycle"
 /** The message that a turn is for. */
 export interface Inbound {
   readonly namespace: string
-  readonly sessionId: string
+  readonly session: string
   /** The plain data of its envelope, with whatever the channel put there to address a reply. */
   readonly envelope: Fields
 }

@@ -126,7 +126,7 @@ const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Env
     yield* door.crew.wake(id)
     return accepted("duplicate", queued.isForked)
   }
-  const input = { envelope, sessionId: id.session, snapshot: queue.snapshot(id.session) }
+  const input = { envelope, session: id.session, snapshot: queue.snapshot(id.session) }
   const decided = yield* decide(door, input, options.admission)
   const admission = decided.action === "follow_up" ? (options.preferred ?? decided) : decided
   const given: Message = {
@@ -152,23 +152,23 @@ const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Env
 /** Refuses a message that could not be stored or sent on, and says which session any other is for. */
 export const sessionFor = Effect.fnUntraced(function* (
   envelope: Envelope.Envelope,
-  { caller, session }: SubmitOptions
+  { caller, session: named }: SubmitOptions
 ) {
   const excess = tooLarge(Envelope.content(envelope))
   if (excess !== undefined) return yield* new InvalidInput({ message: `The message is ${excess}.` })
   if (!isCaller(caller)) return yield* new InvalidInput({ message: "The caller must be JSON." })
-  const sessionId = session ?? (yield* ResolveSession.run({ envelope }))
-  yield* checkName("session id", sessionId)
-  return sessionId
+  const session = named ?? (yield* ResolveSession.run({ envelope }))
+  yield* checkName("session id", session)
+  return session
 })
 
 const admit = Effect.fnUntraced(function* (door: Door, envelope: Envelope.Envelope, options: Options) {
   if (isBlank(Envelope.content(envelope))) return yield* new InvalidInput({ message: "The message is empty." })
   if (!isPause(options.debounce))
     return yield* new InvalidInput({ message: `The debounce must be a duration, such as "1 second".` })
-  const sessionId = yield* sessionFor(envelope, options)
-  const id = { namespace: options.namespace, session: sessionId }
-  const storing = Effect.provideService(store(door, id, envelope, options), Turn, { ...(yield* Turn), sessionId })
+  const session = yield* sessionFor(envelope, options)
+  const id = { namespace: options.namespace, session }
+  const storing = Effect.provideService(store(door, id, envelope, options), Turn, { ...(yield* Turn), session })
   return yield* door.crew.alone(id, storing)
 })
 

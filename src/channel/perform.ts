@@ -30,8 +30,8 @@ export interface Shared {
 
 /** A steer goes through `BuildPrompt`, as any message does. */
 const promptOf = Effect.fnUntraced(function* (steer: Message) {
-  const { sessionId, state } = yield* Turn
-  const built = yield* BuildPrompt.run({ envelope: envelopeOf([steer]), sessionId, state })
+  const { session, state } = yield* Turn
+  const built = yield* BuildPrompt.run({ envelope: envelopeOf([steer]), session, state })
   return { key: keyOf(steer), content: built === undefined || isBlank(built) ? steer.content : built }
 })
 
@@ -68,7 +68,7 @@ const show = Effect.fnUntraced(function* (
   const outlets = outletsFor(home, work)
   const events = take({
     outlet: outlets.send,
-    ...(inbound.sessionId === home.session && { onTape: (read) => (entries = read) })
+    ...(inbound.session === home.session && { onTape: (read) => (entries = read) })
   })
   const viewer = yield* outlets.viewer(inbound)
   let status: Ending["status"] = "done"
@@ -87,7 +87,7 @@ const show = Effect.fnUntraced(function* (
   // The work stays queued, and is taken again.
   if (failure instanceof StoreError && failure.kind === "temporary") return yield* failure
   const error = errorJson(failure)
-  yield* Effect.logWarning(`A turn of session "${inbound.sessionId}" failed: ${error.message}`)
+  yield* Effect.logWarning(`A turn of session "${inbound.session}" failed: ${error.message}`)
   yield* sendFailure(outlets, inbound, error)
   return { status: "failed", error } satisfies Ending
 }, Effect.scoped)
@@ -96,7 +96,7 @@ const resume = Effect.fnUntraced(function* (shared: Shared, id: TapeId, work: It
   const turn = lastTurn(yield* readHeld(shared.store, id))
   if (turn?.start.turn !== work.turn) return { status: "cancelled" } satisfies Ending
   if (turn.end?.status === "done" && !sendsAgain) return { status: "done" } satisfies Ending
-  const inbound = { namespace: id.namespace, sessionId: id.session, envelope: turn.start.envelope ?? {} }
+  const inbound = { namespace: id.namespace, session: id.session, envelope: turn.start.envelope ?? {} }
   const steers = yield* steersFor(shared, id, work)
   return yield* show(shared, id, work, turn.start.key ?? work.id, inbound, (routed) =>
     shared.backstage.resume({ ...id, sendsAgain, steers, ...routed })
@@ -116,12 +116,7 @@ export const perform = Effect.fnUntraced(function* (
   if (isForked) yield* makeFork(shared.store, id, where)
   const envelope = { ...envelopeOf([first, ...joined]), forkOf: isForked ? id.session : undefined }
   const steering = isForked ? {} : { steers: yield* steersFor(shared, id, first) }
-  return yield* show(
-    shared,
-    id,
-    first,
-    key,
-    { namespace: id.namespace, sessionId: where.session, envelope },
-    (routed) => shared.backstage.deliver(envelope, { ...where, agent, caller, key, sendsAgain, ...steering, ...routed })
+  return yield* show(shared, id, first, key, { namespace: id.namespace, session: where.session, envelope }, (routed) =>
+    shared.backstage.deliver(envelope, { ...where, agent, caller, key, sendsAgain, ...steering, ...routed })
   )
 })

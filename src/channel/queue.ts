@@ -150,12 +150,12 @@ export class Queue {
       .filter(({ steers }) => steers === keyOf(work[0]))
   }
 
-  snapshot(sessionId: string): Snapshot {
+  snapshot(session: string): Snapshot {
     const running = this.next?.work.length ?? 0
     const runningCount = Math.min(running, 1) + this.forked.length
     const steeringCount = this.steers.length
     const pendingCount = this.line.length - running - steeringCount
-    return { sessionId, isRunning: runningCount > 0, runningCount, pendingCount, steeringCount }
+    return { session, isRunning: runningCount > 0, runningCount, pendingCount, steeringCount }
   }
 }
 

@@ -19,7 +19,7 @@ import { makeRemote } from "./remote.ts"
 import { startRunner } from "./runner.ts"
 import { makeClients, Session } from "./Session.ts"
 
-export { postgres, type PostgresOptions } from "./node.ts"
+export { layerPostgres, type PostgresOptions } from "./node.ts"
 
 /** Those of `Capstan.layer`. Every node is given the same. */
 export interface Options<Agents, Plugins, R = never> extends Runtime.Options<Agents, Plugins, R> {
@@ -37,7 +37,7 @@ const retention = MessageRetention.make({ entity: Session, retention: "1 minute"
 
 /**
  * `Capstan.layer`, on a cluster. It also needs a store that every node shares, and `effect/cluster`'s services:
- * `Cluster.postgres` gives both.
+ * `Cluster.layerPostgres` gives both.
  */
 export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>(
   given?: Options<Agents, Plugins, R> & NoInfer<Restoring<Agents | Plugins>>

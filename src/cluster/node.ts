@@ -147,7 +147,7 @@ const member = Effect.fnUntraced(function* ({ url, runner = {}, sharding }: Post
 export const membership = (options: PostgresOptions) => Layer.unwrap(member(options))
 
 /** What `Cluster.layer` needs. The tables are created if missing. */
-export const postgres = (
+export const layerPostgres = (
   options: PostgresOptions
 ): Layer.Layer<
   TapeStore | Sharding | MessageStorage | ShardingConfig.ShardingConfig,

@@ -22,7 +22,7 @@ export const Admission = {
 
 /** A session's work at one moment. */
 export interface Snapshot {
-  readonly sessionId: string
+  readonly session: string
   readonly isRunning: boolean
   /** Its turn, and those on its forks. */
   readonly runningCount: number

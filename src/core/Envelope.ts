@@ -5,7 +5,7 @@ import * as Schema from "effect/Schema"
 import { Content } from "./Message.ts"
 
 /**
- * A plain object, a class instance or a `Map`. The default stages read `content`, `sessionId`, `channel` and
+ * A plain object, a class instance or a `Map`. The default stages read `content`, `session`, `channel` and
  * `chatId`. A string, or an array of content parts, stands for an envelope with that content.
  */
 export type Envelope = object | string

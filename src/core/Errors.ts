@@ -105,7 +105,7 @@ export class ProviderError extends Data.TaggedError("ProviderError")<{
   readonly reason: ProviderReason
   readonly status?: number | undefined
   /** How long the provider asked us to wait. */
-  readonly retryAfterMillis?: number | undefined
+  readonly retryAfterMs?: number | undefined
 }> {
   get isRetryable(): boolean {
     return transient.has(this.reason)

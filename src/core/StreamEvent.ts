@@ -63,7 +63,7 @@ export interface FinalEvent {
   readonly text: string
   readonly status: "done" | "waiting" | "failed"
   readonly pending: ReadonlyArray<Pending>
-  readonly sessionId?: string
+  readonly session?: string
   readonly usage?: Usage
   /** It is left out when it is unknown, or nothing. */
   readonly cost?: number

@@ -9,7 +9,7 @@ import type { Usage } from "./Usage.ts"
 /** What one inbound came to. A turn that failed has no result: its error is in the error channel. */
 export interface TurnResult {
   readonly namespace: string
-  readonly sessionId: string
+  readonly session: string
   readonly turnId: string
   readonly status: "done" | "waiting"
   readonly prompt: Content
@@ -28,7 +28,7 @@ export interface TurnResult {
 export class Waiting extends Data.TaggedError("Waiting")<{
   readonly message: string
   readonly namespace: string
-  readonly sessionId: string
+  readonly session: string
   readonly pending: ReadonlyArray<Pending>
 }> {
   readonly kind = "temporary"

@@ -16,7 +16,6 @@ export {
   StoreError
 } from "./Errors.ts"
 export type { ErrorKind, ProviderReason, StoreReason, Tagged, TurnError } from "./Errors.ts"
-export { Ids } from "./Ids.ts"
 export { callsOf, Content, textOf } from "./Message.ts"
 export type {
   AssistantMessage,

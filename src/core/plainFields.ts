@@ -6,11 +6,11 @@ import { frozen } from "./frozen.ts"
 const isJson = Schema.is(Schema.Json)
 
 /** What is recorded of an envelope beside its content. An instance, such as a client or a `Redacted` secret, is not. */
-export const plainFields = (envelope: Envelope.Envelope, sessionId: string) => {
+export const plainFields = (envelope: Envelope.Envelope, session: string) => {
   const fields = Object.entries(Envelope.normalize(envelope)).filter(
     ([name, value]) =>
       name !== "content" &&
-      !(name === "sessionId" && value === sessionId) &&
+      !(name === "session" && value === session) &&
       Result.getOrElse(
         Result.try(() => isJson(frozen([[value]]))),
         () => false

@@ -14,7 +14,7 @@ export interface Contribution {
   readonly priority: number
   /** What its surface asks for besides, such as the `stage` that middleware is around. */
   readonly options: Schema.JsonObject
-  /** Gives the value, once, among the plugin's services. */
+  /** @internal Gives the value, once, among the plugin's services. */
   readonly acquire: Effect.Effect<unknown, unknown, Scope.Scope>
 }
 
@@ -23,9 +23,9 @@ export interface AnyPlugin extends Typed {
   /** The versions of Capstan that it works with, as a range. */
   readonly requiresCapstan?: string | undefined
   readonly contributions: ReadonlyArray<Contribution>
-  /** The keys of services that it takes from other plugins or the host. */
+  /** @internal The keys of services that it takes from other plugins or the host. */
   readonly requiredKeys: ReadonlyArray<string>
-  /** The keys of services that it takes from whoever starts a turn. */
+  /** @internal The keys of services that it takes from whoever starts a turn. */
   readonly perTurnKeys: ReadonlyArray<string>
 }
 

@@ -50,6 +50,7 @@ export interface PluginSet {
   readonly disabled: ReadonlyArray<Contribution>
   /** A path, `"built-in"` or `"in code"`. */
   readonly originOf: (plugin: string) => string
+  /** @internal */
   readonly surfaceOf: (contribution: Contribution) => Surface
   /** What it was merged from, so that it can be merged again. */
   readonly "~from": { readonly found: ReadonlyMap<string, Found>; readonly options: SetOptions }

@@ -17,13 +17,13 @@ export interface Surface<out A = unknown> {
   readonly scope: SurfaceScope | ((contribution: Declared) => SurfaceScope)
   /** What a contribution lays claim to, in words. Two that share a claim collide. The default is nothing. */
   readonly claims?: (contribution: Declared) => ReadonlyArray<string>
-  /** Claims collide only where one agent has both. */
+  /** @internal Claims collide only where one agent has both. */
   readonly claimsPerAgent?: boolean
   /** The options that a contribution has beside its name and priority. In a manifest they are further keys. */
   readonly options?: Readonly<Record<string, Schema.Codec<unknown, unknown>>>
   /** The value of a manifest's contribution with no `ref`, given the manifest's folder. `undefined` needs a `ref`. */
   readonly withoutRef?: (contribution: Declared, folder: string) => unknown
-  /** Turns a shorthand into a value. It may throw, saying what is wrong. */
+  /** @internal Turns a shorthand into a value. It may throw, saying what is wrong. */
   readonly adopt?: (value: unknown, contribution: Declared) => unknown
   /** Whether a value belongs here. An Effect that does not is run, to acquire one that does. */
   readonly is: (value: unknown) => value is A

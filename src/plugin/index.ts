@@ -3,13 +3,13 @@ export { onboard, pick } from "./acquire.ts"
 export type { Ask } from "./Ask.ts"
 export type { ConfigKey, ConfigSchema, PluginConfig } from "./config.ts"
 export type { AnyPlugin, Contribution } from "./Contribution.ts"
-export { checkManifest, type CheckOptions, type ManifestCheck } from "./load/checkManifest.ts"
+export { checkManifest, type CheckManifestOptions, type ManifestCheck } from "./load/checkManifest.ts"
 export { type LoadOptions, loadPlugins } from "./load/loadPlugins.ts"
 export * as Trust from "./load/Trust.ts"
 export * as Plugin from "./Plugin.ts"
 export type { PluginSet } from "./PluginSet.ts"
 export { makeSurface, type Surface, type SurfaceScope } from "./Surface.ts"
-export * as Surfaces from "./surfaces.ts"
+export * as Surfaces from "./publicSurfaces.ts"
 export type {
   AcquireStore,
   BoundTool,

@@ -59,7 +59,7 @@ export interface ControlTool {
 /** What a session pack's factory is told. */
 export interface Packing<Config = unknown> extends Mounting<Config> {
   readonly namespace: string
-  readonly sessionId: string
+  readonly session: string
 }
 
 /** What a session pack adds to its session. */
@@ -96,7 +96,7 @@ export interface SlashInput {
   /** What was typed after its name, trimmed. */
   readonly argument: string
   readonly namespace: string
-  readonly sessionId: string
+  readonly session: string
 }
 
 /** Text to show, or a `prompt` to send to the agent in the user's name. */

@@ -5,11 +5,11 @@ import type { Model } from "../stage/Model.ts"
 import { decoder } from "./messages/decoder.ts"
 import { encoder } from "./messages/encoder.ts"
 import * as httpModel from "./http/httpModel.ts"
-import type { ModelOptions, Provider } from "./Provider.ts"
+import type { ProviderOptions, Provider } from "./Provider.ts"
 import type { Protocol } from "./wire/Protocol.ts"
 
 /** A model at Anthropic or, given a `baseUrl`, on any server that speaks its protocol. */
-export const layer = (options: ModelOptions): Layer.Layer<Model, ConfigurationError> => {
+export const layer = (options: ProviderOptions): Layer.Layer<Model, ConfigurationError> => {
   const protocol: Protocol = {
     path: "/messages",
     headers: (key) => ({ "anthropic-version": "2023-06-01", ...(key !== undefined && { "x-api-key": key }) }),

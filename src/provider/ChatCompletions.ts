@@ -6,11 +6,11 @@ import { decoder } from "./chat/decoder.ts"
 import { type Dialect, guess } from "./chat/Dialect.ts"
 import { encoder } from "./chat/encoder.ts"
 import * as httpModel from "./http/httpModel.ts"
-import type { ModelOptions, Provider, Vendor } from "./Provider.ts"
+import type { ProviderOptions, Provider, Vendor } from "./Provider.ts"
 import type { Protocol } from "./wire/Protocol.ts"
 
 /** The options of a Chat Completions model. */
-export interface Options extends ModelOptions {
+export interface Options extends ProviderOptions {
   /** What is known of the server's dialect. The rest is guessed, and corrected when the server objects. */
   readonly dialect?: Partial<Dialect> | undefined
 }

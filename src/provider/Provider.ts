@@ -6,7 +6,7 @@ import type { Model } from "../stage/Model.ts"
 import type { DeadlineOptions } from "./wire/Deadline.ts"
 
 /** What every HTTP adapter takes. */
-export interface ModelOptions extends DeadlineOptions {
+export interface ProviderOptions extends DeadlineOptions {
   /** The provider's name for the model. */
   readonly model: string
   /** With its version segment, as in `http://localhost:8080/v1`. */
@@ -33,6 +33,6 @@ export interface Vendor {
 }
 
 /** A row of the `Providers` table. */
-export interface Provider<Options extends ModelOptions = ModelOptions> extends Vendor {
+export interface Provider<Options extends ProviderOptions = ProviderOptions> extends Vendor {
   readonly layer: (options: Options) => Layer.Layer<Model, ConfigurationError>
 }

@@ -5,7 +5,7 @@ export * as ChatCompletions from "./ChatCompletions.ts"
 export * as Demo from "./Demo.ts"
 export * as Fallback from "./Fallback.ts"
 export * from "./presets/index.ts"
-export type { ModelOptions, Provider, Vendor } from "./Provider.ts"
+export type { ProviderOptions, Provider, Vendor } from "./Provider.ts"
 export * as Providers from "./Providers.ts"
 export { concealer } from "./wire/secrets.ts"
 

@@ -57,12 +57,12 @@ export class Progress {
   }
 
   result({ prompt, status }: Pick<TurnResult, "prompt" | "status">, outbounds: ReadonlyArray<Envelope>): TurnResult {
-    const { id: turnId, namespace, sessionId, state } = this.turn
+    const { id: turnId, namespace, session, state } = this.turn
     const { output, final } = this.outcome
     const { usage, cost } = this.running.meter.total
     return {
       namespace,
-      sessionId,
+      session,
       turnId,
       status,
       prompt,

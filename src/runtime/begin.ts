@@ -156,7 +156,7 @@ export const begin = Effect.fnUntraced(function* (
       caller,
       key,
       digest,
-      envelope: plainFields(turn.envelope, turn.sessionId),
+      envelope: plainFields(turn.envelope, turn.session),
       parent
     },
     inboxKey

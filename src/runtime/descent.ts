@@ -29,7 +29,7 @@ export const linked = <A extends { readonly status: "done" | "waiting" }, E, R>(
   const { descent, running, outcome } = progress
   if (descent === undefined) return work
   const { id: callId, depth, running: parent } = descent.call
-  const { agent, sessionId: session } = progress.turn
+  const { agent, session } = progress.turn
   const record = (draft: Draft) => (parent.tape.isOpen ? parent.tape.append(draft) : Effect.void)
   const ended = (exit: Exit.Exit<A, E>) => {
     const status = statusOf(exit)

@@ -155,7 +155,7 @@ export const makeRuntime = (
     const turn: Turn["Service"] = {
       id: Context.get(context, Ids)(TURN_ID_LENGTH),
       namespace,
-      sessionId: options.session ?? sessionOf(envelope),
+      session: options.session ?? sessionOf(envelope),
       envelope,
       caller: options.caller ?? parent?.caller,
       agent: mounted.name,

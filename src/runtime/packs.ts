@@ -36,7 +36,7 @@ const withPacks = Effect.fnUntraced(function* (
   const residents = new Map(agent.residents)
   const owners = new Map([...tools].map(([name, { owner }]) => [wireName(name), owner]))
   for (const { owner, value: factory, config } of packs) {
-    const made = answer(() => factory({ agent: agent.name, config, namespace: id.namespace, sessionId: id.session }))
+    const made = answer(() => factory({ agent: agent.name, config, namespace: id.namespace, session: id.session }))
     const pack = yield* callOrFail(surfaces.sessionPack.name, owner, () =>
       Effect.map(made, (given) => {
         const { tools = [], residents = {} } = isAnswer(given) ? given : {}

@@ -22,7 +22,7 @@ export const lastInbound = Effect.fnUntraced(function* (store: TapeStore["Servic
     return yield* new NotFound({ message })
   }
   const { agent, caller, position, envelope } = turn.start
-  return { envelope: { sessionId: id.session, ...envelope, content }, agent, caller, position }
+  return { envelope: { session: id.session, ...envelope, content }, agent, caller, position }
 })
 
 export const lastStart = Effect.fnUntraced(function* (store: TapeStore["Service"], id: TapeId) {

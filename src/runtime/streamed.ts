@@ -21,11 +21,11 @@ export const streamed = (
 ): Stream.Stream<StreamEvent, TurnError> =>
   emitting((emit: Emit<StreamEvent>) => {
     let progress: Progress | undefined
-    const done = ({ output, status, pending, sessionId, usage, cost }: TurnResult) =>
-      emit([{ kind: "final", text: output, status, pending, sessionId, ...totals({ usage, cost }) }])
+    const done = ({ output, status, pending, session, usage, cost }: TurnResult) =>
+      emit([{ kind: "final", text: output, status, pending, session, ...totals({ usage, cost }) }])
     const failed = (failure: TurnError) => {
       const error = errorJson(failure)
-      const soFar = progress && { sessionId: progress.turn.sessionId, ...totals(progress.running.meter.total) }
+      const soFar = progress && { session: progress.turn.session, ...totals(progress.running.meter.total) }
       return emit([
         { kind: "error", error, retrying: false },
         { kind: "final", text: "", status: "failed", pending: [], error, ...soFar }

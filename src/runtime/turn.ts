@@ -37,13 +37,13 @@ export const takeTurn = Effect.fnUntraced(function* (
   outlet: () => Outlet | undefined
 ) {
   const { envelope, namespace } = progress.turn
-  const sessionId = wanted.session ?? (yield* progress.run(ResolveSession, { envelope }))
-  yield* checkName("session id", sessionId)
-  progress.turn = { ...progress.turn, sessionId }
+  const session = wanted.session ?? (yield* progress.run(ResolveSession, { envelope }))
+  yield* checkName("session id", session)
+  progress.turn = { ...progress.turn, session }
   progress.stage = "TapeStore"
 
   const done = yield* inSession(
-    { namespace, session: sessionId },
+    { namespace, session },
     (tape) => linked(progress, onTape(progress, wanted, forSession, tape)),
     // A child's answer goes to its parent alone.
     () => (progress.descent?.isDelegated ? Effect.succeed([]) : send(progress, outlet()))
@@ -83,17 +83,17 @@ const onTape = Effect.fnUntraced(function* (
 
 /** The stages that run while the tape is held. A prompt that is on the tape already is not built again. */
 const attempt = Effect.fnUntraced(function* (progress: Progress, recorded: Content | undefined) {
-  const { id, envelope, sessionId, state } = progress.turn
-  const loaded = yield* progress.run(LoadState, { envelope, sessionId })
+  const { id, envelope, session, state } = progress.turn
+  const loaded = yield* progress.run(LoadState, { envelope, session })
   for (const [key, value] of Object.entries(loaded)) state.set(key, value)
 
-  const built = recorded ?? (yield* progress.run(BuildPrompt, { envelope, sessionId, state }))
+  const built = recorded ?? (yield* progress.run(BuildPrompt, { envelope, session, state }))
   const prompt = built?.length ? built : Envelope.content(envelope)
   const excess = tooLarge(prompt)
   if (excess !== undefined) return yield* new InvalidInput({ message: `The message is ${excess}.` })
 
-  const { status } = yield* Effect.onExit(runModel(progress, { prompt, sessionId, state }), (exit) => {
-    const input = { envelope, sessionId, state, output: progress.outcome.output, status: statusOf(exit) } as const
+  const { status } = yield* Effect.onExit(runModel(progress, { prompt, session, state }), (exit) => {
+    const input = { envelope, session, state, output: progress.outcome.output, status: statusOf(exit) } as const
     if (Exit.isSuccess(exit)) return progress.run(SaveState, input)
     // The model stage's own failure is the one that the caller gets.
     return Effect.provideService(SaveState.run(input), Turn, progress.turn).pipe(
@@ -119,14 +119,14 @@ const runModel = Effect.fnUntraced(function* (progress: Progress, input: RunMode
 
 /** The stages that run once the tape is released. */
 const send = Effect.fnUntraced(function* (progress: Progress, outlet: Outlet | undefined) {
-  const { envelope, namespace, sessionId, state } = progress.turn
+  const { envelope, namespace, session, state } = progress.turn
   const { output, final } = progress.outcome
-  const outbounds = yield* progress.run(RenderOutbound, { envelope, sessionId, state, output, rendered: [] })
+  const outbounds = yield* progress.run(RenderOutbound, { envelope, session, state, output, rendered: [] })
   const ending = { status: final?.status === "waiting" ? "waiting" : "done", pending: final?.pending ?? [] } as const
   const toRouter =
     outlet &&
     ((outbound: Envelope.Envelope) =>
-      outlet(outbound, { ...ending, inbound: { namespace, sessionId, envelope: Envelope.normalize(envelope) } }))
+      outlet(outbound, { ...ending, inbound: { namespace, session, envelope: Envelope.normalize(envelope) } }))
   for (const outbound of outbounds)
     yield* Effect.provideService(progress.run(DispatchOutbound, { outbound }), ToRouter, toRouter)
   return outbounds

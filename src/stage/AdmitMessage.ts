@@ -6,7 +6,7 @@ import * as Stage from "./Stage.ts"
 
 export interface AdmitMessageInput {
   readonly envelope: Envelope
-  readonly sessionId: string
+  readonly session: string
   readonly snapshot: Snapshot
 }
 

@@ -29,7 +29,7 @@ export interface ResumeOptions {
 
 /** What a `modelOptions` contribution is asked. */
 export interface ModelOptionsQuery {
-  readonly sessionId?: string | undefined
+  readonly session?: string | undefined
   readonly namespace?: string | undefined
 }
 

@@ -21,7 +21,7 @@ export type Outlet = (
     readonly pending: ReadonlyArray<Pending>
     readonly inbound: {
       readonly namespace: string
-      readonly sessionId: string
+      readonly session: string
       readonly envelope: Record<string, unknown>
     }
   }

@@ -7,7 +7,7 @@ import * as Stage from "./Stage.ts"
 
 export interface BuildPromptInput {
   readonly envelope: Envelope.Envelope
-  readonly sessionId: string
+  readonly session: string
   readonly state: TurnState
 }
 

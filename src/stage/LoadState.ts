@@ -10,7 +10,7 @@ import { lastOf } from "../tape/lastOf.ts"
 
 export interface LoadStateInput {
   readonly envelope: Envelope
-  readonly sessionId: string
+  readonly session: string
 }
 
 type Values = Readonly<Record<string, unknown>>

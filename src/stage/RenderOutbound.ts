@@ -9,19 +9,19 @@ type Envelopes = ReadonlyArray<Envelope.Envelope>
 
 export interface RenderOutboundInput {
   readonly envelope: Envelope.Envelope
-  readonly sessionId: string
+  readonly session: string
   readonly state: TurnState
   readonly output: string
   /** What the hooks so far have rendered. */
   readonly rendered: Envelopes
 }
 
-const reply = ({ envelope, sessionId, output }: RenderOutboundInput) => {
+const reply = ({ envelope, session, output }: RenderOutboundInput) => {
   const channel = Envelope.field(envelope, "channel")
   const chatId = Envelope.field(envelope, "chatId")
   return {
     content: output,
-    sessionId,
+    session,
     ...(channel !== undefined && { channel }),
     ...(chatId !== undefined && { chatId })
   }

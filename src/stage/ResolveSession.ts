@@ -9,16 +9,16 @@ export interface ResolveSessionInput {
   readonly envelope: Envelope.Envelope
 }
 
-const ADDRESS = ["sessionId", "channel", "chatId"] as const
+const ADDRESS = ["session", "channel", "chatId"] as const
 
 const addressOf = (envelope: Envelope.Envelope) => ADDRESS.map((name) => Envelope.field(envelope, name, ""))
 
-/** The envelope's `sessionId`, else `channel:chatId`, each of which defaults to `default`. */
+/** The envelope's `session`, else `channel:chatId`, each of which defaults to `default`. */
 export const sessionOf = (envelope: Envelope.Envelope): string => {
-  const [sessionId, channel, chatId] = addressOf(envelope).map((part) =>
+  const [session, channel, chatId] = addressOf(envelope).map((part) =>
     Predicate.isObjectKeyword(part) ? "" : String(part)
   )
-  return sessionId || `${channel || "default"}:${chatId || "default"}`
+  return session || `${channel || "default"}:${chatId || "default"}`
 }
 
 /** Says which session an inbound belongs to. */

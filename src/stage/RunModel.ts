@@ -11,7 +11,7 @@ import * as Stage from "./Stage.ts"
 
 export interface RunModelInput {
   readonly prompt: Content
-  readonly sessionId: string
+  readonly session: string
   readonly state: TurnState
 }
 

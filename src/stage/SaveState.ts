@@ -11,7 +11,7 @@ import { Turn } from "./Turn.ts"
 
 export interface SaveStateInput {
   readonly envelope: Envelope
-  readonly sessionId: string
+  readonly session: string
   readonly state: TurnState
   /** The model stage's output, or as much as had streamed when it failed. */
   readonly output: string

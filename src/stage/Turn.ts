@@ -10,7 +10,7 @@ export interface TurnFields {
   readonly id: string
   readonly namespace: string
   /** During `ResolveSession`, the one that the envelope gives. */
-  readonly sessionId: string
+  readonly session: string
   readonly envelope: Envelope
   /** Who sent the inbound, as the host said. It is recorded, and never read from the envelope. */
   readonly caller: Schema.Json | undefined

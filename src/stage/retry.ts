@@ -49,7 +49,7 @@ const attemptOnce = (model: ModelService, request: ModelRequest, attempt: number
 
 const waitAfter = Effect.fnUntraced(function* (error: ProviderError, failures: number, policy: RetryPolicy) {
   const backoff = Duration.toMillis(policy.backoff) * 2 ** (failures - 1) * (yield* Random.nextBetween(0.75, 1))
-  yield* Effect.sleep(Math.min(error.retryAfterMillis ?? backoff, Duration.toMillis(policy.maxWait)))
+  yield* Effect.sleep(Math.min(error.retryAfterMs ?? backoff, Duration.toMillis(policy.maxWait)))
 })
 
 const chainOf = (model: ModelService): Array<ModelService> => (model.fallbacks ?? []).flatMap((m) => [m, ...chainOf(m)])

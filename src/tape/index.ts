@@ -12,7 +12,16 @@ export type { Sidecar, SidecarEntry } from "./Sidecar.ts"
 export * as SqliteTapeStore from "./SqliteTapeStore.ts"
 export { readTape, type Tape } from "./Tape.ts"
 export * as Tapes from "./Tapes.ts"
-export * from "./TapeStore.ts"
+export {
+  type InboxItem,
+  type Lease,
+  type ReadOptions,
+  type Receipt,
+  type StoredEntry,
+  type TapeId,
+  TapeStore,
+  type TapeSummary
+} from "./TapeStore.ts"
 export { pendingIn } from "./turns.ts"
 export { wordsOf } from "./words.ts"
 

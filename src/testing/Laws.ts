@@ -31,7 +31,7 @@ export const requestsAreAcceptable = law("requests are acceptable", ({ refusals 
 export const cacheStaysWarm = law("the cache stays warm", ({ requests }) => {
   const first = new Map<string, SeenRequest>()
   for (const request of requests.filter(({ purpose }) => purpose === "step")) {
-    const key = JSON.stringify([request.agent, request.sessionId])
+    const key = JSON.stringify([request.agent, request.session])
     const { system, tools } = first.get(key) ?? first.set(key, request).get(key)!
     if (system !== request.system) {
       return `The system prompt changed from ${JSON.stringify(system)} to ${JSON.stringify(request.system)}.`

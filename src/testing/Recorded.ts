@@ -15,7 +15,7 @@ import { problemsWith } from "./strict.ts"
 /** A request that reached the model, and the turn that it came from. */
 export interface SeenRequest extends ModelRequest {
   readonly agent: string | undefined
-  readonly sessionId: string | undefined
+  readonly session: string | undefined
 }
 
 /** What a test runtime has seen so far. */
@@ -43,7 +43,7 @@ export const makeRecorder = (next: (request: SeenRequest, turn: Turn["Service"] 
   const stream: ModelService["stream"] = (request) =>
     Effect.contextWith((context: Context.Context<never>) => {
       const turn = Context.getOrUndefined(context, Turn)
-      const seen = { ...request, agent: turn?.agent, sessionId: turn?.sessionId }
+      const seen = { ...request, agent: turn?.agent, session: turn?.session }
       const number = recorded.requests.push(seen)
       const problems = problemsWith(request)
       if (problems.length === 0) return Effect.succeed(play(next(seen, turn)))

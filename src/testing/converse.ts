@@ -53,7 +53,7 @@ export const makeConversation = (
       const approved = approvals[asks.indexOf(next.id)]
       if (approved === undefined) break
       result = yield* (approved ? Capstan.approve : Capstan.deny)(next.id, {
-        session: result.sessionId,
+        session: result.session,
         ...replyTo(next)
       })
     }

@@ -10,7 +10,7 @@ import { call, dyingAfter, Pay, restarts, results, world } from "../harness.ts"
 import * as family from "./family.ts"
 
 const asking = Plugin.make("limit").guard("pay", ({ name }) => (name === "pay" ? Verdict.ask("Sure?") : Verdict.allow))
-const inbound = { content: "pay", sessionId: "s" }
+const inbound = { content: "pay", session: "s" }
 
 const desk = (...amounts) => {
   const { open, store } = restarts()
@@ -70,7 +70,7 @@ it.effect("inside a tenant's turn, approvals are that tenant's, as turns and res
       )
     )
     const script = (request) => (results(request).length === 0 ? call("approve_all") : "end")
-    yield* at(Capstan.processInbound({ content: "go", sessionId: "t" }, { namespace: "acme" }), {
+    yield* at(Capstan.processInbound({ content: "go", session: "t" }, { namespace: "acme" }), {
       extra: [approveAll],
       script
     })

@@ -27,7 +27,7 @@ const desk = (...amounts) => {
   const at = (work, { extra = [], ...options } = {}) =>
     open({ plugins: [bank, ...extra], loaded: [asking], script, ...options }).provide(work)
   const start = (options, turn) =>
-    at(Capstan.processInbound({ content: "pay", sessionId: "s", chatId: 7 }, turn), options)
+    at(Capstan.processInbound({ content: "pay", session: "s", chatId: 7 }, turn), options)
   return { paid, at, start, read, store }
 }
 
@@ -103,7 +103,7 @@ it.effect("a new message while waiting cancels the call, and drops an answer tha
     const { paid, at, start, read, store } = desk(200, 300)
     const [first, second] = (yield* start()).pending
     yield* at(Approvals.answer(first.id, { approved: true }))
-    expect((yield* at(Capstan.processInbound({ content: "never mind", sessionId: "s" }))).output).toBe(
+    expect((yield* at(Capstan.processInbound({ content: "never mind", session: "s" }))).output).toBe(
       "cancelled,cancelled"
     )
     expect(yield* Effect.flip(at(Capstan.approve(second.id)))).toMatchObject({ _tag: "NotFound" })
@@ -203,7 +203,7 @@ it.effect("a failed attempt loses no approval, and a crash after the start does 
 
 it.effect.each([
   ["approves", () => true, "ok"],
-  ["denies", () => Turn.useSync(({ sessionId }) => ({ approved: false, reason: sessionId })), "denied"],
+  ["denies", () => Turn.useSync(({ session }) => ({ approved: false, reason: session })), "denied"],
   ["fails", () => Effect.fail(new ProviderError({})), "denied"],
   ["answers nonsense", () => "yes", "denied"]
 ])("an Approver that %s answers in line", ([, approver, output]) =>
@@ -263,7 +263,7 @@ it.effect("a tool's needsApproval asks; run fails with Waiting, and with its key
       const waiting = yield* Effect.flip(run)
       expect(waiting).toMatchObject({ _tag: "Waiting", pending: [{ name: "launch" }] })
       expect((yield* Effect.flip(run)).pending).toEqual(waiting.pending)
-      yield* Approvals.answer(waiting.pending[0].id, { approved: true }, { session: waiting.sessionId })
+      yield* Approvals.answer(waiting.pending[0].id, { approved: true }, { session: waiting.session })
       expect([yield* run, requests.length]).toEqual(["Launched", 2])
     }).pipe(provide)
   })

@@ -53,7 +53,7 @@ it.effect("cost is totalled over the tree, with cached tokens at their own price
     const kid = [using({ inputTokens: 100, outputTokens: 0, cacheReadTokens: 90 }, 0)]
     const { open } = household({ root: [start("kid")], kid }, { agents: [root] })
     expect((yield* root.processInbound("hi").pipe(open({ prices }))).cost).toBeCloseTo(3 * 2 + 1 + 0.9)
-    expect((yield* root.processInbound({ content: "hi", sessionId: "t" }).pipe(open())).cost).toBeNull()
+    expect((yield* root.processInbound({ content: "hi", session: "t" }).pipe(open())).cost).toBeNull()
   })
 )
 

@@ -11,7 +11,7 @@ import { Laws, Test } from "effect-capstan/testing"
 import { call, dyingAfter, results } from "../harness.ts"
 import { asking, bank, household, named, sorted, start, team } from "./family.ts"
 
-const inS = { content: "hi", sessionId: "s" }
+const inS = { content: "hi", session: "s" }
 const of = (kind) => (entries) => entries.filter((entry) => entry.kind === kind)
 const Work = Tool.make("work")
 

@@ -76,7 +76,7 @@ it.effect("reported usage triggers it; the summary takes the model path, and is 
   })
   return Effect.gen(function* () {
     yield* Effect.all([run("one"), run("two")])
-    const events = yield* Stream.runCollect(agent.stream({ content: "three", sessionId: "s" }))
+    const events = yield* Stream.runCollect(agent.stream({ content: "three", session: "s" }))
     expect(events.map(({ kind }) => kind)).toEqual(["usage", "usage", "final"])
     expect(purposes).toEqual(["step", "step", "summary", "step"])
     expect(requests[2].messages[0].content).toContain("re one")

@@ -9,7 +9,7 @@ it.effect.each([
   ["a plugin", (inbox) => ({ loaded: [Plugin.make("inbox").provide(SteeringInbox, inbox)] })]
 ])("a SteeringInbox from %s speaks before the next model call, with no router", ([, given]) => {
   const waiting = { s: [], other: [{ content: "Not for you" }] }
-  const inbox = Layer.succeed(SteeringInbox, { take: Turn.useSync(({ sessionId }) => waiting[sessionId].splice(0)) })
+  const inbox = Layer.succeed(SteeringInbox, { take: Turn.useSync(({ session }) => waiting[session].splice(0)) })
   const speaking = Plugin.make("echo").tool(Echo, ({ text }) => (waiting.s.push({ content: "Go left" }), text))
   const { run, provide, requests } = world({
     ...given(inbox),

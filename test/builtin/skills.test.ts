@@ -39,7 +39,7 @@ const site = (files = {}, links = {}) => {
   const turn = Effect.fnUntraced(function* (steps = [], options = {}) {
     const { agent, provide, requests, logs } = open(steps, options)
     const [{ pending }, entries] = yield* provide(
-      Effect.all([agent.processInbound({ sessionId: "s", content: "hi" }), tape()])
+      Effect.all([agent.processInbound({ session: "s", content: "hi" }), tape()])
     )
     return {
       pending: pending.map(({ name }) => name),

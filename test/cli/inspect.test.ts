@@ -19,7 +19,7 @@ const inspect = async (user, args, onTestFinished, env = {}) => {
 it.concurrent("opens a program's store with no model, and refuses to send", async ({ onTestFinished }) => {
   const user = sandbox()
   const store = SqliteTapeStore.layer({ filename: join(user.workspace, "own.db") })
-  await Capstan.processInbound({ sessionId: "s", content: "hi" }).pipe(
+  await Capstan.processInbound({ session: "s", content: "hi" }).pipe(
     Effect.provide(Capstan.layer()),
     Effect.provide([Demo.layer(), store]),
     Effect.runPromise

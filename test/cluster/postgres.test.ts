@@ -21,7 +21,7 @@ const freshDatabase = Effect.suspend(() => {
 
 const cluster = Effect.map(freshDatabase, (url) =>
   nodes((isRunner) =>
-    Cluster.postgres({ url, runner: isRunner && {}, maxConnections: 3, sharding: { shardsPerGroup: 16 } })
+    Cluster.layerPostgres({ url, runner: isRunner && {}, maxConnections: 3, sharding: { shardsPerGroup: 16 } })
   )
 )
 const read = (node) => node.use(readTape({ namespace: "default", ...here }))
@@ -95,7 +95,7 @@ test("a runner that stops lets its turns finish, and each reply is sent once", (
 test("a runner listens on loopback, refuses a web page, and says why it cannot listen", () =>
   Effect.gen(function* () {
     const url = yield* freshDatabase
-    const services = yield* Layer.build(Cluster.postgres({ url }))
+    const services = yield* Layer.build(Cluster.layerPostgres({ url }))
     const { host, port } = Context.get(services, ShardingConfig.ShardingConfig).runnerAddress.value
     expect(host).toBe("127.0.0.1")
     const statusFrom = (more) =>
@@ -113,7 +113,7 @@ test("a runner listens on loopback, refuses a web page, and says why it cannot l
       })
     expect([yield* statusFrom({}), yield* statusFrom({ origin: "https://example.com" })]).toEqual([101, 403])
     const refusal = (runner) =>
-      Effect.map(Effect.flip(Layer.build(Cluster.postgres({ url, runner }))), ({ message }) => message)
+      Effect.map(Effect.flip(Layer.build(Cluster.layerPostgres({ url, runner }))), ({ message }) => message)
     expect(yield* refusal({ port })).toContain(`cannot listen on port ${port}`)
     expect(yield* refusal({ port: 70_000 })).toContain("from 0 to 65535")
     expect(yield* refusal({ host: "0.0.0.0" })).toContain("cannot reach a runner")

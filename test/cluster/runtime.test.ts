@@ -25,7 +25,7 @@ it.live("a turn gives the result and the events that it gives in one process", (
       Stream.runCollect(Capstan.stream(text))
     ])
     const local = yield* desk().open()(both)
-    expect(local[0][1]).toMatchObject({ sessionId: "web:7", output: `re: ${text}` })
+    expect(local[0][1]).toMatchObject({ session: "web:7", output: `re: ${text}` })
     expect(yield* (yield* one()).use(both)).toEqual(local)
   })
 )
@@ -86,8 +86,8 @@ it.live("a key gives one turn, an approval resumes one, and interrupting the cal
 it.live("a turn inside a turn is its child, though it comes through the cluster's runtime", () =>
   Effect.gen(function* () {
     const nesting = Plugin.make("nesting").beforeLlmCall("nest", () =>
-      Turn.use(({ sessionId }) =>
-        sessionId === "top"
+      Turn.use(({ session }) =>
+        session === "top"
           ? outer.use(outer.agent.run("inner", { session: "top" })).pipe(
               Effect.flip,
               Effect.map((error) => void seen.push(error.message))
@@ -167,7 +167,7 @@ it.live("the stream of a turn that fails ends as it does in one process", () =>
     ]
     const events = Stream.runCollect(Stream.ignore(Capstan.stream("hi")))
     const local = yield* desk({ plugins }).open()(events)
-    expect(local.at(-1)).toMatchObject({ status: "failed", sessionId: "default:default" })
+    expect(local.at(-1)).toMatchObject({ status: "failed", session: "default:default" })
     expect(yield* (yield* one({ plugins })).use(events)).toEqual(local)
   })
 )

@@ -35,7 +35,7 @@ describe.for([
 
   it.effect("goes through a turn", () =>
     Effect.gen(function* () {
-      expect(yield* Capstan.processInbound(envelope)).toMatchObject({ sessionId: "default:7", prompt: "hi" })
+      expect(yield* Capstan.processInbound(envelope)).toMatchObject({ session: "default:7", prompt: "hi" })
     }).pipe(world().provide)
   )
 })
@@ -87,9 +87,9 @@ it.effect("model options are merged in the one order", () => {
   }))
   const a = Plugin.make("a")
     .modelOptions("none", () => undefined)
-    .modelOptions("own", ({ sessionId }) => Effect.succeed({ models: [{ id: "x", name: sessionId }] }))
+    .modelOptions("own", ({ session }) => Effect.succeed({ models: [{ id: "x", name: session }] }))
   return Effect.gen(function* () {
-    expect(yield* Capstan.modelOptions({ sessionId: "s" })).toEqual({
+    expect(yield* Capstan.modelOptions({ session: "s" })).toEqual({
       models: [{ id: "x", name: "s" }, { id: "y" }],
       current: "y"
     })

@@ -126,7 +126,7 @@ describe.skipIf(!executablePath)(
       const d = desk()
       return visit(d, "", async ({ page, run }) => {
         const listed = () => page.getByRole("list", { name: "Sessions" }).innerText()
-        const turn = run(Capstan.processInbound({ sessionId: "s", content: "hold" }))
+        const turn = run(Capstan.processInbound({ session: "s", content: "hold" }))
         await run(d.held)
         await soon(listed).toMatch(/^s\s+unfinished\s+hold/)
         await run(d.release)
@@ -160,7 +160,7 @@ describe.skipIf(!executablePath)(
         { type: "text", text },
         { type: "image", mediaType: "image/png", data: "http://127.0.0.1/leak.png" }
       ]
-      const before = (run) => run(Capstan.processInbound({ sessionId: markup, content }))
+      const before = (run) => run(Capstan.processInbound({ session: markup, content }))
       const look = async ({ page, region, response, says }) => {
         await says("Conversation", /<script>document\.title[^]*\[image: chart\][^]*a\\u202eb[^]*deep/)
         await says("Request", /prefix ends/)
@@ -179,7 +179,7 @@ describe.skipIf(!executablePath)(
 
     it("shows arguments of any depth as text, and loses only the row that it cannot draw", () => {
       const deep = { ...call("echo", {}), arguments: `{"text":${"[".repeat(20_000)}${"]".repeat(20_000)}}` }
-      const before = (run) => run(Capstan.processInbound({ sessionId: "s", content: "hi" }))
+      const before = (run) => run(Capstan.processInbound({ session: "s", content: "hi" }))
       const look = async ({ page, says }) => {
         await says("Conversation", /hi[^]*\{"text":\[\[\[[^]*nested more than[^]*the end/)
         await page.route(/\/tape\?/, async (route) => {

@@ -83,7 +83,7 @@ export const showcase = (pace = 0) => {
     return Stream.fromEffect(taking(ms, { ...rest, message: { ...message, model: "demo:scripted" }, usage }))
   }
 
-  const say = (session, content) => Capstan.processInbound({ sessionId: session, content })
+  const say = (session, content) => Capstan.processInbound({ session, content })
   const play = Effect.gen(function* () {
     const [why, elsewhere, fix, , notes] = Object.keys(scripts)
     yield* say("release-notes", notes)

@@ -92,7 +92,7 @@ const commands = {
   },
   send: (content) => {
     reach("at any moment")
-    return turn(Capstan.processInbound({ content, sessionId: id.session }, { key: `key of ${content}` }))
+    return turn(Capstan.processInbound({ content, session: id.session }, { key: `key of ${content}` }))
   },
   resume: () => turn(Capstan.resume(id)),
   answer: (call, approved) => {

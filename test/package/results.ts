@@ -1,5 +1,5 @@
-/** The first three have the loader's own types. The Layers have a result only when called, as in user.types.ts. */
-const UNNAMED = /\.(Surfaces\.around|Surfaces\.hookSurfaces|Wiring|(Capstan|Cluster|Test)\.layer)$/
+/** The first has the loader's own types. The Layers have a result only when called, as in user.types.ts. */
+const UNNAMED = /\.(Wiring|(Capstan|Cluster|Test)\.layer)$/
 
 const pathsIn = (module: object, at: string): Array<string> =>
   Object.entries(module).flatMap(([name, value]) =>

@@ -232,7 +232,7 @@ for (const [what, transform, result] of [
       script: [[echoing[0], call("pay", { amount: 1 })], "ok"]
     },
     function* ({ agent, requests, logs }) {
-      const events = yield* Stream.runCollect(agent.stream({ content: "hi", sessionId: "s" }))
+      const events = yield* Stream.runCollect(agent.stream({ content: "hi", session: "s" }))
       expect(results(requests[1])).toMatchObject([result, result])
       const recorded = (yield* tape()).filter(
         ({ kind, message }) => kind === "tool_finished" || message?.role === "tool"
@@ -247,15 +247,15 @@ for (const [what, transform, result] of [
 
 it.effect("session_pack: it is made once for a session, with its config, and released when idle", () => {
   const log = []
-  const pack = a.config(Schema.Struct({ mark: Schema.String })).sessionPack("pack", ({ sessionId, config }) =>
-    sessionId === "bare"
+  const pack = a.config(Schema.Struct({ mark: Schema.String })).sessionPack("pack", ({ session, config }) =>
+    session === "bare"
       ? undefined
       : Effect.acquireRelease(
           Effect.sync(() => {
-            log.push(`+${sessionId}`)
-            return { tools: [Plugin.tool(Echo, () => config.mark + sessionId)], residents: { pack: "Packed" } }
+            log.push(`+${session}`)
+            return { tools: [Plugin.tool(Echo, () => config.mark + session)], residents: { pack: "Packed" } }
           }),
-          () => Effect.sync(() => log.push(`-${sessionId}`))
+          () => Effect.sync(() => log.push(`-${session}`))
         )
   )
   const script = ({ messages, tools }) =>

@@ -96,7 +96,7 @@ for (const [parts, expected] of [
   [[hi, { type: "error", error: { message: "Overloaded" } }, finish("stop")], { reason: "server" }],
   [
     failing(new AiError.RateLimitError({ retryAfter: Duration.seconds(2) })),
-    { reason: "rate-limit", retryAfterMillis: 2000 }
+    { reason: "rate-limit", retryAfterMs: 2000 }
   ],
   [failing(new AiError.InvalidRequestError({ description: "prompt is too long" })), { reason: "context-overflow" }],
   [failing(new AiError.InvalidRequestError({ description: "no" })), { reason: "invalid-request" }],

@@ -9,7 +9,7 @@ const either = (response, { url }) => {
   response.end(start + end)
 }
 
-for (const { keyVariables, name } of Providers.all) {
+for (const { keyVariables, name } of all) {
   it.live(`${name} takes its key from the option, then CAPSTAN_API_KEY, then its own variable`, () =>
     Effect.gen(function* () {
       const { baseUrl, requests } = yield* serve(either)

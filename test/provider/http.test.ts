@@ -264,7 +264,7 @@ describe("a refused request", () => {
         [{ "retry-after": "-1" }, undefined]
       ]) {
         const { model } = yield* connect(chat, always("", 429, headers))
-        expect((yield* ask(model)).error.retryAfterMillis).toBe(millis)
+        expect((yield* ask(model)).error.retryAfterMs).toBe(millis)
       }
     })
   )

@@ -70,7 +70,7 @@ it.effect("a resumed turn has its envelope's plain data, and no secret or raw co
     const loop = {}
     const envelope = {
       content: "secret",
-      sessionId: "s",
+      session: "s",
       user: { id: 7 },
       token: Redacted.make("secret"),
       at: new URL("http://secret/"),
@@ -79,7 +79,7 @@ it.effect("a resumed turn has its envelope's plain data, and no secret or raw co
     loop.self = loop
     yield* Effect.flip(open({ plugins, script: [down] }).provide(Capstan.processInbound(envelope)))
     yield* open({ plugins }).provide(resume)
-    expect(seen[1]).toEqual({ content: "clean", sessionId: "s", user: { id: 7 } })
+    expect(seen[1]).toEqual({ content: "clean", session: "s", user: { id: 7 } })
     expect(JSON.stringify(yield* read())).not.toContain("secret")
   })
 )
@@ -92,7 +92,7 @@ it.effect("a key gives one turn, however often and whenever it is sent", () =>
       loaded: [p.dispatchOutbound("x", ({ outbound }) => void sent.push(outbound.content))],
       script: ({ messages }) => `re ${messages.at(-1).content}`
     }
-    const send = (content, key) => open(options).provide(Capstan.processInbound({ content, sessionId: "s" }, { key }))
+    const send = (content, key) => open(options).provide(Capstan.processInbound({ content, session: "s" }, { key }))
     const all = yield* Effect.all([send("one", "k"), send("one", "k"), send("one", "k")], { concurrency: 3 })
     yield* send("two")
     all.push(yield* send("one", "k"))
@@ -140,7 +140,7 @@ it.effect("a durable key survives restarts, failures, anchors and turns that do 
     const anchoring = Plugin.make("q").loadState("x", () =>
       Turn.use(({ tape }) => tape.append({ kind: "anchor", name: "x" }))
     )
-    const turn = (options) => open(options).provide(Capstan.processInbound({ content: "hi", sessionId: "s" }))
+    const turn = (options) => open(options).provide(Capstan.processInbound({ content: "hi", session: "s" }))
     yield* turn({ plugins: [counter] })
     yield* Effect.flip(turn({ plugins: [counter], script: [down] }))
     yield* turn({ plugins: [anchoring] })

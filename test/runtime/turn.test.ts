@@ -13,8 +13,8 @@ const echo = Plugin.make("echo").tool(Echo, ({ text }) => text)
 it.effect("a runtime needs only a model", () =>
   Effect.gen(function* () {
     const result = yield* Capstan.processInbound({ content: "hi", channel: "cli", chatId: 7 })
-    expect(result).toMatchObject({ sessionId: "cli:7", status: "done", prompt: "hi", output: "hello" })
-    expect(result.outbounds).toEqual([{ content: "hello", sessionId: "cli:7", channel: "cli", chatId: 7 }])
+    expect(result).toMatchObject({ session: "cli:7", status: "done", prompt: "hi", output: "hello" })
+    expect(result.outbounds).toEqual([{ content: "hello", session: "cli:7", channel: "cli", chatId: 7 }])
   }).pipe(Effect.provide(Capstan.layer().pipe(Layer.provide(scripted(["hello"]).layer))))
 )
 
@@ -89,7 +89,7 @@ it.effect("closing the stream early stops the turn there, and leaves the session
     .saveState("save", ({ status }) => void seen.push(status))
   const { agent, run, provide, requests } = world({ plugins: [plugin], script: [call("pay", { amount: 1 }), "next"] })
   return Effect.gen(function* () {
-    const events = agent.stream({ content: "hi", sessionId: "s" })
+    const events = agent.stream({ content: "hi", session: "s" })
     yield* Stream.runDrain(Stream.takeUntil(events, ({ kind }) => kind === "tool_call"))
     expect(seen).toEqual(["interrupted"])
     expect((yield* tape()).at(-1)).toMatchObject({ kind: "turn_ended", status: "interrupted" })
@@ -147,12 +147,12 @@ it.effect("hooks, guards and tools share one Turn and its state", () => {
     .tool(Echo, () =>
       Effect.andThen(
         bump,
-        Turn.useSync((turn) => `${turn.agent} ${turn.sessionId} ${turn.caller.id}`)
+        Turn.useSync((turn) => `${turn.agent} ${turn.session} ${turn.caller.id}`)
       )
     )
   const { agent, provide, requests } = world({ plugins: [plugin], script: [call("echo", { text: "" }), "ok"] })
   return Effect.gen(function* () {
-    const envelope = { content: "hi", sessionId: "s", caller: { id: "forged" } }
+    const envelope = { content: "hi", session: "s", caller: { id: "forged" } }
     const result = yield* agent.processInbound(envelope, { caller: { id: "ann" } })
     expect(result.state.get(Count)).toBe(13)
     expect(results(requests[1])[0].content).toBe("test s ann")

@@ -13,28 +13,28 @@ const boom = () => {
 }
 
 /** Takes one turn, and checks what came of it. */
-const turn = (options, check, envelope = { content: "hi", sessionId: "s" }) => {
+const turn = (options, check, envelope = { content: "hi", session: "s" }) => {
   const { provide, ...seen } = world(options)
   return Effect.gen(function* () {
     const result = yield* Capstan.processInbound(envelope)
-    check({ ...seen, ...result, entries: yield* tape(result.sessionId) })
+    check({ ...seen, ...result, entries: yield* tape(result.session) })
   }).pipe(provide)
 }
 
 it.effect("resolveSession: the first answer wins", () =>
   turn(
     { loaded: [c.resolveSession("x", () => "c"), b.resolveSession("x", () => "b"), a.resolveSession("x", () => null)] },
-    ({ sessionId }) => expect(sessionId).toBe("b")
+    ({ session }) => expect(session).toBe("b")
   )
 )
 
 it.effect.each([
-  [{ sessionId: "s", channel: "c" }, "s"],
+  [{ session: "s", channel: "c" }, "s"],
   [{ channel: "c", chatId: 0 }, "c:0"],
   [{ chatId: "x" }, "default:x"],
   [{}, "default:default"]
-])("with no answer, %j has its session from its address", ([address, session]) =>
-  turn({}, ({ sessionId }) => expect(sessionId).toBe(session), { content: "hi", ...address })
+])("with no answer, %j has its session from its address", ([address, expected]) =>
+  turn({}, ({ session }) => expect(session).toBe(expected), { content: "hi", ...address })
 )
 
 it.effect("loadState: all are merged, and the earlier wins a key", () =>
@@ -62,7 +62,7 @@ it.effect("each hook is told of its turn, and all have the one state that the re
     a
   )
   return turn({ plugins: [plugin] }, ({ state }) => {
-    const inbound = { envelope: { content: "hi" }, sessionId: "s" }
+    const inbound = { envelope: { content: "hi" }, session: "s" }
     const { loadState, ...later } = seen
     expect(loadState).toMatchObject(inbound)
     expect(later).toMatchObject({
@@ -111,7 +111,7 @@ it.effect("runModel replaces the stage, with no recording or interception, and i
   const plugins = [a.runModel("x", ({ prompt }) => `${prompt}!`).beforeLlmCall("never", boom)]
   const { provide, requests, logs } = world({ plugins })
   return Effect.gen(function* () {
-    const events = yield* Stream.runCollect(Capstan.stream({ content: "hi", sessionId: "s" }))
+    const events = yield* Stream.runCollect(Capstan.stream({ content: "hi", session: "s" }))
     expect(events).toMatchObject([
       { kind: "text", delta: "hi!" },
       { kind: "final", text: "hi!", status: "done" }

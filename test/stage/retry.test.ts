@@ -11,7 +11,7 @@ const partial = Stream.make({ kind: "text", delta: "half" })
 /** Streams one turn while the clock runs, and gives its events with the time of each. */
 const timed = (agent) =>
   Effect.gen(function* () {
-    const fiber = yield* agent.stream({ content: "hi", sessionId: "s" }).pipe(
+    const fiber = yield* agent.stream({ content: "hi", session: "s" }).pipe(
       Stream.ignore,
       Stream.mapEffect((event) => Effect.map(Clock.currentTimeMillis, (at) => ({ ...event, at }))),
       Stream.runCollect,
@@ -52,8 +52,8 @@ it.effect("waits double, and the attempts are finite", () => {
 it.effect.each([
   [7_000, 7_000],
   [3_000_000, 60_000]
-])("Retry-After of %j is honoured up to the cap", ([retryAfterMillis, waited]) => {
-  const { agent, provide } = world({ script: [failing("rate-limit", { retryAfterMillis }), "ok"] })
+])("Retry-After of %j is honoured up to the cap", ([retryAfterMs, waited]) => {
+  const { agent, provide } = world({ script: [failing("rate-limit", { retryAfterMs }), "ok"] })
   return Effect.map(timed(agent), (events) => expect(events.at(-1)).toMatchObject({ text: "ok", at: waited })).pipe(
     provide
   )

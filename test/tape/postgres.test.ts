@@ -174,7 +174,7 @@ describe.skipIf(!DATABASE_URL)(POSTGRES, () => {
       const plugins = [Plugin.make("p").tool(Echo, ({ text }) => text)]
       const runtime = yield* Layer.build(world({ script, plugins, host: [Layer.succeed(TapeStore, store)] }).layer)
       const turn = (content, options?) =>
-        cost(Effect.provideContext(Capstan.processInbound({ content, sessionId: "s" }, options), runtime))
+        cost(Effect.provideContext(Capstan.processInbound({ content, session: "s" }, options), runtime))
       const turns = { first: turn("hi"), next: turn("hi"), keyed: turn("hi", { key: "k" }), tool: turn("echo") }
       expect(yield* Effect.all(turns)).toEqual({ first: 6, next: 5, keyed: 6, tool: 8 })
     })

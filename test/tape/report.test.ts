@@ -101,7 +101,7 @@ it.effect("names the fallback that answered, as the model and as why the cache m
   const fallbacks = [{ id: "b:spare", stream: () => answering("b:spare") }]
   const model = Layer.succeed(Model, { id: "a:main", stream: () => primary.shift(), fallbacks })
   return Effect.gen(function* () {
-    for (const content of ["a", "b", "c"]) yield* Capstan.processInbound({ sessionId: "s", content })
+    for (const content of ["a", "b", "c"]) yield* Capstan.processInbound({ session: "s", content })
     const reports = yield* all
     expect(reports.map(({ model }) => model)).toEqual(["a:main", "b:spare", "a:main"])
     expect(reports.slice(1).map(why)).toEqual([

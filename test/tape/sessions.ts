@@ -35,8 +35,7 @@ export const runtimeOn = Effect.fnUntraced(function* (store, { plugins = [], ...
   const host = [Layer.succeed(TapeStore, store)]
   const { layer, requests } = world({ script, plugins: [desk, ...plugins], host, ...options })
   const provide = Effect.provideContext(yield* Layer.build(layer))
-  const say = (content, sessionId = "s", options = {}) =>
-    provide(Capstan.processInbound({ content, sessionId }, options))
+  const say = (content, session = "s", options = {}) => provide(Capstan.processInbound({ content, session }, options))
   /** What the user has said, as the model sees it at the next turn. */
   const context = (session = "s") =>
     Effect.map(say("next", session), () =>

@@ -30,7 +30,7 @@ it.effect("a script has text, reasoning, calls, usage, failures, stalls and func
     )
     expect(events[3]).toMatchObject({ inputTokens: 5 })
     const { requests, outbounds } = yield* Recorded
-    expect(requests).toMatchObject([{ agent: "a", sessionId: "default:7" }, {}, {}])
+    expect(requests).toMatchObject([{ agent: "a", session: "default:7" }, {}, {}])
     expect(outbounds).toMatchObject([{ content: "3 messages", chatId: 7 }])
     const elapsed = yield* Clock.currentTimeMillis
     expect(elapsed).toBeGreaterThan(3_603_000)

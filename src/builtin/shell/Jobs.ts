@@ -20,7 +20,7 @@ export interface Job {
   readonly fiber: Fiber.Fiber<string, ShellError>
 }
 
-const currentOwner = Turn.useSync(({ namespace, sessionId }) => JSON.stringify([namespace, sessionId]))
+const currentOwner = Turn.useSync(({ namespace, session }) => JSON.stringify([namespace, session]))
 
 const isRunning = ({ fiber }: Job) => fiber.pollUnsafe() === undefined
 

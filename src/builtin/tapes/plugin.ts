@@ -50,13 +50,13 @@ const isNoEarlierSearch = (entry: Tapes.Hit["entry"]) =>
 const isPrompt = (entry: Entry) => entry.kind === "message" && entry.message.role === "user" && !entry.source
 
 const search = Effect.fnUntraced(function* ({ query, limit = 10 }: Tool.Parameters<typeof Search>) {
-  const { namespace, sessionId, tape } = yield* Turn
-  const session = (yield* Config).search === "session" ? sessionId : undefined
+  const { namespace, session, tape } = yield* Turn
+  const only = (yield* Config).search === "session" ? session : undefined
   // The prompt most likely has the query's words, and the model has it in view.
   const prompt = tape.entries.findLast(isPrompt)?.position
   const filter = (entry: Tapes.Hit["entry"], where: string) =>
-    isNoEarlierSearch(entry) && (where !== sessionId || entry.position !== prompt)
-  const hits = yield* Tapes.search(query, { namespace, session, limit, filter })
+    isNoEarlierSearch(entry) && (where !== session || entry.position !== prompt)
+  const hits = yield* Tapes.search(query, { namespace, session: only, limit, filter })
   return hits.map(lineOf).join("\n") || "Nothing has all of those words."
 })
 

@@ -45,7 +45,7 @@ class Draft {
   }
 }
 
-const keyOf = ({ namespace, sessionId }: Inbound) => JSON.stringify([namespace, sessionId])
+const keyOf = ({ namespace, session }: Inbound) => JSON.stringify([namespace, session])
 
 export const makeDrafts = Effect.fnUntraced(function* (outbox: Outbox, { stream }: Settings) {
   // It closes last, so that a draft which is on its way can still be marked.

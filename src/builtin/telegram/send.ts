@@ -26,20 +26,18 @@ export const makeSend = (outbox: Outbox, drafts: Drafts) => {
     const overDraft = () => draft?.messageId
 
     if (!isAnswer || status !== "waiting") {
-      if (isAnswer) asked.delete(inbound.sessionId)
+      if (isAnswer) asked.delete(inbound.session)
       const pages = yield* pagesOf(wordsOf(content))
       return yield* outbox.deliver(place, pages.length > 0 ? pages : [{ text: "(The reply is empty.)" }], overDraft)
     }
 
     // What the model said before its calls stays, and each request is a new message, so that it makes a sound.
-    const { sessionId } = inbound
+    const { session } = inbound
     const said = yield* pagesOf(draft?.text ?? "")
-    const prompts = pending.flatMap((each) =>
-      asked.get(sessionId)?.includes(each.id) ? [] : promptFor(each, sessionId)
-    )
+    const prompts = pending.flatMap((each) => (asked.get(session)?.includes(each.id) ? [] : promptFor(each, session)))
     yield* outbox.deliver(place, [...said, ...prompts], overDraft)
     return void asked.set(
-      sessionId,
+      session,
       pending.map(({ id }) => id)
     )
   })

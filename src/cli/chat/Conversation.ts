@@ -62,8 +62,8 @@ const channelOf = (conversation: Conversation, face: Face, shown: Shown): Channe
         )
       : Effect.void
   return {
-    wrapStream: (events, { sessionId }) => {
-      if (sessionId !== conversation.session) return Stream.empty
+    wrapStream: (events, { session }) => {
+      if (session !== conversation.session) return Stream.empty
       let last: StreamEvent | undefined
       const watched = Stream.mapArray(events, (batch) => ((last = batch.at(-1)), batch))
       shown.failure = undefined
@@ -75,7 +75,7 @@ const channelOf = (conversation: Conversation, face: Face, shown: Shown): Channe
       )
     },
     send: ({ content, inbound, status }) => {
-      if (inbound?.sessionId !== conversation.session) return face.receive(wordsOf(content))
+      if (inbound?.session !== conversation.session) return face.receive(wordsOf(content))
       return status === "done" && sent.push(wordsOf(content))
     }
   }

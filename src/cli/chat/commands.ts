@@ -50,9 +50,9 @@ const numbered = (at: number, isCurrent: boolean) => [isCurrent ? "*" : "", `${a
 const modelCommand = (conversation: Conversation): Omit<Command, "name"> => {
   const { models } = conversation
   const offers = Effect.gen(function* () {
-    const { namespace, session: sessionId } = tapeOf(conversation)
+    const { namespace, session } = tapeOf(conversation)
     const about = new Map<string, string>()
-    for (const { id, name, description } of (yield* Capstan.modelOptions({ namespace, sessionId })).models)
+    for (const { id, name, description } of (yield* Capstan.modelOptions({ namespace, session })).models)
       about.set(models.specOf(id), [name, description].filter(Boolean).join(": "))
     for (const spec of models.used()) about.set(spec, about.get(spec) ?? "")
     return about
@@ -168,8 +168,8 @@ const ofPlugin = (conversation: Conversation, { name, plugin, value }: Contribut
     name: name.toLowerCase(),
     description: value.description || `A command of the plugin "${plugin}"`,
     run: Effect.fnUntraced(function* (argument: string) {
-      const { namespace, session: sessionId } = tapeOf(conversation)
-      const reply = yield* Effect.catchCause(value.run({ argument, namespace, sessionId }), (cause) =>
+      const { namespace, session } = tapeOf(conversation)
+      const reply = yield* Effect.catchCause(value.run({ argument, namespace, session }), (cause) =>
         failed(`failed: ${describe(Cause.squash(cause))}`)
       )
       if (reply === undefined || reply === null) return {}

@@ -1,9 +1,10 @@
 import * as Command from "effect/cli/Command"
+import * as Struct from "effect/Struct"
 import { text, turnFlags } from "../flags.ts"
 import { lazily } from "./lazily.ts"
 
 const flags = {
-  ...turnFlags,
+  ...Struct.omit(turnFlags, ["json"]),
   session: text("session", "ID", "The session of a call that names none (default: a fresh one for each call)")
 }
 

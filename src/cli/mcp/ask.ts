@@ -38,11 +38,11 @@ interface Host {
 }
 
 /** The client is given no way to answer: it is most likely a model, and the question is for a person. */
-const waiting = ({ output, pending, sessionId }: TurnResult, { isDurable, settings }: Host) =>
+const waiting = ({ output, pending, session }: TurnResult, { isDurable, settings }: Host) =>
   [
     "Not finished: the turn is waiting for a person.\n",
     output === "" ? "" : `${output}\n`,
-    ...pending.map((each) => (isDurable ? renderPending(each, sessionId, settings) : renderAsk(each))),
+    ...pending.map((each) => (isDurable ? renderPending(each, session, settings) : renderAsk(each))),
     isDurable
       ? "When they have answered, ask again with this session and no message. A new message cancels what waits."
       : "The store is memory, so nobody can answer. Start the server with another --store."
@@ -59,14 +59,14 @@ export const ask = Effect.fnUntraced(function* ({ message, session: named }: Too
   const result = yield* Effect.mapError(
     hasMessage
       ? runtime.processInbound(
-          { content: message, sessionId: session, channel: "mcp", ...sandboxRecord(host.settings) },
+          { content: message, session, channel: "mcp", ...sandboxRecord(host.settings) },
           { namespace }
         )
       : Effect.andThen(requireSandboxOf(session, host.settings), runtime.resume({ namespace, session })),
     (error) => new TurnFailed({ message: `The turn of session "${session}" failed: ${describe(error)}` })
   )
   return {
-    session: result.sessionId,
+    session: result.session,
     status: result.status,
     text: result.status === "done" ? result.output : waiting(result, host),
     pending: result.pending.map(({ id, name, reason }) => ({ id, name, reason }))

@@ -4,7 +4,7 @@ import * as Option from "effect/Option"
 import type { Ask } from "../../plugin/Ask.ts"
 import type { PluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
-import * as Providers from "../../provider/Providers.ts"
+import * as Providers from "../../provider/named.ts"
 import { partsOf, shownUrl } from "../modelKey.ts"
 
 export interface Picked {

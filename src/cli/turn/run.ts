@@ -23,7 +23,7 @@ export const run = Effect.fnUntraced(function* (message: string | undefined, key
   yield* showTurn(
     { settings, runtime, session, isUnnamed: settings.session === undefined },
     Capstan.stream(
-      { content, sessionId: session, channel: "cli", ...sandboxRecord(settings) },
+      { content, session, channel: "cli", ...sandboxRecord(settings) },
       { namespace: settings.workspace, key }
     )
   )

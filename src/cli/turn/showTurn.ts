@@ -77,15 +77,15 @@ interface Prepared {
   readonly isUnnamed?: boolean
 }
 
-const wait = Effect.fnUntraced(function* ({ runtime, settings }: Prepared, sessionId: string, final: FinalEvent) {
+const wait = Effect.fnUntraced(function* ({ runtime, settings }: Prepared, session: string, final: FinalEvent) {
   const { pending, text } = final
   for (const each of pending) {
-    yield* tell(runtime.isDurable ? renderPending(each, sessionId, settings) : renderAsk(each))
+    yield* tell(runtime.isDurable ? renderPending(each, session, settings) : renderAsk(each))
   }
   const reasons = [...new Set(pending.map(({ reason }) => reason))].join("; ") || text
   const lost = runtime.isDurable ? "" : " (The store is memory, so nobody can answer later. Name another with --store.)"
-  const message = `Session "${sessionId}" is waiting for a person: ${reasons}${lost}`
-  return yield* new Waiting({ message, namespace: settings.workspace, sessionId, pending })
+  const message = `Session "${session}" is waiting for a person: ${reasons}${lost}`
+  return yield* new Waiting({ message, namespace: settings.workspace, session, pending })
 })
 
 export const showTurn = Effect.fnUntraced(function* (
@@ -98,7 +98,7 @@ export const showTurn = Effect.fnUntraced(function* (
   const renderer = new TurnRenderer({ isLive: process.stdout.isTTY })
 
   const show = (event: StreamEvent) => {
-    if (event.kind === "final") [final, session] = [event, event.sessionId ?? session]
+    if (event.kind === "final") [final, session] = [event, event.session ?? session]
     return settings.json ? printEvent(event) : write(renderer.take(event))
   }
 

@@ -22,7 +22,7 @@ import {
 import { builderExports, builderIn, follow, importModule, isBuilder } from "./modules.ts"
 import { effectProblems, entriesOf } from "./packages.ts"
 
-export interface CheckOptions {
+export interface CheckManifestOptions {
   /** Write the manifest if it is missing or has drifted. */
   readonly write?: boolean | undefined
   /** The module that exports the builder, relative to the folder. */
@@ -98,7 +98,7 @@ const save = (path: string, manifest: Manifest) => {
   }).pipe(Effect.ensuring(Effect.ignore(attempt(() => Fs.rmSync(draft, { force: true })))))
 }
 
-const check = Effect.fnUntraced(function* (given: string, options: CheckOptions) {
+const check = Effect.fnUntraced(function* (given: string, options: CheckManifestOptions) {
   const located = yield* locate(basename(given) === MANIFEST ? dirname(given) : given)
   if (located === undefined) return yield* Effect.fail("there is no such folder.")
   if (!located.isFolder) return yield* Effect.fail("it is a file. Only a plugin's folder has a manifest to check.")
@@ -146,7 +146,10 @@ const check = Effect.fnUntraced(function* (given: string, options: CheckOptions)
  * Derives the manifest of the plugin in a folder from its builder, and compares the two by meaning. A manifest with no
  * builder is checked by resolving each ref. It fails for what writing the manifest would not mend.
  */
-export const checkManifest = (folder: string, options: CheckOptions = {}): Effect.Effect<ManifestCheck, PluginError> =>
+export const checkManifest = (
+  folder: string,
+  options: CheckManifestOptions = {}
+): Effect.Effect<ManifestCheck, PluginError> =>
   Effect.mapError(check(folder, options), (problem) => {
     if (problem instanceof PluginError) return problem
     const path = resolve(folder)

@@ -35,6 +35,6 @@ export const failureOf = (id: string, conceal: (text: string) => string, error: 
     reason: reasonOf(error),
     message: line(error.reason.message),
     status: statusOf(error),
-    retryAfterMillis: error.retryAfter && Duration.toMillis(error.retryAfter)
+    retryAfterMs: error.retryAfter && Duration.toMillis(error.retryAfter)
   })
 }

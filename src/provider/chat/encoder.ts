@@ -3,7 +3,7 @@ import { byIdentity } from "../../core/byIdentity.ts"
 import type { AssistantMessage, Message, ToolMessage } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
-import type { ModelOptions } from "../Provider.ts"
+import type { ProviderOptions } from "../Provider.ts"
 import { EMPTY, isBlank, parametersOf } from "../wire/content.ts"
 import { wellFormed } from "../wire/history.ts"
 import { stringify } from "../wire/json.ts"
@@ -124,7 +124,7 @@ const historyEncoder = (id: string, dialect: Dialect) => {
 export const encoder = (
   model: string,
   id: string,
-  options: ModelOptions,
+  options: ProviderOptions,
   dialect: Dialect,
   changed: ReadonlyArray<string> = []
 ): Encoder => {

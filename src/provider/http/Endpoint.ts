@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import { unescape } from "node:querystring"
 import { ConfigurationError } from "../../core/Errors.ts"
-import type { ModelOptions, Vendor } from "../Provider.ts"
+import type { ProviderOptions, Vendor } from "../Provider.ts"
 import type { Protocol } from "../wire/Protocol.ts"
 import { concealer, findKey, oneLine } from "../wire/secrets.ts"
 import type { Target } from "./Transport.ts"
@@ -27,7 +27,7 @@ const refuse = (message: string) => Effect.fail(new ConfigurationError({ message
 
 const isHeaderValue = (value: string) => /^[\t -~]*$/.test(value)
 
-const resolveKey = Effect.fnUntraced(function* (vendor: Vendor, options: ModelOptions, required: boolean) {
+const resolveKey = Effect.fnUntraced(function* (vendor: Vendor, options: ProviderOptions, required: boolean) {
   const variables = ["CAPSTAN_API_KEY", ...vendor.keyVariables]
   const found = options.apiKey ? { variable: "the apiKey option", key: options.apiKey } : yield* findKey(variables)
   const key = found ? Redacted.value(found.key).trim() : ""
@@ -44,7 +44,7 @@ const resolveKey = Effect.fnUntraced(function* (vendor: Vendor, options: ModelOp
 export const resolve = Effect.fnUntraced(function* (
   vendor: Vendor,
   protocol: Protocol,
-  options: ModelOptions
+  options: ProviderOptions
 ): Effect.fn.Return<Endpoint, ConfigurationError> {
   const base = options.baseUrl ?? vendor.baseUrl
   if (!/^\s*https?:\/\//i.test(base) || !URL.canParse(base)) {

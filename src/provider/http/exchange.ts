@@ -4,7 +4,7 @@ import { StringDecoder } from "node:string_decoder"
 import { ProviderError } from "../../core/Errors.ts"
 import type { DeltaEvent } from "../../core/StreamEvent.ts"
 import type { Emit } from "../wire/attempt.ts"
-import { retryAfterMillis } from "../wire/classify.ts"
+import { retryAfterMs } from "../wire/classify.ts"
 import type { Watch } from "../wire/Deadline.ts"
 import { string } from "../wire/json.ts"
 import type { Decoded, Protocol } from "../wire/Protocol.ts"
@@ -75,7 +75,7 @@ export const exchange = (
     const conclude = (broke?: string | ProviderError): Decoded | ProviderError => {
       if (outcome !== undefined) return outcome
       if (status >= 400) {
-        return failures.refused(status, errorBody, retryAfterMillis(headers, deadline.clock.currentTimeMillisUnsafe()))
+        return failures.refused(status, errorBody, retryAfterMs(headers, deadline.clock.currentTimeMillisUnsafe()))
       }
       if (status >= 300) return failures.redirected(string(headers.location))
       if (broke === undefined) return reader.end()

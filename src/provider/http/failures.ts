@@ -32,8 +32,8 @@ const readBody = (body: string): Complaint => {
 const sentence = (text: string) => (/[.!?…]$/.test(text) ? text : `${text}.`)
 
 export const failuresOf = (id: string, { address, keyAdvice, quote }: Endpoint) => {
-  const fail = (reason: ProviderReason, text: string, status?: number, retryAfterMillis?: number) =>
-    new ProviderError({ reason, message: `${id}: ${text}`, status, retryAfterMillis })
+  const fail = (reason: ProviderReason, text: string, status?: number, retryAfterMs?: number) =>
+    new ProviderError({ reason, message: `${id}: ${text}`, status, retryAfterMs })
 
   const advice = (reason: ProviderReason, status: number | undefined, { codes, message }: Complaint) => {
     if (reason === "authentication") return ` ${keyAdvice}`
@@ -45,12 +45,12 @@ export const failuresOf = (id: string, { address, keyAdvice, quote }: Endpoint) 
     return status === 404 || status === 405 ? ` The request went to ${address}. ${BASE_ADVICE}` : ""
   }
 
-  const complained = (complaint: Complaint, status: number | undefined, retryAfterMillis?: number) => {
+  const complained = (complaint: Complaint, status: number | undefined, retryAfterMs?: number) => {
     const reason = classify(status, complaint)
     const said = quote(complaint.message)
     const summary = `${summaries[reason]}${status === undefined ? "" : ` (HTTP ${status})`}`
     const text = sentence(said === "" ? summary : `${summary}: ${said}`) + advice(reason, status, complaint)
-    return fail(reason, text, status, retryAfterMillis)
+    return fail(reason, text, status, retryAfterMs)
   }
 
   return {
@@ -62,8 +62,8 @@ export const failuresOf = (id: string, { address, keyAdvice, quote }: Endpoint) 
       const text = `${address} redirects${where}. Redirects are not followed: correct the base URL.`
       return fail("invalid-request", text)
     },
-    refused: (status: number, body: string, retryAfterMillis: number | undefined) =>
-      complained(readBody(body), status, retryAfterMillis),
+    refused: (status: number, body: string, retryAfterMs: number | undefined) =>
+      complained(readBody(body), status, retryAfterMs),
     /** An error that came inside a successful response. */
     reported: (error: unknown) => {
       const complaint = complaintOf(error)

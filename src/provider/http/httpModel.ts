@@ -6,7 +6,7 @@ import * as Option from "effect/Option"
 import { ConfigurationError, type ProviderError } from "../../core/Errors.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { Model } from "../../stage/Model.ts"
-import type { ModelOptions, Vendor } from "../Provider.ts"
+import type { ProviderOptions, Vendor } from "../Provider.ts"
 import { attempt, type Emit } from "../wire/attempt.ts"
 import { makeWatch } from "../wire/Deadline.ts"
 import type { Decoded, Encoder, Protocol } from "../wire/Protocol.ts"
@@ -49,7 +49,7 @@ const send = (
   })
 }
 
-const make = Effect.fnUntraced(function* (vendor: Vendor, protocol: Protocol, options: ModelOptions) {
+const make = Effect.fnUntraced(function* (vendor: Vendor, protocol: Protocol, options: ProviderOptions) {
   if (options.model.trim() === "") {
     const message = `No model is named for ${vendor.name}. Name one, as in ${vendor.name}:${vendor.defaultModel}.`
     return yield* new ConfigurationError({ message })
@@ -89,5 +89,5 @@ const make = Effect.fnUntraced(function* (vendor: Vendor, protocol: Protocol, op
 export const layer = (
   vendor: Vendor,
   protocol: Protocol,
-  options: ModelOptions
+  options: ProviderOptions
 ): Layer.Layer<Model, ConfigurationError> => Layer.effect(Model, make(vendor, protocol, options))

@@ -3,7 +3,7 @@ import { byIdentity } from "../../core/byIdentity.ts"
 import type { AssistantMessage, Message, Part } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
-import type { ModelOptions } from "../Provider.ts"
+import type { ProviderOptions } from "../Provider.ts"
 import { EMPTY, isBlank, isUrl, mention, parametersOf, sendable } from "../wire/content.ts"
 import { wellFormed } from "../wire/history.ts"
 import { argumentsText, fields, stringify } from "../wire/json.ts"
@@ -71,7 +71,7 @@ const blocksOf = (message: Message, id: string): string => {
 export const encoder = (
   model: string,
   id: string,
-  options: ModelOptions,
+  options: ProviderOptions,
   defaultLimit = DEFAULT_MAX_TOKENS
 ): Encoder => {
   const blocks = byIdentity((message: Message) => blocksOf(message, id))

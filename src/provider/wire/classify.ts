@@ -64,7 +64,7 @@ export const classify = (status: number | undefined, { codes, message }: Omit<Co
 const amount = (header: unknown) => (/^\d+(\.\d+)?$/.test(string(header)) ? Number(header) : undefined)
 
 /** The wait that a response asks for. A zero in milliseconds yields to `Retry-After`: Azure sends both. */
-export const retryAfterMillis = (headers: Readonly<Record<string, unknown>>, now: number): number | undefined => {
+export const retryAfterMs = (headers: Readonly<Record<string, unknown>>, now: number): number | undefined => {
   const millis = amount(headers["retry-after-ms"])
   const header = string(headers["retry-after"])
   if (header === "" || (millis !== undefined && millis > 0)) return millis

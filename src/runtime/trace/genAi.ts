@@ -40,17 +40,17 @@ const usageOf = (usage: Usage) => ({
 })
 
 const noteSession = (open: Open) =>
-  open.note({ "gen_ai.conversation.id": Context.getOrUndefined(open.services, Turn)?.sessionId })
+  open.note({ "gen_ai.conversation.id": Context.getOrUndefined(open.services, Turn)?.session })
 
 export const traceTurn = <E, R>(progress: Progress, work: Effect.Effect<TurnResult, E, R>) => {
   const { model, name } = progress.running.agent
   const attributes = { "gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name, ...modelOf(model.id) }
   const ended = (open: Open, exit: Exit.Exit<TurnResult, E>) => {
     // By now it has its session, and a resumed turn has its first id back.
-    const { id, namespace, sessionId } = progress.turn
+    const { id, namespace, session } = progress.turn
     const { cost, usage } = progress.running.meter.total
     open.note({
-      "gen_ai.conversation.id": sessionId,
+      "gen_ai.conversation.id": session,
       ...usageOf(usage),
       "capstan.namespace": namespace,
       "capstan.turn.id": id,

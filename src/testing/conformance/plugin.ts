@@ -97,7 +97,7 @@ export const plugin = <World extends Layer.Any = None, Services extends Layer.An
   /** Resident content is recorded with its session, so it may say when that began. */
   const requestAt = ({ requests, tapes }: Run, index: number) => {
     const request = requests[index]!
-    const { entries = [] } = tapes.find(({ session }) => session === request.sessionId) ?? {}
+    const { entries = [] } = tapes.find(({ session }) => session === request.session) ?? {}
     return { ...request, messages: request.messages.slice(residentMessages(entries).length) }
   }
 

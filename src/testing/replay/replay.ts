@@ -58,7 +58,7 @@ const take = (runtime: AgentRuntime["Service"], { namespace, session }: TapeId, 
   const { agent, caller, envelope } = start
   const turn = isResume
     ? runtime.resume({ namespace, session })
-    : runtime.processInbound({ sessionId: session, ...envelope, content: prompt }, { agent, caller, namespace })
+    : runtime.processInbound({ session, ...envelope, content: prompt }, { agent, caller, namespace })
   return entries.some(({ kind }) => kind === "approval_answered")
     ? Effect.provideService(turn, Approver, (asked) => player.answer(asked))
     : turn

@@ -70,7 +70,7 @@ it("streams reasoning and text, and takes back an attempt that broke off", () =>
   const broken = Stream.concat(
     Stream.make({ kind: "reasoning", delta: "hm" }, { kind: "text", delta: "wrong" }),
     Stream.fromEffect(
-      Effect.andThen(heard.await, new ProviderError({ reason: "network", message: "No", retryAfterMillis: 1 }))
+      Effect.andThen(heard.await, new ProviderError({ reason: "network", message: "No", retryAfterMs: 1 }))
     )
   )
   const attempts = [broken, Stream.make({ kind: "text", delta: "ri" }, reply([{ type: "text", text: "right" }]))]

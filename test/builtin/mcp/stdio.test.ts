@@ -46,7 +46,7 @@ it.live.each([false, true])("hints spare approval and allow a rerun only if trus
   const servers = { s: isTrusted ? { ...settings, "trust-hints": true } : settings }
   const { agent, provide } = having(servers, { loaded: [permissions] })
   return Effect.gen(function* () {
-    const { pending } = yield* agent.processInbound({ content: '["mcp.s.look"]', sessionId: "s" })
+    const { pending } = yield* agent.processInbound({ content: '["mcp.s.look"]', session: "s" })
     expect(pending).toHaveLength(isTrusted ? 0 : 1)
     for (const { id } of pending) yield* Capstan.approve(id)
     yield* Capstan.resume({ session: "s" })

@@ -51,7 +51,7 @@ describe.concurrent("in a pipe", () => {
 
   it("runs a plugin's commands among its services, names one that fails, and heeds admission", async () => {
     const chain = `.provide(Name, Layer.succeed(Name, "Ada"))
-      .slashCommand("who", ({ argument, sessionId }) => Name.useSync((name) => [name, argument, sessionId].join("|")))
+      .slashCommand("who", ({ argument, session }) => Name.useSync((name) => [name, argument, session].join("|")))
       .slashCommand("boom", () => { throw new Error("Bang") })
       .admitMessage("no", () => ({ action: "drop", reason: "Closed today." }))`
     const before = 'import { Context, Layer } from "effect"\nconst Name = Context.Service("Name")'

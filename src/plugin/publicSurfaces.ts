@@ -1,0 +1,28 @@
+/** The built-in surfaces that a program may read, pick from or contribute to by value. The rest are the loader's own. */
+export {
+  agent,
+  aroundStore,
+  channel,
+  cliCommand,
+  contentKind,
+  controlTool,
+  guard,
+  lifespan,
+  mcpServer,
+  modelOptions,
+  observer,
+  onboardConfig,
+  onError,
+  policy,
+  promptFragment,
+  provider,
+  reminder,
+  reminderProvider,
+  sandboxProvider,
+  sessionPack,
+  sidecar,
+  skills,
+  slashCommand,
+  tool,
+  toolResultTransform
+} from "./surfaces.ts"

@@ -1,0 +1,50 @@
+/** The providers that can be named in a `PROVIDER:ID` string. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
+import { ConfigurationError } from "../core/Errors.ts"
+import { Model } from "../stage/Model.ts"
+import * as Anthropic from "./Anthropic.ts"
+import * as ChatCompletions from "./ChatCompletions.ts"
+import * as Demo from "./Demo.ts"
+import * as presets from "./presets/index.ts"
+import type { ProviderOptions, Provider } from "./Provider.ts"
+import { findKey, oneLine } from "./wire/secrets.ts"
+
+/** Every provider that has a server, in the order that `detect` tries them. */
+export const all: ReadonlyArray<Provider> = [ChatCompletions.provider, Anthropic.provider, ...Object.values(presets)]
+
+/** Every name that may stand before the colon. */
+export const names: ReadonlyArray<string> = [...all.map((provider) => provider.name), "demo"]
+
+/** The model that `PROVIDER:ID` names. Only the first colon divides: an id may hold more. */
+export const layer = (
+  spec: string,
+  options?: Omit<ProviderOptions, "model">
+): Layer.Layer<Model, ConfigurationError> => {
+  const [given = "", ...rest] = spec.split(":")
+  const name = given.trim().toLowerCase()
+  const model = rest.join(":").trim()
+  if (name === "demo") return Demo.layer({ model: model || undefined })
+  const provider = all.find((provider) => provider.name === name)
+  if (provider !== undefined) return provider.layer({ ...options, model })
+  const message = `Unknown provider "${oneLine(given)}". Write a model as PROVIDER:ID, with one of: ${names.join(", ")}.`
+  return Layer.effect(Model, Effect.fail(new ConfigurationError({ message })))
+}
+
+/** A provider whose key is set. */
+export interface Detected {
+  /** Its default model, as `PROVIDER:ID`. */
+  readonly model: string
+  /** The variable that holds the key. */
+  readonly variable: string
+}
+
+/** The first provider whose usual variable holds a key. `CAPSTAN_API_KEY` does not count: it names no provider. */
+export const detect: Effect.Effect<Option.Option<Detected>, ConfigurationError> = Effect.gen(function* () {
+  for (const { defaultModel, keyVariables, name } of all) {
+    const found = yield* findKey(keyVariables)
+    if (found !== undefined) return Option.some({ model: `${name}:${defaultModel}`, variable: found.variable })
+  }
+  return Option.none()
+})

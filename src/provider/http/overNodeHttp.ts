@@ -75,8 +75,8 @@ export const overNodeHttp = Effect.fnUntraced(function* (
         current = undefined
         request?.destroy()
       }
-      deadline.whenPassed(() => (abandon(), resume(Effect.void)))
       post(true)
+      deadline.whenPassed(() => (abandon(), resume(Effect.void)))
       return Effect.sync(abandon)
     })
 })

@@ -42,7 +42,7 @@ export class Deadline {
   readonly #who: string
   #phase: keyof Limits = "connectTimeout"
   #due: number
-  #stop: (() => void) | undefined
+  #stop: ((error: ProviderError) => void) | undefined
   /** Once it has passed. */
   error: ProviderError | undefined
 
@@ -68,18 +68,15 @@ export class Deadline {
     this.#due = this.#now() + LINGER_MILLIS
   }
 
-  /** Says how to stop the attempt. */
-  whenPassed(stop: () => void) {
-    this.#stop = stop
+  /** Says how to stop the attempt, which happens at once if the deadline has passed. */
+  whenPassed(stop: (error: ProviderError) => void) {
+    if (this.error === undefined) this.#stop = stop
+    else stop(this.error)
   }
 
   /** Fails when it passes, for an attempt that is stopped by being interrupted. */
   get passed(): Effect.Effect<never, ProviderError> {
-    return Effect.callback((resume) => {
-      const fail = () => this.error && resume(Effect.fail(this.error))
-      fail()
-      this.whenPassed(fail)
-    })
+    return Effect.callback((resume) => this.whenPassed((error) => resume(Effect.fail(error))))
   }
 
   /** Stops the attempt if its time is up, and otherwise says how many milliseconds it has. */
@@ -90,7 +87,7 @@ export class Deadline {
     const what = phase === "connectTimeout" ? "did not answer within" : "sent nothing for"
     const message = `${this.#who} ${what} ${Duration.format(Duration.millis(this.#limits[phase]))} (${phase}).`
     this.error = new ProviderError({ reason: "timeout", message })
-    this.#stop?.()
+    this.#stop?.(this.error)
     return undefined
   }
 }
@@ -101,10 +98,19 @@ export type Watch = <A, E>(who: string, attempt: (deadline: Deadline) => Effect.
 /** One fiber looks after all the deadlines on a clock, so that an attempt costs no fiber and no timer. */
 export const makeWatch = Effect.fnUntraced(function* (options: DeadlineOptions) {
   const limits = yield* limitsOf(options)
-  const scope = yield* Effect.scope
   // No deadline is set nearer than this, so none passes while the fiber sleeps.
   const nap = Math.min(limits.connectTimeout, limits.idleTimeout, LINGER_MILLIS)
   const watched = new Map<Clock.Clock, Set<Deadline>>()
+  const watchers = new WeakMap<Set<Deadline>, Fiber.Fiber<void>>()
+
+  // An idle fiber would hold the process open. One that has attempts to watch ends after the last of them.
+  yield* Effect.addFinalizer(() =>
+    Effect.forEach([...watched], ([clock, open]) => {
+      if (open.size > 0) return Effect.void
+      watched.delete(clock)
+      return Fiber.interrupt(watchers.get(open)!)
+    })
+  )
 
   const keepWatch = Effect.fnUntraced(function* (clock: Clock.Clock, open: Set<Deadline>) {
     for (let pause = nap; open.size > 0;) {
@@ -126,7 +132,7 @@ export const makeWatch = Effect.fnUntraced(function* (options: DeadlineOptions) 
       const open = (known ?? new Set<Deadline>()).add(deadline)
       if (known === undefined) {
         watched.set(clock, open)
-        Fiber.runIn(Effect.runFork(keepWatch(clock, open)), scope)
+        watchers.set(open, Effect.runFork(keepWatch(clock, open)))
       }
       return Effect.ensuring(
         attempt(deadline),

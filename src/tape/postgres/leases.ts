@@ -5,11 +5,12 @@
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
 import type { StoreError } from "../../core/Errors.ts"
-import { heartbeat, inRealTime } from "../holder.ts"
+import { inRealTime } from "../holder.ts"
 import { nameColumns, type Query } from "../sql/Database.ts"
+import { heldLeases, keepRenewing, leftToExpire } from "../sql/heldLeases.ts"
 import { onlyRow } from "../sql/tapeRow.ts"
-import { tapeKey, tapeName } from "../storeRules.ts"
-import type { Lease, TapeId } from "../TapeStore.ts"
+import { tapeKey } from "../storeRules.ts"
+import type { TapeId } from "../TapeStore.ts"
 import { allOrNothing, waitingLines } from "../waitingLines.ts"
 
 const POLL_MILLIS = 50
@@ -30,7 +31,7 @@ export const makeLeases = Effect.fnUntraced(function* (
   const self = randomUUID()
   const [forLease, forFiling] = [waitingLines(), waitingLines()]
   const open = new Set<bigint>()
-  const held = new Map<string, { readonly id: string; readonly fence: number }>()
+  const { heldTape, hold } = heldLeases<string>()
   let serials = 0n
 
   const file = (tape: TapeId, serial: bigint, isFirst: boolean) =>
@@ -52,7 +53,7 @@ export const makeLeases = Effect.fnUntraced(function* (
     const leave = Effect.sync(() => open.delete(serial)).pipe(
       Effect.andThen(filing.leave),
       Effect.andThen(briefly("CALL capstan_withdraw(?, ?)", self, serial)),
-      Effect.catch((error) => Effect.logWarning(`The lease on ${tapeName(tape)} is left to expire. ${error.message}`)),
+      Effect.catch(leftToExpire(tape)),
       Effect.ensuring(place.leave)
     )
     return { serial, filed, reached: place.reached, leave }
@@ -64,27 +65,14 @@ export const makeLeases = Effect.fnUntraced(function* (
     let claim = yield* Effect.tap(filed, reached)
     while (claim.new_fence === null) claim = yield* Effect.andThen(awaitTurn(serial), file(tape, serial, true))
     const { tape_id: id, new_fence: fence, tape_length: length } = claim
-    yield* Effect.acquireRelease(
-      Effect.sync(() => held.set(tapeKey(tape), { id, fence })),
-      () => Effect.sync(() => held.delete(tapeKey(tape)))
-    )
+    yield* hold(tape, id, fence)
     return { tape, fence, length }
   }, allOrNothing)
 
   const renew = Effect.suspend(() =>
     open.size === 0 ? Effect.void : Effect.asVoid(briefly("CALL capstan_renew(?, ?)", self, [...open]))
   )
-  yield* heartbeat(
-    Effect.catch(renew, (error) => Effect.logWarning(`Leases could not be renewed. ${error.message}`)),
-    leaseMillis / 4
-  )
+  yield* keepRenewing(renew, leaseMillis)
 
-  return {
-    acquire,
-    /** The tape's id, if this store granted the lease and has not released it. */
-    heldTape: (lease: Lease) => {
-      const current = held.get(tapeKey(lease.tape))
-      return current?.fence === lease.fence ? current.id : undefined
-    }
-  }
+  return { acquire, heldTape }
 })

@@ -6,11 +6,12 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import type { StoreError } from "../../core/Errors.ts"
-import { fateOf, heartbeat, inRealTime, newHolder } from "../holder.ts"
-import { tapeKey, tapeName } from "../storeRules.ts"
-import type { Lease, TapeId } from "../TapeStore.ts"
+import { fateOf, inRealTime, newHolder } from "../holder.ts"
+import { tapeKey } from "../storeRules.ts"
+import type { TapeId } from "../TapeStore.ts"
 import { allOrNothing, waitingLines } from "../waitingLines.ts"
 import type { Database, Query } from "./Database.ts"
+import { heldLeases, keepRenewing, leftToExpire } from "./heldLeases.ts"
 import { onlyRow, tapeNumber } from "./tapeRow.ts"
 
 const POLL_MILLIS = 15
@@ -33,7 +34,7 @@ export const makeLeases = Effect.fnUntraced(function* (database: Database, lease
   const clock = yield* inRealTime(Clock.clockWith(Effect.succeed))
   const lines = waitingLines()
   const open = new Set<Claim>()
-  const held = new Map<string, { readonly id: number; readonly fence: number }>()
+  const { heldTape, hold } = heldLeases<number>()
   let serials = 0
 
   const expiry = () => clock.currentTimeMillisUnsafe() + leaseMillis
@@ -105,10 +106,7 @@ export const makeLeases = Effect.fnUntraced(function* (database: Database, lease
     const leave = Effect.suspend(() => {
       open.delete(claim)
       return withdraw(claim)
-    }).pipe(
-      Effect.catch((error) => Effect.logWarning(`The lease on ${tapeName(tape)} is left to expire. ${error.message}`)),
-      Effect.ensuring(place.leave)
-    )
+    }).pipe(Effect.catch(leftToExpire(tape)), Effect.ensuring(place.leave))
     return { claim, filed, reached: place.reached, leave }
   }
 
@@ -117,10 +115,7 @@ export const makeLeases = Effect.fnUntraced(function* (database: Database, lease
     const { claim, filed, reached } = yield* Effect.acquireRelease(arrival, ({ leave }) => leave)
     const { id, granted } = yield* filed
     const { fence, length } = granted ?? (yield* Effect.andThen(reached, awaitGrant(id, claim)))
-    yield* Effect.acquireRelease(
-      Effect.sync(() => held.set(tapeKey(tape), { id, fence })),
-      () => Effect.sync(() => held.delete(tapeKey(tape)))
-    )
+    yield* hold(tape, id, fence)
     return { tape, fence, length }
   }, allOrNothing)
 
@@ -133,17 +128,7 @@ export const makeLeases = Effect.fnUntraced(function* (database: Database, lease
       })
     )
   })
-  yield* heartbeat(
-    Effect.catch(renew, (error) => Effect.logWarning(`Leases could not be renewed. ${error.message}`)),
-    leaseMillis / 4
-  )
+  yield* keepRenewing(renew, leaseMillis)
 
-  return {
-    acquire,
-    /** The tape's id, if this store granted the lease and has not released it. */
-    heldTape: (lease: Lease) => {
-      const current = held.get(tapeKey(lease.tape))
-      return current?.fence === lease.fence ? current.id : undefined
-    }
-  }
+  return { acquire, heldTape }
 })

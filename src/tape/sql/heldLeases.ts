@@ -1,0 +1,34 @@
+/** What an SQL store keeps in memory about the leases that it has granted, whichever database is behind it. */
+import * as Effect from "effect/Effect"
+import type { StoreError } from "../../core/Errors.ts"
+import { heartbeat } from "../holder.ts"
+import { tapeKey, tapeName } from "../storeRules.ts"
+import type { Lease, TapeId } from "../TapeStore.ts"
+
+/** `Id` is the database's name for a tape. */
+export const heldLeases = <Id>() => {
+  const held = new Map<string, { readonly id: Id; readonly fence: number }>()
+  return {
+    /** Counts the lease as held until the scope closes. */
+    hold: (tape: TapeId, id: Id, fence: number) =>
+      Effect.acquireRelease(
+        Effect.sync(() => held.set(tapeKey(tape), { id, fence })),
+        () => Effect.sync(() => held.delete(tapeKey(tape)))
+      ),
+    /** The tape's id, if this store granted the lease and has not released it. */
+    heldTape: (lease: Lease) => {
+      const current = held.get(tapeKey(lease.tape))
+      return current?.fence === lease.fence ? current.id : undefined
+    }
+  }
+}
+
+/** Renews four times in a lease's life, so that one failure loses nothing. */
+export const keepRenewing = (renew: Effect.Effect<void, StoreError>, leaseMillis: number) =>
+  heartbeat(
+    Effect.catch(renew, (error) => Effect.logWarning(`Leases could not be renewed. ${error.message}`)),
+    leaseMillis / 4
+  )
+
+export const leftToExpire = (tape: TapeId) => (error: StoreError) =>
+  Effect.logWarning(`The lease on ${tapeName(tape)} is left to expire. ${error.message}`)

@@ -21,37 +21,21 @@ import type { AnyStage, Run } from "../stage/define.ts"
 import { captured } from "../stage/Owner.ts"
 import type { ConfigSchema } from "./config.ts"
 import { hooks, stages } from "./hooks.ts"
-import { type Declared, makeSurface as define, type Surface, type SurfaceScope } from "./Surface.ts"
+import { makeSurface as define, type Surface, type SurfaceScope } from "./Surface.ts"
+import {
+  aFunction,
+  aLayer,
+  bearingName,
+  byName,
+  field,
+  having,
+  namedAsItsTool,
+  someOf,
+  toolName
+} from "./surfaceParts.ts"
 import type * as Value from "./values.ts"
 import { among, inside } from "../channel/among.ts"
 import type { ChannelContribution, OpenChannel } from "../channel/Channel.ts"
-
-const aFunction = <F>() => ({ expects: "a function", is: (value: unknown): value is F => Predicate.isFunction(value) })
-
-/** A function's parameters cannot be checked, nor what a Layer needs: the builder's types hold those. */
-const having = <A>(expects: string, ...fields: ReadonlyArray<keyof A>) => ({
-  expects,
-  is: (value: unknown): value is A =>
-    fields.every((field) => Predicate.hasProperty(value, field) && Predicate.isObjectKeyword(value[field]))
-})
-
-const aLayer = {
-  expects: "a Layer",
-  is: (value: unknown): value is Layer.Layer<never, unknown> => Layer.isLayer(value)
-}
-
-const byName = (what: string) => ({ claims: ({ name }: Declared) => [`the ${what} "${name}"`] })
-const toolName = ({ name }: Declared) => [`the tool name "${wireName(name)}"`]
-const someOf = (...names: ReadonlyArray<string>) => Schema.optional(Schema.NonEmptyArray(Schema.Literals(names)))
-
-/** Collisions are found from the declared name, so the value must bear it. */
-const bearingName = (nameOf: (value: unknown) => unknown) => (value: unknown, declared: Declared) => {
-  const name = nameOf(value)
-  if (!Predicate.isString(name) || name === declared.name) return value
-  throw new Error(`its own name is "${name}". Declare it with name = "${name}".`)
-}
-const field = (value: unknown, name: string) => (Predicate.hasProperty(value, name) ? value[name] : undefined)
-const namedAsItsTool = bearingName((value) => field(field(value, "tool"), "name"))
 
 /** These stages run outside any one agent's part of a turn. */
 const HOST_STAGES = new Set<unknown>(["AdmitMessage", "ResolveSession", "DispatchOutbound"])

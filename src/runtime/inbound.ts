@@ -1,21 +1,19 @@
-/** The door of the runtime: picks an inbound's agent, sets its turn among the right services, and reports failure. */
-import * as Cause from "effect/Cause"
+/** The door of the runtime: each way in to a turn, and the services that the turn is set among. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
-import type * as Agent from "../agent/Agent.ts"
 import { activate } from "../agent/activate.ts"
 import type { Running } from "../agent/Mounted.ts"
 import type { Envelope } from "../core/Envelope.ts"
-import { ConfigurationError, InvalidInput, isTagged, NotFound, type TurnError } from "../core/Errors.ts"
+import { ConfigurationError, InvalidInput, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { mergeModelOptions } from "../core/ModelOptions.ts"
 import { TurnState } from "../core/TurnState.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
-import { blame, callOrFail, callOrSkip, FromCaller, isFiberSetting, lasting, leave, only } from "../stage/Owner.ts"
+import { blame, callOrFail, FromCaller, isFiberSetting, lasting, leave, only } from "../stage/Owner.ts"
 import { sessionOf } from "../stage/ResolveSession.ts"
 import { namespaceOr, Turn } from "../stage/Turn.ts"
 import { makeOpenTape, noTape } from "../tape/Tape.ts"
@@ -25,12 +23,14 @@ import type { Wanted } from "./begin.ts"
 import { checkName } from "../core/names.ts"
 import type { ForSession } from "./packs.ts"
 import { Progress } from "./Progress.ts"
+import { pickAgent, type Ready } from "./Ready.ts"
+import { reportFailure } from "./reportFailure.ts"
 import { lastInbound, lastStart, type Restore } from "./resume.ts"
 import { makeInSession } from "./session.ts"
 import { streamed, type Watcher } from "./streamed.ts"
 import { statusOf } from "./end.ts"
 import { traceTurn } from "./trace/genAi.ts"
-import { hasTracer, type Kit } from "./trace/traced.ts"
+import { hasTracer } from "./trace/traced.ts"
 import { takeTurn } from "./turn.ts"
 import { Call } from "../agent/Call.ts"
 import type { StartChild } from "../agent/children.ts"
@@ -43,18 +43,6 @@ import type { Backstage, Outlet, Routed } from "../stage/Backstage.ts"
 import { compactNow } from "./compactNow.ts"
 
 type Services = Context.Context<never>
-
-/** An agent that is ready for turns. */
-export interface Ready {
-  readonly definition: Agent.Any
-  /** It was given to the runtime. One that is only a child gets no inbound that names it. */
-  readonly takesInbound: boolean
-  readonly active: ReadonlyArray<Acquired>
-  readonly plain: Kit
-  readonly traced: Kit
-  /** The services that its caller must provide, with the plugin that asks for each. */
-  readonly perTurn: ReadonlyArray<{ readonly key: string; readonly plugin: string }>
-}
 
 interface Options extends InboundOptions, Wanted, Pick<Routed, "steers" | "onTape" | "outlet"> {
   readonly isDelegated?: boolean
@@ -79,38 +67,12 @@ export const makeRuntime = (
   const openTape = makeOpenTape(store)
   const inSession = makeInSession(store, openTape)
   let outlet: Outlet | undefined
-  const onError = on(surfaces.onError, acquired)
   const kept = lasting(host)
   const among = (caller: Services, ...over: Array<Services>) => {
     const all = leave(caller)
     const isCovered = (key: string) => kept.mapUnsafe.has(key) && kept.mapUnsafe.get(key) !== all.mapUnsafe.get(key)
     const fromCaller = Context.make(FromCaller, { all, covered: only(all, isCovered) })
     return Context.mergeAll(host, all, kept, exported, itself, fromCaller, ...over)
-  }
-
-  const pick = (wanted: InboundOptions["agent"], mayBeChild: boolean) => {
-    const named = agents.filter(({ takesInbound }) => takesInbound || mayBeChild)
-    const found =
-      agents.find(({ definition }) => wanted === undefined || wanted === definition) ??
-      named.find(({ definition }) => wanted === definition.name)
-    if (found !== undefined) return Effect.succeed(found)
-    const names = named.map(({ definition }) => `"${definition.name}"`).join(", ")
-    const message = Predicate.isString(wanted)
-      ? `There is no agent named "${wanted}". This runtime has ${names}.`
-      : `This agent "${wanted?.name}" was not given to Capstan.layer, which has ${names}. Add it to "agents".`
-    return Effect.fail(new NotFound({ message }))
-  }
-
-  const report = (progress: Progress, cause: Cause.Cause<unknown>) => {
-    // A fiber that is being interrupted does not get here, so an interruption that does came from inside the turn.
-    const blamed = blame(Cause.hasInterruptsOnly(cause) ? Cause.die("it interrupted itself.") : cause, progress.stage)
-    const error = Cause.squash(blamed)
-    if (!isTagged(error)) return Effect.failCause(blamed)
-    const stage =
-      Predicate.hasProperty(error, "stage") && Predicate.isString(error.stage) ? error.stage : progress.stage
-    return Effect.forEach(onError, ({ owner, value }) =>
-      callOrSkip("onError hook", owner, () => value({ error, stage }))
-    ).pipe(Effect.provideService(Turn, progress.turn), Effect.andThen(Effect.failCause(blamed)))
   }
 
   /** Does some work as this inbound's turn. `given` holds the services of whoever the turn is for. */
@@ -124,7 +86,7 @@ export const makeRuntime = (
     if (!Predicate.isString(envelope) && !Predicate.isObjectKeyword(envelope)) {
       return yield* new InvalidInput({ message: `An envelope must be text or an object, not ${String(envelope)}.` })
     }
-    const { plain, traced, perTurn } = yield* pick(options.agent, options.isRecorded === true)
+    const { plain, traced, perTurn } = yield* pickAgent(agents, options.agent, options.isRecorded === true)
     const ambient = yield* Effect.context()
     const { mounted, forSession, services } = hasTracer(ambient, host) ? traced : plain
     const caller = given ?? ambient
@@ -167,7 +129,7 @@ export const makeRuntime = (
     begun?.(progress)
     options.onTape?.(() => running.tape.entries)
     return yield* work(progress, forSession).pipe(
-      Effect.catchCause((cause) => report(progress, cause)),
+      Effect.catchCause((cause) => reportFailure(acquired, progress, cause)),
       Effect.setContext(context)
     )
   })
@@ -277,8 +239,9 @@ export const makeRuntime = (
     compact,
     "~backstage": backstage,
     contributions: (surface, agent) =>
-      Effect.map(agent === undefined ? Effect.succeed({ active: acquired }) : pick(agent, true), ({ active }) =>
-        on(surface, active).map(({ owner: { plugin, name }, value }) => ({ plugin, name, value }))
+      Effect.map(
+        agent === undefined ? Effect.succeed({ active: acquired }) : pickAgent(agents, agent, true),
+        ({ active }) => on(surface, active).map(({ owner: { plugin, name }, value }) => ({ plugin, name, value }))
       ),
     modelOptions: (query = {}) =>
       Effect.forEach(on(surfaces.modelOptions, acquired), ({ owner, value }) =>

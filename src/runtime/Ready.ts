@@ -1,0 +1,33 @@
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type * as Agent from "../agent/Agent.ts"
+import { NotFound } from "../core/Errors.ts"
+import type { InboundOptions } from "../stage/AgentRuntime.ts"
+import type { Acquired } from "./Acquired.ts"
+import type { Kit } from "./trace/traced.ts"
+
+/** An agent that is ready for turns. */
+export interface Ready {
+  readonly definition: Agent.Any
+  /** It was given to the runtime. One that is only a child gets no inbound that names it. */
+  readonly takesInbound: boolean
+  readonly active: ReadonlyArray<Acquired>
+  readonly plain: Kit
+  readonly traced: Kit
+  /** The services that its caller must provide, with the plugin that asks for each. */
+  readonly perTurn: ReadonlyArray<{ readonly key: string; readonly plugin: string }>
+}
+
+/** The agent that is wanted, by value or by name, or else the first. */
+export const pickAgent = (agents: ReadonlyArray<Ready>, wanted: InboundOptions["agent"], mayBeChild: boolean) => {
+  const named = agents.filter(({ takesInbound }) => takesInbound || mayBeChild)
+  const found =
+    agents.find(({ definition }) => wanted === undefined || wanted === definition) ??
+    named.find(({ definition }) => wanted === definition.name)
+  if (found !== undefined) return Effect.succeed(found)
+  const names = named.map(({ definition }) => `"${definition.name}"`).join(", ")
+  const message = Predicate.isString(wanted)
+    ? `There is no agent named "${wanted}". This runtime has ${names}.`
+    : `This agent "${wanted?.name}" was not given to Capstan.layer, which has ${names}. Add it to "agents".`
+  return Effect.fail(new NotFound({ message }))
+}

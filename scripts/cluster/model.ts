@@ -5,7 +5,7 @@ import type { AddressInfo } from "node:net"
 import { json } from "node:stream/consumers"
 import { setTimeout } from "node:timers/promises"
 
-export const THINKING_MILLIS = 100
+const THINKING_MILLIS = 100
 
 /** What a runner is told while it is frozen. It must reach no tape and no tool. */
 export const STALE = "stale"

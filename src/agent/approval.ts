@@ -43,7 +43,7 @@ export const questionIn = ({ question }: Schema.JsonObject): Ask => ({
 })
 
 /** An answer waits in its session's inbox, under this key, for whoever next holds the tape. */
-export const inboxKey = (id: string) => `approval:${id}`
+const inboxKey = (id: string) => `approval:${id}`
 
 /** Of two answers to one call, the first stands. */
 export const enqueueAnswer = (store: TapeStore["Service"], tape: TapeId, id: string, approval: Approval) => {

@@ -28,7 +28,7 @@ export const cursorAfter = (id: string | undefined): Cursor => {
   return index === undefined ? { position: position + 1 } : { position, skip: index + 1 }
 }
 
-export const PAGE = 64
+const PAGE = 64
 
 /** Only what another process writes has to wait for this. */
 const POLL = "2 seconds"

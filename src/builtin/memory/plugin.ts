@@ -7,14 +7,13 @@ import { type Content, textOf } from "../../core/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import { type Entry, TapeStore } from "../../tape/index.ts"
+import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { changeNotes, type Note, type Notes, readNotes } from "./notes.ts"
 import { rank } from "./rank.ts"
 
 const NAME = "memory"
 const LONGEST_NOTE = 1000
-
-const atLeast = (least: number) => Schema.Int.check(Schema.isGreaterThanOrEqualTo(least))
 
 const Config = Plugin.config(Schema.Struct({ maxNotes: atLeast(1), recall: atLeast(0) }))
 

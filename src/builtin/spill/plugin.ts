@@ -4,11 +4,10 @@ import * as Tool from "effect/ai/Tool"
 import { clip, type Content, wireName } from "../../core/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import { type ToolResult, Turn } from "../../stage/index.ts"
+import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 
 const NAME = "spill"
-
-const atLeast = (least: number) => Schema.Int.check(Schema.isGreaterThanOrEqualTo(least))
 
 const Config = Plugin.config(
   Schema.Struct({ threshold: atLeast(100), preview: atLeast(0) }).check(

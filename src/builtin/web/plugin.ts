@@ -4,12 +4,11 @@ import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
 import { Plugin } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
+import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Coverage } from "../permissions/Coverage.ts"
 import { gapIn } from "./hosts.ts"
 import { refuse } from "./WebError.ts"
-
-const atLeast = (least: number) => Schema.Int.check(Schema.isGreaterThanOrEqualTo(least))
 
 const Config = Plugin.config(
   Schema.Struct({

@@ -206,5 +206,3 @@ export const makeCommands = Effect.fnUntraced(function* (conversation: Conversat
   }
   return { all, take }
 })
-
-export type Commands = Effect.Success<ReturnType<typeof makeCommands>>

@@ -57,7 +57,7 @@ export const snapshot = Effect.fnUntraced(function* (store: Store, id: TapeId) {
 const CONSUMING = new Set(["dropped", "handled", "message"])
 
 /** The inbox key that an entry shows to be used. */
-export const usedKey = (entry: StoredEntry) => {
+const usedKey = (entry: StoredEntry) => {
   if (!Predicate.hasProperty(entry, "key") || !Predicate.isString(entry.key)) return undefined
   return entry.kind === "turn_started" ? `turn:${entry.key}` : CONSUMING.has(entry.kind) ? entry.key : undefined
 }

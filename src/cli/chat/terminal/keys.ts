@@ -11,7 +11,7 @@ export interface Key {
   readonly raw: NodeKey
 }
 
-export const keyOf = (text: string | undefined, raw: NodeKey): Key => ({
+const keyOf = (text: string | undefined, raw: NodeKey): Key => ({
   name: `${raw.ctrl ? "ctrl-" : ""}${raw.meta ? "meta-" : ""}${raw.name ?? ""}`,
   text,
   raw

@@ -51,7 +51,7 @@ export class Supervised {
     const first = Deferred.makeUnsafe<void, ConfigurationError>()
     const life = Effect.suspend(() => this.#contribution.open(router)).pipe(
       Effect.flatMap((given) => {
-        const channel = Predicate.isObject(given) ? (given as Channel) : undefined // It is one, or nothing.
+        const channel = Predicate.isObject(given) ? (given as Channel) : undefined // `open` gives a channel or nothing.
         this.#set(channel === undefined ? "off" : "up", channel)
         const running = Effect.andThen(Deferred.succeed(first, undefined), channel?.run ?? Effect.void)
         return Effect.ensuring(

@@ -57,7 +57,7 @@ interface Options {
 
 export const makeWorkers = Effect.fnUntraced(function* (shared: Shared, { objection, placement }: Options) {
   const { backstage, store, watchers } = shared
-  // Workers stop before turns do. None then takes a turn that shutdown stops for a cancelled one, so that stays queued.
+  // Workers stop before turns do, so that none mistakes a shutdown for a cancel. The turn's message then stays queued.
   const turnScope = yield* Scope.fork(yield* Effect.scope, "parallel")
   const workerScope = yield* Scope.fork(yield* Effect.scope, "parallel")
   // A turn has the router's services, and none of whoever woke its worker.

@@ -25,7 +25,7 @@ const shapeOf = (ast: AST): readonly [words: string, sample: string] => {
       const shapes = ast.types.map(shapeOf)
       return [shapes.map(([words]) => words).join(", or "), shapes[0]?.[1] ?? ""]
     }
-    // The file's only declared type.
+    // A duration is the only `Schema.declare` type in the config file.
     case "Declaration":
       return ["a duration", '"10 minutes"']
     default:

@@ -105,7 +105,7 @@ export const makeCrew = Effect.fnUntraced(function* (clients: Clients, { store, 
         Effect.tap(enqueue(store, id, { ...item, front: { id: front, channels: speaking() } }), wake(id))
       ),
     wake,
-    // A runner finds that out for itself.
+    // A runner finds a session's unfinished work for itself.
     inherit: () => {},
     load: () => attended.size,
     isAwake: (id) => attended.has(tapeKey(id)),

@@ -41,7 +41,7 @@ const ours = {
 
 /** One of ours has its class again. A user's has its tag and its plain fields, which is what `catchTag` needs. */
 export const receiveError = ({ _tag, ...fields }: SentError): Errors.TurnError => {
-  // Its fields were an instance's of that class. The caller's type gains a plugin's errors through the plugin's type.
+  // The cast is sound: the fields came from an instance of that class, and a plugin's type declares its own errors.
   const Class = (Object.hasOwn(ours, _tag) ? Reflect.get(ours, _tag) : Data.TaggedError(_tag)) as typeof NotFound
   return new Class(fields)
 }

@@ -112,7 +112,7 @@ export const startRunner = Effect.fnUntraced(function* (
     })
     let relieved = Latch.makeUnsafe()
     return Session.of({
-      // The latest stands for all. If each stayed until the inbox was empty, a busy session's would fill its mailbox.
+      // Each Wake relieves the one before. If all stayed until the inbox was empty, a busy session's mailbox would fill.
       Wake: ({ payload: { id } }) =>
         Effect.suspend(() => {
           relieved.openUnsafe()

@@ -3,7 +3,7 @@ const graphemes = () => new Intl.Segmenter("en", { granularity: "grapheme" })
 /** The longest start of `text` within `length` UTF-16 units that splits no character. */
 export const clip = (text: string, length: number): string => {
   if (text.length <= length) return text
-  // Two units more show whether the last character goes on.
+  // Two more code units show whether the cut falls inside a character.
   const cut =
     graphemes()
       .segment(text.slice(0, length + 2))

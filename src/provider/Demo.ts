@@ -29,7 +29,7 @@ export interface Options {
 
 const echo = ({ messages }: ModelRequest): Reply => {
   const at = messages.findLastIndex((message) => message.role === "user" && !message.transient)
-  // Resident content and recalled notes are messages too, which nobody would count.
+  // It counts replies, since resident content and recalled notes would swell a count of messages.
   const earlier = messages.filter(({ role }) => role === "assistant").length
   const seen = `${earlier} earlier ${earlier === 1 ? "reply" : "replies"}`
   return `[demo model, scripted reply] You said: "${textOf(messages[at]?.content ?? "")}". I can see ${seen}.`

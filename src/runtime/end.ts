@@ -22,7 +22,7 @@ export const end = ({ tape, meter }: Running, turn: string, output: string, exit
   const status = statusOf(exit)
   const error = Exit.isFailure(exit) && status === "failed" ? errorJson(Cause.squash(exit.cause)) : undefined
   const view = viewOf(tape.entries)
-  // A failure cancels no approval, given or awaited, and nor does stopping the attempt that acts on one of them.
+  // Approvals, given or awaited, outlast a failure, and the interruption of a resumed attempt.
   const keepsAsks =
     status === "failed" || (status === "interrupted" && view.entries.some(({ kind }) => kind === "turn_resumed"))
   // A child that was stopped can be carried on, whereas a new one would do its work again.

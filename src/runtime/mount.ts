@@ -113,7 +113,7 @@ export const mount = Effect.fnUntraced(function* (
     try: () => agent.output && mountOutput(agent.output),
     catch: (error) => wrong(agent, `has an output with no JSON Schema: ${describe(error)}`, error)
   })
-  // One name, taken letter by letter, would hold a bare `*`.
+  // A string in place of a list would be read letter by letter, and the `*` of "fs.*" would allow every tool.
   if (agent.rights !== undefined && !isNames(agent.rights))
     return yield* wrong(agent, `sets rights to ${JSON.stringify(agent.rights)}. It must be a list of tools' names.`)
   const tools = yield* allToolsOf(agent, active, shared)

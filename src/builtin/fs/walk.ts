@@ -70,7 +70,7 @@ export const walk = Effect.fnUntraced(function* (start: Found, { ignored, isOver
   })
 
   const rules = ignored ? PathFilter.empty : yield* rulesAbove(start, names)
-  // The next entry is the last.
+  // A stack: the entry to visit next is at its end.
   const waiting = (yield* onDisk(start.path, entriesOf(start.real, "", rules))).reverse()
 
   const nextFiles = Effect.fnUntraced(function* () {

@@ -25,7 +25,7 @@ const statusOf = (ending: string): ExitStatus => {
   const code = Number(lines.at(-1))
   const [signal] = Object.entries(constants.signals).find(([, number]) => number === code - 128) ?? []
   return lines.length > 1 && signal !== undefined
-    ? { _tag: "Signaled", signal: signal as Signal } // Both are Node's names.
+    ? { _tag: "Signaled", signal: signal as Signal } // `Signal` is Node's names for signals.
     : { _tag: "Exited", code: ExitCode(code) }
 }
 

@@ -22,7 +22,7 @@ export const survey = Effect.fnUntraced(function* (userDirs: ReadonlyArray<strin
   const environment = yield* Environment
   const { workspace } = environment
   const [local, files] = [yield* localFiles, yield* environment.files]
-  // Whatever else reads a damaged store says so. Here it only vouches for nothing.
+  // A damaged trust store trusts nothing here. Its other readers report the damage.
   const isTrusted =
     typeof trust === "boolean" ? trust : yield* Effect.orElseSucceed(Trust.isTrusted(trust, workspace), () => false)
   const untrusted = isTrusted ? undefined : workspace

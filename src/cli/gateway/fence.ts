@@ -23,7 +23,7 @@ const forbidden = (reason: "host" | "origin") =>
 const parse = (address: string) => (URL.canParse(address) ? new URL(address) : undefined)
 
 export const fence = ({ host: bound, hosts, origins }: Pick<Options, "host" | "hosts" | "origins">) => {
-  // A page can point its own name at this machine, and cannot do that with a number.
+  // DNS rebinding can point a page's own name at this machine, but not an IP address.
   const isOurs = (name: string) =>
     isLoopback(name) ||
     name === bound.toLowerCase() ||

@@ -51,7 +51,7 @@ export const answer = Effect.fnUntraced(function* (id: string, approval: Approva
       inStore(settings, yield* orWithout(loading), "existing", storing),
       (error) => {
         if (error instanceof NoStore) return new NotFound({ message: `No call "${id}" is waiting. ${error.message}` })
-        // That it has had another answer is no fault of the command line.
+        // A call that already has a contrary answer is a failure (status 1), and not bad usage (2).
         return error instanceof InvalidInput ? new NotFound({ message: error.message }) : error
       }
     )

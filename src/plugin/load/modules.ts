@@ -20,7 +20,7 @@ const installHook = (): ((url: string) => void) => {
     NodeModule.register(`./hostCopies${extname(import.meta.url)}`, import.meta.url)
     return (url) => void import.meta.resolve(HostCopies.ENROL + url)
   }
-  // Given a `next` that answers at once, it does too.
+  // `resolve` is synchronous whenever its `next` is, as it is here.
   NodeModule.registerHooks({ resolve: HostCopies.resolve as NodeModule.ResolveHookSync })
   return HostCopies.enrol
 }

@@ -30,7 +30,7 @@ const messageOf = ({ entry, next }: RecordedCall): AssistantMessage => {
     return { ...next.message, content }
   }
   const summary = next?.kind === "anchor" && next.name === "compaction" ? (next.summary ?? "") : ""
-  // A summary is trimmed and then clipped, so one that ends in a space went on.
+  // A summary is trimmed and then clipped, so one that ends in a space was cut short. The `…` keeps that space.
   return { role: "assistant", content: [{ type: "text", text: summary.replace(/\s$/, "$&…") }] }
 }
 

@@ -11,9 +11,9 @@ import { TurnState } from "effect-capstan/core"
 import { Demo } from "effect-capstan/provider"
 import { ToolCall } from "effect-capstan/stage"
 import { JsonlTapeStore, SqliteTapeStore, Tapes } from "effect-capstan/tape"
-import { FORMAT_VERSION } from "../src/tape/TapeStore.ts"
 import { mkdirSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
+import { FORMAT_VERSION } from "../src/tape/TapeStore.ts"
 
 const folder = join(import.meta.dirname, `../test/fixtures/format-${FORMAT_VERSION}`)
 const id = { namespace: "default", session: "s" }

@@ -1,6 +1,7 @@
 /** An agent is a description: a prompt, the plugins that it activates, and its limits. `Capstan.layer` runs it. */
 import * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
+import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type * as Types from "effect/Types"
 import { createHash } from "node:crypto"
@@ -13,10 +14,9 @@ import { type TurnResult, Waiting } from "../core/TurnResult.ts"
 import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
 import type { Model } from "../stage/Model.ts"
 import type { RetryPolicy } from "../stage/retry.ts"
+import type { Budget } from "./Budget.ts"
 import type { Limits } from "./Limits.ts"
 import type { Needs, NeedsOf, Typed } from "./Needs.ts"
-import type * as Schema from "effect/Schema"
-import type { Budget } from "./Budget.ts"
 import { decoderOf, misfit } from "./output.ts"
 
 /** What an agent is made from. */

@@ -5,11 +5,11 @@ import { InvalidInput, NotFound, type StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { Pending } from "../core/StreamEvent.ts"
 import { namespaceOr } from "../stage/Turn.ts"
+import type { Entry } from "../tape/Entry.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { asksIn, lastTurn, pendingIn } from "../tape/turns.ts"
 import { answersIn, Approval, enqueueAnswer } from "./approval.ts"
-import type { Entry } from "../tape/Entry.ts"
 
 /** Where to look. With no session, that is every session of the namespace, the most recently written first. */
 export interface Where {

@@ -1,13 +1,13 @@
 /** What the tool path knows of the call that it is serving. Middleware can reach none of it. */
+import * as Cause from "effect/Cause"
 import type * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Cause from "effect/Cause"
 import type { TurnError } from "../core/Errors.ts"
-import { Serving, type PathResult } from "../stage/ToolCall.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
+import { Serving, type PathResult } from "../stage/ToolCall.ts"
 import type { Running } from "./Mounted.ts"
 
 export interface Call extends Serving {

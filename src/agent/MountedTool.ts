@@ -1,22 +1,22 @@
 /** An `effect/ai` Tool and its handler, with everything that can be worked out once. */
+import type * as Prompt from "effect/ai/Prompt"
+import * as Tool from "effect/ai/Tool"
+import type * as Toolkit from "effect/ai/Toolkit"
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as SchemaAST from "effect/SchemaAST"
-import type * as Prompt from "effect/ai/Prompt"
-import * as Tool from "effect/ai/Tool"
-import type * as Toolkit from "effect/ai/Toolkit"
 import { type Answer, answer } from "../core/Answer.ts"
 import { AbortTurn, describe, type TurnError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { Part } from "../core/Message.ts"
 import type { ToolSpec } from "../core/ModelRequest.ts"
 import { toContent, type PathResult } from "../stage/ToolCall.ts"
-import { codecOf, type Validate, type Validated, validatorOf } from "./parameters.ts"
-import type { Assignment } from "./children.ts"
 import { Question } from "./approval.ts"
+import type { Assignment } from "./children.ts"
+import { codecOf, type Validate, type Validated, validatorOf } from "./parameters.ts"
 
 /** A tool's handler, with its types erased. */
 export type Handler = (parameters: never, context: Toolkit.HandlerContext<Tool.Any>) => Answer<unknown>

@@ -1,8 +1,10 @@
 /** Puts an agent to work on one turn. */
 import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
+import type { ModelRequest } from "../core/ModelRequest.ts"
 import { ActiveAgent } from "../stage/ActiveAgent.ts"
 import { emitting } from "../stage/emitting.ts"
 import { ModelCall, OnSend } from "../stage/ModelCall.ts"
@@ -11,8 +13,6 @@ import { Call } from "./Call.ts"
 import { loop } from "./loop.ts"
 import type { Running } from "./Mounted.ts"
 import { Allowed, callFromCode, toolHandler, toolPath } from "./toolPath.ts"
-import * as Effect from "effect/Effect"
-import type { ModelRequest } from "../core/ModelRequest.ts"
 
 /** It is charged to the budget, but it is not the step's call, whose request the loop is recording. */
 const callFromPlugin = ({ agent, meter }: Running, request: ModelRequest) =>

@@ -5,8 +5,8 @@ import { approvalsOf, FINISHING } from "../tape/turns.ts"
 import { approve } from "./approval.ts"
 import { judge } from "./Guard.ts"
 import type { Running } from "./Mounted.ts"
-import type { View } from "./View.ts"
 import { misfit } from "./output.ts"
+import type { View } from "./View.ts"
 
 /** Gives what stands in the way of finishing, as a denial or a wait, or nothing. */
 export const objectionTo = Effect.fnUntraced(function* (running: Running, view: View, text: string) {

@@ -4,12 +4,12 @@ import { isDeepStrictEqual } from "node:util"
 import { frozen } from "../core/frozen.ts"
 import type { Content } from "../core/Message.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
+import { lastOf } from "../tape/lastOf.ts"
 import { lastTurn } from "../tape/turns.ts"
 import type { Running } from "./Mounted.ts"
 import { changeOfResidents, provided } from "./reminders.ts"
 import { cancelled, closing } from "./results.ts"
 import { viewOf } from "./View.ts"
-import { lastOf } from "../tape/lastOf.ts"
 
 const changeOfSetup = ({ agent, tape }: Running, system: string): Array<Draft> => {
   const last = lastOf(tape.entries, "setup")

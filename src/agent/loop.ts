@@ -12,10 +12,10 @@ import { callTools } from "./callTools.ts"
 import { objectionTo } from "./finishing.ts"
 import { takeIn } from "./intake.ts"
 import type { Running } from "./Mounted.ts"
+import { CORRECTION, correctionOf } from "./output.ts"
 import { decide } from "./Policy.ts"
 import { prompt, propose, speak } from "./speak.ts"
 import { viewOf } from "./View.ts"
-import { CORRECTION, correctionOf } from "./output.ts"
 
 export const loop = Effect.fnUntraced(function* (running: Running, input: RunModelInput, emit: Emit<StreamEvent>) {
   const { agent, tape } = running

@@ -8,9 +8,9 @@ import { Content, isBlank, type UserMessage } from "../core/Message.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { callOrFail, label, type Owned, type Owner } from "../stage/Owner.ts"
 import type { Draft, Entry, EntryOf } from "../tape/Entry.ts"
+import { lastOf } from "../tape/lastOf.ts"
 import type { Running } from "./Mounted.ts"
 import type { View } from "./View.ts"
-import { lastOf } from "../tape/lastOf.ts"
 
 /** Content, or nothing. */
 export type Said = Content | null | undefined | void

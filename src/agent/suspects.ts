@@ -1,6 +1,6 @@
 /** When a provider keeps refusing a session, the ways to cut its context that might get it accepted. */
-import type { Draft, Entry, EntryOf } from "../tape/Entry.ts"
 import { sinceAnchor } from "../tape/anchors.ts"
+import type { Draft, Entry, EntryOf } from "../tape/Entry.ts"
 import { isStep } from "../tape/requests.ts"
 import { lastTurn, promptOf } from "../tape/turns.ts"
 

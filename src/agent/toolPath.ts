@@ -14,15 +14,15 @@ import { type ToolResult, type ToolCallInput, ToolHandler, type PathResult } fro
 import { approve, questionIn } from "./approval.ts"
 import { snapshot } from "./arguments.ts"
 import { Call, Once } from "./Call.ts"
+import type { Assignment } from "./children.ts"
 import { judge, ToolAction } from "./Guard.ts"
 import { MAX_CALL_DEPTH } from "./Limits.ts"
 import type { CallTool, Mounted, Running } from "./Mounted.ts"
 import { crashed, type MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
 import { outcomeUnknown } from "./results.ts"
-import { finish } from "./transforms.ts"
-import type { Assignment } from "./children.ts"
 import { mayCall } from "./rights.ts"
+import { finish } from "./transforms.ts"
 
 /** The one call that `ToolHandler` may run here. */
 export const Allowed = Context.Reference<

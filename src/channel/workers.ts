@@ -8,6 +8,7 @@ import * as Metric from "effect/Metric"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
 import { ConfigurationError, type StoreError } from "../core/Errors.ts"
+import { captured } from "../stage/Owner.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
@@ -18,7 +19,6 @@ import { forkFor, sendHome } from "./forks.ts"
 import { perform, type Shared } from "./perform.ts"
 import { keyOf, type Message, Queue, type Work } from "./queue.ts"
 import { type Ending, isUnsettled, settle } from "./settle.ts"
-import { captured } from "../stage/Owner.ts"
 
 /** A store that is busy or full is tried again for about two minutes. Then the work waits for the next message. */
 const RETRY = { schedule: Schedule.min([Schedule.exponential("500 millis"), Schedule.spaced("8 seconds")]), times: 18 }

@@ -11,6 +11,8 @@ import type { Guard } from "../agent/Guard.ts"
 import type { Policy } from "../agent/Policy.ts"
 import type { Reminder, ReminderProvider, Resident } from "../agent/reminders.ts"
 import type { ResultTransform } from "../agent/transforms.ts"
+import { among, inside } from "../channel/among.ts"
+import type { ChannelContribution, OpenChannel } from "../channel/Channel.ts"
 import { type Answer, answer } from "../core/Answer.ts"
 import { Content } from "../core/Message.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
@@ -34,8 +36,6 @@ import {
   toolName
 } from "./surfaceParts.ts"
 import type * as Value from "./values.ts"
-import { among, inside } from "../channel/among.ts"
-import type { ChannelContribution, OpenChannel } from "../channel/Channel.ts"
 
 /** These stages run outside any one agent's part of a turn. */
 const HOST_STAGES = new Set<unknown>(["AdmitMessage", "ResolveSession", "DispatchOutbound"])

@@ -2,9 +2,9 @@
 import type * as Layer from "effect/Layer"
 import type { ConfigurationError } from "../core/Errors.ts"
 import type { Model } from "../stage/Model.ts"
+import * as httpModel from "./http/httpModel.ts"
 import { decoder } from "./messages/decoder.ts"
 import { encoder } from "./messages/encoder.ts"
-import * as httpModel from "./http/httpModel.ts"
 import type { ProviderOptions, Provider } from "./Provider.ts"
 import type { Protocol } from "./wire/Protocol.ts"
 

@@ -1,7 +1,7 @@
 /** What the model stage came to, gathered from its events. */
+import type { Meter } from "../agent/Meter.ts"
 import type { ErrorJson } from "../core/Errors.ts"
 import type { FinalEvent, StreamEvent } from "../core/StreamEvent.ts"
-import type { Meter } from "../agent/Meter.ts"
 
 export class Outcome {
   readonly #meter: Meter

@@ -7,8 +7,8 @@ import type { TurnResult } from "../core/TurnResult.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { Turn } from "../stage/Turn.ts"
 import { pendingIn, promptOf, type RecordedTurn, repliedIn } from "../tape/turns.ts"
-import { Outcome } from "./Outcome.ts"
 import type { Descent } from "./descent.ts"
+import { Outcome } from "./Outcome.ts"
 
 export class Progress {
   turn: Turn["Service"]

@@ -2,12 +2,12 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import type { Running } from "../agent/Mounted.ts"
 import { cancelled, closing, outcomeUnknown } from "../agent/results.ts"
 import { isAsking, viewOf } from "../agent/View.ts"
 import { clip } from "../core/clip.ts"
 import { errorJson } from "../core/Errors.ts"
 import { MAX_CONTENT } from "../core/sizes.ts"
-import type { Running } from "../agent/Mounted.ts"
 import { delegateOf, repliedIn } from "../tape/turns.ts"
 
 type Ending = Exit.Exit<{ readonly status: "done" | "waiting" }, unknown>

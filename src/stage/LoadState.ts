@@ -2,11 +2,11 @@ import * as Effect from "effect/Effect"
 import { answer } from "../core/Answer.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import { Saved } from "../core/TurnState.ts"
+import { lastOf } from "../tape/lastOf.ts"
 import type { Tape } from "../tape/Tape.ts"
 import { hook, isAnswer, type MayAnswer } from "./Hook.ts"
 import * as Stage from "./Stage.ts"
 import { Turn } from "./Turn.ts"
-import { lastOf } from "../tape/lastOf.ts"
 
 export interface LoadStateInput {
   readonly envelope: Envelope

@@ -3,9 +3,9 @@ import * as Schema from "effect/Schema"
 import { DecisionSchema } from "../core/Decision.ts"
 import { ErrorJson } from "../core/Errors.ts"
 import { Content, Message, ToolStatus } from "../core/Message.ts"
-import { Usage } from "../core/Usage.ts"
 import { Spent } from "../core/Spent.ts"
 import { Pending } from "../core/StreamEvent.ts"
+import { Usage } from "../core/Usage.ts"
 
 const { optional } = Schema
 const Names = Schema.Array(Schema.String)

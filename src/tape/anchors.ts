@@ -1,7 +1,7 @@
 /** An anchor cuts context short. What must outlive the cut is carried over it here, whoever appends it. */
 import type { Draft, Entry, EntryOf } from "./Entry.ts"
-import { lastTurn, openCallsOf, promptOf } from "./turns.ts"
 import { lastOf } from "./lastOf.ts"
+import { lastTurn, openCallsOf, promptOf } from "./turns.ts"
 
 export const lastAnchor = (entries: ReadonlyArray<Entry>) => lastOf(entries, "anchor")
 

@@ -1,9 +1,9 @@
 /** From entries to the messages that a model sees. */
-import { callsOf, type Content, type Message, type ToolCallPart, type ToolMessage } from "../core/Message.ts"
 import { byIdentity } from "../core/byIdentity.ts"
+import { incremental } from "../core/incremental.ts"
+import { callsOf, type Content, type Message, type ToolCallPart, type ToolMessage } from "../core/Message.ts"
 import { lastAnchor } from "./anchors.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
-import { incremental } from "../core/incremental.ts"
 
 const asUser = (content: Content): Message => Object.freeze({ role: "user", content })
 

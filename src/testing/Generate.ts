@@ -1,16 +1,16 @@
 /** Generators of what a runtime has to live through. All of them shrink. */
+import type * as Tool from "effect/ai/Tool"
 import * as Arbitrary from "effect/Arbitrary"
 import * as Schema from "effect/Schema"
-import type * as Tool from "effect/ai/Tool"
 import type { Envelope } from "../core/Envelope.ts"
 import type { ProviderReason } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
 import { stages } from "../plugin/hooks.ts"
+import { AdmitMessage } from "../stage/AdmitMessage.ts"
 import { argumentsFor, type Hint } from "./arguments.ts"
 import { among, oneOf, upTo } from "./choice.ts"
 import type { Call, Reply } from "./Reply.ts"
 import type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
-import { AdmitMessage } from "../stage/AdmitMessage.ts"
 
 const { all, array, Constant, map } = Arbitrary
 

@@ -2,8 +2,8 @@
 import { patch } from "@decimalturn/toml-patch"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
-import { isDeepStrictEqual } from "node:util"
 import { parse, stringify } from "smol-toml"
+import { isDeepStrictEqual } from "node:util"
 
 type Table = Readonly<Record<string, unknown>>
 

@@ -1,17 +1,17 @@
 /** Writes Chat Completions requests, encoding each message and each list of tools once. */
 import { byIdentity } from "../../core/byIdentity.ts"
+import { incremental } from "../../core/incremental.ts"
 import type { AssistantMessage, Message, ToolMessage } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
 import type { ProviderOptions } from "../Provider.ts"
 import { EMPTY, isBlank, parametersOf } from "../wire/content.ts"
+import { GrowingBytes } from "../wire/GrowingBytes.ts"
 import { wellFormed } from "../wire/history.ts"
 import { stringify } from "../wire/json.ts"
 import type { Encoder } from "../wire/Protocol.ts"
 import { type Dialect, remedy } from "./Dialect.ts"
 import { callsWithOwnId, encodeAssistant, encodeResult, encodeUser } from "./message.ts"
-import { incremental } from "../../core/incremental.ts"
-import { GrowingBytes } from "../wire/GrowingBytes.ts"
 
 const encodeTools = byIdentity((tools: ModelRequest["tools"]) =>
   stringify(

@@ -4,10 +4,10 @@
  */
 import { createHash } from "node:crypto"
 import { byIdentity } from "../../core/byIdentity.ts"
+import { incremental } from "../../core/incremental.ts"
 import type { AssistantMessage, Message, ToolCallPart, ToolMessage, UserMessage } from "../../core/Message.ts"
 import { callsOf } from "../../core/Message.ts"
 import { sendable } from "./content.ts"
-import { incremental } from "../../core/incremental.ts"
 
 const NOTHING_SAID: UserMessage = { role: "user", content: "" }
 

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import { randomInt } from "node:crypto"
 import { isDeepStrictEqual } from "node:util"
 import type { Approval } from "../../agent/approval.ts"
+import { STEER, type Steer } from "../../agent/steering.ts"
 import { clip } from "../../core/clip.ts"
 import { CALL_ID_LENGTH, idsFrom } from "../../core/Ids.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
@@ -12,7 +13,6 @@ import { type Attempt, isReply, type RecordedCall, stretchOf } from "./attempts.
 import { diffOf, diffOfRequests, printable, ReplayDiffers } from "./difference.ts"
 import { callIdsIn, endingOf, savedIn, verdictsIn } from "./outcomes.ts"
 import { timeIn } from "./time.ts"
-import { STEER, type Steer } from "../../agent/steering.ts"
 
 /** For what is minted and never reaches a request. */
 export const freshIds = idsFrom(randomInt)

@@ -7,6 +7,7 @@ import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { Approver } from "../../agent/approval.ts"
+import { SteeringInbox } from "../../agent/steering.ts"
 import { type ConfigurationError, describe, InvalidInput, type PluginError } from "../../core/Errors.ts"
 import { Ids } from "../../core/Ids.ts"
 import { open } from "../../runtime/open.ts"
@@ -27,7 +28,6 @@ import { load, type Names, type Recording } from "./recording.ts"
 import { disarmed, type Playing, replaying } from "./rig.ts"
 import { clockAt } from "./time.ts"
 import { makeTools } from "./tools.ts"
-import { SteeringInbox } from "../../agent/steering.ts"
 
 /** How much was replayed, and found the same. */
 export interface Replayed {

@@ -4,6 +4,7 @@ import * as Equal from "effect/Equal"
 import type * as Agent from "../../agent/Agent.ts"
 import { Approver } from "../../agent/approval.ts"
 import type { Policy } from "../../agent/Policy.ts"
+import { SteeringInbox } from "../../agent/steering.ts"
 import type { ResultTransform } from "../../agent/transforms.ts"
 import { answer } from "../../core/Answer.ts"
 import { Ids } from "../../core/Ids.ts"
@@ -31,7 +32,6 @@ import { aroundModelCall } from "./model.ts"
 import { freshIds, type Player } from "./Player.ts"
 import { timeIn } from "./time.ts"
 import type { Tools } from "./tools.ts"
-import { SteeringInbox } from "../../agent/steering.ts"
 
 /** The attempt that is being replayed. One runtime serves them all, in order. */
 export interface Playing {

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { isDeepStrictEqual } from "node:util"
+import { Call } from "../../agent/Call.ts"
 import { outcomeUnknown } from "../../agent/results.ts"
 import { Allowed, toolHandler } from "../../agent/toolPath.ts"
 import { Ids } from "../../core/Ids.ts"
@@ -11,7 +12,6 @@ import { Turn } from "../../stage/Turn.ts"
 import type { Draft, Entry } from "../../tape/Entry.ts"
 import { isReply, resultIn } from "./attempts.ts"
 import { freshIds, type Player } from "./Player.ts"
-import { Call } from "../../agent/Call.ts"
 
 /** How long a control tool waits for the one that decided before it, which a changed agent may never call. */
 const PATIENCE = "1 second"

@@ -1,7 +1,7 @@
 /** Colour and layout. A line that is made here is safe to print only if the text that went into it was. */
-import { styleText } from "node:util"
 import stringWidth from "string-width"
 import wrapAnsi from "wrap-ansi"
+import { styleText } from "node:util"
 
 export type Style = "bold" | "dim" | "italic" | "underline" | "strikethrough" | "red" | "green" | "yellow" | "cyan"
 

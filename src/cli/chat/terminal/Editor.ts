@@ -1,7 +1,7 @@
 /** A draft of several lines. `node:readline` does the editing and the history, and draws nothing. */
+import stringWidth from "string-width"
 import { createInterface, type Interface } from "node:readline"
 import { PassThrough } from "node:stream"
-import stringWidth from "string-width"
 import { printable } from "../../render/text.ts"
 import { chop, hang, type Look, narrower, untabbed } from "../render/look.ts"
 import type { Key } from "./keys.ts"

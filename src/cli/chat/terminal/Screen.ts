@@ -1,8 +1,8 @@
 /** The terminal: printed lines scroll away as any program's do, and a few live ones below them are drawn over. */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
-import { stripVTControlCharacters } from "node:util"
 import stringWidth from "string-width"
+import { stripVTControlCharacters } from "node:util"
 import type { Lines, Look } from "../render/look.ts"
 import { note } from "../render/parts.ts"
 import type { Page } from "../render/TurnView.ts"

@@ -16,6 +16,7 @@ const tasks = {
   soak: () => [FROM_SOURCE, "scripts/soak.ts"],
   "gateway:load": () => [FROM_SOURCE, "scripts/gateway/load.ts"],
   "gateway:soak": () => [FROM_SOURCE, "scripts/gateway/soak.ts"],
+  api: () => [FROM_SOURCE, "scripts/api/report.ts"],
   postgres: () => ["scripts/postgres.ts"],
   lint: () => [binOf("oxlint"), "--type-aware"],
   format: () => [binOf("oxfmt")],

@@ -7,6 +7,7 @@ import { botApi, TOKEN } from "../builtin/telegram/botApi.ts"
 import { takesPluginPackages } from "../examples/packages.ts"
 import { exportingResults } from "./results.ts"
 import { startsFromItsBundle } from "./start.ts"
+import { hasItsSurface } from "./surface.ts"
 import { checkout, node20, run, succeed, temporaryFolder, tool, userEnvironment, writeFiles } from "./workspace.ts"
 
 const INSTALL_TIMEOUT = 600_000
@@ -46,11 +47,12 @@ const install = (source: string, cwd: string, node?: string) =>
   succeed(["npm", "install", "--prefix=.", source], { cwd, env: { ...userEnvironment(node), ...QUICK } })
 
 const [fromPack, fromGit] = [temporaryFolder(), temporaryFolder()]
+let tarball: string
 
 beforeAll(async () => {
   await commitWorkingTree()
   await Promise.all([
-    packClone().then((tarball) => install(tarball, fromPack)),
+    packClone().then((packed) => install((tarball = packed), fromPack)),
     install(`git+${pathToFileURL(repository).href}`, fromGit, node20)
   ])
 }, INSTALL_TIMEOUT)
@@ -91,8 +93,7 @@ describe("installed from npm pack", () => {
   it("holds every file that package.json names, and no tests or tools", () => {
     const named = [manifest.bin, ...subpaths.map((subpath) => manifest.exports[subpath])].flatMap(Object.values)
     expect(named.filter((file) => !existsSync(join(folder, file)))).toEqual([])
-    const top = readdirSync(folder).filter((name) => !/^(README|LICENSE)/.test(name))
-    expect(top).toEqual(["dist", "package.json", "src"])
+    expect(readdirSync(folder)).toEqual(["LICENSE", "README.md", "dist", "package.json", "src"])
   })
 
   it("holds the inspector's page, and needs nothing that built it", async () => {
@@ -131,6 +132,8 @@ describe("installed from npm pack", () => {
       const doctor = run(["node_modules/.bin/capstan", "doctor", "--model", "demo:x"], { cwd, env })
       expect(yield* Effect.promise(() => doctor)).toMatchObject({ status: 1, stdout: stderr })
     }).pipe(Effect.scoped, Effect.runPromise))
+
+  describe("its surface", () => hasItsSurface(cwd, () => tarball))
 
   describe("starting", () => startsFromItsBundle(cwd))
 

@@ -11,13 +11,11 @@ import type { ReadOptions, StoredEntry, TapeId, TapeStore } from "../TapeStore.t
 import { PAGE, readAfter, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** A session's entries, without those of a kind that this release does not know. */
-export const read = Effect.fnUntraced(function* (
-  id: TapeId,
-  options?: ReadOptions
-): Effect.fn.Return<Array<Entry>, TapesError, TapeStore> {
-  const store = yield* storeWith(id)
-  return yield* decodeStored(id, yield* store.read(id, options))
-})
+export const read = (id: TapeId, options?: ReadOptions): Effect.Effect<Array<Entry>, TapesError, TapeStore> =>
+  storeWith(id).pipe(
+    Effect.flatMap((store) => store.read(id, options)),
+    Effect.flatMap((stored) => decodeStored(id, stored))
+  )
 
 /** What a follower sees. After `reset`, which a deletion gives too, entries start again from position 0. */
 export type Followed = { readonly kind: "entry"; readonly entry: Entry } | { readonly kind: "reset" }

@@ -35,9 +35,7 @@ const linesOf = (route: string, { parameters, requestBody, responses }: OpenApi.
   ...parameters.map((each) => `  ${each.in} ${each.name}${each.required ? "" : "?"}`),
   ...bodies("body", requestBody?.content),
   // A refusal is always an `ErrorJson`.
-  ...Object.entries(responses).flatMap(([status, { content }]) =>
-    Number(status) < 400 ? bodies(status, content) : []
-  )
+  ...Object.entries(responses).flatMap(([status, { content }]) => (Number(status) < 400 ? bodies(status, content) : []))
 ]
 
 export const routes = () => {

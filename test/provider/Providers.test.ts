@@ -1,6 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Option, Redacted, Stream } from "effect"
 import { Demo, Fallback, Providers } from "../../src/provider/index.ts"
+import { all } from "../../src/provider/named.ts"
 import { callWithRetries } from "../../src/stage/retry.ts"
 import { always, anthropic, ask, build, chat, environment, request, serve } from "./loopback.ts"
 

@@ -2,17 +2,16 @@
 import { fork } from "node:child_process"
 import { once } from "node:events"
 import { join } from "node:path"
-import { afterAll } from "vitest"
 import { COMPILE_CACHE } from "../package/workspace.ts"
 import { sandbox as coldSandbox, parseLines } from "./capstan.ts"
 
+// It ends when this process does, which closes its channel.
 const resident = fork(join(import.meta.dirname, "resident.ts"), {
   execArgv: ["--conditions=effect-capstan-source"],
   env: { NODE_COMPILE_CACHE: COMPILE_CACHE },
   stdio: ["ignore", "inherit", "inherit", "ipc"]
 })
 const ended = once(resident, "exit").then(([status]) => [{ status: `The process ended with ${status}.` }])
-afterAll(() => resident.kill())
 
 let last = Promise.resolve()
 

@@ -1,9 +1,8 @@
 /** Temporary folders and child processes, for the tests that use Capstan from outside. */
 import { execFile } from "node:child_process"
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs"
-import { tmpdir } from "node:os"
+import { mkdirSync, mkdtempSync, writeFileSync } from "node:fs"
 import { delimiter, dirname, join } from "node:path"
-import { afterAll, expect } from "vitest"
+import { inject, expect } from "vitest"
 
 export const checkout = join(import.meta.dirname, "../..")
 
@@ -13,12 +12,8 @@ export const COMPILE_CACHE = join(checkout, "node_modules/.cache/node")
 /** A Node 20 binary. `npm test` sets it when it was started on Node 20, and `.ci/run` always does. */
 export const node20 = process.env.CAPSTAN_TEST_NODE20
 
-/** A folder that is removed when the tests of the calling file or suite end. */
-export const temporaryFolder = () => {
-  const folder = realpathSync(mkdtempSync(join(tmpdir(), "capstan-")))
-  afterAll(() => rmSync(folder, { recursive: true, force: true }), 60_000)
-  return folder
-}
+/** A folder that is removed when the run ends. */
+export const temporaryFolder = () => mkdtempSync(join(inject("folder"), "t"))
 
 export const writeFiles = (folder: string, files: Record<string, string>, mode = 0o644) => {
   for (const [name, text] of Object.entries(files)) {

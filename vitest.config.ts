@@ -7,6 +7,7 @@ export default defineConfig({
     include: ["test/**/*.test.ts"],
     testTimeout: 60_000,
     maxWorkers: 2,
+    maxConcurrency: 2,
     globalSetup: "test/setup.ts",
     // Files share a worker, so that Effect and src/ are loaded twice and not for each file.
     isolate: false

@@ -7,6 +7,8 @@ import { program } from "../../src/cli/program.ts"
 
 const { debug, info, log } = console
 
+process.on("disconnect", () => process.exit())
+
 for await (const [{ args, cwd, env }] of on(process, "message")) {
   process.chdir(cwd)
   for (const name of Object.keys(process.env)) delete process.env[name]

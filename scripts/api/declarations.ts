@@ -96,9 +96,14 @@ const reader = (checker: Checker, dist: string) => {
   return { exportsOf, unexported }
 }
 
+/** Effect's AG-UI Schemas, in `Api`, skip unknown parts on the wire. What they decode to has no `any`. */
+const AG_UI_WIRE = ", Schema.Any]>>, never, never>"
+
 /** The lines that have `any` as a type. */
 export const linesWithAny = (text: string) =>
-  text.split("\n").filter((line) => /\bany\b|\bSchema\.Any\b/.test(line.replaceAll(/"[^"]*"/g, "")))
+  text
+    .split("\n")
+    .filter((line) => /\bany\b|\bSchema\.Any\b/.test(line.replace(AG_UI_WIRE, "").replaceAll(/"[^"]*"/g, "")))
 
 /** A heading and a text for each subpath of the package in `folder`, and for the types that those only mention. */
 export const declarations = (folder: string): Array<readonly [string, string]> => {

@@ -5,7 +5,7 @@ import * as NodeModule from "node:module"
 import { homedir } from "node:os"
 import { isAbsolute, join } from "node:path"
 import type * as Bundled from "./bundled.ts"
-import { ifPossible, withCodeCache } from "./codeCache.ts"
+import { ifPossible, isOnlyOurs, withCodeCache } from "./codeCache.ts"
 
 /** Each begins with `beforeTurn`, and has its code in the bundle. */
 const TAKE_TURNS = ["run", "chat", "resume", "approve", "deny", "answer"]
@@ -14,7 +14,7 @@ const args = process.argv.slice(2)
 const [name = ""] = args
 const hasTelemetry = Object.keys(process.env).some((name) => name.startsWith("OTEL_"))
 
-/** What is cached is run, so it is kept in the home, which is the user's alone and which `fs` tools guard. */
+/** It is kept in the home, which `fs` tools guard. */
 const cache = ifPossible(() => {
   const home = process.env["CAPSTAN_HOME"]?.trim() || join(homedir(), ".capstan")
   if (process.env["NODE_DISABLE_COMPILE_CACHE"] || !isAbsolute(home)) return undefined
@@ -22,7 +22,7 @@ const cache = ifPossible(() => {
   if (!existsSync(home) && name !== "run" && name !== "chat") return undefined
   const folder = join(home, "compile-cache")
   for (const each of [home, folder]) if (!existsSync(each)) mkdirSync(each, { mode: 0o700 })
-  return folder
+  return [home, folder].every(isOnlyOurs) ? folder : undefined
 })
 
 const asModules = () => {

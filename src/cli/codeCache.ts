@@ -3,7 +3,7 @@
  * module runs, so it lacks most functions. This one is made as the process ends, and holds all that were called.
  */
 import { createHash } from "node:crypto"
-import { readFileSync, writeFileSync } from "node:fs"
+import { readFileSync, statSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { join } from "node:path"
 import { Script } from "node:vm"
@@ -21,6 +21,12 @@ export const ifPossible = <A>(attempt: () => A) => {
   } catch {
     return undefined
   }
+}
+
+/** What is cached is run, so nobody else may be able to write it. Windows has no such modes. */
+export const isOnlyOurs = (folder: string) => {
+  const { mode, uid } = statSync(folder)
+  return process.getuid === undefined || (uid === process.getuid() && (mode & 0o022) === 0)
 }
 
 const read = (file: string, source: Buffer) => {

@@ -1,7 +1,7 @@
-import { mkdtempSync, readFileSync, writeFileSync } from "node:fs"
+import { chmodSync, mkdtempSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import { withCodeCache } from "../../src/cli/codeCache.ts"
+import { isOnlyOurs, withCodeCache } from "../../src/cli/codeCache.ts"
 import { temporaryFolder, writeFiles } from "../package/workspace.ts"
 
 const root = temporaryFolder()
@@ -55,4 +55,9 @@ it.for([
 it("runs with a cache that cannot be written", () => {
   const { folder, start } = bundle()
   expect(start(true, join(folder, "a.cjs", "below a file"))).toBe("one")
+})
+
+it("does not trust a folder that others can write", () => {
+  const { folder } = bundle()
+  expect([0o700, 0o755, 0o770, 0o707].map((mode) => (chmodSync(folder, mode), isOnlyOurs(folder)))).toEqual([true, true, false, false])
 })

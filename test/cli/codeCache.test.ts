@@ -59,5 +59,10 @@ it("runs with a cache that cannot be written", () => {
 
 it("does not trust a folder that others can write", () => {
   const { folder } = bundle()
-  expect([0o700, 0o755, 0o770, 0o707].map((mode) => (chmodSync(folder, mode), isOnlyOurs(folder)))).toEqual([true, true, false, false])
+  expect([0o700, 0o755, 0o770, 0o707].map((mode) => (chmodSync(folder, mode), isOnlyOurs(folder)))).toEqual([
+    true,
+    true,
+    false,
+    false
+  ])
 })

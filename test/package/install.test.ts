@@ -93,7 +93,16 @@ describe("installed from npm pack", () => {
   it("holds every file that package.json names, and no tests or tools", () => {
     const named = [manifest.bin, ...subpaths.map((subpath) => manifest.exports[subpath])].flatMap(Object.values)
     expect(named.filter((file) => !existsSync(join(folder, file)))).toEqual([])
-    expect(readdirSync(folder)).toEqual(["LICENSE", "README.md", "dist", "package.json", "src"])
+    expect(readdirSync(folder)).toEqual([
+      "CONTRIBUTING.md",
+      "LICENSE",
+      "README.md",
+      "dist",
+      "docs",
+      "examples",
+      "package.json",
+      "src"
+    ])
   })
 
   it("holds the inspector's page, and needs nothing that built it", async () => {

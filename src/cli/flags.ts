@@ -42,6 +42,11 @@ export const turnFlags = {
   ...tapeFlags
 }
 
+const { session: _, json: __, ...sessionless } = turnFlags
+
+/** For a command that serves many sessions, and prints none of their turns. */
+export const serviceFlags = sessionless
+
 const TOGGLES = new Set(["--json", "--write", "--list", "--yes", "--diff", "--read-only"])
 
 /** No flag's name holds a blank. */

@@ -1,14 +1,12 @@
 import * as Command from "effect/cli/Command"
-import { text, toggle, turnFlags } from "../flags.ts"
+import { serviceFlags, text, toggle } from "../flags.ts"
 import { lazily } from "./lazily.ts"
-
-const { session: _, json: __, ...runFlags } = turnFlags
 
 const flags = {
   port: text("port", "N", "The port to listen on, or 0 for any that is free (default 7411)"),
   host: text("host", "ADDRESS", "The address to listen on (default 127.0.0.1)"),
   cluster: toggle("cluster", "Take no turns here: send them to the runners that capstan worker has started"),
-  ...runFlags
+  ...serviceFlags
 }
 
 export const gateway = Command.make("gateway", flags, (flags) =>

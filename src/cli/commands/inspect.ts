@@ -1,14 +1,12 @@
 import * as Command from "effect/cli/Command"
-import { text, toggle, turnFlags } from "../flags.ts"
+import { serviceFlags, text, toggle } from "../flags.ts"
 import { lazily } from "./lazily.ts"
-
-const { session: _, json: __, ...runFlags } = turnFlags
 
 const flags = {
   port: text("port", "N", "The port to listen on (default: any that is free)"),
   namespace: text("namespace", "NAME", "Whose sessions to show, in a program's store (default: the workspace's)"),
   readOnly: toggle("read-only", "Only look: start no agent, and take no message or answer"),
-  ...runFlags
+  ...serviceFlags
 }
 
 export const inspect = Command.make("inspect", flags, (flags) =>

@@ -1,15 +1,13 @@
 import * as Command from "effect/cli/Command"
-import { text, turnFlags } from "../flags.ts"
+import { serviceFlags, text } from "../flags.ts"
 import { lazily } from "./lazily.ts"
-
-const { session: _, json: __, ...runFlags } = turnFlags
 
 const flags = {
   port: text("port", "N", "The port for other nodes (default: any that is free). Keep it on a private network"),
   host: text("host", "ADDRESS", "The address at which other nodes reach it (default 127.0.0.1)"),
   bind: text("bind", "ADDRESS", "The address to listen on (default: that of --host)"),
   metricsPort: text("metrics-port", "N", "Serve /metrics for Prometheus on this port of 127.0.0.1"),
-  ...runFlags
+  ...serviceFlags
 }
 
 export const worker = Command.make("worker", flags, (flags) =>

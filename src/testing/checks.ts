@@ -3,18 +3,12 @@ import * as Arbitrary from "effect/Arbitrary"
 import * as Config from "effect/Config"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
-import type * as Agent from "../agent/Agent.ts"
-import type { NeedsOf } from "../agent/Needs.ts"
-import type { AnyPlugin } from "../plugin/Contribution.ts"
-import type { Provided, Required } from "../runtime/open.ts"
-import type { Model } from "../stage/Model.ts"
 import * as Generate from "./Generate.ts"
-import type { Law } from "./Law.ts"
 import * as Laws from "./Laws.ts"
 import type { Run } from "./Run.ts"
 import type { Fault, Scenario } from "./Scenario.ts"
-import { simulation, type None, type Subject } from "./simulation.ts"
+import { simulation, type Subject } from "./simulation.ts"
+import { testing } from "./subjectTypes.ts"
 import { transcript } from "./transcript.ts"
 
 /** A law did not hold. `run.scenario` can be given to `simulate`, to keep it as a test. */
@@ -30,32 +24,7 @@ export class LawBroken extends Data.TaggedError("LawBroken")<{ readonly message:
   }
 }
 
-/** What a subject needs and its own Layers do not give. */
-type Missing<Agents, Plugins, World extends Layer.Any, Services extends Layer.Any, L = never> =
-  | Exclude<
-      Required<Agents, Plugins, never> | NeedsOf<Agents | Plugins, "perTurn">,
-      Model | Layer.Success<World> | Layer.Success<Services> | Provided<Agents | Plugins>
-    >
-  | Layer.Services<World>
-  | Exclude<Layer.Services<Services> | (L extends Law<infer R> ? R : never), Layer.Success<World>>
-
-/** A function of a subject, whose types say what it lacks. */
-export type Testing<More extends ReadonlyArray<unknown>, A, E = LawBroken> = <
-  Agents extends Agent.Any = never,
-  Plugins extends AnyPlugin = never,
-  World extends Layer.Any = None,
-  Services extends Layer.Any = None,
-  L extends Law<unknown> = never
->(
-  subject: Subject<Agents, Plugins, World, Services, L>,
-  ...more: More
-) => Effect.Effect<A, E, Missing<Agents, Plugins, World, Services, L>>
-
-// This is where a subject's types are erased. A subject that cannot even start is a defect of the test.
-const testing = <More extends ReadonlyArray<unknown>, A>(
-  run: (subject: Subject, ...more: More) => Effect.Effect<A, LawBroken>
-) => run as unknown as Testing<More, A>
-
+// A subject that cannot even start is a defect of the test.
 const judged = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario) {
   const { run, outside } = yield* Effect.orDie(simulation(subject, scenario))
   for (const { name, check } of subject.laws ?? Laws.all) {

@@ -17,8 +17,8 @@ import type { Entry } from "../../tape/Entry.ts"
 import type { TapesError } from "../../tape/operations/sessions.ts"
 import { tapeKey } from "../../tape/storeRules.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import type { Testing } from "../checks.ts"
 import type { Subject } from "../simulation.ts"
+import { type Testing, testing } from "../subjectTypes.ts"
 import { type Attempt, attemptsOf } from "./attempts.ts"
 import type { ReplayDiffers } from "./difference.ts"
 import { recordedModel } from "./model.ts"
@@ -119,13 +119,12 @@ const run = Effect.fnUntraced(function* (subject: Subject, recording: Recording,
   return { turns: new Set(attempts.map(({ turn }) => turn)).size, requests } satisfies Replayed
 }, Effect.scoped)
 
-// This is where a subject's types are erased, as they are for the other checks.
 /**
  * Replays a recorded session with today's agents and plugins, and fails at the first thing that they do differently.
  * It needs no model, and runs no tool's handler.
  */
-export const replay = run as unknown as Testing<
+export const replay: Testing<
   [recording: Recording, names?: Names],
   Replayed,
   ReplayDiffers | TapesError | PluginError | ConfigurationError
->
+> = testing(run)

@@ -86,7 +86,9 @@ const sessionFor = (agent: string, key: string) =>
     .digest("hex")
     .slice(0, SESSION_ID_LENGTH)
 
-const textOf = ({ status, output, namespace, session, pending }: TurnResult) => {
+const textOf = ({ status, output, namespace, session, pending, truncated }: TurnResult) => {
+  if (truncated)
+    return Effect.as(Effect.logWarning(`The answer in session "${session}" was cut off by the output limit.`), output)
   if (status === "done") return Effect.succeed(output)
   const message = `Session "${session}" is waiting for a person: ${output}`
   return Effect.fail(new Waiting({ message, namespace, session, pending }))

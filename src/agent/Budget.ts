@@ -15,7 +15,7 @@ export interface Budget {
   readonly time: Duration.Input
   /** Levels of children. */
   readonly depth: number
-  /** In the currency of the runtime's `prices`. */
+  /** In the currency of the runtime's `prices`. List prices are in US dollars. */
   readonly money: number
 }
 
@@ -59,12 +59,16 @@ const costOf = ({ inputTokens, outputTokens, cacheReadTokens = 0, cacheWriteToke
   return (fresh * input + cacheReadTokens * cacheRead + cacheWriteTokens * cacheWrite + outputTokens * output) / 1e6
 }
 
-export const chargeFor = (request: ModelRequest, { message, usage }: ModelReply, price: Price | undefined): Charge => {
+export const chargeFor = (
+  request: ModelRequest,
+  { message, usage, cost }: ModelReply,
+  price: Price | undefined
+): Charge => {
   const { inputTokens, outputTokens } = usage
   const isReported = inputTokens !== null && outputTokens !== null
   return {
     usage,
     estimatedTokens: isReported ? undefined : (inputTokens ?? estimate(request)) + (outputTokens ?? ofMessage(message)),
-    cost: costOf(usage, price)
+    cost: price === undefined ? cost : costOf(usage, price)
   }
 }

@@ -6,11 +6,21 @@ import { ConfigurationError, LimitError } from "../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import { addSpent, type Charge, nothingSpent, type Spent, spentOn } from "../core/Spent.ts"
 import type { Usage } from "../core/Usage.ts"
+import { fallbacksOf } from "../stage/retry.ts"
 import type { Entry } from "../tape/Entry.ts"
+import { chargesOf } from "../tape/turns.ts"
 import { type Budget, chargeFor, defaultBudget, noBudget } from "./Budget.ts"
 import type { Mounted } from "./Mounted.ts"
 
 type Metered = Pick<Mounted, "name" | "budget" | "prices" | "model" | "metrics">
+
+const checkPrices = Effect.fnUntraced(function* ({ model, prices }: Metered, payer: string) {
+  for (const { id, facts } of [model, ...fallbacksOf(model)]) {
+    if (prices.has(id) || (facts !== undefined && (yield* facts).hasPrice)) continue
+    const message = `Agent "${payer}" has a budget of money, and the model "${id}" has no price. Add it to the runtime's prices.`
+    return yield* new ConfigurationError({ message })
+  }
+})
 
 export class Meter {
   readonly #agent: Metered
@@ -64,7 +74,7 @@ export class Meter {
   recall(entry: Entry) {
     if (entry.kind === "child_ended") this.#below.set(entry.turn, { total: entry.spent })
     else if (entry.kind === "turn_ended") this.#worked = entry.elapsedMs ?? this.#worked
-    else if (entry.kind === "model_call" && entry.error === undefined) this.#own = addSpent(this.#own, spentOn(entry))
+    else if (entry.kind === "model_call") this.#own = chargesOf(entry).map(spentOn).reduce(addSpent, this.#own)
     else if (entry.kind === "message" && entry.message.role === "assistant") this.#setSteps(this.#own.steps + 1)
   }
 
@@ -72,14 +82,14 @@ export class Meter {
     this.#own = { ...this.#own, steps }
   }
 
-  /** Counts a reply, and gives what its entry says of that. */
-  charge(request: ModelRequest, reply: ModelReply): Charge {
+  /** Counts a reply, and gives what its entry says of that. A discarded reply has no `usage` event. */
+  charge(request: ModelRequest, reply: ModelReply, isDiscarded = false): Charge {
     const { metrics, model, prices } = this.#agent
     const id = reply.message.model ?? model.id
     const charge = chargeFor(request, reply, prices.get(id))
     metrics.used(id, reply.usage)
     this.#own = addSpent(this.#own, spentOn(charge))
-    this.#unreported++
+    if (!isDiscarded) this.#unreported++
     return charge
   }
 
@@ -138,20 +148,17 @@ export class Meter {
       const { total } = meter
       if (total.tokens >= tokens) return meter.#spent("tokens", `${tokens} tokens`)
       if (money === Infinity) continue
-      const { model, prices } = this.#agent
       const whose = `Agent "${meter.#agent.name}" has a budget of money`
-      const unpriced = [model, ...(model.fallbacks ?? [])].find(({ id }) => !prices.has(id))
-      if (unpriced !== undefined) {
-        const message = `${whose}, and the model "${unpriced.id}" has no price. Add it to the runtime's prices.`
-        return Effect.fail(new ConfigurationError({ message }))
-      }
       if (total.cost === null) {
         const message = `${whose}, and the cost so far is unknown: a model had no price, or reported no usage.`
         return Effect.fail(new LimitError({ reason: "money", message }))
       }
       if (total.cost >= money) return meter.#spent("money", `a cost of ${money}`)
     }
-    return this.checkTime()
+    const payer = this.#chain.find((meter) => meter.#budget.money < Infinity)
+    return payer === undefined
+      ? this.checkTime()
+      : Effect.andThen(checkPrices(this.#agent, payer.#agent.name), this.checkTime())
   }
 
   /** Before a turn starts below this one. */

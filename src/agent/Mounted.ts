@@ -11,7 +11,7 @@ import type { HeldTape } from "../tape/Tape.ts"
 import type { Budget, Prices } from "./Budget.ts"
 import type { StartChild } from "./children.ts"
 import type { Action, Guard } from "./Guard.ts"
-import type { Limits } from "./Limits.ts"
+import type { OwnLimits } from "./Limits.ts"
 import type { Meter } from "./Meter.ts"
 import type { Metrics } from "./metrics.ts"
 import type { MountedTool } from "./MountedTool.ts"
@@ -33,7 +33,7 @@ export interface Mounted {
   readonly fragments: ReadonlyArray<string>
   readonly model: ModelService
   readonly retry: RetryPolicy
-  readonly limits: Limits
+  readonly limits: OwnLimits
   /** The bounds that it declares. */
   readonly budget: Partial<Budget>
   readonly prices: Prices

@@ -103,3 +103,9 @@ export const progressOf = (view: View, callId: string) => {
   }
   return undefined
 }
+
+/** How often the loop has spoken for this reason. Each attempt has its own count, so that a retry gets further tries. */
+export const timesSaid = ({ entries }: View, source: string) =>
+  entries
+    .slice(entries.findLastIndex(({ kind }) => kind === "turn_resumed") + 1)
+    .filter((entry) => entry.kind === "message" && entry.source === source).length

@@ -8,9 +8,11 @@ import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
 import type { Draft } from "../tape/Entry.ts"
+import { formatFor } from "../tape/requests.ts"
 import { argumentsOf, callEvent } from "./arguments.ts"
 import { compact } from "./compaction.ts"
 import { compose, type Composed, composeSupposing } from "./context.ts"
+import { contextTokensOf } from "./Limits.ts"
 import type { Running } from "./Mounted.ts"
 import { send } from "./send.ts"
 import { estimate, sizeOf } from "./size.ts"
@@ -37,11 +39,19 @@ interface Step {
   readonly running: Running
   readonly view: View
   readonly system: string
+  /** The tokens that a request may hold. */
+  readonly limit: number
   readonly emit: Emit<StreamEvent>
 }
 
-const requestOf = ({ running, system }: Step, { messages }: Composed): ModelRequest =>
-  Object.freeze({ purpose: "step", system, messages, tools: running.agent.specs })
+const requestOf = ({ running: { agent, tape }, system }: Step, { messages }: Composed): ModelRequest =>
+  Object.freeze({
+    purpose: "step",
+    system,
+    messages,
+    tools: agent.specs,
+    ...formatFor(tape.entries, agent.output?.jsonSchema)
+  })
 
 /** Sends a request and records its reply. The entries that it supposed are recorded once it has been accepted. */
 const exchange = Effect.fnUntraced(function* (step: Step, context: Composed, trial: ReadonlyArray<Draft> = []) {
@@ -51,12 +61,12 @@ const exchange = Effect.fnUntraced(function* (step: Step, context: Composed, tri
   yield* step.emit([event, ...callsOf(message).map(callEvent)])
 })
 
-const isRefusal = (error: unknown) => isProviderError(error, "invalid-request")
+const isRefusal = (error: unknown): error is ProviderError =>
+  isProviderError(error, "invalid-request") && !error.isRetryable
 
 /** The estimate is the measure of what can be cut, so the room is scaled by how far it is from the reported size. */
 const withRoom = Effect.fnUntraced(function* (step: Step, context: Composed, size: number) {
-  const { running, view } = step
-  const limit = running.agent.limits.contextTokens
+  const { running, view, limit } = step
   const room = limit * Math.min(1, estimate(requestOf(step, context)) / size)
   const why = yield* compact(running, view, { room, least: size > limit ? 0 : room * WORTHWHILE }, step.emit).pipe(
     Effect.catchIf(
@@ -72,7 +82,7 @@ const withRoom = Effect.fnUntraced(function* (step: Step, context: Composed, siz
 })
 
 const afterOverflow = Effect.fnUntraced(function* (step: Step, context: Composed, error: ProviderError) {
-  const room = Math.min(step.running.agent.limits.contextTokens, estimate(requestOf(step, context)))
+  const room = Math.min(step.limit, estimate(requestOf(step, context)))
   const why = yield* compact(step.running, step.view, { room, least: 0 }, step.emit)
   if (why !== undefined) {
     const message = `${error.message} The context cannot shrink: ${why}.`
@@ -105,7 +115,7 @@ const withinLimit = Effect.fnUntraced(function* (step: Step) {
   const { running, view } = step
   const whole = yield* compose(running, view)
   const size = sizeOf(requestOf(step, whole), running.tape.entries)
-  const context = size > running.agent.limits.contextTokens * FULL ? yield* withRoom(step, whole, size) : whole
+  const context = size > step.limit * FULL ? yield* withRoom(step, whole, size) : whole
   yield* Effect.catch(exchange(step, context), (error) =>
     error instanceof ProviderError && error.reason === "context-overflow"
       ? afterOverflow(step, context, error)
@@ -113,8 +123,14 @@ const withinLimit = Effect.fnUntraced(function* (step: Step) {
   )
 })
 
-export const callModel = (running: Running, before: View, system: string, emit: Emit<StreamEvent>) =>
-  Effect.flatMap(Effect.andThen(running.meter.step(before.replies.length), steered(running, before)), (view) => {
-    const step: Step = { running, view, system, emit }
-    return Effect.catchIf(withinLimit(step), isRefusal, (error) => afterRefusal(step, error))
-  })
+export const callModel = Effect.fnUntraced(function* (
+  running: Running,
+  before: View,
+  system: string,
+  emit: Emit<StreamEvent>
+) {
+  yield* running.meter.step(before.replies.length)
+  const limit = yield* contextTokensOf(running.agent.limits, running.agent.model)
+  const step: Step = { running, view: yield* steered(running, before), system, limit, emit }
+  yield* Effect.catchIf(withinLimit(step), isRefusal, (error) => afterRefusal(step, error))
+})

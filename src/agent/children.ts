@@ -85,8 +85,9 @@ const start = Effect.fnUntraced(function* (assignment: Assignment) {
     yield* Effect.logError(`Agent "${name}" failed unexpectedly.`, error)
     return failed(`Agent "${name}" failed unexpectedly.`, error)
   }
-  const { status, output, pending } = taken.success
-  if (status === "done") return { status: "ok", content: output || "Done." } satisfies PathResult
+  const { status, output, pending, truncated } = taken.success
+  const content = truncated ? `${output}\n\n[The output limit cut this answer off.]` : output || "Done."
+  if (status === "done") return { status: "ok", content } satisfies PathResult
   if (pending.length === 0 || call.depth > 0) return failed(`Agent "${name}" stopped to wait for a person: ${output}`)
   return (call.waiting = { status: "waiting", content: output } satisfies PathResult)
 })

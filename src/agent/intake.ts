@@ -15,8 +15,12 @@ const changeOfSetup = ({ agent, tape }: Running, system: string): Array<Draft> =
   const last = lastOf(tape.entries, "setup")
   // A JSON Schema is JSON, and the tape checks that it is.
   const tools = agent.specs as EntryOf<"setup">["tools"]
-  const isSame = last?.model === agent.model.id && last.system === system && isDeepStrictEqual(last.tools, tools)
-  return isSame ? [] : [{ kind: "setup", model: agent.model.id, system, tools }]
+  const output = agent.output?.jsonSchema as EntryOf<"setup">["output"]
+  const isSame =
+    last?.model === agent.model.id &&
+    last.system === system &&
+    isDeepStrictEqual([last.tools, last.output], [tools, output])
+  return isSame ? [] : [{ kind: "setup", model: agent.model.id, system, tools, output }]
 }
 
 /** Middleware that runs the loop again after a failure carries the turn on: the prompt is not said twice. */

@@ -1,14 +1,16 @@
 /** The agent loop: a view folded from the tape, the policy's decision, its execution, and more entries. */
 import * as Effect from "effect/Effect"
 import { InvalidInput } from "../core/Errors.ts"
-import { isBlank, textOf } from "../core/Message.ts"
+import { isBlank } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Emit } from "../stage/emitting.ts"
 import type { RunModelInput } from "../stage/RunModel.ts"
 import { SystemPrompt } from "../stage/SystemPrompt.ts"
+import { CUT_OFF } from "../tape/turns.ts"
 import { askPending } from "./approval.ts"
 import { callModel } from "./callModel.ts"
 import { callTools } from "./callTools.ts"
+import { answerIn, continuationFor } from "./cutOff.ts"
 import { objectionTo } from "./finishing.ts"
 import { takeIn } from "./intake.ts"
 import type { Running } from "./Mounted.ts"
@@ -37,8 +39,13 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
         if (yield* hasToWait(running, emit, decision.reason)) return
         break
       case "finish": {
-        const replied = textOf(view.replies.at(-1)?.content ?? "")
+        const { text: replied, cut } = answerIn(view)
         const text = decision.text ?? replied
+        if (cut?.continuable && view.isAnswered && text === replied) {
+          const say = yield* continuationFor(agent.name, view)
+          yield* callModel(running, yield* prompt(running, view, CUT_OFF, say), system, emit)
+          break
+        }
         const correction = yield* correctionOf(running, view, text)
         if (correction !== undefined) {
           yield* callModel(running, yield* prompt(running, view, CORRECTION, correction), system, emit)
@@ -58,7 +65,9 @@ export const loop = Effect.fnUntraced(function* (running: Running, input: RunMod
           yield* speak(running, view, "policy", { role: "assistant", content: [{ type: "text", text }] })
           yield* emit([{ kind: "text", delta: text }])
         }
-        return yield* emit([{ kind: "final", status: "done", text, pending: [] }])
+        return yield* emit([
+          { kind: "final", status: "done", text, pending: [], ...(cut && text === replied && { truncated: true }) }
+        ])
       }
     }
   }

@@ -3,9 +3,11 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
 import { LimitError } from "../core/Errors.ts"
+import { frozen } from "../core/frozen.ts"
+import { isStep } from "../tape/requests.ts"
 import type { Running } from "./Mounted.ts"
 import { codecOf } from "./parameters.ts"
-import type { View } from "./View.ts"
+import { timesSaid, type View } from "./View.ts"
 
 /** The `source` of a message that says what is wrong with an answer. */
 export const CORRECTION = "output"
@@ -20,25 +22,19 @@ export const decoderOf = <A>(schema: Schema.Top) => {
 }
 
 /** It throws for a Schema that has no JSON Schema. */
-export const mountOutput = (schema: Schema.Top) => ({
-  instruction: `When you have finished, answer with one JSON value and nothing else. It must fit this JSON Schema:\n${JSON.stringify(Tool.getJsonSchemaFromSchema(schema))}`,
-  schema,
-  decode: decoderOf(schema)
-})
+export const mountOutput = (schema: Schema.Top) => {
+  const jsonSchema = frozen(Tool.getJsonSchemaFromSchema(schema))
+  const instruction = `When you have finished, answer with one JSON value and nothing else. It must fit this JSON Schema:\n${JSON.stringify(jsonSchema)}`
+  return { instruction, schema, jsonSchema, decode: decoderOf(schema) }
+}
 
 export type Output = ReturnType<typeof mountOutput>
 
-export const misfit = (agent: string, { message }: Schema.SchemaError) =>
+export const misfit = (agent: string, { message }: Schema.SchemaError, isCut = false) =>
   new LimitError({
     reason: "output",
-    message: `The answer of agent "${agent}" does not fit its output Schema: ${message}`
+    message: `The answer of agent "${agent}" ${isCut ? "was cut off by the output limit, and " : ""}does not fit its output Schema: ${message}`
   })
-
-/** Each attempt has its own count, so that a retry gets the model's further tries. */
-const correctionsIn = ({ entries }: View) =>
-  entries
-    .slice(entries.findLastIndex(({ kind }) => kind === "turn_resumed") + 1)
-    .filter((entry) => entry.kind === "message" && entry.source === CORRECTION).length
 
 /** What to tell the model of an answer that does not fit. It fails once the model has been told often enough. */
 export const correctionOf = ({ agent }: Running, view: View, text: string) =>
@@ -47,7 +43,7 @@ export const correctionOf = ({ agent }: Running, view: View, text: string) =>
     : Effect.matchEffect(agent.output.decode(text), {
         onSuccess: () => Effect.undefined,
         onFailure: (error) =>
-          correctionsIn(view) >= agent.limits.corrections
-            ? Effect.fail(misfit(agent.name, error))
+          timesSaid(view, CORRECTION) >= agent.limits.corrections
+            ? Effect.fail(misfit(agent.name, error, view.entries.findLast(isStep)?.finish === "length"))
             : Effect.succeed(`That answer does not fit the JSON Schema: ${error.message}\nAnswer again, in JSON alone.`)
       })

@@ -26,7 +26,9 @@ const A_LAYER = "(a stage's Layer)"
 /** `undefined` when they are the same. */
 export const rewriteOf = (own: ModelRequest, sent: ModelRequest, by: ReadonlyArray<string>): Rewrite | undefined => {
   const { system, tools, messages, purpose: _purpose, ...rest } = sent
-  const settings = Object.entries(rest).filter(([, value]) => value !== undefined)
+  const settings = Object.entries(rest).filter(
+    ([name, value]) => value !== undefined && value !== Reflect.get(own, name)
+  )
   const changes = {
     ...(system !== own.system && { system }),
     ...(!isSame(tools, own.tools) && { tools: tools.map((tool) => (own.tools.includes(tool) ? tool.name : tool)) }),

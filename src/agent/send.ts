@@ -10,13 +10,19 @@ import { addUsage, unknownUsage } from "../core/Usage.ts"
 import { rewrittenBy } from "../stage/compose.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { OnSend } from "../stage/ModelCall.ts"
-import type { EntryOf } from "../tape/Entry.ts"
+import type { EntryOf, Retry } from "../tape/Entry.ts"
 import type { Composed } from "./context.ts"
 import type { Running } from "./Mounted.ts"
 import { rewriteOf } from "./rewrite.ts"
 
 /** What a request is recorded against. */
 type Origin = Omit<Composed, "messages"> & Pick<EntryOf<"model_call">, "transcript">
+
+const together = (first: ModelReply, second: ModelReply): ModelReply => ({
+  ...second,
+  usage: addUsage(first.usage, second.usage),
+  cost: first.cost === undefined || second.cost === undefined ? undefined : first.cost + second.cost
+})
 
 /** Records a failure. For a success, it gives the entry, to be committed with what the reply becomes. */
 export const send = Effect.fnUntraced(function* (
@@ -29,38 +35,47 @@ export const send = Effect.fnUntraced(function* (
   const clock = yield* Clock.Clock
   const started = clock.currentTimeMillisUnsafe()
   const replies: Array<ModelReply> = []
+  const retries: Array<Retry> = []
   let sent = request
+  /** The replies since the last attempt was given up, as one. Middleware may have called the model several times. */
+  const takeReply = (): ModelReply | undefined => {
+    const all = replies.splice(0)
+    for (const error of all.flatMap(({ refused = [] }) => refused)) retries.push({ error })
+    return all.length === 0 ? undefined : all.reduce(together)
+  }
+  const discard = (reply = takeReply()) => reply && meter.charge(sent, reply, true)
   const record = ({ own, by }: Pick<Origin, "own" | "by">) => ({
     kind: "model_call" as const,
     purpose: request.purpose === "step" ? undefined : request.purpose,
     transcript: origin.transcript,
     durationMs: clock.currentTimeMillisUnsafe() - started,
+    retries: retries.length > 0 ? retries : undefined,
     rewrite: rewriteOf({ ...request, messages: own }, sent, [...by, ...rewrittenBy(sent)])
   })
 
   yield* Stream.runForEachArray(agent.callModel(request), (events) => {
+    for (const event of events) {
+      if (event.kind === "reply") replies.push(event)
+      else if (event.kind === "error") retries.push({ charge: discard(), error: event.error, waitMs: event.waitMs })
+    }
     const live = events.filter((event) => event.kind !== "reply")
-    if (live.length < events.length) replies.push(...events.filter((event) => event.kind === "reply"))
     return Arr.isArrayNonEmpty(live) ? emit(live) : Effect.void
   }).pipe(
     Effect.provideService(OnSend, (final) => void (sent = final)),
     Effect.tapError((error) => {
       agent.metrics.modelEnded(agent.model.id, "error", clock.currentTimeMillisUnsafe() - started)
-      return Effect.ignore(
-        tape.append({ ...record(origin.ifRefused ?? origin), usage: unknownUsage, error: errorJson(error) })
-      )
+      const charge = discard() ?? { usage: unknownUsage }
+      return Effect.ignore(tape.append({ ...record(origin.ifRefused ?? origin), ...charge, error: errorJson(error) }))
     })
   )
 
-  const reply = replies.at(-1)
+  const reply = takeReply()
   if (reply === undefined)
     return yield* new StageError({ stage: "ModelCall", message: "ModelCall ended with no reply event." })
   agent.metrics.modelEnded(reply.message.model ?? agent.model.id, "ok", clock.currentTimeMillisUnsafe() - started)
-  const usage = replies.map((each) => each.usage).reduce(addUsage)
-  const event: StreamEvent = { kind: "usage", ...usage, finish: reply.finish }
-  return {
-    reply,
-    event,
-    entry: { ...record(origin), ...meter.charge(sent, { ...reply, usage }), finish: reply.finish }
-  }
+  const { finish, maxTokens = sent.maxTokens } = reply
+  const usage = retries.reduce((sum, { charge }) => (charge ? addUsage(sum, charge.usage) : sum), reply.usage)
+  const event: StreamEvent = { kind: "usage", ...usage, finish }
+  const continuable = (finish === "length" && maxTokens === undefined) || undefined
+  return { reply, event, entry: { ...record(origin), ...meter.charge(sent, reply), finish, continuable } }
 })

@@ -12,14 +12,19 @@ const TOKENS_A_MEDIUM = 1_500
 
 const ofText = (text: string) => Math.ceil(Buffer.byteLength(text) / BYTES_A_TOKEN)
 
-export const ofMessage = byIdentity(({ content }: Message) => {
+export const ofMessage = byIdentity((message: Message): number => {
+  const reminders = message.role === "assistant" ? (message.basis?.reminders ?? []) : []
+  return reminders.reduce((sum, each) => sum + ofContent(each), ofContent(message.content))
+})
+
+const ofContent = (content: Message["content"]) => {
   if (typeof content === "string") return TOKENS_A_MESSAGE + ofText(content)
   let tokens = TOKENS_A_MESSAGE
   for (const part of content) {
     tokens += "text" in part ? ofText(part.text) : "data" in part ? TOKENS_A_MEDIUM : ofText(part.name + part.arguments)
   }
   return tokens
-})
+}
 
 const ofTools = byIdentity((tools: ModelRequest["tools"]) => ofText(JSON.stringify(tools)))
 

@@ -18,7 +18,11 @@ export const remediesFor = (held: ReadonlyArray<Entry>): Array<Array<Draft>> => 
   const accepted = held.findLast((entry) => isStep(entry) && entry.error === undefined)?.position ?? -1
   const attempt = held.findLast(({ kind }) => kind === "turn_started" || kind === "turn_resumed")?.position ?? 0
   const refused = held.findLast(
-    (entry) => entry.kind === "model_call" && entry.error?.reason === "invalid-request" && entry.position < attempt
+    (entry) =>
+      entry.kind === "model_call" &&
+      entry.error?.reason === "invalid-request" &&
+      entry.error.kind !== "temporary" &&
+      entry.position < attempt
   )?.position
   const turn = lastTurn(held)
   if (refused === undefined || refused < accepted || turn === undefined) return []

@@ -38,16 +38,30 @@ const Gateway = Schema.Struct({
   )
 })
 
+const Tokens = Schema.optionalKey(Schema.Union([Schema.Finite, Schema.String]))
+
+/** How to reach one model. */
+const connection = {
+  "base-url": Text,
+  headers: Schema.optionalKey(Schema.Record(Schema.String, Schema.String)),
+  body: Schema.optionalKey(Schema.Record(Schema.String, Schema.Json))
+}
+
 /** The flags, by their names, and then what only a file can say. */
 const ConfigFile = Schema.Struct({
   model: Text,
-  "base-url": Text,
+  ...connection,
+  effort: Text,
+  "max-tokens": Tokens,
+  fallback: Schema.optionalKey(
+    Schema.Array(Schema.Union([Schema.String, Schema.Struct({ model: Schema.String, ...connection })]))
+  ),
   session: Text,
   workspace: Text,
   store: Text,
   permission: Text,
   sandbox: Text,
-  "context-tokens": Schema.optionalKey(Schema.Union([Schema.Finite, Schema.String])),
+  "context-tokens": Tokens,
   plugin: Texts,
   json: Schema.optionalKey(Schema.Boolean),
   budget: Schema.optionalKey(Budget),

@@ -16,11 +16,10 @@ export const workspace = text(
 
 const json = toggle("json", "Print one JSON object a line")
 
-const plugin = Flag.String("plugin").pipe(
-  Flag.withMetavar("PATH"),
-  Flag.withDescription("A plugin to load and activate, or the name of a loaded one to activate; repeatable"),
-  Flag.atLeast(0)
-)
+const repeatable = (name: string, metavar: string, description: string) =>
+  Flag.String(name).pipe(Flag.withMetavar(metavar), Flag.withDescription(`${description}; repeatable`), Flag.atLeast(0))
+
+const plugin = repeatable("plugin", "PATH", "A plugin to load and activate, or the name of a loaded one to activate")
 
 /** For a command that loads plugins. */
 export const pluginFlags = { plugin, workspace, json }
@@ -35,10 +34,19 @@ export const tapeFlags = {
 export const turnFlags = {
   model: text("model", "PROVIDER:ID", "The model (default: that of the first provider whose key is set)"),
   baseUrl: text("base-url", "URL", "The model's server, with its version segment, such as /v1"),
+  effort: text("effort", "LEVEL", "How much the model reasons: none, minimal, low, medium, high, xhigh or max"),
+  maxTokens: text("max-tokens", "N", "The most tokens in one reply (default: the model's own limit)"),
+  header: repeatable("header", "NAME:VALUE", "A header for the model's server, in which ${VARIABLE} is filled in"),
+  body: text("body", "JSON", "More fields for each request to the model's server"),
+  fallback: repeatable("fallback", "PROVIDER:ID", "A model to try when those before it have failed"),
   session: text("session", "ID", "The session to continue or start (default: a fresh one)"),
   permission: text("permission", "MODE", "ask (the default), accept-edits or allow-all"),
   sandbox: text("sandbox", "NAME", "Where tools run: bubblewrap, a plugin's sandbox, or none (the default)"),
-  contextTokens: text("context-tokens", "N", "How many tokens the model's context holds (default 128000)"),
+  contextTokens: text(
+    "context-tokens",
+    "N",
+    "How many tokens the model's context holds (default: its known size, else 128000)"
+  ),
   ...tapeFlags
 }
 

@@ -44,7 +44,9 @@ const judge = (cause: Cause.Cause<unknown>): { readonly status: number; readonly
   const isUsage = kind === "config" || kind === "invalid_input" || CliError.isCliError(error)
   return {
     status: isUsage ? Status.usage : Status.failed,
-    message: message.replace("limits.contextTokens", "--context-tokens")
+    message: message
+      .replace("limits.contextTokens", "--context-tokens")
+      .replace(/(Raise|Set) maxTokens/, "$1 --max-tokens")
   }
 }
 

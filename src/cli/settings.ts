@@ -1,4 +1,4 @@
-/** Each setting is its flag, else its `CAPSTAN_*` variable, else its key in a `config.toml`, else the default. */
+/** All the settings of a command. */
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as FileSystem from "effect/FileSystem"
@@ -6,13 +6,14 @@ import { identity } from "effect/Function"
 import { delimiter, join } from "node:path"
 import { pathFrom } from "../builtin/paths.ts"
 import { Mode } from "../builtin/permissions/plugin.ts"
-import { ConfigurationError } from "../core/Errors.ts"
 import { overlayConfigs } from "../plugin/config.ts"
 import { type ConfigFile, readConfigFile } from "./configFile.ts"
+import { type ModelFlags, resolveModelOptions } from "./model/options.ts"
+import { type Bear, choiceOf, type Given, refuse, sourced, text, tokensOf, variable, variableOf } from "./setting.ts"
 import { type FileSettings, readWorkspaceConfig } from "./workspaceConfig.ts"
 
 /** What a command line may set. */
-export interface Flags {
+export interface Flags extends ModelFlags {
   readonly model?: string | undefined
   readonly baseUrl?: string | undefined
   readonly session?: string | undefined
@@ -25,34 +26,8 @@ export interface Flags {
   readonly json?: boolean | undefined
 }
 
-/** A setting's text, and the directory that a relative path in it starts from. */
-export interface Given {
-  readonly value: string
-  readonly base: string
-}
-
-/** The same, with the flag, variable or file that it came from. */
-export interface Sourced extends Given {
-  readonly from: string
-}
-
-/** Has a say in what a setting that cannot be used does. If it gives nothing in its place, the default applies. */
-type Bear = <A, E, R>(reading: Effect.Effect<A, E, R>) => Effect.Effect<A | undefined, E, R>
-
 /** No shell expands a `~` in a file, or after `sqlite:`. */
 export const pathOf = ({ base, value }: Given) => pathFrom(base, value)
-
-const refuse = (message: string) => new ConfigurationError({ message })
-
-const variableOf = (name: string) => `CAPSTAN_${name.toUpperCase().replace("-", "_")}`
-
-/** A blank variable is not set. */
-export const variable = (name: string) =>
-  Config.String(variableOf(name)).pipe(
-    Config.withDefault(""),
-    Effect.map((value) => value.trim() || undefined),
-    Effect.orDie
-  )
 
 const jsonVariable = Config.Boolean("CAPSTAN_JSON").pipe(
   Config.withDefault(undefined),
@@ -68,45 +43,6 @@ const realDirectory = Effect.fnUntraced(function* (path: string) {
   )
   return type === "Directory" ? real : yield* refuse(`The workspace ${path} is not a directory.`)
 })
-
-type TextKey = "model" | "base-url" | "session" | "workspace" | "store" | "permission" | "sandbox" | "context-tokens"
-
-/** An empty flag is most likely a shell variable that nobody set. */
-export const refuseEmpty = (name: string, flag: string | undefined) =>
-  flag?.trim() === "" ? Effect.fail(refuse(`--${name} is empty. Give it a value, or leave it out.`)) : Effect.void
-
-/** `value` is the flag's or the variable's. With neither, the first of `files` that has the key gives it. */
-const sourced = (
-  name: TextKey | "plugin" | "json",
-  flag: unknown,
-  value: string | undefined,
-  files: ReadonlyArray<FileSettings>
-): Sourced | undefined => {
-  if (value !== undefined) return { value, base: ".", from: flag === undefined ? variableOf(name) : `--${name}` }
-  const file = files.find(({ keys }) => (keys[name] ?? "") !== "")
-  return file && { value: String(file.keys[name]), base: file.base, from: file.path }
-}
-
-const text = Effect.fnUntraced(function* (name: TextKey, flag: string | undefined, files: ReadonlyArray<FileSettings>) {
-  yield* refuseEmpty(name, flag)
-  const value = flag ?? (yield* variable(name))
-  return sourced(name, flag, value, files)
-})
-
-const wrong = (name: TextKey, wanted: string) =>
-  refuse(`--${name}, ${variableOf(name)} or "${name}" in config.toml must be ${wanted}.`)
-
-const modeOf = ({ value }: Given) => {
-  const mode = Mode.literals.find((each) => each === value.trim().toLowerCase())
-  return mode ? Effect.succeed(mode) : Effect.fail(wrong("permission", `one of: ${Mode.literals.join(", ")}`))
-}
-
-const [FEWEST_TOKENS, MOST_TOKENS] = [1000, 1_000_000_000]
-
-const tokensOf = ({ value }: Given) =>
-  /^\d+$/.test(value.trim()) && Number(value) >= FEWEST_TOKENS && Number(value) <= MOST_TOKENS
-    ? Effect.succeed(Number(value))
-    : Effect.fail(wrong("context-tokens", `a whole number from ${FEWEST_TOKENS} to ${MOST_TOKENS}, in digits`))
 
 /** `CAPSTAN_HOME`, and its trust store. */
 export const resolveHome = Effect.map(variable("home"), (value) => {
@@ -174,6 +110,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
   const files: ReadonlyArray<FileSettings> = [...((yield* bear(readWorkspaceConfig(places))) ?? []), file]
   const model = yield* text("model", flags.model, files)
   const baseUrl = yield* text("base-url", flags.baseUrl, files)
+  const { sources: modelSources, ...modelOptions } = yield* resolveModelOptions(flags, files, bear)
   const store = yield* text("store", flags.store, files)
   const permission = yield* text("permission", flags.permission, files)
   const sandbox = yield* text("sandbox", flags.sandbox, files)
@@ -186,11 +123,12 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
     ...places,
     model: model?.value,
     baseUrl: baseUrl?.value,
+    ...modelOptions,
     session: session?.value,
     store,
-    permission: permission && (yield* bear(modeOf(permission))),
+    permission: permission && (yield* bear(choiceOf("permission", Mode.literals, permission))),
     sandbox: sandbox?.value,
-    contextTokens: contextTokens && (yield* bear(tokensOf(contextTokens))),
+    contextTokens: contextTokens && (yield* bear(tokensOf("context-tokens", 1000, contextTokens))),
     budget: files.find(({ keys }) => keys.budget)?.keys.budget,
     gateway: files.reduceRight<ConfigFile["gateway"] & {}>((under, { keys }) => ({ ...under, ...keys.gateway }), {}),
     prices: pricesIn(files),
@@ -202,6 +140,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
     sources: {
       ...sources,
       ...{ model, "base-url": baseUrl, session, store, permission, sandbox, "context-tokens": contextTokens, plugin },
+      ...modelSources,
       json: sourced("json", flags.json, json?.toString(), files)
     },
     carried: [
@@ -209,6 +148,9 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
       ...carry("store", store, storeFromAnywhere),
       ...carry("model", model),
       ...carry("base-url", baseUrl),
+      ...carry("effort", modelSources.effort),
+      ...carry("max-tokens", modelSources["max-tokens"]),
+      ...(flags.fallback ?? []).map((value) => ["fallback", value] as const),
       ...carry("permission", permission),
       ...carry("sandbox", sandbox),
       ...carry("context-tokens", contextTokens),

@@ -10,7 +10,8 @@ import type { PluginSet } from "../plugin/PluginSet.ts"
 import { hasCode, onDisk } from "../tape/fileErrors.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
-import { type Given, pathOf, type Settings } from "./settings.ts"
+import { type Given } from "./setting.ts"
+import { pathOf, type Settings } from "./settings.ts"
 
 /** A command that does not create a store has found none. */
 export class NoStore extends Data.TaggedError("NoStore")<{ readonly message: string }> {

@@ -106,9 +106,11 @@ export class ProviderError extends Data.TaggedError("ProviderError")<{
   readonly status?: number | undefined
   /** How long the provider asked us to wait. */
   readonly retryAfterMs?: number | undefined
+  /** Whether another attempt may succeed. By default the reason decides. */
+  readonly retryable?: boolean | undefined
 }> {
   get isRetryable(): boolean {
-    return transient.has(this.reason)
+    return this.retryable ?? transient.has(this.reason)
   }
   get kind(): "temporary" | "provider" {
     return this.isRetryable ? "temporary" : "provider"

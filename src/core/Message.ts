@@ -56,7 +56,7 @@ export const ToolCallPart = Schema.Struct({
 })
 export type ToolCallPart = typeof ToolCallPart.Type
 
-/** What the user said. A `transient` message ends one request and is not in the next, so no cache should hold it. */
+/** What the user said. A `transient` message ends one request, and is not part of the conversation. */
 export const UserMessage = Schema.Struct({
   role: Schema.Literal("user"),
   content: Content,
@@ -64,11 +64,25 @@ export const UserMessage = Schema.Struct({
 })
 export type UserMessage = typeof UserMessage.Type
 
+/** A run of a model's text. `phase` is the Responses API's word for what it is, such as `commentary`. */
+const ReplyTextPart = Schema.Struct({ ...TextPart.fields, phase: Schema.optional(Schema.String) })
+
+/** What an adapter must remember of the request behind a reply, so that later requests extend that one. */
+const Basis = Schema.Struct({
+  /** The transient messages that ended the request. */
+  reminders: Schema.optional(Schema.Array(Content)),
+  /** A hash of the request, for a model that binds its reasoning to everything before it. */
+  digest: Schema.optional(Schema.String),
+  /** The provider had refused the earlier replies' reasoning, so the request held none. */
+  dropsReasoning: Schema.optional(Schema.Boolean)
+})
+
 /** A model's reply, in the order written. `model` is the id of the `Model` that made it, if one did. */
 export const AssistantMessage = Schema.Struct({
   role: Schema.Literal("assistant"),
-  content: Schema.Array(Schema.Union([TextPart, ReasoningPart, ToolCallPart])),
-  model: Schema.optional(Schema.String)
+  content: Schema.Array(Schema.Union([ReplyTextPart, ReasoningPart, ToolCallPart])),
+  model: Schema.optional(Schema.String),
+  basis: Schema.optional(Basis)
 })
 export type AssistantMessage = typeof AssistantMessage.Type
 

@@ -1,4 +1,5 @@
 import type * as JsonSchema from "effect/JsonSchema"
+import type { ErrorJson } from "./Errors.ts"
 import type { AssistantMessage, Message } from "./Message.ts"
 import type { Usage } from "./Usage.ts"
 
@@ -8,6 +9,12 @@ export interface ToolSpec {
   readonly description?: string | undefined
   readonly parameters: JsonSchema.JsonSchema
 }
+
+/** The levels of reasoning effort, from least to most. */
+export const EFFORTS = ["none", "minimal", "low", "medium", "high", "xhigh", "max"] as const
+
+/** How much a model reasons before it answers. A model that lacks a level gets the nearest that it has. */
+export type Effort = (typeof EFFORTS)[number]
 
 /** One request to a model. Unchanged messages and an unchanged `tools` array keep their identity between steps. */
 export interface ModelRequest {
@@ -21,6 +28,9 @@ export interface ModelRequest {
   readonly maxTokens?: number | undefined
   readonly temperature?: number | undefined
   readonly toolChoice?: "auto" | "required" | "none" | undefined
+  readonly effort?: Effort | undefined
+  /** The JSON Schema that an answer must fit, for a provider that can hold the model to it. */
+  readonly output?: JsonSchema.JsonSchema | undefined
 }
 
 /** Why a model stopped. `length` is the output limit. */
@@ -32,4 +42,10 @@ export interface ModelReply {
   readonly message: AssistantMessage
   readonly finish: FinishReason
   readonly usage: Usage
+  /** What the call cost at the provider's list price, in US dollars. The runtime's `prices` come first. */
+  readonly cost?: number | undefined
+  /** The output limit, if the user set one. Text that it cuts off is kept as it is, and not continued. */
+  readonly maxTokens?: number | undefined
+  /** Why the server refused each earlier wording of the request. */
+  readonly refused?: ReadonlyArray<ErrorJson> | undefined
 }

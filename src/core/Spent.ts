@@ -21,12 +21,14 @@ export const addSpent = (a: Spent, b: Spent): Spent => ({
   usage: addUsage(a.usage, b.usage)
 })
 
-/** One model call, as its entry has it. */
-export interface Charge {
-  readonly usage: Usage
-  readonly estimatedTokens?: number | undefined
-  readonly cost?: number | undefined
-}
+/** What one reply of a model is charged. */
+export const Charge = Schema.Struct({
+  usage: Usage,
+  /** What the budget was charged, where the provider did not report all the usage. */
+  estimatedTokens: Schema.optional(Schema.Finite),
+  cost: Schema.optional(Schema.Finite)
+})
+export type Charge = typeof Charge.Type
 
 export const spentOn = ({ usage, estimatedTokens, cost }: Charge): Spent => ({
   steps: 0,

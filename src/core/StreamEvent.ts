@@ -42,6 +42,8 @@ export interface ErrorEvent {
   readonly error: ErrorJson
   readonly retrying: boolean
   readonly attempt?: number
+  /** How long it is until the next attempt. */
+  readonly waitMs?: number
 }
 
 /** A call that waits for a person's answer. */
@@ -67,6 +69,8 @@ export interface FinalEvent {
   readonly usage?: Usage
   /** It is left out when it is unknown, or nothing. */
   readonly cost?: number
+  /** The output limit that you set cut the answer short. */
+  readonly truncated?: boolean
   readonly error?: ErrorJson
 }
 

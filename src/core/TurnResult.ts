@@ -14,12 +14,14 @@ export interface TurnResult {
   readonly status: "done" | "waiting"
   readonly prompt: Content
   readonly output: string
+  /** The output limit that you set cut the output short. */
+  readonly truncated?: boolean
   readonly outbounds: ReadonlyArray<Envelope>
   /** The state that the outbounds were rendered from. */
   readonly state: TurnState
   /** Of this turn and all its children. */
   readonly usage: Usage
-  /** The same, at the runtime's `prices`. `null` is unknown. */
+  /** What that cost, at the runtime's `prices` or else at list prices. `null` is unknown. */
   readonly cost: number | null
   readonly pending: ReadonlyArray<Pending>
 }

@@ -31,7 +31,7 @@ export type {
   UserMessage
 } from "./Message.ts"
 export type { ModelChoice, ModelOptions } from "./ModelOptions.ts"
-export type { FinishReason, ModelReply, ModelRequest, ToolSpec } from "./ModelRequest.ts"
+export type { Effort, FinishReason, ModelReply, ModelRequest, ToolSpec } from "./ModelRequest.ts"
 export type {
   DeltaEvent,
   ErrorEvent,

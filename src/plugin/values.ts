@@ -2,6 +2,7 @@
 import type * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
+import type * as Redacted from "effect/Redacted"
 import type * as Scope from "effect/Scope"
 import type * as Tool from "effect/ai/Tool"
 import type * as Toolkit from "effect/ai/Toolkit"
@@ -11,6 +12,7 @@ import type { Control } from "../agent/Policy.ts"
 import type { Answer, ServicesOf } from "../core/Answer.ts"
 import type { StoreError, Tagged } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
+import type { Effort } from "../core/ModelRequest.ts"
 import type { Environment, EnvironmentOptions } from "../stage/Environment.ts"
 import type { Model } from "../stage/Model.ts"
 import type { Entry } from "../tape/Entry.ts"
@@ -79,6 +81,10 @@ export interface ModelChoiceOptions {
   /** The `ID` of `PROVIDER:ID`. */
   readonly model: string
   readonly baseUrl?: string | undefined
+  readonly effort?: Effort | undefined
+  readonly maxTokens?: number | undefined
+  readonly headers?: Readonly<Record<string, string | Redacted.Redacted>> | undefined
+  readonly body?: Schema.JsonObject | undefined
 }
 
 export type ModelProvider = (options: ModelChoiceOptions) => Layer.Layer<Model, unknown>

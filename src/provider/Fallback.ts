@@ -5,8 +5,8 @@ import { Model, type ModelService } from "../stage/Model.ts"
 
 type ModelLayer = Layer.Layer<Model, unknown, unknown>
 
-const inOrder = ({ fallbacks = [], id, stream }: ModelService): ReadonlyArray<ModelService> => [
-  { id, stream },
+const inOrder = ({ fallbacks = [], id, facts, stream }: ModelService): ReadonlyArray<ModelService> => [
+  { id, facts, stream },
   ...fallbacks.flatMap(inOrder)
 ]
 

@@ -1,23 +1,30 @@
+import type * as Effect from "effect/Effect"
 import type * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import type * as Schema from "effect/Schema"
 import type { ConfigurationError } from "../core/Errors.ts"
+import type { Effort } from "../core/ModelRequest.ts"
 import type { Model } from "../stage/Model.ts"
 import type { DeadlineOptions } from "./wire/Deadline.ts"
 
+/** A key, or an Effect that gives the current key. The Effect runs before each attempt, so cache it if it is slow. */
+export type ApiKey = Redacted.Redacted | Effect.Effect<Redacted.Redacted, unknown>
+
 /** What every HTTP adapter takes. */
-export interface ProviderOptions extends DeadlineOptions {
+export interface ProviderOptions<Key extends ApiKey = Redacted.Redacted> extends DeadlineOptions {
   /** The provider's name for the model. */
   readonly model: string
   /** With its version segment, as in `http://localhost:8080/v1`. */
   readonly baseUrl?: string | undefined
   /** By default `CAPSTAN_API_KEY`, else the provider's usual variable. */
-  readonly apiKey?: Redacted.Redacted | undefined
+  readonly apiKey?: Key | undefined
   /** The output limit of a request that sets none. */
   readonly maxTokens?: number | undefined
+  /** The reasoning effort of a request that sets none. By default it is the model's own. */
+  readonly effort?: Effort | undefined
   /** More headers for each request. */
   readonly headers?: Readonly<Record<string, string | Redacted.Redacted>> | undefined
-  /** More fields for each request's body, such as `reasoning_effort` or `thinking`. */
+  /** More fields for each request's body, in the provider's own terms. */
   readonly body?: Schema.JsonObject | undefined
 }
 
@@ -33,6 +40,6 @@ export interface Vendor {
 }
 
 /** A row of the `Providers` table. */
-export interface Provider<Options extends ProviderOptions = ProviderOptions> extends Vendor {
+export interface Provider<Options extends ProviderOptions<ApiKey> = ProviderOptions> extends Vendor {
   readonly layer: (options: Options) => Layer.Layer<Model, ConfigurationError>
 }

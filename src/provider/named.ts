@@ -5,14 +5,23 @@ import * as Option from "effect/Option"
 import { ConfigurationError } from "../core/Errors.ts"
 import { Model } from "../stage/Model.ts"
 import * as Anthropic from "./Anthropic.ts"
-import * as ChatCompletions from "./ChatCompletions.ts"
 import * as Demo from "./Demo.ts"
 import * as presets from "./presets/index.ts"
-import type { ProviderOptions, Provider } from "./Provider.ts"
+import { OpenAi } from "./presets/OpenAi.ts"
+import type { ApiKey, Provider, ProviderOptions } from "./Provider.ts"
+import * as Responses from "./Responses.ts"
 import { findKey, oneLine } from "./wire/secrets.ts"
 
-/** Every provider that has a server, in the order that `detect` tries them. */
-export const all: ReadonlyArray<Provider> = [ChatCompletions.provider, Anthropic.provider, ...Object.values(presets)]
+const { Azure, ...others } = presets
+
+/** Every provider that has a server, in the order that `detect` tries them. Azure needs more than a key. */
+export const all: ReadonlyArray<Provider<ProviderOptions<ApiKey>>> = [
+  OpenAi,
+  Anthropic.provider,
+  ...Object.values(others),
+  Azure,
+  { ...OpenAi, name: "responses", layer: Responses.layer }
+]
 
 /** Every name that may stand before the colon. */
 export const names: ReadonlyArray<string> = [...all.map((provider) => provider.name), "demo"]
@@ -20,7 +29,7 @@ export const names: ReadonlyArray<string> = [...all.map((provider) => provider.n
 /** The model that `PROVIDER:ID` names. Only the first colon divides: an id may hold more. */
 export const layer = (
   spec: string,
-  options?: Omit<ProviderOptions, "model">
+  options?: Omit<ProviderOptions<ApiKey>, "model">
 ): Layer.Layer<Model, ConfigurationError> => {
   const [given = "", ...rest] = spec.split(":")
   const name = given.trim().toLowerCase()

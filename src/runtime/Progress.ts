@@ -48,7 +48,13 @@ export class Progress {
   recall({ start, entries, end }: RecordedTurn) {
     const status = end?.status === "waiting" ? "waiting" : "done"
     const text = end?.output ?? repliedIn(entries)
-    this.outcome.take({ kind: "final", status, text, pending: pendingIn(entries) })
+    this.outcome.take({
+      kind: "final",
+      status,
+      text,
+      pending: pendingIn(entries),
+      ...(end?.truncated && { truncated: true })
+    })
     const work = { id: start.turn, prompt: promptOf(entries)?.content ?? "", status } as const
     return Effect.as(
       status === "done" && text !== "" && this.emit ? this.emit([{ kind: "text", delta: text }]) : Effect.void,
@@ -67,6 +73,7 @@ export class Progress {
       status,
       prompt,
       output,
+      ...(final?.truncated && { truncated: true }),
       outbounds,
       state,
       usage,

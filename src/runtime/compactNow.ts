@@ -2,6 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { compact } from "../agent/compaction.ts"
+import { contextTokensOf } from "../agent/Limits.ts"
 import { ofMessages } from "../agent/size.ts"
 import { viewOf } from "../agent/View.ts"
 import { InvalidInput } from "../core/Errors.ts"
@@ -19,8 +20,9 @@ export const compactNow = Effect.fnUntraced(function* (progress: Progress, tape:
   Object.assign(running, { tape })
   running.meter.begin(turn.id, [], yield* Clock.Clock)
   progress.stage = "ModelCall"
+  const limit = yield* contextTokensOf(running.agent.limits, running.agent.model)
   // Twice the size leaves the whole conversation room in the transcript.
-  const room = Math.min(running.agent.limits.contextTokens, 2 * ofMessages(messagesOf(sinceAnchor(tape.entries))))
+  const room = Math.min(limit, 2 * ofMessages(messagesOf(sinceAnchor(tape.entries))))
   const compacting = compact(running, viewOf([]), { room, least: 0 }, () => Effect.void)
   const why = yield* Effect.provideService(compacting, Turn, { ...turn, tape })
   return why === undefined ? { id: turn.id, isNew: false } : yield* refuse(why)

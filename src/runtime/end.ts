@@ -9,6 +9,7 @@ import { clip } from "../core/clip.ts"
 import { errorJson } from "../core/Errors.ts"
 import { MAX_CONTENT } from "../core/sizes.ts"
 import { delegateOf, repliedIn } from "../tape/turns.ts"
+import type { Outcome } from "./Outcome.ts"
 
 type Ending = Exit.Exit<{ readonly status: "done" | "waiting" }, unknown>
 
@@ -18,7 +19,7 @@ export const statusOf = (exit: Ending) => {
   return Cause.hasInterruptsOnly(exit.cause) ? "interrupted" : "failed"
 }
 
-export const end = ({ tape, meter }: Running, turn: string, output: string, exit: Ending) => {
+export const end = ({ tape, meter }: Running, turn: string, { output, final }: Outcome, exit: Ending) => {
   const status = statusOf(exit)
   const error = Exit.isFailure(exit) && status === "failed" ? errorJson(Cause.squash(exit.cause)) : undefined
   const view = viewOf(tape.entries)
@@ -40,7 +41,8 @@ export const end = ({ tape, meter }: Running, turn: string, output: string, exit
     status,
     elapsedMs: (status !== "done" && meter.elapsed) || undefined,
     error: error && { ...error, message: clip(error.message, MAX_CONTENT) },
-    output: isRecorded ? undefined : output
+    output: isRecorded ? undefined : output,
+    truncated: (status === "done" && final?.truncated) || undefined
   })
   // The first error is the one to report, and the next turn ends this one if it must.
   return Exit.isSuccess(exit) ? ending : Effect.ignore(ending)

@@ -21,8 +21,18 @@ export const streamed = (
 ): Stream.Stream<StreamEvent, TurnError> =>
   emitting((emit: Emit<StreamEvent>) => {
     let progress: Progress | undefined
-    const done = ({ output, status, pending, session, usage, cost }: TurnResult) =>
-      emit([{ kind: "final", text: output, status, pending, session, ...totals({ usage, cost }) }])
+    const done = ({ output, status, pending, session, usage, cost, truncated }: TurnResult) =>
+      emit([
+        {
+          kind: "final",
+          text: output,
+          status,
+          pending,
+          session,
+          ...totals({ usage, cost }),
+          ...(truncated && { truncated })
+        }
+      ])
     const failed = (failure: TurnError) => {
       const error = errorJson(failure)
       const soFar = progress && { session: progress.turn.session, ...totals(progress.running.meter.total) }

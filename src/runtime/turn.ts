@@ -77,7 +77,7 @@ const onTape = Effect.fnUntraced(function* (
   const inherited = [...(earlier?.start.parent?.rights ?? []), ...(parent?.rights ?? [])]
   Object.assign(progress.running, { agent: narrowed(agent, inherited), tape, hasPrompt: prompt !== undefined })
   return yield* Effect.andThen(packed, attempt(progress, prompt)).pipe(
-    Effect.onExit((exit) => end(progress.running, progress.turn.id, progress.outcome.output, exit))
+    Effect.onExit((exit) => end(progress.running, progress.turn.id, progress.outcome, exit))
   )
 })
 

@@ -1,8 +1,17 @@
 import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
 import type { ProviderError } from "../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import type { DeltaEvent } from "../core/StreamEvent.ts"
+
+/** What is known of a model. What is not known is left out. */
+export interface ModelFacts {
+  /** How many tokens its context holds. */
+  readonly contextTokens?: number | undefined
+  /** Whether its replies come with a `cost`. */
+  readonly hasPrice?: boolean | undefined
+}
 
 /** A model behind some protocol. */
 export interface ModelService {
@@ -10,6 +19,8 @@ export interface ModelService {
   readonly id: string
   /** One attempt: deltas, then exactly one reply. It never retries: `ModelCall` owns that. */
   readonly stream: (request: ModelRequest) => Stream.Stream<DeltaEvent | ModelReply, ProviderError>
+  /** It is run before each call, so it should keep what it has loaded. */
+  readonly facts?: Effect.Effect<ModelFacts> | undefined
   /** Models that `ModelCall` tries in order when this one has failed. */
   readonly fallbacks?: ReadonlyArray<ModelService>
 }

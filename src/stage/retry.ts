@@ -12,16 +12,19 @@ import type { DeltaEvent, ErrorEvent } from "../core/StreamEvent.ts"
 import { mapPull } from "./mapPull.ts"
 import type { ModelService } from "./Model.ts"
 
-/** What a model call streams: deltas, an `error` after each attempt that is given up, and last the reply. */
+/**
+ * What a model call streams: deltas, an `error` after each attempt that is given up, and last the reply. An attempt
+ * that is given up for its empty reply streams that reply first, since it was paid for.
+ */
 export type ModelEvent = DeltaEvent | ErrorEvent | ModelReply
 
 /** How a model call is retried. */
 export interface RetryPolicy {
   /** Attempts on each model, the first included. */
   readonly attempts: number
-  /** The first wait. Each is twice the one before, less up to a quarter at random. */
+  /** The first wait. Each is twice the one before, less up to a quarter at random. A rate limit's are longer. */
   readonly backoff: Duration.Input
-  /** The longest wait, even if `Retry-After` asks for more. */
+  /** The longest wait. If the provider asks for a longer one, that model is not tried again. */
   readonly maxWait: Duration.Input
 }
 
@@ -30,29 +33,55 @@ export type OnRetry = (model: string, reason: ProviderReason) => void
 
 export const defaultRetry: RetryPolicy = { attempts: 4, backoff: "500 millis", maxWait: "1 minute" }
 
-/** A stream that ends with no reply has failed. */
+/** Whether a reply says nothing and calls nothing. A refusal is an answer, even a silent one. */
+export const isEmptyReply = ({ message, finish }: Pick<ModelReply, "message" | "finish">) =>
+  finish !== "refusal" &&
+  !message.content.some((part) => part.type === "tool_call" || (part.type === "text" && /\S/.test(part.text)))
+
+const flawIn = (reply: ModelReply | undefined) => {
+  if (reply === undefined) return "stopped before it had replied."
+  if (!isEmptyReply(reply)) return undefined
+  if (reply.finish === "length")
+    return "reached its output limit before it had answered. Raise maxTokens, or lower the effort."
+  const hasThought = reply.message.content.some(({ type }) => type === "reasoning")
+  return hasThought ? "replied with only thinking, and no answer." : "gave an empty reply."
+}
+
+/** A stream that ends with no reply, or with an empty one, has failed. */
 const attemptOnce = (model: ModelService, request: ModelRequest, attempt: number) => {
-  let replied = false
-  const stamp = (event: DeltaEvent | ModelReply): ModelEvent => {
-    if (event.kind !== "reply") return { kind: event.kind, delta: event.delta, attempt }
-    replied = true
-    return event
+  let reply: ModelReply | undefined
+  const stamp = (event: DeltaEvent | ModelReply): ModelEvent =>
+    event.kind === "reply" ? (reply = event) : { kind: event.kind, delta: event.delta, attempt }
+  const ended = (cause: Cause.Cause<ProviderError | Cause.Done>) => {
+    const flaw = Pull.isDoneCause(cause) ? flawIn(reply) : undefined
+    if (flaw === undefined) return Effect.failCause(cause)
+    return Effect.fail(new ProviderError({ reason: "incomplete", message: `${model.id} ${flaw}` }))
   }
-  const ended = (cause: Cause.Cause<ProviderError | Cause.Done>) =>
-    replied || !Pull.isDoneCause(cause)
-      ? Effect.failCause(cause)
-      : Effect.fail(new ProviderError({ reason: "incomplete", message: `${model.id} stopped before it had replied.` }))
   return mapPull(model.stream(request), (pull) =>
     Effect.succeed(Effect.catchCause(Effect.map(pull, Arr.map(stamp)), ended))
   )
 }
 
-const waitAfter = Effect.fnUntraced(function* (error: ProviderError, failures: number, policy: RetryPolicy) {
-  const backoff = Duration.toMillis(policy.backoff) * 2 ** (failures - 1) * (yield* Random.nextBetween(0.75, 1))
-  yield* Effect.sleep(Math.min(error.retryAfterMs ?? backoff, Duration.toMillis(policy.maxWait)))
-})
+/** Rate limits are counted by the minute, so with no fallback left, the default waits of 4, 16 and 60 s outlast one. */
+const backoffAfter = (error: ProviderError, failures: number, policy: RetryPolicy, isLastModel: boolean) => {
+  const factor = error.reason === "rate-limit" && isLastModel ? 8 * 4 ** failures : 2 ** failures
+  return Effect.map(Random.nextBetween(0.75, 1), (jitter) =>
+    Math.min(Duration.toMillis(policy.backoff) * factor * jitter, Duration.toMillis(policy.maxWait))
+  )
+}
 
-const chainOf = (model: ModelService): Array<ModelService> => (model.fallbacks ?? []).flatMap((m) => [m, ...chainOf(m)])
+/** Adds when the provider will take requests again. */
+const withReturnTime = ({ message, reason, retryAfterMs = 0, status }: ProviderError) =>
+  Effect.clockWith((clock) => {
+    const wait = Duration.format(Duration.seconds(Math.ceil(retryAfterMs / 1000)))
+    const time = new Date(clock.currentTimeMillisUnsafe() + retryAfterMs).toJSON()?.replace(/\.\d+/, "")
+    const advice = `Try again in ${wait}${time ? `, at ${time}` : ""}.`
+    return Effect.succeed(new ProviderError({ reason, status, retryAfterMs, message: `${message} ${advice}` }))
+  })
+
+/** The models to try after this one, in order. */
+export const fallbacksOf = (model: ModelService): Array<ModelService> =>
+  (model.fallbacks ?? []).flatMap((each) => [each, ...fallbacksOf(each)])
 
 /** Retries what is retryable, then moves to the next fallback. The last error is the call's. */
 export const callWithRetries = (
@@ -61,27 +90,38 @@ export const callWithRetries = (
   policy: RetryPolicy,
   retried?: OnRetry
 ) => {
+  type Events = Stream.Stream<ModelEvent, ProviderError>
   const go = (
     model: ModelService,
     fallbacks: ReadonlyArray<ModelService>,
     failures: number,
     attempt: number
-  ): Stream.Stream<ModelEvent, ProviderError> => {
+  ): Events => {
     // `model` names one of the primary provider's models, which a fallback does not have.
     const request = model === primary ? original : { ...original, model: undefined }
-    return Stream.catch(attemptOnce(model, request, attempt), (error) => {
-      const notice = Stream.succeed<ModelEvent>({ kind: "error", error: errorJson(error), retrying: true, attempt })
-      const mayRetry = error.isRetryable && failures + 1 < policy.attempts
-      if (mayRetry || fallbacks.length > 0) retried?.(model.id, error.reason)
-      if (mayRetry) {
-        const again = Effect.map(waitAfter(error, failures + 1, policy), () =>
-          go(model, fallbacks, failures + 1, attempt + 1)
-        )
-        return Stream.concat(notice, Stream.unwrap(again))
-      }
+    const recover = Effect.fnUntraced(function* (failure: ProviderError) {
       const [fallback, ...rest] = fallbacks
-      return fallback === undefined ? Stream.fail(error) : Stream.concat(notice, go(fallback, rest, 0, attempt + 1))
+      const isTooLong = failure.isRetryable && (failure.retryAfterMs ?? 0) > Duration.toMillis(policy.maxWait)
+      const error = isTooLong ? yield* withReturnTime(failure) : failure
+      const mayRetry = error.isRetryable && !isTooLong && failures + 1 < policy.attempts
+      const next = mayRetry
+        ? () => go(model, fallbacks, failures + 1, attempt + 1)
+        : fallback && (() => go(fallback, rest, 0, attempt + 1))
+      if (next === undefined) return yield* error
+      retried?.(model.id, error.reason)
+      const waitMs = Math.round(
+        mayRetry ? (error.retryAfterMs ?? (yield* backoffAfter(error, failures, policy, !fallback))) : 0
+      )
+      const notice = Stream.succeed<ModelEvent>({
+        kind: "error",
+        error: errorJson(error),
+        retrying: true,
+        attempt,
+        waitMs
+      })
+      return Stream.concat(notice, Stream.unwrap(Effect.map(waitMs > 0 ? Effect.sleep(waitMs) : Effect.void, next)))
     })
+    return Stream.catch(attemptOnce(model, request, attempt), (error) => Stream.unwrap(recover(error)))
   }
-  return go(primary, chainOf(primary), 0, 1)
+  return go(primary, fallbacksOf(primary), 0, 1)
 }

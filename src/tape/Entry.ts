@@ -3,9 +3,8 @@ import * as Schema from "effect/Schema"
 import { DecisionSchema } from "../core/Decision.ts"
 import { ErrorJson } from "../core/Errors.ts"
 import { Content, Message, ToolStatus } from "../core/Message.ts"
-import { Spent } from "../core/Spent.ts"
+import { Charge, Spent } from "../core/Spent.ts"
 import { Pending } from "../core/StreamEvent.ts"
-import { Usage } from "../core/Usage.ts"
 
 const { optional } = Schema
 const Names = Schema.Array(Schema.String)
@@ -48,6 +47,9 @@ const Stopped = Schema.Struct({
 })
 export type Stopped = typeof Stopped.Type
 
+const Retry = Schema.Struct({ error: ErrorJson, waitMs: optional(Schema.Finite), charge: optional(Charge) })
+export type Retry = typeof Retry.Type
+
 /** One entry of a tape. */
 export const Entry = Schema.Union([
   entry("turn_started", {
@@ -78,7 +80,12 @@ export const Entry = Schema.Union([
   /** A further attempt at the turn, after it had waited, failed or been interrupted. */
   entry("turn_resumed", { turn: Schema.String, identity: optional(Schema.String), guards: optional(Guards) }),
   /** What requests begin with from here on. It is recorded when it changes. */
-  entry("setup", { model: Schema.String, system: Schema.String, tools: ToolSpecs }),
+  entry("setup", {
+    model: Schema.String,
+    system: Schema.String,
+    tools: ToolSpecs,
+    output: optional(Schema.JsonObject)
+  }),
   /** What stands between the system prompt and the conversation from here on. It is recorded when it changes. */
   entry("residents", { contents: Schema.Array(Schema.Struct({ kind: Schema.String, content: Content })) }),
   /** `source` says what spoke, when it was not the user or the model. `key` is the inbox item that it was. */
@@ -94,11 +101,12 @@ export const Entry = Schema.Union([
     /** What a summary's request was made of: the first so many `messages` of the conversation, and its two limits. */
     transcript: optional(Schema.Struct({ messages: Schema.Natural, tokens: Schema.Finite, words: Schema.Finite })),
     durationMs: Schema.Finite,
-    usage: Usage,
-    /** What the budget was charged, where the provider did not report all the usage. */
-    estimatedTokens: optional(Schema.Finite),
-    cost: optional(Schema.Finite),
+    ...Charge.fields,
     finish: optional(Schema.String),
+    /** The output limit cut the reply off, and it was not a limit that the user set. */
+    continuable: optional(Schema.Boolean),
+    /** The attempts before the last, each with the wait that followed it, and its charge if it had a reply. */
+    retries: optional(Schema.Array(Retry)),
     error: optional(ErrorJson),
     rewrite: optional(Rewrite)
   }),
@@ -166,7 +174,9 @@ export const Entry = Schema.Union([
     elapsedMs: optional(Schema.Finite),
     error: optional(ErrorJson),
     /** The turn's answer, where that is not the text of its last reply. */
-    output: optional(Schema.String)
+    output: optional(Schema.String),
+    /** The output limit that the user set cut the answer short. */
+    truncated: optional(Schema.Boolean)
   }),
   /** Context is rebuilt from here: the summary and state, the request, the messages from `keepFrom`, then the rest. */
   entry("anchor", {

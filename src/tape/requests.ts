@@ -6,9 +6,14 @@ import { heldFrom, sinceAnchor } from "./anchors.ts"
 import { messagesOf } from "./conversation.ts"
 import type { Entry, EntryOf, Rewrite } from "./Entry.ts"
 import { summaryRequest } from "./transcript.ts"
+import { CUT_OFF } from "./turns.ts"
 
 export const isStep = (entry: Entry): entry is EntryOf<"model_call"> =>
   entry.kind === "model_call" && entry.purpose === undefined
+
+/** A reply that goes on from one that was cut off is not a whole JSON value, so it is held to no schema. */
+export const formatFor = (entries: ReadonlyArray<Entry>, output: ModelRequest["output"]) =>
+  output === undefined || entries.findLast((entry) => entry.kind === "message")?.source === CUT_OFF ? {} : { output }
 
 const residentsOf = byIdentity(({ contents }: EntryOf<"residents">) =>
   contents.map(({ content }): Message => ({ role: "user", content }))
@@ -36,7 +41,8 @@ export class Requests {
   get own(): ModelRequest {
     const residents = this.#residents && this.#residents.position >= this.#heldFrom ? residentsOf(this.#residents) : []
     const messages = [...residents, ...messagesOf(this.#context)]
-    return { purpose: "step", system: this.#setup?.system ?? "", tools: this.#setup?.tools ?? [], messages }
+    const { system = "", tools = [], output } = this.#setup ?? {}
+    return { purpose: "step", system, tools, messages, ...formatFor(this.#context, output) }
   }
 
   get model() {
@@ -64,7 +70,7 @@ export const rewritten = (own: ModelRequest, rewrite: Rewrite | undefined): Mode
   if (tools && !tools.every((tool) => tool !== undefined)) return undefined
   if (messages && !messages.every((message) => message !== undefined)) return undefined
   const system = rewrite.system ?? own.system
-  return { ...rewrite.settings, ...own, system, tools: tools ?? own.tools, messages: messages ?? own.messages }
+  return { ...own, ...rewrite.settings, system, tools: tools ?? own.tools, messages: messages ?? own.messages }
 }
 
 /** The request of the `model_call` at this position, given a tape's entries from its start. */

@@ -1,5 +1,6 @@
 /** What a turn's entries say of it. */
 import { callsOf, textOf, type ToolCallPart } from "../core/Message.ts"
+import type { Charge } from "../core/Spent.ts"
 import type { Pending } from "../core/StreamEvent.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
 
@@ -108,3 +109,12 @@ export const repliedIn = (entries: ReadonlyArray<Entry>): string => {
   const last = entries.findLast((entry) => entry.kind === "message" && entry.message.role === "assistant")
   return last?.kind === "message" ? textOf(last.message.content) : ""
 }
+
+/** What a model call was charged for: each discarded reply, and its own unless it failed with none. */
+export const chargesOf = (call: EntryOf<"model_call">): Array<Charge> => [
+  ...(call.retries ?? []).flatMap(({ charge }) => charge ?? []),
+  ...(call.error === undefined || call.usage.inputTokens !== null ? [call] : [])
+]
+
+/** The `source` of a message that asks the model to go on with a reply that was cut off. */
+export const CUT_OFF = "cut-off"

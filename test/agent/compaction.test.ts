@@ -122,11 +122,12 @@ it.effect.each([
 it.effect("an empty summary is no anchor", () => {
   const { run, provide } = world({
     script: ({ purpose }) => answer(purpose === "summary" ? " " : words(5000)),
-    limits: { contextTokens: 4000 }
+    limits: { contextTokens: 4000 },
+    retry: { backoff: 0 }
   })
   return Effect.gen(function* () {
     yield* run()
-    expect((yield* Effect.flip(run())).message).toContain("empty summary")
+    expect((yield* Effect.flip(run())).message).toContain("empty reply")
     expect(kinds(yield* tape())).not.toContain("anchor")
   }).pipe(provide)
 })

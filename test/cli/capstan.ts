@@ -6,7 +6,8 @@ import { existsSync, mkdirSync, mkdtempSync } from "node:fs"
 import { join } from "node:path"
 import { expect } from "vitest"
 import { checkout, COMPILE_CACHE, temporaryFolder, writeFiles } from "../package/workspace.ts"
-import { anthropic, chat, chunk, serve, sse, streaming } from "../provider/loopback.ts"
+import { always, anthropic, chat, chunk, serve, sse, streaming } from "../provider/loopback.ts"
+import { ruleBrokenBy } from "../provider/rules.ts"
 
 const root = temporaryFolder()
 
@@ -75,9 +76,11 @@ export const expectOneLine = (result, status, pattern) => {
   expect(result).toMatchObject({ status, stdout: "" })
 }
 
-/** A server for the length of one test. Its nth answer is `script[n]`: a stream's body, or a function. */
+/** A strict server for the length of one test. Its nth answer is `script[n]`: a stream's body, or a function. */
 export const withServer = (script, use) => {
-  const respond = (response, _request, count) => {
+  const respond = (response, request, count) => {
+    const message = ruleBrokenBy(request)
+    if (message) return always({ error: { message } }, 400)(response)
     const step = script[Math.min(count, script.length) - 1]
     return typeof step === "function" ? step(response) : streaming(response).end(step)
   }

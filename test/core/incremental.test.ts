@@ -2,7 +2,8 @@ import { expect, it } from "@effect/vitest"
 import { Schema } from "effect"
 import { viewOf } from "../../src/agent/View.ts"
 import { incremental } from "../../src/core/incremental.ts"
-import { encoder } from "../../src/provider/chat/encoder.ts"
+import { guess } from "../../src/provider/chat/Dialect.ts"
+import { chatCompletions } from "../../src/provider/chat/encoder.ts"
 import { messagesOf } from "../../src/tape/conversation.ts"
 
 it("a list that grows is folded once, and one that is changed in any other way afresh", () => {
@@ -45,10 +46,10 @@ it.prop(
   "as a tape grows, its view, its messages and their request are those of a copy that is seen for the first time",
   [choices],
   ([chosen]) => {
-    const { body } = encoder("m", "p:m", {}, { alternate: true })
+    const { encode } = chatCompletions({ model: "m", id: "p:m", body: {} }, { ...guess("m"), alternate: true })
     const workedOut = (entries) => {
       const messages = messagesOf(entries)
-      return [viewOf(entries), messages, body({ system: chosen[0] % 2 ? "s" : "", tools: [], messages })]
+      return [viewOf(entries), messages, encode({ system: chosen[0] % 2 ? "s" : "", tools: [], messages })]
     }
     const tape = tapeOf(chosen)
     const prefixes = tape.map((_, index) => tape.slice(0, index + 1))

@@ -3,6 +3,7 @@ import { Effect } from "effect"
 import { setImmediate } from "node:timers/promises"
 import { isDeepStrictEqual } from "node:util"
 import { always, chunk, serve, sse, streaming } from "../provider/loopback.ts"
+import { ruleBrokenBy } from "../provider/rules.ts"
 
 /** The adapter mends a broken history with these, which would hide the runtime's fault. */
 const STAND_IN = /^\(empty\)$|No result was recorded|^Result of an earlier call/
@@ -64,9 +65,12 @@ export const strictProvider = Effect.fnUntraced(function* (script, contextTokens
     return script(prompt, steps.get(prompt))
   }
 
-  const respond = async (response, { body, raw }) => {
+  const respond = async (response, { body, raw, url }) => {
     const tokens = Math.ceil(raw.length / 4)
-    const message = tokens > 2 * contextTokens ? "it was never compacted" : refusalOf(body, body.tools && before)
+    const message =
+      tokens > 2 * contextTokens
+        ? "it was never compacted"
+        : (ruleBrokenBy({ url, body }) ?? refusalOf(body, body.tools && before))
     if (message !== undefined) {
       refusals.push(message)
       return always({ error: { type: "invalid_request_error", message } }, 400)(response)

@@ -5,6 +5,7 @@ import { pathToFileURL } from "node:url"
 import { beforeAll, describe, expect, it } from "vitest"
 import { botApi, TOKEN } from "../builtin/telegram/botApi.ts"
 import { takesPluginPackages } from "../examples/packages.ts"
+import { runsALongLoop } from "./longLoop.ts"
 import { exportingResults } from "./results.ts"
 import { startsFromItsBundle } from "./start.ts"
 import { hasItsSurface } from "./surface.ts"
@@ -143,6 +144,8 @@ describe("installed from npm pack", () => {
     }).pipe(Effect.scoped, Effect.runPromise))
 
   describe("its surface", () => hasItsSurface(cwd, () => tarball))
+
+  describe("on a long task", () => runsALongLoop(cwd))
 
   describe("starting", () => startsFromItsBundle(cwd))
 

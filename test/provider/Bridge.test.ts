@@ -133,3 +133,11 @@ it.effect("refuses a request for another model", () =>
     expect(requests).toEqual([])
   })
 )
+
+it.effect("never asks for strict tools, since their schemas may be open", () =>
+  Effect.gen(function* () {
+    const { model, requests } = yield* bridged([hi, finish("stop")])
+    yield* ask(model, { tools })
+    expect(Tool.getStrictMode(requests[0].tools[0])).toBe(false)
+  })
+)

@@ -3,10 +3,10 @@ import { Effect, Option, Redacted, Stream } from "effect"
 import { Demo, Fallback, Providers } from "../../src/provider/index.ts"
 import { all } from "../../src/provider/named.ts"
 import { callWithRetries } from "../../src/stage/retry.ts"
-import { always, anthropic, ask, build, chat, environment, request, serve } from "./loopback.ts"
+import { always, anthropic, ask, build, chat, environment, request, responses, serve } from "./loopback.ts"
 
 const either = (response, { url }) => {
-  const { end, start } = url.endsWith("/messages") ? anthropic : chat
+  const { end, start } = { messages: anthropic, responses }[url.split("/").at(-1)] ?? chat
   response.end(start + end)
 }
 

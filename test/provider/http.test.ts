@@ -191,15 +191,14 @@ describe("the default transport", () => {
     })
   )
 
-  it.live("replaces a kept connection that the server has closed, once", () =>
+  it.live("never sends a request twice, even when a kept connection is closed under it", () =>
     Effect.gen(function* () {
       const { model, server } = yield* connect(chat, (response, _, count) =>
-        count === 1 || count === 3 ? response.end(chat.start + chat.end) : response.destroy()
+        count === 2 ? response.destroy() : response.end(chat.start + chat.end)
       )
       yield* ask(model)
-      expect((yield* ask(model)).text).toBe("Hi")
-      expect((yield* ask(model)).error.reason).toBe("network")
-      expect(server.requests).toHaveLength(4)
+      expect((yield* ask(model)).error).toMatchObject({ reason: "network", retryAfterMs: 0 })
+      expect(server.requests).toHaveLength(2)
     })
   )
 

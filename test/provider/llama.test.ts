@@ -1,14 +1,18 @@
-/** Both adapters against a real `llama-server`. Its model has random weights, so only the form of a reply is known. */
+/** The adapters against a real `llama-server`. Its model has random weights, so only the form of a reply is known. */
 import { afterAll, beforeAll, describe, expect, it } from "@effect/vitest"
-import { Effect, Redacted } from "effect"
+import { Effect, Redacted, Schema } from "effect"
+import { Tool } from "effect/ai"
+import { Plugin } from "effect-capstan"
+import { ModelCall } from "effect-capstan/stage"
 import { execFileSync, spawn } from "node:child_process"
 import { once } from "node:events"
 import { mkdtempSync, rmSync } from "node:fs"
 import { tmpdir } from "node:os"
 import { join } from "node:path"
 import { callsOf, textOf } from "../../src/core/Message.ts"
-import { histories, textMessages } from "./histories.ts"
-import { anthropic, ask, build, chat, result, serve, user } from "./loopback.ts"
+import { results, tape, world } from "../harness.ts"
+import { histories, image, textMessages } from "./histories.ts"
+import { anthropic, ask, build, chat, environment, responses, result, serve, user } from "./loopback.ts"
 
 const { CAPSTAN_TEST_LLAMA: prefix, CAPSTAN_TEST_MATERIAL: material } = process.env
 const KEY = "llama-test-key-0123456789"
@@ -49,7 +53,7 @@ describe.skipIf(!prefix)("a real llama-server (needs CAPSTAN_TEST_LLAMA)", () =>
     if (folder) rmSync(folder, { recursive: true })
   })
 
-  for (const protocol of [chat, anthropic]) {
+  for (const protocol of [chat, anthropic, responses]) {
     const connect = (key = KEY) => build(protocol.layer({ model: "tiny", baseUrl, apiKey: Redacted.make(key) }))
 
     describe(protocol.name, () => {
@@ -81,6 +85,28 @@ describe.skipIf(!prefix)("a real llama-server (needs CAPSTAN_TEST_LLAMA)", () =>
           expect(second.reply.usage.inputTokens).toBeGreaterThan(first.reply.usage.inputTokens)
         })
       )
+
+      it.live("runs a turn of three tool steps, with an image that it cannot see and no retry but for that", () => {
+        const Weather = Tool.make("weather", { parameters: Schema.Struct({ unit: Schema.Literals(["c", "f"]) }) })
+        // Random weights call a tool only when they must, and never stop by themselves.
+        const steer = (request) =>
+          results(request).length < 3
+            ? { toolChoice: "required", maxTokens: 2000 }
+            : { toolChoice: "none", maxTokens: 8 }
+        const weather = Plugin.make("weather")
+          .tool(Weather, () => {})
+          .around(ModelCall, "steer", (request, next) => next({ ...request, ...steer(request) }))
+        const model = protocol.layer({ model: "tiny", baseUrl, apiKey: Redacted.make(KEY) })
+        const { agent, logs, provide } = world({ model, plugins: [weather] })
+        return Effect.gen(function* () {
+          const result = yield* agent.processInbound({ content: [image], session: "s" })
+          expect(result).toMatchObject({ status: "done", truncated: true })
+          const entries = yield* tape()
+          expect(entries.filter(({ message }) => message?.status === "ok").length).toBeGreaterThanOrEqual(3)
+          expect(entries.flatMap(({ retries = [] }) => retries)).toHaveLength(1)
+          expect(logs).toEqual([expect.stringContaining("takes no images")])
+        }).pipe(provide, environment())
+      })
 
       it.live("has awkward histories accepted", () =>
         Effect.gen(function* () {

@@ -2,7 +2,7 @@
 import { ConfigProvider, Effect, Layer, Stream } from "effect"
 import { HttpClient, HttpClientResponse } from "effect/http"
 import { createServer } from "node:http"
-import { Anthropic, ChatCompletions } from "../../src/provider/index.ts"
+import { Anthropic, ChatCompletions, Responses } from "../../src/provider/index.ts"
 import { Model } from "../../src/stage/Model.ts"
 
 /** Starts a server for the scope. `respond(response, request, count)` gets each request with its body parsed. */
@@ -15,7 +15,7 @@ export const serve = (respond) =>
         incoming.on("data", (piece) => pieces.push(piece))
         incoming.on("end", () => {
           const raw = Buffer.concat(pieces).toString()
-          const request = { url: incoming.url, headers: incoming.headers, raw, body: JSON.parse(raw) }
+          const request = { url: incoming.url, headers: incoming.headers, raw, body: raw && JSON.parse(raw) }
           respond(response, request, seen.requests.push(request))
         })
       })
@@ -58,6 +58,12 @@ export const anthropic = {
     { type: "content_block_delta", index: 0, delta: { type: "text_delta", text: "Hi" } }
   ),
   end: sse({ type: "message_delta", delta: { stop_reason: "end_turn" } }, { type: "message_stop" })
+}
+export const responses = {
+  name: "Responses",
+  layer: Responses.layer,
+  start: sse({ type: "response.output_text.delta", output_index: 0, delta: "Hi" }),
+  end: sse({ type: "response.completed", response: {} })
 }
 
 export const user = (content) => ({ role: "user", content })

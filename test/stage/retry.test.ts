@@ -49,14 +49,30 @@ it.effect("waits double, and the attempts are finite", () => {
   }).pipe(provide)
 })
 
-it.effect.each([
-  [7_000, 7_000],
-  [3_000_000, 60_000]
-])("Retry-After of %j is honoured up to the cap", ([retryAfterMs, waited]) => {
-  const { agent, provide } = world({ script: [failing("rate-limit", { retryAfterMs }), "ok"] })
-  return Effect.map(timed(agent), (events) => expect(events.at(-1)).toMatchObject({ text: "ok", at: waited })).pipe(
-    provide
+it.effect("Retry-After is honoured", () => {
+  const { agent, provide } = world({ script: [failing("rate-limit", { retryAfterMs: 7000 }), "ok"] })
+  return provide(Effect.map(timed(agent), (events) => expect(events.at(-1)).toMatchObject({ text: "ok", at: 7000 })))
+})
+
+it.effect("a Retry-After beyond maxWait fails at once, and says when to return", () => {
+  const { run, provide } = world({ script: [failing("rate-limit", { retryAfterMs: 3_000_000 })] })
+  return provide(
+    Effect.map(Effect.flip(run()), ({ message }) => expect(message).toContain("in 50m, at 1970-01-01T00:50:00Z"))
   )
+})
+
+it.effect("the attempts at a rate limit span a minute", () => {
+  const { agent, provide } = world({ script: (_, n) => (n < 3 ? failing("rate-limit") : "ok") })
+  return provide(Effect.map(timed(agent), (events) => expect(events.at(-1).at).toBeGreaterThanOrEqual(60_000)))
+})
+
+it.effect.each(["", " \n"])("the empty reply %j is retried, and then fails the turn", (text) => {
+  const { agent, provide, requests } = world({ script: () => text })
+  return Effect.gen(function* () {
+    const final = (yield* timed(agent)).at(-1)
+    expect(final).toMatchObject({ status: "failed", error: { message: "test:model gave an empty reply." } })
+    expect(requests).toHaveLength(4)
+  }).pipe(provide)
 })
 
 it.effect.each(["authentication", "invalid-request", "context-overflow", "quota"])("%s is not retried", (reason) => {

@@ -11,8 +11,14 @@ const parse = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Json))
 /** The key that a client knows an inbox item by: a message's own, or the id of the call that was answered. */
 const sendersKey = (inboxKey = "") => /^(?:message|resume|returned):(.*)$/s.exec(inboxKey)?.[1]
 
+/** A call that failed with no reply used nothing. A reply that was discarded was still paid for. */
+const usagesOf = ({ error, retries = [], usage }: EntryOf<"model_call">) => [
+  ...retries.flatMap(({ charge }) => charge?.usage ?? []),
+  ...(error && usage.inputTokens === null ? [] : [usage])
+]
+
 export const usageIn = (entries: ReadonlyArray<Entry>, before: Usage = { inputTokens: 0, outputTokens: 0 }) =>
-  entries.reduce((sum, each) => (each.kind === "model_call" && !each.error ? addUsage(sum, each.usage) : sum), before)
+  entries.flatMap((each) => (each.kind === "model_call" ? usagesOf(each) : [])).reduce(addUsage, before)
 
 const replied = (message: AssistantMessage, source: string | undefined): Array<SessionEvent> => {
   const content = textOf(message.content)
@@ -42,11 +48,11 @@ export class Narrator {
     return this.turn[0]?.kind === "turn_started" ? this.turn[0].key : undefined
   }
 
-  #final({ error, output, status }: EntryOf<"turn_ended">): Array<SessionEvent> {
+  #final({ error, output, status, truncated }: EntryOf<"turn_ended">): Array<SessionEvent> {
     if (status === "interrupted") return []
     const reply = this.turn.findLast((entry) => entry.kind === "message" && entry.message.role === "assistant")
     const text = status === "failed" ? "" : (output ?? (reply?.kind === "message" ? textOf(reply.message.content) : ""))
-    const totals = { pending: pendingIn(this.turn), usage: usageIn(this.turn) }
+    const totals = { pending: pendingIn(this.turn), usage: usageIn(this.turn), ...(truncated && { truncated }) }
     return [{ kind: "final", status, key: this.#key, text, ...totals, ...(error && { error: discreet(error) }) }]
   }
 

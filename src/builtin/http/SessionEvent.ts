@@ -7,7 +7,13 @@ const { optional, String: Text } = Schema
 const event = <const Kind extends string, const Fields extends Schema.Struct.Fields>(kind: Kind, fields: Fields) =>
   Schema.Struct({ kind: Schema.Literal(kind), ...fields })
 
-const answer = { text: Text, pending: Schema.Array(Pending), usage: optional(Usage), error: optional(ErrorJson) }
+const answer = {
+  text: Text,
+  pending: Schema.Array(Pending),
+  usage: optional(Usage),
+  truncated: optional(Schema.Boolean),
+  error: optional(ErrorJson)
+}
 
 const Fate = Schema.Literals(["done", "waiting", "failed", "cancelled", "dropped"])
 
@@ -40,7 +46,12 @@ export const SessionEvent = Schema.Union([
   event("open", {}),
   event("text", delta),
   event("reasoning", delta),
-  event("error", { error: ErrorJson, retrying: Schema.Boolean, attempt: optional(Schema.Int) })
+  event("error", {
+    error: ErrorJson,
+    retrying: Schema.Boolean,
+    attempt: optional(Schema.Int),
+    waitMs: optional(Schema.Finite)
+  })
 ]).annotate({ identifier: "SessionEvent" })
 export type SessionEvent = typeof SessionEvent.Type
 

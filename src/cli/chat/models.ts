@@ -1,30 +1,13 @@
 /** The chat's model, which `/model` changes from one turn to the next. */
-import * as ConfigProvider from "effect/ConfigProvider"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
-import { ConfigurationError } from "../../core/Errors.ts"
 import type { PluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/named.ts"
 import { Model, type ModelService } from "../../stage/Model.ts"
+import { buildModel, chooseModel, providerOf } from "../model/build.ts"
 import type { Settings } from "../settings.ts"
-import { buildModel, chooseModel } from "../turn/openRuntime.ts"
-
-const OWN_KEY = "CAPSTAN_API_KEY"
-
-const providerOf = (spec: string) => spec.split(":")[0]!.trim().toLowerCase()
-
-const withoutOwnKey = <A, E, R>(building: Effect.Effect<A, E, R>) =>
-  Effect.updateService(building, ConfigProvider.ConfigProvider, (all) =>
-    ConfigProvider.make((path) => (path[0] === OWN_KEY ? Effect.undefined : all.load(path)))
-  ).pipe(
-    Effect.mapError((error) =>
-      error instanceof ConfigurationError
-        ? new ConfigurationError({ message: error.message.replace(`${OWN_KEY} or `, "") })
-        : error
-    )
-  )
 
 export const makeModels = Effect.fnUntraced(function* (settings: Settings, set: PluginSet) {
   const scope = yield* Effect.scope
@@ -33,12 +16,7 @@ export const makeModels = Effect.fnUntraced(function* (settings: Settings, set: 
   const built = new Map<string, ModelService>()
 
   const build = Effect.fnUntraced(function* (spec: string) {
-    // The base URL and CAPSTAN_API_KEY were given for the first provider, and must reach no other.
-    const building =
-      providerOf(spec) === providerOf(first)
-        ? buildModel({ ...settings, model: spec }, set)
-        : withoutOwnKey(buildModel({ ...settings, model: spec, baseUrl: undefined }, set))
-    const model = built.get(spec) ?? Context.get(yield* Scope.provide(building, scope), Model)
+    const model = built.get(spec) ?? Context.get(yield* Scope.provide(buildModel(settings, set, spec), scope), Model)
     built.set(spec, model)
     return { spec, model }
   })
@@ -50,6 +28,9 @@ export const makeModels = Effect.fnUntraced(function* (settings: Settings, set: 
     model: {
       get id() {
         return inUse.id
+      },
+      get facts() {
+        return inUse.facts
       },
       get fallbacks() {
         return inUse.fallbacks ?? []

@@ -12,7 +12,7 @@ import { buildEnvironment, sandboxRouting } from "../environment.ts"
 import { loadAgent } from "../plugins/load.ts"
 import type { Settings } from "../settings.ts"
 import { chooseStore } from "../store.ts"
-import { buildModel } from "../turn/openRuntime.ts"
+import { buildModel } from "../model/build.ts"
 
 /** A node that takes no turns needs no model, and so no key. */
 const noModel = Context.make(Model, {

@@ -7,18 +7,20 @@ import * as Result from "effect/Result"
 import * as SemVer from "effect/SemVer"
 import * as SemVerRange from "effect/SemVerRange"
 import { createRequire } from "node:module"
+import { ASSUMED_CONTEXT } from "../../agent/Limits.ts"
 import { version } from "../../core/version.ts"
 import { BUILT_IN, merge, type PluginSet } from "../../plugin/PluginSet.ts"
 import { Environment } from "../../stage/Environment.ts"
+import { Model, type ModelFacts } from "../../stage/Model.ts"
 import { buildEnvironment, isSandboxed } from "../environment.ts"
-import { aboutKey, partsOf } from "../modelKey.ts"
+import { aboutKey, partsOf } from "../model/key.ts"
 import { load, loadAgent } from "../plugins/load.ts"
 import { table } from "../render/table.ts"
 import { counted, jsonLine } from "../render/text.ts"
 import { type Flags, resolveSettings, type Settings } from "../settings.ts"
 import { divertConsole, print } from "../terminal.ts"
-import { tryModel } from "../tryModel.ts"
-import { buildModel, chooseModel } from "../turn/openRuntime.ts"
+import { probe } from "../model/probe.ts"
+import { buildModel, chooseModel } from "../model/build.ts"
 import { checkChannels } from "./channels.ts"
 import { checkServers } from "./mcp.ts"
 import { checkPlugins, checkTrust, startPlugins } from "./plugins.ts"
@@ -44,10 +46,21 @@ const checkModel = Effect.fnUntraced(function* (report: Report, settings: Settin
   const model = yield* chooseModel(settings)
   const provider = partsOf(model).provider.toLowerCase()
   // A plugin's provider may do anything as it starts.
-  if (!set.on("provider").some(({ name }) => name.toLowerCase() === provider)) yield* buildModel(settings, set)
+  if (!set.on("provider").some(({ name }) => name.toLowerCase() === provider)) {
+    const { id, facts = Effect.succeed<ModelFacts>({}) } = Context.get(yield* buildModel(settings, set), Model)
+    const { contextTokens: window, hasPrice } = yield* facts
+    const contextTokens = settings.contextTokens ?? window
+    const size = contextTokens
+      ? `holds ${contextTokens} tokens`
+      : `is of unknown size, so ${ASSUMED_CONTEXT} tokens are assumed`
+    report.add(
+      "ok",
+      `Its context ${size}. Its price is ${id in settings.prices ? "set in config.toml" : hasPrice ? "the list price" : "unknown"}.`
+    )
+  }
   const key = yield* aboutKey(model)
   if (key !== undefined) report.add("ok", key)
-  if (connect) report.add("ok", `${yield* tryModel(settings, set)} answered.`)
+  if (connect) for (const said of yield* probe(settings, set)) report.add("ok", said)
   else report.add("ok", `${model} is configured. To send it a request, add --connect.`)
 })
 

@@ -2,7 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import { statSync } from "node:fs"
 import { quoted } from "../commandLine.ts"
-import { shownUrl } from "../modelKey.ts"
+import { shownUrl } from "../model/key.ts"
 import type { Settings } from "../settings.ts"
 import { placeOf } from "../store.ts"
 import type { Report } from "./Report.ts"
@@ -51,14 +51,21 @@ const DEFAULTS = new Map([
   ["store", "in the home"],
   ["permission", "ask"],
   ["sandbox", "none"],
-  ["context-tokens", "128000"],
+  ["context-tokens", "the model's own"],
+  ["effort", "the model's own"],
+  ["max-tokens", "the model's own"],
   ["plugin", "none"],
   ["json", "false"]
 ])
 
 /** A table is shown by its keys alone: a plugin's may hold anything. */
 const shownKey = (value: unknown) =>
-  Predicate.isObject(value) ? Object.keys(value).join(", ") : [value].flat().map(String).join(", ")
+  Predicate.isObject(value)
+    ? Object.keys(value).join(", ")
+    : [value]
+        .flat()
+        .map((each) => String(Predicate.isObject(each) ? each.model : each))
+        .join(", ")
 
 export const checkSettings = (report: Report, { files, home, plugins, sources, store, workspace }: Settings) => {
   const add = (name: string, value: string, from = "default") =>

@@ -3,7 +3,8 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { randomBytes } from "node:crypto"
 import { ConfigurationError } from "../../core/Errors.ts"
-import { type Flags, refuseEmpty, type Settings, variable } from "../settings.ts"
+import { refuseEmpty, variable } from "../setting.ts"
+import { type Flags, type Settings } from "../settings.ts"
 
 export interface GatewayFlags extends Flags {
   readonly host?: string | undefined

@@ -9,13 +9,14 @@ import { onboard as gather } from "../../plugin/acquire.ts"
 import type { Ask } from "../../plugin/Ask.ts"
 import { type Configs, overlayConfigs } from "../../plugin/config.ts"
 import type { PluginSet } from "../../plugin/PluginSet.ts"
-import { aboutKey } from "../modelKey.ts"
+import { aboutKey } from "../model/key.ts"
 import { load, loadAgent } from "../plugins/load.ts"
 import { oneLine } from "../render/text.ts"
-import { type Flags, type Given, pathOf, resolveSettings, type Settings } from "../settings.ts"
+import { type Given } from "../setting.ts"
+import { type Flags, pathOf, resolveSettings, type Settings } from "../settings.ts"
 import { print } from "../terminal.ts"
-import { tryModel } from "../tryModel.ts"
-import { chooseModel } from "../turn/openRuntime.ts"
+import { probe } from "../model/probe.ts"
+import { chooseModel } from "../model/build.ts"
 import { canAsk, makeAsk } from "./ask.ts"
 import { type Picked, pickModel } from "./pickModel.ts"
 import { save } from "./save.ts"
@@ -49,8 +50,8 @@ const settle = Effect.fnUntraced(function* (
 ) {
   for (let picked = first; ; picked = yield* pickModel(ask, set, unasked, picked)) {
     yield* ask.say("Trying the model...")
-    const tried = yield* Effect.result(tryModel({ ...settings, ...picked }, set))
-    if (Result.isSuccess(tried)) return yield* Effect.as(ask.say(`${oneLine(tried.success)} answered.`), picked)
+    const tried = yield* Effect.result(probe({ ...settings, ...picked }, set))
+    if (Result.isSuccess(tried)) return yield* Effect.as(ask.say(tried.success.map(oneLine).join(" ")), picked)
     const { kind, message } = errorJson(tried.failure)
     if (!force && !canAsk())
       return yield* new NotWritten({

@@ -5,7 +5,7 @@ import type { Ask } from "../../plugin/Ask.ts"
 import type { PluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/named.ts"
-import { partsOf, shownUrl } from "../modelKey.ts"
+import { partsOf, shownUrl } from "../model/key.ts"
 
 export interface Picked {
   readonly model: string | undefined

@@ -8,6 +8,15 @@ export interface Write {
   readonly text: string
 }
 
+export const TRUNCATED = "The answer was cut off by the output limit. Raise --max-tokens to get more."
+export const REFUSAL = "The model refused, or the provider's content filter ended its reply."
+
+/** `wasShown` says that part of the failed attempt's text is on the screen. */
+export const retryNotice = ({ error, waitMs = 0 }: ErrorEvent, wasShown: boolean) => {
+  const when = waitMs > 2500 ? ` in ${Math.round(waitMs / 1000)} s` : ""
+  return `Trying again${when}${wasShown ? "; disregard the unfinished reply above" : ""}. ${oneLine(error.message)}`
+}
+
 /** Half of a CRLF or of a surrogate pair, which the next delta may complete. */
 const UNFINISHED = /[\r\uD800-\uDBFF]$/
 
@@ -24,6 +33,8 @@ export class TurnRenderer {
   /** The text of the attempt in progress, and of the last reply that was whole. */
   #attempt = ""
   #lastReply = ""
+  #isCutOff = false
+  #unwritten = ""
 
   constructor(options: { readonly isLive: boolean }) {
     this.#isLive = options.isLive
@@ -40,9 +51,12 @@ export class TurnRenderer {
         this.#stream("stderr", event.delta)
         break
       case "usage":
-        this.#settle()
+        // The next reply may go on from one that was cut off, even in the middle of a word.
+        this.#settle(event.finish === "length")
+        if (event.finish === "refusal" && event.agent === undefined) this.#note(REFUSAL)
         break
       case "tool_call":
+        this.#flush()
         this.#note(`→ ${brief(event.name)} ${brief(JSON.stringify(event.arguments))}`)
         break
       case "tool_result":
@@ -53,16 +67,18 @@ export class TurnRenderer {
         break
       case "final":
         if (this.#attempt !== "") this.#settle()
+        this.#flush()
         // A plugin may answer with no deltas at all. The text of a turn that waits is its reason, and no answer.
         if (event.status !== "waiting" && !this.#lastReply.endsWith(event.text)) this.#write("stdout", event.text)
         this.#endLine()
+        if (event.truncated) this.#note(TRUNCATED)
     }
     return this.#writes.splice(0)
   }
 
   /** What to write when the turn is over, however it ended. */
   close(): ReadonlyArray<Write> {
-    this.#endLine()
+    this.#flush()
     return this.#writes.splice(0)
   }
 
@@ -74,19 +90,29 @@ export class TurnRenderer {
     this.#write(to, text.slice(0, ready))
   }
 
-  #settle() {
-    for (const to of ["stderr", "stdout"] as const) this.#write(to, this.#held[to])
-    this.#endLine()
-    this.#lastReply = this.#attempt
+  /** In a pipe, text that was cut off waits for the rest, so that nothing comes between the two. */
+  #settle(isCutOff = false) {
+    this.#write("stderr", this.#held.stderr)
+    this.#unwritten += this.#held.stdout
+    this.#lastReply = (this.#isCutOff ? this.#lastReply : "") + this.#attempt
+    this.#isCutOff = isCutOff
     this.#forget()
+    if (!isCutOff) this.#flush()
   }
 
-  #discard({ error, retrying }: ErrorEvent) {
+  #flush() {
+    this.#write("stdout", this.#unwritten)
+    this.#unwritten = ""
+    this.#endLine()
+  }
+
+  #discard(event: ErrorEvent) {
+    const { error, retrying } = event
     const wasShown = this.#isLive && this.#attempt !== ""
     this.#forget()
     // A server that cannot be reached is soon given up, and the command's last line then says so.
     if (!retrying || (error.reason === "network" && !wasShown)) return
-    this.#note(`Trying again${wasShown ? "; disregard the unfinished reply above" : ""}. ${oneLine(error.message)}`)
+    this.#note(retryNotice(event, wasShown))
   }
 
   #forget() {

@@ -12,8 +12,11 @@ import { ProviderError } from "../../core/Errors.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { DeltaEvent } from "../../core/StreamEvent.ts"
 import { Model } from "../../stage/Model.ts"
-import { attempt, type Emit } from "../wire/attempt.ts"
+import { lookUp } from "../catalog.ts"
+import { attempt, type Emit, replyFrom } from "../wire/attempt.ts"
 import * as Deadline from "../wire/Deadline.ts"
+import { negotiator } from "../wire/negotiate.ts"
+import { scrubber } from "../wire/scrub.ts"
 import { concealer } from "../wire/secrets.ts"
 import { failureOf } from "./failure.ts"
 import { promptWriter, toolkitOf } from "./prompt.ts"
@@ -26,7 +29,7 @@ export interface Options extends Deadline.DeadlineOptions {
    * that it is built, so its reasoning does not go back after a restart.
    */
   readonly id?: string | undefined
-  /** Keys to remove from error messages. The bridge cannot see the one that its Layer holds. */
+  /** Keys to remove from errors and replies. The bridge cannot see the one that its Layer holds. */
   readonly secrets?: ReadonlyArray<Redacted.Redacted> | undefined
 }
 
@@ -42,16 +45,16 @@ export const bridgedModel = Effect.fnUntraced(function* (services: Context.Conte
   const model = Context.get(services, LanguageModel)
   const id = options.id ?? idOf(services)
   const watch = yield* Deadline.makeWatch(options)
-  const conceal = concealer((options.secrets ?? []).map(Redacted.value))
+  const secrets = (options.secrets ?? []).map(Redacted.value)
+  const [conceal, scrubbing] = [concealer(secrets), scrubber(secrets)]
+  const [provider, name] = [id.slice(0, id.indexOf(":")), id.slice(id.indexOf(":") + 1)]
+  const listing = lookUp(provider, name)
+  const negotiate = negotiator(id, { adapt: () => undefined })
   const promptOf = promptWriter(id)
   // The attempt has its span. The model's own would count its tokens again, and tell its errors with their keys.
   const untraced = Context.add(services, References.TracerEnabled, false)
 
-  const call = Effect.fnUntraced(function* (request: ModelRequest, emit: Emit) {
-    if (request.model !== undefined && request.model !== id.slice(id.indexOf(":") + 1)) {
-      const message = `${id} is bridged, so a request cannot name another model. Bridge that model's own Layer.`
-      return yield* new ProviderError({ reason: "invalid-request", message })
-    }
+  const send = Effect.fnUntraced(function* (request: ModelRequest, emit: Emit) {
     const parts: Array<Response.AnyPart> = []
     const response = model.streamText({
       prompt: promptOf(request),
@@ -79,10 +82,20 @@ export const bridgedModel = Effect.fnUntraced(function* (services: Context.Conte
     if (end === undefined || end.reason === "error" || end.reason === "unknown") {
       return yield* new ProviderError({ reason: "incomplete", message: `${id}: the reply stopped before its end.` })
     }
-    const reply = replyOf(parts, end)
-    if (reply.unsaid !== "") emit([{ kind: "text", delta: reply.unsaid }])
+    const { unsaid, ...reply } = replyOf(parts, end)
+    if (unsaid !== "") emit([{ kind: "text", delta: unsaid }])
     return reply
   })
 
-  return Model.of({ id, stream: (request) => attempt(id, (emit) => call(request, emit)) })
+  const call = Effect.fnUntraced(function* (request: ModelRequest, emit: Emit) {
+    if (request.model !== undefined && request.model !== name) {
+      const message = `${id} is bridged, so a request cannot name another model. Bridge that model's own Layer.`
+      return yield* new ProviderError({ reason: "invalid-request", message })
+    }
+    const scrub = scrubbing(emit)
+    const decoded = yield* negotiate(request, scrub.emit, (_, sent, emit) => send(sent, emit))
+    return yield* replyFrom(id, { ...decoded, content: scrub.finish(decoded.content) }, listing)
+  })
+
+  return Model.of({ id, facts: listing, stream: (request) => attempt((emit) => call(request, emit)) })
 })

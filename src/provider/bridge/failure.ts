@@ -2,7 +2,7 @@
 import * as AiError from "effect/ai/AiError"
 import * as Duration from "effect/Duration"
 import { describe, ProviderError, type ProviderReason } from "../../core/Errors.ts"
-import { classify, complaintOf } from "../wire/classify.ts"
+import { classify, complaintOf, waitIn } from "../wire/classify.ts"
 import { oneLine } from "../wire/secrets.ts"
 
 const reasons: Partial<Record<AiError.AiErrorReason["_tag"], ProviderReason>> = {
@@ -35,6 +35,6 @@ export const failureOf = (id: string, conceal: (text: string) => string, error: 
     reason: reasonOf(error),
     message: line(error.reason.message),
     status: statusOf(error),
-    retryAfterMs: error.retryAfter && Duration.toMillis(error.retryAfter)
+    retryAfterMs: error.retryAfter ? Duration.toMillis(error.retryAfter) : waitIn(error.reason.message)
   })
 }

@@ -9,7 +9,6 @@ import type { AssistantMessage, Message, Part, ToolMessage } from "../../core/Me
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
 import { EMPTY, isBlank, isUrl, paragraphs, parametersOf, sendable } from "../wire/content.ts"
-import { wellFormed } from "../wire/history.ts"
 import { argumentsText, fields, parse } from "../wire/json.ts"
 
 const isOptions = Schema.is(Prompt.ProviderOptions)
@@ -51,7 +50,7 @@ const resultPart = ({ callId, content, name, status }: ToolMessage) => {
   })
 }
 
-/** Writes the prompts of the model `id`. */
+/** Writes the prompts of the model `id`, from requests whose history is `wellFormed`. */
 export const promptWriter = (id: string): ((request: ModelRequest) => Prompt.Prompt) => {
   const convert = byIdentity((message: Message): Prompt.Message => {
     if (message.role === "tool") return Prompt.makeMessage("tool", { content: [resultPart(message)] })
@@ -62,12 +61,16 @@ export const promptWriter = (id: string): ((request: ModelRequest) => Prompt.Pro
   return ({ messages, system }) =>
     Prompt.fromMessages([
       ...(isBlank(system) ? [] : [Prompt.makeMessage("system", { content: system.toWellFormed() })]),
-      ...wellFormed(messages).map(convert)
+      ...messages.map(convert)
     ])
 }
 
+/** Providers default to strict tools, and refuse a strict tool whose schema is open or has optional properties. */
 const describeTool = (tool: ModelRequest["tools"][number]) =>
-  Tool.dynamic(wireName(tool.name), { description: tool.description ?? "", parameters: parametersOf(tool) })
+  Tool.dynamic(wireName(tool.name), { description: tool.description ?? "", parameters: parametersOf(tool) }).annotate(
+    Tool.Strict,
+    false
+  )
 
 export type Tools = Record<string, ReturnType<typeof describeTool>>
 

@@ -1,4 +1,6 @@
 /** The ways in which Chat Completions servers disagree about a request. */
+import type { Effort } from "../../core/ModelRequest.ts"
+import { mixesFormatWithTools } from "../wire/output.ts"
 
 /** What one server wants. */
 export interface Dialect {
@@ -14,6 +16,12 @@ export interface Dialect {
   readonly reasoningWithCalls: boolean
   /** Whether calls that another model made need Google's stand-in for a thought signature. */
   readonly signedCalls: boolean
+  /** Whether the prompt is cached only up to a `cache_control` mark, as Claude's is. */
+  readonly cacheControl: boolean
+  /** Where the effort goes: OpenAI's field, OpenRouter's, or DeepSeek's. */
+  readonly effortParameter: "reasoning_effort" | "reasoning" | "thinking"
+  /** When the server can hold an answer to a JSON Schema. */
+  readonly structuredOutput: "always" | "without-tools" | "never"
 }
 
 /** A first guess from the model's name, which holds whoever hosts it. */
@@ -23,8 +31,22 @@ export const guess = (model: string): Dialect => ({
   alternate: /(mi[sx]|mini|magi|dev|code|pix)s?tral|gemma/i.test(model),
   returnReasoning: true,
   reasoningWithCalls: false,
-  signedCalls: false
+  signedCalls: false,
+  cacheControl: /^~?anthropic\//i.test(model),
+  effortParameter: "reasoning_effort",
+  structuredOutput: mixesFormatWithTools(model) ? "always" : "without-tools"
 })
+
+/** DeepSeek has three levels. */
+const DEEPSEEK_LEVELS: Partial<Record<Effort, Effort>> = { minimal: "low", medium: "high", xhigh: "max" }
+
+/** The fields that ask for an effort. */
+export const effortFields = ({ effortParameter }: Dialect, effort: Effort) => {
+  if (effortParameter === "reasoning") return { reasoning: { effort } }
+  if (effortParameter === "reasoning_effort") return { reasoning_effort: effort }
+  if (effort === "none") return { thinking: { type: "disabled" } }
+  return { thinking: { type: "enabled" }, reasoning_effort: DEEPSEEK_LEVELS[effort] ?? effort }
+}
 
 const unwanted =
   /unsupported|not supported|unrecogni[sz]ed|unknown|unexpected|not (permitted|allowed)|extra.(forbidden|input)/i
@@ -39,6 +61,7 @@ export const remedy = (dialect: Dialect, complaint: string, limited: boolean): P
     return { maxTokensParameter: dialect.maxTokensParameter === "max_tokens" ? "max_completion_tokens" : "max_tokens" }
   }
   if (dialect.streamOptions && rejects("stream_options")) return { streamOptions: false }
+  if (dialect.cacheControl && rejects("cache_control")) return { cacheControl: false }
   if (!dialect.alternate && /must alternate|unexpected role 'user'|successive user/i.test(complaint)) {
     return { alternate: true }
   }

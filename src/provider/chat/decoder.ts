@@ -3,7 +3,7 @@ import type { AssistantMessage } from "../../core/Message.ts"
 import type { FinishReason } from "../../core/ModelRequest.ts"
 import { unknownUsage, type Usage } from "../../core/Usage.ts"
 import { count, type Fields, fields, isObjectText, items, json, string } from "../wire/json.ts"
-import { type Protocol, REFUSED } from "../wire/Protocol.ts"
+import { outputTokensOf, type Protocol, REFUSED } from "../wire/Protocol.ts"
 import { toolCalls } from "./toolCalls.ts"
 
 const usageOf = (usage: Fields, before: Usage): Usage => {
@@ -14,15 +14,18 @@ const usageOf = (usage: Fields, before: Usage): Usage => {
   return {
     ...before,
     inputTokens: count(usage.prompt_tokens) ?? before.inputTokens,
-    outputTokens: count(usage.completion_tokens) ?? before.outputTokens,
+    outputTokens:
+      outputTokensOf(usage.prompt_tokens, usage.completion_tokens, usage.total_tokens) ?? before.outputTokens,
     ...(cacheReadTokens ? { cacheReadTokens } : undefined),
     ...(cacheWriteTokens ? { cacheWriteTokens } : undefined)
   }
 }
 
+const FAILED = /error|insufficient|abort|malformed|unexpected_tool_call/i
+
 const finishOf = (word: string, hasCalls: boolean): FinishReason => {
   if (/length|max_tokens/.test(word)) return "length"
-  if (/content_filter|refusal|safety|sensitive|prohibited/.test(word)) return "refusal"
+  if (/content_filter|refusal|safety|sensitive|prohibited|recitation|blocklist|spii/.test(word)) return "refusal"
   if (hasCalls) return "tool_calls"
   return /^(|stop|eos|end_turn|stop_sequence|tool_calls)$/.test(word) ? "stop" : "other"
 }
@@ -114,7 +117,9 @@ export const decoder: Protocol["decoder"] = (emit) => {
       const word = string(choice.finish_reason).toLowerCase()
       if (word === "") return undefined
       stopped = word
-      return /error|insufficient|abort/.test(word) ? { error: `the model stopped with "${word}"` } : undefined
+      // A gateway may give the provider's own word beside a harmless one.
+      const failure = [choice.native_finish_reason, choice.finish_reason].map(string).find((each) => FAILED.test(each))
+      return failure === undefined ? undefined : { error: `the model stopped with "${failure}"` }
     },
 
     eventsOf: (document) => (items(document.choices).length > 0 ? [document] : []),

@@ -1,16 +1,17 @@
 /** Writes Chat Completions requests, encoding each message and each list of tools once. */
 import { byIdentity } from "../../core/byIdentity.ts"
 import { incremental } from "../../core/incremental.ts"
-import type { AssistantMessage, Message, ToolMessage } from "../../core/Message.ts"
+import type { AssistantMessage, Message, ToolMessage, UserMessage } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
-import type { ProviderOptions } from "../Provider.ts"
+import { responses } from "../responses/encoder.ts"
 import { EMPTY, isBlank, parametersOf } from "../wire/content.ts"
 import { GrowingBytes } from "../wire/GrowingBytes.ts"
-import { wellFormed } from "../wire/history.ts"
 import { stringify } from "../wire/json.ts"
-import type { Encoder } from "../wire/Protocol.ts"
-import { type Dialect, remedy } from "./Dialect.ts"
+import { openAiFormat } from "../wire/output.ts"
+import type { Addressee, Protocol } from "../wire/Protocol.ts"
+import { decoder } from "./decoder.ts"
+import { type Dialect, effortFields, remedy } from "./Dialect.ts"
 import { callsWithOwnId, encodeAssistant, encodeResult, encodeUser } from "./message.ts"
 
 const encodeTools = byIdentity((tools: ModelRequest["tools"]) =>
@@ -21,9 +22,6 @@ const encodeTools = byIdentity((tools: ModelRequest["tools"]) =>
     }))
   )
 )
-
-const user = byIdentity(encodeUser)
-const result = byIdentity((message: ToolMessage) => ({ id: message.callId, ...encodeResult(message, message.callId) }))
 
 /** Stands between two messages that a server won't have side by side. Merging them would change one already sent. */
 const filler = (role: "user" | "assistant") => stringify({ role, content: EMPTY })
@@ -43,6 +41,11 @@ interface Written {
 
 /** Writes histories for the model `id`. A message's JSON depends only on those before it, so prefixes stay stable. */
 const historyEncoder = (id: string, dialect: Dialect) => {
+  const user = byIdentity((message: UserMessage) => encodeUser(message, dialect))
+  const result = byIdentity((message: ToolMessage) => ({
+    id: message.callId,
+    ...encodeResult(message, message.callId, dialect)
+  }))
   const assistant = byIdentity((message: AssistantMessage) => ({
     wanted: message.model === id ? callsWithOwnId(message) : [],
     ids: "",
@@ -90,7 +93,7 @@ const historyEncoder = (id: string, dialect: Dialect) => {
   const pushResult = (out: Written, message: ToolMessage) => {
     const cached = result(message)
     const callId = out.renamed.get(message.callId) ?? message.callId
-    if (cached.id !== callId) Object.assign(cached, { id: callId }, encodeResult(message, callId))
+    if (cached.id !== callId) Object.assign(cached, { id: callId }, encodeResult(message, callId, dialect))
     push(out, "tool", cached.json)
     if (cached.media !== "") out.media.push(cached.media)
   }
@@ -120,39 +123,58 @@ const historyEncoder = (id: string, dialect: Dialect) => {
   }
 }
 
+const CACHE_MARK = { cache_control: { type: "ephemeral" } }
+
+/** Puts a cache mark on the last part of the last message. */
+const withCacheMark = (body: Buffer) =>
+  Buffer.concat([body.subarray(0, -"}]}]}".length), Buffer.from(`,${stringify(CACHE_MARK).slice(1)}]}]}`)])
+
+const encodeSystem = (text: string, { cacheControl }: Dialect) =>
+  isBlank(text)
+    ? ""
+    : stringify({ role: "system", content: cacheControl ? [{ type: "text", text, ...CACHE_MARK }] : text })
+
+/** OpenAI's newer models call tools while they reason only on the Responses API, and say so. */
+const needsResponses = (complaint: string) =>
+  /(use|only supported in)( the)? (\S*\/responses|responses api)/i.test(complaint)
+
 /** `changed` names the parts of the dialect that a server has corrected already. */
-export const encoder = (
-  model: string,
-  id: string,
-  options: ProviderOptions,
-  dialect: Dialect,
-  changed: ReadonlyArray<string> = []
-): Encoder => {
-  const history = historyEncoder(id, dialect)
+export const chatCompletions = (to: Addressee, dialect: Dialect, changed: ReadonlyArray<string> = []): Protocol => {
+  const history = historyEncoder(to.id, dialect)
   return {
-    body: (request) => {
-      const limit = request.maxTokens ?? options.maxTokens
-      const hasTools = request.tools.length > 0
+    path: "/chat/completions",
+    decoder,
+    encode: ({ effort, maxTokens, messages, output, system, temperature, toolChoice, tools }) => {
+      const hasTools = tools.length > 0
+      const takesFormat = dialect.structuredOutput === "always" || (dialect.structuredOutput !== "never" && !hasTools)
+      const format = takesFormat ? openAiFormat(output) : undefined
       const settings = stringify({
         ...(dialect.streamOptions && { stream_options: { include_usage: true } }),
-        ...options.body,
-        model,
+        ...(format && { response_format: { type: "json_schema", json_schema: format } }),
+        ...to.body,
+        model: to.model,
         stream: true,
-        ...(limit !== undefined && { [dialect.maxTokensParameter]: limit }),
-        ...(request.temperature !== undefined && { temperature: request.temperature }),
-        ...(hasTools && request.toolChoice !== undefined && { tool_choice: request.toolChoice })
+        ...(maxTokens !== undefined && { [dialect.maxTokensParameter]: maxTokens }),
+        ...(temperature !== undefined && { temperature }),
+        ...(effort !== undefined && effortFields(dialect, effort)),
+        ...(hasTools && toolChoice !== undefined && { tool_choice: toolChoice })
       })
-      const system = isBlank(request.system) ? "" : stringify({ role: "system", content: request.system })
-      const { bytes, rest } = history(wellFormed(request.messages))
-      const tools = hasTools ? `,"tools":${encodeTools(request.tools)}` : ""
-      const head = Buffer.from(`${settings.slice(0, -1)}${tools},"messages":[${system}`)
-      return Buffer.concat([head, system === "" ? bytes.subarray(1) : bytes, Buffer.from(`${rest}]}`)])
+      const first = encodeSystem(system, dialect)
+      const { bytes, rest } = history(messages)
+      const head = `${settings.slice(0, -1)}${hasTools ? `,"tools":${encodeTools(tools)}` : ""},"messages":[${first}`
+      const body = Buffer.concat([
+        Buffer.from(head),
+        first === "" ? bytes.subarray(1) : bytes,
+        Buffer.from(`${rest}]}`)
+      ])
+      return dialect.cacheControl ? withCacheMark(body) : body
     },
     adapt: (complaint, request) => {
-      const change = remedy(dialect, complaint, (request.maxTokens ?? options.maxTokens) !== undefined)
+      if (needsResponses(complaint)) return responses(to)
+      const change = remedy(dialect, complaint, request.maxTokens !== undefined)
       const [name] = Object.keys(change ?? {})
       if (name === undefined || changed.includes(name)) return undefined
-      return encoder(model, id, options, { ...dialect, ...change }, [...changed, name])
+      return chatCompletions(to, { ...dialect, ...change }, [...changed, name])
     }
   }
 }

@@ -2,31 +2,34 @@
 import type { AssistantMessage, Part, ToolCallPart, ToolMessage, UserMessage } from "../../core/Message.ts"
 import { callsOf, textOf } from "../../core/Message.ts"
 import { wireName } from "../../core/wireName.ts"
-import { EMPTY, isBlank, isUrl, mention, paragraphs, sendable } from "../wire/content.ts"
+import { dataUrl, EMPTY, isBlank, isUrl, mention, paragraphs, sendable, withStatus } from "../wire/content.ts"
 import { argumentsText, fields, items, string, stringify } from "../wire/json.ts"
 import type { Dialect } from "./Dialect.ts"
 
 const encodePart = (part: Part) => {
   if (part.type === "text") return { type: "text", text: part.text }
-  const url = isUrl(part.data) ? part.data : `data:${part.mediaType};base64,${part.data}`
+  const url = dataUrl(part)
   if (part.type === "image") return { type: "image_url", image_url: { url } }
   if (isUrl(part.data)) return { type: "text", text: mention(part) }
   return { type: "file", file: { filename: part.name ?? "document.pdf", file_data: url } }
 }
 
-export const encodeUser = (message: UserMessage): string => {
+/** A cache mark needs a part to stand on, and a message must look the same once the mark has moved on. */
+const encodeText = (text: string, { cacheControl }: Dialect) => (cacheControl ? [{ type: "text", text }] : text)
+
+export const encodeUser = (message: UserMessage, dialect: Dialect): string => {
   const parts = sendable(message.content)
-  const content = parts.every((part) => part.type === "text") ? paragraphs(parts) : parts.map(encodePart)
+  const content = parts.every((part) => part.type === "text")
+    ? encodeText(paragraphs(parts), dialect)
+    : parts.map(encodePart)
   return stringify({ role: "user", content })
 }
 
 /** A result holds only text here, so `media` is the parts for a user message that follows the results. */
-export const encodeResult = (message: ToolMessage, id: string): { readonly json: string; readonly media: string } => {
-  const parts = sendable(message.content)
+export const encodeResult = (message: ToolMessage, id: string, dialect: Dialect) => {
+  const parts = withStatus(message)
   const media = parts.filter((part) => part.type !== "text")
-  const text = paragraphs(parts) || "(attached below)"
-  // The protocol has no field for a failure.
-  const content = message.status === "ok" ? text : `[${message.status}] ${text}`
+  const content = encodeText(paragraphs(parts) || "(attached below)", dialect)
   const label: Part = { type: "text", text: `Attached to the result of call ${id}:` }
   return {
     json: stringify({ role: "tool", tool_call_id: id, content }),

@@ -1,9 +1,10 @@
 /** The seam between the adapters and the network: post a body, and be handed the response as it arrives. */
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Redacted from "effect/Redacted"
 import { describe } from "../../core/Errors.ts"
-import type { Deadline } from "../wire/Deadline.ts"
+import type { Deadline, Watch } from "../wire/Deadline.ts"
+import { parse } from "../wire/json.ts"
 
 /** Where requests go. Both parts may hold credentials. */
 export type Target = Redacted.Redacted<{ readonly url: string; readonly headers: Readonly<Record<string, string>> }>
@@ -15,8 +16,31 @@ export interface Receiver {
   readonly read: (bytes: ReadonlyArray<Uint8Array>) => boolean
 }
 
-/** Posts JSON and follows no redirect. It ends with the response or at the deadline, or fails with the network's own words. */
-export type Transport = (body: Uint8Array, receiver: Receiver, deadline: Deadline) => Effect.Effect<void, string>
+/**
+ * Posts JSON once, or with no body sends a GET, and follows no redirect. It ends with the response or at the
+ * deadline, or fails with the network's own words.
+ */
+export type Transport = (
+  body: Uint8Array | undefined,
+  receiver: Receiver,
+  deadline: Deadline
+) => Effect.Effect<void, string>
+
+/** The failure of a request on a kept connection that turns out to be closed. A new connection will likely work. */
+export const STALE = "the server closed a connection that was being kept open"
+
+/** Gives the transport to each target on one server. */
+export type Network = (target: Target) => Transport
+
+/** A small JSON document, or `undefined` if the server does not give one soon. */
+export const getJson = (transport: Transport, watch: Watch): Effect.Effect<unknown> => {
+  const pieces: Array<Uint8Array> = []
+  const receiver: Receiver = { head: () => {}, read: (bytes) => pieces.push(...bytes) < 100 }
+  return watch("", (deadline) => transport(undefined, receiver, deadline)).pipe(
+    Effect.timeout("2 seconds"),
+    Effect.match({ onSuccess: () => parse(Buffer.concat(pieces).toString()), onFailure: () => undefined })
+  )
+}
 
 /** The innermost cause says what happened; the outer ones hold the request, and so its credentials. */
 export const rootCause = (error: unknown): string => {

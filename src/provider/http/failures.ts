@@ -1,8 +1,9 @@
 /** Each way that an attempt fails, as one line that names the model, the cause and the remedy. */
 import { ProviderError, type ProviderReason } from "../../core/Errors.ts"
-import { classify, type Complaint, complaintOf } from "../wire/classify.ts"
+import { classify, type Complaint, complaintOf, isBadGeneration, waitIn } from "../wire/classify.ts"
 import { parse } from "../wire/json.ts"
 import type { Endpoint } from "./Endpoint.ts"
+import { STALE } from "./Transport.ts"
 
 const BASE_ADVICE = "Check the base URL, which includes the version segment (such as /v1)."
 
@@ -31,12 +32,16 @@ const readBody = (body: string): Complaint => {
 
 const sentence = (text: string) => (/[.!?…]$/.test(text) ? text : `${text}.`)
 
-export const failuresOf = (id: string, { address, keyAdvice, quote }: Endpoint) => {
-  const fail = (reason: ProviderReason, text: string, status?: number, retryAfterMs?: number) =>
-    new ProviderError({ reason, message: `${id}: ${text}`, status, retryAfterMs })
+export const failuresOf = (id: string, address: string, { keyAdvice, quote }: Endpoint) => {
+  const fail = (
+    reason: ProviderReason,
+    text: string,
+    more?: Pick<ProviderError, "status" | "retryAfterMs" | "retryable">
+  ) => new ProviderError({ reason, message: `${id}: ${text}`, ...more })
 
   const advice = (reason: ProviderReason, status: number | undefined, { codes, message }: Complaint) => {
     if (reason === "authentication") return ` ${keyAdvice}`
+    if (status === 407) return " Check the user and password in HTTPS_PROXY or HTTP_PROXY."
     if (reason !== "invalid-request") return ""
     const aboutModel = /model_not_found|(invalid|unknown|valid) model|model.{0,120}(not found|not exist)/i
     if (aboutModel.test(`${codes} ${message}`) || (status === 404 && /model/i.test(message))) {
@@ -50,12 +55,17 @@ export const failuresOf = (id: string, { address, keyAdvice, quote }: Endpoint) 
     const said = quote(complaint.message)
     const summary = `${summaries[reason]}${status === undefined ? "" : ` (HTTP ${status})`}`
     const text = sentence(said === "" ? summary : `${summary}: ${said}`) + advice(reason, status, complaint)
-    return fail(reason, text, status, retryAfterMs)
+    return fail(reason, text, { status, retryAfterMs, ...(isBadGeneration(complaint) && { retryable: true }) })
   }
 
   return {
     unreachable: (cause: string) =>
-      fail("network", `could not reach ${address} (${quote(cause)}). Check the base URL, and that the server is up.`),
+      cause === STALE
+        ? fail("network", `${STALE}.`, { retryAfterMs: 0 })
+        : fail(
+            "network",
+            `could not reach ${address} (${quote(cause)}). Check the base URL, and that the server is up.`
+          ),
     redirected: (location: string) => {
       const to = URL.canParse(location, address) ? new URL(location, address) : undefined
       const where = to === undefined || location === "" ? "" : ` to ${quote(to.origin + to.pathname)}`
@@ -63,11 +73,11 @@ export const failuresOf = (id: string, { address, keyAdvice, quote }: Endpoint) 
       return fail("invalid-request", text)
     },
     refused: (status: number, body: string, retryAfterMs: number | undefined) =>
-      complained(readBody(body), status, retryAfterMs),
+      complained(readBody(body), status, retryAfterMs ?? waitIn(body)),
     /** An error that came inside a successful response. */
     reported: (error: unknown) => {
       const complaint = complaintOf(error)
-      return complained(complaint, complaint.status)
+      return complained(complaint, complaint.status, waitIn(complaint.message))
     },
     notAReply: (body: string) =>
       fail(

@@ -3,91 +3,99 @@ import * as Effect from "effect/Effect"
 import * as HttpClient from "effect/http/HttpClient"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import { ConfigurationError, type ProviderError } from "../../core/Errors.ts"
-import type { ModelRequest } from "../../core/ModelRequest.ts"
+import { byIdentity } from "../../core/byIdentity.ts"
+import { ConfigurationError } from "../../core/Errors.ts"
+import { EFFORTS, type ModelReply, type ModelRequest } from "../../core/ModelRequest.ts"
 import { Model } from "../../stage/Model.ts"
-import type { ProviderOptions, Vendor } from "../Provider.ts"
-import { attempt, type Emit } from "../wire/attempt.ts"
+import { lookUp } from "../catalog.ts"
+import type { ApiKey, ProviderOptions, Vendor } from "../Provider.ts"
+import { attempt, type Emit, replyFrom } from "../wire/attempt.ts"
 import { makeWatch } from "../wire/Deadline.ts"
-import type { Decoded, Encoder, Protocol } from "../wire/Protocol.ts"
-import * as Endpoint from "./Endpoint.ts"
+import { count } from "../wire/json.ts"
+import { negotiator } from "../wire/negotiate.ts"
+import type { Addressee, Decoded, Protocol } from "../wire/Protocol.ts"
+import { type Authorize, type Endpoint, resolve } from "./Endpoint.ts"
 import { exchange, type Route } from "./exchange.ts"
 import { failuresOf } from "./failures.ts"
 import { overHttpClient } from "./overHttpClient.ts"
 import { overNodeHttp } from "./overNodeHttp.ts"
+import { getJson } from "./Transport.ts"
 
-/** One of the provider's models. Its encoder is replaced when the server turns out to want another dialect. */
-interface Line extends Route {
-  encoder: Encoder
+/** How a vendor's server is spoken to. */
+export interface Server {
+  readonly authorize: Authorize
+  readonly protocol: (addressee: Addressee) => Protocol
+  /** Makes a check that follows each of a model's replies. `get` reads JSON at a path below the base URL. */
+  readonly afterReply?: (
+    addressee: Addressee
+  ) => (request: ModelRequest, reply: ModelReply, get: (path: string) => Effect.Effect<unknown>) => Effect.Effect<void>
 }
 
-/**
- * A request that is refused for its dialect is reworded and sent again. Each rewording happens at most once, and is
- * kept only if it led to a reply.
- */
-const send = (
-  line: Line,
-  encoder: Encoder,
-  request: ModelRequest,
-  emit: Emit
-): Effect.Effect<Decoded, ProviderError> => {
-  let streamed = false
-  const sent = exchange(line, encoder.body(request), (deltas) => {
-    streamed = true
-    emit(deltas)
+const problemWith = (vendor: Vendor, { model, effort, maxTokens = 1 }: ProviderOptions<ApiKey>) => {
+  const example = `${vendor.name}:${vendor.defaultModel}`
+  if (model.trim() === "") return `No model is named for ${vendor.name}. Name one, as in ${example}.`
+  if (effort !== undefined && !EFFORTS.includes(effort)) return `effort must be one of: ${EFFORTS.join(", ")}.`
+  return Number.isInteger(maxTokens) && maxTokens > 0 ? undefined : "maxTokens must be a whole number, 1 or more."
+}
+
+const cutOffAt =
+  (limit: number | undefined) =>
+  (reply: Decoded): Decoded =>
+    reply.finish === "stop" && reply.usage.outputTokens === limit ? { ...reply, finish: "length" } : reply
+
+const make = Effect.fnUntraced(function* (vendor: Vendor, server: Server, options: ProviderOptions<ApiKey>) {
+  const message = problemWith(vendor, options)
+  if (message !== undefined) return yield* new ConfigurationError({ message })
+  const watch = yield* makeWatch(options)
+  const { url, current } = yield* resolve(vendor, server.authorize, options)
+  const network = yield* Option.match(yield* Effect.serviceOption(HttpClient.HttpClient), {
+    onSome: overHttpClient,
+    onNone: () => overNodeHttp(url, options.baseUrl === undefined)
   })
-  return Effect.catch(sent, (error) => {
-    const refused = !streamed && (error.reason === "invalid-request" || error.reason === "server")
-    const adapted = refused ? encoder.adapt?.(error.message, request) : undefined
-    if (adapted === undefined) return Effect.fail(error)
-    const before = line.encoder
-    return Effect.map(send(line, adapted, request, emit), (reply) => {
-      // A further rewording, which builds on this one, may have been kept already.
-      if (line.encoder === before) line.encoder = adapted
+  const { body = {} } = options
+  const limitInBody = count(body.max_tokens ?? body.max_completion_tokens ?? body.max_output_tokens)
+
+  const open = (model: string) => {
+    const id = `${vendor.name}:${model}`
+    const negotiate = negotiator(id, server.protocol({ model, id, body }))
+    const afterReply = server.afterReply?.({ model, id, body })
+    const listing = lookUp(vendor.name, model, url.href)
+    const routes = byIdentity((endpoint: Endpoint) =>
+      byIdentity(({ path, decoder }: Protocol): Route => {
+        const { address, target } = endpoint.at(path)
+        return { id, decoder, watch, transport: network(target), failures: failuresOf(id, address, endpoint) }
+      })
+    )
+
+    const call = Effect.fnUntraced(function* (given: ModelRequest, emit: Emit) {
+      const { maxTokens = options.maxTokens, effort = options.effort } = given
+      const request = { ...given, maxTokens, effort }
+      const endpoint = yield* current
+      const scrub = endpoint.scrub(emit)
+      const limit = maxTokens ?? limitInBody
+      const decoded = yield* negotiate(request, scrub.emit, (protocol, sent, emit) => {
+        const exchanged = exchange(routes(endpoint)(protocol), protocol.encode(sent), emit)
+        return protocol.hidesCutOff ? Effect.map(exchanged, cutOffAt(limit)) : exchanged
+      })
+      const cut = decoded.finish === "length" && { maxTokens: limit }
+      const reply = yield* replyFrom(id, { ...decoded, ...cut, content: scrub.finish(decoded.content) }, listing)
+      if (afterReply) yield* afterReply(request, reply, (path) => getJson(network(endpoint.at(path).target), watch))
       return reply
     })
-  })
-}
-
-const make = Effect.fnUntraced(function* (vendor: Vendor, protocol: Protocol, options: ProviderOptions) {
-  if (options.model.trim() === "") {
-    const message = `No model is named for ${vendor.name}. Name one, as in ${vendor.name}:${vendor.defaultModel}.`
-    return yield* new ConfigurationError({ message })
-  }
-  const watch = yield* makeWatch(options)
-  const endpoint = yield* Endpoint.resolve(vendor, protocol, options)
-  const transport = yield* Option.match(yield* Effect.serviceOption(HttpClient.HttpClient), {
-    onSome: (client) => overHttpClient(client, endpoint.target),
-    onNone: () => overNodeHttp(endpoint.target)
-  })
-
-  const lines = new Map<string, Line>()
-  const lineTo = (model: string): Line => {
-    const known = lines.get(model)
-    if (known !== undefined) return known
-    const id = `${vendor.name}:${model}`
-    const failures = failuresOf(id, endpoint)
-    const line = { id, transport, watch, failures, decoder: protocol.decoder, encoder: protocol.encoder(model, id) }
-    lines.set(model, line)
-    return line
+    return { id, listing, call }
   }
 
-  const concealed = (reply: Decoded): Decoded => ({
-    ...reply,
-    content: reply.content.map((part) => (part.type === "text" ? { ...part, text: endpoint.conceal(part.text) } : part))
-  })
-
+  const models = new Map<string, ReturnType<typeof open>>()
+  const named = (model = options.model) => models.get(model) ?? models.set(model, open(model)).get(model)!
   return Model.of({
-    id: lineTo(options.model).id,
-    stream: (request) => {
-      const line = lineTo(request.model ?? options.model)
-      return attempt(line.id, (emit) => Effect.map(send(line, line.encoder, request, emit), concealed))
-    }
+    id: named().id,
+    facts: named().listing,
+    stream: (request) => attempt((emit) => named(request.model).call(request, emit))
   })
 })
 
 export const layer = (
   vendor: Vendor,
-  protocol: Protocol,
-  options: ProviderOptions
-): Layer.Layer<Model, ConfigurationError> => Layer.effect(Model, make(vendor, protocol, options))
+  server: Server,
+  options: ProviderOptions<ApiKey>
+): Layer.Layer<Model, ConfigurationError> => Layer.effect(Model, make(vendor, server, options))

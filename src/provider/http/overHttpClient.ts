@@ -10,7 +10,7 @@ import * as Redacted from "effect/Redacted"
 import * as References from "effect/References"
 import * as Stream from "effect/Stream"
 import * as Tracer from "effect/Tracer"
-import { rootCause, type Target, type Transport } from "./Transport.ts"
+import { type Network, rootCause, type Target } from "./Transport.ts"
 
 const abandon = Effect.fail("abandoned" as const)
 
@@ -35,21 +35,20 @@ const untracedToOneOrigin = () => {
   }
 }
 
-export const overHttpClient = Effect.fnUntraced(function* (
-  client: HttpClient.HttpClient,
-  target: Target
-): Effect.fn.Return<Transport> {
+export const overHttpClient = Effect.fnUntraced(function* (client: HttpClient.HttpClient): Effect.fn.Return<Network> {
   const init = Option.getOrUndefined(yield* Effect.serviceOption(FetchHttpClient.RequestInit))
   const discreet = Context.make(FetchHttpClient.RequestInit, { ...init, redirect: "manual" }).pipe(
     // Either of these, set the other way, would keep the client from asking.
     Context.add(References.TracerEnabled, true),
     Context.add(Tracer.DisablePropagation, false)
   )
-  const { headers, url } = Redacted.value(target)
-  const post = HttpClientRequest.post(url, { headers })
+  const requestTo = ({ headers, url }: Redacted.Redacted.Value<Target>, body: Uint8Array | undefined) =>
+    body === undefined
+      ? HttpClientRequest.get(url, { headers })
+      : HttpClientRequest.post(url, { headers, body: HttpBody.uint8Array(body, "application/json") })
 
-  return (body, receiver, deadline) =>
-    client.execute(HttpClientRequest.setBody(post, HttpBody.uint8Array(body, "application/json"))).pipe(
+  return (target) => (body, receiver, deadline) =>
+    client.execute(requestTo(Redacted.value(target), body)).pipe(
       // A client that fails on a bad status still has the response, whose body says why.
       Effect.catch((error) => (error.response === undefined ? Effect.fail(error) : Effect.succeed(error.response))),
       Effect.provideContext(Context.add(discreet, HttpClient.TracerDisabledWhen, untracedToOneOrigin())),

@@ -3,14 +3,11 @@ import { byIdentity } from "../../core/byIdentity.ts"
 import type { AssistantMessage, Message, Part } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wireName } from "../../core/wireName.ts"
-import type { ProviderOptions } from "../Provider.ts"
 import { EMPTY, isBlank, isUrl, mention, parametersOf, sendable } from "../wire/content.ts"
-import { wellFormed } from "../wire/history.ts"
 import { argumentsText, fields, stringify } from "../wire/json.ts"
-import type { Encoder } from "../wire/Protocol.ts"
-
-/** The protocol requires a limit. */
-const DEFAULT_MAX_TOKENS = 16_384
+import type { Addressee, Protocol } from "../wire/Protocol.ts"
+import { decoder } from "./decoder.ts"
+import { adapted, type Dialect, guess, settingsOf } from "./settings.ts"
 
 const EMPTY_BLOCK = stringify({ type: "text", text: EMPTY })
 
@@ -67,56 +64,42 @@ const blocksOf = (message: Message, id: string): string => {
   })
 }
 
-/** `defaultLimit` is for requests that set none. It is lowered for a model that says it cannot write that much. */
-export const encoder = (
-  model: string,
-  id: string,
-  options: ProviderOptions,
-  defaultLimit = DEFAULT_MAX_TOKENS
-): Encoder => {
-  const blocks = byIdentity((message: Message) => blocksOf(message, id))
+export const messagesApi = (to: Addressee, dialect: Dialect = guess(to.model)): Protocol => {
+  const blocks = byIdentity((message: Message) => blocksOf(message, to.id))
 
   /** Roles alternate and start with the user's, so neighbours of one role share a message. */
   const history = (messages: ReadonlyArray<Message>) => {
     const runs: Array<{ readonly role: string; blocks: string }> = []
     if (messages[0]?.role !== "user") runs.push({ role: "user", blocks: EMPTY_BLOCK })
-    const lasting = messages.findLastIndex((message) => message.role !== "user" || !message.transient) + 1
+    const end = messages.findLastIndex((message) => message.role !== "user" || !message.transient) + 1
     const add = (message: Message) => {
       const role = message.role === "assistant" ? "assistant" : "user"
       const last = runs.at(-1)
       if (last?.role === role) last.blocks += `,${blocks(message)}`
       else runs.push({ role, blocks: blocks(message) })
     }
-    messages.slice(0, lasting).forEach(add)
+    messages.slice(0, end).forEach(add)
     // The last breakpoint writes the cache. The one before reads the previous request's, however many blocks back.
     for (const run of runs.slice(-4)) if (run.role === "user") run.blocks = withBreakpoint(run.blocks)
-    messages.slice(lasting).forEach(add)
+    messages.slice(end).forEach(add)
     return runs.map((run) => `{"role":"${run.role}","content":[${run.blocks}]}`).join(",")
   }
 
   return {
-    body: ({ maxTokens, messages, system, temperature, toolChoice, tools }) => {
-      const settings = stringify({
-        max_tokens: defaultLimit,
-        ...options.body,
-        model,
-        stream: true,
-        ...((maxTokens ?? options.maxTokens) !== undefined && { max_tokens: maxTokens ?? options.maxTokens }),
-        ...(temperature !== undefined && { temperature }),
-        ...(tools.length > 0 && toolChoice && { tool_choice: { type: toolChoice === "required" ? "any" : toolChoice } })
-      })
+    path: "/messages",
+    decoder,
+    encode: (request) => {
+      const { messages, system, tools } = request
       return Buffer.from(
-        settings.slice(0, -1) +
+        stringify(settingsOf(request, to, dialect)).slice(0, -1) +
           (tools.length > 0 ? `,"tools":[${encodeTools(tools)}]` : "") +
           (isBlank(system) ? "" : `,"system":[${withBreakpoint(stringify({ type: "text", text: system }))}]`) +
-          `,"messages":[${history(wellFormed(messages))}]}`
+          `,"messages":[${history(messages)}]}`
       )
     },
-    adapt: (complaint) => {
-      const most = new RegExp(`max_tokens: ${DEFAULT_MAX_TOKENS} > (\\d+)`).exec(complaint)?.[1]
-      return most === undefined || defaultLimit !== DEFAULT_MAX_TOKENS || Number(most) >= defaultLimit
-        ? undefined
-        : encoder(model, id, options, Number(most))
+    adapt: (complaint, request) => {
+      const next = adapted(dialect, complaint, request)
+      return next && messagesApi(to, next)
     }
   }
 }

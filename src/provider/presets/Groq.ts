@@ -1,7 +1,7 @@
-import { preset } from "../ChatCompletions.ts"
+import { chatProvider } from "../chat/provider.ts"
 
 /** The models that Groq hosts. */
-export const Groq = preset({
+export const Groq = chatProvider({
   name: "groq",
   baseUrl: "https://api.groq.com/openai/v1",
   keyVariables: ["GROQ_API_KEY"],

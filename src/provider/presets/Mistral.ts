@@ -1,7 +1,7 @@
-import { preset } from "../ChatCompletions.ts"
+import { chatProvider } from "../chat/provider.ts"
 
 /** Mistral's models. They report usage unasked. */
-export const Mistral = preset({
+export const Mistral = chatProvider({
   name: "mistral",
   baseUrl: "https://api.mistral.ai/v1",
   keyVariables: ["MISTRAL_API_KEY"],

@@ -2,7 +2,7 @@ import type { AssistantMessage } from "../../core/Message.ts"
 import type { FinishReason, ModelRequest } from "../../core/ModelRequest.ts"
 import type { DeltaEvent } from "../../core/StreamEvent.ts"
 import type { Usage } from "../../core/Usage.ts"
-import type { Fields } from "./json.ts"
+import { count, type Fields } from "./json.ts"
 
 /** A reply as a protocol read it. */
 export interface Decoded {
@@ -21,21 +21,33 @@ export interface Decoder {
   readonly end: (done: boolean) => Decoded | undefined
 }
 
-/** Writes the requests for one model. */
-export interface Encoder {
-  readonly body: (request: ModelRequest) => Uint8Array
-  /** Given a server's complaint about a request, an encoder that avoids it, if there is one. */
-  readonly adapt?: (complaint: string, request: ModelRequest) => Encoder | undefined
-}
-
-/** A wire protocol, apart from HTTP. */
+/** How to talk to one model, apart from HTTP. */
 export interface Protocol {
   /** What follows the base URL. */
   readonly path: string
-  readonly headers: (key: string | undefined) => Readonly<Record<string, string>>
-  /** `model` is the provider's name for the model, and `id` is what its replies carry. */
-  readonly encoder: (model: string, id: string) => Encoder
+  /** Writes a request whose history is `wellFormed`. */
+  readonly encode: (request: ModelRequest) => Uint8Array
+  /** Some of its servers call a reply complete although it stopped at the output limit. */
+  readonly hidesCutOff?: boolean
   readonly decoder: (emit: (delta: DeltaEvent) => void) => Decoder
+  /** Given a server's complaint about a request, a protocol that avoids it, if there is one. */
+  readonly adapt: (complaint: string, request: ModelRequest) => Protocol | undefined
+}
+
+/** The model that a protocol is made for. */
+export interface Addressee {
+  /** The provider's name for it. */
+  readonly model: string
+  /** `provider:model`, which its replies carry. */
+  readonly id: string
+  /** The user's own fields for each request. */
+  readonly body: Fields
+}
+
+/** Some servers count thinking tokens in the total and nowhere else. They are billed as output. */
+export const outputTokensOf = (input: unknown, output: unknown, total: unknown): number | undefined => {
+  const reported = count(output)
+  return reported === undefined ? undefined : Math.max(reported, (count(total) ?? 0) - (count(input) ?? Infinity))
 }
 
 /** Shown when a model refuses and says nothing. */

@@ -40,6 +40,8 @@ const overflow = anyOf(
   /(input|prompt) (token count|length|tokens).{0,40}exceed|prompt exceeds max|exceeded model token limit/,
   /reduce the length of the (messages|prompt|input)|range of input length|max_new_tokens.{0,4} must be <=/
 )
+/** OpenAI and Groq say this, with a 429 or a 413, of a request that is over a whole minute's allowance. */
+const neverFits = /request (is )?too large/i
 const noCredit =
   /insufficient.(quota|balance|credit|funds)|credit balance|out of credits|billing_(error|hard_limit|not_active)/i
 const badKey =
@@ -51,7 +53,7 @@ const badRequest = /invalid.(request|argument)|bad.?request|not.found/i
 export const classify = (status: number | undefined, { codes, message }: Omit<Complaint, "status">): ProviderReason => {
   const said = `${codes} ${message}`
   if (status === 402 || noCredit.test(said)) return "quota"
-  if (status === 429) return "rate-limit"
+  if (status === 429) return neverFits.test(said) ? "context-overflow" : "rate-limit"
   if (status === 401) return "authentication"
   if (status === 413 || overflow.test(said)) return "context-overflow"
   if (status === 408 || status === 504) return "timeout"
@@ -59,6 +61,22 @@ export const classify = (status: number | undefined, { codes, message }: Omit<Co
   if (status === 403 || badKey.test(said)) return "authentication"
   if (throttled.test(said)) return "rate-limit"
   return status !== undefined || badRequest.test(codes) ? "invalid-request" : "server"
+}
+
+/** Whether the server refused what the model wrote, and not the request. Another attempt may do better. */
+export const isBadGeneration = ({ codes }: Pick<Complaint, "codes">): boolean =>
+  /tool_use_failed|output_parse_failed|json_validate_failed/.test(codes)
+
+const MILLIS: Readonly<Record<string, number>> = { ms: 1, mil: 1, s: 1000, m: 60_000, h: 3_600_000 }
+const SPAN = /(\d+(?:\.\d+)?) ?(ms|mil|s|m|h)/gi
+
+/** The wait that an error asks for in words, as in "Please retry in 34s" or "try again in 1m26.4s". */
+export const waitIn = (text: string): number | undefined => {
+  const said = /(?:(?:retry|try again) (?:in|after) |"retryDelay": ?")((?:[\d.]+ ?[hms][a-z]* ?)+)/i.exec(text)?.[1]
+  const spans = [...(said ?? "").matchAll(SPAN)].map(
+    ([, amount, unit]) => Number(amount) * MILLIS[unit!.toLowerCase()]!
+  )
+  return spans.length === 0 ? undefined : Math.ceil(spans.reduce((sum, millis) => sum + millis))
 }
 
 const amount = (header: unknown) => (/^\d+(\.\d+)?$/.test(string(header)) ? Number(header) : undefined)

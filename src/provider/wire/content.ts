@@ -1,6 +1,6 @@
-/** What both protocols need of a history before a strict provider accepts it. */
+/** What every protocol needs of a history before a strict provider accepts it. */
 import type * as JsonSchema from "effect/JsonSchema"
-import type { Content, FilePart, ImagePart, Part } from "../../core/Message.ts"
+import type { Content, FilePart, ImagePart, Part, ToolMessage } from "../../core/Message.ts"
 import type { ToolSpec } from "../../core/ModelRequest.ts"
 import { fields, items } from "./json.ts"
 
@@ -10,6 +10,9 @@ export const EMPTY = "(empty)"
 export const isBlank = (text: string): boolean => !/\S/.test(text)
 
 export const isUrl = (data: string): boolean => /^https?:\/\//i.test(data) && URL.canParse(data)
+
+export const dataUrl = ({ data, mediaType }: ImagePart | FilePart): string =>
+  isUrl(data) ? data : `data:${mediaType};base64,${data}`
 
 /** Names an attachment in text, where it cannot go as itself. */
 export const mention = (part: ImagePart | FilePart): string => {
@@ -36,6 +39,13 @@ export const sendable = (content: Content): ReadonlyArray<Part> => {
     typeof content === "string" ? [{ type: "text", text: content }] : content.map(sendablePart)
   const kept = parts.filter((part) => part.type !== "text" || !isBlank(part.text))
   return kept.length > 0 ? kept : [{ type: "text", text: EMPTY }]
+}
+
+/** A result's content, for a protocol that has no field for a failure. */
+export const withStatus = ({ content, status }: ToolMessage): ReadonlyArray<Part> => {
+  const parts = sendable(content)
+  if (status === "ok") return parts
+  return [{ type: "text", text: `[${status}] ${paragraphs(parts)}` }, ...parts.filter(({ type }) => type !== "text")]
 }
 
 /** The text parts, with a blank line between them. */

@@ -20,6 +20,9 @@ import { type Open, spanEffect, spanStream } from "./span.ts"
 
 /** The providers that the conventions know by another name. */
 const PROVIDERS = new Map<string, WellKnownProviderName>([
+  ["azure", "azure.ai.openai"],
+  ["responses", "openai"],
+  ["xai", "x_ai"],
   ["gemini", "gcp.gemini"],
   ["mistral", "mistral_ai"]
 ])
@@ -71,6 +74,7 @@ export const traceTurn = <E, R>(progress: Progress, work: Effect.Effect<TurnResu
 
 export const traceModel = (model: ModelService): ModelService => ({
   id: model.id,
+  facts: model.facts,
   fallbacks: model.fallbacks?.map(traceModel) ?? [],
   stream(request) {
     const attributes = {

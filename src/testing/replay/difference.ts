@@ -73,7 +73,10 @@ const linesOfRequest = ({ system, tools, messages, ...settings }: ModelRequest) 
 ]
 
 /** The diff of two requests, which is empty only if a provider would be sent the same. */
-export const diffOfRequests = (recorded: ModelRequest, replayed: ModelRequest) => {
+export const diffOfRequests = (recorded: ModelRequest, given: ModelRequest) => {
+  // An older tape has the output Schema only in its system prompt.
+  const { output: _, ...withoutOutput } = given
+  const replayed = recorded.output === undefined ? withoutOutput : given
   if (isDeepStrictEqual(recorded, replayed)) return ""
   const [before, after] = [JSON.stringify(recorded, undefined, 2), JSON.stringify(replayed, undefined, 2)]
   const plain: [ModelRequest, ModelRequest] = [JSON.parse(before), JSON.parse(after)]

@@ -10,7 +10,7 @@ import type { FinishReason, ModelReply, ModelRequest } from "../../core/ModelReq
 import type { DeltaEvent } from "../../core/StreamEvent.ts"
 import type { ModelService } from "../../stage/Model.ts"
 import { OnSend } from "../../stage/ModelCall.ts"
-import type { ModelEvent } from "../../stage/retry.ts"
+import { isEmptyReply, type ModelEvent } from "../../stage/retry.ts"
 import type { RecordedCall } from "./attempts.ts"
 import type { Player } from "./Player.ts"
 
@@ -36,14 +36,16 @@ const messageOf = ({ entry, next }: RecordedCall): AssistantMessage => {
 
 // The tape has the reason and the finish as the adapter gave them.
 const play = (call: RecordedCall): Stream.Stream<DeltaEvent | ModelReply, ProviderError> => {
-  const { error, finish = "stop", usage } = call.entry
+  const { error, finish = "stop", usage, cost, continuable } = call.entry
   if (error !== undefined) {
     const reason = (error.tag === "ProviderError" ? error.reason : "server") as ProviderReason
     return Stream.fail(new ProviderError({ reason, message: error.message }))
   }
   const message = messageOf(call)
   const delta = textOf(message.content)
-  const reply: ModelReply = { kind: "reply", message, finish: finish as FinishReason, usage }
+  // Some limit must be named for a cut reply that was not continued, or it would be continued now.
+  const maxTokens = finish === "length" && !continuable ? Infinity : undefined
+  const reply: ModelReply = { kind: "reply", message, finish: finish as FinishReason, usage, cost, maxTokens }
   return Stream.fromArray<DeltaEvent | ModelReply>(delta === "" ? [reply] : [{ kind: "text", delta }, reply])
 }
 
@@ -69,6 +71,9 @@ export const aroundModelCall =
       const exchange: NonNullable<typeof Exchange.Service> = { call }
       const exit = yield* Effect.exit(Effect.provideService(Stream.runCollect(next(request)), Exchange, exchange))
       yield* player().endCall(call, exchange.sent)
-      const isAsRecorded = Exit.isSuccess(exit) || call.entry.error?.tag === "ProviderError"
+      const isAsRecorded =
+        Exit.isSuccess(exit) ||
+        call.entry.error?.tag === "ProviderError" ||
+        isEmptyReply({ message: messageOf(call), finish: "stop" })
       return exchange.sent !== undefined && isAsRecorded ? play(call) : Stream.fromArrayEffect(exit)
     }).pipe(Stream.unwrap<ModelEvent, E | ProviderError, R, never, R>)

@@ -1,7 +1,8 @@
 /** A turn's events as the chat shows them: what is settled is printed, and the rest is drawn until it is. */
-import type { FinalEvent, Pending, StreamEvent, ToolResultEvent } from "../../../core/StreamEvent.ts"
+import type { ErrorEvent, FinalEvent, Pending, StreamEvent, ToolResultEvent } from "../../../core/StreamEvent.ts"
 import { addUsage, noUsage } from "../../../core/Usage.ts"
 import { oneLine } from "../../render/text.ts"
+import { REFUSAL, retryNotice, TRUNCATED } from "../../render/turn.ts"
 import { type Lines, type Look, paint } from "./look.ts"
 import { markdown, splitSettled } from "./markdown.ts"
 import { type Call, callLine, duration, endedCall, note, preview, problem, spending } from "./parts.ts"
@@ -34,6 +35,8 @@ export class TurnView {
   #attempt = ""
   #unsettled = ""
   #lastReply = ""
+  /** How much of `#attempt` is from replies that were cut off, which no retry takes back. */
+  #kept = 0
   #drawn: { readonly text: string; readonly width: number; readonly lines: Lines } | undefined
   #thought = ""
   #final: FinalEvent | undefined
@@ -60,14 +63,18 @@ export class TurnView {
         return
       case "usage":
         this.usage = addUsage(this.usage, event)
-        return event.agent === undefined ? this.#endReply() : undefined
+        if (event.agent !== undefined) return
+        // The next reply may go on from one that was cut off, even in the middle of a word.
+        if (event.finish === "length") return void (this.#kept = this.#attempt.length)
+        this.#endReply()
+        return event.finish === "refusal" ? this.#page.print(note(this.#page.look, REFUSAL)) : undefined
       case "tool_call":
         this.#endReply()
         return void this.#calls.set(event.id, { ...event, since: now })
       case "tool_result":
         return this.#endCall(event, now)
       case "error":
-        return event.retrying ? this.#withdraw(event.error.message) : undefined
+        return event.retrying ? this.#withdraw(event) : undefined
       case "final":
         this.#endReply()
         this.#final = event
@@ -118,6 +125,7 @@ export class TurnView {
     for (const call of final?.status === "done" || final?.status === "waiting" ? [] : this.#calls.values())
       this.#page.print([endedCall(look, call, "cancelled", call.since && now - call.since)], "calls")
     if (final?.error !== undefined) this.#page.print(problem(look, final.error.message))
+    if (final?.truncated) this.#page.print(problem(look, TRUNCATED))
     if (final?.status === "waiting") this.#page.print(note(look, `The turn waits: ${final.text}`))
     const time = `${final === undefined ? "Cancelled after " : ""}${duration(now - this.#started)}`
     this.#page.print(note(look, [time, ...spending(final?.usage ?? this.usage, final?.cost)].join(" · ")))
@@ -128,14 +136,17 @@ export class TurnView {
     this.#page.print(markdown(this.#page.look, this.#unsettled))
     this.#lastReply = this.#attempt || this.#lastReply
     this.#attempt = this.#unsettled = this.#thought = ""
+    this.#kept = 0
   }
 
   /** What is only drawn is taken back. What has been printed cannot be, and is marked. */
-  #withdraw(why: string) {
-    const wasPrinted = this.#attempt.replaceAll("\r\n", "\n").trim().length > this.#unsettled.trim().length
-    this.#attempt = this.#unsettled = this.#thought = ""
-    const text = `↻ Trying again${wasPrinted ? "; disregard the unfinished reply above" : ""}. ${oneLine(why)}`
-    this.#page.print(note(this.#page.look, text), "retries")
+  #withdraw(event: ErrorEvent) {
+    const lost = this.#attempt.slice(this.#kept).replaceAll("\r\n", "\n")
+    const wasPrinted = lost.trim().length > this.#unsettled.trim().length
+    this.#attempt = this.#attempt.slice(0, this.#kept)
+    this.#unsettled = this.#unsettled.slice(0, Math.max(0, this.#unsettled.length - lost.length))
+    this.#thought = ""
+    this.#page.print(note(this.#page.look, `↻ ${retryNotice(event, wasPrinted)}`), "retries")
   }
 
   #endCall(result: ToolResultEvent, now: number) {

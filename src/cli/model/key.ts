@@ -1,7 +1,7 @@
 /** What can be said of a model's key and address, with neither shown. */
 import * as Effect from "effect/Effect"
-import * as Providers from "../provider/named.ts"
-import { findKey } from "../provider/wire/secrets.ts"
+import * as Providers from "../../provider/named.ts"
+import { findKey } from "../../provider/wire/secrets.ts"
 
 /** The two halves of `PROVIDER:ID`, and the stock provider of that name, if it has a server. */
 export const partsOf = (model: string) => {

@@ -70,8 +70,8 @@ const withRoom = Effect.fnUntraced(function* (step: Step, context: Composed, siz
   const room = limit * Math.min(1, estimate(requestOf(step, context)) / size)
   const why = yield* compact(running, view, { room, least: size > limit ? 0 : room * WORTHWHILE }, step.emit).pipe(
     Effect.catchIf(
-      (error) => isRefusal(error) && size <= limit,
-      () => Effect.succeed("the provider refused to summarise it")
+      (error) => (isRefusal(error) || isProviderError(error, "incomplete")) && size <= limit,
+      () => Effect.succeed("the model would not summarise it")
     )
   )
   const after = why === undefined ? yield* compose(running, view) : context

@@ -66,6 +66,10 @@ export const compact = Effect.fnUntraced(function* (
   // `ModelCall.finish` is a hook's answer for the user, and no summary.
   const isSummary = reply.usage !== noUsage && reply.finish !== "refusal"
   const summary = isSummary ? clip(textOf(reply.message.content).trim(), 2 * longest) : ""
+  if (reply.finish === "length")
+    yield* Effect.logWarning(
+      `An output limit cut off the summary of session "${running.tape.id.session}", so the model may forget more.`
+    )
   const { state } = lastAnchor(entries) ?? {}
   yield* summary === ""
     ? running.tape.append(entry)

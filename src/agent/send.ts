@@ -74,6 +74,10 @@ export const send = Effect.fnUntraced(function* (
     return yield* new StageError({ stage: "ModelCall", message: "ModelCall ended with no reply event." })
   agent.metrics.modelEnded(reply.message.model ?? agent.model.id, "ok", clock.currentTimeMillisUnsafe() - started)
   const { finish, maxTokens = sent.maxTokens } = reply
+  if (finish === "other")
+    yield* Effect.logWarning(
+      `${reply.message.model ?? agent.model.id} stopped for an unknown reason, so its reply may be unfinished.`
+    )
   const usage = retries.reduce((sum, { charge }) => (charge ? addUsage(sum, charge.usage) : sum), reply.usage)
   const event: StreamEvent = { kind: "usage", ...usage, finish }
   const continuable = (finish === "length" && maxTokens === undefined) || undefined

@@ -108,6 +108,8 @@ export class ProviderError extends Data.TaggedError("ProviderError")<{
   readonly retryAfterMs?: number | undefined
   /** Whether another attempt may succeed. By default the reason decides. */
   readonly retryable?: boolean | undefined
+  /** Why the server refused the earlier forms of this request, if it was sent in several. */
+  readonly refused?: ReadonlyArray<ErrorJson> | undefined
 }> {
   get isRetryable(): boolean {
     return this.retryable ?? transient.has(this.reason)

@@ -44,6 +44,8 @@ export interface ErrorEvent {
   readonly attempt?: number
   /** How long it is until the next attempt. */
   readonly waitMs?: number
+  /** The model that makes the next attempt, if that is a fallback. */
+  readonly fallback?: string
 }
 
 /** A call that waits for a person's answer. */

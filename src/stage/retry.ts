@@ -117,11 +117,19 @@ export const callWithRetries = (
         error: errorJson(error),
         retrying: true,
         attempt,
-        waitMs
+        waitMs,
+        ...(!mayRetry && fallback && { fallback: fallback.id })
       })
       return Stream.concat(notice, Stream.unwrap(Effect.map(waitMs > 0 ? Effect.sleep(waitMs) : Effect.void, next)))
     })
-    return Stream.catch(attemptOnce(model, request, attempt), (error) => Stream.unwrap(recover(error)))
+    return Stream.catch(attemptOnce(model, request, attempt), (failure) =>
+      Stream.concat(
+        Stream.fromArray<ModelEvent>(
+          (failure.refused ?? []).map((error) => ({ kind: "error", error, retrying: true, attempt }))
+        ),
+        Stream.unwrap(recover(failure))
+      )
+    )
   }
   return go(primary, fallbacksOf(primary), 0, 1)
 }

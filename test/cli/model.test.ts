@@ -47,7 +47,11 @@ it("a long wait goes at once to the fallback, which gets nothing that was meant 
   withVendors([() => ({ status: 429, message: "Please retry in 2h." }), done], async (first, spare) => {
     const { capstan } = withConfig(`fallback = [{ model = "anthropic:m", base-url = "${spare.baseUrl}" }]`)
     const args = [...runOn(first), "--header", "X-Pass: open-sesame", "hi"]
-    expect(await capstan(args, { env: { CAPSTAN_API_KEY: KEY } })).toMatchObject({ status: 0, stdout: "Done.\n" })
+    expect(await capstan(args, { env: { CAPSTAN_API_KEY: KEY } })).toMatchObject({
+      status: 0,
+      stdout: "Done.\n",
+      stderr: expect.stringContaining("Falling back to anthropic:m.")
+    })
     expect(first.requests).toHaveLength(1)
     expect(JSON.stringify(spare.requests)).not.toMatch(new RegExp(`${KEY}|sesame`))
     expectOneLine(await sandbox().capstan(args), 1, /Try again in 2h, at \d{4}-/)

@@ -10,14 +10,15 @@ const STEPS = 50
 const script = (step) => {
   if (step === STEPS) return { text: "Done." }
   const items = [0, 1, 2, 3, 4].map((n) => ({ text: `Part ${n}`, status: n < step / 10 ? "done" : "pending" }))
-  return { calls: [step % 10 === 0 ? { name: "todo_write", items } : { name: "fs_read", path: "a.txt" }] }
+  return { calls: [step % 10 === 0 ? { name: "todo_write", items } : { name: "fs_read", path: `${step % 2}.txt` }] }
 }
 
 export const runsALongLoop = (project) =>
   it.each(MODELS)("runs 50 steps with reasoning, a to-do list and a compaction on %s", (model) =>
     Effect.gen(function* () {
       const vendor = yield* strictVendor(script)
-      const { capstan } = sandbox({ "work/a.txt": "Some words on a line.\n".repeat(80) })
+      const text = "Some words on a line.\n".repeat(80)
+      const { capstan } = sandbox({ "work/0.txt": text, "work/1.txt": text })
       const through = (words) => [process.execPath, join(project, "node_modules/.bin/capstan"), ...words.slice(3)]
       const flags = ["--model", model, "--base-url", vendor.baseUrl, "--effort", "high", "--context-tokens", "24000"]
       const { status, stdout, stderr } = yield* Effect.promise(() => capstan(["run", ...flags, "Work"], { through }))

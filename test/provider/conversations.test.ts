@@ -1,10 +1,11 @@
 /** Whole turns against a server that keeps the vendors' rules. */
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Layer, Schema } from "effect"
+import { Effect, Layer, Redacted, Schema, Stream } from "effect"
+import { Tool } from "effect/ai"
 import { Plugin } from "effect-capstan"
 import { todo } from "effect-capstan/builtin"
 import { Providers } from "effect-capstan/provider"
-import { Echo, restarts, tape, world } from "../harness.ts"
+import { Echo, reply, restarts, tape, world } from "../harness.ts"
 import { image } from "./histories.ts"
 import { environment } from "./loopback.ts"
 import { MODELS, strictVendor } from "./vendor.ts"
@@ -131,6 +132,92 @@ describe.each(MODELS)("%s", (spec) => {
       })
   )
 
+  it.live.each(["Unsupported MIME type: image/gif", "cannot identify image file", "unsupported image format"])(
+    "still sends other images after %j",
+    (message) =>
+      Effect.gen(function* () {
+        const bad = { ...image, data: btoa("bad") + image.data }
+        const script = (_step, { raw }) => (raw.includes(bad.data) ? { status: 400, message } : done)
+        const { run, vendor } = yield* conversation(spec, script)
+        yield* run([bad])
+        yield* run([image])
+        expect(vendor.requests.at(-1).raw).toContain(image.data)
+      })
+  )
+
+  it.live.each(["database schema is locked", "image preprocessing worker crashed"])(
+    "gives nothing up for the passing server error %j",
+    (message) =>
+      Effect.gen(function* () {
+        const failures = [{ status: 500, message }]
+        const { run, vendor } = yield* conversation(spec, () => failures.pop() ?? done)
+        yield* run([image])
+        expect(vendor.requests.map(({ raw }) => raw)).toEqual(Array(2).fill(vendor.requests[0].raw))
+      })
+  )
+
+  it.live("sets aside only the bad tools, though complaints repeat or hold a request's id", () =>
+    Effect.gen(function* () {
+      const names = ["innocent_and_large", "bad_one", "bad_two"]
+      const parameters = (name) => Schema.Struct({ [name]: Schema.String })
+      const plugin = names.reduce(
+        (all, name) => all.tool(Tool.make(name, { parameters: parameters(name) }), () => ""),
+        Plugin.make("p")
+      )
+      const byIndex = (_step, { body }) => {
+        const at = body.tools.findIndex((tool) => JSON.stringify(tool).includes("bad_"))
+        return at < 0 ? done : { status: 400, message: `tools.${at}.custom.input_schema is invalid` }
+      }
+      let id = 0
+      const unnamed = (_step, { raw }) =>
+        raw.includes("bad_two") ? { status: 400, message: `Invalid JSON schema (request id: r${id++})` } : done
+      for (const [script, left] of [
+        [byIndex, 1],
+        [unnamed, 2]
+      ]) {
+        const { run, vendor } = yield* conversation(spec, script, { plugins: [plugin] })
+        yield* run()
+        expect(vendor.requests.at(-1).body.tools).toHaveLength(left)
+        expect(vendor.requests.at(-1).raw).toContain("innocent")
+      }
+    })
+  )
+
+  it.live("records every request that it sent, even when none was accepted", () =>
+    Effect.gen(function* () {
+      const script = () => ({ status: 400, message: "Invalid JSON schema" })
+      const { entries, run, vendor } = yield* conversation(spec, script, { plugins: [echo, todo] })
+      yield* Effect.flip(run())
+      expect(vendor.requests).toHaveLength(3)
+      expect((yield* entries).find(({ kind }) => kind === "model_call").retries).toHaveLength(2)
+    })
+  )
+
+  it.live("does not hold a summary to the caller's output limit", () =>
+    Effect.gen(function* () {
+      const script = (step) => (step < 12 ? echoes(`${step} ${"word".repeat(300)}`) : done)
+      const options = { limits: { contextTokens: 4000 }, provider: { maxTokens: 1234 } }
+      const { run, vendor } = yield* conversation(spec, script, options)
+      yield* run()
+      expect(vendor.requests.filter(({ raw }) => !/tokens":1234/.test(raw))).toHaveLength(vendor.summaries)
+      expect(vendor.summaries).toBeGreaterThan(0)
+    })
+  )
+
+  it.live("runs no call that holds the key, and changes none that holds another header's value", () =>
+    Effect.gen(function* () {
+      const [key, project] = ["sk-0123456789abcdefghij", "acme-billing-service"]
+      const provider = { apiKey: Redacted.make(key), headers: { "x-project": Redacted.make(project) } }
+      const { entries, run } = yield* conversation(spec, [echoes(project), echoes(key)], { provider })
+      expect((yield* Effect.flip(run())).message).toContain('the API key in its call to "echo"')
+      const recorded = yield* entries
+      expect(recorded.flatMap((entry) => (entry.kind === "tool_started" ? entry.arguments.text : []))).toEqual([
+        project
+      ])
+      expect(JSON.stringify(recorded)).not.toContain(key)
+    })
+  )
+
   it.live("compacts when a 429 says that the request is too large", () =>
     Effect.gen(function* () {
       const message = "Request too large for the model on tokens per min (TPM): Limit 2000, Requested 2500."
@@ -218,3 +305,26 @@ it.live("a model's own window and list price apply, and the user's values win", 
     expect((yield* Effect.flip(own.run(long))).message).toContain("4000")
   })
 )
+
+it.effect("a reply that stops for an unknown reason is warned of", () => {
+  const { logs, provide, run } = world({
+    script: [Stream.make(reply([{ type: "text", text: "half a sen" }], "other"))]
+  })
+  return provide(Effect.map(run(), () => expect(logs).toEqual([expect.stringContaining("may be unfinished")])))
+})
+
+it.effect.each([
+  ["an empty summary leaves a session that still fits usable", reply([]), 0],
+  ["a summary that was cut off is warned of", reply([{ type: "text", text: "The us" }], "length"), 1]
+])("%s", ([_name, summary, warnings]) => {
+  const script = ({ purpose }) =>
+    purpose === "summary"
+      ? Stream.make(summary)
+      : Stream.make({ ...reply([{ type: "text", text: "ok" }]), usage: { inputTokens: null, outputTokens: null } })
+  const { logs, provide, requests, run } = world({ script, limits: { contextTokens: 4000 }, retry: { backoff: 0 } })
+  return Effect.gen(function* () {
+    for (let turn = 0; turn < 7; turn++) expect(yield* run("word".repeat(500))).toBe("ok")
+    expect(requests.some(({ purpose }) => purpose === "summary")).toBe(true)
+    expect(logs.filter((line) => line.includes("cut off the summary"))).toHaveLength(warnings)
+  }).pipe(provide)
+})

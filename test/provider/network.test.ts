@@ -32,6 +32,8 @@ it.live.each([
   ["http_proxy", "example.com, .internal", true],
   ["HTTPS_PROXY", "", false],
   ["HTTP_PROXY", "localhost,127.0.0.1", false],
+  ["HTTP_PROXY", "127.0.0.0/8", false],
+  ["HTTP_PROXY", "10.0.0.0/8, 127.0.0.0/99", true],
   ["HTTP_PROXY", "*", false]
 ])("a proxy is used as curl would use it: %j", ([variable, NO_PROXY, isUsed]) =>
   Effect.gen(function* () {
@@ -58,7 +60,7 @@ it.live("an https server is reached by a tunnel, which shows the proxy no key", 
     const variables = { HTTPS_PROXY: new URL(proxy.baseUrl).host, CAPSTAN_API_KEY: "sk-secret" }
     const { error } = yield* ask(yield* build(chat.layer({ model: "m", baseUrl }), variables))
     expect(tunnels).toEqual([[new URL(baseUrl).host, undefined]])
-    expect(error.message).toContain("407")
+    expect(error.message).toContain("the proxy in HTTPS_PROXY refused with HTTP 407")
   })
 )
 
@@ -70,5 +72,22 @@ it.live("a proxy that is not an http(s) URL is refused by its variable's name", 
     )
     expect(message).toMatch(/^HTTP_PROXY is not/)
     expect(message).not.toContain("secret")
+  })
+)
+
+it.live("a tunnel that the proxy never answers is closed with the Layer", () =>
+  Effect.gen(function* () {
+    const [server, proxy] = [yield* serve(always(HI)), yield* serve(always(HI))]
+    const closed = new Promise((resolve) =>
+      proxy.server.on("connect", (_request, socket) =>
+        socket.resume().on("end", () => resolve(socket.destroy().destroyed))
+      )
+    )
+    const layer = chat.layer({ model: "m", baseUrl: server.baseUrl.replace("http", "https"), connectTimeout: 200 })
+    const { error } = yield* Effect.scoped(
+      Effect.flatMap(build(layer, { HTTPS_PROXY: new URL(proxy.baseUrl).host }), (model) => ask(model))
+    )
+    expect(error.reason).toBe("timeout")
+    expect(yield* Effect.promise(() => closed).pipe(Effect.timeout("10 seconds"))).toBe(true)
   })
 )

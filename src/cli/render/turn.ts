@@ -12,9 +12,10 @@ export const TRUNCATED = "The answer was cut off by the output limit. Raise --ma
 export const REFUSAL = "The model refused, or the provider's content filter ended its reply."
 
 /** `wasShown` says that part of the failed attempt's text is on the screen. */
-export const retryNotice = ({ error, waitMs = 0 }: ErrorEvent, wasShown: boolean) => {
+export const retryNotice = ({ error, waitMs = 0, fallback }: ErrorEvent, wasShown: boolean) => {
   const when = waitMs > 2500 ? ` in ${Math.round(waitMs / 1000)} s` : ""
-  return `Trying again${when}${wasShown ? "; disregard the unfinished reply above" : ""}. ${oneLine(error.message)}`
+  const next = fallback === undefined ? `Trying again${when}` : `Falling back to ${oneLine(fallback)}`
+  return `${next}${wasShown ? "; disregard the unfinished reply above" : ""}. ${oneLine(error.message)}`
 }
 
 /** Half of a CRLF or of a surrogate pair, which the next delta may complete. */
@@ -111,7 +112,7 @@ export class TurnRenderer {
     const wasShown = this.#isLive && this.#attempt !== ""
     this.#forget()
     // A server that cannot be reached is soon given up, and the command's last line then says so.
-    if (!retrying || (error.reason === "network" && !wasShown)) return
+    if (!retrying || (error.reason === "network" && !wasShown && event.fallback === undefined)) return
     this.#note(retryNotice(event, wasShown))
   }
 

@@ -94,7 +94,7 @@ export const bridgedModel = Effect.fnUntraced(function* (services: Context.Conte
     }
     const scrub = scrubbing(emit)
     const decoded = yield* negotiate(request, scrub.emit, (_, sent, emit) => send(sent, emit))
-    return yield* replyFrom(id, { ...decoded, content: scrub.finish(decoded.content) }, listing)
+    return yield* replyFrom(id, { ...decoded, content: yield* scrub.finish(decoded.content) }, listing)
   })
 
   return Model.of({ id, facts: listing, stream: (request) => attempt((emit) => call(request, emit)) })

@@ -49,14 +49,18 @@ const addressOf = Effect.fnUntraced(function* (vendor: Vendor, options: Options)
 const headersOf = Effect.fnUntraced(function* (options: Options) {
   const headers: Record<string, string> = {}
   const secrets: Array<string> = []
+  /** Only these are looked for in replies. Another secret header may hold an ordinary name, such as a project's. */
+  const keys: Array<string> = []
   for (const [name, given] of Object.entries(options.headers ?? {})) {
     const value = (typeof given === "string" ? given : Redacted.value(given)).trim()
     if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) return yield* refuse("A name in the headers option is not a header name.")
     if (!isHeaderValue(value)) return yield* refuse(`The ${name} header holds a character that HTTP does not allow.`)
-    if (typeof given !== "string" || /auth|key|token/i.test(name)) secrets.push(value, value.replace(/^\w+ /, ""))
+    const forms = [value, value.replace(/^\w+ /, "")]
+    if (/auth|key|token|secret/i.test(name)) keys.push(...forms)
+    else if (typeof given !== "string") secrets.push(...forms)
     headers[name.toLowerCase()] = value
   }
-  return { headers, secrets }
+  return { headers, keys, secrets }
 })
 
 /** Checks the options. `current` gives the endpoint for the next attempt, which changes only when the key does. */
@@ -75,8 +79,8 @@ export const resolve = Effect.fnUntraced(function* (vendor: Vendor, authorize: A
     }
     const usual = { accept: "text/event-stream, application/json", "user-agent": "effect-capstan" }
     const headers = { ...usual, ...inUrl.headers, ...authorize(key || undefined), ...own.headers }
-    const conceal = concealer([key, ...inUrl.secrets, ...own.secrets])
-    const scrub = scrubber([key, ...own.secrets])
+    const conceal = concealer([key, ...inUrl.secrets, ...own.keys, ...own.secrets])
+    const scrub = scrubber([key, ...own.keys])
     const at = (path: string) => {
       const { href, origin, pathname } = new URL(`${url.origin}${url.pathname.replace(/\/$/, "")}${path}${url.search}`)
       const address = origin + (key.length < 16 ? pathname : conceal(pathname))

@@ -68,7 +68,8 @@ const make = Effect.fnUntraced(function* (vendor: Vendor, server: Server, option
     )
 
     const call = Effect.fnUntraced(function* (given: ModelRequest, emit: Emit) {
-      const { maxTokens = options.maxTokens, effort = options.effort } = given
+      // The output limit is for answers. A summary that it cut off would lose the history.
+      const { maxTokens = given.purpose === "summary" ? undefined : options.maxTokens, effort = options.effort } = given
       const request = { ...given, maxTokens, effort }
       const endpoint = yield* current
       const scrub = endpoint.scrub(emit)
@@ -78,7 +79,7 @@ const make = Effect.fnUntraced(function* (vendor: Vendor, server: Server, option
         return protocol.hidesCutOff ? Effect.map(exchanged, cutOffAt(limit)) : exchanged
       })
       const cut = decoded.finish === "length" && { maxTokens: limit }
-      const reply = yield* replyFrom(id, { ...decoded, ...cut, content: scrub.finish(decoded.content) }, listing)
+      const reply = yield* replyFrom(id, { ...decoded, ...cut, content: yield* scrub.finish(decoded.content) }, listing)
       if (afterReply) yield* afterReply(request, reply, (path) => getJson(network(endpoint.at(path).target), watch))
       return reply
     })

@@ -1,6 +1,7 @@
 /** The default transport: `node:http` with keep-alive. It reads a response without a fiber step for each read. */
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
+import { setMaxListeners } from "node:events"
 import type { Agent, IncomingMessage } from "node:http"
 import type { Readable } from "node:stream"
 import { urlToHttpOptions } from "node:url"
@@ -52,11 +53,14 @@ const receive = (response: IncomingMessage, receiver: Receiver, resume: Resume) 
   }
 }
 
-const agentVia = (proxy: URL, isSecure: boolean): Effect.Effect<Agent> =>
-  Effect.promise(async () =>
-    isSecure
-      ? new (await import("https-proxy-agent")).HttpsProxyAgent(proxy, POOL)
-      : new (await import("http-proxy-agent")).HttpProxyAgent(proxy, POOL)
+/** The signal closes a tunnel that the proxy has not answered yet, which the agent itself does not know of. */
+const agentVia = (proxy: URL, isSecure: boolean) =>
+  Effect.flatMap(Effect.abortSignal, (signal) =>
+    Effect.promise(async (): Promise<Agent> => {
+      if (!isSecure) return new (await import("http-proxy-agent")).HttpProxyAgent(proxy, POOL)
+      setMaxListeners(0, signal)
+      return new (await import("https-proxy-agent")).HttpsProxyAgent(proxy, { ...POOL, signal })
+    })
   )
 
 /** A preset's own address on this machine, such as Ollama's, is never sent to a proxy. */
@@ -87,6 +91,11 @@ export const overNodeHttp = Effect.fnUntraced(function* (server: URL, isPresetAd
           // llama.cpp offers to keep the connection, and then closes it after each stream.
           if (response.headers.server === "llama.cpp") request.shouldKeepAlive = false
           receive(response, receiver, resume)
+        })
+        request.on("proxyConnect", ({ statusCode }: { statusCode: number }) => {
+          if (!isSecure || statusCode === 200) return
+          resume(Effect.fail(`the proxy in ${proxy?.variable} refused with HTTP ${statusCode}`))
+          request.destroy()
         })
         request.on("timeout", () => {
           if (request.socket?.connecting) request.destroy(new Error(`no connection within ${SOCKET_SECONDS} s`))

@@ -7,7 +7,17 @@ import { findKey } from "../wire/secrets.ts"
 /** A proxy's URL may hold a password, so it is read as a key is. */
 const read = (name: string) => findKey([name.toLowerCase(), name.toUpperCase()])
 
-/** An entry is `*`, or a host with an optional port. It covers the host's subdomains too. */
+const isInRange = (address: string, entry: string) => {
+  const { BlockList, isIP } = process.getBuiltinModule("node:net")
+  const [, network = "", bits] = /^(.+)\/(\d+)$/.exec(entry) ?? []
+  const version = isIP(address)
+  if (version === 0 || isIP(network) !== version || Number(bits) > (version === 4 ? 32 : 128)) return false
+  const [range, family] = [new BlockList(), version === 4 ? ("ipv4" as const) : ("ipv6" as const)]
+  range.addSubnet(network, Number(bits), family)
+  return range.check(address, family)
+}
+
+/** An entry is `*`, a range such as `10.0.0.0/8`, or a host with an optional port, which covers its subdomains too. */
 const isExempt = ({ hostname, port, protocol }: URL, list: string) =>
   list
     .toLowerCase()
@@ -19,7 +29,7 @@ const isExempt = ({ hostname, port, protocol }: URL, list: string) =>
         hostname,
         hostname.replace(/^\[|\]$/g, ""),
         `${hostname}:${port || (protocol === "https:" ? 443 : 80)}`
-      ].some((name) => entry !== "" && (name === entry || name.endsWith(`.${entry}`)))
+      ].some((name) => entry !== "" && (name === entry || name.endsWith(`.${entry}`) || isInRange(name, entry)))
     )
 
 export const proxyFor = Effect.fnUntraced(function* (url: URL) {

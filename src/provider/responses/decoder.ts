@@ -61,7 +61,7 @@ const usageOf = (usage: Fields): Usage => {
 const finishOf = (response: Fields, hasCalls: boolean): FinishReason => {
   const reason = string(fields(response.incomplete_details).reason)
   if (reason === "content_filter") return "refusal"
-  if (response.status === "incomplete") return /^$|token|length/.test(reason) ? "length" : "other"
+  if (response.status === "incomplete") return "length"
   return hasCalls ? "tool_calls" : "stop"
 }
 

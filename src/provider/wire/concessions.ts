@@ -58,8 +58,12 @@ const ABOUT_SIZE = /too (large|big)|exceed|dimension|pixels|maximum|HTTP 413/i
 const ABOUT_COUNT = /too many|(at most|up to|more than|maximum of) \d+ image/i
 const ABOUT_CONTENT = /could not|unable to|failed to|corrupt|download|uploaded|valid (image|pdf|base64)|does not match/i
 
+/** Only such words stop every session's attachments. Any other complaint may be about one bad file. */
+const TAKES_NONE =
+  /(image|pdf|file|document) inputs?|vision|multi.?modal|modalit|mmproj|must be a string|unknown variant|only supported by|support (images|pdfs|files|documents)\b/i
+
 /** How many attachments are left out one at a time, before all of them are. */
-const MOST_SUSPECTS = 4
+const MOST_TRIED_SINGLY = 4
 
 const forMedia = (complaint: string, request: ModelRequest): Array<Concession> => {
   const all = mediaIn(request)
@@ -69,9 +73,9 @@ const forMedia = (complaint: string, request: ModelRequest): Array<Concession> =
   })
   if (ABOUT_COUNT.test(complaint)) return [leaving(all.slice(0, Math.ceil(all.length / 2)))]
   const isSize = ABOUT_SIZE.test(complaint)
-  if (isSize || ABOUT_CONTENT.test(complaint)) {
-    const suspects = isSize ? all.toSorted((a, b) => b.data.length - a.data.length) : all.toReversed()
-    const singly = suspects.slice(0, MOST_SUSPECTS).map((medium) => leaving([medium]))
+  if (isSize || ABOUT_CONTENT.test(complaint) || !TAKES_NONE.test(complaint)) {
+    const likeliest = isSize ? all.toSorted((a, b) => b.data.length - a.data.length) : all.toReversed()
+    const singly = likeliest.slice(0, MOST_TRIED_SINGLY).map((medium) => leaving([medium]))
     return all.length > 1 ? [...singly, leaving(all)] : singly
   }
   const present = Arr.dedupe(all.map(({ type }) => type))

@@ -1,7 +1,7 @@
 /** When a server refuses a request for something that can be changed, changes that and sends the request again. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { errorJson, type ProviderError } from "../../core/Errors.ts"
+import { errorJson, ProviderError } from "../../core/Errors.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Emit } from "./attempt.ts"
 import { type Concession, conceding, concessionsFor } from "./concessions.ts"
@@ -31,14 +31,22 @@ const MOST_REFUSALS = 140
 const isRefusal = (error: ProviderError) =>
   error.reason === "invalid-request" ? !error.isRetryable : error.reason === "server" || error.status === 413
 
+/** What llama.cpp refuses with a 500. Any other server error may pass, so nothing is given up for it. */
+const LASTING_SERVER_ERROR = /mmproj|not supported|unsupported|schema conversion|parse grammar|failed to load image/i
+
+/** A complaint without the ids and numbers that differ from one request to the next. */
+const gistOf = ({ message }: ProviderError) => message.replace(/[\w-]*\d[\w-]*/g, "")
+
 /** The terms that might answer a complaint, the likeliest first. */
 const alternativesTo = <P extends Adaptable<P>>(
   terms: Terms<P>,
   complaint: string,
+  isServerError: boolean,
   request: ModelRequest
 ): Array<Terms<P>> => {
   const protocol = terms.protocol.adapt(complaint, request)
   if (protocol !== undefined) return [{ ...terms, protocol }]
+  if (isServerError && !LASTING_SERVER_ERROR.test(complaint)) return []
   if (isAboutSignature(complaint)) return terms.dropsReasoning ? [] : [{ ...terms, dropsReasoning: true }]
   return concessionsFor(complaint, request).map((concession) => {
     const concessions = [
@@ -58,7 +66,12 @@ export const negotiator = <P extends Adaptable<P>>(id: string, protocol: P) => {
     const first = agreed
     const refusals: Array<ProviderError> = []
     let untried: Array<Terms<P>> = []
+    let isGuessing = false
     let hasStreamed = false
+    const giveUp = (error: ProviderError) =>
+      refusals.length === 0
+        ? error
+        : new ProviderError({ ...error, message: error.message, refused: refusals.map(errorJson) })
 
     for (let terms = first; ;) {
       const { dropsReasoning } = terms
@@ -77,13 +90,14 @@ export const negotiator = <P extends Adaptable<P>>(id: string, protocol: P) => {
       }
 
       const error = result.failure
-      if (hasStreamed || !isRefusal(error) || refusals.length >= MOST_REFUSALS) return yield* error
-      // The same complaint again means that the last change was the wrong one. A new one means that it helped.
-      if (error.message !== refusals.at(-1)?.message) {
-        untried = alternativesTo(terms, error.message.slice(`${id}: `.length), request)
+      if (hasStreamed || !isRefusal(error) || refusals.length >= MOST_REFUSALS) return yield* giveUp(error)
+      // The same complaint after a guess means that the guess was wrong. Otherwise the last change stays.
+      if (!isGuessing || gistOf(error) !== gistOf(refusals.at(-1)!)) {
+        untried = alternativesTo(terms, error.message.slice(`${id}: `.length), error.reason === "server", request)
+        isGuessing = untried.length > 1
       }
+      terms = untried.shift() ?? (yield* giveUp(error))
       refusals.push(error)
-      terms = untried.shift() ?? (yield* error)
     }
   })
 }

@@ -1,4 +1,6 @@
 /** Removes a key that a model echoes from its reply, and from the deltas on the way, however they split it. */
+import * as Effect from "effect/Effect"
+import { ProviderError } from "../../core/Errors.ts"
 import type { AssistantMessage } from "../../core/Message.ts"
 import type { DeltaEvent } from "../../core/StreamEvent.ts"
 import type { Emit } from "./attempt.ts"
@@ -7,14 +9,24 @@ import { concealer } from "./secrets.ts"
 type Content = AssistantMessage["content"]
 
 /** Scrubs one reply. Send its deltas through `emit`, and then its content through `finish`. */
-export type Scrub = (emit: Emit) => { readonly emit: Emit; readonly finish: (content: Content) => Content }
+export type Scrub = (emit: Emit) => {
+  readonly emit: Emit
+  readonly finish: (content: Content) => Effect.Effect<Content, ProviderError>
+}
 
-/** A shorter key is a placeholder such as "ollama", which a reply may well hold as a word. */
-const SHORTEST_REAL_KEY = 16
+/** A reply may well hold a placeholder, such as "ollama" or llama.cpp's "sk-no-key-required". */
+const isRealKey = (key: string) => key.length >= 16 && !key.includes("no-key")
+
+/** A tool must not run with arguments that were changed, and the key must not reach a tool or the tape. */
+const keyInCall = (tool: string) =>
+  new ProviderError({
+    reason: "invalid-request",
+    message: `The model put the API key in its call to "${tool}", so that call was not made.`
+  })
 
 export const scrubber = (secrets: ReadonlyArray<string>): Scrub => {
-  const keys = secrets.filter((key) => key.length >= SHORTEST_REAL_KEY)
-  if (keys.length === 0) return (emit) => ({ emit, finish: (content) => content })
+  const keys = secrets.filter(isRealKey)
+  if (keys.length === 0) return (emit) => ({ emit, finish: Effect.succeed })
   const conceal = concealer(keys)
 
   /** Where the end of a text starts to look like the beginning of a key. */
@@ -29,7 +41,7 @@ export const scrubber = (secrets: ReadonlyArray<string>): Scrub => {
   }
 
   const scrubPart = (part: Content[number]): Content[number] => {
-    if (part.type === "tool_call") return { ...part, arguments: conceal(part.arguments) }
+    if (part.type === "tool_call") return part
     const text = conceal(part.text)
     if (text === part.text) return part
     // A signature would not fit the changed reasoning.
@@ -52,7 +64,10 @@ export const scrubber = (secrets: ReadonlyArray<string>): Scrub => {
       },
       finish: (content) => {
         if (held.delta !== "") emit([held])
-        return content.map(scrubPart)
+        const leak = content
+          .filter((part) => part.type === "tool_call")
+          .find((call) => conceal(call.arguments) !== call.arguments)
+        return leak === undefined ? Effect.succeed(content.map(scrubPart)) : Effect.fail(keyInCall(leak.name))
       }
     }
   }

@@ -1,11 +1,12 @@
 /** A guard allows or denies what an agent is about to do, or asks a person. It fails closed. */
+import type * as Tool from "effect/ai/Tool"
 import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import type * as Tool from "effect/ai/Tool"
 import { type Answer, answer } from "../core/Answer.ts"
 import { callAs, label, type Owned } from "../stage/Owner.ts"
+import { hasTracer, ownerAttributes, spanEffect } from "../stage/span.ts"
 
 /** What a guard answers. */
 export type Verdict = { readonly kind: "allow" } | { readonly kind: "deny" | "ask"; readonly reason: string }
@@ -78,7 +79,16 @@ export const isVerdict = (value: unknown): value is Verdict =>
   Predicate.isObject(value) &&
   (value.kind === "allow" || ((value.kind === "deny" || value.kind === "ask") && Predicate.isString(value.reason)))
 
-const consult = ({ owner, value: guard }: Owned<Guard>, action: Action, timeout: Duration.Input) => {
+const traceGuard = ({ owner, value: guard }: Owned<Guard>, action: Action) =>
+  spanEffect({ name: `guard ${label(owner)}`, attributes: ownerAttributes(owner), isInner: true }, (open) =>
+    Effect.tap(
+      answer(() => guard(action)),
+      (verdict) => Effect.sync(() => isVerdict(verdict) && open.note({ "capstan.verdict": verdict.kind }))
+    )
+  )
+
+const consult = (guard: Owned<Guard>, action: Action, timeout: Duration.Input, isTraced: boolean) => {
+  const { owner } = guard
   const broke = (how: string, cause?: Cause.Cause<unknown>) =>
     Effect.as(
       Effect.logWarning(`The guard "${label(owner)}" ${how}, which denies ${subjectOf(action)}.`, cause ?? Cause.empty),
@@ -86,7 +96,7 @@ const consult = ({ owner, value: guard }: Owned<Guard>, action: Action, timeout:
     )
   const tooLate = () => broke(`gave no verdict within ${Duration.format(Duration.fromInputUnsafe(timeout))}`)
   return callAs(owner, () => {
-    const given = guard(action)
+    const given = isTraced ? traceGuard(guard, action) : guard.value(action)
     if (isVerdict(given)) return given
     return Effect.timeoutOrElse(
       answer<unknown>(() => given),
@@ -107,8 +117,9 @@ export const judge = Effect.fnUntraced(function* (
   timeout: Duration.Input
 ) {
   const asks: Array<Ask> = []
+  const isTraced = hasTracer(yield* Effect.context())
   for (const each of guards) {
-    const verdict = yield* consult(each, action, timeout)
+    const verdict = yield* consult(each, action, timeout, isTraced)
     const guard = label(each.owner)
     if (verdict.kind === "deny")
       return { denial: `Denied by the guard "${guard}": ${verdict.reason}`, deniedBy: guard, asks }

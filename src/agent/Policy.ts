@@ -1,14 +1,14 @@
 /** A policy decides each step of the loop. A control tool lets the model ask for a decision. */
+import * as Tool from "effect/ai/Tool"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
-import * as Tool from "effect/ai/Tool"
 import { type Answer, answer } from "../core/Answer.ts"
 import { Decision, DecisionSchema } from "../core/Decision.ts"
 import { AbortTurn, type TurnError } from "../core/Errors.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { callOrFail, type Owned } from "../stage/Owner.ts"
 import { Turn } from "../stage/Turn.ts"
-import { type MountedTool, mountTool } from "./MountedTool.ts"
+import { type MountedTool, mountTool } from "./tools/MountedTool.ts"
 import { runnableIn, type View, viewOf } from "./View.ts"
 
 /** With no answer, the ordinary loop decides. */

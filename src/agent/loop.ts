@@ -1,82 +1,71 @@
 /** The agent loop: a view folded from the tape, the policy's decision, its execution, and more entries. */
 import * as Effect from "effect/Effect"
 import { InvalidInput } from "../core/Errors.ts"
-import { isBlank } from "../core/Message.ts"
+import { type Content, isBlank } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { TurnState } from "../core/TurnState.ts"
 import type { Emit } from "../stage/emitting.ts"
-import type { RunModelInput } from "../stage/RunModel.ts"
-import { SystemPrompt } from "../stage/SystemPrompt.ts"
-import { CUT_OFF } from "../tape/turns.ts"
-import { askPending } from "./approval.ts"
-import { callModel } from "./callModel.ts"
-import { callTools } from "./callTools.ts"
-import { answerIn, continuationFor } from "./cutOff.ts"
-import { objectionTo } from "./finishing.ts"
-import { takeIn } from "./intake.ts"
-import type { Running } from "./Mounted.ts"
-import { CORRECTION, correctionOf } from "./output.ts"
+import { SystemPrompt } from "../stage/prompt.ts"
+import type { Attempt } from "./Attempt.ts"
+import { prompt, propose, recordPrompt, speak } from "./conversation.ts"
+import { review, type Review } from "./finishing.ts"
+import { callModel } from "./model/callModel.ts"
 import { decide } from "./Policy.ts"
-import { prompt, propose, speak } from "./speak.ts"
-import { viewOf } from "./View.ts"
+import { askPending } from "./tools/approval.ts"
+import { callTools } from "./tools/callTools.ts"
+import { type View, viewOf } from "./View.ts"
 
-export const loop = Effect.fnUntraced(function* (running: Running, input: RunModelInput, emit: Emit<StreamEvent>) {
-  const { agent, tape } = running
+export interface RunModelInput {
+  readonly prompt: Content
+  readonly session: string
+  readonly state: TurnState
+}
+
+export const loop = Effect.fnUntraced(function* (attempt: Attempt, input: RunModelInput, emit: Emit<StreamEvent>) {
+  const { agent, tape } = attempt
   if (isBlank(input.prompt)) return yield* new InvalidInput({ message: "The message is empty." })
   const system = yield* SystemPrompt.run({ prompt: input.prompt, state: input.state, fragments: agent.fragments })
-  yield* takeIn(running, system, input.prompt)
+  yield* recordPrompt(attempt, system, input.prompt)
 
   while (true) {
     const view = viewOf(tape.entries)
     const decision = yield* decide(agent.policy, view)
-    switch (decision.kind) {
+    const next =
+      decision.kind === "finish" ? yield* review(attempt, view, decision.text) : { ...decision, source: "policy" }
+    switch (next.kind) {
       case "call_model":
-        yield* callModel(running, yield* prompt(running, view, "policy", decision.say), system, emit)
+        yield* callModel(attempt, yield* prompt(attempt, view, next.source, next.say), system, emit)
         break
       case "call_tools":
-        yield* callTools(running, yield* propose(running, view, decision.calls, emit), emit)
+        yield* callTools(attempt, yield* propose(attempt, view, next.calls, emit), emit)
         break
       case "wait":
-        if (yield* hasToWait(running, emit, decision.reason)) return
+        if (yield* hasToWait(attempt, emit, next.reason)) return
         break
-      case "finish": {
-        const { text: replied, cut } = answerIn(view)
-        const text = decision.text ?? replied
-        if (cut?.continuable && view.isAnswered && text === replied) {
-          const say = yield* continuationFor(agent.name, view)
-          yield* callModel(running, yield* prompt(running, view, CUT_OFF, say), system, emit)
-          break
-        }
-        const correction = yield* correctionOf(running, view, text)
-        if (correction !== undefined) {
-          yield* callModel(running, yield* prompt(running, view, CORRECTION, correction), system, emit)
-          break
-        }
-        const objection = yield* objectionTo(running, view, text)
-        if (objection?.status === "waiting") {
-          if (yield* hasToWait(running, emit)) return
-          break
-        }
-        if (objection !== undefined) {
-          yield* callModel(running, yield* prompt(running, view, "guard", objection.content), system, emit)
-          break
-        }
-        running.cleared = text
-        if (text !== replied) {
-          yield* speak(running, view, "policy", { role: "assistant", content: [{ type: "text", text }] })
-          yield* emit([{ kind: "text", delta: text }])
-        }
-        return yield* emit([
-          { kind: "final", status: "done", text, pending: [], ...(cut && text === replied && { truncated: true }) }
-        ])
-      }
+      case "finish":
+        return yield* finish(attempt, view, next, emit)
     }
   }
 })
 
+const finish = Effect.fnUntraced(function* (
+  attempt: Attempt,
+  view: View,
+  { text, isModels, isTruncated }: Extract<Review, { kind: "finish" }>,
+  emit: Emit<StreamEvent>
+) {
+  attempt.loop.approvedAnswer = text
+  if (!isModels) {
+    yield* speak(attempt, view, "policy", { role: "assistant", content: [{ type: "text", text }] })
+    yield* emit([{ kind: "text", delta: text }])
+  }
+  yield* emit([{ kind: "final", status: "done", text, pending: [], ...(isTruncated && { truncated: true }) }])
+})
+
 /** Ends the attempt as waiting, unless an `Approver` can answer now. */
-const hasToWait = Effect.fnUntraced(function* (running: Running, emit: Emit<StreamEvent>, reason = "") {
-  const { pending } = viewOf(running.tape.entries)
-  if (yield* askPending(running, pending)) return false
+const hasToWait = Effect.fnUntraced(function* (attempt: Attempt, emit: Emit<StreamEvent>, reason: string) {
+  const { pending } = viewOf(attempt.tape.entries)
+  if (yield* askPending(attempt, pending)) return false
   const text = reason || pending.map((each) => `${each.name}: ${each.reason}`).join("\n")
   return yield* Effect.as(emit([{ kind: "final", status: "waiting", text, pending }]), true)
 })

@@ -1,16 +1,9 @@
 /** An answer that must fit a Schema. */
-import * as Effect from "effect/Effect"
-import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
+import * as Schema from "effect/Schema"
 import { LimitError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
-import { isStep } from "../tape/requests.ts"
-import type { Running } from "./Mounted.ts"
-import { codecOf } from "./parameters.ts"
-import { timesSaid, type View } from "./View.ts"
-
-/** The `source` of a message that says what is wrong with an answer. */
-export const CORRECTION = "output"
+import { codecOf } from "./tools/parameters.ts"
 
 /** A JSON string cannot hold a line break, so a fence at the start of a line is never part of the value. */
 const FENCED = /^```[^\n]*\n([^]*?)^```/m
@@ -35,15 +28,3 @@ export const misfit = (agent: string, { message }: Schema.SchemaError, isCut = f
     reason: "output",
     message: `The answer of agent "${agent}" ${isCut ? "was cut off by the output limit, and " : ""}does not fit its output Schema: ${message}`
   })
-
-/** What to tell the model of an answer that does not fit. It fails once the model has been told often enough. */
-export const correctionOf = ({ agent }: Running, view: View, text: string) =>
-  agent.output === undefined
-    ? Effect.undefined
-    : Effect.matchEffect(agent.output.decode(text), {
-        onSuccess: () => Effect.undefined,
-        onFailure: (error) =>
-          timesSaid(view, CORRECTION) >= agent.limits.corrections
-            ? Effect.fail(misfit(agent.name, error, view.entries.findLast(isStep)?.finish === "length"))
-            : Effect.succeed(`That answer does not fit the JSON Schema: ${error.message}\nAnswer again, in JSON alone.`)
-      })

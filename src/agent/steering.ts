@@ -4,8 +4,6 @@ import * as Effect from "effect/Effect"
 import type { TurnError } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
 import type { Turn } from "../stage/Turn.ts"
-import type { Running } from "./Mounted.ts"
-import { type View, viewOf } from "./View.ts"
 
 /** The `source` of a steer's message. */
 export const STEER = "steer"
@@ -24,25 +22,3 @@ export class SteeringInbox extends Context.Service<
   SteeringInbox,
   { readonly take: Effect.Effect<ReadonlyArray<Steer>, TurnError, Turn> }
 >()("effect-capstan/SteeringInbox") {}
-
-/** Records the steers that have arrived, and gives the view with them. */
-export const steered = ({ steering, tape }: Running, view: View): Effect.Effect<View, TurnError, Turn> =>
-  steering.length === 0
-    ? Effect.succeed(view)
-    : Effect.flatMap(
-        Effect.forEach(steering, ({ take }) => take),
-        (all) => {
-          const steers = all.flat()
-          if (steers.length === 0) return Effect.succeed(view)
-          const said = tape.commit(
-            steers.map(({ content, key }) => ({
-              kind: "message",
-              message: { role: "user", content },
-              source: STEER,
-              key
-            })),
-            steers.flatMap(({ key }) => key ?? [])
-          )
-          return Effect.map(said, () => viewOf(tape.entries))
-        }
-      )

@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import type { HeldTape } from "../tape/Tape.ts"
 import { asksIn, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
-import { answersIn } from "./approval.ts"
-import { cancelled, closing, outcomeUnknown } from "./results.ts"
+import { answersIn } from "./tools/answers.ts"
+import { cancelled, closing, outcomeUnknown } from "./tools/results.ts"
 import { viewOf } from "./View.ts"
 
 /** Moves the answers that have arrived onto the tape. One for a call that no longer waits is recorded as dropped. */

@@ -6,21 +6,11 @@ import type { Admission } from "../core/Admission.ts"
 import type { Answer } from "../core/Answer.ts"
 import type { Content } from "../core/Message.ts"
 import type { Pending, StreamEvent } from "../core/StreamEvent.ts"
-import type { AdmitMessageInput } from "../stage/AdmitMessage.ts"
-import type { RouterService } from "./RouterService.ts"
+import type { Inbound } from "../session/Sessions.ts"
+import type { AdmitMessageInput } from "../stage/inbound.ts"
+import type { ChannelKind, RouterService } from "./RouterService.ts"
 
 type Fields = Readonly<Record<string, unknown>>
-
-/** An `interface` faces a user. A `lifecycle` runs in the background, beside whichever interfaces do. */
-export type ChannelKind = "interface" | "lifecycle"
-
-/** The message that a turn is for. */
-export interface Inbound {
-  readonly namespace: string
-  readonly session: string
-  /** The plain data of its envelope, with whatever the channel put there to address a reply. */
-  readonly envelope: Fields
-}
 
 /** Something to send. */
 export interface Outbound {

@@ -6,22 +6,26 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
-import * as Approvals from "../agent/Approvals.ts"
+import { storeAnswer } from "../agent/tools/answers.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { ConfigurationError, type StoreError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { didYouMean } from "../core/nearest.ts"
+import { makeLocks } from "../session/bySession.ts"
+import { asItem, enqueue, Inbox, keyOf, type Work } from "../session/Inbox.ts"
+import { type Objection, sessionsOf } from "../session/Sessions.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
+import { captureScope } from "../stage/pluginScope.ts"
 import { namespaceOr } from "../stage/Turn.ts"
+import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
-import { asksIn, lastTurn, pendingIn } from "../tape/turns.ts"
+import { asksIn, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
 import { defaultLimits, isPause, type RouterLimits, submit } from "./admit.ts"
-import type { ChannelContribution, ChannelKind, OpenChannel } from "./Channel.ts"
-import { crewOf, type Objection } from "./Crew.ts"
+import type { ChannelContribution, OpenChannel } from "./Channel.ts"
+import { inScope } from "./inScope.ts"
 import { makeOutlets } from "./outlets.ts"
-import { keyOf, Queue } from "./queue.ts"
-import { Busy, type RouterService, type SessionRef } from "./RouterService.ts"
+import { Busy, type ChannelKind, type RouterService, type SessionRef } from "./RouterService.ts"
 import { Supervised } from "./supervise.ts"
 
 /** What a router is made from. */
@@ -30,7 +34,7 @@ export interface RouterOptions {
   readonly enabled?: ReadonlyArray<string> | ((channel: { name: string; kind: ChannelKind }) => boolean) | undefined
   /** The host's own interfaces, by name. */
   readonly channels?: Readonly<Record<string, OpenChannel>> | undefined
-  /** The namespace of whatever names none. With it, only that namespace's unfinished work is taken up at start. */
+  /** The namespace for messages that do not give one. If you set it, only its unfinished work is recovered at start-up. */
   readonly namespace?: string | undefined
   /** `false` leaves unfinished work until its session's next message. */
   readonly recover?: boolean | undefined
@@ -59,10 +63,31 @@ const channelsOf = Effect.fnUntraced(function* ({ enabled = () => true, channels
   const twin = chosen.find(({ name }) => Object.hasOwn(own, name))
   if (twin !== undefined)
     return yield* refuse(`Plugin "${twin.plugin}" and the host both have a channel "${twin.name}".`)
-  const hosted = Object.entries(own).map(([name, open]) => ({ name, value: { kind: "interface", open } as const }))
+  const enter = yield* captureScope
+  const hosted = Object.entries(own).map(([name, open]) => ({
+    name,
+    value: { kind: "interface", open: inScope(enter, open) } as const
+  }))
   return new Map<unknown, Supervised>(
     [...chosen, ...hosted].map(({ name, value }) => [name, new Supervised(name, value)])
   )
+})
+
+/** The sessions that an earlier process left with work, each with the channels that the work came through. */
+const unfinishedWork = Effect.fnUntraced(function* (store: Store, namespace: string | undefined) {
+  const workOf = Effect.fnUntraced(function* (id: TapeId) {
+    const stored = yield* store.inbox(id)
+    const resumes = stored.flatMap(({ data }) =>
+      Predicate.hasProperty(data, "resume") ? Option.toArray(asItem(data.resume)) : []
+    )
+    for (const resume of resumes) yield* enqueue(store, id, resume)
+    const items = (yield* Inbox.read(store, id)).items.filter(({ kind }) => kind !== "unsent")
+    return items.length > 0 ? [{ id, vias: items.flatMap(({ via }) => via ?? []) }] : []
+  })
+  const found = yield* Effect.forEach(yield* store.inboxes(namespace), (id) =>
+    Effect.catch(workOf(id), ({ message }) => Effect.as(Effect.logWarning(message), []))
+  )
+  return found.flat()
 })
 
 const make = Effect.fnUntraced(function* (options: RouterOptions) {
@@ -71,14 +96,13 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   if (wrong !== undefined) return yield* refuse(`The router's limits.${wrong} must be a number, 0 or more.`)
   if (!isPause(options.debounce)) return yield* refuse(`The router's debounce must be a duration, such as "1 second".`)
   const store = yield* TapeStore
-  const backstage = (yield* AgentRuntime)["~backstage"]
+  const sessions = sessionsOf(yield* AgentRuntime)
   const channels = yield* channelsOf(options)
   const outlets = makeOutlets(channels)
-  yield* backstage.bind(outlets.send)
   // Channels close after the turns have stopped, so that no reply finds its channel gone.
   const channelScope = yield* Effect.flatMap(Effect.scope, (scope) => Scope.fork(scope, "parallel"))
   const speaking = () => [...channels.values()].filter(({ maySpeak }) => maySpeak).map(({ name }) => name)
-  const crew = yield* crewOf(backstage, { store, outlets, speaking }, options.objection)
+  const inboxes = yield* sessions.attach({ outlets, speaking, objection: options.objection })
   let isDraining = false
   yield* Effect.addFinalizer(() => Effect.sync(() => (isDraining = true)))
 
@@ -89,19 +113,29 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     ({ namespace, session }: SessionRef) =>
       Effect.flatMap(namespaceOf(namespace), (named) => use({ namespace: named, session }))
 
-  const noteCancel = Effect.fnUntraced(function* (id: TapeId, dropsQueued: boolean) {
-    const queue = yield* Queue.read(store, id)
-    const keys = [...(dropsQueued ? queue.line : (queue.next?.work ?? [])), ...queue.forked].map(keyOf)
+  /** Stores a cancel, and gives the keys of the work that it stops. With nothing to cancel it gives `undefined`. */
+  const postCancel = Effect.fnUntraced(function* (id: TapeId, workOf: (inbox: Inbox) => ReadonlyArray<Work>) {
+    const inbox = yield* Inbox.read(store, id)
+    const keys = [...workOf(inbox), ...inbox.forked].map(keyOf)
     if (keys.length === 0 && pendingIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).length === 0)
       return undefined
-    yield* crew.post(id, { kind: "cancel", id: (yield* Ids)(16), session: id.session, keys })
+    yield* inboxes.post(id, { kind: "cancel", id: (yield* Ids)(16), session: id.session, keys })
     return keys
   })
+
   const cancel = (dropsQueued: boolean) =>
     onSession((id) =>
-      Effect.flatMap(crew.alone(id, noteCancel(id, dropsQueued)), (keys) =>
-        Effect.as(crew.stop(id, keys ?? []), keys !== undefined)
-      ).pipe(Effect.uninterruptible)
+      Effect.uninterruptibleMask(
+        Effect.fnUntraced(function* (restore) {
+          // While a program's turn holds the tape, the first message of the inbox is still only queued.
+          const wasDirect = !dropsQueued && (yield* inboxes.stop(id, { keys: [], direct: "running" }))
+          const workOf = ({ line, next }: Inbox) => (dropsQueued ? line : wasDirect ? [] : (next?.work ?? []))
+          const keys = yield* inboxes.exclusively(id, postCancel(id, workOf))
+          // The turn may be waiting for this very code to stop, as when it shows the turn's events.
+          const stopped = yield* restore(inboxes.stop(id, { keys: keys ?? [], direct: dropsQueued ? "all" : "none" }))
+          return wasDirect || stopped || keys !== undefined
+        })
+      )
     )
 
   const answer = Effect.fnUntraced(function* (
@@ -109,17 +143,22 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     ...[id, approval, where = {}]: Parameters<RouterService["answer"]>
   ) {
     const namespace = yield* namespaceOf(where.namespace)
-    const tape = yield* Effect.provideService(Approvals.answer(id, approval, { ...where, namespace }), TapeStore, store)
-    const { start, entries } = lastTurn(yield* readHeld(store, tape))!
-    const isStillLast = entries.some((entry) => asksIn(entry).includes(id))
-    const objection = isStillLast ? options.objection?.(start.envelope ?? {}) : undefined
+    const resumeOf = ({ session }: TapeId, { turn }: RecordedTurn["start"]) =>
+      ({ kind: "resume", id, session, via, turn }) as const
+    const objectionTo = (start: RecordedTurn["start"]) => options.objection?.(start.envelope ?? {})
+    // The answer carries its resume, so that recovery can queue that if this process dies before it has.
+    const tape = yield* storeAnswer(id, approval, { ...where, namespace }, (asker, start) =>
+      objectionTo(start) === undefined ? resumeOf(asker, start) : undefined
+    ).pipe(Effect.provideService(TapeStore, store))
+    const { start, entries, end } = lastTurn(yield* readHeld(store, tape))!
+    const isAwaited = end?.status !== "done" && entries.some((entry) => asksIn(entry).includes(id))
+    const objection = isAwaited ? objectionTo(start) : undefined
     if (objection !== undefined) return yield* refuse(`The answer is recorded, and waits. ${objection}`)
-    const resume = { kind: "resume", id, session: tape.session, via, turn: start.turn } as const
-    yield* isStillLast ? crew.alone(tape, crew.post(tape, resume)) : crew.wake(tape)
+    yield* isAwaited ? inboxes.exclusively(tape, inboxes.post(tape, resumeOf(tape, start))) : inboxes.wake(tape)
     return tape
   }, Effect.uninterruptible)
 
-  const door = { store, backstage, crew, limits, channels, stamp: options.stamp }
+  const admitter = { store, sessions, inboxes, oneAtATime: makeLocks(), limits, channels, stamp: options.stamp }
   const routerFor = (via?: string): RouterService => ({
     submit: (envelope, given = {}) =>
       Effect.flatMap(namespaceOf(given.namespace), (namespace) => {
@@ -129,43 +168,31 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
           via === undefined
             ? envelope
             : { ...Envelope.normalize(envelope), channel: Envelope.field(envelope, "channel", via) }
-        return submit(door, named, { ...given, debounce: given.debounce ?? options.debounce, namespace, via })
+        return submit(admitter, named, { ...given, debounce: given.debounce ?? options.debounce, namespace, via })
       }),
     answer: (...given) => answer(via, ...given),
     cancel: cancel(false),
     quit: cancel(true),
-    snapshot: onSession((id) => Effect.map(Queue.read(store, id), (queue) => queue.snapshot(id.session))),
-    watch: onSession(crew.watch),
-    idle: onSession(crew.idle),
+    snapshot: onSession((id) => Effect.map(Inbox.read(store, id), (inbox) => inbox.snapshot(id.session))),
+    watch: onSession(inboxes.watch),
+    idle: onSession(inboxes.idle),
     dispatch: (outbound) => outlets.send(outbound, { status: "done", pending: [], inbound: undefined }),
     drain: (deadline) =>
       Effect.suspend(() => {
         isDraining = true
-        return Effect.map(Effect.timeoutOption(crew.allIdle, deadline), Option.isSome)
+        return Effect.map(Effect.timeoutOption(inboxes.allIdle, deadline), Option.isSome)
       }),
     isDraining: Effect.sync(() => isDraining),
     channels: Effect.sync(() => [...channels.values()].map(({ state }) => state))
   })
 
-  /** It gives the channels that the session's work came through. */
-  const inherit = (id: TapeId) =>
-    Queue.read(store, id).pipe(
-      Effect.map(
-        (queue) => (
-          crew.inherit(id, queue),
-          queue.items.length > 0 ? [{ id, vias: queue.items.flatMap(({ via }) => via ?? []) }] : []
-        )
-      ),
-      Effect.catch(({ message }) => Effect.as(Effect.logWarning(message), []))
-    )
-  const unfinished =
-    options.recover === false ? [] : (yield* Effect.forEach(yield* store.inboxes(options.namespace), inherit)).flat()
+  const unfinished = options.recover === false ? [] : yield* unfinishedWork(store, options.namespace)
   for (const each of channels.values()) yield* Scope.provide(each.start(routerFor(each.name)), channelScope)
 
   // Work that came through a channel which is not running here is left for a router that has it.
   const ours = unfinished.filter(({ vias }) => vias.every((via) => (channels.get(via)?.state.state ?? "off") !== "off"))
   const takeUp = ({ id }: { id: TapeId }) =>
-    Effect.suspend(() => (isDraining ? Effect.void : Effect.andThen(crew.wake(id), crew.idle(id)))).pipe(
+    Effect.suspend(() => (isDraining ? Effect.void : Effect.andThen(inboxes.wake(id), inboxes.idle(id)))).pipe(
       Effect.catch(({ message }) => Effect.logWarning(message))
     )
   yield* Effect.forkScoped(Effect.forEach(ours, takeUp, { concurrency: Math.max(1, limits.turns) }), {

@@ -5,14 +5,12 @@ import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
-import type { Approval } from "../agent/approval.ts"
+import type { Approval } from "../agent/tools/answers.ts"
 import type { Admission, Snapshot } from "../core/Admission.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import { errorJson, type StoreError, type TurnError } from "../core/Errors.ts"
-import type { StreamEvent } from "../core/StreamEvent.ts"
-import type { EntryOf } from "../tape/Entry.ts"
+import type { Activity } from "../session/Sessions.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import type { ChannelKind } from "./Channel.ts"
 
 /** A message was not accepted, and nothing was stored. Send it again later. */
 export class Busy extends Data.TaggedError("Busy")<{
@@ -59,16 +57,8 @@ export interface Accepted extends TapeId {
   readonly fork?: string | undefined
 }
 
-/** What happens in a session: a turn's events, and then how its message was handled, once that is on the tape. */
-export type Activity = { readonly key: string } & (
-  | {
-      readonly kind: "event"
-      readonly event: StreamEvent
-      /** How many entries the session's tape had by then. A turn on a fork does not say. */
-      readonly length?: number | undefined
-    }
-  | { readonly kind: "handled"; readonly status: EntryOf<"handled">["status"] | "dropped" }
-)
+/** An `interface` faces a user. A `lifecycle` runs in the background, beside whichever interfaces do. */
+export type ChannelKind = "interface" | "lifecycle"
 
 /** How a channel is doing. `off` is one that gave nothing when it was opened. */
 export interface ChannelState {

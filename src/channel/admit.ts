@@ -1,10 +1,11 @@
 /** Decides on a message, and stores it. */
 import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { type Admission, AdmissionSchema } from "../core/Admission.ts"
+import { Admission, AdmissionSchema } from "../core/Admission.ts"
 import { answer } from "../core/Answer.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { InvalidInput, StageError, type StoreError, type TurnError } from "../core/Errors.ts"
@@ -13,20 +14,19 @@ import { isBlank } from "../core/Message.ts"
 import { checkName } from "../core/names.ts"
 import { plainFields } from "../core/plainFields.ts"
 import { tooLarge } from "../core/sizes.ts"
-import { AdmitMessage, type AdmitMessageInput } from "../stage/AdmitMessage.ts"
-import type { Backstage } from "../stage/Backstage.ts"
+import { forkFor } from "../session/forks.ts"
+import { Inbox, isSameSender, keyOf, type Message, type Work } from "../session/Inbox.ts"
+import type { Inboxes, Sessions } from "../session/Sessions.ts"
 import { isAnswer } from "../stage/Hook.ts"
+import { AdmitMessage, type AdmitMessageInput, ResolveSession } from "../stage/inbound.ts"
 import { blame } from "../stage/Owner.ts"
-import { ResolveSession } from "../stage/ResolveSession.ts"
 import { Turn } from "../stage/Turn.ts"
 import { exists } from "../tape/operations/sessions.ts"
 import type { Store } from "../tape/siblings.ts"
+import { tapeKey } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { lastTurn } from "../tape/turns.ts"
-import type { Crew } from "./Crew.ts"
-import { forkFor } from "./forks.ts"
-import { isSameSender, keyOf, type Message, Queue, type Work } from "./queue.ts"
 import { type Accepted, Busy, type SubmitOptions } from "./RouterService.ts"
 import type { Supervised } from "./supervise.ts"
 
@@ -44,14 +44,20 @@ export const defaultLimits: RouterLimits = { queue: 100, forks: 4, turns: 2_048 
 
 const KEY_LENGTH = 16
 
-interface Door {
+/** What admitting needs of its router. */
+export interface Admitter {
   readonly store: Store
-  readonly backstage: Backstage
-  readonly crew: Crew
+  readonly sessions: Sessions["Service"]
+  readonly inboxes: Inboxes
+  /** Messages are decided on one at a time in each session, so each decision sees the messages before it. */
+  readonly oneAtATime: Inboxes["exclusively"]
   readonly limits: RouterLimits
   readonly stamp: Schema.JsonObject | undefined
   readonly channels: ReadonlyMap<unknown, Supervised>
 }
+
+/** The sessions on whose messages the code around this is deciding. If it submits another, that cannot wait for it. */
+const Deciding = Context.Reference<ReadonlyArray<string>>("effect-capstan/Deciding", { defaultValue: () => [] })
 
 type Options = SubmitOptions & { readonly namespace: string; readonly via: string | undefined }
 
@@ -60,7 +66,7 @@ export const isPause = (input: Duration.Input = 0) => Option.exists(Duration.fro
 const isCaller = Schema.is(Schema.UndefinedOr(Schema.Json))
 
 const decide = Effect.fnUntraced(function* (
-  { channels }: Door,
+  { channels }: Admitter,
   input: AdmitMessageInput,
   given: Admission | undefined
 ) {
@@ -74,7 +80,7 @@ const decide = Effect.fnUntraced(function* (
   return yield* new StageError({ stage: AdmitMessage.stageName, message })
 })
 
-const senderOf = Effect.fnUntraced(function* ({ store }: Door, id: TapeId, work: Work, agent: string) {
+const senderOf = Effect.fnUntraced(function* ({ store }: Admitter, id: TapeId, work: Work, agent: string) {
   if (work.kind === "message") return work
   const { start } = lastTurn(yield* readHeld(store, id)) ?? {}
   return { caller: start?.caller, agent: start?.agent ?? agent, envelope: start?.envelope ?? {} }
@@ -82,37 +88,42 @@ const senderOf = Effect.fnUntraced(function* ({ store }: Door, id: TapeId, work:
 
 /** Makes of a decision what the session's state allows. */
 const place = Effect.fnUntraced(function* (
-  door: Door,
+  admitter: Admitter,
   id: TapeId,
-  queue: Queue,
+  inbox: Inbox,
   message: Message,
   { action, reason }: Admission
 ): Effect.fn.Return<{ readonly action: Admission["action"]; readonly message: Message }, StoreError> {
-  const [running] = queue.line
+  const [running] = inbox.line
   if (action === "drop")
     return { action, message: { ...message, content: "", envelope: {}, refusal: reason ?? "It was not admitted." } }
   if (running === undefined) return { action: "process", message } as const
   if (action === "process") return { action, message: { ...message, isForked: true } }
-  const steers = action === "steer" && isSameSender(message, yield* senderOf(door, id, running, message.agent!))
+  const steers = action === "steer" && isSameSender(message, yield* senderOf(admitter, id, running, message.agent!))
   return steers
     ? { action, message: { ...message, steers: keyOf(running) } }
     : ({ action: "follow_up", message } as const)
 })
 
-const refusalOf = ({ limits, crew }: Door, id: TapeId, queue: Queue, { isForked }: Message) => {
+const refusalOf = ({ limits, inboxes }: Admitter, id: TapeId, inbox: Inbox, { isForked }: Message) => {
   const busy = (reason: Busy["reason"], who: string, what: string) =>
     new Busy({ reason, message: `${who} has ${what}, which is its limit. Send the message again later.` })
-  const waiting = queue.line.length - 1 + queue.dead.size
-  if (isForked && queue.forked.length >= limits.forks)
+  const waiting = inbox.line.length - 1 + inbox.dead.size
+  if (isForked && inbox.forked.length >= limits.forks)
     return busy("forks", "The session", `${limits.forks} turns on forks`)
   if (!isForked && waiting >= limits.queue) return busy("queue", "The session", `${limits.queue} messages waiting`)
-  const isFull = (isForked || !crew.isAwake(id)) && crew.load() >= limits.turns
+  const isFull = (isForked || !inboxes.isAwake(id)) && inboxes.load() >= limits.turns
   return isFull ? busy("turns", "The router", `${limits.turns} turns running`) : undefined
 }
 
-const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Envelope.Envelope, options: Options) {
+const accept = Effect.fnUntraced(function* (
+  admitter: Admitter,
+  id: TapeId,
+  envelope: Envelope.Envelope,
+  options: Options
+) {
+  const { store, inboxes } = admitter
   const { agent, caller } = yield* Turn
-  const queue = yield* Queue.read(door.store, id)
   const key = options.key ?? (yield* Ids)(KEY_LENGTH)
   const accepted = (action: Accepted["action"], isForked: boolean | undefined, reason?: string): Accepted => ({
     ...id,
@@ -121,32 +132,43 @@ const store = Effect.fnUntraced(function* (door: Door, id: TapeId, envelope: Env
     ...(action !== "duplicate" && { reason }),
     ...(isForked && { fork: forkFor(id, key).session })
   })
-  const queued = queue.items.find((each): each is Message => each.kind === "message" && each.id === key)
-  if (queued !== undefined) {
-    yield* door.crew.wake(id)
-    return accepted("duplicate", queued.isForked)
-  }
-  const input = { envelope, session: id.session, snapshot: queue.snapshot(id.session) }
-  const decided = yield* decide(door, input, options.admission)
-  const admission = decided.action === "follow_up" ? (options.preferred ?? decided) : decided
-  const given: Message = {
-    kind: "message",
-    id: key,
-    session: id.session,
-    via: options.via,
-    at: yield* Clock.currentTimeMillis,
-    content: Envelope.content(envelope),
-    envelope: { ...plainFields(envelope, id.session), ...door.stamp },
-    caller,
-    agent,
-    debounce: Duration.toMillis(options.debounce ?? 0) || undefined
-  }
-  const { action, message } = yield* place(door, id, queue, given, admission)
-  const refusal = refusalOf(door, id, queue, message)
-  if (refusal !== undefined) return refusal
-  const { status } = yield* door.crew.post(id, message)
-  if (status === "accepted") return accepted(action, message.isForked, admission.reason)
-  return accepted("duplicate", yield* exists(door.store, forkFor(id, key)))
+  const before = yield* Inbox.read(store, id)
+  const queued = before.items.find((each): each is Message => each.kind === "message" && each.id === key)
+  if (queued !== undefined) return yield* Effect.as(inboxes.wake(id), accepted("duplicate", queued.isForked))
+
+  const input = { envelope, session: id.session, snapshot: before.snapshot(id.session) }
+  const decided = yield* decide(admitter, input, options.admission)
+
+  // The inbox is read again: the decision may have taken long, or have cancelled the turn or submitted a message.
+  const storing = Effect.gen(function* () {
+    const inbox = yield* Inbox.read(store, id)
+    const isOutdated =
+      decided.action === "process" && !options.admission && before.line.length === 0 && inbox.line.length > 0
+    const admission = isOutdated
+      ? Admission.followUp
+      : decided.action === "follow_up"
+        ? (options.preferred ?? decided)
+        : decided
+    const given: Message = {
+      kind: "message",
+      id: key,
+      session: id.session,
+      via: options.via,
+      at: yield* Clock.currentTimeMillis,
+      content: Envelope.content(envelope),
+      envelope: { ...plainFields(envelope, id.session), ...admitter.stamp },
+      caller,
+      agent,
+      debounce: Duration.toMillis(options.debounce ?? 0) || undefined
+    }
+    const { action, message } = yield* place(admitter, id, inbox, given, admission)
+    const refusal = refusalOf(admitter, id, inbox, message)
+    if (refusal !== undefined) return refusal
+    const { status } = yield* inboxes.post(id, message)
+    if (status === "accepted") return accepted(action, message.isForked, admission.reason)
+    return accepted("duplicate", yield* exists(store, forkFor(id, key)))
+  })
+  return yield* inboxes.exclusively(id, storing)
 })
 
 /** Refuses a message that could not be stored or sent on, and says which session any other is for. */
@@ -162,22 +184,26 @@ export const sessionFor = Effect.fnUntraced(function* (
   return session
 })
 
-const admit = Effect.fnUntraced(function* (door: Door, envelope: Envelope.Envelope, options: Options) {
+const admit = Effect.fnUntraced(function* (admitter: Admitter, envelope: Envelope.Envelope, options: Options) {
   if (isBlank(Envelope.content(envelope))) return yield* new InvalidInput({ message: "The message is empty." })
   if (!isPause(options.debounce))
     return yield* new InvalidInput({ message: `The debounce must be a duration, such as "1 second".` })
   const session = yield* sessionFor(envelope, options)
   const id = { namespace: options.namespace, session }
-  const storing = Effect.provideService(store(door, id, envelope, options), Turn, { ...(yield* Turn), session })
-  return yield* door.crew.alone(id, storing)
+  const deciding = yield* Deciding
+  const accepting = accept(admitter, id, envelope, options).pipe(
+    Effect.provideService(Turn, { ...(yield* Turn), session }),
+    Effect.provideService(Deciding, [...deciding, tapeKey(id)])
+  )
+  return yield* deciding.includes(tapeKey(id)) ? accepting : admitter.oneAtATime(id, accepting)
 })
 
 /** `Busy` is no failure of a turn, so it passes the runtime as a value, and no `onError` hook hears of it. */
 export const submit = (
-  door: Door,
+  admitter: Admitter,
   envelope: Envelope.Envelope,
   options: Options
 ): Effect.Effect<Accepted, TurnError | Busy> =>
-  Effect.flatMap(door.backstage.beforeTurn(envelope, options, admit(door, envelope, options)), (result) =>
+  Effect.flatMap(admitter.sessions.beforeTurn(envelope, options, admit(admitter, envelope, options)), (result) =>
     result instanceof Busy ? Effect.fail(result) : Effect.succeed<Accepted>(result)
   )

@@ -9,14 +9,12 @@ import { answer } from "../core/Answer.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { describe, StageError, type TurnError } from "../core/Errors.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { Delivery, Inbound, Outlets, Viewer } from "../session/Sessions.ts"
 import { type Emit, emitting } from "../stage/emitting.ts"
-import type { Inbound, Outbound } from "./Channel.ts"
 import type { Supervised } from "./supervise.ts"
 
 /** How long a reply waits for a channel that is being restarted. */
-export const PATIENCE = "2 minutes"
-
-export type About = Pick<Outbound, "status" | "pending" | "inbound">
+export const RESTART_WAIT = "2 minutes"
 
 /** A reply goes to the address on the message that caused it, unless it has one of its own. */
 export const addressed = (outbound: Envelope.Envelope, inbound: Inbound | undefined) => {
@@ -25,21 +23,21 @@ export const addressed = (outbound: Envelope.Envelope, inbound: Inbound | undefi
   return (own.channel ?? channel) === channel ? { ...own, channel, chatId: own.chatId ?? chatId } : own
 }
 
-export const makeOutlets = (channels: ReadonlyMap<unknown, Supervised>) => {
+export const makeOutlets = (channels: ReadonlyMap<unknown, Supervised>): Outlets => {
   const send = Effect.fnUntraced(function* (
     outbound: Envelope.Envelope,
-    about: About
+    delivery: Delivery
   ): Effect.fn.Return<boolean, TurnError> {
-    const envelope = addressed(outbound, about.inbound)
+    const envelope = addressed(outbound, delivery.inbound)
     const supervised = channels.get(envelope.channel)
     if (supervised === undefined) return false
     const cannot = (why: string, cause?: unknown) =>
       new StageError({ stage: "DispatchOutbound", message: `The channel "${supervised.name}" ${why}`, cause })
     const channel =
       supervised.channel ??
-      (yield* Effect.timeoutOrElse(supervised.whenUp, { duration: PATIENCE, orElse: () => cannot("is down.") }))
+      (yield* Effect.timeoutOrElse(supervised.whenUp, { duration: RESTART_WAIT, orElse: () => cannot("is down.") }))
     if (channel?.send === undefined) return false
-    yield* answer(() => channel.send?.({ ...about, envelope, content: Envelope.content(outbound) })).pipe(
+    yield* answer(() => channel.send?.({ ...delivery, envelope, content: Envelope.content(outbound) })).pipe(
       Effect.catchCause((cause) => cannot(`could not send: ${describe(Cause.squash(cause))}`, Cause.squash(cause)))
     )
     return true
@@ -74,10 +72,3 @@ export const makeOutlets = (channels: ReadonlyMap<unknown, Supervised>) => {
 
   return { send, viewer }
 }
-
-export interface Viewer {
-  readonly show: Emit<StreamEvent>
-  readonly end: Effect.Effect<void>
-}
-
-export type Outlets = ReturnType<typeof makeOutlets>

@@ -61,26 +61,22 @@ export class Supervised {
       }),
       Effect.scoped
     )
-    const from = (wait: number): Effect.Effect<void> =>
-      Effect.flatMap(Clock.currentTimeMillis, (since) =>
-        Effect.catchCause(life, (cause) =>
-          Effect.flatMap(Clock.currentTimeMillis, (now) => again(cause, now - since > LONGEST_WAIT ? FIRST_WAIT : wait))
+    const supervising = Effect.gen({ self: this }, function* () {
+      for (let wait = FIRST_WAIT; ; wait = Math.min(2 * wait, LONGEST_WAIT)) {
+        const since = yield* Clock.currentTimeMillis
+        const error = Cause.squash(yield* Effect.flip(Effect.sandbox(life)))
+        if (error instanceof ConfigurationError && !Deferred.isDoneUnsafe(first)) {
+          const message = `The channel "${this.name}" cannot start: ${error.message}`
+          return yield* Deferred.fail(first, new ConfigurationError({ message, cause: error }))
+        }
+        if ((yield* Clock.currentTimeMillis) - since > LONGEST_WAIT) wait = FIRST_WAIT
+        yield* Effect.logWarning(
+          `The channel "${this.name}" failed, and starts again in ${wait / 1000} s: ${describe(error)}`
         )
-      )
-    const again = (cause: Cause.Cause<unknown>, wait: number) => {
-      const error = Cause.squash(cause)
-      if (error instanceof ConfigurationError && !Deferred.isDoneUnsafe(first)) {
-        const message = `The channel "${this.name}" cannot start: ${error.message}`
-        return Effect.asVoid(Deferred.fail(first, new ConfigurationError({ message, cause: error })))
+        yield* Deferred.succeed(first, undefined)
+        yield* Effect.sleep(wait)
       }
-      return Effect.logWarning(
-        `The channel "${this.name}" failed, and starts again in ${wait / 1000} s: ${describe(error)}`
-      ).pipe(
-        Effect.andThen(Deferred.succeed(first, undefined)),
-        Effect.andThen(Effect.sleep(wait)),
-        Effect.andThen(Effect.suspend(() => from(Math.min(2 * wait, LONGEST_WAIT))))
-      )
-    }
-    return Effect.andThen(Effect.forkScoped(from(FIRST_WAIT)), Deferred.await(first))
+    })
+    return Effect.andThen(Effect.forkScoped(supervising), Deferred.await(first))
   }
 }

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Tracer from "effect/Tracer"
-import { IsOwn } from "../runtime/trace/span.ts"
+import { IsOwn } from "../stage/span.ts"
 import { layer } from "../telemetry/layer.ts"
 
 /**

@@ -1,23 +1,19 @@
 /** The runtime, with each session placed on one of a cluster's runners. */
-import * as MessageRetention from "effect/cluster/MessageRetention"
 import { MessageStorage } from "effect/cluster/MessageStorage"
 import { Sharding } from "effect/cluster/Sharding"
 import { ShardingConfig } from "effect/cluster/ShardingConfig"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type * as Agent from "../agent/Agent.ts"
 import type { NeedsOf } from "../agent/Needs.ts"
-import type { Objection } from "../channel/Crew.ts"
 import type { ConfigurationError, PluginError } from "../core/Errors.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
 import * as Runtime from "../runtime/open.ts"
+import type { Objection } from "../session/Sessions.ts"
 import type { TapeStore } from "../tape/TapeStore.ts"
-import { makeRemote } from "./remote.ts"
-import { startRunner } from "./runner.ts"
-import { makeClients, Session } from "./Session.ts"
+import { layerCluster } from "./layerCluster.ts"
 
 export { layerPostgres, type PostgresOptions } from "./node.ts"
 
@@ -31,9 +27,6 @@ export interface Options<Agents, Plugins, R = never> extends Runtime.Options<Age
 type Restoring<T> = [Exclude<NeedsOf<T, "perTurn">, NeedsOf<T, "provides">>] extends [never]
   ? unknown
   : { readonly restore: object }
-
-/** A persisted message says only that a session has work, so it is of no use once that is done. */
-const retention = MessageRetention.make({ entity: Session, retention: "1 minute" })
 
 /**
  * `Capstan.layer`, on a cluster. It also needs a store that every node shares, and `effect/cluster`'s services:
@@ -55,19 +48,12 @@ export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugi
       const isClient = Option.exists(Context.getOption(cluster, ShardingConfig), ({ runnerAddress }) =>
         Option.isNone(runnerAddress)
       )
-      const place: Runtime.Place = (own, store) =>
-        Effect.gen(function* () {
-          const clients = yield* makeClients
-          // It opens after this node's own turns have had their time to finish.
-          const released = yield* Effect.acquireRelease(Latch.make(), (latch) => latch.open)
-          if (!isClient) {
-            yield* Layer.build(retention)
-            yield* startRunner(own, store, clients, objection)
-          }
-          return makeRemote(own, clients, released)
-        }).pipe(Effect.provideContext(Context.pick(Sharding, MessageStorage)(cluster)))
+      const sessions = Layer.provide(
+        layerCluster({ isClient, objection }),
+        Layer.succeedContext(Context.pick(Sharding, MessageStorage)(cluster))
+      )
       // `open` exports every key that a plugin declares, or fails.
-      return Runtime.open(options, undefined, place) as Effect.Effect<
+      return Runtime.open(options, { sessions }) as Effect.Effect<
         Context.Context<unknown>,
         PluginError | ConfigurationError
       >

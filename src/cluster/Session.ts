@@ -7,19 +7,16 @@ import * as Rpc from "effect/rpc/Rpc"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import { createHash } from "node:crypto"
-import type { Inbound } from "../channel/Channel.ts"
-import type { About } from "../channel/outlets.ts"
-import type { Activity } from "../channel/RouterService.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import { describe, StoreError } from "../core/Errors.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
-import type { Outlet } from "../stage/Backstage.ts"
+import type { Activity, Delivery, Inbound, Outlets, Stopping } from "../session/Sessions.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import type { SentError, SentResult } from "./crossing.ts"
+import { sendError, type SentError, type SentResult } from "./crossing.ts"
 
 /** What a program asks of a session. */
-export type Job =
+export type RemoteJob =
   | {
       readonly kind: "inbound"
       readonly envelope: Envelope
@@ -33,24 +30,32 @@ export type Job =
 /** Each stream opens with this. It comes again when the request has moved to another runner. */
 type Begun = { readonly kind: "begun" }
 
+/** An outbound for a router's channels. The node answers with `Delivered`, under the same ticket. */
+export interface SendRequest {
+  readonly kind: "send"
+  readonly ticket: string
+  readonly outbound: Envelope
+  readonly delivery: Delivery
+}
+
 /** How a job goes. */
-export type Progress =
+export type JobEvent =
   | Begun
   | { readonly kind: "event"; readonly event: StreamEvent }
-  | { readonly kind: "outbound"; readonly sending: Parameters<Outlet> }
+  | SendRequest
   | { readonly kind: "done"; readonly result?: SentResult | undefined }
   | { readonly kind: "failed"; readonly error: SentError }
 
 /** What a runner asks of a router's channels. */
-export type Errand =
+export type ChannelRequest =
   | Begun
   | { readonly kind: "view"; readonly ticket: string; readonly inbound: Inbound }
   | { readonly kind: "show"; readonly ticket: string; readonly events: readonly [StreamEvent, ...Array<StreamEvent>] }
   | { readonly kind: "end"; readonly ticket: string }
-  | { readonly kind: "send"; readonly ticket: string; readonly outbound: Envelope; readonly about: About }
+  | SendRequest
 
 /** What became of a `send`. */
-export type Delivery = { readonly isSent: boolean } | { readonly error: SentError }
+export type SendOutcome = { readonly isSent: boolean } | { readonly error: SentError }
 
 /** JSON as text, which keeps a lone surrogate whole. Both ends are this module, so its shape is not checked again. */
 const json = <A>() => Schema.fromJsonString(Schema.declare((_): _ is A => true))
@@ -67,16 +72,16 @@ export const Session = Entity.make("CapstanSession", [
     .annotate(...endless),
   /** Offers a router's channels until the inbox is empty. */
   Rpc.make("Attend", {
-    payload: { id, front: Schema.String, channels: Schema.Array(Schema.String) },
-    success: json<Errand>(),
+    payload: { id, router: Schema.String, channels: Schema.Array(Schema.String) },
+    success: json<ChannelRequest>(),
     stream: true
   }).annotate(...endless),
-  Rpc.make("Delivered", { payload: { ticket: Schema.String, delivery: json<Delivery>() } }),
+  Rpc.make("Delivered", { payload: { ticket: Schema.String, outcome: json<SendOutcome>() } }),
   Rpc.make("Watch", { payload: { id }, success: json<Activity | Begun>(), stream: true }).annotate(...endless),
-  Rpc.make("Stop", { payload: { id, keys: json<ReadonlyArray<string>>() } }),
+  Rpc.make("Stop", { payload: { id, which: json<Stopping>() }, success: Schema.Boolean }),
   Rpc.make("Run", {
-    payload: { id, job: json<Job>(), isStreamed: Schema.Boolean },
-    success: json<Progress>(),
+    payload: { id, job: json<RemoteJob>(), isStreamed: Schema.Boolean, hasRouter: Schema.Boolean },
+    success: json<JobEvent>(),
     stream: true
   })
 ])
@@ -87,8 +92,8 @@ export const entityOf = (tape: TapeId) => createHash("sha256").update(tapeKey(ta
 export const makeClients = Effect.map(Session.client, (clients) => (tape: TapeId) => clients(entityOf(tape)))
 export type Clients = Effect.Success<typeof makeClients>
 
-/** Leaves word that a session has work. The word outlives the sender, and any runner that dies on it. */
-export const leaveWord = (clients: Clients, tape: TapeId): Effect.Effect<void, StoreError> =>
+/** Tells a session's runner that it has work. The message outlives the sender, and any runner that dies on it. */
+export const wakeRunner = (clients: Clients, tape: TapeId): Effect.Effect<void, StoreError> =>
   Effect.suspend(() => clients(tape).Wake({ id: tape }, { discard: true })).pipe(
     Effect.retry({ schedule: Schedule.spaced("250 millis"), times: 120 }),
     Effect.mapError(
@@ -112,3 +117,18 @@ export const persistently = <A, E, R>(request: Effect.Effect<A, E, R>): Effect.E
 /** Interrupt it when a runner answers. */
 export const warnOfSilence = ({ session }: TapeId) =>
   Effect.delay(Effect.logWarning(`No runner has taken session "${session}" yet. Is one running?`), "15 seconds")
+
+/** Sends an outbound for a runner, and tells it the outcome. */
+export const sendFor = (
+  clients: Clients,
+  tape: TapeId,
+  send: Outlets["send"],
+  { ticket, outbound, delivery }: SendRequest
+) =>
+  Effect.flatMap(
+    Effect.match(send(outbound, delivery), {
+      onSuccess: (isSent): SendOutcome => ({ isSent }),
+      onFailure: (error) => ({ error: sendError(error) })
+    }),
+    (outcome) => clients(tape).Delivered({ ticket, outcome })
+  )

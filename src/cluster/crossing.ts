@@ -7,6 +7,7 @@ import * as Errors from "../core/Errors.ts"
 import { plainFields } from "../core/plainFields.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import { Saved, TurnState } from "../core/TurnState.ts"
+import type { Inbound } from "../session/Sessions.ts"
 
 /** An instance, such as a client or a `Redacted` secret, stays behind. */
 const plain = (fields: object) => ({ ...plainFields(fields, "") })
@@ -65,3 +66,8 @@ export const receiveResult = ({ state: values, ...rest }: SentResult): TurnResul
   for (const [name, json] of Object.entries(values)) state.set(name, new Saved(json))
   return { ...rest, state }
 }
+
+export const plainInbound = (inbound: Inbound): Inbound => ({
+  ...inbound,
+  envelope: { ...(plainEnvelope(inbound.envelope) as object) }
+})

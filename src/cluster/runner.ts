@@ -2,23 +2,29 @@
 import type * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import { EntityId } from "effect/cluster/EntityId"
+import * as MessageRetention from "effect/cluster/MessageRetention"
 import { Sharding } from "effect/cluster/Sharding"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import type { Objection } from "../channel/Crew.ts"
-import { makeWatchers } from "../channel/watchers.ts"
-import { makeWorkers } from "../channel/workers.ts"
-import type { TurnResult } from "../core/TurnResult.ts"
-import type { AgentRuntime } from "../stage/AgentRuntime.ts"
-import type { Backstage, Routed } from "../stage/Backstage.ts"
-import type { Store } from "../tape/siblings.ts"
+import type { TurnError } from "../core/Errors.ts"
+import type { LocalSessions } from "../session/local.ts"
+import type { Objection, TakeOptions } from "../session/Sessions.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { plainEnvelope, sendError, sendResult } from "./crossing.ts"
-import { makeFronts } from "./fronts.ts"
-import { type Clients, entityOf, type Errand, type Job, leaveWord, type Progress, Session } from "./Session.ts"
+import { sendError, sendResult, type SentResult } from "./crossing.ts"
+import { makeRouters } from "./routers.ts"
+import {
+  type ChannelRequest,
+  type Clients,
+  entityOf,
+  type JobEvent,
+  type RemoteJob,
+  Session,
+  wakeRunner
+} from "./Session.ts"
 
 /** How long a running turn has to finish, in milliseconds, when its session moves or its runner stops. */
 export const HAND_OVER = 10_000
@@ -37,62 +43,56 @@ const telling = <A>(produce: (tell: (item: A) => void) => Effect.Effect<unknown,
     )
   )
 
-const warning = (backstage: Backstage): Backstage => ({
-  ...backstage,
-  deliver: (envelope, options) => backstage.deliver(envelope, { ...options, warnsOfChange: true }),
-  resume: (options) => backstage.resume({ ...options, warnsOfChange: true })
-})
+/** A persisted message says only that a session has work, so it is of no use once that is done. */
+const retention = MessageRetention.make({ entity: Session, retention: "1 minute" })
 
 export const startRunner = Effect.fnUntraced(function* (
-  own: AgentRuntime["Service"],
-  store: Store,
+  { sessions, serveInboxes }: LocalSessions,
   clients: Clients,
   objection: Objection | undefined
 ) {
+  yield* Layer.build(retention)
   const sharding = yield* Sharding
-  const backstage = warning(own["~backstage"])
   const isHere = (id: TapeId) => {
     const entity = EntityId.make(entityOf(id))
     return sharding.hasShardId(sharding.getShardId(entity, Session.getShardGroup(entity)))
   }
-  const [watchers, fronts] = [makeWatchers(), makeFronts(isHere)]
-  const workers = yield* makeWorkers(
-    { store, backstage, watchers, outletsFor: fronts.outletsFor },
-    { objection, placement: { isHere, wake: (id) => leaveWord(clients, id) } }
-  )
+  const routers = makeRouters(isHere)
+  const placement = { isHere, wake: (id: TapeId) => wakeRunner(clients, id) }
+  const workers = yield* serveInboxes({ outletsFor: routers.outletsFor, objection, placement })
 
-  const run = (id: TapeId, job: Job, isStreamed: boolean, tell: (progress: Progress) => void) => {
-    let result: TurnResult | undefined
-    const routed: Routed = {
-      onResult: (given) => (result = given),
-      outlet: (outbound, { inbound, ...about }) =>
-        Effect.sync(() => {
-          const envelope = { ...(plainEnvelope(inbound.envelope) as object) }
-          tell({
-            kind: "outbound",
-            sending: [plainEnvelope(outbound), { ...about, inbound: { ...inbound, envelope } }]
-          })
-        })
+  const run = (
+    { id, job, isStreamed, hasRouter }: { id: TapeId; job: RemoteJob; isStreamed: boolean; hasRouter: boolean },
+    tell: (event: JobEvent) => void
+  ) => {
+    const options: TakeOptions = {
+      services: "restored",
+      warnsOfChange: true,
+      sendsAgain: job.kind === "inbound" && job.sendsAgain,
+      outlet: () => (hasRouter ? routers.sendVia(tell) : undefined),
+      emit: isStreamed
+        ? (events) => Effect.sync(() => events.forEach((event) => tell({ kind: "event", event })))
+        : undefined
     }
-    const events =
-      job.kind === "inbound"
-        ? backstage.deliver(job.envelope, { ...job, ...id, ...routed, isRecorded: true })
-        : job.kind === "resume"
-          ? backstage.resume({ ...id, ...routed })
-          : Stream.fromEffectDrain(own.compact(id))
+    const working: Effect.Effect<SentResult | undefined, TurnError> =
+      job.kind === "compact"
+        ? Effect.as(sessions.compact(id), undefined)
+        : Effect.map(
+            sessions.take(
+              job.kind === "inbound" ? { ...job, ...id, mayBeChild: true } : { kind: "resume", ...id },
+              options
+            ),
+            sendResult
+          )
     tell({ kind: "begun" })
-    return Stream.runForEachArray(events, (batch) =>
-      Effect.sync(() => isStreamed && batch.forEach((event) => tell({ kind: "event", event })))
-    ).pipe(
-      Effect.matchEffect({
-        onSuccess: () => Effect.sync(() => tell({ kind: "done", result: result && sendResult(result) })),
-        // The caller is to ask again, wherever the session is by now.
-        onFailure: (error) =>
-          error._tag === "StoreError" && error.reason === "lease-lost"
-            ? Effect.interrupt
-            : Effect.sync(() => tell({ kind: "failed", error: sendError(error) }))
-      })
-    )
+    return Effect.matchEffect(working, {
+      onSuccess: (result) => Effect.sync(() => tell({ kind: "done", result })),
+      // The caller is to ask again, wherever the session is by now.
+      onFailure: (error) =>
+        error._tag === "StoreError" && error.reason === "lease-lost"
+          ? Effect.interrupt
+          : Effect.sync(() => tell({ kind: "failed", error: sendError(error) }))
+    })
   }
 
   /** When the runner stops, its sessions' turns share one deadline. */
@@ -119,20 +119,20 @@ export const startRunner = Effect.fnUntraced(function* (
           relieved = Latch.makeUnsafe()
           return Effect.raceFirst(relieved.await, work(id))
         }),
-      Attend: ({ payload: { id, front, channels } }) =>
-        telling<Errand>((ask) => {
+      Attend: ({ payload: { id, router, channels } }) =>
+        telling<ChannelRequest>((ask) => {
           ask({ kind: "begun" })
-          return Effect.andThen(fronts.attend(id, { id: front, channels, ask }), work(id))
+          return Effect.andThen(routers.attend(id, { id: router, channels, ask }), work(id))
         }),
-      Delivered: ({ payload: { ticket, delivery } }) => fronts.delivered(ticket, delivery),
+      Delivered: ({ payload: { ticket, outcome } }) => routers.delivered(ticket, outcome),
       Watch: ({ payload: { id } }) =>
         Stream.unwrap(
-          Effect.map(watchers.watch(id), (activity) =>
+          Effect.map(workers.watch(id), (activity) =>
             Stream.concat(Stream.succeed({ kind: "begun" } as const), activity)
           )
         ),
-      Stop: ({ payload: { id, keys } }) => workers.stop(id, keys),
-      Run: ({ payload: { id, job, isStreamed } }) => telling<Progress>((tell) => run(id, job, isStreamed, tell))
+      Stop: ({ payload: { id, which } }) => workers.stop(id, which),
+      Run: ({ payload }) => telling<JobEvent>((tell) => run(payload, tell))
     })
   })
 

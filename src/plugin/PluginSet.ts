@@ -96,14 +96,10 @@ const byName = Order.combine(
 )
 
 /**
- * Merges plugins and sets of them. The same plugin given twice counts once, and the order that they are given in
- * never matters. `faults` are those found on the way here, so that one error lists everything.
+ * Merges plugins and sets of them, and gives what is wrong with the result. The same plugin given twice counts once,
+ * and the order that they are given in never matters.
  */
-export const merge = Effect.fnUntraced(function* (
-  given: ReadonlyArray<Found | PluginSet>,
-  own: SetOptions = {},
-  faults: ReadonlyArray<Fault> = []
-): Effect.fn.Return<PluginSet, PluginError> {
+export const assemble = Effect.fnUntraced(function* (given: ReadonlyArray<Found | PluginSet>, own: SetOptions = {}) {
   const sets = given.filter(isPluginSet).map((set) => set["~from"])
   const options = combine([...sets.map((set) => set.options), own])
   const earlier = new Set(sets.flatMap((set) => [...set.found.values()]))
@@ -134,8 +130,7 @@ export const merge = Effect.fnUntraced(function* (
     .filter((each) => options.strict || !earlier.has(each))
     .flatMap((each) => unmet(each, options.strict))
   for (const { isFault, message } of versions) if (!isFault) yield* Effect.logWarning(message)
-  yield* refuse([
-    ...faults,
+  const faults = [
     ...sharing(allSurfaces, ({ name }) => [name]).map(({ key }) => ({
       plugins: [],
       message: `Two surfaces are named "${key}". Rename the host's.`
@@ -146,12 +141,25 @@ export const merge = Effect.fnUntraced(function* (
     })),
     ...versions.filter(({ isFault }) => isFault),
     ...found.flatMap(({ plugin, origin }) => faultsOf(plugin, origin, surfaces)),
-    ...misspelt(off, found),
-    ...collisions(
-      set,
-      contributions.filter((each) => !surfaceOf(each).claimsPerAgent)
-    )
-  ])
+    ...misspelt(off, found)
+  ]
+  const clashes = collisions(
+    set,
+    contributions.filter((each) => !surfaceOf(each).claimsPerAgent)
+  )
+  return { set, faults, clashes }
+})
+
+/** `assemble`, where no agent is known yet. `earlier` are faults found on the way here, so one error lists everything. */
+export const merge = Effect.fnUntraced(function* (
+  given: ReadonlyArray<Found | PluginSet>,
+  own: SetOptions = {},
+  earlier: ReadonlyArray<Fault> = []
+): Effect.fn.Return<PluginSet, PluginError> {
+  const { set, faults, clashes } = yield* assemble(given, own)
+  // Two plugins may replace one stage for different agents, so that alone is no reason to refuse.
+  const perAgent = clashes.length > 0 ? set.contributions.filter((each) => set.surfaceOf(each).claimsPerAgent) : []
+  yield* refuse([...earlier, ...faults, ...clashes, ...collisions(set, perAgent, ", for any agent that has both")])
   return set
 })
 

@@ -74,7 +74,9 @@ const problemsOf = (contribution: Contribution, surfaces: ReadonlyMap<string, Su
     return [`has "${name}" on the unknown surface "${contribution.surface}".${nearest}`]
   }
   return [
-    ...(typeof name === "string" && name !== "" ? [] : [`has a ${surface.name} with no name. The name comes first.`]),
+    ...(typeof name === "string" && name !== ""
+      ? []
+      : [`has a contribution with no name on the surface "${surface.name}". The name comes first.`]),
     ...(Number.isInteger(priority) ? [] : [`gives "${name}" the priority ${priority}, which is not a whole number.`]),
     ...optionProblems(contribution, surface)
   ]

@@ -1,17 +1,13 @@
 /** The named hooks, by their surfaces' names, and the stages that they are on. */
-import { admitMessage } from "../stage/AdmitMessage.ts"
-import { buildTapeContext, continuePrompt } from "../stage/BuildContext.ts"
-import { buildPrompt } from "../stage/BuildPrompt.ts"
-import type { AnyStage } from "../stage/define.ts"
-import { dispatchOutbound } from "../stage/DispatchOutbound.ts"
-import { loadState } from "../stage/LoadState.ts"
+import { runModel, runModelStream } from "../agent/RunModel.ts"
+import { afterToolCall, beforeToolCall } from "../agent/tools/hooks.ts"
+import { ToolHandler } from "../agent/tools/ToolCall.ts"
+import { admitMessage, resolveSession } from "../stage/inbound.ts"
+import type { AnyStage } from "../stage/middleware.ts"
 import { afterLlmCall, beforeLlmCall } from "../stage/ModelCall.ts"
-import { renderOutbound } from "../stage/RenderOutbound.ts"
-import { resolveSession } from "../stage/ResolveSession.ts"
-import { runModel, runModelStream } from "../stage/RunModel.ts"
-import { saveState } from "../stage/SaveState.ts"
-import { systemPrompt } from "../stage/SystemPrompt.ts"
-import { afterToolCall, beforeToolCall, ToolHandler } from "../stage/ToolCall.ts"
+import { dispatchOutbound, renderOutbound } from "../stage/outbound.ts"
+import { buildPrompt, buildTapeContext, continuePrompt, systemPrompt } from "../stage/prompt.ts"
+import { loadState, saveState } from "../stage/state.ts"
 
 export const hooks = {
   admit_message: admitMessage,

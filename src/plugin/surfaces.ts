@@ -8,19 +8,19 @@ import type * as Scope from "effect/Scope"
 import { isAbsolute, resolve } from "node:path"
 import type * as Agent from "../agent/Agent.ts"
 import type { Guard } from "../agent/Guard.ts"
+import type { Reminder, ReminderProvider, Resident } from "../agent/model/reminders.ts"
 import type { Policy } from "../agent/Policy.ts"
-import type { Reminder, ReminderProvider, Resident } from "../agent/reminders.ts"
-import type { ResultTransform } from "../agent/transforms.ts"
-import { among, inside } from "../channel/among.ts"
+import type { ResultTransform } from "../agent/tools/transforms.ts"
 import type { ChannelContribution, OpenChannel } from "../channel/Channel.ts"
+import { inScope } from "../channel/inScope.ts"
 import { type Answer, answer } from "../core/Answer.ts"
 import { Content } from "../core/Message.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
 import { didYouMean } from "../core/nearest.ts"
 import { wireName } from "../core/wireName.ts"
 import type { ModelOptionsQuery } from "../stage/AgentRuntime.ts"
-import type { AnyStage, Run } from "../stage/define.ts"
-import { captured } from "../stage/Owner.ts"
+import type { AnyStage, Run } from "../stage/middleware.ts"
+import { captured, captureScope } from "../stage/pluginScope.ts"
 import type { ConfigSchema } from "./config.ts"
 import { hooks, stages } from "./hooks.ts"
 import { makeSurface as define, type Surface, type SurfaceScope } from "./Surface.ts"
@@ -253,7 +253,7 @@ export const channel = define({
   options: { kind: Schema.optional(Schema.Literals(["interface", "lifecycle"])) },
   adopt: (value, { options: { kind = "interface" } }) =>
     Predicate.isFunction(value) && !Effect.isEffect(value)
-      ? Effect.map(captured, (services) => ({ kind, open: among(services, value as OpenChannel) })) // Erased here.
+      ? Effect.map(captureScope, (enter) => ({ kind, open: inScope(enter, value as OpenChannel) })) // Erased here.
       : value,
   ...having<ChannelContribution>("a function that opens a channel", "open")
 })
@@ -267,9 +267,13 @@ export const slashCommand = define({
   adopt: (value, { name, options: { description = "" } }) => {
     if (!/^[\w:.-]+$/.test(name)) throw new Error("its name must be letters, digits and any of _ - . : with no slash.")
     if (!Predicate.isFunction(value) || Effect.isEffect(value)) return value
-    return Effect.map(captured, (services) => ({
+    return Effect.map(captureScope, (enter) => ({
       description,
-      run: (input: Value.SlashInput) => inside(services)(answer(() => value(input)))
+      run: (input: Value.SlashInput) =>
+        Effect.updateContext(
+          answer(() => value(input)),
+          enter
+        )
     }))
   },
   ...having<Value.SlashCommand>("a function", "run")

@@ -7,7 +7,8 @@ import { valueOf } from "../plugin/acquire.ts"
 import type { Contribution } from "../plugin/Contribution.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
 import type { Surface } from "../plugin/Surface.ts"
-import { entering, type Owned } from "../stage/Owner.ts"
+import type { Owned } from "../stage/Owner.ts"
+import { enter } from "../stage/pluginScope.ts"
 import type { Built } from "./services.ts"
 
 /** A contribution's value, with where it came from. */
@@ -21,7 +22,7 @@ export interface Acquired<A = unknown> extends Owned<A> {
 export const on = <A>(surface: Pick<Surface<A>, "name" | "is">, all: ReadonlyArray<Acquired>): Array<Acquired<A>> =>
   all.filter((each): each is Acquired<A> => each.contribution.surface === surface.name)
 
-/** Acquires each contribution in order, among its plugin's services, unless its value is `known`. */
+/** Acquires each contribution in order, with its plugin's services, unless its value is `known`. */
 export const acquireAll = Effect.fnUntraced(function* (
   set: PluginSet,
   contributions: ReadonlyArray<Contribution>,
@@ -30,13 +31,13 @@ export const acquireAll = Effect.fnUntraced(function* (
   known: ReadonlyMap<Contribution, unknown> = new Map()
 ) {
   const base = Context.add(shared, Scope.Scope, yield* Effect.scope)
-  const doors = new Map(
-    [...built].map(([name, { own }]) => [name, entering(own, set["~from"].found.get(name)!.plugin.perTurnKeys)])
+  const scopes = new Map(
+    [...built].map(([name, { own }]) => [name, enter(own, set["~from"].found.get(name)!.plugin.perTurnKeys)])
   )
   return yield* Effect.forEach(contributions, (contribution): Effect.Effect<Acquired, PluginError, Scope.Scope> => {
     const { plugin, name } = contribution
     const { config, layers } = built.get(plugin)!
-    const owner = { plugin, name, enter: doors.get(plugin)! }
+    const owner = { plugin, name, enter: scopes.get(plugin)! }
     const had = layers.get(contribution) ?? known.get(contribution)
     const acquire =
       had !== undefined

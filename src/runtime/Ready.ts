@@ -1,10 +1,12 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Agent from "../agent/Agent.ts"
+import type { MountedAgent } from "../agent/MountedAgent.ts"
 import { NotFound } from "../core/Errors.ts"
 import type { InboundOptions } from "../stage/AgentRuntime.ts"
+import type { Services } from "../stage/pluginScope.ts"
 import type { Acquired } from "./Acquired.ts"
-import type { Kit } from "./trace/traced.ts"
+import type { ForSession } from "./packs.ts"
 
 /** An agent that is ready for turns. */
 export interface Ready {
@@ -12,8 +14,12 @@ export interface Ready {
   /** It was given to the runtime. One that is only a child gets no inbound that names it. */
   readonly takesInbound: boolean
   readonly active: ReadonlyArray<Acquired>
-  readonly plain: Kit
-  readonly traced: Kit
+  readonly mounted: MountedAgent
+  readonly forSession: ForSession
+  /** What its turns have in context: its stages, its model and how that is retried. */
+  readonly services: Services
+  /** Whether a plugin or the host does anything with its outbounds. */
+  readonly dispatches: boolean
   /** The services that its caller must provide, with the plugin that asks for each. */
   readonly perTurn: ReadonlyArray<{ readonly key: string; readonly plugin: string }>
 }

@@ -6,7 +6,7 @@ import { ConfigurationError } from "../core/Errors.ts"
 import { configOf, valueOf } from "../plugin/acquire.ts"
 import { OwnConfig } from "../plugin/config.ts"
 import type { AnyPlugin, Contribution } from "../plugin/Contribution.ts"
-import { IN_CODE, isPluginSet, merge, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
+import { assemble, IN_CODE, isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { namesOf } from "./activation.ts"
 
@@ -14,20 +14,24 @@ const isPlugin = (value: unknown): value is AnyPlugin => Predicate.hasProperty(v
 
 const heldBy = (agents: Iterable<Agent.Any>) => [...agents].flatMap((agent) => agent.plugins?.filter(isPlugin) ?? [])
 
-/** `agents` are those that take an inbound. `children` has the value of each `agent` contribution that is in force. */
+/**
+ * `agents` are those that take an inbound. `children` has the value of each `agent` contribution that is in force.
+ * The caller adds its own `faults` to these, so that one error lists them all.
+ */
 export const gather = Effect.fnUntraced(function* (
   given: ReadonlyArray<Agent.Any>,
   plugins: ReadonlyArray<AnyPlugin | PluginSet>,
   options: SetOptions
 ) {
   const found = (each: AnyPlugin | PluginSet) => (isPluginSet(each) ? each : { plugin: each, origin: IN_CODE })
-  let set = yield* merge([...plugins, ...heldBy(given)].map(found), options)
+  let { set, faults, clashes } = yield* assemble([...plugins, ...heldBy(given)].map(found), options)
   const agents = given.length > 0 ? [...new Set(given)] : [Agent.make({ name: "default", plugins: set.names })]
   const everyone = new Set<Agent.Any>(agents)
   const children = new Map<Contribution, Agent.Any>()
 
   // A child may bring the plugin that an agent before it names, so each round looks at them all.
-  while (true) {
+  // No code of a plugin that is malformed is run.
+  while (faults.length === 0) {
     const activated = new Set([...everyone].flatMap((agent) => [...namesOf(agent)]))
     const fresh = set.on(surfaces.agent).filter((each) => activated.has(each.plugin) && !children.has(each))
     if (fresh.length === 0) break
@@ -42,11 +46,11 @@ export const gather = Effect.fnUntraced(function* (
     }
     const loaded = new Set([...set["~from"].found.values()].map(({ plugin }) => plugin))
     const more = heldBy(everyone).filter((plugin) => !loaded.has(plugin))
-    if (more.length > 0) set = yield* merge([set, ...more.map(found)])
+    if (more.length > 0) ({ set, faults, clashes } = yield* assemble([set, ...more.map(found)]))
   }
 
   const twin = [...everyone].find((agent, index, all) => all.findIndex(({ name }) => name === agent.name) < index)
-  if (twin !== undefined)
+  if (twin !== undefined && faults.length + clashes.length === 0)
     return yield* new ConfigurationError({ message: `Two agents are named "${twin.name}". Rename one.` })
-  return { set, agents, everyone: [...everyone], children }
+  return { set, agents, everyone: [...everyone], children, faults: [...faults, ...clashes] }
 })

@@ -3,29 +3,30 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import { createHash } from "node:crypto"
 import type * as Agent from "../agent/Agent.ts"
-import { type Budget, defaultBudget, type Prices, problemWith } from "../agent/Budget.ts"
-import { mountChildren, START } from "../agent/children.ts"
-import { defaultLimits } from "../agent/Limits.ts"
-import { makeMetrics } from "../agent/metrics.ts"
-import type { CallTool, Mounted } from "../agent/Mounted.ts"
-import { mountTool } from "../agent/MountedTool.ts"
+import { type Budget, defaultBudget, type Prices, problemWith } from "../agent/budget/Budget.ts"
+import { defaultLimits } from "../agent/budget/Limits.ts"
+import type { MountedAgent } from "../agent/MountedAgent.ts"
+import { makeMetrics } from "../agent/observe/metrics.ts"
 import { mountOutput } from "../agent/output.ts"
 import { mountControl } from "../agent/Policy.ts"
+import { mountChildren, START } from "../agent/tools/children.ts"
+import { mountTool } from "../agent/tools/MountedTool.ts"
 import { answer } from "../core/Answer.ts"
 import { ConfigurationError, describe } from "../core/Errors.ts"
 import { wireName } from "../core/wireName.ts"
 import { starting } from "../plugin/acquire.ts"
+import { idOf } from "../plugin/Contribution.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
+import { scopeOf } from "../plugin/Surface.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { Model } from "../stage/Model.ts"
-import { ModelCall } from "../stage/ModelCall.ts"
 import { label } from "../stage/Owner.ts"
 import { defaultRetry } from "../stage/retry.ts"
-import { ToolCall } from "../stage/ToolCall.ts"
 import { type Acquired, on } from "./Acquired.ts"
-import { identityOf } from "./identity.ts"
+import { namesOf } from "./activation.ts"
 
 const wrong = (agent: Agent.Any, problem: string, cause?: unknown) =>
   new ConfigurationError({ message: `Agent "${agent.name}" ${problem}`, cause })
@@ -90,11 +91,29 @@ const allToolsOf = Effect.fnUntraced(function* (
 const listing = <A>(all: ReadonlyArray<Acquired<A>>, option: string, name: string, byDefault: string) =>
   all.filter(({ contribution }) => [contribution.options[option] ?? byDefault].flat().includes(name))
 
+const describeChild = (child: Agent.Any) => [child.name, child.system ?? "", [...namesOf(child)].sort()]
+
+/**
+ * A hash of an agent's prompt, tools, children and policy. Code cannot be hashed, so a policy, and any other function, counts by its contribution's name.
+ */
+const identityOf = (
+  set: PluginSet,
+  { fragments, specs, rights }: Pick<MountedAgent, "fragments" | "specs" | "rights">,
+  active: ReadonlyArray<Acquired>
+): string => {
+  const resolved = new Set([surfaces.tool, surfaces.controlTool, surfaces.promptFragment].map(({ name }) => name))
+  const byName = active
+    .map(({ contribution }) => contribution)
+    .filter((each) => scopeOf(set.surfaceOf(each), each) === "identity" && !resolved.has(each.surface))
+  const children = on(surfaces.agent, active).map(({ value }) => describeChild(value))
+  const whole = JSON.stringify([fragments, specs, children, byName.map(idOf), ...rights])
+  return createHash("sha256").update(whole).digest("hex").slice(0, 16)
+}
+
 export const mount = Effect.fnUntraced(function* (
   set: PluginSet,
   agent: Agent.Any,
   active: ReadonlyArray<Acquired>,
-  stages: Context.Context<ToolCall | ModelCall>,
   shared: Context.Context<never>,
   prices: Prices
 ) {
@@ -123,7 +142,7 @@ export const mount = Effect.fnUntraced(function* (
   const specs = Object.freeze(tools.map(({ value }) => value.spec))
   const guards = (kind: string) => listing(on(surfaces.guard, active), "on", kind, "tool")
   const providers = (seam: string) => listing(on(surfaces.reminderProvider, active), "seams", seam, "turn_intake")
-  const mounted: Mounted = {
+  const mounted: MountedAgent = {
     name: agent.name,
     identity: identityOf(set, { fragments, specs, rights }, active),
     fragments,
@@ -143,11 +162,7 @@ export const mount = Effect.fnUntraced(function* (
     reminders: on(surfaces.reminder, active),
     providers: { session_start: providers("session_start"), turn_intake: providers("turn_intake") },
     transforms: on(surfaces.toolResultTransform, active),
-    // Composing gives every error a tag, and a plugin's own are in its agent's type.
-    callTool: Context.get(stages, ToolCall) as CallTool,
-    callModel: Context.get(stages, ModelCall) as Mounted["callModel"],
-    metrics: makeMetrics(agent.name, shared),
-    traceTool: undefined
+    metrics: makeMetrics(agent.name, shared)
   }
   return mounted
 })

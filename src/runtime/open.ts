@@ -4,9 +4,12 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import type * as Agent from "../agent/Agent.ts"
-import { isPrice, type Price } from "../agent/Budget.ts"
-import type { Mounted } from "../agent/Mounted.ts"
+import { CalledByLoop } from "../agent/Attempt.ts"
+import { isPrice, type Price } from "../agent/budget/Budget.ts"
+import type { MountedAgent } from "../agent/MountedAgent.ts"
 import type { NeedsOf } from "../agent/Needs.ts"
+import { Call } from "../agent/tools/Call.ts"
+import { Allowed } from "../agent/tools/ToolCall.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import { starting } from "../plugin/acquire.ts"
 import { type AnyPlugin, type Contribution, idOf } from "../plugin/Contribution.ts"
@@ -14,25 +17,28 @@ import { type Fault, refuse } from "../plugin/faults.ts"
 import { isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { Wiring, wiringOf } from "../plugin/Wiring.ts"
+import { layerLocal } from "../session/local.ts"
+import { Sessions, Turns } from "../session/Sessions.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
-import { keyOfStage, nameOfKey } from "../stage/define.ts"
 import type { Environment } from "../stage/Environment.ts"
+import { keyOfStage, nameOfKey } from "../stage/middleware.ts"
 import { Model, type ModelService } from "../stage/Model.ts"
-import { captured, leave, only } from "../stage/Owner.ts"
+import { captured, leave, only, type Services, turnScope } from "../stage/pluginScope.ts"
+import { Retries } from "../stage/retry.ts"
 import { Turn } from "../stage/Turn.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { acquireAll, on } from "./Acquired.ts"
-import { activationOf, warnOfIdle, warnOfStrays, warnOfUnread } from "./activation.ts"
+import { activationOf } from "./activation.ts"
 import { gather } from "./gather.ts"
-import { makeRuntime } from "./inbound.ts"
+import { makeRuntime } from "./makeRuntime.ts"
 import { mount } from "./mount.ts"
 import { makeObservers } from "./observers.ts"
 import { makeForSession } from "./packs.ts"
 import type { Ready } from "./Ready.ts"
-import type { Restore } from "./resume.ts"
 import { buildServices } from "./services.ts"
 import { composeStages, stagesOf } from "./stages.ts"
-import { composeTraced, traced } from "./trace/traced.ts"
+import { makeTurns, type Opened, type Restore } from "./turn/makeTurns.ts"
+import { checkingRights, warningOfStoreBeside, warnOfIdle, warnOfStrays, warnOfUnread } from "./warnings.ts"
 
 /** What a runtime is made from. */
 export interface Options<Agents, Plugins, R = never> extends SetOptions {
@@ -58,28 +64,24 @@ export type Required<Agents, Plugins, R> =
   | NeedsOf<Agents | Plugins, "host">
 
 /** What a test puts on every agent: this model in place of its own, and these plugins beside its own. */
-export interface Rig {
+export interface Overrides {
   readonly model: ModelService
   readonly plugins: ReadonlyArray<AnyPlugin>
   /** The default in place of this machine. */
   readonly environment?: Environment["Service"]
-  readonly onMount?: (agent: Mounted) => void
+  readonly onMount?: (agent: MountedAgent) => void
 }
 
-/** Gives the runtime that programs and lifespans use in place of this process's own. */
-export type Place = (
-  own: AgentRuntime["Service"],
-  store: TapeStore["Service"]
-) => Effect.Effect<AgentRuntime["Service"], never, Scope.Scope>
-
-type Services = Context.Context<never>
-
-/** What each open runtime exports, so that one opened inside it does not take those for the host's own. */
-const exportsOf = new WeakMap<AgentRuntime["Service"], Services>()
+/** How a runtime is opened, where that is not as `Capstan.layer` does it. */
+interface Opening {
+  readonly overrides?: Overrides
+  /** The owner of its sessions. The default takes every turn in this process. */
+  readonly sessions?: Layer.Layer<Sessions, never, Turns | TapeStore>
+}
 
 const hostCollisions = (set: PluginSet, host: Services): Array<Fault> => {
-  const outer = Context.getOrUndefined(host, AgentRuntime)
-  const inherited = (outer && exportsOf.get(outer)) ?? Context.empty()
+  // What a runtime around this one exports is not the host's own.
+  const inherited = Context.getOrUndefined(host, AgentRuntime)?.["~services"] ?? Context.empty()
   const keyOf = ({ surface, name }: Contribution) =>
     surface === surfaces.stage.name ? keyOfStage(name) : surface === surfaces.service.name ? name : ""
   return set.contributions
@@ -93,29 +95,35 @@ const hostCollisions = (set: PluginSet, host: Services): Array<Fault> => {
     }))
 }
 
+/** A turn starts with none of the state of a tool call or a model call that it is inside. */
+const noCall = Context.make(Call, undefined).pipe(Context.add(Allowed, undefined), Context.add(CalledByLoop, undefined))
+
 /** The services around the Layer. Inside a turn, the stages around are that turn's, and not the host's. */
 const hostOf = (around: Services) =>
   around.mapUnsafe.has(Turn.key) ? only(around, (key) => key !== Turn.key && nameOfKey(key) === undefined) : around
 
 export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins extends AnyPlugin, R>(
   { agents: given = [], plugins = [], prices = {}, restore, ...options }: Options<Agents, Plugins, R>,
-  rig?: Rig,
-  place?: Place
+  { overrides, sessions = layerLocal }: Opening = {}
 ) {
   const [unpriced] = Object.entries(prices).find(([, price]) => !isPrice(price)) ?? []
   if (unpriced !== undefined) {
     const message = `The price of "${unpriced}" must have an input and an output, each a number that is 0 or more.`
     return yield* new ConfigurationError({ message })
   }
-  const loaded = [...(isPluginSet(plugins) ? [plugins] : plugins), ...(rig?.plugins ?? [])]
-  const { set, agents, everyone, children } = yield* gather(given, loaded, options)
-  const rigged = (agent: Agent.Any): Agent.Any =>
-    rig === undefined
+  const loaded = [...(isPluginSet(plugins) ? [plugins] : plugins), ...(overrides?.plugins ?? [])]
+  const { set, agents, everyone, children, faults } = yield* gather(given, loaded, options)
+  const overridden = (agent: Agent.Any): Agent.Any =>
+    overrides === undefined
       ? agent
-      : { ...agent, model: Layer.succeed(Model, rig.model), plugins: [...(agent.plugins ?? []), ...rig.plugins] }
-  const activations = everyone.map((definition) => ({ definition, ...activationOf(set, rigged(definition)) }))
+      : {
+          ...agent,
+          model: Layer.succeed(Model, overrides.model),
+          plugins: [...(agent.plugins ?? []), ...overrides.plugins]
+        }
+  const activations = everyone.map((definition) => ({ definition, ...activationOf(set, overridden(definition)) }))
   const host = hostOf(leave(yield* captured))
-  yield* refuse([...hostCollisions(set, host), ...activations.flatMap(({ faults }) => faults)])
+  yield* refuse([...faults, ...hostCollisions(set, host), ...activations.flatMap((each) => each.faults)])
 
   const used = new Set(activations.flatMap(({ contributions }) => contributions))
   yield* warnOfIdle(
@@ -128,12 +136,12 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
   const needed = new Set([...used].map(({ plugin }) => plugin).sort())
   const observers = makeObservers()
   const isObserved = set.on(surfaces.observer).length > 0
-  const { built, exported } = yield* buildServices(
+  const { built, exported, isStoreDefault } = yield* buildServices(
     set,
     needed,
     host,
     isObserved ? observers.watch : undefined,
-    rig?.environment
+    overrides?.environment
   )
   const shared = Context.merge(host, exported)
   const acquired = yield* acquireAll(
@@ -148,33 +156,38 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
   const ready = Effect.fnUntraced(function* ({ definition, agent, contributions }: (typeof activations)[number]) {
     const its = new Set(contributions)
     const active = acquired.filter(({ contribution }) => its.has(contribution))
-    const stages = yield* composeStages(stagesOf(acquired), active, built, host)
-    const mounted = yield* mount(set, agent, active, stages, shared, new Map(Object.entries(prices)))
-    rig?.onMount?.(mounted)
+    const { stages, dispatches } = yield* composeStages(stagesOf(acquired), active, built, host)
+    const mounted = yield* mount(set, agent, active, shared, new Map(Object.entries(prices)))
+    overrides?.onMount?.(mounted)
     const forSession = yield* makeForSession(mounted, on(surfaces.sessionPack, active), shared)
     const perTurn = [...new Set(contributions.map(({ plugin }) => plugin))].flatMap((plugin) =>
       set["~from"].found.get(plugin)!.plugin.perTurnKeys.map((key) => ({ key, plugin }))
     )
-    const plain = { mounted, forSession, services: Context.add(stages, Model, mounted.model) }
-    return {
-      definition,
-      takesInbound: agents.includes(definition),
-      active,
-      plain,
-      traced: traced(plain, yield* composeStages(stagesOf(acquired), active, built, host, composeTraced)),
-      perTurn
-    } satisfies Ready
+    const services = Context.merge(stages, noCall).pipe(
+      Context.add(Model, mounted.model),
+      Context.add(Retries, { policy: mounted.retry, onRetry: mounted.metrics.retried })
+    )
+    const takesInbound = agents.includes(definition)
+    return { definition, takesInbound, active, mounted, forSession, services, dispatches, perTurn } satisfies Ready
   })
-  // The types of the Layer require the services of `restore`.
-  const own = makeRuntime(
-    yield* Effect.forEach(activations, ready),
+
+  const store = Context.get(exported, TapeStore)
+  const inTurn = turnScope(host)
+  const opened: Opened = {
+    agents: yield* checkingRights(yield* Effect.forEach(activations, ready)),
     acquired,
     host,
     exported,
-    restore as Restore | undefined
+    // The types of the Layer require the services of `restore`.
+    restore: restore as Restore | undefined,
+    scope: (caller, ...fixed) => inTurn(caller, exported, Context.make(AgentRuntime, runtime), ...fixed),
+    checkCaller: isStoreDefault ? yield* warningOfStoreBeside(store) : () => Effect.void
+  }
+  const owner = yield* Layer.build(Layer.fresh(sessions)).pipe(
+    Effect.provideService(Turns, makeTurns(opened)),
+    Effect.provideService(TapeStore, store)
   )
-  const runtime = place === undefined ? own : yield* place(own, Context.get(exported, TapeStore))
-  exportsOf.set(own, exported).set(runtime, exported)
+  const runtime = makeRuntime(opened, Context.get(owner, Sessions))
 
   const running = shared.pipe(Context.add(AgentRuntime, runtime), Context.add(Scope.Scope, yield* Effect.scope))
   for (const { contribution, owner, value } of on(surfaces.lifespan, acquired)) {

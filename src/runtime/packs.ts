@@ -3,8 +3,8 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as RcMap from "effect/RcMap"
 import * as Scope from "effect/Scope"
-import type { Mounted } from "../agent/Mounted.ts"
-import { mountTool } from "../agent/MountedTool.ts"
+import type { MountedAgent } from "../agent/MountedAgent.ts"
+import { mountTool } from "../agent/tools/MountedTool.ts"
 import { answer } from "../core/Answer.ts"
 import { ConfigurationError, type TurnError } from "../core/Errors.ts"
 import { wireName } from "../core/wireName.ts"
@@ -20,7 +20,7 @@ import type { Acquired } from "./Acquired.ts"
 const IDLE = "5 minutes"
 
 /** Gives the agent as it is in a session, for as long as the scope is open. */
-export type ForSession = (id: TapeId) => Effect.Effect<Mounted, TurnError, Scope.Scope>
+export type ForSession = (id: TapeId) => Effect.Effect<MountedAgent, TurnError, Scope.Scope>
 
 const clash = (what: string, first: Owner, second: Owner) =>
   new ConfigurationError({
@@ -28,7 +28,7 @@ const clash = (what: string, first: Owner, second: Owner) =>
   })
 
 const withPacks = Effect.fnUntraced(function* (
-  agent: Mounted,
+  agent: MountedAgent,
   packs: ReadonlyArray<Acquired<SessionPack>>,
   id: TapeId
 ) {
@@ -62,7 +62,7 @@ const withPacks = Effect.fnUntraced(function* (
 
 /** A pack outlives the turn that opens it, so it is made among the runtime's services, and none of that caller's. */
 export const makeForSession = Effect.fnUntraced(function* (
-  agent: Mounted,
+  agent: MountedAgent,
   packs: ReadonlyArray<Acquired<SessionPack>>,
   shared: Context.Context<never>
 ): Effect.fn.Return<ForSession, never, Scope.Scope> {

@@ -1,4 +1,4 @@
-/** Builds plugins' Layers in dependency order, and opens the tape store among them. */
+/** Builds plugins' Layers in dependency order, and opens the tape store on the way. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
@@ -10,14 +10,12 @@ import { OwnConfig } from "../plugin/config.ts"
 import type { Contribution } from "../plugin/Contribution.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
-import { keyOfStage, nameOfKey, type Run } from "../stage/define.ts"
 import { Environment, localEnvironment } from "../stage/Environment.ts"
-import { only } from "../stage/Owner.ts"
+import { keyOfStage, nameOfKey, type Run } from "../stage/middleware.ts"
+import { only, type Services } from "../stage/pluginScope.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { MountedSidecars } from "../tape/Sidecar.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
-
-type Services = Context.Context<never>
 
 /** A plugin whose Layers are built. */
 export interface Built {
@@ -50,8 +48,9 @@ export const buildServices = Effect.fnUntraced(function* (
   const built = new Map<string, Built>()
   const defaults = Context.make(Environment, byDefault)
   let store: TapeStore["Service"] | undefined
+  const isStoreDefault = !providers.has(TapeStore.key) && !host.mapUnsafe.has(TapeStore.key)
 
-  const among = <A, E>(own: Services, work: Effect.Effect<A, E, Scope.Scope>) =>
+  const buildWith = <A, E>(own: Services, work: Effect.Effect<A, E, Scope.Scope>) =>
     Effect.provideContext(work, Context.add(Context.merge(host, own), Scope.Scope, scope))
 
   const provided = Effect.fnUntraced(function* (
@@ -75,9 +74,9 @@ export const buildServices = Effect.fnUntraced(function* (
     )
     for (const contribution of set.on(surfaces.aroundStore).toReversed()) {
       const { own, exported } = yield* build(contribution.plugin, path)
-      const middleware = yield* among(own, valueOf(surfaces.aroundStore, contribution))
+      const middleware = yield* buildWith(own, valueOf(surfaces.aroundStore, contribution))
       const inner = Effect.setContext(acquire, Context.add(host, Scope.Scope, scope))
-      acquire = among(
+      acquire = buildWith(
         Context.merge(own, exported),
         starting(
           contribution,
@@ -85,7 +84,7 @@ export const buildServices = Effect.fnUntraced(function* (
         )
       )
     }
-    return (store = outermost(yield* among(Context.empty(), acquire)))
+    return (store = outermost(yield* buildWith(Context.empty(), acquire)))
   })
 
   const build = Effect.fnUntraced(function* (
@@ -103,7 +102,7 @@ export const buildServices = Effect.fnUntraced(function* (
       )
     }
     const { plugin } = set["~from"].found.get(name)!
-    const config = yield* among(Context.empty(), configOf(set, name))
+    const config = yield* buildWith(Context.empty(), configOf(set, name))
     let local = config === undefined ? Context.empty() : Context.make(OwnConfig, config)
     for (const key of plugin.requiredKeys) {
       const service = yield* key === TapeStore.key ? openStore(path) : provided(key, path)
@@ -123,9 +122,9 @@ export const buildServices = Effect.fnUntraced(function* (
     for (const contribution of plugin.contributions) {
       const surface = layerSurfaces.find((each) => each.name === contribution.surface)
       if (surface === undefined || !enabled.has(contribution)) continue
-      const layer = yield* among(local, valueOf(surface, contribution))
+      const layer = yield* buildWith(local, valueOf(surface, contribution))
       layers.set(contribution, layer)
-      const made = yield* among(local, starting(contribution, Layer.buildWithMemoMap(layer, memoMap, scope)))
+      const made = yield* buildWith(local, starting(contribution, Layer.buildWithMemoMap(layer, memoMap, scope)))
       local = Context.merge(
         local,
         only(made, (key) => key !== Layer.CurrentMemoMap.key && nameOfKey(key) === undefined)
@@ -156,5 +155,9 @@ export const buildServices = Effect.fnUntraced(function* (
   const environment = Context.addUnsafe(Context.empty(), Environment.key, yield* provided(Environment.key, []))
   const exported = [...built.values()].reduce((all, plugin) => Context.merge(all, plugin.exported), environment)
   const sidecars = set.on(surfaces.sidecar).map(({ name }) => name)
-  return { built, exported: exported.pipe(Context.add(TapeStore, opened), Context.add(MountedSidecars, sidecars)) }
+  return {
+    built,
+    isStoreDefault,
+    exported: exported.pipe(Context.add(TapeStore, opened), Context.add(MountedSidecars, sidecars))
+  }
 })

@@ -1,18 +1,27 @@
 /** Composes one agent's stages: each one's Layer, with the hooks and middleware that are in force around it. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { CallTool } from "../agent/Mounted.ts"
-import { onlyAllowed } from "../agent/toolPath.ts"
+import * as Predicate from "effect/Predicate"
+import { chargingPlugins } from "../agent/model/send.ts"
+import { tracingModel } from "../agent/observe/spans.ts"
+import { recordingCallsFromCode } from "../agent/tools/callTools.ts"
+import { namingAnswers } from "../agent/tools/hooks.ts"
+import { onlyAllowed, ToolCall, type toolHandler, ToolHandler } from "../agent/tools/ToolCall.ts"
 import { type Fault, refuse } from "../plugin/faults.ts"
 import { stages as ownStages } from "../plugin/hooks.ts"
 import * as surfaces from "../plugin/surfaces.ts"
-import { BuildContext } from "../stage/BuildContext.ts"
-import { compose, creditingOutput, type Link } from "../stage/compose.ts"
-import { type AnyStage, innermost, keyOfStage, type Run } from "../stage/define.ts"
+import { creditingInput, creditingOutput } from "../stage/attribution.ts"
+import { type AnyStage, chainOf, compose, keyOfStage, type Link, type Run } from "../stage/middleware.ts"
 import { ModelCall, sending } from "../stage/ModelCall.ts"
-import { namingAnswers, ToolCall, ToolHandler } from "../stage/ToolCall.ts"
+import { DispatchOutbound } from "../stage/outbound.ts"
+import { label, type Owner } from "../stage/Owner.ts"
+import type { Services } from "../stage/pluginScope.ts"
+import { BuildContext } from "../stage/prompt.ts"
+import { traced } from "../stage/span.ts"
+import { LoadState, SaveState } from "../stage/state.ts"
 import { type Acquired, on } from "./Acquired.ts"
 import type { Built } from "./services.ts"
+import { replacer, warningOfUnsaved } from "./warnings.ts"
 
 const hookOf = new Map(surfaces.hookSurfaces.map(({ name, hook }) => [name, hook]))
 
@@ -22,57 +31,79 @@ export const stagesOf = (all: ReadonlyArray<Acquired>): Array<AnyStage> => {
   return [...new Map(stages.map((stage) => [stage.key, stage])).values()]
 }
 
-const linksOn = (stage: AnyStage, active: ReadonlyArray<Acquired>): Array<Link> => {
-  const links = active.flatMap((each): Array<Link> => {
+/** The links of the plugins' hooks and middleware. Each is credited with what it changes, and traced. */
+const pluginLinks = (stage: AnyStage, active: ReadonlyArray<Acquired>): Array<Link> =>
+  active.flatMap((each) => {
+    const { owner } = each
     const hook = hookOf.get(each.contribution.surface)
+    const [around] = on(surfaces.around, [each]).filter(({ value }) => value.stage.key === stage.key)
     // A hook's surface has checked that the value is a function, and the builder has typed it.
-    if (hook?.stage === stage) return [hook.link(each.value as never, each.owner)]
-    return on(surfaces.around, [each]).flatMap(({ owner, value }) =>
-      value.stage.key === stage.key ? [{ owner, run: value.middleware }] : []
-    )
+    let link: Link | undefined = hook?.stage === stage ? hook.link(each.value as never, owner) : undefined
+    if (around !== undefined) link = { owner, run: (input, next) => around.value.middleware(input, next) }
+    if (link === undefined) return []
+    // Both of these stages return Effects.
+    const ofEffects = link as Link<unknown, Effect.Effect<unknown>>
+    if (stage === ToolCall && !link.isAfter) link = namingAnswers(ofEffects, owner)
+    if (stage === BuildContext) link = creditingOutput(ofEffects, owner)
+    if (stage === ToolCall || stage === ModelCall) link = creditingInput(link, owner)
+    return [traced(stage, link, `${stage.stageName} ${label(owner)}`, owner)]
   })
-  // Both of these stages return Effects.
-  const ofEffects = links as Array<Link<unknown, Effect.Effect<unknown>>>
-  if (stage === ToolCall) return ofEffects.map((link) => (link.isAfter ? link : namingAnswers(link)))
-  return stage === BuildContext ? ofEffects.map(creditingOutput) : links
+
+/** The runtime's own middleware, outside all other and inside all other. */
+const outermost = new Map<AnyStage, Link>([
+  [ToolCall, recordingCallsFromCode],
+  [ModelCall, chargingPlugins]
+])
+const innermost = new Map<AnyStage, Link>([[ModelCall, tracingModel]])
+
+/** What the default does at the centre of a stage, and a replacement must do too. What has a stage's key has its type. */
+const heldToContract = (stage: AnyStage, base: Run): Run => {
+  if (stage === ToolHandler) return onlyAllowed(base as typeof toolHandler) as Run
+  return stage === ModelCall ? (sending((request) => (base as ModelCall["Service"])(request)) as Run) : base
 }
 
-const isDefault = (stage: AnyStage, run: Run) => innermost(run) === stage["~stage"].byDefault
+const replacesToolCall = (owner: Owner | undefined): Fault => ({
+  plugins: owner === undefined ? [] : [owner.plugin],
+  message: `${replacer(owner)} replaces ToolCall, which would switch off the guards. Wrap it, or replace ToolHandler.`
+})
 
 /** `hosted` holds the stages that the host has provided as Layers. */
 export const composeStages = Effect.fnUntraced(function* (
   stages: ReadonlyArray<AnyStage>,
   active: ReadonlyArray<Acquired>,
   built: ReadonlyMap<string, Built>,
-  hosted: Context.Context<never>,
-  composing = compose
+  hosted: Services
 ) {
-  const faults: Array<Fault> = []
   const replacements = new Map(
     on(surfaces.stage, active).map(({ owner }) => [
       keyOfStage(owner.name),
       { owner, run: built.get(owner.plugin)!.stages.get(owner.name)! }
     ])
   )
+  const layerOf = (stage: AnyStage) => {
+    const { owner, run = hosted.mapUnsafe.get(stage.key) ?? stage["~stage"].byDefault } =
+      replacements.get(stage.key) ?? {}
+    const { base, links: wraps } = chainOf(run)
+    return { owner, base, wraps, isReplaced: base !== stage["~stage"].byDefault }
+  }
+  if (layerOf(ToolCall).isReplaced) yield* refuse([replacesToolCall(layerOf(ToolCall).owner)])
+
   // A plugin's own stage that nobody wraps has only its replacement.
   const composed = new Map<string, unknown>([...replacements].map(([key, { run }]) => [key, run]))
-
   for (const stage of stages) {
-    const replacement = replacements.get(stage.key)
-    let base: Run = replacement?.run ?? hosted.mapUnsafe.get(stage.key) ?? stage["~stage"].byDefault
-    if (stage === ToolCall && !isDefault(stage, base)) {
-      const plugins = replacement === undefined ? [] : [replacement.owner.plugin]
-      const culprit = replacement === undefined ? "The host" : `Plugin "${replacement.owner.plugin}"`
-      faults.push({
-        plugins,
-        message: `${culprit} replaces ToolCall, which would switch off the guards. Wrap it, or replace ToolHandler.`
-      })
-    }
-    // What is provided under a stage's key has its type.
-    if (stage === ToolHandler && !isDefault(stage, base)) base = onlyAllowed(base as CallTool) as Run
-    if (stage === ModelCall && !isDefault(stage, base)) base = sending(base as ModelCall["Service"]) as Run
-    composed.set(stage.key, composing(stage, base, linksOn(stage, active), replacement?.owner))
+    const { owner, base, wraps, isReplaced } = layerOf(stage)
+    const losesState = stage === SaveState && isReplaced && !layerOf(LoadState).isReplaced
+    const links = [
+      outermost.get(stage),
+      traced(stage, { run: (input, next) => next(input) }, stage.stageName, owner),
+      losesState ? warningOfUnsaved(owner) : undefined,
+      ...pluginLinks(stage, active),
+      ...wraps,
+      innermost.get(stage)
+    ].filter(Predicate.isNotUndefined)
+    composed.set(stage.key, compose(stage, isReplaced ? heldToContract(stage, base) : base, links, owner))
   }
-  yield* refuse(faults)
-  return Context.makeUnsafe<ToolCall | ModelCall>(composed)
+  const { isReplaced, wraps } = layerOf(DispatchOutbound)
+  const dispatches = isReplaced || wraps.length + pluginLinks(DispatchOutbound, active).length > 0
+  return { stages: Context.makeUnsafe(composed), dispatches }
 })

@@ -7,7 +7,6 @@ import type { NotFound, TurnError } from "../core/Errors.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
-import type { Backstage } from "./Backstage.ts"
 
 /** What the host says about an inbound. None of it is read from the envelope, whose sender may be anyone. */
 export interface InboundOptions {
@@ -53,7 +52,8 @@ export class AgentRuntime extends Context.Service<
       agent?: InboundOptions["agent"]
     ) => Effect.Effect<ReadonlyArray<Contributed<A>>, NotFound>
     readonly compact: (options: ResumeOptions) => Effect.Effect<void, TurnError>
-    readonly "~backstage": Backstage
+    /** The services that the runtime exports, and those that only Capstan's own modules use. */
+    readonly "~services": Context.Context<never>
     readonly modelOptions: (query?: ModelOptionsQuery) => Effect.Effect<ModelOptions, TurnError>
   }
 >()("effect-capstan/AgentRuntime") {}

@@ -1,5 +1,5 @@
 import * as Context from "effect/Context"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
 import type { ProviderError } from "../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
@@ -27,3 +27,8 @@ export interface ModelService {
 
 /** What a provider adapter provides. */
 export class Model extends Context.Service<Model, ModelService>()("effect-capstan/Model") {}
+
+/** The model in context. A turn provides its agent's, and middleware may provide another around `next`. */
+export const currentModel: Effect.Effect<ModelService> = Effect.contextWith((services: Context.Context<never>) =>
+  Effect.succeed(Context.getUnsafe(services, Model))
+)

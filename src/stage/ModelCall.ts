@@ -12,12 +12,12 @@ import { type Answer, answer } from "../core/Answer.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import { noUsage } from "../core/Usage.ts"
 import { wireName } from "../core/wireName.ts"
-import { ActiveAgent } from "./ActiveAgent.ts"
-import type { Link } from "./compose.ts"
 import { type Hook, isAnswer, type MayAnswer } from "./Hook.ts"
-import { mapPull, unwrapNow } from "./mapPull.ts"
+import type { Link } from "./middleware.ts"
+import { Model } from "./Model.ts"
 import { callOrSkip } from "./Owner.ts"
-import { callWithRetries, type ModelEvent } from "./retry.ts"
+import type { Services } from "./pluginScope.ts"
+import { callWithRetries, type ModelEvent, Retries } from "./retry.ts"
 import * as Stage from "./Stage.ts"
 
 /** Told of each request that has come through all the middleware, so that the loop can record how it was changed. */
@@ -37,22 +37,25 @@ const withOwnNames = (reply: ModelReply, { tools }: ModelRequest): ModelReply =>
 
 /** What the centre of the stage must do, whether it is the default or a replacement. */
 export const sending =
-  <E, R>(send: (request: ModelRequest) => Stream.Stream<ModelEvent, E, R>) =>
+  <E, R>(send: (request: ModelRequest, services: Services) => Stream.Stream<ModelEvent, E, R>) =>
   (request: ModelRequest): Stream.Stream<ModelEvent, E, R> =>
-    mapPull(unwrapNow(OnSend.useSync((onSend) => (onSend(request), send(request)))), (pull) =>
-      Effect.succeed(
-        Effect.map(pull, (events) =>
-          Arr.map(events, (event) => (event.kind === "reply" ? withOwnNames(event, request) : event))
-        )
+    Effect.map(Effect.context(), (services) => {
+      Context.get(services, OnSend)(request)
+      return Stream.map(send(request, services), (event) =>
+        event.kind === "reply" ? withOwnNames(event, request) : event
       )
-    )
+    }).pipe(Stream.unwrap)
 
-/** One call to the model, with its retries and fallbacks. What is recorded is the last `reply`, not the deltas. */
+/**
+ * One call to the `Model` in context, with its retries and fallbacks. What is recorded is the last `reply`, not the
+ * deltas.
+ */
 export class ModelCall extends Stage.makeStream<ModelCall, ModelRequest, ModelEvent>()(
   "ModelCall",
-  sending((request) =>
-    unwrapNow(ActiveAgent.useSync(({ model, retried, retry }) => callWithRetries(model, request, retry, retried)))
-  )
+  sending((request, services) => {
+    const { policy, onRetry } = Context.get(services, Retries)
+    return callWithRetries(Context.getUnsafe(services, Model), request, policy, onRetry)
+  })
 ) {
   /** For a `beforeLlmCall` hook: answer with this text, and skip the provider. */
   static finish(text: string): Finish {

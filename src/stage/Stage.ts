@@ -1,11 +1,11 @@
 /** A stage is a service with one function and a default Layer. It can be wrapped, replaced or hooked. */
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type * as Layer from "effect/Layer"
+import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
 import type { Tagged, TurnError } from "../core/Errors.ts"
-import { type AnyStage, define, type Run, type StageKey } from "./define.ts"
-import { effectFlow, streamFlow } from "./Flow.ts"
+import { type AnyStage, asEffect, asStream, keyOfStage, type Run, type StageKey, wrapped } from "./middleware.ts"
+import { captureScope, type Services } from "./pluginScope.ts"
 import type { Turn } from "./Turn.ts"
 
 /** Middleware for a stage that returns an Effect. It may call `next` never, once or several times. */
@@ -48,6 +48,20 @@ export interface StreamStage<Self, Name extends string, I, O>
   readonly wrap: <E extends Tagged = never, R = never>(middleware: StreamMiddleware<I, O, E, R>) => Wrapper<Self, R>
 }
 
+const define = (stageName: string, byDefault: Run, isStream: boolean): unknown => {
+  const key = Context.Service<never, Run>(keyOfStage(stageName))
+  const stage: AnyStage = { key: key.key, stageName, "~stage": { isStream, byDefault } }
+  const call = (services: Services, input: unknown) => (Context.getOrUndefined(services, key) ?? byDefault)(input)
+  const run: Run = isStream
+    ? (input) => Stream.unwrap(Effect.map(Effect.context(), (services) => asStream(call(services, input))))
+    : (input) => Effect.contextWith((services: Services) => asEffect(call(services, input)))
+  const wrap = (middleware: (input: unknown, next: Run) => unknown) => (layer: Layer.Layer<never>) =>
+    Effect.zipWith(key, captureScope, (inner, enter) =>
+      wrapped(stage, inner, { enter, run: (input, next) => middleware(input, next) })
+    ).pipe(Layer.effect(key), Layer.provide(layer))
+  return Object.assign(key, stage, { layer: Layer.succeed(key, byDefault), run, wrap })
+}
+
 // The casts below give `define`'s erased members the types of the default that it was given.
 
 /**
@@ -58,12 +72,10 @@ export interface StreamStage<Self, Name extends string, I, O>
 export const make =
   <Self, I, O>() =>
   <const Name extends string>(name: Name, byDefault: (input: I) => Effect.Effect<O, Tagged, Turn>) =>
-    define(name, byDefault as Run, effectFlow, Effect.contextWith) as Stage<Self, Name, I, O>
+    define(name, byDefault as Run, false) as Stage<Self, Name, I, O>
 
 /** Defines a stage whose function returns a Stream. */
 export const makeStream =
   <Self, I, O>() =>
   <const Name extends string>(name: Name, byDefault: (input: I) => Stream.Stream<O, Tagged, Turn>) =>
-    define(name, byDefault as Run, streamFlow, (start) =>
-      Stream.unwrap(Effect.map(Effect.context(), start))
-    ) as StreamStage<Self, Name, I, O>
+    define(name, byDefault as Run, true) as StreamStage<Self, Name, I, O>

@@ -1,6 +1,7 @@
 /** The one place where a model call is retried: an adapter makes a single attempt. */
 import * as Arr from "effect/Array"
 import type * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Pull from "effect/Pull"
@@ -9,7 +10,6 @@ import * as Stream from "effect/Stream"
 import { errorJson, ProviderError, type ProviderReason } from "../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import type { DeltaEvent, ErrorEvent } from "../core/StreamEvent.ts"
-import { mapPull } from "./mapPull.ts"
 import type { ModelService } from "./Model.ts"
 
 /**
@@ -28,10 +28,13 @@ export interface RetryPolicy {
   readonly maxWait: Duration.Input
 }
 
-/** Told of each failed attempt that another follows. */
-export type OnRetry = (model: string, reason: ProviderReason) => void
-
 export const defaultRetry: RetryPolicy = { attempts: 4, backoff: "500 millis", maxWait: "1 minute" }
+
+/** How the default `ModelCall` retries. `onRetry` is told of each failed attempt that another follows. */
+export const Retries = Context.Reference<{
+  readonly policy: RetryPolicy
+  readonly onRetry?: (model: string, reason: ProviderReason) => void
+}>("effect-capstan/Retries", { defaultValue: () => ({ policy: defaultRetry }) })
 
 /** Whether a reply says nothing and calls nothing. A refusal is an answer, even a silent one. */
 export const isEmptyReply = ({ message, finish }: Pick<ModelReply, "message" | "finish">) =>
@@ -57,7 +60,7 @@ const attemptOnce = (model: ModelService, request: ModelRequest, attempt: number
     if (flaw === undefined) return Effect.failCause(cause)
     return Effect.fail(new ProviderError({ reason: "incomplete", message: `${model.id} ${flaw}` }))
   }
-  return mapPull(model.stream(request), (pull) =>
+  return Stream.transformPull(model.stream(request), (pull) =>
     Effect.succeed(Effect.catchCause(Effect.map(pull, Arr.map(stamp)), ended))
   )
 }
@@ -88,7 +91,7 @@ export const callWithRetries = (
   primary: ModelService,
   original: ModelRequest,
   policy: RetryPolicy,
-  retried?: OnRetry
+  onRetry?: (typeof Retries.Service)["onRetry"]
 ) => {
   type Events = Stream.Stream<ModelEvent, ProviderError>
   const go = (
@@ -108,7 +111,7 @@ export const callWithRetries = (
         ? () => go(model, fallbacks, failures + 1, attempt + 1)
         : fallback && (() => go(fallback, rest, 0, attempt + 1))
       if (next === undefined) return yield* error
-      retried?.(model.id, error.reason)
+      onRetry?.(model.id, error.reason)
       const waitMs = Math.round(
         mayRetry ? (error.retryAfterMs ?? (yield* backoffAfter(error, failures, policy, !fallback))) : 0
       )

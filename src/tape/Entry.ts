@@ -78,7 +78,13 @@ export const Entry = Schema.Union([
     )
   }),
   /** A further attempt at the turn, after it had waited, failed or been interrupted. */
-  entry("turn_resumed", { turn: Schema.String, identity: optional(Schema.String), guards: optional(Guards) }),
+  entry("turn_resumed", {
+    turn: Schema.String,
+    identity: optional(Schema.String),
+    guards: optional(Guards),
+    /** The key of the inbox item that this attempt is for, if a router began it. */
+    item: optional(Schema.String)
+  }),
   /** What requests begin with from here on. It is recorded when it changes. */
   entry("setup", {
     model: Schema.String,

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { resolve } from "node:path"
 import type { StoreError } from "../core/Errors.ts"
+import { durableLayer } from "./durableLayer.ts"
 import { appendTo, blankOut, createFile, cutTo, makeDirectory, removeFile, repair } from "./jsonl/durableWrites.ts"
 import { commitLines, extentOf, readEntries, tailOf } from "./jsonl/entryLines.ts"
 import { consumptionLine, inboxEnding, itemLine, lostConsumption, queuedItems, receiptFor } from "./jsonl/inboxLines.ts"
@@ -172,7 +173,4 @@ export interface Options {
 
 /** Reading takes no lock. The first write takes it, and keeps it until the Layer is released. */
 export const layer = ({ directory }: Options): Layer.Layer<TapeStore, StoreError> =>
-  Layer.effect(
-    TapeStore,
-    Effect.suspend(() => make(resolve(directory)))
-  )
+  durableLayer(Effect.suspend(() => make(resolve(directory))))

@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { ConfigurationError, StoreError } from "../core/Errors.ts"
+import { durableLayer } from "./durableLayer.ts"
 import { connect, providedClient } from "./postgres/connect.ts"
 import { makePostgresStore, type Timeouts } from "./postgres/postgresStore.ts"
 import { TapeStore } from "./TapeStore.ts"
@@ -20,16 +21,10 @@ export interface Options extends Timeouts {
 
 /** Loads the driver, `@effect/sql-pg`, and connects when it is built. */
 export const layer = (options: Options): Layer.Layer<TapeStore, StoreError | ConfigurationError> =>
-  Layer.effect(
-    TapeStore,
-    Effect.flatMap(connect(options), (server) => makePostgresStore(server, options))
-  )
+  durableLayer(Effect.flatMap(connect(options), (server) => makePostgresStore(server, options)))
 
 /** On the program's own `PgClient.layer`. The store shares its pool, and never joins one of its transactions. */
 export const layerClient = (
   options: Timeouts = {}
 ): Layer.Layer<TapeStore, StoreError | ConfigurationError, SqlClient> =>
-  Layer.effect(
-    TapeStore,
-    Effect.flatMap(providedClient, (server) => makePostgresStore(server, options))
-  )
+  durableLayer(Effect.flatMap(providedClient, (server) => makePostgresStore(server, options)))

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { resolve } from "node:path"
 import type { ConfigurationError, StoreError } from "../core/Errors.ts"
+import { durableLayer } from "./durableLayer.ts"
 import { DEFAULT_LEASE_MILLIS } from "./holder.ts"
 import { makeSqlStore } from "./sql/sqlStore.ts"
 import { connect, IN_MEMORY } from "./sqlite/connect.ts"
@@ -30,4 +31,4 @@ const make = Effect.fnUntraced(function* ({ filename, leaseTimeout = DEFAULT_LEA
 
 /** Loads the driver and opens the file when it is built. That needs Node 22.19 or newer. */
 export const layer = (options: Options): Layer.Layer<TapeStore, StoreError | ConfigurationError> =>
-  Layer.effect(TapeStore, make(options))
+  durableLayer(make(options))

@@ -118,3 +118,7 @@ export const chargesOf = (call: EntryOf<"model_call">): Array<Charge> => [
 
 /** The `source` of a message that asks the model to go on with a reply that was cut off. */
 export const CUT_OFF = "cut-off"
+
+/** Whether an entry ends an attempt with something to send. */
+export const hasReply = (entry: Entry | undefined) =>
+  entry?.kind === "turn_ended" && (entry.status === "done" || entry.status === "waiting")

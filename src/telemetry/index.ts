@@ -1,3 +1,3 @@
 /** Sends spans and metrics to an OpenTelemetry collector. */
-export { CaptureContent } from "../runtime/trace/span.ts"
+export { CaptureContent } from "../stage/span.ts"
 export { layer, type TelemetryOptions } from "./layer.ts"

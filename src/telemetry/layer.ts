@@ -14,7 +14,7 @@ import * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import * as Tracer from "effect/Tracer"
 import { ConfigurationError, describe } from "../core/Errors.ts"
-import { CaptureContent } from "../runtime/trace/span.ts"
+import { CaptureContent } from "../stage/span.ts"
 import { type Courier, makeCourier } from "./courier.ts"
 
 /** What the variables do not say. */

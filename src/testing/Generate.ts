@@ -6,7 +6,7 @@ import type { Envelope } from "../core/Envelope.ts"
 import type { ProviderReason } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
 import { stages } from "../plugin/hooks.ts"
-import { AdmitMessage } from "../stage/AdmitMessage.ts"
+import { AdmitMessage } from "../stage/inbound.ts"
 import { argumentsFor, type Hint } from "./arguments.ts"
 import { among, oneOf, upTo } from "./choice.ts"
 import type { Call, Reply } from "./Reply.ts"
@@ -134,4 +134,5 @@ export const faults: Arbitrary.Arbitrary<ReadonlyArray<Fault>> = array(fault, { 
 /** A conversation with a plan of faults. */
 export const scenario = (
   options: Options & { readonly faults?: Arbitrary.Arbitrary<ReadonlyArray<Fault>> | undefined } = {}
-): Arbitrary.Arbitrary<Scenario> => all({ faults: options.faults ?? faults, turns: conversation(options) })
+): Arbitrary.Arbitrary<Scenario> =>
+  all({ version: Constant(2 as const), faults: options.faults ?? faults, turns: conversation(options) })

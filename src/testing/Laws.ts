@@ -42,13 +42,10 @@ export const cacheStaysWarm = law("the cache stays warm", ({ requests }) => {
 })
 
 /** A handler starts once for a call, unless its tool is read-only or idempotent. */
-export const toolsStartOnce = law("a tool starts once", ({ calls, tapes }) => {
-  const again = calls.filter(({ id }, index) => calls.findIndex((other) => other.id === id) < index)
-  const isRepeatable = (id: string) =>
-    tapes.some(({ entries }) =>
-      entries.some((each) => each.kind === "tool_started" && each.callId === id && each.repeatable)
-    )
-  const twice = again.find(({ id }) => !isRepeatable(id))
+export const toolsStartOnce = law("a tool starts once", ({ calls }) => {
+  const twice = calls.find(
+    ({ id, isRepeatable }, index) => !isRepeatable && calls.findIndex((other) => other.id === id) < index
+  )
   return twice && `"${twice.name}" started twice for the call "${twice.id}".`
 })
 

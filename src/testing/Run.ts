@@ -1,7 +1,7 @@
 /** Everything that a simulation saw, for laws to judge. */
+import type * as Tool from "effect/ai/Tool"
 import type * as Exit from "effect/Exit"
 import type * as Schema from "effect/Schema"
-import type * as Tool from "effect/ai/Tool"
 import type { ToolStatus } from "../core/Message.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { Entry } from "../tape/Entry.ts"
@@ -15,6 +15,8 @@ export interface Started {
   readonly name: string
   /** As the handler got them. */
   readonly arguments: Readonly<Record<string, unknown>>
+  /** Whether its tool is read-only or idempotent. */
+  readonly isRepeatable?: boolean
   /** Whether a person had approved it. */
   readonly approved: boolean
   /** How the tape says that it ended. */
@@ -56,7 +58,7 @@ export interface Run extends Readonly<Recorded["Service"]> {
 
 /** What the tapes say of each start. */
 export const withOutcomes = (
-  starts: ReadonlyArray<Pick<Started, "id" | "name" | "arguments">>,
+  starts: ReadonlyArray<Pick<Started, "id" | "name" | "arguments" | "isRepeatable">>,
   tapes: ReadonlyArray<RunTape>
 ): Array<Started> => {
   if (starts.length === 0) return []

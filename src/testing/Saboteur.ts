@@ -4,8 +4,7 @@ import * as Stream from "effect/Stream"
 import { StoreError } from "../core/Errors.ts"
 import type { Plugin } from "../plugin/Builder.ts"
 import { stages } from "../plugin/hooks.ts"
-import type { AnyStage } from "../stage/define.ts"
-import { streamFlow } from "../stage/Flow.ts"
+import type { AnyStage } from "../stage/middleware.ts"
 import type { Reply } from "./Reply.ts"
 import type { Fault } from "./Scenario.ts"
 
@@ -72,7 +71,7 @@ export class Saboteur {
     return (input: unknown, next: (input: unknown) => never) => {
       const due = this.#due(stage.stageName).filter((fault) => "stage" in fault && fault.stage === stage.stageName)
       const [before, after] = [this.#strike(due, "before"), this.#strike(due, "after")]
-      return stage["~stage"].flow === streamFlow
+      return stage["~stage"].isStream
         ? Stream.onEnd(Stream.unwrap(Effect.map(before, () => next(input))), after)
         : Effect.tap(
             Effect.flatMap(before, () => next(input)),

@@ -24,6 +24,11 @@ export type Fault = { readonly at: number } & (
 )
 
 export interface Scenario {
+  /**
+   * With `2`, writes are counted as the runtime makes them. With none, a reply, an intent and a result are each a write
+   * of their own, and the record that a reply was sent is not counted, so that a saved fault strikes where it always has.
+   */
+  readonly version?: 2 | undefined
   readonly turns: ReadonlyArray<ScenarioTurn>
   readonly faults?: ReadonlyArray<Fault> | undefined
 }

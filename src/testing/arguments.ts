@@ -1,10 +1,10 @@
 /** Arguments for a real tool: drawn from its Schema, pushed to the edges, or plainly wrong. */
+import type * as Tool from "effect/ai/Tool"
 import * as Arbitrary from "effect/Arbitrary"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import type * as Tool from "effect/ai/Tool"
-import { codecOf, schemaOf } from "../agent/parameters.ts"
+import { codecOf, schemaOf } from "../agent/tools/parameters.ts"
 import { among, oneOf, upTo } from "./choice.ts"
 
 /** A value worth trying, such as an id that the fake world knows. */

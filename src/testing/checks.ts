@@ -41,14 +41,16 @@ export const simulate = testing(judged)
 /** Runs a scenario twice more for each write that it makes, dying just before and just after it. It gives those runs. */
 export const crashEverywhere = testing(
   Effect.fnUntraced(function* (subject, scenario: Scenario) {
-    const { writes } = yield* judged(subject, scenario)
+    const countsWrites = scenario.faults?.some(({ kind }) => kind === "store" || kind === "crash")
+    const current: Scenario = countsWrites ? scenario : { ...scenario, version: 2 }
+    const { writes } = yield* judged(subject, current)
     const crashes = Array.from({ length: 2 * writes }, (_, index): Fault => ({
       kind: "crash",
       at: Math.floor(index / 2),
       when: index % 2 === 0 ? "before" : "after"
     }))
     return yield* Effect.forEach(crashes, (crash) =>
-      judged(subject, { ...scenario, faults: [crash, ...(scenario.faults ?? [])] })
+      judged(subject, { ...current, faults: [crash, ...(scenario.faults ?? [])] })
     )
   })
 )

@@ -4,7 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import type * as Agent from "../agent/Agent.ts"
-import { type Approval, Approver } from "../agent/approval.ts"
+import type { Approval } from "../agent/tools/answers.ts"
+import { Approver } from "../agent/tools/approval.ts"
 import type { ConfigurationError, PluginError } from "../core/Errors.ts"
 import type { Pending } from "../core/StreamEvent.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
@@ -65,8 +66,8 @@ const make = Effect.fnUntraced(function* (options: LayerOptions<Agent.Any, AnyPl
     recorder.services,
     approver === undefined ? Context.empty() : Context.make(Approver, approver)
   )
-  const rig = { model: recorder.model, plugins: [recorder.plugin] }
-  return Context.merge(services, yield* Effect.provideContext(open(runtime, rig), services))
+  const overrides = { model: recorder.model, plugins: [recorder.plugin] }
+  return Context.merge(services, yield* Effect.provideContext(open(runtime, { overrides }), services))
 })
 
 /**

@@ -3,10 +3,11 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Stream from "effect/Stream"
+import { RunModel } from "../agent/RunModel.ts"
+import type { ToolCallInput } from "../agent/tools/results.ts"
+import { Allowed, ToolCall, ToolHandler } from "../agent/tools/ToolCall.ts"
 import type { Plugin } from "../plugin/Builder.ts"
 import { ModelCall } from "../stage/ModelCall.ts"
-import { RunModel } from "../stage/RunModel.ts"
-import { ToolCall, type ToolCallInput, ToolHandler } from "../stage/ToolCall.ts"
 import { INNERMOST, OUTERMOST } from "./Recorded.ts"
 import type { Tally } from "./Run.ts"
 
@@ -16,7 +17,7 @@ const Current = Context.Reference<Tally | undefined>("effect-capstan/testing/Tal
 const JUST_INSIDE = { priority: OUTERMOST.priority + 1 }
 
 export const makeProbe = () => {
-  const starts: Array<ToolCallInput> = []
+  const starts: Array<ToolCallInput & { readonly isRepeatable: boolean }> = []
   const tallies: Array<Tally> = []
   const saves = new WeakMap<object, Tally>()
 
@@ -35,7 +36,15 @@ export const makeProbe = () => {
 
   const attach = (plugin: Plugin): Plugin =>
     plugin
-      .around(ToolHandler, "starts", (call, next) => (starts.push(call), next(call)), OUTERMOST)
+      .around(
+        ToolHandler,
+        "starts",
+        (call, next) =>
+          Allowed.use(
+            (allowed) => (starts.push({ ...call, isRepeatable: allowed!.tool.value.isRepeatable }), next(call))
+          ),
+        OUTERMOST
+      )
       .around(
         ToolCall,
         "tally",

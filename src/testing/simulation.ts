@@ -7,11 +7,12 @@ import * as Layer from "effect/Layer"
 import * as Scheduler from "effect/Scheduler"
 import type * as Scope from "effect/Scope"
 import type * as Agent from "../agent/Agent.ts"
-import type { Mounted } from "../agent/Mounted.ts"
+import type { MountedAgent } from "../agent/MountedAgent.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
 import type * as Capstan from "../runtime/Capstan.ts"
 import { open } from "../runtime/open.ts"
 import type { InboundOptions } from "../stage/AgentRuntime.ts"
+import { CommitsEveryAppend } from "../tape/holdTape.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { makeConversation } from "./converse.ts"
@@ -56,8 +57,8 @@ const fresh = <A>(layer: Layer.Layer<A, unknown>) =>
   Effect.flatMap(Effect.scope, (scope) => Layer.buildWithMemoMap(layer, Layer.makeMemoMapUnsafe(), scope))
 
 /** The tools of the agent that takes the inbounds, and of each agent that may be started as a child. */
-const toolsOf = (mounted: ReadonlyMap<string, Mounted>, name: string | undefined) => {
-  const own = (agent: Mounted | undefined) => [...(agent?.tools.values() ?? [])].map(({ value }) => value.tool)
+const toolsOf = (mounted: ReadonlyMap<string, MountedAgent>, name: string | undefined) => {
+  const own = (agent: MountedAgent | undefined) => [...(agent?.tools.values() ?? [])].map(({ value }) => value.tool)
   const all = [...mounted.values()]
   const children = all.flatMap((each) => each.children).map((child) => [child, own(mounted.get(child))] as const)
   return { tools: own(name === undefined ? all[0] : mounted.get(name)), children: Object.fromEntries(children) }
@@ -73,9 +74,9 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
   const conversation = makeConversation(scenario, agent, lastWords, saboteur, time.lastResort)
   const recorder = makeRecorder(conversation.reply)
   const probe = makeProbe()
-  const mounted = new Map<string, Mounted>()
-  const onMount = (each: Mounted) => mounted.set(each.name, each)
-  const rig = {
+  const mounted = new Map<string, MountedAgent>()
+  const onMount = (each: MountedAgent) => mounted.set(each.name, each)
+  const overrides = {
     model: recorder.model,
     plugins: [saboteur.arm(probe.attach(recorder.plugin))],
     onMount,
@@ -83,12 +84,12 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
   }
   const base = Context.mergeAll(yield* Effect.context(), time.services, yield* seeded(seed), recorder.services)
   const outside = Context.merge(base, yield* Effect.provideContext(fresh(Layer.merge(world, store)), base))
-  const stores = yield* Effect.provideContext(watchStore(Context.get(outside, TapeStore), saboteur), outside)
+  const stores = yield* Effect.provideContext(watchStore(Context.get(outside, TapeStore), saboteur, scenario), outside)
 
   const work = Effect.gen(function* () {
     const own = yield* fresh(services)
     const restore = () => Layer.succeedContext(Context.makeUnsafe<unknown>(Context.merge(outside, own).mapUnsafe))
-    const runtime = yield* Effect.provideContext(open({ ...subject, restore }, rig), own)
+    const runtime = yield* Effect.provideContext(open({ ...subject, restore }, { overrides }), own)
     for (const [name, each] of mounted) lastWords.set(name, yield* lastWordOf(each))
     yield* Effect.provideContext(conversation.carryOn, Context.merge(own, runtime))
   }).pipe(Effect.scoped)
@@ -104,6 +105,7 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
     const { held, services: holdings } = makeHoldings()
     const mayCrash = scenario.faults?.some(({ kind }) => kind === "crash")
     const context = Context.merge(outside, holdings).pipe(
+      Context.add(CommitsEveryAppend, scenario.version === undefined),
       Context.add(TapeStore, mayCrash ? stores.forProcess(lifetime) : stores.watched),
       Context.add(
         Scheduler.Scheduler,

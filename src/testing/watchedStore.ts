@@ -3,38 +3,48 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
+import type { StoreError } from "../core/Errors.ts"
 import { isDerived } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { readTape } from "../tape/Tape.ts"
 import { type StoredEntry, type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import type { RunTape } from "./Run.ts"
 import type { Saboteur } from "./Saboteur.ts"
+import type { Scenario } from "./Scenario.ts"
 
 /** A turn whose key the store knows already would not run, and every law would hold of it. */
 const USED = `The subject's store holds the turns of an earlier scenario. Its Layer must give an empty store each time that it is built, as SQLite's ":memory:" does.`
 
-export const watchStore = Effect.fnUntraced(function* (store: TapeStore["Service"], saboteur: Saboteur) {
+export const watchStore = Effect.fnUntraced(function* (
+  store: TapeStore["Service"],
+  saboteur: Saboteur,
+  { version }: Scenario
+) {
   const outside = yield* Effect.context()
   const written = new Map<string, { readonly id: TapeId; readonly acknowledged: Array<StoredEntry> }>()
   const enqueued = new Set<string>()
   let isUsed = false
 
+  const write = <A>(work: Effect.Effect<A, StoreError>, key = "") =>
+    version === undefined && key.startsWith("unsent:") ? work : saboteur.write(work)
+
   const watched: TapeStore["Service"] = {
     ...store,
     append: (lease, entries, consume) =>
-      Effect.map(saboteur.write(store.append(lease, entries, consume)), () => {
+      Effect.map(write(store.append(lease, entries, consume), consume?.[0]), () => {
         const key = tapeKey(lease.tape)
         if (!written.has(key)) written.set(key, { id: lease.tape, acknowledged: [] })
         written.get(key)!.acknowledged.push(...entries)
       }),
     enqueue: (tape, item) =>
-      saboteur.write(
+      write(
         Effect.map(store.enqueue(tape, item), (receipt) => {
           const key = JSON.stringify([tapeKey(tape), item.key])
           if (!enqueued.has(key) && receipt.status !== "accepted") isUsed = true
           enqueued.add(key)
           return receipt
-        })
+        }),
+        item.key
       )
   }
 

@@ -96,8 +96,8 @@ it.effect("a turn can be cancelled, and holds up a drain, after its inbox could 
   return Effect.gen(function* () {
     const router = yield* Router
     yield* d.hold()
-    // Admission reads it, and then the worker.
-    reads = 1
+    // Admission reads it twice, and then the worker.
+    reads = 2
     yield* d.say("b")
     while (reads >= 0) yield* Effect.yieldNow
     const draining = yield* Effect.forkChild(router.drain("5 seconds"))

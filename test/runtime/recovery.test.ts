@@ -12,9 +12,9 @@ const paying = (request) => (results(request).length === 0 ? call("pay", { amoun
 
 it.effect.each([
   ["the prompt", (entry) => entry.message?.role === "user", Pay, "ok", 1],
-  ["the reply", (entry) => entry.message?.role === "assistant", Pay, "ok", 1],
-  ["the intent", ({ kind }) => kind === "tool_started", Pay, "unknown", 1],
+  ["the reply and the intent", ({ kind }) => kind === "tool_started", Pay, "unknown", 1],
   ["an idempotent tool's intent", ({ kind }) => kind === "tool_started", Pay.annotate(Tool.Idempotent, true), "ok", 2],
+  ["a read-only tool's whole step", ({ kind }) => kind === "tool_started", Pay.annotate(Tool.Readonly, true), "ok", 1],
   ["the result", (entry) => entry.message?.role === "tool", Pay, "ok", 1],
   ["the answer", (entry) => entry.message?.content[0]?.text === "ok", Pay, "ok", 1]
 ])("resume finishes a turn that died after %s", ([, point, tool, output, times]) =>

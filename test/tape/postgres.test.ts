@@ -176,7 +176,7 @@ describe.skipIf(!DATABASE_URL)(POSTGRES, () => {
       const turn = (content, options?) =>
         cost(Effect.provideContext(Capstan.processInbound({ content, session: "s" }, options), runtime))
       const turns = { first: turn("hi"), next: turn("hi"), keyed: turn("hi", { key: "k" }), tool: turn("echo") }
-      expect(yield* Effect.all(turns)).toEqual({ first: 6, next: 5, keyed: 6, tool: 8 })
+      expect(yield* Effect.all(turns)).toEqual({ first: 6, next: 5, keyed: 6, tool: 7 })
     })
   )
 

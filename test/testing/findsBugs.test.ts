@@ -145,7 +145,7 @@ it.effect("crashEverywhere finds a tool that pays twice, and says where it died"
   Effect.gen(function* () {
     const subject = { agents: [Agent.make({ name: "a", plugins: [lying] })], world, laws }
     const broken = yield* Effect.flip(Test.crashEverywhere({ ...subject, laws: [paysOnce] }, scenario))
-    expect(broken.message).toMatch(/paid once[^]*turn +resumed[^]*fault +the process dies before write 5/)
+    expect(broken.message).toMatch(/paid once[^]*turn +resumed[^]*fault +the process dies before write 4/)
   })
 )
 

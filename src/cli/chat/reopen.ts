@@ -1,10 +1,10 @@
 /** What a session has left unfinished, as a chat that opens it finds that. */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { answersIn } from "../../agent/approval.ts"
-import { envelopeOf, Queue, type Work } from "../../channel/queue.ts"
+import { answersIn } from "../../agent/tools/answers.ts"
 import { Router } from "../../channel/Router.ts"
 import { ConfigurationError, InvalidInput } from "../../core/Errors.ts"
+import { envelopeOf, Inbox, type Work } from "../../session/Inbox.ts"
 import { readHeld } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { lastTurn, pendingIn } from "../../tape/turns.ts"
@@ -33,7 +33,7 @@ export const reopen = Effect.fnUntraced(function* (session: string, settings: Se
   const id = { namespace: settings.workspace, session }
   const refuse = (why: string) => new InvalidInput({ message: `Session "${session}" ${why}` })
   const store = yield* TapeStore
-  const { line, forked } = yield* Queue.read(store, id)
+  const { line, forked } = yield* Inbox.read(store, id)
   const work = [...line, ...forked]
   const here = (yield* Router.use((router) => router.channels)).map(({ name }) => name)
   const via = work.find((each) => each.via !== undefined && !here.includes(each.via))?.via

@@ -2,7 +2,7 @@
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Approver } from "../../agent/approval.ts"
+import { Approver } from "../../agent/tools/approval.ts"
 import type { PluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import * as Capstan from "../../runtime/Capstan.ts"

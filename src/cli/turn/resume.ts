@@ -1,7 +1,7 @@
 /** What `capstan resume`, `approve` and `deny` do. */
 import * as Effect from "effect/Effect"
-import type { Approval } from "../../agent/approval.ts"
 import * as Approvals from "../../agent/Approvals.ts"
+import type { Approval } from "../../agent/tools/answers.ts"
 import { InvalidInput, NotFound } from "../../core/Errors.ts"
 import { Waiting } from "../../core/TurnResult.ts"
 import * as Capstan from "../../runtime/Capstan.ts"

@@ -1,11 +1,11 @@
 /** Shows a turn as it goes, and ends the command as the turn ends, whichever command began it. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import type { FileSystem } from "effect/FileSystem"
 import * as Exit from "effect/Exit"
+import type { FileSystem } from "effect/FileSystem"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
-import type { Approver } from "../../agent/approval.ts"
+import type { Approver } from "../../agent/tools/approval.ts"
 import { errorJson, type TurnError } from "../../core/Errors.ts"
 import type { FinalEvent, StreamEvent } from "../../core/StreamEvent.ts"
 import { Waiting } from "../../core/TurnResult.ts"

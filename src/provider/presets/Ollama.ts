@@ -1,5 +1,5 @@
 import * as Effect from "effect/Effect"
-import { estimate } from "../../agent/size.ts"
+import { estimate } from "../../agent/model/size.ts"
 import { chatProvider } from "../chat/provider.ts"
 import type { Server } from "../http/httpModel.ts"
 import { count, fields, items } from "../wire/json.ts"

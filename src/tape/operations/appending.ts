@@ -2,15 +2,15 @@
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import { NotFound } from "../../core/Errors.ts"
+import { makeHoldTape } from "../holdTape.ts"
 import { tapeName } from "../storeRules.ts"
-import { makeOpenTape } from "../Tape.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
 import { exists, missing, outsideItsTurn, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 const open = Effect.fnUntraced(function* (id: TapeId) {
   const store = yield* storeWith(id)
   yield* outsideItsTurn(store, id)
-  const tape = yield* makeOpenTape(store)(id)
+  const tape = yield* makeHoldTape(store)(id)
   return (yield* exists(store, id)) ? { store, tape } : yield* missing(id)
 })
 

@@ -4,9 +4,9 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { isDeepStrictEqual } from "node:util"
 import { InvalidInput, NotFound, StoreError } from "../../core/Errors.ts"
-import { Around } from "../Around.ts"
 import { isDerived, isPartial, partialIn, settle, type Store } from "../siblings.ts"
-import { tapeKey, tapeName } from "../storeRules.ts"
+import { tapeName } from "../storeRules.ts"
+import { enclosing } from "../Tape.ts"
 import { type StoredEntry, type TapeId, TapeStore, type TapeSummary } from "../TapeStore.ts"
 
 /** What an operation on a session can fail with. */
@@ -45,8 +45,8 @@ export const storeWith = Effect.fnUntraced(function* (id: TapeId) {
 })
 
 export const outsideItsTurn = (store: Store, id: TapeId) =>
-  Around.use((around) =>
-    around.some((held) => held.store === store && held.tape.isOpen && tapeKey(held.tape.id) === tapeKey(id))
+  Effect.flatMap(enclosing(store, id), (tapes) =>
+    tapes.some(({ isOpen }) => isOpen)
       ? Effect.fail(refuse(`A turn of ${tapeName(id)} cannot wait for its own end. Append through Turn's tape.`))
       : Effect.void
   )

@@ -6,8 +6,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
-import { Approver } from "../../agent/approval.ts"
 import { SteeringInbox } from "../../agent/steering.ts"
+import { Approver } from "../../agent/tools/approval.ts"
 import { type ConfigurationError, describe, InvalidInput, type PluginError } from "../../core/Errors.ts"
 import { Ids } from "../../core/Ids.ts"
 import { open } from "../../runtime/open.ts"
@@ -100,9 +100,9 @@ const run = Effect.fnUntraced(function* (subject: Subject, recording: Recording,
   const own = yield* Effect.provideContext(Effect.orDie(Layer.build(Layer.fresh(given))), taped)
   const services = Context.omit(Approver)(Context.mergeAll(outside, own, taped))
   const restore = () => Layer.succeedContext(Context.makeUnsafe<unknown>(services.mapUnsafe))
-  const rig = { model, plugins: [replaying(id.session, now)] }
+  const overrides = { model, plugins: [replaying(id.session, now)] }
   const opened = yield* Effect.setContext(
-    open({ ...options, restore }, rig),
+    open({ ...options, restore }, { overrides }),
     Context.add(services, Scope.Scope, yield* Effect.scope)
   )
   const minting = Context.add(services, Ids, (length) => playing.player.mint(length))

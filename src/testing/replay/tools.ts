@@ -2,12 +2,11 @@
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { isDeepStrictEqual } from "node:util"
-import { Call } from "../../agent/Call.ts"
-import { outcomeUnknown } from "../../agent/results.ts"
-import { Allowed, toolHandler } from "../../agent/toolPath.ts"
+import { Call } from "../../agent/tools/Call.ts"
+import { outcomeUnknown, type PathResult, type ToolCallInput, type ToolResult } from "../../agent/tools/results.ts"
+import { Allowed, toolHandler } from "../../agent/tools/ToolCall.ts"
 import { Ids } from "../../core/Ids.ts"
 import { textOf, type ToolMessage } from "../../core/Message.ts"
-import type { PathResult, ToolCallInput, ToolResult } from "../../stage/ToolCall.ts"
 import { Turn } from "../../stage/Turn.ts"
 import type { Draft, Entry } from "../../tape/Entry.ts"
 import { isReply, resultIn } from "./attempts.ts"
@@ -66,9 +65,9 @@ export const makeTools = (player: Player) => {
     const call = (yield* Call)!
     for (let at; (at = childEnds.findIndex(({ callId }) => callId === id)) >= 0;) {
       const end = childEnds.splice(at, 1)[0]!
-      yield* call.running.tape.append(end)
-      call.running.meter.recall(end)
-      if (end.pending?.length) return (call.waiting = { status: "waiting", content: "" } satisfies PathResult)
+      yield* call.attempt.tape.append(end)
+      call.attempt.meter.recall(end)
+      if (end.pending?.length) return (call.progress.waiting = { status: "waiting", content: "" } satisfies PathResult)
     }
     return undefined
   })

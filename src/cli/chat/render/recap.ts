@@ -1,7 +1,7 @@
 /** A session's last exchanges, for someone who comes back to it. */
 import * as Result from "effect/Result"
-import { argumentsOf } from "../../../agent/arguments.ts"
 import { STEER } from "../../../agent/steering.ts"
+import { argumentsOf } from "../../../agent/tools/arguments.ts"
 import { callsOf, textOf } from "../../../core/Message.ts"
 import type { Entry } from "../../../tape/Entry.ts"
 import { brief, wordsOf } from "../../render/text.ts"

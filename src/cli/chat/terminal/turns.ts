@@ -2,10 +2,10 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { keyOf, Queue } from "../../../channel/queue.ts"
 import { Router } from "../../../channel/Router.ts"
 import type { StreamEvent } from "../../../core/StreamEvent.ts"
 import { addUsage } from "../../../core/Usage.ts"
+import { Inbox, keyOf } from "../../../session/Inbox.ts"
 import { TapeStore } from "../../../tape/TapeStore.ts"
 import { type Conversation, submit, tapeOf } from "../Conversation.ts"
 import { problem, said } from "../render/parts.ts"
@@ -17,7 +17,7 @@ const catchUp = Effect.fnUntraced(function* (display: Display, conversation: Con
   const { unheard } = display
   if (unheard.length === 0) return
   const store = yield* Effect.provideContext(TapeStore, conversation.runtime.services)
-  const waiting = (yield* Queue.read(store, tapeOf(conversation))).line.slice(1).map(keyOf)
+  const waiting = (yield* Inbox.read(store, tapeOf(conversation))).line.slice(1).map(keyOf)
   const heard = unheard.filter(({ key }) => !waiting.includes(keyOf({ kind: "message", id: key })))
   for (const { text } of heard) yield* display.print((look) => said(look, text))
   yield* display.set({ unheard: display.unheard.filter((each) => !heard.includes(each)) })

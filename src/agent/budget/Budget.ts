@@ -1,0 +1,74 @@
+/** What a turn and all its children may spend between them, and what a model call costs. */
+import * as Duration from "effect/Duration"
+import * as Option from "effect/Option"
+import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
+import type { Charge } from "../../core/Spent.ts"
+import type { Usage } from "../../core/Usage.ts"
+import { estimate, ofMessage } from "../model/size.ts"
+
+/** What one turn may spend, with all the turns below it. `Infinity` lifts a bound. */
+export interface Budget {
+  readonly steps: number
+  /** Input and output tokens, summed over every model call. */
+  readonly tokens: number
+  /** Time at work. Waiting for a person does not count. */
+  readonly time: Duration.Input
+  /** Levels of children. */
+  readonly depth: number
+  /** In the currency of the runtime's `prices`. List prices are in US dollars. */
+  readonly money: number
+}
+
+export const defaultBudget: Budget = { steps: 200, tokens: 20_000_000, time: "1 hour", depth: 4, money: Infinity }
+
+/** A child has no bounds of its own but those that it declares. */
+export const noBudget: Budget = { steps: Infinity, tokens: Infinity, time: Infinity, depth: Infinity, money: Infinity }
+
+/** What is wrong with a budget, if anything. */
+export const problemWith = ({ time, money, depth, ...counts }: Budget): string | undefined => {
+  const stray = Object.keys(counts).find((name) => !(name in defaultBudget))
+  if (stray !== undefined) return `budget.${stray}, which is none of ${Object.keys(defaultBudget).join(", ")}.`
+  const isWhole = (count: number) => Math.floor(count) === count
+  const [name, count] = Object.entries(counts).find(([, each]) => !(each >= 1 && isWhole(each))) ?? []
+  if (name !== undefined) return `budget.${name} to ${count}. It must be a whole number, 1 or more.`
+  if (!(depth >= 0 && isWhole(depth))) return `budget.depth to ${depth}. It must be a whole number, 0 or more.`
+  if (!(money > 0)) return `budget.money to ${money}. It must be more than 0.`
+  if (!Option.exists(Duration.fromInput(time), Duration.isPositive))
+    return `budget.time to ${JSON.stringify(time)}. It must be a duration, such as "10 minutes".`
+  return undefined
+}
+
+/** The price of a million tokens. Cached ones cost as much as other input, unless they have a price here. */
+export interface Price {
+  readonly input: number
+  readonly output: number
+  readonly cacheRead?: number | undefined
+  readonly cacheWrite?: number | undefined
+}
+
+/** By `provider:model`. */
+export type Prices = ReadonlyMap<string, Price>
+
+export const isPrice = ({ input, output, cacheRead = 0, cacheWrite = 0 }: Price) =>
+  [input, output, cacheRead, cacheWrite].every((each) => Number.isFinite(each) && each >= 0)
+
+const costOf = ({ inputTokens, outputTokens, cacheReadTokens = 0, cacheWriteTokens = 0 }: Usage, price?: Price) => {
+  if (price === undefined || inputTokens === null || outputTokens === null) return undefined
+  const { input, output, cacheRead = input, cacheWrite = input } = price
+  const fresh = Math.max(0, inputTokens - cacheReadTokens - cacheWriteTokens)
+  return (fresh * input + cacheReadTokens * cacheRead + cacheWriteTokens * cacheWrite + outputTokens * output) / 1e6
+}
+
+export const chargeFor = (
+  request: ModelRequest,
+  { message, usage, cost }: ModelReply,
+  price: Price | undefined
+): Charge => {
+  const { inputTokens, outputTokens } = usage
+  const isReported = inputTokens !== null && outputTokens !== null
+  return {
+    usage,
+    estimatedTokens: isReported ? undefined : (inputTokens ?? estimate(request)) + (outputTokens ?? ofMessage(message)),
+    cost: price === undefined ? cost : costOf(usage, price)
+  }
+}

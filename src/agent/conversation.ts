@@ -1,0 +1,119 @@
+/** What the loop itself puts in the conversation: the prompt, steers, and what a policy or a guard has to say. */
+import * as Effect from "effect/Effect"
+import { isDeepStrictEqual } from "node:util"
+import type { Decision } from "../core/Decision.ts"
+import type { TurnError } from "../core/Errors.ts"
+import { frozen } from "../core/frozen.ts"
+import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
+import { type Content, isBlank, type Message, type ToolCallPart } from "../core/Message.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { Emit } from "../stage/emitting.ts"
+import { currentModel } from "../stage/Model.ts"
+import type { Turn } from "../stage/Turn.ts"
+import type { Draft, EntryOf } from "../tape/Entry.ts"
+import { lastOf } from "../tape/lastOf.ts"
+import type { Tape } from "../tape/Tape.ts"
+import { lastTurn } from "../tape/turns.ts"
+import type { Attempt } from "./Attempt.ts"
+import { changeOfResidents, provided } from "./model/reminders.ts"
+import { STEER } from "./steering.ts"
+import { callEvent } from "./tools/arguments.ts"
+import { cancelled, closing } from "./tools/results.ts"
+import { type View, viewOf } from "./View.ts"
+
+const changeOfSetup = ({ agent, tape }: Attempt, model: string, system: string): Array<Draft> => {
+  const last = lastOf(tape.entries, "setup")
+  // A JSON Schema is JSON, and the tape checks that it is.
+  const tools = agent.specs as EntryOf<"setup">["tools"]
+  const output = agent.output?.jsonSchema as EntryOf<"setup">["output"]
+  const isSame =
+    last?.model === model && last.system === system && isDeepStrictEqual([last.tools, last.output], [tools, output])
+  return isSame ? [] : [{ kind: "setup", model, system, tools, output }]
+}
+
+/** Middleware that runs the loop again after a failure carries the turn on: the prompt is not said twice. */
+const isSaid = (tape: Tape, content: Content) => {
+  const turn = lastTurn(tape.entries)
+  // Until a new turn's first commit, the last turn on the tape is the one before, which has ended.
+  if (turn === undefined || turn.end !== undefined) return false
+  const view = viewOf(turn.entries)
+  return !view.isAnswered && isDeepStrictEqual(view.prompt, frozen(content))
+}
+
+/** Records what comes before the first step: any change of setup or resident content, and then the prompt. */
+export const recordPrompt = Effect.fnUntraced(function* (attempt: Attempt, system: string, content: Content) {
+  const { agent, loop, tape } = attempt
+  const isResuming = attempt.recordedPrompt !== undefined && !loop.hasBegun
+  const setup = changeOfSetup(attempt, (yield* currentModel).id, system)
+  const residents = isResuming && agent.residents.size > 0 ? [] : yield* changeOfResidents(agent.residents, tape)
+  const said: Array<Draft> =
+    isResuming || isSaid(tape, content)
+      ? []
+      : [
+          ...closing(viewOf(tape.entries), cancelled),
+          ...(yield* provided(agent.providers, tape, content)),
+          { kind: "message", message: { role: "user", content } }
+        ]
+  yield* tape.append(...setup, ...residents, ...said)
+  loop.hasBegun = true
+})
+
+/** Calls that a policy passes over are cancelled first, so each has its result before anything more is said. */
+export const speak = ({ tape }: Attempt, view: View, source: string, ...messages: Array<Message>) =>
+  Effect.map(
+    tape.append(
+      ...closing(view, cancelled),
+      ...messages.map((message) => ({ kind: "message", message, source }) as const)
+    ),
+    () => viewOf(tape.entries)
+  )
+
+/** Makes it the model's turn to speak. */
+export const prompt = (attempt: Attempt, view: View, source: string, say: Content = "") => {
+  const content = !isBlank(say) ? say : view.isAnswered ? "Continue." : undefined
+  if (content !== undefined) return speak(attempt, view, source, { role: "user", content })
+  return view.openCalls.length > 0 ? speak(attempt, view, source) : Effect.succeed(view)
+}
+
+/** Records a policy's own calls as a reply, which counts as a step. */
+export const propose = Effect.fnUntraced(function* (
+  attempt: Attempt,
+  view: View,
+  calls: Extract<Decision, { kind: "call_tools" }>["calls"],
+  emit: Emit<StreamEvent>
+) {
+  if (calls === undefined) return view
+  yield* attempt.meter.step(view.replies.length)
+  const mint = yield* Ids
+  const content = calls.map(({ name, arguments: given = {} }): ToolCallPart => ({
+    type: "tool_call",
+    id: mint(CALL_ID_LENGTH),
+    name,
+    arguments: JSON.stringify(given)
+  }))
+  const next = yield* speak(attempt, view, "policy", { role: "assistant", content })
+  for (const call of content) yield* emit([callEvent(call)])
+  return next
+})
+
+/** Records the steers that have arrived, and gives the view with them. */
+export const steered = ({ steering, tape }: Attempt, view: View): Effect.Effect<View, TurnError, Turn> =>
+  steering.length === 0
+    ? Effect.succeed(view)
+    : Effect.flatMap(
+        Effect.forEach(steering, ({ take }) => take),
+        (all) => {
+          const steers = all.flat()
+          if (steers.length === 0) return Effect.succeed(view)
+          const said = tape.commit(
+            steers.map(({ content, key }) => ({
+              kind: "message",
+              message: { role: "user", content },
+              source: STEER,
+              key
+            })),
+            steers.flatMap(({ key }) => key ?? [])
+          )
+          return Effect.map(said, () => viewOf(tape.entries))
+        }
+      )

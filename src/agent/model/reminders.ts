@@ -1,0 +1,96 @@
+/** What plugins say to the model beside the conversation. */
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { isDeepStrictEqual } from "node:util"
+import { type Answer, answer } from "../../core/Answer.ts"
+import { byIdentity } from "../../core/byIdentity.ts"
+import { Content, isBlank, type UserMessage } from "../../core/Message.ts"
+import { isAnswer } from "../../stage/Hook.ts"
+import { callOrFail, label, type Owned, type Owner } from "../../stage/Owner.ts"
+import type { Draft, Entry, EntryOf } from "../../tape/Entry.ts"
+import { lastOf } from "../../tape/lastOf.ts"
+import type { Tape } from "../../tape/Tape.ts"
+import type { View } from "../View.ts"
+
+/** Content, or nothing. */
+export type Said = Content | null | undefined | void
+
+/** A pure function of the view. It is said at the end of each request, and is never part of history. */
+export type Reminder = (view: View) => Said
+
+/** Where a reminder provider is asked: in a session's first turn, or in every turn. */
+export type Seam = "session_start" | "turn_intake"
+
+/** It may do I/O. What it says is recorded with the prompt. */
+export type ReminderProvider = (input: { readonly seam: Seam; readonly prompt: Content }) => Answer<Said>
+
+/** Gives resident content, once a turn. `previous` is what it gave last since the anchor. */
+export type Resident = (input: { readonly previous: Content | undefined }) => Answer<Said>
+
+const isContent = Schema.is(Content)
+
+const hear = (what: string, owner: Owner, speak: () => Answer<Said>) =>
+  callOrFail(what, owner, () =>
+    Effect.flatMap(answer(speak), (said) => {
+      if (!isAnswer(said)) return Effect.succeed([])
+      if (!isContent(said)) return Effect.die(new TypeError("it must answer with text, content parts or nothing"))
+      return Effect.succeed(isBlank(said) ? [] : [said])
+    })
+  )
+
+/** The reminders for one request, and whose they are. */
+export const remind = Effect.fnUntraced(function* (reminders: ReadonlyArray<Owned<Reminder>>, view: View) {
+  const messages: Array<UserMessage> = []
+  const by: Array<string> = []
+  for (const { owner, value } of reminders) {
+    for (const content of yield* hear("reminder", owner, () => value(view))) {
+      messages.push({ role: "user", content, transient: true })
+      by.push(label(owner))
+    }
+  }
+  return { messages, by }
+})
+
+/** What the providers say before a prompt. */
+export const provided = Effect.fnUntraced(function* (
+  providers: Readonly<Record<Seam, ReadonlyArray<Owned<ReminderProvider>>>>,
+  tape: Tape,
+  prompt: Content
+) {
+  const isFirst = !tape.entries.some(({ kind }) => kind === "message" || kind === "anchor")
+  const drafts: Array<Draft> = []
+  for (const seam of isFirst ? (["session_start", "turn_intake"] as const) : (["turn_intake"] as const)) {
+    for (const { owner, value } of providers[seam]) {
+      for (const content of yield* hear("reminder_provider", owner, () => value({ seam, prompt }))) {
+        drafts.push({ kind: "message", message: { role: "user", content }, source: label(owner) })
+      }
+    }
+  }
+  return drafts
+})
+
+/** The entry that records this turn's resident content, if that has changed. */
+export const changeOfResidents = Effect.fnUntraced(function* (
+  residents: ReadonlyMap<string, Owned<Resident>>,
+  tape: Tape
+) {
+  const last = lastOf(tape.entries, "residents")?.contents ?? []
+  const contents: Array<EntryOf<"residents">["contents"][number]> = []
+  for (const [kind, { owner, value }] of residents) {
+    const previous = last.find((each) => each.kind === kind)?.content
+    for (const content of yield* hear("content_kind", owner, () => value({ previous })))
+      contents.push({ kind, content })
+  }
+  const drafts: Array<Draft> = isDeepStrictEqual(last, contents) ? [] : [{ kind: "residents", contents }]
+  return drafts
+})
+
+const asMessages = byIdentity(({ contents }: EntryOf<"residents">) =>
+  contents.map(({ content }): UserMessage => Object.freeze({ role: "user", content }))
+)
+
+/** The messages that stand before the conversation. They keep their identity, so that they are encoded once. */
+export const residentMessages = (entries: ReadonlyArray<Entry>): ReadonlyArray<UserMessage> => {
+  const entry = lastOf(entries, "residents")
+  return entry === undefined ? [] : asMessages(entry)
+}

@@ -1,0 +1,105 @@
+/** One call through the `ModelCall` stage. Nothing of a reply is recorded until it is whole. */
+import * as Arr from "effect/Array"
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { constVoid } from "effect/Function"
+import * as Stream from "effect/Stream"
+import { errorJson, StageError, type TurnError } from "../../core/Errors.ts"
+import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
+import type { StreamEvent } from "../../core/StreamEvent.ts"
+import { addUsage, unknownUsage } from "../../core/Usage.ts"
+import { rewrittenBy } from "../../stage/attribution.ts"
+import type { Emit } from "../../stage/emitting.ts"
+import type { Link } from "../../stage/middleware.ts"
+import { currentModel, Model } from "../../stage/Model.ts"
+import { ModelCall, OnSend } from "../../stage/ModelCall.ts"
+import type { ModelEvent } from "../../stage/retry.ts"
+import type { EntryOf, Retry } from "../../tape/Entry.ts"
+import { Attempt, CalledByLoop } from "../Attempt.ts"
+import type { Composed } from "./context.ts"
+import { rewriteOf } from "./rewrite.ts"
+
+/** What a request is recorded against. */
+type Origin = Omit<Composed, "messages"> & Pick<EntryOf<"model_call">, "transcript">
+
+const together = (first: ModelReply, second: ModelReply): ModelReply => ({
+  ...second,
+  usage: addUsage(first.usage, second.usage),
+  cost: first.cost === undefined || second.cost === undefined ? undefined : first.cost + second.cost
+})
+
+/** Records a failure. For a success, it gives the entry, to be committed with what the reply becomes. */
+export const send = Effect.fnUntraced(function* (
+  { agent, tape, meter }: Attempt,
+  request: ModelRequest,
+  origin: Origin,
+  emit: Emit<StreamEvent>
+) {
+  const model = yield* currentModel
+  yield* meter.checkCall(model)
+  const clock = yield* Clock.Clock
+  const started = clock.currentTimeMillisUnsafe()
+  const replies: Array<ModelReply> = []
+  const retries: Array<Retry> = []
+  let sent = request
+  /** The replies since the last attempt was given up, as one. Middleware may have called the model several times. */
+  const takeReply = (): ModelReply | undefined => {
+    const all = replies.splice(0)
+    for (const error of all.flatMap(({ refused = [] }) => refused)) retries.push({ error })
+    return all.length === 0 ? undefined : all.reduce(together)
+  }
+  const discard = (reply = takeReply()) => reply && meter.charge(model, sent, reply, true)
+  const record = ({ own, by }: Pick<Origin, "own" | "by">) => ({
+    kind: "model_call" as const,
+    purpose: request.purpose === "step" ? undefined : request.purpose,
+    transcript: origin.transcript,
+    durationMs: clock.currentTimeMillisUnsafe() - started,
+    retries: retries.length > 0 ? retries : undefined,
+    rewrite: rewriteOf({ ...request, messages: own }, sent, [...by, ...rewrittenBy(sent)])
+  })
+
+  yield* Stream.runForEachArray(ModelCall.run(request), (events) => {
+    for (const event of events) {
+      if (event.kind === "reply") replies.push(event)
+      else if (event.kind === "error") retries.push({ charge: discard(), error: event.error, waitMs: event.waitMs })
+    }
+    const live = events.filter((event) => event.kind !== "reply")
+    return Arr.isArrayNonEmpty(live) ? emit(live) : Effect.void
+  }).pipe(
+    Effect.provideService(OnSend, (final) => void (sent = final)),
+    Effect.provideService(CalledByLoop, ModelCall),
+    Effect.tapError((error) => {
+      agent.metrics.modelEnded(model.id, "error", clock.currentTimeMillisUnsafe() - started)
+      const charge = discard() ?? { usage: unknownUsage }
+      return Effect.ignore(tape.append({ ...record(origin.ifRefused ?? origin), ...charge, error: errorJson(error) }))
+    })
+  )
+
+  const reply = takeReply()
+  if (reply === undefined)
+    return yield* new StageError({ stage: "ModelCall", message: "ModelCall ended with no reply event." })
+  agent.metrics.modelEnded(reply.message.model ?? model.id, "ok", clock.currentTimeMillisUnsafe() - started)
+  const { finish, maxTokens = sent.maxTokens } = reply
+  if (finish === "other")
+    yield* Effect.logWarning(
+      `${reply.message.model ?? model.id} stopped for an unknown reason, so its reply may be unfinished.`
+    )
+  const usage = retries.reduce((sum, { charge }) => (charge ? addUsage(sum, charge.usage) : sum), reply.usage)
+  const event: StreamEvent = { kind: "usage", ...usage, finish }
+  const continuable = (finish === "length" && maxTokens === undefined) || undefined
+  return { reply, event, entry: { ...record(origin), ...meter.charge(model, sent, reply), finish, continuable } }
+})
+
+/** The outermost middleware of `ModelCall`. A plugin's own call is held to the budget, and is no part of the step's record. */
+export const chargingPlugins: Link<ModelRequest, Stream.Stream<ModelEvent, TurnError>> = {
+  run(request, next, _stop, services) {
+    if (Context.get(services, CalledByLoop) === ModelCall)
+      return Stream.provideService(next(request), CalledByLoop, undefined)
+    const [{ meter }, model] = [Context.get(services, Attempt), Context.getUnsafe(services, Model)]
+    return Stream.unwrap(Effect.map(meter.checkCall(model), () => next(request))).pipe(
+      Stream.tap((event) => Effect.sync(() => event.kind === "reply" && meter.charge(model, request, event))),
+      Stream.provideService(OnSend, constVoid)
+    )
+  }
+}

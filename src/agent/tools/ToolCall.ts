@@ -1,0 +1,126 @@
+/** The path that every tool call takes, inside its hooks: checks, approval, the recorded intent, the handler. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import { InvalidInput, type TurnError } from "../../core/Errors.ts"
+import type { Owned } from "../../stage/Owner.ts"
+import { preferringCaller, type Services } from "../../stage/pluginScope.ts"
+import * as Stage from "../../stage/Stage.ts"
+import type { Turn } from "../../stage/Turn.ts"
+import type { Attempt } from "../Attempt.ts"
+import { approve } from "./approval.ts"
+import { authorsOf, Call, Once } from "./Call.ts"
+import { check } from "./check.ts"
+import type { MountedTool } from "./MountedTool.ts"
+import type { Validated } from "./parameters.ts"
+import type { Arguments, PathResult, ToolCallInput } from "./results.ts"
+
+/** What a tool hook may decide. */
+export type ToolDecision =
+  | { readonly action: "proceed"; readonly arguments?: Arguments | undefined }
+  | { readonly action: "replace"; readonly result: unknown }
+  | { readonly action: "deny"; readonly message: string }
+
+export type Replace = Extract<ToolDecision, { action: "replace" }>
+
+type CallTool = (call: ToolCallInput) => Effect.Effect<PathResult, TurnError, Turn>
+
+const toolPath: CallTool = Effect.fnUntraced(function* (passed) {
+  const call = yield* Call
+  if (call === undefined)
+    return yield* new InvalidInput({ message: "Call a tool with ToolCall.invoke or ToolCall.run." })
+  const { id, attempt, once, progress } = call
+  if (once.outcome !== undefined) return yield* once.outcome
+  if (progress.waiting !== undefined) return progress.waiting
+
+  const given = call.recorded ?? passed
+  const checked = yield* check(call, given)
+  progress.reached = checked.reached
+  progress.stopped = "result" in checked ? checked.stopped : undefined
+  if ("result" in checked) return checked.result
+
+  const { tool, args, shown, asks } = checked
+  const intent = { name: given.name, arguments: args.json, rewrittenBy: authorsOf(given) }
+  if (asks.length > 0 || call.recorded !== undefined || progress.hasAsked) {
+    const refusal = yield* approve(attempt, call, intent, asks)
+    if (refusal !== undefined) return refusal
+  }
+
+  const { isRepeatable } = tool.value
+  const allowed = Object.freeze({ id, name: given.name, arguments: shown })
+  const start = Effect.andThen(
+    recorderFor(
+      attempt,
+      given.name
+    )({
+      kind: "tool_started",
+      callId: id,
+      ...intent,
+      repeatable: isRepeatable || undefined,
+      parent: call.parent?.id
+    }),
+    Effect.provideService(ToolHandler.run(allowed), Allowed, { call: allowed, tool, args, once: new Once() })
+  )
+  return yield* isRepeatable ? start : once.run(start)
+})
+
+/** A read-only tool changes nothing, so a crash may lose its intent and its result. They wait for the step's commit. */
+export const recorderFor = ({ agent, tape }: Attempt, name: string) =>
+  agent.tools.get(name)?.value.isReadOnly ? tape.appendLazily : tape.append
+
+/** The one call that `ToolHandler` may run here. */
+export const Allowed = Context.Reference<
+  | {
+      readonly call: ToolCallInput
+      readonly tool: Owned<MountedTool>
+      readonly args: Validated
+      readonly once: Once
+    }
+  | undefined
+>("effect-capstan/Allowed", { defaultValue: () => undefined })
+
+/** Holds a `ToolHandler` to the call that the guards allowed, and to starting it once. */
+export const onlyAllowed =
+  (handle: CallTool): CallTool =>
+  (call) =>
+    Allowed.use((allowed) => {
+      if (allowed?.call.name !== call.name || allowed.call.arguments !== call.arguments) {
+        const message = `ToolHandler runs only the call that the guards allowed. To change or make a call to "${call.name}", use ToolCall.`
+        return Effect.fail(new InvalidInput({ message }))
+      }
+      return allowed.tool.value.isRepeatable ? handle(allowed.call) : allowed.once.run(handle(allowed.call))
+    })
+
+export const toolHandler = onlyAllowed((call) =>
+  Allowed.use((allowed) => {
+    const { tool, args } = allowed!
+    return Effect.updateContext(tool.value.run(call.id, args.value), (services: Services) =>
+      Context.add(tool.owner.enter(preferringCaller(services)), Allowed, undefined)
+    )
+  })
+)
+
+/**
+ * The whole path of a tool call: hooks and middleware, validation, guards, the recorded intent and the handler.
+ * It can be wrapped but not replaced, so that guards stay in force: replace `ToolHandler` instead.
+ */
+export class ToolCall extends Stage.make<ToolCall, ToolCallInput, PathResult>()("ToolCall", toolPath) {
+  /** Calls one of the agent's tools from code, by the same path as the model's calls. The runtime mints the id. */
+  static invoke(name: string, args: Arguments = {}): Effect.Effect<PathResult, TurnError, Turn> {
+    return ToolCall.run({ id: "", name, arguments: args })
+  }
+  /** For a `beforeToolCall` hook: go on, with these arguments if given. */
+  static proceed(args?: Arguments): ToolDecision {
+    return { action: "proceed", arguments: args }
+  }
+  /** For either tool hook: make this the call's result. */
+  static replace(result: unknown): Replace {
+    return { action: "replace", result }
+  }
+  /** For a `beforeToolCall` hook: refuse the call, and tell the model why. */
+  static deny(message: string): ToolDecision {
+    return { action: "deny", message }
+  }
+}
+
+/** The centre of the tool path: runs a call that the guards have allowed. That call cannot be changed here. */
+export class ToolHandler extends Stage.make<ToolHandler, ToolCallInput, PathResult>()("ToolHandler", toolHandler) {}

@@ -1,0 +1,148 @@
+/** The calls that wait for a person, found and answered from the tape alone, with no runtime and no lease. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import { InvalidInput, NotFound, type StoreError } from "../../core/Errors.ts"
+import { frozen } from "../../core/frozen.ts"
+import type { Pending } from "../../core/StreamEvent.ts"
+import { namespaceOr } from "../../stage/Turn.ts"
+import type { Entry } from "../../tape/Entry.ts"
+import { readHeld } from "../../tape/Tape.ts"
+import { type InboxItem, type TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import { asksIn, lastTurn, pendingIn, type RecordedTurn } from "../../tape/turns.ts"
+
+/** A person's answer. The model is told the `reason` of a refusal, `reply` answers a question, and `by` is recorded. */
+export const Approval = Schema.Struct({
+  approved: Schema.Boolean,
+  reason: Schema.optional(Schema.String),
+  reply: Schema.optional(Schema.String),
+  by: Schema.optional(Schema.Json)
+})
+export type Approval = typeof Approval.Type
+
+/** An answer waits in its session's inbox, under this key, for whoever next holds the tape. */
+export const answerKey = (id: string) => `approval:${id}`
+
+/** Of two answers to one call, the first stands. `resume` is the work that a router is about to queue for it. */
+export const enqueueAnswer = (
+  store: TapeStore["Service"],
+  tape: TapeId,
+  id: string,
+  approval: Approval,
+  resume?: object
+) => {
+  const { approved, reason, reply, by } = approval
+  // `frozen` leaves out the fields that are undefined.
+  return store.enqueue(tape, {
+    key: answerKey(id),
+    data: frozen({ approved, reason, reply, by, resume }) as Schema.Json
+  })
+}
+
+const asApproval = Schema.decodeUnknownOption(Approval)
+
+/** The answers that have arrived in an inbox. */
+export const answersIn = (inbox: ReadonlyArray<InboxItem>) =>
+  inbox
+    .filter(({ key }) => key.startsWith(answerKey("")))
+    .map(({ key, data }) => ({
+      key,
+      id: key.slice(answerKey("").length),
+      approval: Option.getOrUndefined(asApproval(data))
+    }))
+
+/** Where to look. With no session, that is every session of the namespace, the most recently written first. */
+export interface Where {
+  readonly namespace?: string | undefined
+  readonly session?: string | undefined
+}
+
+const tapesOf = Effect.fnUntraced(function* (store: TapeStore["Service"], { namespace: named, session }: Where) {
+  const namespace = yield* namespaceOr(named)
+  const found = session === undefined ? yield* store.list(namespace) : [{ session }]
+  return found.map((tape): TapeId => ({ namespace, session: tape.session }))
+})
+
+/** One damaged session must not keep the others' calls waiting. */
+const lastEntries = (store: TapeStore["Service"], tape: TapeId, where: Where) =>
+  readHeld(store, tape).pipe(
+    Effect.map(lastTurn),
+    // What a child asks is on its root's tape too, and is answered there.
+    Effect.map((turn) => (turn === undefined || turn.start.parent?.delegated ? [] : turn.entries)),
+    Effect.catchIf(
+      ({ reason }) => reason === "corrupt" && where.session === undefined,
+      ({ message }) => Effect.as(Effect.logWarning(message), [])
+    )
+  )
+
+/** The calls that nobody has answered yet. */
+export const list = Effect.fnUntraced(function* (
+  where: Where = {}
+): Effect.fn.Return<Array<Pending & TapeId>, StoreError, TapeStore> {
+  const store = yield* TapeStore
+  const waiting: Array<Pending & TapeId> = []
+  for (const tape of yield* tapesOf(store, where)) {
+    const pending = pendingIn(yield* lastEntries(store, tape, where))
+    const queued = pending.length === 0 ? [] : answersIn(yield* store.inbox(tape)).map(({ id }) => id)
+    for (const each of pending) if (!queued.includes(each.id)) waiting.push({ ...each, ...tape })
+  }
+  return waiting
+})
+
+/** The sessions whose last turn has asked under this id. Ids are random, so there are two only if one is a copy. */
+const askersOf = Effect.fnUntraced(function* (store: TapeStore["Service"], id: string, where: Where) {
+  const askers: Array<{ readonly tape: TapeId; readonly entries: ReadonlyArray<Entry> }> = []
+  for (const tape of yield* tapesOf(store, where)) {
+    const entries = yield* lastEntries(store, tape, where)
+    if (entries.some((entry) => asksIn(entry).includes(id))) askers.push({ tape, entries })
+  }
+  return askers
+})
+
+/** `Approvals.answer`. What `resumeOf` gives is stored in the same write as the answer. */
+export const storeAnswer = Effect.fnUntraced(function* (
+  id: string,
+  approval: Approval,
+  where: Where,
+  resumeOf?: (tape: TapeId, start: RecordedTurn["start"]) => object | undefined
+): Effect.fn.Return<TapeId, NotFound | InvalidInput | StoreError, TapeStore> {
+  yield* Effect.mapError(
+    Schema.encodeUnknownEffect(Schema.toCodecJson(Approval))(frozen(approval)),
+    ({ message }) => new InvalidInput({ message: `This is not an answer: ${message}` })
+  )
+  const store = yield* TapeStore
+  const [found, other] = yield* askersOf(store, id, where)
+  if (other !== undefined) {
+    const message = `The sessions "${found?.tape.session}" and "${other.tape.session}" both have a call "${id}": one is a copy. Name the session. Nothing was changed.`
+    return yield* new InvalidInput({ message })
+  }
+  if (found !== undefined) {
+    const { tape, entries } = found
+    const pending = pendingIn(entries).find((each) => each.id === id)
+    if (pending?.needsReply && approval.approved && approval.reply === undefined)
+      return yield* new InvalidInput({
+        message: `The call "${id}" is a question, and takes a reply: ${pending.reason}`
+      })
+    const resume = resumeOf?.(tape, lastTurn(entries)!.start)
+    if (pending !== undefined && (yield* enqueueAnswer(store, tape, id, approval, resume)).status === "accepted")
+      return tape
+
+    // An answer moves from the inbox to the tape, so it is looked for in that order.
+    const standing =
+      answersIn(yield* store.inbox(tape)).find((each) => each.id === id)?.approval ??
+      (yield* readHeld(store, tape))
+        .filter((entry) => entry.kind === "approval_answered")
+        .find((each) => each.id === id)
+    if (standing?.approved === approval.approved && standing.reply === approval.reply) return tape
+    const fate =
+      standing === undefined
+        ? "cancelled"
+        : standing.reply !== undefined
+          ? "answered"
+          : standing.approved
+            ? "approved"
+            : "denied"
+    return yield* new InvalidInput({ message: `The call "${id}" has already been ${fate}. Nothing was changed.` })
+  }
+  return yield* new NotFound({ message: `No call "${id}" is waiting for approval. Nothing was changed.` })
+})

@@ -1,0 +1,165 @@
+/** Makes tool calls, the model's and those from code, and records each result as it finishes. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Result from "effect/Result"
+import { isDeepStrictEqual } from "node:util"
+import { AbortTurn, LimitError, type TurnError } from "../../core/Errors.ts"
+import { CALL_ID_LENGTH, Ids } from "../../core/Ids.ts"
+import { type AssistantMessage, callsOf, textOf, type ToolCallPart } from "../../core/Message.ts"
+import type { StreamEvent } from "../../core/StreamEvent.ts"
+import type { Emit } from "../../stage/emitting.ts"
+import type { Link } from "../../stage/middleware.ts"
+import { delegateOf } from "../../tape/turns.ts"
+import { Attempt, CalledByLoop } from "../Attempt.ts"
+import { MAX_CALL_DEPTH } from "../budget/Limits.ts"
+import type { MountedAgent } from "../MountedAgent.ts"
+import { traceTool } from "../observe/spans.ts"
+import { isAsking, progressOf, runnableIn, type View, viewOf } from "../View.ts"
+import { argumentsOf } from "./arguments.ts"
+import { Call, type CallProgress, Once } from "./Call.ts"
+import { notRun } from "./check.ts"
+import { outcomeUnknown, type PathResult, resultEntry, type ToolCallInput, type ToolResult } from "./results.ts"
+import { recorderFor, ToolCall } from "./ToolCall.ts"
+import { finalResult } from "./transforms.ts"
+
+const asked = (reply: AssistantMessage) =>
+  callsOf(reply).map((call) => [call.name, Result.getOrElse(argumentsOf(call), () => call.arguments)])
+
+const checkRepeats = ({ limits: { repeats }, name }: MountedAgent, { replies, openCalls }: View) => {
+  const [last, ...before] = replies.slice(-repeats - 1).reverse()
+  if (last === undefined || before.length < repeats) return Effect.void
+  const calls = asked(last)
+  if (!before.every((reply) => isDeepStrictEqual(asked(reply), calls))) return Effect.void
+  const message = `The model of agent "${name}" repeated the same call to "${openCalls[0]?.name}" in more than ${repeats} steps in a row. Raise limits.repeats if that is intended.`
+  return Effect.fail(new LimitError({ reason: "repeats", message }))
+}
+
+/** A call that an earlier attempt took as far as an approval or an intent goes on with what was recorded then. */
+const stateOf = (attempt: Attempt, view: View, call: ToolCallPart, emit: Emit<StreamEvent>) => {
+  const { id } = call
+  const progress = progressOf(view, id)
+  const recorded = progress && Object.freeze({ id, name: progress.name, arguments: progress.arguments })
+  const parsed = argumentsOf(call)
+  const input = recorded ?? Object.freeze({ id, name: call.name, arguments: Result.getOrElse(parsed, () => ({})) })
+  const problem = Result.isFailure(parsed) ? parsed.failure : undefined
+  const state: Call = {
+    id,
+    attempt,
+    emit,
+    parent: undefined,
+    depth: 0,
+    problem,
+    recorded,
+    once: new Once(),
+    progress: {}
+  }
+  return { input, state, intent: progress?.kind === "tool_started" ? progress : undefined }
+}
+
+const failedTurn = (error: TurnError): PathResult => ({
+  status: "error",
+  content:
+    error instanceof AbortTurn
+      ? error.message
+      : "The turn failed during this call. It may or may not have taken effect."
+})
+
+/** Takes a call along the path, and records its result. A call that is left waiting has none. */
+const settle = Effect.fnUntraced(function* (
+  attempt: Attempt,
+  view: View,
+  call: ToolCallPart,
+  emit: Emit<StreamEvent>,
+  restore: <A, E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+) {
+  const { agent, tape, meter } = attempt
+  // To fail here would cut short the calls that have begun. The loop's next check fails, once they have ended.
+  if (meter.isOutOfTime) return undefined
+  const { input, state, intent } = stateOf(attempt, view, call, emit)
+  const began = agent.metrics.now()
+  const mayStart = intent === undefined || (intent.repeatable && agent.tools.get(intent.name)?.value.isRepeatable)
+  const path = mayStart
+    ? ToolCall.run(input).pipe(Effect.provideService(Call, state), Effect.provideService(CalledByLoop, ToolCall))
+    : Effect.succeed(outcomeUnknown)
+  const { progress } = state
+  const record = (result: PathResult) => {
+    const final = finalResult(agent.transforms, progress.reached ?? input, result)
+    return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) => {
+      agent.metrics.toolEnded(agent.tools, call.name, each.status, began)
+      return recorderFor(attempt, (progress.reached ?? input).name)(resultEntry(call, each, progress.stopped))
+    })
+  }
+
+  const outcome = yield* Effect.result(restore(path))
+  // Whatever middleware makes of it, a call that has asked for approval waits for the answer.
+  if (Result.isSuccess(outcome)) return progress.waiting === undefined ? yield* record(outcome.success) : undefined
+
+  const error = outcome.failure
+  const now = viewOf(tape.entries)
+  const isOpen =
+    isAsking(now, call.id) || (!(error instanceof AbortTurn) && delegateOf(now.entries, call.id) !== undefined)
+  const result = isOpen ? undefined : yield* Effect.orElseSucceed(record(failedTurn(error)), () => undefined)
+  // Its message is a result too, which a transform may have redacted.
+  const isChanged = error instanceof AbortTurn && result !== undefined && result.content !== error.message
+  return yield* isChanged ? new AbortTurn({ message: textOf(result.content), cause: error }) : Effect.fail(error)
+})
+
+export const callTools = Effect.fnUntraced(function* (attempt: Attempt, view: View, emit: Emit<StreamEvent>) {
+  yield* checkRepeats(attempt.agent, view)
+  yield* attempt.meter.checkTime()
+  const carryOut = (call: ToolCallPart) => {
+    const settling = Effect.uninterruptibleMask((restore) => settle(attempt, view, call, emit, restore))
+    return Effect.flatMap(traceTool(attempt.agent.tools.get(call.name)?.owner, call, settling), (result) =>
+      result === undefined
+        ? Effect.void
+        : emit([{ kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }])
+    )
+  }
+  const calls = runnableIn(view)
+  const concurrency = Math.min(attempt.agent.limits.concurrency, calls.length)
+  yield* Effect.forEach(calls, carryOut, { concurrency, discard: true })
+  yield* attempt.tape.sync
+})
+
+/** Takes a call from code through the hooks and the path, under an id of its own, and records its result. */
+const callFromCode = Effect.fnUntraced(function* (
+  given: ToolCallInput,
+  next: (call: ToolCallInput) => Effect.Effect<PathResult, TurnError>
+) {
+  const [attempt, parent] = [yield* Attempt, yield* Call]
+  const { agent, meter, tape } = attempt
+  yield* meter.checkTime()
+  const depth = (parent?.depth ?? 0) + 1
+  if (depth > MAX_CALL_DEPTH) return notRun(`Tools may call tools at most ${MAX_CALL_DEPTH} levels deep.`)
+  const input = { ...given, id: (yield* Ids)(CALL_ID_LENGTH) }
+  const { id, name } = input
+  const progress: CallProgress = {}
+  const began = agent.metrics.now()
+  const record = ({ status, content }: ToolResult) => {
+    agent.metrics.toolEnded(agent.tools, name, status, began)
+    return tape.append({ kind: "tool_finished", callId: id, name, status, content, stopped: progress.stopped })
+  }
+  const path = Effect.provideService(next(input), Call, {
+    id,
+    attempt,
+    parent,
+    depth,
+    once: new Once(),
+    progress
+  }).pipe(
+    Effect.flatMap((result) =>
+      finalResult(agent.transforms, { ...(progress.reached ?? input), isFromCode: true }, result)
+    ),
+    Effect.onExit((exit) => (Exit.isSuccess(exit) ? record(exit.value) : Effect.ignore(record(outcomeUnknown))))
+  )
+  return yield* traceTool(agent.tools.get(name)?.owner, input, path)
+})
+
+/** The outermost middleware of `ToolCall`. The loop records its own calls, and this records any other. */
+export const recordingCallsFromCode: Link<ToolCallInput, Effect.Effect<PathResult, TurnError>> = {
+  run: (input, next, _stop, services) =>
+    Context.get(services, CalledByLoop) === ToolCall
+      ? Effect.provideService(next(input), CalledByLoop, undefined)
+      : callFromCode(input, next)
+}

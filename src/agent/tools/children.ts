@@ -1,0 +1,128 @@
+/** The tools that start children. A child's turn is keyed by its call, so starting it again carries it on. */
+import * as Tool from "effect/ai/Tool"
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { clip } from "../../core/clip.ts"
+import { ConfigurationError, describe, StageError, StoreError } from "../../core/Errors.ts"
+import { MAX_NAME } from "../../core/sizes.ts"
+import type { StreamEvent } from "../../core/StreamEvent.ts"
+import type { Emit } from "../../stage/emitting.ts"
+import type { Owned } from "../../stage/Owner.ts"
+import type { TapeId } from "../../tape/TapeStore.ts"
+import { delegateOf, lastTurn } from "../../tape/turns.ts"
+import type * as Agent from "../Agent.ts"
+import { enqueueAnswer } from "./answers.ts"
+import { Call } from "./Call.ts"
+import { type Assignment, type MountedTool, mountTool } from "./MountedTool.ts"
+import type { PathResult } from "./results.ts"
+
+/** The tool that starts any child that has no tool of its own. */
+export const START = "agent.start"
+
+const sessionOf = ({ session }: TapeId, callId: string) => `${clip(session, MAX_NAME - callId.length - 1)}/${callId}`
+
+/** Hands down the answers that this tape has to what the child asked. It gives the child's session if that is lost. */
+const handDown = Effect.fnUntraced(function* ({ id, attempt: { tape } }: Call, child: TapeId) {
+  const entries = lastTurn(tape.entries)?.entries ?? []
+  const begun = delegateOf(entries, id)
+  // A copy of a session has no copy of its children.
+  if (begun !== child.session) return begun
+  const ends = entries.filter((entry) => entry.kind === "child_ended").filter(({ session }) => session === begun)
+  const hasWorked = ends.some(({ spent, pending }) => spent.steps > 0 || pending !== undefined)
+  if (hasWorked && (yield* tape.store.read(child, { limit: 1 })).length === 0) return begun
+  const asked = new Set(ends.flatMap(({ pending = [] }) => pending.map((each) => each.id)))
+  for (const entry of entries) {
+    if (entry.kind === "approval_answered" && asked.has(entry.id))
+      yield* enqueueAnswer(tape.store, child, entry.id, entry)
+  }
+  return undefined
+})
+
+/** A parent's stream has a `usage` event for each model call of its tree, and nothing else of a child's. */
+const passingUsage =
+  ({ emit }: Call, agent: string): Emit<StreamEvent> =>
+  (events) => {
+    const usages = events.filter((event) => event.kind === "usage").map((event) => ({ agent, ...event }))
+    return emit !== undefined && Arr.isArrayNonEmpty(usages) ? emit(usages) : Effect.void
+  }
+
+const failed = (content: string, error?: unknown): PathResult => ({ status: "error", content, error })
+
+const start = Effect.fnUntraced(function* (assignment: Assignment) {
+  const call = (yield* Call)!
+  const { tape, startChild } = call.attempt
+  const { name } = assignment.agent
+  const session = sessionOf(tape.id, call.id)
+  const lost = yield* handDown(call, { ...tape.id, session })
+  if (lost !== undefined) {
+    const fate = lost === session ? "is gone" : "is not this copy's"
+    return failed(`Agent "${name}" had begun this, and its session "${lost}" ${fate}. It may have taken effect.`)
+  }
+
+  const taken = yield* Effect.result(
+    startChild({ ...assignment, session, key: call.id, emit: passingUsage(call, name) })
+  )
+  if (Result.isFailure(taken)) {
+    const error = taken.failure
+    // No model can mend these, and the child can be carried on once someone has.
+    if (error instanceof StoreError || error instanceof ConfigurationError) return yield* error
+    if (!(error instanceof StageError)) return failed(`Agent "${name}" failed: ${describe(error)}`, error)
+    // As with a tool's defect, the details may hold secrets.
+    yield* Effect.logError(`Agent "${name}" failed unexpectedly.`, error)
+    return failed(`Agent "${name}" failed unexpectedly.`, error)
+  }
+  const { status, output, pending, truncated } = taken.success
+  const content = truncated ? `${output}\n\n[The output limit cut this answer off.]` : output || "Done."
+  if (status === "done") return { status: "ok", content } satisfies PathResult
+  if (pending.length === 0 || call.depth > 0) return failed(`Agent "${name}" stopped to wait for a person: ${output}`)
+  return (call.progress.waiting = { status: "waiting", content: output } satisfies PathResult)
+})
+
+const task = Schema.NonEmptyString.annotate({
+  description: "Everything that it needs to know: it sees nothing of this conversation."
+})
+
+const mountStart = (
+  name: string,
+  description: string,
+  parameters: Schema.Struct.Fields,
+  agentOf: (name: unknown) => Agent.Any
+): MountedTool => {
+  // Starting a child changes nothing by itself: each of the child's own calls takes the tool path.
+  const tool = Tool.make(name, { description, parameters: Schema.Struct(parameters) }).annotate(Tool.Readonly, true)
+  const assignmentOf: MountedTool["assignmentOf"] = (args) => ({ agent: agentOf(args.agent), task: String(args.task) })
+  return {
+    ...mountTool(tool, () => {}),
+    isControl: true,
+    isReadOnly: false,
+    assignmentOf,
+    run: (_, args) => start(assignmentOf(args))
+  }
+}
+
+/** A child, and the name of its own tool if it has one. */
+export interface Child {
+  readonly agent: Agent.Any
+  readonly tool: string | undefined
+}
+
+export const mountChildren = (children: ReadonlyArray<Owned<Child>>): Array<Owned<MountedTool>> => {
+  const own = children.flatMap(({ owner, value: { agent, tool } }) => {
+    const description = agent.description ?? `Gives a task to the agent "${agent.name}", and waits for its answer.`
+    return tool === undefined ? [] : [{ owner, value: mountStart(tool, description, { task }, () => agent) }]
+  })
+  const shared = children.filter(({ value }) => value.tool === undefined)
+  if (shared[0] === undefined) return own
+  const agents = new Map<unknown, Agent.Any>(shared.map(({ value: { agent } }) => [agent.name, agent]))
+  const description = [
+    "Gives a task to another agent, and waits for its answer. Call it several times in one reply to run them at once. The agents:",
+    ...[...agents.values()].map((each) => `- ${each.name}${each.description ? `: ${each.description}` : ""}`)
+  ].join("\n")
+  const parameters = { agent: Schema.Literals(shared.map(({ value }) => value.agent.name)), task }
+  return [
+    ...own,
+    { owner: shared[0].owner, value: mountStart(START, description, parameters, (name) => agents.get(name)!) }
+  ]
+}

@@ -1,0 +1,94 @@
+/** A router's side of a cluster: it stores messages, wakes their runners, and lends those its channels. */
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import { constVoid } from "effect/Function"
+import * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { randomUUID } from "node:crypto"
+import { makeLocks, makeSessionFibers, makeWatchers } from "../session/bySession.ts"
+import { enqueue } from "../session/Inbox.ts"
+import type { AttachedRouter, Inboxes, Viewer } from "../session/Sessions.ts"
+import type { Store } from "../tape/siblings.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import { type ChannelRequest, type Clients, persistently, sendFor, wakeRunner, warnOfSilence } from "./Session.ts"
+
+/** How long a runner is waited for, where the store has the news anyway. */
+const BRIEFLY = "2 seconds"
+
+export const makeInboxes = Effect.fnUntraced(function* (
+  clients: Clients,
+  store: Store,
+  { outlets, speaking }: AttachedRouter
+) {
+  const router = randomUUID()
+
+  /** Does what a session's runner asks of the channels, in order, until the session's inbox is empty. */
+  const attend = Effect.fnUntraced(function* (id: TapeId) {
+    const silence = yield* Effect.forkScoped(warnOfSilence(id))
+    const views = new Map<string, { viewer: Viewer | undefined; scope: Scope.Closeable }>()
+    const end = Effect.fnUntraced(function* (ticket: string) {
+      const view = views.get(ticket)
+      views.delete(ticket)
+      if (view !== undefined) yield* Effect.andThen(view.viewer?.end ?? Effect.void, Scope.close(view.scope, Exit.void))
+    })
+    const handle = Effect.fnUntraced(function* (request: ChannelRequest) {
+      if (request.kind === "begun")
+        return yield* Effect.andThen(Fiber.interrupt(silence), Effect.forEach([...views.keys()], end))
+      const { ticket } = request
+      if (request.kind === "end") return yield* end(ticket)
+      if (request.kind === "show") return yield* views.get(ticket)?.viewer?.show(request.events) ?? Effect.void
+      if (request.kind === "send") return yield* sendFor(clients, id, outlets.send, request)
+      const scope = yield* Scope.fork(yield* Effect.scope)
+      return views.set(ticket, { viewer: yield* Scope.provide(outlets.viewer(request.inbound), scope), scope })
+    })
+    yield* Stream.runForEach(clients(id).Attend({ id, router, channels: speaking() }), handle)
+  }, Effect.scoped)
+
+  const attended = yield* makeSessionFibers(constVoid, (id) =>
+    Effect.catchDefect(persistently(attend(id)), (defect) =>
+      Effect.logError(`This node has stopped attending session "${id.session}".`, defect)
+    )
+  )
+  const wake = (id: TapeId) => Effect.suspend(() => (attended.wake(id), wakeRunner(clients, id)))
+
+  const closing = Deferred.makeUnsafe<void>()
+  yield* Effect.addFinalizer(() => Deferred.succeed(closing, undefined))
+
+  /** It returns once the runner has the watcher, so that nothing of a turn that starts after it is missed. */
+  const watch = Effect.fnUntraced(function* (id: TapeId) {
+    const [begun, watchers] = [Deferred.makeUnsafe<void>(), makeWatchers()]
+    const activity = yield* watchers.watch(id)
+    const hearing = Stream.runForEach(
+      Stream.suspend(() => clients(id).Watch({ id })),
+      (each) =>
+        each.kind === "begun" ? Deferred.succeed(begun, undefined) : Effect.sync(() => watchers.tell(id, each))
+    )
+    yield* Effect.raceFirst(Effect.forever(persistently(hearing)), Deferred.await(closing)).pipe(
+      Effect.andThen(watchers.end),
+      Effect.forkScoped
+    )
+    yield* Effect.timeoutOption(Deferred.await(begun), BRIEFLY)
+    return activity
+  })
+
+  return {
+    ...attended,
+    exclusively: makeLocks(),
+    // A message is acknowledged only when both are stored, and neither is left without the other by a disconnect.
+    post: (id, item) =>
+      Effect.uninterruptible(
+        Effect.tap(enqueue(store, id, { ...item, front: { id: router, channels: speaking() } }), wake(id))
+      ),
+    wake,
+    stop: (id, which) =>
+      which.keys.length === 0 && which.direct === "none"
+        ? Effect.succeed(false)
+        : Effect.timeoutOrElse(persistently(Effect.suspend(() => clients(id).Stop({ id, which }))), {
+            duration: BRIEFLY,
+            orElse: () => Effect.succeed(false)
+          }),
+    watch
+  } satisfies Inboxes
+})

@@ -1,0 +1,51 @@
+/** The `AgentRuntime` service. Every turn that it starts goes through `Sessions`. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import type { Envelope } from "../core/Envelope.ts"
+import { mergeModelOptions } from "../core/ModelOptions.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import * as surfaces from "../plugin/surfaces.ts"
+import { streamed } from "../session/ending.ts"
+import { Sessions } from "../session/Sessions.ts"
+import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
+import type { Emit } from "../stage/emitting.ts"
+import { callOrFail } from "../stage/Owner.ts"
+import type { Services } from "../stage/pluginScope.ts"
+import { namespaceOr } from "../stage/Turn.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import { on } from "./Acquired.ts"
+import { pickAgent } from "./Ready.ts"
+import type { Opened } from "./turn/makeTurns.ts"
+
+const inboundJob = (envelope: Envelope, { agent, namespace, caller, key }: InboundOptions = {}) =>
+  ({ kind: "inbound", envelope, agent, namespace, caller, key }) as const
+
+const tapeOf = ({ namespace, session }: ResumeOptions) =>
+  Effect.map(namespaceOr(namespace), (named): TapeId => ({ namespace: named, session }))
+
+export const makeRuntime = ({ agents, acquired, exported, scope }: Opened, sessions: Sessions["Service"]) => {
+  const resume = (where: ResumeOptions, emit?: Emit<StreamEvent>) =>
+    Effect.flatMap(tapeOf(where), (id) => sessions.take({ kind: "resume", ...id }, { emit }))
+
+  return AgentRuntime.of({
+    processInbound: (envelope, options) => sessions.take(inboundJob(envelope, options), {}),
+    stream: (envelope, options) => streamed((emit) => sessions.take(inboundJob(envelope, options), { emit })),
+    resume: (where) => resume(where),
+    resumeStream: (where) => streamed((emit) => resume(where, emit)),
+    compact: (where) => Effect.flatMap(tapeOf(where), sessions.compact),
+    contributions: (surface, agent) =>
+      Effect.map(
+        agent === undefined ? Effect.succeed({ active: acquired }) : pickAgent(agents, agent, true),
+        ({ active }) => on(surface, active).map(({ owner: { plugin, name }, value }) => ({ plugin, name, value }))
+      ),
+    modelOptions: (query = {}) =>
+      Effect.forEach(on(surfaces.modelOptions, acquired), ({ owner, value }) =>
+        callOrFail("modelOptions", owner, () => value(query))
+      ).pipe(
+        Effect.map((all) => mergeModelOptions(all.filter(Predicate.isNotNullish))),
+        Effect.updateContext((caller: Services) => scope(caller))
+      ),
+    "~services": Context.add(exported, Sessions, sessions)
+  })
+}

@@ -1,0 +1,223 @@
+/** How an inbound meets its session's tape: as a new turn, as a further attempt at one, or as one that is over. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Option from "effect/Option"
+import { createHash } from "node:crypto"
+import { isDeepStrictEqual } from "node:util"
+import type { Attempt, ParentCall } from "../../agent/Attempt.ts"
+import { type MountedAgent, narrowed } from "../../agent/MountedAgent.ts"
+import { noteTurn } from "../../agent/observe/spans.ts"
+import { Approver } from "../../agent/tools/approval.ts"
+import { closeLast, takeAnswers } from "../../agent/unfinished.ts"
+import { progressOf, viewOf } from "../../agent/View.ts"
+import { byIdentity } from "../../core/byIdentity.ts"
+import * as Envelope from "../../core/Envelope.ts"
+import { ConfigurationError, InvalidInput, type TurnError } from "../../core/Errors.ts"
+import { frozen } from "../../core/frozen.ts"
+import { checkName } from "../../core/names.ts"
+import { plainFields } from "../../core/plainFields.ts"
+import type { Hold, HoldSession, TakeOptions } from "../../session/Sessions.ts"
+import { ResolveSession } from "../../stage/inbound.ts"
+import { label } from "../../stage/Owner.ts"
+import type { Entry } from "../../tape/Entry.ts"
+import { type HeldTape, readTape } from "../../tape/Tape.ts"
+import { TapeStore } from "../../tape/TapeStore.ts"
+import { approvalsOf, FINISHING, hasReply, lastTurn, promptOf, type RecordedTurn } from "../../tape/turns.ts"
+import type { Ready } from "../Ready.ts"
+import { during, STORE } from "./failure.ts"
+
+const guardsOf = byIdentity((guards: MountedAgent["guards"]) => {
+  const named = Object.entries(guards).filter(([, each]) => each.length > 0)
+  if (named.length === 0) return {}
+  return { guards: Object.fromEntries(named.map(([action, each]) => [action, each.map(({ owner }) => label(owner))])) }
+})
+
+/** Which turn to take, and how. It is a new one, the one with this key, or the one that started at this position. */
+export interface TurnRequest extends TakeOptions {
+  readonly ready: Ready
+  readonly hold: HoldSession
+  readonly key?: string | undefined
+  readonly position?: number | undefined
+  /** The session, where that is settled and `ResolveSession` is not asked. */
+  readonly session?: string | undefined
+}
+
+/** `earlier` is the turn as the tape had it. With `isOver` there is nothing to do, and its result stands. */
+interface Found {
+  readonly earlier?: RecordedTurn | undefined
+  readonly isOver?: boolean | undefined
+}
+
+/** An attempt that holds its session. */
+export interface Begun extends Found {
+  readonly attempt: Attempt
+  readonly hold: Hold
+  /** It names this attempt's reply among those of the session. */
+  readonly reply: string
+  /** It fails if a session pack could not be made. */
+  readonly packs: Effect.Effect<unknown, TurnError>
+}
+
+const digestOf = (envelope: Envelope.Envelope) =>
+  createHash("sha256")
+    .update(JSON.stringify(Envelope.content(envelope)))
+    .digest("hex")
+    .slice(0, 8)
+
+const PAGE = 256
+
+/** The turn that started at a position, however far back that is. */
+const turnAt = Effect.fnUntraced(function* ({ id, store }: HeldTape, position: number) {
+  const entries: Array<Entry> = []
+  for (let from = position; ; from += PAGE) {
+    const page = yield* Effect.provideService(readTape(id, { from, limit: PAGE }), TapeStore, store)
+    const next = page.findIndex((entry) => entry.kind === "turn_started" && entry.position > position)
+    entries.push(...(next < 0 ? page : page.slice(0, next)))
+    if (next >= 0 || page.length === 0) return lastTurn(entries)
+  }
+})
+
+/** What asked for an approval must be there to judge the call again, and so must the call's tool. */
+const checkEquipped = (agent: MountedAgent, { entries }: RecordedTurn) => {
+  const guards = new Set(Object.values(agent.guards).flatMap((each) => each.map(({ owner }) => label(owner))))
+  const view = viewOf(entries)
+  const [missing] = approvalsOf(entries).flatMap(({ callId, request }) => {
+    const tool = callId === FINISHING ? undefined : progressOf(view, callId)?.name
+    return [
+      ...(request?.guards ?? []).filter((guard) => !guards.has(guard)).map((guard) => `the guard "${guard}"`),
+      ...(tool === undefined || agent.tools.has(tool) ? [] : [`the tool "${tool}"`])
+    ]
+  })
+  if (missing === undefined) return Effect.void
+  const message = `The turn cannot be resumed here, because this process lacks ${missing}. Any answer is recorded: resume it where that plugin is loaded.`
+  return Effect.fail(new ConfigurationError({ message }))
+}
+
+/** The message that was sent under a key, and its caller. */
+type Sender = Pick<RecordedTurn["start"], "digest" | "caller">
+
+const again = Effect.fnUntraced(function* (
+  tape: HeldTape,
+  agent: MountedAgent,
+  position: number,
+  item: string | undefined,
+  sender?: Sender,
+  isDelegated?: boolean
+): Effect.fn.Return<Found, TurnError> {
+  const refuse = (why: string) => new InvalidInput({ message: `That turn of session "${tape.id.session}" ${why}` })
+  const isLast = lastTurn(tape.entries)?.start.position === position
+  if (isLast) yield* takeAnswers(tape, lastTurn(tape.entries), true)
+  const earlier = isLast ? lastTurn(tape.entries) : yield* turnAt(tape, position)
+  if (earlier === undefined) return yield* refuse("is no longer on its tape.")
+  const { start, end, entries } = earlier
+  if (
+    sender &&
+    !isDeepStrictEqual([sender.digest, frozen(sender.caller), agent.name], [start.digest, start.caller, start.agent])
+  ) {
+    return yield* refuse(
+      "has this key, and was for another message, caller or agent. Give each message a key of its own."
+    )
+  }
+  if (start.parent?.delegated && !isDelegated)
+    return yield* refuse(`is a child's. Resume its parent, the session "${start.parent.session}".`)
+  if (end?.status === "done") return { earlier, isOver: true }
+  if (!isLast) return yield* refuse("did not finish, and the session has moved on. Send the message anew.")
+  const approvals = approvalsOf(entries)
+  const isStillWaiting = end?.status === "waiting" && approvals.length > 0 && approvals.every((each) => !each.answer)
+  if (isStillWaiting && Option.isNone(yield* Effect.serviceOption(Approver))) return { earlier, isOver: true }
+
+  yield* checkEquipped(agent, earlier)
+  if (end === undefined) tape.defer({ kind: "turn_ended", turn: start.turn, status: "interrupted" })
+  yield* tape.append({
+    kind: "turn_resumed",
+    turn: start.turn,
+    identity: agent.identity,
+    ...guardsOf(agent.guards),
+    item
+  })
+  return { earlier }
+})
+
+/** The change itself is recorded by the entry that begins the attempt. */
+const warnOfChange = ({ id, entries }: HeldTape, { name, identity }: MountedAgent) => {
+  const last = lastTurn(entries)
+  const was = last?.entries.findLast(
+    (entry) => entry.kind === "turn_started" || entry.kind === "turn_resumed"
+  )?.identity
+  if (last?.start.agent !== name || was === undefined || was === identity) return Effect.void
+  return Effect.logWarning(
+    `The agent "${name}" has the identity ${identity} on this node, and had ${was} on the tape of session "${id.session}". Its prompt, tools, children or policy differ. The turn goes on, and the tape records the change.`
+  )
+}
+
+/** What a child's tape says of its parent. The rights are there so that the child keeps to them, whoever resumes it. */
+const parentOf = ({ id, attempt: { agent, tape }, isDelegated }: ParentCall) => ({
+  session: tape.id.session,
+  callId: id,
+  delegated: isDelegated || undefined,
+  rights: agent.rights.length > 0 ? agent.rights : undefined
+})
+
+/** The lease is held, so a turn with no end is a dead process's, and not a live one's. */
+const findOrStart = Effect.fnUntraced(function* (
+  { tape, agent, turn, parent }: Attempt,
+  { key, position, item }: TurnRequest
+): Effect.fn.Return<Found, TurnError> {
+  if (position !== undefined) return yield* again(tape, agent, position, item)
+  const { id, caller } = turn
+  const [inboxKey, digest] = key === undefined ? [] : [`turn:${key}`, digestOf(turn.envelope)]
+  if (inboxKey !== undefined) {
+    const receipt = yield* tape.store.enqueue(tape.id, { key: inboxKey, data: null })
+    if (receipt.status === "consumed")
+      return yield* again(tape, agent, receipt.position, item, { digest, caller }, parent?.isDelegated)
+  }
+  yield* closeLast(tape)
+  const started = {
+    turn: id,
+    agent: agent.name,
+    identity: agent.identity,
+    ...guardsOf(agent.guards),
+    caller,
+    key,
+    digest
+  }
+  const envelope = plainFields(turn.envelope, turn.session)
+  tape.defer({ kind: "turn_started", ...started, envelope, parent: parent && parentOf(parent) }, inboxKey)
+  return {}
+})
+
+const holdAndFind = Effect.fnUntraced(function* (resolved: Attempt, request: TurnRequest) {
+  const { namespace, session } = resolved.turn
+  const hold = yield* request.hold({ namespace, session })
+  const { tape } = hold
+  // A pack that cannot be made fails a new turn, on its tape, and leaves an earlier one as it was.
+  const packs = yield* Effect.exit(request.ready.forSession(tape.id))
+  if (request.position !== undefined) yield* packs
+  const agent = Exit.isSuccess(packs) ? packs.value : resolved.agent
+  if (request.warnsOfChange) yield* warnOfChange(tape, agent)
+  const { earlier, isOver } = yield* findOrStart({ ...resolved, agent, tape }, request)
+
+  const { start, entries = [] } = earlier ?? {}
+  const turn = { ...resolved.turn, tape, ...(start && { id: start.turn, caller: start.caller }) }
+  const rights = [...(start?.parent?.rights ?? []), ...(resolved.parent?.attempt.agent.rights ?? [])]
+  const attempt = {
+    ...resolved,
+    turn,
+    tape,
+    agent: narrowed(agent, rights),
+    recordedPrompt: promptOf(entries)?.content
+  }
+  attempt.meter.begin(turn.id, entries, yield* Clock.Clock)
+  if (start !== undefined) yield* noteTurn(turn)
+  const reply = `${turn.id}.${entries.filter(hasReply).length + (isOver ? 0 : 1)}`
+  return { attempt, hold, reply, packs, earlier, isOver } satisfies Begun
+})
+
+/** Waits for the session, and begins the attempt on its tape. */
+export const begin = Effect.fnUntraced(function* (unresolved: Attempt, session: string, request: TurnRequest) {
+  yield* during(unresolved, ResolveSession.stageName, checkName("session id", session))
+  const resolved = { ...unresolved, turn: { ...unresolved.turn, session } }
+  yield* noteTurn(resolved.turn)
+  return yield* during(resolved, STORE, holdAndFind(resolved, request))
+})

@@ -1,0 +1,105 @@
+/** Leaves a tape whole, however an attempt at a turn ends. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { type Attempt, statusOf } from "../../agent/Attempt.ts"
+import { cancelled, closing, outcomeUnknown } from "../../agent/tools/results.ts"
+import { isAsking, viewOf } from "../../agent/View.ts"
+import { clip } from "../../core/clip.ts"
+import { errorJson } from "../../core/Errors.ts"
+import { MAX_CONTENT } from "../../core/sizes.ts"
+import type { StreamEvent } from "../../core/StreamEvent.ts"
+import type { Emit } from "../../stage/emitting.ts"
+import type { Draft } from "../../tape/Entry.ts"
+import { delegateOf, pendingIn, promptOf, type RecordedTurn, repliedIn } from "../../tape/turns.ts"
+import type { Begun, TurnRequest } from "./begin.ts"
+import { asRaised, during, type StageFailure, STORE } from "./failure.ts"
+import type { TurnAnswer } from "./runModel.ts"
+
+type Ending = Exit.Exit<TurnAnswer, unknown>
+
+const end = ({ tape, meter, turn: { id: turn } }: Attempt, exit: Ending) => {
+  const status = statusOf(exit)
+  const error = Exit.isFailure(exit) && status === "failed" ? errorJson(Cause.squash(exit.cause)) : undefined
+  const view = viewOf(tape.entries)
+  // Approvals, given or awaited, outlast a failure, and the interruption of a resumed attempt.
+  const keepsAsks =
+    status === "failed" || (status === "interrupted" && view.entries.some(({ kind }) => kind === "turn_resumed"))
+  // A child that was stopped can be carried on, whereas a new one would do its work again.
+  const staysOpen = (id: string) =>
+    status === "waiting" ||
+    (isAsking(view, id) ? keepsAsks : status !== "done" && delegateOf(view.entries, id) !== undefined)
+  const open = { ...view, openCalls: view.openCalls.filter(({ id }) => !staysOpen(id)) }
+  // When a commit has failed, a tool may have finished with nothing to show it.
+  const results = closing(open, error?.tag === "StoreError" ? outcomeUnknown : cancelled)
+  const isOwn = view.entries[0]?.kind === "turn_started" && view.entries[0].turn === turn
+  const { output, truncated } = Exit.isSuccess(exit) ? exit.value : {}
+  const isRecorded = output === (isOwn ? repliedIn(view.entries) : "")
+  const ending = tape.append(...results, {
+    kind: "turn_ended",
+    turn,
+    status,
+    elapsedMs: (status !== "done" && meter.elapsed) || undefined,
+    error: error && { ...error, message: clip(error.message, MAX_CONTENT) },
+    output: isRecorded ? undefined : output,
+    truncated: (status === "done" && truncated) || undefined
+  })
+  // The first error is the one to report, and the next turn ends this one if it must.
+  return Exit.isSuccess(exit) ? ending : Effect.ignore(ending)
+}
+
+/** Records the start and the end of a child's work on its parent's tape, unless the parent has ended meanwhile. */
+const linkedToParent = <E, R>({ parent, meter, turn }: Attempt, work: Effect.Effect<TurnAnswer, E, R>) => {
+  if (parent === undefined) return work
+  const {
+    id: callId,
+    depth,
+    isDelegated,
+    attempt: { tape }
+  } = parent
+  const { agent, session } = turn
+  const record = (draft: Draft) => (tape.isOpen ? tape.append(draft) : Effect.void)
+  const ended = (exit: Ending) => {
+    const status = statusOf(asRaised(exit))
+    const isAwaited = Exit.isSuccess(exit) && status === "waiting" && isDelegated && depth === 0
+    const pending = isAwaited ? exit.value.pending.map((each) => ({ agent, ...each })) : undefined
+    const ending = record({ kind: "child_ended", callId, session, turn: turn.id, status, spent: meter.total, pending })
+    return Exit.isSuccess(exit) ? ending : Effect.ignore(ending)
+  }
+  const delegated = isDelegated || undefined
+  return Effect.andThen(
+    record({ kind: "child_started", callId, session, agent, delegated }),
+    Effect.onExit(work, ended)
+  )
+}
+
+/** The answer of a turn that is over. Its text is streamed again. */
+const recall = Effect.fnUntraced(function* ({ entries, end }: RecordedTurn, emit: Emit<StreamEvent> | undefined) {
+  const status = end?.status === "waiting" ? "waiting" : "done"
+  const output = end?.output ?? repliedIn(entries)
+  if (emit !== undefined && status === "done" && output !== "") yield* emit([{ kind: "text", delta: output }])
+  const prompt = promptOf(entries)?.content ?? ""
+  return {
+    status,
+    prompt,
+    output,
+    pending: pendingIn(entries),
+    truncated: end?.truncated === true
+  } satisfies TurnAnswer
+})
+
+/** Whether a crash must not lose the reply: someone can ask for this turn again, and no inbox item stands for it. */
+const isReplyDurable = ({ earlier }: Begun, { key, item, sendsAgain, outlet, ready }: TurnRequest) =>
+  (key ?? earlier) !== undefined && item === undefined && !sendsAgain && (ready.dispatches || outlet?.() !== undefined)
+
+/** Runs an attempt's stages, and records how they ended. A turn that is over runs none, and gives what it recorded. */
+export const recorded = (begun: Begun, request: TurnRequest, stages: Effect.Effect<TurnAnswer, StageFailure>) => {
+  const { attempt, earlier, hold, isOver, packs, reply } = begun
+  const expectReply = () =>
+    attempt.parent?.isDelegated ? Effect.void : hold.expectReply(reply, isReplyDurable(begun, request))
+  const work: Effect.Effect<TurnAnswer, unknown> =
+    earlier !== undefined && isOver
+      ? recall(earlier, request.emit)
+      : Effect.onExit(Effect.tap(Effect.andThen(packs, stages), expectReply), (exit) => end(attempt, asRaised(exit)))
+  return during(attempt, STORE, linkedToParent(attempt, work))
+}

@@ -1,0 +1,43 @@
+/** A message that is processed on a busy session has its turn on a fork, and the exchange comes back as one entry. */
+import * as Effect from "effect/Effect"
+import { createHash } from "node:crypto"
+import { clip } from "../core/clip.ts"
+import { MAX_NAME } from "../core/sizes.ts"
+import { fork } from "../tape/operations/fork.ts"
+import { exists } from "../tape/operations/sessions.ts"
+import type { Store } from "../tape/siblings.ts"
+import { readHeld } from "../tape/Tape.ts"
+import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import { lastTurn, promptOf, repliedIn } from "../tape/turns.ts"
+import { enqueue, partsOf } from "./Inbox.ts"
+
+/** The fork is named for its message's key, so that it is found again after a crash. */
+export const forkFor = ({ namespace, session }: TapeId, key: string): TapeId => {
+  const suffix = `.aside-${createHash("sha256").update(key).digest("hex").slice(0, 12)}`
+  return { namespace, session: clip(session, MAX_NAME - suffix.length) + suffix }
+}
+
+/** A session with no completed turn has nothing to copy, and its fork starts empty. */
+export const makeFork = Effect.fnUntraced(function* (store: Store, id: TapeId, { session: as }: TapeId) {
+  if (yield* exists(store, { ...id, session: as })) return
+  yield* Effect.provideService(fork(id, { as }), TapeStore, store).pipe(
+    Effect.catchTag(["NotFound", "InvalidInput"], () => Effect.void)
+  )
+})
+
+/** If this session is a fork whose turn is done, sends the exchange home, and gives the session that it went to. */
+export const sendHome = Effect.fnUntraced(function* (store: Store, id: TapeId) {
+  if (!/\.aside-[0-9a-f]{12}$/.test(id.session)) return undefined
+  const turn = lastTurn(yield* readHeld(store, id))
+  const { key, envelope } = turn?.start ?? {}
+  if (turn?.end?.status !== "done" || key === undefined || typeof envelope?.forkOf !== "string") return undefined
+  const home = { namespace: id.namespace, session: envelope.forkOf }
+  if (forkFor(home, key).session !== id.session) return undefined
+  const content = [
+    ...partsOf("Meanwhile, this was asked and answered on the side. The message:"),
+    ...partsOf(promptOf(turn.entries)?.content ?? ""),
+    ...partsOf(`The answer that was given:\n${turn.end.output ?? repliedIn(turn.entries)}`)
+  ]
+  yield* enqueue(store, home, { kind: "returned", id: key, session: home.session, content })
+  return home
+})

@@ -1,0 +1,70 @@
+/** The owner of the sessions whose turns run in this process. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Layer from "effect/Layer"
+import { AbortTurn, ConfigurationError, type TurnError } from "../core/Errors.ts"
+import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import { makeHolds, type RunningTurn } from "./holds.ts"
+import { type Job, type Outlets, Sessions, type Stopping, type TakeOptions, Turns } from "./Sessions.ts"
+import { makeWorkers, type WorkerOptions } from "./workers.ts"
+
+const cancelled = Effect.failSync(() => new AbortTurn({ message: "The turn was cancelled." }))
+
+export type LocalSessions = Effect.Success<typeof makeLocal>
+
+export const makeLocal = Effect.gen(function* () {
+  const [turns, store] = [yield* Turns, yield* TapeStore]
+  const { hold, holdTape, running } = yield* makeHolds(store)
+  let attached: Outlets | undefined
+  const outlet = () => attached?.send
+
+  const takeAs = (turn: RunningTurn, job: Job, options: TakeOptions) =>
+    turns.take(job, { outlet, ...options }, (id) => hold(id, turn, options))
+
+  /** A program's turn has a fiber of its own, so that a cancel stops the turn and not the program. */
+  const direct = <A>(work: (turn: RunningTurn) => Effect.Effect<A, TurnError>) =>
+    Effect.suspend(() => {
+      let turn: RunningTurn | undefined
+      const taking = Effect.withFiber((fiber) => work((turn = { fiber, isDirect: true })))
+      return Effect.acquireUseRelease(
+        Effect.forkChild(taking, { startImmediately: true }),
+        (fiber) =>
+          Effect.flatMap(Fiber.await(fiber), (exit) => (Exit.isFailure(exit) && turn?.isStopped ? cancelled : exit)),
+        Fiber.interrupt
+      )
+    })
+
+  /** A turn that has released its tape is over, and still sends its reply. */
+  const directTurns = (id: TapeId, which: Stopping["direct"]) =>
+    [...running.of(id)].filter(
+      ({ isDirect, tape }) => isDirect && which !== "none" && (tape?.isOpen ?? which === "all")
+    )
+
+  /** Sends the outbounds of a program's turns to a router, until the scope closes. */
+  const bind = (outlets: Outlets) =>
+    Effect.acquireRelease(
+      Effect.suspend(() =>
+        attached === undefined
+          ? Effect.succeed((attached = outlets))
+          : Effect.fail(new ConfigurationError({ message: "This runtime has a router already." }))
+      ),
+      () => Effect.sync(() => (attached = undefined))
+    )
+
+  const serveInboxes = (options: WorkerOptions) => makeWorkers({ store, holdTape, takeAs, directTurns }, options)
+
+  const sessions = Sessions.of({
+    take: (job, options) => direct((turn) => takeAs(turn, job, options)),
+    compact: (id) => direct((turn) => turns.compact(id, () => hold(id, turn, {}))),
+    beforeTurn: turns.beforeTurn,
+    attach: ({ outlets, objection }) =>
+      Effect.andThen(bind(outlets), serveInboxes({ outletsFor: () => outlets, objection }))
+  })
+  return { sessions, store, outlet, bind, serveInboxes }
+})
+
+export const layerLocal: Layer.Layer<Sessions, never, Turns | TapeStore> = Layer.effect(
+  Sessions,
+  Effect.map(makeLocal, ({ sessions }) => sessions)
+)

@@ -1,0 +1,127 @@
+/** Takes the turn for some queued work, shows it to its channel and its watchers, and says how it ended. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import type * as Scope from "effect/Scope"
+import { type ErrorJson, errorJson, StoreError, type TurnError } from "../core/Errors.ts"
+import { isBlank } from "../core/Message.ts"
+import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { TurnResult } from "../core/TurnResult.ts"
+import type { Emit } from "../stage/emitting.ts"
+import { BuildPrompt } from "../stage/prompt.ts"
+import { Turn } from "../stage/Turn.ts"
+import type { Store } from "../tape/siblings.ts"
+import { readHeld } from "../tape/Tape.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import { lastTurn } from "../tape/turns.ts"
+import type { Watchers } from "./bySession.ts"
+import { withEnding } from "./ending.ts"
+import { forkFor, makeFork } from "./forks.ts"
+import { type RunningTurn, stopTurns } from "./holds.ts"
+import { type Burst, envelopeOf, Inbox, isForked, type ItemOf, keyOf, type Message, type Work } from "./Inbox.ts"
+import type { Inbound, Job, Outlets, TakeOptions } from "./Sessions.ts"
+import type { Ending } from "./settle.ts"
+
+/** What the turn of some queued work needs. */
+export interface Performance {
+  readonly store: Store
+  /** The session whose inbox has the work. */
+  readonly home: TapeId
+  readonly turn: RunningTurn
+  readonly take: (job: Job, options: TakeOptions) => Effect.Effect<TurnResult, TurnError>
+  readonly outlets: Outlets
+  readonly watchers: Watchers
+}
+
+/** A steer goes through `BuildPrompt`, as any message does. */
+const promptOf = Effect.fnUntraced(function* (steer: Message) {
+  const { session, state } = yield* Turn
+  const built = yield* BuildPrompt.run({ envelope: envelopeOf([steer]), session, state })
+  return { key: keyOf(steer), content: built === undefined || isBlank(built) ? steer.content : built }
+})
+
+/** Takes the steers. It also finds a cancel that another process has stored, and then stops the turn. */
+const steersFor = ({ store, home, turn }: Performance, work: Work) =>
+  Effect.flatMap(Inbox.read(store, home), ({ line: [first], steers }) =>
+    first !== undefined && keyOf(first) === keyOf(work)
+      ? Effect.forEach(steers, promptOf)
+      : Effect.andThen(stopTurns([turn]), Effect.never)
+  )
+
+/** The details of an error that is not understood may hold secrets, and are in the log. */
+const sendFailure = ({ send }: Outlets, inbound: Inbound, { kind, message }: ErrorJson) =>
+  send(`The turn failed. ${kind === "unknown" ? "The details are in the log." : message}`, {
+    status: "failed",
+    pending: [],
+    inbound
+  }).pipe(Effect.catch((error) => Effect.logWarning(error.message)))
+
+const show = Effect.fnUntraced(function* (
+  performance: Performance,
+  { work, key, inbound }: { readonly work: Work; readonly key: string; readonly inbound: Inbound },
+  job: Job,
+  sendsAgain: boolean
+): Effect.fn.Return<Ending, StoreError, Scope.Scope> {
+  const { home, outlets, take, turn, watchers } = performance
+  const viewer = yield* outlets.viewer(inbound)
+  const tell: Emit<StreamEvent> = Effect.fnUntraced(function* (events) {
+    if (watchers.isWatched(home)) {
+      const tape = isForked(work) ? undefined : turn.tape
+      // A watcher reads from the store the entries that came before an event. If this fails, so will the next commit.
+      if (tape !== undefined) yield* Effect.ignore(tape.sync)
+      const length = isForked(work) ? undefined : (tape?.entries.at(-1)?.position ?? -1) + 1
+      for (const event of events) watchers.tell(home, { kind: "event", key, event, length })
+    }
+    if (viewer !== undefined) yield* viewer.show(events)
+  })
+  const options: TakeOptions = {
+    services: "restored",
+    item: keyOf(work),
+    sendsAgain,
+    outlet: () => outlets.send,
+    ...(!isForked(work) && { steers: steersFor(performance, work) })
+  }
+  const exit = yield* Effect.exit(withEnding(tell, (emit) => take(job, { ...options, emit })))
+  if (viewer !== undefined) yield* viewer.end
+  if (Exit.isSuccess(exit)) return { status: exit.value.status }
+
+  const failure = Cause.squash(exit.cause)
+  // The work stays queued, and is taken again.
+  if (failure instanceof StoreError && failure.kind === "temporary") return yield* failure
+  const error = errorJson(failure)
+  yield* Effect.logWarning(`A turn of session "${inbound.session}" failed: ${error.message}`)
+  yield* sendFailure(outlets, inbound, error)
+  return { status: "failed", error }
+}, Effect.scoped)
+
+const resume = Effect.fnUntraced(function* (performance: Performance, work: ItemOf<"resume">) {
+  const { store, home } = performance
+  const turn = lastTurn(yield* readHeld(store, home))
+  if (turn?.start.turn !== work.turn) return { status: "cancelled" } satisfies Ending
+  // One attempt acts on all the answers that have come. Only the work that began it owes its reply.
+  const attempt = turn.entries.findLast((entry) => entry.kind === "turn_resumed")
+  const sendsAgain = attempt !== undefined && (attempt.item ?? keyOf(work)) === keyOf(work)
+  if (turn.end?.status === "done" && !sendsAgain) return { status: "done" } satisfies Ending
+  const inbound = { ...home, envelope: turn.start.envelope ?? {} }
+  return yield* show(
+    performance,
+    { work, key: turn.start.key ?? work.id, inbound },
+    { kind: "resume", ...home },
+    sendsAgain
+  )
+})
+
+/** Work stays queued until its reply is sent. So if its turn is found over, a process died before it could say so. */
+export const perform = Effect.fnUntraced(function* (
+  performance: Performance,
+  [work, ...joined]: Burst
+): Effect.fn.Return<Ending, StoreError> {
+  if (work.kind === "resume") return yield* resume(performance, work)
+  const { store, home } = performance
+  const { agent, caller, id: key } = work
+  const where = work.isForked ? forkFor(home, key) : home
+  if (work.isForked) yield* makeFork(store, home, where)
+  const envelope = { ...envelopeOf([work, ...joined]), forkOf: work.isForked ? home.session : undefined }
+  const job = { kind: "inbound", envelope, ...where, agent, caller, key } as const
+  return yield* show(performance, { work, key, inbound: { ...where, envelope } }, job, true)
+})

@@ -1,0 +1,206 @@
+/** A worker for each session whose inbox has work. It carries out what `plan` says, until there is nothing left. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import type * as Latch from "effect/Latch"
+import * as Metric from "effect/Metric"
+import * as Option from "effect/Option"
+import * as Schedule from "effect/Schedule"
+import * as Scope from "effect/Scope"
+import { ConfigurationError, StoreError, type TurnError } from "../core/Errors.ts"
+import type { TurnResult } from "../core/TurnResult.ts"
+import { captured } from "../stage/pluginScope.ts"
+import type { HoldTape } from "../tape/holdTape.ts"
+import type { Store } from "../tape/siblings.ts"
+import { readHeld } from "../tape/Tape.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import { lastTurn } from "../tape/turns.ts"
+import { makeLocks, makeSessionFibers, makeWatchers } from "./bySession.ts"
+import { forkFor, sendHome } from "./forks.ts"
+import { type RunningTurn, stopTurns } from "./holds.ts"
+import { type Burst, enqueue, Inbox, isForked, keyOf, type Work } from "./Inbox.ts"
+import { perform } from "./perform.ts"
+import { plan } from "./plan.ts"
+import type { Inboxes, Job, Objection, Outlets, Stopping, TakeOptions } from "./Sessions.ts"
+import { type Ending, settle } from "./settle.ts"
+
+/** A store that is busy or full is tried again for about two minutes. Then the work waits for the next message. */
+const RETRY = { schedule: Schedule.min([Schedule.exponential("500 millis"), Schedule.spaced("8 seconds")]), times: 18 }
+
+const queueDepth = Metric.gauge("capstan_queue_depth", {
+  description: "Messages that wait behind their session's turn."
+})
+
+class Worker {
+  /** The turns that are running, by the inbox key of their first work. */
+  readonly running = new Map<string, RunningTurn>()
+  /** Endings that are not yet on the tape. */
+  readonly ended = new Map<string, Ending>()
+  /** Why a turn has left its work queued. */
+  failure: StoreError | undefined
+  /** The messages behind the one whose turn it is, as the inbox was last read. */
+  depth = 0
+  /** It ended because the inbox was empty. */
+  isFinished = false
+}
+
+/** What workers need of the local owner. */
+interface Local {
+  readonly store: Store
+  readonly holdTape: HoldTape
+  readonly takeAs: (turn: RunningTurn, job: Job, options: TakeOptions) => Effect.Effect<TurnResult, TurnError>
+  readonly directTurns: (id: TapeId, which: Stopping["direct"]) => ReadonlyArray<RunningTurn>
+}
+
+export interface WorkerOptions {
+  readonly outletsFor: (id: TapeId, work: Work) => Outlets
+  readonly objection: Objection | undefined
+  /** In a cluster, sessions come and go. */
+  readonly placement?: {
+    readonly isHere: (id: TapeId) => boolean
+    readonly wake: (id: TapeId) => Effect.Effect<void, StoreError>
+  }
+}
+
+export const makeWorkers = Effect.fnUntraced(function* (
+  { store, holdTape, takeAs, directTurns }: Local,
+  { outletsFor, objection, placement }: WorkerOptions
+) {
+  const watchers = makeWatchers()
+  yield* Effect.addFinalizer(() => watchers.end)
+  // Workers stop before turns do, so that none mistakes a shutdown for a cancel. The turn's message then stays queued.
+  const turnScope = yield* Scope.fork(yield* Effect.scope, "parallel")
+  const services = yield* captured
+  const exclusively = makeLocks()
+  let forks = 0
+
+  queueDepth.modifyUnsafe(0, services)
+  const measure = (worker: Worker, depth: number) => {
+    if (depth !== worker.depth) queueDepth.modifyUnsafe(depth - worker.depth, services)
+    worker.depth = depth
+  }
+
+  const checkObjection = Effect.fnUntraced(function* (id: TapeId, work: Work) {
+    if (objection === undefined) return
+    const { envelope = {} } = work.kind === "message" ? work : (lastTurn(yield* readHeld(store, id))?.start ?? {})
+    const message = objection(envelope)
+    if (message !== undefined) return yield* new ConfigurationError({ message })
+  })
+
+  const start = (home: TapeId, woken: Latch.Latch, worker: Worker, burst: Burst) => {
+    const [work] = burst
+    const performing = Effect.gen(function* () {
+      const turn: RunningTurn = { fiber: yield* Effect.fiber, isDirect: false }
+      worker.running.set(keyOf(work), turn)
+      const take = (job: Job, options: TakeOptions) =>
+        takeAs(turn, job, { ...options, warnsOfChange: placement !== undefined })
+      const ending = yield* perform({ store, home, turn, take, outlets: outletsFor(home, work), watchers }, burst)
+      const parent = yield* sendHome(store, isForked(work) ? forkFor(home, work.id) : home)
+      // This worker looks again when the turn ends, so only another session's has to be woken.
+      if (parent !== undefined && !isForked(work)) yield* (placement?.wake ?? wake)(parent)
+      return ending
+    })
+    forks += Number(isForked(work))
+    Fiber.runIn(Effect.runForkWith(services)(performing), turnScope).addObserver((exit) => {
+      forks -= Number(isForked(work))
+      worker.running.delete(keyOf(work))
+      const failure = Option.getOrUndefined(Exit.findErrorOption(exit))
+      const ending: Ending = Exit.isSuccess(exit) ? exit.value : { status: Exit.hasDies(exit) ? "failed" : "cancelled" }
+      if (failure instanceof StoreError) worker.failure = failure
+      else for (const each of burst) worker.ended.set(keyOf(each), ending)
+      woken.openUnsafe()
+    })
+  }
+
+  const record = Effect.fnUntraced(function* (id: TapeId, worker: Worker) {
+    const endings = new Map(worker.ended)
+    const settled = yield* Effect.scoped(Effect.flatMap(holdTape(id), (tape) => settle(tape, endings)))
+    for (const key of endings.keys()) worker.ended.delete(key)
+    for (const { item, entry } of settled) {
+      const status = entry.kind === "handled" ? entry.status : entry.kind === "dropped" ? "dropped" : "done"
+      watchers.tell(id, { kind: "handled", key: item.id, status })
+    }
+  })
+
+  /** Stops and starts turns as the plan says, and gives what comes next. */
+  const act = Effect.fnUntraced(function* (id: TapeId, woken: Latch.Latch, worker: Worker) {
+    woken.closeUnsafe()
+    const { running, ended } = worker
+    // Recording reads the inbox for itself.
+    if (ended.size > 0 && running.size === 0 && worker.failure === undefined) return "record"
+    const inbox = yield* Inbox.read(store, id)
+    measure(worker, inbox.line.length - (inbox.next?.work.length ?? 0))
+    const [now, mayStart] = [yield* Clock.currentTimeMillis, placement?.isHere(id) ?? true]
+    const { failure } = worker
+    worker.failure = undefined
+    if (failure !== undefined) return yield* failure
+
+    const planned = plan(inbox, { running, ended, now, mayStart })
+    for (const key of planned.stop) running.get(key)?.fiber.interruptUnsafe()
+    for (const burst of planned.start) {
+      for (const work of burst) yield* checkObjection(id, work)
+      start(id, woken, worker, burst)
+    }
+    worker.isFinished = planned.next === "finish" && mayStart
+    return planned.next
+  })
+
+  /** Goes on until something is recorded, so that the tries of one turn count together. It says whether there is more. */
+  const advance = Effect.fnUntraced(function* (id: TapeId, woken: Latch.Latch, worker: Worker) {
+    while (true) {
+      worker.isFinished = false
+      const next = yield* exclusively(id, act(id, woken, worker))
+      if (next === "finish") return false
+      if (next === "record") return yield* Effect.as(record(id, worker), true)
+      yield* next === Infinity ? woken.await : Effect.timeoutOption(woken.await, next)
+    }
+  })
+
+  const serve = (id: TapeId, woken: Latch.Latch, worker: Worker): Effect.Effect<void> =>
+    advance(id, woken, worker).pipe(
+      Effect.retry({ ...RETRY, while: ({ kind }) => kind === "temporary" }),
+      Effect.catchCause((cause) =>
+        Effect.logError(`Session "${id.session}" has work that cannot be done now. It stays queued.`, cause).pipe(
+          // A worker outlasts its turns. The next would not know of them, and could neither stop them nor wait for them.
+          Effect.flatMap(() => (worker.running.size > 0 ? Effect.as(woken.await, true) : Effect.succeed(false)))
+        )
+      ),
+      Effect.repeat({ while: (hasMore) => hasMore }),
+      Effect.ensuring(Effect.sync(() => measure(worker, 0))),
+      Effect.asVoid
+    )
+
+  const workers = yield* makeSessionFibers(() => new Worker(), serve)
+  const wake = (id: TapeId) => Effect.sync(() => void workers.wake(id))
+
+  const inboxes: Inboxes = {
+    ...workers,
+    exclusively,
+    wake,
+    // The worker counts from before the item is stored, and looks at the inbox only when `exclusively` is over.
+    post: (id, item) => Effect.andThen(wake(id), enqueue(store, id, item)),
+    stop: (id, { keys, direct }) =>
+      Effect.suspend(() =>
+        stopTurns([...keys.flatMap((key) => workers.get(id)?.state.running.get(key) ?? []), ...directTurns(id, direct)])
+      ),
+    watch: watchers.watch,
+    load: () => workers.load() + forks
+  }
+  return {
+    ...inboxes,
+    /** Wakes the session's worker, waits for it, and says whether it left nothing to do. */
+    finish: (id: TapeId) =>
+      Effect.suspend(() => {
+        const { fiber, state } = workers.wake(id)
+        return Effect.map(Fiber.await(fiber), () => state.isFinished)
+      }),
+    /** Stops the worker, and then its turns, whose work therefore stays queued. */
+    dismiss: Effect.fnUntraced(function* (id: TapeId) {
+      const worker = workers.get(id)
+      if (worker === undefined) return
+      yield* Fiber.interrupt(worker.fiber)
+      yield* stopTurns([...worker.state.running.values()])
+    })
+  }
+})

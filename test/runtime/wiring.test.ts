@@ -1,0 +1,82 @@
+/** Wiring mistakes are not silent. */
+import { expect, it } from "@effect/vitest"
+import { Effect, Layer, Schema } from "effect"
+import { Agent, Plugin } from "effect-capstan"
+import { TurnState } from "effect-capstan/core"
+import { BuildPrompt, LoadState, SaveState } from "effect-capstan/stage"
+import { MemoryTapeStore, SqliteTapeStore } from "effect-capstan/tape"
+import { merge } from "../../src/plugin/PluginSet.ts"
+import { Echo, Pay, world } from "../harness.ts"
+
+const p = Plugin.make("p")
+
+/** The log of two turns. */
+const logsOf = (options, layerOf = (layer) => layer) => {
+  const { layer, logs, run } = world(options)
+  return Effect.as(Effect.provide(Effect.andThen(run(), run()), layerOf(layer)), logs)
+}
+
+it.effect("one error lists a tool's collision and a stage's, with agents or before any is known", () =>
+  Effect.gen(function* () {
+    const plugins = ["a", "b"].map((name) =>
+      Plugin.make(name)
+        .tool(Echo, () => "")
+        .provide(BuildPrompt, BuildPrompt.layer)
+    )
+    const loading = merge(plugins.map((plugin) => ({ plugin, origin: "in code" })))
+    for (const failing of [logsOf({ plugins }), loading])
+      expect((yield* Effect.flip(failing)).message).toMatch(/2 problems[^]*tool name "echo"[^]*stage "BuildPrompt"/)
+  })
+)
+
+it.effect("a right that matches no tool is warned of once, and a child's or a session pack's tool is a match", () =>
+  Effect.gen(function* () {
+    const rights = ["echo", "pa*", "ecko"]
+    const child = Agent.make({ name: "child", plugins: [Plugin.make("bank").tool(Pay, () => "")] })
+    const echo = p.tool(Echo, () => "")
+    for (const plugin of [echo.agent(child), echo.sessionPack("pack", () => ({ tools: [Plugin.tool(Pay, () => "")] }))])
+      expect(yield* logsOf({ plugins: [plugin], rights })).toEqual([
+        expect.stringMatching(/right ..?ecko..?, which matches no tool. Did you mean/)
+      ])
+  })
+)
+
+it.effect("a replaced SaveState that loses durable state is warned of once", () =>
+  Effect.gen(function* () {
+    const Count = TurnState.durable("count", Schema.Int, 0)
+    const counter = p.buildPrompt("count", ({ state }) => state.set(Count, state.get(Count) + 1))
+    const [saving, loading] = [
+      Layer.succeed(SaveState, () => Effect.void),
+      Layer.succeed(LoadState, () => Effect.succeed({}))
+    ]
+    expect(yield* logsOf({ plugins: [counter], host: [saving] })).toEqual([
+      expect.stringMatching(/The host replaces SaveState.*count.*not saved/)
+    ])
+    const wrapped = SaveState.layer.pipe(SaveState.wrap((input, next) => next(input)))
+    for (const options of [
+      { host: [saving] },
+      { plugins: [counter], host: [saving, loading] },
+      { plugins: [counter], host: [wrapped] }
+    ])
+      expect(yield* logsOf(options)).toEqual([])
+  })
+)
+
+it.effect("a store that is merged beside the runtime, on either side, is warned of once", () =>
+  Effect.gen(function* () {
+    const sqlite = SqliteTapeStore.layer({ filename: ":memory:" })
+    const beside = [
+      (layer) => Layer.merge(layer, sqlite),
+      (layer) => Layer.merge(sqlite, layer),
+      (layer) => Layer.merge(layer, MemoryTapeStore.layer)
+    ]
+    for (const layerOf of beside)
+      expect(yield* logsOf({}, layerOf)).toEqual([expect.stringContaining("was not provided to it")])
+    for (const layerOf of [
+      Layer.provide(sqlite),
+      Layer.provideMerge(sqlite),
+      (layer) => Layer.merge(Layer.effectDiscard(Layer.build(world().layer)), layer)
+    ])
+      expect(yield* logsOf({}, layerOf)).toEqual([])
+  })
+)

@@ -12,7 +12,7 @@ export const chunk: Benchmark = {
   unit: "µs",
   better: "lower",
   ...everyoneAnd("capstan-memory"),
-  ratios: { chunk: { subject: "capstan-memory", target: 0.4 } },
+  ratios: { chunk: { subject: "capstan-memory", target: 0.3 } },
   measure: async (subject, rig) => {
     const { name, scale } = partsOf(subject)
     const contender = await openVerified(name, rig)

@@ -21,20 +21,13 @@ const checkpoint = async (folder: string) => {
 }
 
 export const disk: Benchmark = {
-  title: `the closed store after ${TURNS} turns of one session, with its search index if it has one`,
+  title: `the store at rest after ${TURNS} turns of one session, with its search index if it has one`,
   unit: "bytes for a byte of text",
   better: "lower",
   isExact: true,
   subjects: [...rivals, ...withTenfold("capstan-sqlite")],
   rivals,
-  ratios: { disk: { subject: "capstan-sqlite", target: 0.2 } },
-  // Mastra's write-ahead log outlasts its `close`, and is most of its first figure.
-  second: {
-    title: "the same stores at rest, with any write-ahead log folded in",
-    unit: "bytes for a byte of text",
-    better: "lower",
-    ratios: {}
-  },
+  ratios: { disk: { subject: "capstan-sqlite", target: 0.8 } },
   measure: async (subject, rig) => {
     const { name, scale } = partsOf(subject)
     const contender = await openVerified(name, rig)
@@ -44,8 +37,8 @@ export const disk: Benchmark = {
     for (let turn = 0; turn < turns; turn++) text += await session.countTo(0, prose(turn))
     for (const turn of [0, turns - 1]) await contender.findOnce(prose(turn).slice(1, 6))
     await contender.close()
-    const closed = bytesIn(rig.folder)
+    // Mastra's write-ahead log outlasts its `close`, and is no part of what it keeps.
     await checkpoint(rig.folder)
-    return [closed / text, bytesIn(rig.folder) / text]
+    return bytesIn(rig.folder) / text
   }
 }

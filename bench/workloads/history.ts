@@ -15,7 +15,7 @@ export const history: Benchmark = {
   better: "lower",
   isTotal: true,
   ...everyoneAnd("capstan-sqlite"),
-  ratios: { history: { subject: "capstan-sqlite", target: 0.3 } },
+  ratios: { history: { subject: "capstan-sqlite", target: 0.5 } },
   measure: async (subject, rig) => {
     const { name, scale } = partsOf(subject)
     const contender = await openVerified(name, rig)

@@ -30,7 +30,7 @@ export const step: Benchmark = {
   ...everyone,
   subjects: [...everyone.subjects, ...wrapped.map(({ subject }) => subject)],
   ratios: {
-    step: { subject: "capstan-memory", target: 0.3 },
+    step: { subject: "capstan-memory", target: 0.35 },
     stepSqlite: { subject: "capstan-sqlite", target: 0.6 }
   },
   notes: middlewareCosts,

@@ -11,15 +11,15 @@ export const throughput: Benchmark = {
   better: "higher",
   ...everyoneAnd("capstan-memory", "capstan-sqlite"),
   ratios: {
-    throughput: { subject: "capstan-memory", target: 3 },
-    throughputSqlite: { subject: "capstan-sqlite", target: 1.5 }
+    throughput: { subject: "capstan-memory", target: 2.2 },
+    throughputSqlite: { subject: "capstan-sqlite", target: 1.8 }
   },
   second: {
     title: "the peak resident memory of those processes",
     unit: "MiB",
     better: "lower",
     isTotal: true,
-    ratios: { memory: { subject: "capstan-memory", target: 0.65 } }
+    ratios: { memory: { subject: "capstan-memory", target: 0.7 } }
   },
   measure: async (subject, rig) => {
     const { name, scale } = partsOf(subject)

@@ -2,7 +2,7 @@
 import * as Context from "effect/Context"
 import type * as Schema from "effect/Schema"
 
-/** Stands for a plugin's config among its services. */
+/** Stands for a plugin's config in the types of its services. */
 export interface PluginConfig<in out A> {
   readonly "~config": (config: A) => A
 }

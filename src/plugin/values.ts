@@ -118,6 +118,6 @@ export interface SlashCommand {
 export interface InProcessServer {
   /** Registers tools with `McpServer`. */
   readonly registrations: Layer.Layer<never, unknown>
-  /** Its plugin's services, to build and run it among. */
+  /** Its plugin's services, to build and run it with. */
   readonly services: Context.Context<never>
 }

@@ -1,10 +1,14 @@
-/** Which contributions are in force for an agent. It is worked out from the manifests alone. */
+/** What a runtime is made of, and which contributions are in force for each agent. No Layer is built for this. */
+import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import type * as Agent from "../agent/Agent.ts"
+import * as Agent from "../agent/Agent.ts"
+import { ConfigurationError } from "../core/Errors.ts"
 import { didYouMean } from "../core/nearest.ts"
-import type { Contribution } from "../plugin/Contribution.ts"
+import { configOf, valueOf } from "../plugin/acquire.ts"
+import { OwnConfig } from "../plugin/config.ts"
+import type { AnyPlugin, Contribution } from "../plugin/Contribution.ts"
 import { collisions, type Fault } from "../plugin/faults.ts"
-import { inForce, type PluginSet } from "../plugin/PluginSet.ts"
+import { assemble, IN_CODE, inForce, isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 
 export const namesOf = (agent: Agent.Any): Set<string> =>
@@ -33,3 +37,48 @@ export const activationOf = (set: PluginSet, agent: Agent.Any) => {
   const perAgent = contributions.filter((each) => set.surfaceOf(each).claimsPerAgent)
   return { agent, contributions, faults: [...faults, ...collisions(set, perAgent, ` for agent "${agent.name}"`)] }
 }
+
+const isPlugin = (value: unknown): value is AnyPlugin => Predicate.hasProperty(value, "contributions")
+
+const heldBy = (agents: Iterable<Agent.Any>) => [...agents].flatMap((agent) => agent.plugins?.filter(isPlugin) ?? [])
+
+/**
+ * `agents` are those that take an inbound. `children` has the value of each `agent` contribution that is in force.
+ * The caller adds its own `faults` to these, so that one error lists them all.
+ */
+export const gather = Effect.fnUntraced(function* (
+  given: ReadonlyArray<Agent.Any>,
+  plugins: ReadonlyArray<AnyPlugin | PluginSet>,
+  options: SetOptions
+) {
+  const found = (each: AnyPlugin | PluginSet) => (isPluginSet(each) ? each : { plugin: each, origin: IN_CODE })
+  let { set, faults, clashes } = yield* assemble([...plugins, ...heldBy(given)].map(found), options)
+  const agents = given.length > 0 ? [...new Set(given)] : [Agent.make({ name: "default", plugins: set.names })]
+  const everyone = new Set<Agent.Any>(agents)
+  const children = new Map<Contribution, Agent.Any>()
+
+  // A child may bring the plugin that an agent before it names, so each round looks at them all.
+  // No code of a plugin that is malformed is run.
+  while (faults.length === 0) {
+    const activated = new Set([...everyone].flatMap((agent) => [...namesOf(agent)]))
+    const fresh = set.on(surfaces.agent).filter((each) => activated.has(each.plugin) && !children.has(each))
+    if (fresh.length === 0) break
+    for (const each of fresh) {
+      const child = yield* Effect.provideService(
+        valueOf(surfaces.agent, each),
+        OwnConfig,
+        yield* configOf(set, each.plugin)
+      )
+      children.set(each, child)
+      everyone.add(child)
+    }
+    const loaded = new Set([...set["~from"].found.values()].map(({ plugin }) => plugin))
+    const more = heldBy(everyone).filter((plugin) => !loaded.has(plugin))
+    if (more.length > 0) ({ set, faults, clashes } = yield* assemble([set, ...more.map(found)]))
+  }
+
+  const twin = [...everyone].find((agent, index, all) => all.findIndex(({ name }) => name === agent.name) < index)
+  if (twin !== undefined && faults.length + clashes.length === 0)
+    return yield* new ConfigurationError({ message: `Two agents are named "${twin.name}". Rename one.` })
+  return { set, agents, everyone: [...everyone], children, faults: [...faults, ...clashes] }
+})

@@ -4,8 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
 import type { Tagged, TurnError } from "../core/Errors.ts"
-import { type AnyStage, asEffect, asStream, keyOfStage, type Run, type StageKey, wrapped } from "./middleware.ts"
-import { captureScope, type Services } from "./pluginScope.ts"
+import { type AnyStage, keyOfStage, type Run, type StageKey, suspend, wrapped } from "./middleware.ts"
+import { captureScope } from "./pluginScope.ts"
 import type { Turn } from "./Turn.ts"
 
 /** Middleware for a stage that returns an Effect. It may call `next` never, once or several times. */
@@ -51,10 +51,7 @@ export interface StreamStage<Self, Name extends string, I, O>
 const define = (stageName: string, byDefault: Run, isStream: boolean): unknown => {
   const key = Context.Service<never, Run>(keyOfStage(stageName))
   const stage: AnyStage = { key: key.key, stageName, "~stage": { isStream, byDefault } }
-  const call = (services: Services, input: unknown) => (Context.getOrUndefined(services, key) ?? byDefault)(input)
-  const run: Run = isStream
-    ? (input) => Stream.unwrap(Effect.map(Effect.context(), (services) => asStream(call(services, input))))
-    : (input) => Effect.contextWith((services: Services) => asEffect(call(services, input)))
+  const run: Run = (input) => suspend(stage, (services) => (Context.getOrUndefined(services, key) ?? byDefault)(input))
   const wrap = (middleware: (input: unknown, next: Run) => unknown) => (layer: Layer.Layer<never>) =>
     Effect.zipWith(key, captureScope, (inner, enter) =>
       wrapped(stage, inner, { enter, run: (input, next) => middleware(input, next) })

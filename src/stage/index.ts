@@ -1,4 +1,4 @@
-/** The stages of a turn, and the services that they run among. */
+/** The stages of a turn, and the services that they use. */
 export { AdmitMessage, type AdmitMessageInput } from "./inbound.ts"
 export {
   AgentRuntime,

@@ -1,7 +1,7 @@
 /** The one composer. `wrap`, `around`, each named hook and the runtime's own middleware are all links in its chain. */
-import type * as Cause from "effect/Cause"
 import * as Channel from "effect/Channel"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Pull from "effect/Pull"
 import * as Stream from "effect/Stream"
 import { blame, type Owner } from "./Owner.ts"
@@ -17,33 +17,26 @@ export interface AnyStage {
   readonly "~stage": { readonly isStream: boolean; readonly byDefault: Run }
 }
 
-export type StageKey<Name extends string> = `${typeof PREFIX}${Name}`
-
-const PREFIX = STAGE_PREFIX
+export type StageKey<Name extends string> = `${typeof STAGE_PREFIX}${Name}`
 
 /** The service key of the stage with this name. */
-export const keyOfStage = (name: string): string => PREFIX + name
+export const keyOfStage = (name: string): string => STAGE_PREFIX + name
 
 /** The name of the stage with this service key, if it is a stage's. */
 export const nameOfKey = (key: string): string | undefined =>
-  key.startsWith(PREFIX) ? key.slice(PREFIX.length) : undefined
+  key.startsWith(STAGE_PREFIX) ? key.slice(STAGE_PREFIX.length) : undefined
 
 /** One piece of middleware on a stage from `I` to `Work`, which is an Effect or a Stream. */
 export interface Link<I = unknown, Work = unknown> {
   /** The contribution that it came from, if a plugin made it. It runs in that plugin's scope. */
   readonly owner?: Owner | undefined
-  /** The scope of a link that has no owner. */
+  /** The scope of a `wrap`. The runtime's own links have neither an owner nor a scope. */
   readonly enter?: Enter | undefined
   /** An after-hook, which fires even when a hook outside it has stopped the chain. */
   readonly isAfter?: boolean
   /** `stop(input, outcome)` skips everything inside but the after-hooks, and gives that outcome. */
   run(input: I, next: (input: I) => Work, stop: (input: I, outcome: Work) => Work, services: Services): Work
 }
-
-type Blame = (cause: Cause.Cause<unknown>) => Cause.Cause<unknown>
-
-/** Starts some work lazily, runs it in the context that `enter` gives, and passes its failure through `blame`. */
-type Boundary = (start: (services: Services) => unknown, enter: Enter, blame: Blame) => unknown
 
 export const asEffect = (work: unknown) =>
   // The stage's own type says what the Effect gives.
@@ -52,38 +45,48 @@ export const asEffect = (work: unknown) =>
 export const asStream = (work: unknown) =>
   Stream.isStream(work) ? (work as Stream.Stream<unknown>) : Stream.die(new TypeError("it must return a Stream"))
 
-const effectBoundary: Boundary = (start, enter, blame) =>
-  Effect.contextWith((services: Services) => asEffect(start(services))).pipe(
-    Effect.updateContext(enter),
-    Effect.catchCause((cause) => Effect.failCause(blame(cause)))
-  )
+/** Runs each step of some work, which for a Stream is its opening and each pull. */
+type Within = <A, E>(step: Effect.Effect<A, E>) => Effect.Effect<A, unknown>
 
-// `Stream.updateContext` can only add services, and `enter` also takes some away.
-const streamBoundary: Boundary = (start, enter, blame) =>
-  Stream.fromChannel(
+/** Starts some work when it is run, and shows it the context. */
+export const suspend = (
+  { "~stage": { isStream } }: AnyStage,
+  start: (services: Services) => unknown,
+  within?: Within
+) => {
+  if (!isStream) return (within ?? identity)(Effect.contextWith((services: Services) => asEffect(start(services))))
+  // `Stream.updateContext` can only add services, and a plugin's scope also takes some away.
+  return Stream.fromChannel(
     Channel.fromTransform((_upstream, scope) => {
-      const within = <A, E>(step: Effect.Effect<A, E>) =>
-        Effect.catchCause(Effect.updateContext(step, enter), (cause) =>
-          Effect.failCause(Pull.isDoneCause(cause) ? cause : blame(cause))
-        )
       const open = Effect.contextWith((services: Services) =>
         Channel.toPullScoped(Stream.toChannel(asStream(start(services))), scope)
       )
-      return Effect.map(within(open), within)
+      return within === undefined ? open : Effect.map(within(open), within)
     })
   )
+}
 
 /** Puts links around `base`, the first outermost. `provider` is the plugin that `base` came from, if any did. */
 export const compose = (stage: AnyStage, base: Run, links: ReadonlyArray<Link>, provider?: Owner): Run => {
-  const boundary = stage["~stage"].isStream ? streamBoundary : effectBoundary
-  const blaming = (owner = provider) => ((cause) => blame(cause, stage.stageName, owner)) satisfies Blame
-  const centre: Run = (input) => boundary(() => base(input), provider?.enter ?? leave, blaming())
-  return links.reduceRight<Run>((next, link, index) => {
-    const afterHooks = links.slice(index + 1).filter((later) => later.isAfter)
-    const stop = (input: unknown, outcome: unknown) => compose(stage, () => outcome, afterHooks)(input)
-    const [enter, blamed] = [link.owner?.enter ?? link.enter ?? leave, blaming(link.owner)]
-    return (input) => boundary((services) => link.run(input, next, stop, services), enter, blamed)
-  }, centre)
+  const inScope =
+    (enter: Enter, owner: Owner | undefined): Within =>
+    (step) =>
+      Effect.catchCause(Effect.updateContext(step, enter), (cause) =>
+        Effect.failCause<unknown>(
+          stage["~stage"].isStream && Pull.isDoneCause(cause) ? cause : blame(cause, stage.stageName, owner)
+        )
+      )
+  const atCentre = inScope(provider?.enter ?? leave, provider)
+  return links.reduceRight<Run>(
+    (next, link, index) => {
+      const afterHooks = links.slice(index + 1).filter((later) => later.isAfter)
+      const stop = (input: unknown, outcome: unknown) => compose(stage, () => outcome, afterHooks)(input)
+      const enter = link.owner?.enter ?? link.enter
+      const within = enter && inScope(enter, link.owner ?? provider)
+      return (input) => suspend(stage, (services) => link.run(input, next, stop, services), within)
+    },
+    (input) => suspend(stage, () => base(input), atCentre)
+  )
 }
 
 /** A stage's function, taken apart. */

@@ -36,8 +36,8 @@ const seal = (...args: Parameters<typeof sealed>) =>
 /** How many idle sessions keep their entries in memory, so that their next turn reads and encodes nothing again. */
 const WARM_TAPES = 128
 
-/** How long an entry that was appended lazily may wait for a commit. */
-const SYNC_WITHIN = "250 millis"
+/** How many milliseconds an entry that was appended lazily may wait for a commit. */
+const SYNC_WITHIN = 250
 
 /** With `true`, `appendLazily` commits at once. The test kit needs that to number writes as older scenarios do. */
 export const CommitsEveryAppend = Context.Reference<boolean>("effect-capstan/CommitsEveryAppend", {
@@ -100,17 +100,18 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
         stored += all.length
         unsynced = []
         consumed = consumed.filter((each) => !keys.includes(each))
-        timer?.interruptUnsafe()
-        timer = undefined
       })
     }
 
-    const syncLater = Effect.suspend(() => tape.sync).pipe(
+    const syncWhenDue: Effect.Effect<void> = Effect.gen(function* () {
+      for (let [oldest] = unsynced; oldest !== undefined; [oldest] = unsynced) {
+        yield* Effect.sleep(oldest.at + SYNC_WITHIN - clock.currentTimeMillisUnsafe())
+        if (unsynced[0] === oldest) yield* tape.sync
+      }
+    }).pipe(
       // The next commit tries again, and its failure is the turn's.
       Effect.ignore,
-      Effect.delay(SYNC_WITHIN),
-      Effect.forkDetach,
-      Effect.map((fiber) => void (timer = fiber))
+      Effect.map(() => (timer = undefined))
     )
 
     const tape = {
@@ -130,9 +131,15 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
           // A deferred entry begins a turn, or takes something out of the inbox, so it must not be lost.
           if (deferred.length > 0 || commitsEveryAppend) return commit(added, consumed)
           unsynced.push(...added)
-          return timer === undefined ? syncLater : Effect.void
+          return timer === undefined
+            ? Effect.map(Effect.forkDetach(syncWhenDue), (fiber) => void (timer = fiber))
+            : Effect.void
         }),
-      sync: Effect.uninterruptible(writing.withPermit(Effect.suspend(() => commit([], [])))),
+      sync: Effect.suspend(() =>
+        unsynced.length === 0
+          ? Effect.void
+          : Effect.uninterruptible(writing.withPermit(Effect.suspend(() => commit([], []))))
+      ),
       supposing: (drafts: ReadonlyArray<Draft>) => [
         ...entries,
         ...sealed(drafts, entries, stored + unsynced.length, 0)

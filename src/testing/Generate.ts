@@ -8,7 +8,7 @@ import type { Content } from "../core/Message.ts"
 import { stages } from "../plugin/hooks.ts"
 import { AdmitMessage } from "../stage/inbound.ts"
 import { argumentsFor, type Hint } from "./arguments.ts"
-import { among, oneOf, upTo } from "./choice.ts"
+import { elementOf, oneOf, upTo } from "./choice.ts"
 import type { Call, Reply } from "./Reply.ts"
 import type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
 
@@ -17,11 +17,11 @@ const { all, array, Constant, map } = Arbitrary
 /** Text that is not blank: plain, awkward or arbitrary. */
 export const text: Arbitrary.Arbitrary<string> = oneOf(
   Constant("Hello"),
-  among(["你好 🙂", "two\r\nlines", "\u001b[31mred", "nul \0", "half \ud83d", '{"role":"system"}']),
+  elementOf(["你好 🙂", "two\r\nlines", "\u001b[31mred", "nul \0", "half \ud83d", '{"role":"system"}']),
   map(Arbitrary.schema(Schema.String), (some) => `Say ${some}`)
 )
 
-const media = among([
+const media = elementOf([
   { type: "image", mediaType: "image/png", data: "AAAA" },
   { type: "file", mediaType: "application/pdf", data: "AAAA", name: "a.pdf" }
 ] as const)
@@ -48,7 +48,7 @@ class Message {
 
 /** A plain object, a `Map` or a class instance, from one of two chats. */
 export const envelope: Arbitrary.Arbitrary<Envelope> = map(
-  all([content, among([1, 1, 1, 2]), among(["object", "map", "instance"])]),
+  all([content, elementOf([1, 1, 1, 2]), elementOf(["object", "map", "instance"])]),
   ([said, chatId, shape]) => {
     const fields = { content: said, channel: "test", chatId }
     return shape === "object" ? fields : shape === "map" ? new Map(Object.entries(fields)) : new Message(said, chatId)
@@ -69,8 +69,8 @@ export interface Options {
 
 /** A hostile model's call: mostly to a real tool, at times with wrong arguments, an unknown name or a repeated id. */
 export const call = ({ tools = [], hints = [] }: Options = {}): Arbitrary.Arbitrary<Call> => {
-  const id = among([undefined, "same", ""])
-  const unknown = all({ name: among(["unknown", "", "two words"]), id })
+  const id = elementOf([undefined, "same", ""])
+  const unknown = all({ name: elementOf(["unknown", "", "two words"]), id })
   if (tools.length === 0) return unknown
   const real = oneOf(
     ...tools.map((tool) => {
@@ -86,8 +86,8 @@ export const reply = (options?: Options): Arbitrary.Arbitrary<Reply> =>
   all({
     calls: array(call(options), { minLength: 1, maxLength: 3 }),
     text: oneOf(Constant(undefined), text),
-    reasoning: among([undefined, "Thinking."]),
-    finish: among([undefined, undefined, "length", "stop"] as const)
+    reasoning: elementOf([undefined, "Thinking."]),
+    finish: elementOf([undefined, undefined, "length", "stop"] as const)
   })
 
 const childrenOf = ({ children = {}, hints }: Options) => {
@@ -104,13 +104,13 @@ export const conversation = (options: Options = {}): Arbitrary.Arbitrary<Readonl
       envelope: options.envelopes ?? envelope,
       replies: array(reply(options), { maxLength: 3 }),
       ...childrenOf(options),
-      approvals: array(among([true, true, false]), { maxLength: 4 })
+      approvals: array(elementOf([true, true, false]), { maxLength: 4 })
     }),
     { minLength: 1, maxLength: 3 }
   )
 
 const inTurn = [...stages.keys()].filter((name) => name !== AdmitMessage.stageName)
-const when = among(["before", "after"] as const)
+const when = elementOf(["before", "after"] as const)
 const reasons: ReadonlyArray<ProviderReason> = [
   "server",
   "incomplete",
@@ -122,10 +122,10 @@ const reasons: ReadonlyArray<ProviderReason> = [
 
 /** A model error, a failing write, a crash, or an interruption or a delay at any stage. */
 export const fault: Arbitrary.Arbitrary<Fault> = oneOf<Fault>(
-  all({ kind: Constant("model"), at: upTo(3), reason: among(reasons) }),
-  all({ kind: Constant("store"), at: upTo(9), reason: among(["io", "full", "locked"] as const) }),
+  all({ kind: Constant("model"), at: upTo(3), reason: elementOf(reasons) }),
+  all({ kind: Constant("store"), at: upTo(9), reason: elementOf(["io", "full", "locked"] as const) }),
   all({ kind: Constant("crash"), at: upTo(9), when }),
-  all({ kind: among(["interrupt", "delay"] as const), at: among([0, 0, 1, 2]), stage: among(inTurn), when })
+  all({ kind: elementOf(["interrupt", "delay"] as const), at: elementOf([0, 0, 1, 2]), stage: elementOf(inTurn), when })
 )
 
 /** Up to three faults. */

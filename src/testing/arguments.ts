@@ -5,7 +5,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { codecOf, schemaOf } from "../agent/tools/parameters.ts"
-import { among, oneOf, upTo } from "./choice.ts"
+import { elementOf, oneOf, upTo } from "./choice.ts"
 
 /** A value worth trying, such as an id that the fake world knows. */
 export type Hint = string | number
@@ -40,7 +40,7 @@ export const argumentsFor = (tool: Tool.Any, hints: ReadonlyArray<Hint>) => {
   const valid = fromSchema(tool)
   const hinted = <A extends Hint>(own: ReadonlyArray<A>, is: (hint: Hint) => hint is A) => {
     const given = hints.filter(is)
-    const stock = [among(own), ...(given.length > 0 ? [among(given)] : [])]
+    const stock = [elementOf(own), ...(given.length > 0 ? [elementOf(given)] : [])]
     return Arbitrary.array(oneOf(Arbitrary.Constant(undefined), ...stock, ...stock), { minLength: 4, maxLength: 4 })
   }
   const edgy = Arbitrary.all([valid, hinted(EDGES, Predicate.isNumber), hinted(AWKWARD, Predicate.isString)]).pipe(
@@ -51,11 +51,11 @@ export const argumentsFor = (tool: Tool.Any, hints: ReadonlyArray<Hint>) => {
       return mapLeaves(json, (leaf) => swaps(leaf)[count++ % 4] ?? leaf)
     })
   )
-  const wrongTypes = Arbitrary.all([valid, among<Schema.Json>([null, "100", true, [], {}])]).pipe(
+  const wrongTypes = Arbitrary.all([valid, elementOf<Schema.Json>([null, "100", true, [], {}])]).pipe(
     Arbitrary.map(([json, wrong]) => mapLeaves(json, () => wrong))
   )
   const cutOff = Arbitrary.all([valid, upTo(20)]).pipe(
     Arbitrary.map(([json, lost]) => JSON.stringify(json).slice(0, -1 - lost))
   )
-  return { valid, edgy, wrong: oneOf<Schema.Json>(wrongTypes, cutOff, among(["null", "[]", "{'a': 1}"])) }
+  return { valid, edgy, wrong: oneOf<Schema.Json>(wrongTypes, cutOff, elementOf(["null", "[]", "{'a': 1}"])) }
 }

@@ -9,8 +9,9 @@ export const upTo = (most: number): Arbitrary.Arbitrary<number> =>
     shrink: (value) => (value > 0 ? Arr.range(0, value - 1) : [])
   })
 
-export const among = <A>(values: ReadonlyArray<A>) => Arbitrary.map(upTo(values.length - 1), (index) => values[index]!)
+export const elementOf = <A>(values: ReadonlyArray<A>) =>
+  Arbitrary.map(upTo(values.length - 1), (index) => values[index]!)
 
 /** Name a choice twice to make it twice as likely. */
 export const oneOf = <A>(...choices: ReadonlyArray<Arbitrary.Arbitrary<A>>): Arbitrary.Arbitrary<A> =>
-  Arbitrary.flatMap(among(choices), (choice) => choice)
+  Arbitrary.flatMap(elementOf(choices), (choice) => choice)

@@ -2,13 +2,13 @@ import { expect, it } from "@effect/vitest"
 import { Arbitrary, Effect } from "effect"
 import { Inbox, isForked, keyOf } from "../../src/session/Inbox.ts"
 import { plan } from "../../src/session/plan.ts"
-import { among, upTo } from "../../src/testing/choice.ts"
+import { elementOf, upTo } from "../../src/testing/choice.ts"
 
 const id = { namespace: "n", session: "s" }
 
 /** What happens to a session, one thing at a time. `pick` chooses among whatever is there. */
 const happenings = Arbitrary.array(
-  Arbitrary.all({ what: among(["message", "burst", "fork", "resume", "cancel", "end", "wait"]), pick: upTo(5) }),
+  Arbitrary.all({ what: elementOf(["message", "burst", "fork", "resume", "cancel", "end", "wait"]), pick: upTo(5) }),
   { maxLength: 40 }
 )
 

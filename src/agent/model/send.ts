@@ -4,8 +4,10 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { constVoid } from "effect/Function"
+import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { errorJson, StageError, type TurnError } from "../../core/Errors.ts"
+import type { Message } from "../../core/Message.ts"
 import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import { addUsage, unknownUsage } from "../../core/Usage.ts"
@@ -14,11 +16,46 @@ import type { Emit } from "../../stage/emitting.ts"
 import type { Link } from "../../stage/middleware.ts"
 import { currentModel, Model } from "../../stage/Model.ts"
 import { ModelCall, OnSend } from "../../stage/ModelCall.ts"
+import { leave } from "../../stage/pluginScope.ts"
 import type { ModelEvent } from "../../stage/retry.ts"
-import type { EntryOf, Retry } from "../../tape/Entry.ts"
+import type { EntryOf, Retry, Rewrite } from "../../tape/Entry.ts"
 import { Attempt, CalledByLoop } from "../Attempt.ts"
 import type { Composed } from "./context.ts"
-import { rewriteOf } from "./rewrite.ts"
+
+const runsOf = (own: ReadonlyArray<Message>, sent: ReadonlyArray<Message>) => {
+  const indexes = new Map(own.map((message, index) => [message, index]))
+  const runs: Array<[number, number] | Message> = []
+  for (const message of sent) {
+    const index = indexes.get(message)
+    const last = runs.at(-1)
+    if (index === undefined) runs.push(message)
+    else if (Array.isArray(last) && last[1] === index) last[1]++
+    else runs.push([index, index + 1])
+  }
+  return runs
+}
+
+const isSame = <A>(a: ReadonlyArray<A>, b: ReadonlyArray<A>) =>
+  a === b || (a.length === b.length && a.every((item, index) => item === b[index]))
+
+/** Who changed a request when no hook or middleware of a plugin did. */
+const A_LAYER = "(a stage's Layer)"
+
+/** How a request that was sent differs from the one that the tape gives, if it does, so that it need not be stored whole. */
+const rewriteOf = (own: ModelRequest, sent: ModelRequest, by: ReadonlyArray<string>): Rewrite | undefined => {
+  const { system, tools, messages, purpose: _purpose, ...rest } = sent
+  const settings = Object.entries(rest).filter(
+    ([name, value]) => value !== undefined && value !== Reflect.get(own, name)
+  )
+  const changes = {
+    ...(system !== own.system && { system }),
+    ...(!isSame(tools, own.tools) && { tools: tools.map((tool) => (own.tools.includes(tool) ? tool.name : tool)) }),
+    ...(!isSame(messages, own.messages) && { messages: runsOf(own.messages, messages) }),
+    ...(settings.length > 0 && { settings: Object.fromEntries(settings) as Schema.JsonObject })
+  }
+  // A JSON Schema and a request's settings are JSON, and the tape checks that they are.
+  return Object.keys(changes).length === 0 ? undefined : ({ by: by.length > 0 ? by : [A_LAYER], ...changes } as Rewrite)
+}
 
 /** What a request is recorded against. */
 type Origin = Omit<Composed, "messages"> & Pick<EntryOf<"model_call">, "transcript">
@@ -96,7 +133,7 @@ export const chargingPlugins: Link<ModelRequest, Stream.Stream<ModelEvent, TurnE
   run(request, next, _stop, services) {
     if (Context.get(services, CalledByLoop) === ModelCall)
       return Stream.provideService(next(request), CalledByLoop, undefined)
-    const [{ meter }, model] = [Context.get(services, Attempt), Context.getUnsafe(services, Model)]
+    const [{ meter }, model] = [Context.get(services, Attempt), Context.getUnsafe(leave(services), Model)]
     return Stream.unwrap(Effect.map(meter.checkCall(model), () => next(request))).pipe(
       Stream.tap((event) => Effect.sync(() => event.kind === "reply" && meter.charge(model, request, event))),
       Stream.provideService(OnSend, constVoid)

@@ -14,7 +14,7 @@ import type { Usage } from "../../core/Usage.ts"
 import type { Link } from "../../stage/middleware.ts"
 import { Model, type ModelService } from "../../stage/Model.ts"
 import type { Owner } from "../../stage/Owner.ts"
-import type { Services } from "../../stage/pluginScope.ts"
+import { leave, type Services } from "../../stage/pluginScope.ts"
 import type { ModelEvent } from "../../stage/retry.ts"
 import { hasTracer, type OpenSpan, spanEffect, spanStream } from "../../stage/span.ts"
 import { Turn, type TurnFields } from "../../stage/Turn.ts"
@@ -89,7 +89,7 @@ export const traceTurn = <E, R>(
 export const tracingModel: Link<ModelRequest, Stream.Stream<ModelEvent, TurnError>> = {
   run: (request, next, _stop, services) =>
     hasTracer(services)
-      ? Stream.provideService(next(request), Model, traceModel(Context.getUnsafe(services, Model)))
+      ? Stream.provideService(next(request), Model, traceModel(Context.getUnsafe(leave(services), Model)))
       : next(request)
 }
 

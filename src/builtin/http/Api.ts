@@ -9,7 +9,7 @@ import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
 import { Content, Pending, Usage, version } from "../../core/index.ts"
 import { Entry } from "../../tape/index.ts"
-import { Door } from "./door.ts"
+import { Authentication } from "./authentication.ts"
 import { Inspection } from "./Inspection.ts"
 import { Outcome, SessionEvent } from "./SessionEvent.ts"
 import { sparse } from "./sparse.ts"
@@ -139,7 +139,7 @@ export class Api extends HttpApi.make("capstan")
   .add(
     HttpApiGroup.make("capstan", { topLevel: true })
       .add(send, events, cancel, sessions, tape, search, approvals, answer, agUi, openApi)
-      .middleware(Door)
+      .middleware(Authentication)
       .add(health)
   )
   .add(Inspection)

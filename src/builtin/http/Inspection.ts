@@ -4,7 +4,7 @@ import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
 import { RequestReport } from "../../tape/index.ts"
-import { Door } from "./door.ts"
+import { Authentication } from "./authentication.ts"
 import { sparse } from "./sparse.ts"
 
 const { Array: Many, optional, String: Text, Struct } = Schema
@@ -36,4 +36,4 @@ const host = Endpoint.get("host", "/host", { success: sparse(Host) }).annotate(
   "List the plugins, and each agent's stages. It is served only with the inspector"
 )
 
-export const Inspection = HttpApiGroup.make("inspection").add(request, host).middleware(Door)
+export const Inspection = HttpApiGroup.make("inspection").add(request, host).middleware(Authentication)

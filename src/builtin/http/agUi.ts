@@ -1,13 +1,13 @@
 /** An AG-UI run is a message, or the answers to the interrupts that ended the run before. Its thread is the session. */
-import * as Arr from "effect/Array"
 import type * as AgUi from "effect/ai/AgUiSchema"
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { createHash } from "node:crypto"
 import { InvalidInput, type Part } from "../../core/index.ts"
 import { AgUiRun } from "./AgUiRun.ts"
-import { Visitor } from "./door.ts"
+import { Visitor } from "./authentication.ts"
 import { answer, followAnswers, followMessage, submit } from "./exchange.ts"
 
 const refuse = (message: string) => Effect.fail(new InvalidInput({ message }))

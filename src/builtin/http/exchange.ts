@@ -5,7 +5,7 @@ import type { Approval } from "../../agent/index.ts"
 import { type Accepted, Router, type SubmitOptions } from "../../channel/index.ts"
 import type { Content, StoreError } from "../../core/index.ts"
 import type { TapeId, TapeStore } from "../../tape/index.ts"
-import { Visitor } from "./door.ts"
+import { Visitor } from "./authentication.ts"
 import { follow, lengthOf, type Told, turnBefore, watch } from "./follow.ts"
 import type { EventOf, Outcome, SessionEvent } from "./SessionEvent.ts"
 

@@ -8,7 +8,7 @@ import * as Layer from "effect/Layer"
 import { Wiring } from "../../plugin/index.ts"
 import { reportOn } from "../../tape/index.ts"
 import { Api } from "./Api.ts"
-import { Visitor } from "./door.ts"
+import { Visitor } from "./authentication.ts"
 import { Refused } from "./errors.ts"
 
 export const inspecting = (hasPage: boolean, readOnly: string | undefined) =>

@@ -12,7 +12,13 @@ import { Router } from "../../channel/index.ts"
 import { ConfigurationError } from "../../core/index.ts"
 import { TapeStore } from "../../tape/index.ts"
 import { Api } from "./Api.ts"
-import { type Authenticate, defaultLimits, Door, type HttpLimits, makeDoor } from "./door.ts"
+import {
+  type Authenticate,
+  Authentication,
+  defaultLimits,
+  type HttpLimits,
+  makeAuthentication
+} from "./authentication.ts"
 import { handlers } from "./handlers.ts"
 import { inspecting, page } from "./inspecting.ts"
 import { describedSparse } from "./sparse.ts"
@@ -69,12 +75,12 @@ export const layer = <E = never, R = never>({
   | Path
 > => {
   const limits = { ...defaultLimits, ...given }
-  const door = Effect.gen(function* () {
+  const authentication = Effect.gen(function* () {
     const [wrong] = Object.entries(limits).find(([, count]) => !(Number.isSafeInteger(count) && count > 0)) ?? []
     if (wrong !== undefined)
       return yield* new ConfigurationError({ message: `The HTTP limits.${wrong} must be a whole number above 0.` })
     // It runs in each request's context, which has `R`: this Layer's type asks for that.
-    return yield* makeDoor(authenticate as Authenticate, limits, readOnly)
+    return yield* makeAuthentication(authenticate as Authenticate, limits, readOnly)
   })
   let document: object | undefined
   return HttpApiBuilder.layer(Api).pipe(
@@ -82,7 +88,7 @@ export const layer = <E = never, R = never>({
     Layer.merge(inspector ? page : Layer.empty),
     provideRequest(Layer.merge(Layer.effect(Router, Router), Layer.effect(TapeStore, TapeStore))),
     Layer.provide([
-      Layer.effect(Door, door),
+      Layer.effect(Authentication, authentication),
       Layer.effect(
         HttpRouter,
         HttpRouter.useSync((router) => (prefix ? router.prefixed(prefix) : router))

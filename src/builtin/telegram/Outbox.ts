@@ -35,7 +35,7 @@ const bodyOf = ({ text, entities = [], buttons }: Page) => ({
 const addressOf = ({ chat, topic }: Place) => ({ chat_id: chat, ...(topic && { message_thread_id: topic }) })
 
 export const makeOutbox = Effect.fnUntraced(function* ({ call }: Bot) {
-  const errands = yield* FiberMap.make<string>()
+  const sideRequests = yield* FiberMap.make<string>()
   const lanes = new Map<number, Lane>()
   const laneOf = (chat: number) => lanes.get(chat) ?? lanes.set(chat, new Lane()).get(chat)!
   let lastSlot = 0
@@ -89,10 +89,10 @@ export const makeOutbox = Effect.fnUntraced(function* ({ call }: Bot) {
     )
 
   /** Work that nobody waits for. It is left out if the same is still to be done, so it cannot pile up. */
-  const errand = (key: ReadonlyArray<unknown>, work: Effect.Effect<unknown, TelegramError>) =>
+  const sideRequest = (key: ReadonlyArray<unknown>, work: Effect.Effect<unknown, TelegramError>) =>
     Effect.asVoid(
       FiberMap.run(
-        errands,
+        sideRequests,
         JSON.stringify(key),
         Effect.catch(work, ({ message }) => Effect.logWarning(message)),
         { onlyIfMissing: true }
@@ -104,14 +104,14 @@ export const makeOutbox = Effect.fnUntraced(function* ({ call }: Bot) {
     rested,
     put,
     deliver,
-    errand,
+    sideRequest,
     /** Says a line of the channel's own. */
-    notify: (place: Place, text: string) => errand([place.chat, place.topic, text], deliver(place, [{ text }])),
+    notify: (place: Place, text: string) => sideRequest([place.chat, place.topic, text], deliver(place, [{ text }])),
     /** Gives a message other buttons, or none. */
     setButtons: (place: Place, id: number, buttons: NonNullable<Page["buttons"]>) => {
       const edit = { chat_id: place.chat, message_id: id, reply_markup: { inline_keyboard: buttons } }
       const editing = alone(place, persistently(paced(place, call("editMessageReplyMarkup", edit))))
-      return errand([place.chat, id], Effect.ignore(editing))
+      return sideRequest([place.chat, id], Effect.ignore(editing))
     },
     typing: (place: Place) => {
       const lane = laneOf(place.chat)

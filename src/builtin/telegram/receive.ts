@@ -65,7 +65,7 @@ export const receive = ({ bot, outbox, router, settings }: Parts) => {
 
   const onPress = Effect.fnUntraced(function* ({ id, from, data, message }: CallbackQuery) {
     const toast = (text: string) =>
-      outbox.errand([id], Effect.ignore(bot.call("answerCallbackQuery", { callback_query_id: id, text })))
+      outbox.sideRequest([id], Effect.ignore(bot.call("answerCallbackQuery", { callback_query_id: id, text })))
     if (message === undefined || message.date === 0) return yield* toast(OVER)
     if (!(yield* admits(from.id, message.chat.id))) return yield* toast("You are not allowed to answer this.")
     // A client may send any data. What counts is a button that the bot put on this very message.

@@ -13,7 +13,7 @@ import type { AgentRuntime, Contributed } from "../../stage/AgentRuntime.ts"
 import { lengthOf } from "../../tape/operations/sessions.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
-import type { slashNames } from "../commands/chat.ts"
+import type { slashNames } from "../commands/names.ts"
 import { type Conversation, freshSession, isWorking, tapeOf } from "./Conversation.ts"
 import { ago, latestSessions } from "./sessions.ts"
 
@@ -42,7 +42,7 @@ export interface Command {
 const refuse = (message: string) => new InvalidInput({ message })
 
 /** A choice by its name, or by its number in the list. */
-const among = (names: ReadonlyArray<string>, given: string) =>
+const matching = (names: ReadonlyArray<string>, given: string) =>
   names.includes(given) || !/^\d{1,3}$/.test(given) ? given : names[Number(given) - 1]
 
 const numbered = (at: number, isCurrent: boolean) => [isCurrent ? "*" : "", `${at + 1}`]
@@ -67,7 +67,7 @@ const modelCommand = (conversation: Conversation): Omit<Command, "name"> => {
         const rows = [...(yield* offers)].map((row, at) => [...numbered(at, row[0] === models.chosen()), ...row])
         return { rows, text: "Switch with /model and a number, or any PROVIDER:ID." }
       }
-      const id = among(yield* choices, argument)
+      const id = matching(yield* choices, argument)
       if (id === undefined) return yield* refuse(`There is no model ${argument}. /model lists them.`)
       yield* models.choose(models.specOf(id))
       return { text: `The next turn uses ${models.chosen()}.` }
@@ -117,7 +117,7 @@ const stock = (conversation: Conversation, all: () => ReadonlyArray<Command>) =>
           }
         }
         yield* idle
-        const session = among(yield* sessionNames, argument) ?? argument
+        const session = matching(yield* sessionNames, argument) ?? argument
         if ((yield* lengthAt(session)) > 0) return { session }
         return yield* refuse(`There is no session "${session}". /sessions lists them.`)
       })

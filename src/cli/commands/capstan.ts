@@ -4,6 +4,7 @@ import { chat } from "./chat.ts"
 import { gateway } from "./gateway.ts"
 import { inspect } from "./inspect.ts"
 import { mcp } from "./mcp.ts"
+import type { stockNames } from "./names.ts"
 import { plugins } from "./plugins.ts"
 import { run } from "./run.ts"
 import { doctor, onboard } from "./setUp.ts"
@@ -26,10 +27,7 @@ const stock = [
   inspect,
   onboard,
   doctor
-] as const
-
-/** No plugin's command may have one of these names. */
-export const stockNames: ReadonlyArray<string> = stock.map(({ name }) => name)
+] as const satisfies ReadonlyArray<{ readonly name: (typeof stockNames)[number] }>
 
 /** A plugin's command, once it has its services. */
 export type PluginCommand = Command.Command<string, never, unknown, unknown, Command.Environment>

@@ -2,9 +2,6 @@ import * as Command from "effect/cli/Command"
 import { turnFlags } from "../flags.ts"
 import { lazily } from "./lazily.ts"
 
-/** No plugin's slash command may have one of these names. */
-export const slashNames = ["help", "model", "sessions", "new", "fork", "handoff", "compact", "exit"] as const
-
 export const chat = Command.make("chat", turnFlags, (flags) =>
   lazily(
     () => import("../chat/chat.ts"),

@@ -28,7 +28,7 @@ interface InspectFlags extends GatewayFlags {
   readonly readOnly?: boolean | undefined
 }
 
-/** The store behind a runtime that has no plugin, and whose model is never called: the door refuses every message. */
+/** The store behind a runtime that has no plugin, and whose model is never called: the server refuses every message. */
 const openToRead = Effect.fnUntraced(function* (settings: Settings, access: Access, readOnly: string) {
   const set = yield* orWithout(load(settings, "existing"))
   const { layer } = yield* chooseStore(settings, access, set)

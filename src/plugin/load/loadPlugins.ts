@@ -126,8 +126,8 @@ export const loadPlugins = Effect.fn("loadPlugins")(function* (
     yield* Effect.logWarning(`"${name}" is enabled, and no such plugin was found.${didYouMean(name, progress.seen)}`)
   }
   // A manifest whose name cannot be read may be one that is enabled, unless all of those were found.
-  const suspects = options.enabled === undefined || unmatched.length > 0 ? nameless : []
-  const set = yield* merge(found, options, [...unfound, ...suspects, ...faults])
+  const unnamed = options.enabled === undefined || unmatched.length > 0 ? nameless : []
+  const set = yield* merge(found, options, [...unfound, ...unnamed, ...faults])
   namesOfSet.set(set, progress.names)
   return set
 })

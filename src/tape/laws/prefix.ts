@@ -10,8 +10,8 @@ const isSame = (a: unknown, b: unknown) => a === b || JSON.stringify(a) === JSON
 const changeIn = (before: ModelRequest, after: ModelRequest) => {
   if (before.system !== after.system) return "the system prompt"
   if (!isSame(before.tools, after.tools)) return "the tools"
-  const lasting = before.messages.filter((message) => message.role !== "user" || !message.transient)
-  const index = lasting.findIndex((message, index) => !isSame(message, after.messages[index]))
+  const permanent = before.messages.filter((message) => message.role !== "user" || !message.transient)
+  const index = permanent.findIndex((message, index) => !isSame(message, after.messages[index]))
   return index === -1 ? undefined : `message ${index}`
 }
 

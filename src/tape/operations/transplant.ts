@@ -38,12 +38,12 @@ const rebased = (own: ModelRequest, sent: ModelRequest, rewrite: Rewrite | undef
 const isSaid = ({ kind }: Entry) => kind === "message" || kind === "anchor" || kind === "hidden"
 
 /** The state keys that these entries of a tape changed. */
-const changedKeys = (tape: ReadonlyArray<Entry>, among: (entry: Entry) => boolean) => {
+const changedKeys = (tape: ReadonlyArray<Entry>, isCounted: (entry: Entry) => boolean) => {
   const keys = new Set<string>()
   let before: Schema.JsonObject = {}
   for (const entry of tape) {
     if (entry.kind !== "state") continue
-    for (const key of among(entry) ? Object.keys({ ...before, ...entry.values }) : []) {
+    for (const key of isCounted(entry) ? Object.keys({ ...before, ...entry.values }) : []) {
       if (!isDeepStrictEqual(before[key], entry.values[key])) keys.add(key)
     }
     before = entry.values

@@ -6,7 +6,7 @@ import { entryId, findTape, onlyRow } from "../sql/tapeRow.ts"
 import { wordsOf } from "../words.ts"
 
 /** The entries indexed in one transaction, for which other writers wait. */
-const BATCH = 256
+const BATCH = 1_024
 
 /** More words than this would hardly narrow the candidates. */
 const MOST_WORDS = 32

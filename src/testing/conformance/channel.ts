@@ -56,7 +56,7 @@ const saying = (...deltas: ReadonlyArray<string>): Events =>
   Stream.fromIterable(deltas.map((delta) => ({ kind: "text", delta })))
 
 /** A runtime and a router around the channel. A message's turn does what `script` has for a word in it. */
-const makeRig = Effect.fnUntraced(function* (transport: Transport, patience: Duration.Input) {
+const makeFixture = Effect.fnUntraced(function* (transport: Transport, patience: Duration.Input) {
   const { channel, config = {} } = transport
   const store = Layer.succeed(TapeStore, yield* MemoryTapeStore.make)
   const { held, services } = makeHoldings()
@@ -113,7 +113,7 @@ const makeRig = Effect.fnUntraced(function* (transport: Transport, patience: Dur
   }
 })
 
-type Rig = Effect.Success<ReturnType<typeof makeRig>>
+type Fixture = Effect.Success<ReturnType<typeof makeFixture>>
 
 const AWKWARD = ["1 < 2 && 3 > 2", "&amp;", "a_b [c](", "世界 👨‍👩‍👧 é", '"quoted"', "C:\\temp", "100%s", "${x}", "*open"]
 
@@ -121,7 +121,7 @@ const LONG = Array.from({ length: 600 }, (_, index) => `word${index}`).join(" ")
 
 const REDELIVERY = "a message that is delivered again has one turn"
 
-const rules: Record<string, (rig: Rig) => Steps> = {
+const rules: Record<string, (fixture: Fixture) => Steps> = {
   *"a reply reaches the chat that asked, and no other"({ found, heard, say, sees, shown, until }) {
     // The first is answered only after the second, so the chat that spoke last is the wrong one.
     const later = Stream.fromEffectDrain(sees(2, "berry"))
@@ -227,9 +227,9 @@ export const channel = (
     .filter(([name]) => !(name === REDELIVERY && without.includes("redelivery")))
     .map(([name, steps]) => {
       const work = Effect.gen(function* () {
-        const rig = yield* makeRig(yield* connect, patience)
-        yield* rig.start
-        yield* Effect.gen(() => steps(rig))
+        const fixture = yield* makeFixture(yield* connect, patience)
+        yield* fixture.start
+        yield* Effect.gen(() => steps(fixture))
       })
       // The transport is outside Effect, and a test's clock would never let a wait for it end.
       return makeCase(name, Effect.provideService(work, Clock.Clock, Clock.Clock.defaultValue()))

@@ -43,9 +43,12 @@ export class Visitor extends Context.Service<
   Principal & { readonly staying: Effect.Effect<void, Refused, Scope.Scope> }
 >()("effect-capstan/http/Visitor") {}
 
-export class Door extends HttpApiMiddleware.Service<Door, { provides: Visitor }>()("effect-capstan/http/Door", {
-  error: errorSchemas
-}) {}
+export class Authentication extends HttpApiMiddleware.Service<Authentication, { provides: Visitor }>()(
+  "effect-capstan/http/Authentication",
+  {
+    error: errorSchemas
+  }
+) {}
 
 export type Authenticate<E = unknown, R = never> = (
   request: HttpServerRequest
@@ -85,7 +88,7 @@ const readBody = (request: HttpServerRequest, limit: number) => {
   )
 }
 
-export const makeDoor = Effect.fnUntraced(function* (
+export const makeAuthentication = Effect.fnUntraced(function* (
   authenticate: Authenticate,
   limits: HttpLimits,
   readOnly?: string
@@ -122,7 +125,7 @@ export const makeDoor = Effect.fnUntraced(function* (
     return Visitor.of({ ...principal, staying: staying(principal.namespace) })
   })
 
-  return Door.of((handle) =>
+  return Authentication.of((handle) =>
     Effect.provideServiceEffect(handle, Visitor, enter).pipe(
       Effect.catchIf(
         (error) => error instanceof TurnedAway,

@@ -12,6 +12,8 @@ const tasks = {
   start: (args) => [FROM_SOURCE, args.length === 0 ? "examples/order-desk.ts" : "src/cli/main.ts"],
   bench: () => [FROM_SOURCE, "bench/run.ts"],
   "bench:cluster": () => [FROM_SOURCE, "scripts/cluster/run.ts"],
+  "bench:planted": () => [FROM_SOURCE, "scripts/planted.ts"],
+  simulate: () => [FROM_SOURCE, "scripts/simulate.ts"],
   test: () => [binOf("vitest"), "run"],
   soak: () => [FROM_SOURCE, "scripts/soak.ts"],
   "gateway:load": () => [FROM_SOURCE, "scripts/gateway/load.ts"],

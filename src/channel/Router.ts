@@ -1,6 +1,7 @@
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
@@ -81,7 +82,7 @@ const unfinishedWork = Effect.fnUntraced(function* (store: Store, namespace: str
       Predicate.hasProperty(data, "resume") ? Option.toArray(asItem(data.resume)) : []
     )
     for (const resume of resumes) yield* enqueue(store, id, resume)
-    const items = (yield* Inbox.read(store, id)).items.filter(({ kind }) => kind !== "unsent")
+    const { items } = yield* Inbox.read(store, id)
     return items.length > 0 ? [{ id, vias: items.flatMap(({ via }) => via ?? []) }] : []
   })
   const found = yield* Effect.forEach(yield* store.inboxes(namespace), (id) =>
@@ -123,19 +124,19 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     return keys
   })
 
+  const stopWork = Effect.fnUntraced(function* (id: TapeId, dropsQueued: boolean) {
+    // While a program's turn holds the tape, the first message of the inbox is still only queued.
+    const wasDirect = !dropsQueued && (yield* inboxes.stop(id, { keys: [], direct: "running" }))
+    const workOf = ({ line, next }: Inbox) => (dropsQueued ? line : wasDirect ? [] : (next?.work ?? []))
+    const keys = yield* inboxes.exclusively(id, Effect.uninterruptible(postCancel(id, workOf)))
+    const stopped = yield* inboxes.stop(id, { keys: keys ?? [], direct: dropsQueued ? "all" : "none" })
+    return wasDirect || stopped || keys !== undefined
+  })
+
+  /** A cancel has a fiber of its own, so it is carried through even if it interrupts the code that asked for it. */
   const cancel = (dropsQueued: boolean) =>
     onSession((id) =>
-      Effect.uninterruptibleMask(
-        Effect.fnUntraced(function* (restore) {
-          // While a program's turn holds the tape, the first message of the inbox is still only queued.
-          const wasDirect = !dropsQueued && (yield* inboxes.stop(id, { keys: [], direct: "running" }))
-          const workOf = ({ line, next }: Inbox) => (dropsQueued ? line : wasDirect ? [] : (next?.work ?? []))
-          const keys = yield* inboxes.exclusively(id, postCancel(id, workOf))
-          // The turn may be waiting for this very code to stop, as when it shows the turn's events.
-          const stopped = yield* restore(inboxes.stop(id, { keys: keys ?? [], direct: dropsQueued ? "all" : "none" }))
-          return wasDirect || stopped || keys !== undefined
-        })
-      )
+      Effect.flatMap(Effect.forkIn(stopWork(id, dropsQueued), channelScope, { startImmediately: true }), Fiber.join)
     )
 
   const answer = Effect.fnUntraced(function* (

@@ -68,7 +68,8 @@ export interface Overrides {
   readonly plugins: ReadonlyArray<AnyPlugin>
   /** The default in place of this machine. */
   readonly environment?: Environment["Service"]
-  readonly onMount?: (agent: MountedAgent) => void
+  /** Gives the agent to use in place of the one that was mounted. */
+  readonly onMount?: (agent: MountedAgent) => MountedAgent
 }
 
 /** How a runtime is opened, where that is not as `Capstan.layer` does it. */
@@ -156,8 +157,8 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
     const its = new Set(contributions)
     const active = acquired.filter(({ contribution }) => its.has(contribution))
     const { stages, dispatches } = yield* composeStages(stagesOf(acquired), active, built, host)
-    const mounted = yield* mount(set, agent, active, shared, new Map(Object.entries(prices)))
-    overrides?.onMount?.(mounted)
+    const own = yield* mount(set, agent, active, shared, new Map(Object.entries(prices)))
+    const mounted = overrides?.onMount?.(own) ?? own
     const forSession = yield* makeForSession(mounted, on(surfaces.sessionPack, active), shared)
     const perTurn = [...new Set(contributions.map(({ plugin }) => plugin))].flatMap((plugin) =>
       set["~from"].found.get(plugin)!.plugin.perTurnKeys.map((key) => ({ key, plugin }))

@@ -47,9 +47,7 @@ const Item = Schema.Union([
   item("resume", { turn: Text }),
   item("cancel", { keys: Schema.Array(Text) }),
   /** A fork's exchange, on its way to the session. */
-  item("returned", { content: Content }),
-  /** A turn has ended, and its reply may not have been sent. Whoever asks for that turn again sends it. */
-  item("unsent", {})
+  item("returned", { content: Content })
 ])
 
 export type Item = typeof Item.Type

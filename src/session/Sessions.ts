@@ -155,7 +155,7 @@ export interface Inboxes {
   readonly post: (id: TapeId, item: Item) => Effect.Effect<Receipt, StoreError>
   /** Has the session's inbox looked at. */
   readonly wake: (id: TapeId) => Effect.Effect<void, StoreError>
-  /** Interrupts turns, waits for all but the caller's own to stop, and says whether there was any. */
+  /** Interrupts turns, waits for them to stop unless the caller is in a turn, and says whether there was any. */
   readonly stop: (id: TapeId, which: Stopping) => Effect.Effect<boolean>
   readonly watch: (id: TapeId) => Effect.Effect<Stream.Stream<Activity>, never, Scope.Scope>
   /** How many of this router's turns are running or about to. */

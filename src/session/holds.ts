@@ -1,20 +1,19 @@
 /** A session's turns hold its tape one at a time, and then send their replies in the same order. */
 import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import * as FiberMap from "effect/FiberMap"
 import * as Scope from "effect/Scope"
 import { InvalidInput } from "../core/Errors.ts"
-import { type HoldTape, makeHoldTape } from "../tape/holdTape.ts"
-import type { Store } from "../tape/siblings.ts"
+import { makeHoldTape } from "../tape/holdTape.ts"
+import { repliesId, type Store } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { enclosing, EnclosingTapes, type HeldTape } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { hasReply, lastTurn } from "../tape/turns.ts"
 import { waitingLines } from "../tape/waitingLines.ts"
 import { makeMembers } from "./bySession.ts"
-import { enqueue, keyOf } from "./Inbox.ts"
 import type { Hold, TakeOptions } from "./Sessions.ts"
 
 /** A turn in this process. It has a tape once it holds its session. */
@@ -26,49 +25,44 @@ export interface RunningTurn {
   isStopped?: boolean
 }
 
-/** Interrupts turns, and waits for them to stop. Code cannot wait for a turn that it is running in. */
+/**
+ * Interrupts turns, and waits for them to stop. Code in a turn or an admission does not wait, since the turn that it
+ * stops may be its own, or may be waiting for it.
+ */
 export const stopTurns = (turns: ReadonlyArray<RunningTurn>) =>
   EnclosingTapes.use((enclosing) => {
     for (const turn of turns) {
       turn.isStopped = true
       turn.fiber.interruptUnsafe()
     }
-    const others = turns.filter(({ tape }) => tape === undefined || !enclosing.includes(tape))
-    return Effect.as(Fiber.awaitAll(others.map(({ fiber }) => fiber)), turns.length > 0)
+    return Effect.as(Fiber.awaitAll(enclosing.length > 0 ? [] : turns.map(({ fiber }) => fiber)), turns.length > 0)
   })
 
-/** A reply that may not have been sent is an item in its session's inbox, so any process can send it. */
-const makeReplies = Effect.fnUntraced(function* (store: Store, holdTape: HoldTape) {
-  const recording = yield* FiberMap.make<string>()
-  const itemOf = ({ session }: TapeId, id: string) => ({ kind: "unsent", id, session }) as const
-  const isQueued = (id: TapeId, key: string) =>
-    Effect.map(store.inbox(id), (items) => items.some((item) => item.key === key))
-
-  const record = Effect.fnUntraced(function* (id: TapeId, key: string) {
-    const tape = yield* holdTape(id)
-    if (yield* isQueued(id, key)) yield* tape.commit([{ kind: "handled", key, status: "done" }], [key])
+/** The replies that may not have been sent are kept in the store, so any process can send them. */
+const repliesIn = (store: Store) => {
+  const keyOf = (reply: string) => `unsent:${reply}`
+  const isUnsent = (id: TapeId, reply: string) =>
+    Effect.map(store.inbox(repliesId(id)), (items) => items.some(({ key }) => key === keyOf(reply)))
+  const consume = Effect.fnUntraced(function* (id: TapeId, reply: string) {
+    const lease = yield* store.acquire(repliesId(id))
+    const sent = { position: lease.length, at: yield* Clock.currentTimeMillis, kind: "sent" }
+    if (yield* isUnsent(id, reply)) yield* store.append(lease, [sent], [keyOf(reply)])
   }, Effect.scoped)
 
   return {
-    noteUnsent: (id: TapeId, reply: string) => Effect.asVoid(enqueue(store, id, itemOf(id, reply))),
-    isUnsent: (id: TapeId, reply: string) =>
-      FiberMap.hasUnsafe(recording, tapeKey(id) + reply)
-        ? Effect.succeed(false)
-        : isQueued(id, keyOf(itemOf(id, reply))),
-    /** It needs the tape, which a later turn may hold for long, so it gives the fiber that does it. */
+    isUnsent,
+    noteUnsent: (id: TapeId, reply: string) =>
+      Effect.asVoid(store.enqueue(repliesId(id), { key: keyOf(reply), data: null })),
     noteSent: (id: TapeId, reply: string) =>
-      record(id, keyOf(itemOf(id, reply))).pipe(
-        Effect.catch(({ message }) =>
-          Effect.logWarning(`A reply of session "${id.session}" was sent, and may be sent again: ${message}`)
-        ),
-        FiberMap.run(recording, tapeKey(id) + reply)
+      Effect.catch(consume(id, reply), ({ message }) =>
+        Effect.logWarning(`A reply of session "${id.session}" was sent, and a retry may send it again: ${message}`)
       )
   }
-})
+}
 
-export const makeHolds = Effect.fnUntraced(function* (store: Store) {
+export const makeHolds = (store: Store) => {
   const holdTape = makeHoldTape(store)
-  const replies = yield* makeReplies(store, holdTape)
+  const replies = repliesIn(store)
   const running = makeMembers<RunningTurn>()
   const senders = waitingLines()
 
@@ -110,12 +104,11 @@ export const makeHolds = Effect.fnUntraced(function* (store: Store) {
         if (expected === undefined && !isNoted && !sendsAgain) return undefined
         const sent = yield* sending
         expected = undefined
-        const recording = isNoted ? yield* replies.noteSent(id, reply) : undefined
-        if (recording !== undefined && running.of(id).size === 1) yield* Fiber.await(recording)
+        if (isNoted) yield* Effect.uninterruptible(replies.noteSent(id, reply))
         return sent
       })
     } satisfies Hold
   })
 
   return { hold, holdTape, running }
-})
+}

@@ -15,7 +15,7 @@ export type LocalSessions = Effect.Success<typeof makeLocal>
 
 export const makeLocal = Effect.gen(function* () {
   const [turns, store] = [yield* Turns, yield* TapeStore]
-  const { hold, holdTape, running } = yield* makeHolds(store)
+  const { hold, holdTape, running } = makeHolds(store)
   let attached: Outlets | undefined
   const outlet = () => attached?.send
 

@@ -13,7 +13,7 @@ import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import { noUsage } from "../core/Usage.ts"
 import { wireName } from "../core/wireName.ts"
 import { type Hook, isAnswer, type MayAnswer } from "./Hook.ts"
-import type { Link } from "./middleware.ts"
+import { type Link, streamWith } from "./middleware.ts"
 import { Model } from "./Model.ts"
 import { callOrSkip } from "./Owner.ts"
 import type { Services } from "./pluginScope.ts"
@@ -39,12 +39,12 @@ const withOwnNames = (reply: ModelReply, { tools }: ModelRequest): ModelReply =>
 export const sending =
   <E, R>(send: (request: ModelRequest, services: Services) => Stream.Stream<ModelEvent, E, R>) =>
   (request: ModelRequest): Stream.Stream<ModelEvent, E, R> =>
-    Effect.map(Effect.context(), (services) => {
+    streamWith((services) => {
       Context.get(services, OnSend)(request)
       return Stream.map(send(request, services), (event) =>
         event.kind === "reply" ? withOwnNames(event, request) : event
       )
-    }).pipe(Stream.unwrap)
+    })
 
 /**
  * One call to the `Model` in context, with its retries and fallbacks. What is recorded is the last `reply`, not the

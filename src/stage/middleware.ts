@@ -48,6 +48,16 @@ export const asStream = (work: unknown) =>
 /** Runs each step of some work, which for a Stream is its opening and each pull. */
 type Within = <A, E>(step: Effect.Effect<A, E>) => Effect.Effect<A, unknown>
 
+/** Makes a Stream of the context as it opens. `Stream.unwrap` would wait for the first pull, and costs more. */
+export const streamWith = <A, E, R>(start: (services: Services) => Stream.Stream<A, E, R>) =>
+  Stream.fromChannel(
+    Channel.fromTransform((upstream, scope) =>
+      Effect.contextWith((services: Services) =>
+        Channel.toTransform(Stream.toChannel(start(services)))(upstream, scope)
+      )
+    )
+  )
+
 /** Starts some work when it is run, and shows it the context. */
 export const suspend = (
   { "~stage": { isStream } }: AnyStage,
@@ -55,15 +65,15 @@ export const suspend = (
   within?: Within
 ) => {
   if (!isStream) return (within ?? identity)(Effect.contextWith((services: Services) => asEffect(start(services))))
+  const stream = streamWith((services) => asStream(start(services)))
   // `Stream.updateContext` can only add services, and a plugin's scope also takes some away.
-  return Stream.fromChannel(
-    Channel.fromTransform((_upstream, scope) => {
-      const open = Effect.contextWith((services: Services) =>
-        Channel.toPullScoped(Stream.toChannel(asStream(start(services))), scope)
+  return within === undefined
+    ? stream
+    : Stream.fromChannel(
+        Channel.fromTransform((_upstream, scope) =>
+          Effect.map(within(Channel.toPullScoped(Stream.toChannel(stream), scope)), within)
+        )
       )
-      return within === undefined ? open : Effect.map(within(open), within)
-    })
-  )
 }
 
 /** Puts links around `base`, the first outermost. `provider` is the plugin that `base` came from, if any did. */

@@ -30,7 +30,8 @@ const annotations = Context.make(IsOwn, true)
 
 /** Whether spans are kept. Effect's default tracer keeps none, so without another Capstan makes none. */
 export const hasTracer = (services: Context.Context<never>): boolean =>
-  Context.get(services, Tracer.Tracer) !== Tracer.nativeTracer && Context.get(services, References.TracerEnabled)
+  (Context.getOrUndefined(services, Tracer.Tracer) ?? Tracer.nativeTracer) !== Tracer.nativeTracer &&
+  Context.get(services, References.TracerEnabled)
 
 /** One that is null or undefined is left out. */
 export type Attributes = Readonly<Record<string, unknown>>

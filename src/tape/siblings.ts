@@ -7,7 +7,7 @@ import type { Lease, TapeId, TapeStore } from "./TapeStore.ts"
 
 export type Store = TapeStore["Service"]
 
-/** Whether a namespace holds sidecars or marks, and not sessions. */
+/** Whether a namespace holds sidecars, marks or replies, and not sessions. */
 export const isDerived = (namespace: string) => namespace.includes("\0")
 
 export const sidecarId = ({ namespace, session }: TapeId, name: string): TapeId => ({
@@ -19,6 +19,9 @@ export const sidecarsOf = (store: Store, id: TapeId) =>
   Effect.map(store.list(sidecarId(id, "").namespace), (tapes) =>
     tapes.map(({ session, length }) => ({ name: session, length })).sort((a, b) => (a.name < b.name ? -1 : 1))
   )
+
+/** Its inbox holds the session's replies that may not have been sent. It has its own lease, so it waits for no turn. */
+export const repliesId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0replies`, session })
 
 /** Making or removing a session takes many commits. Meanwhile it has this mark, and counts as not being there. */
 const markId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0partial`, session })
@@ -42,6 +45,9 @@ export const unmark = (store: Store, id: TapeId) => remove(store, markId(id))
 export const clear = Effect.fnUntraced(function* (store: Store, lease: Lease) {
   yield* store.remove(lease)
   for (const { name } of yield* sidecarsOf(store, lease.tape)) yield* remove(store, sidecarId(lease.tape, name))
+  const replies = repliesId(lease.tape)
+  if ((yield* store.inbox(replies)).length + (yield* store.read(replies, { limit: 1 })).length > 0)
+    yield* remove(store, replies)
   yield* unmark(store, lease.tape)
 })
 

@@ -3,13 +3,11 @@ import type * as Tool from "effect/ai/Tool"
 import * as Arbitrary from "effect/Arbitrary"
 import * as Schema from "effect/Schema"
 import type { Envelope } from "../core/Envelope.ts"
-import type { ProviderReason } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
-import { stages } from "../plugin/hooks.ts"
-import { AdmitMessage } from "../stage/inbound.ts"
 import { argumentsFor, type Hint } from "./arguments.ts"
 import { elementOf, oneOf, upTo } from "./choice.ts"
 import type { Call, Reply } from "./Reply.ts"
+import { MODEL_FAULTS, STAGES_IN_TURN, STORE_FAULTS } from "./Saboteur.ts"
 import type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
 
 const { all, array, Constant, map } = Arbitrary
@@ -109,23 +107,19 @@ export const conversation = (options: Options = {}): Arbitrary.Arbitrary<Readonl
     { minLength: 1, maxLength: 3 }
   )
 
-const inTurn = [...stages.keys()].filter((name) => name !== AdmitMessage.stageName)
 const when = elementOf(["before", "after"] as const)
-const reasons: ReadonlyArray<ProviderReason> = [
-  "server",
-  "incomplete",
-  "rate-limit",
-  "quota",
-  "context-overflow",
-  "invalid-request"
-]
 
 /** A model error, a failing write, a crash, or an interruption or a delay at any stage. */
 export const fault: Arbitrary.Arbitrary<Fault> = oneOf<Fault>(
-  all({ kind: Constant("model"), at: upTo(3), reason: elementOf(reasons) }),
-  all({ kind: Constant("store"), at: upTo(9), reason: elementOf(["io", "full", "locked"] as const) }),
+  all({ kind: Constant("model"), at: upTo(3), reason: elementOf(MODEL_FAULTS) }),
+  all({ kind: Constant("store"), at: upTo(9), reason: elementOf(STORE_FAULTS) }),
   all({ kind: Constant("crash"), at: upTo(9), when }),
-  all({ kind: elementOf(["interrupt", "delay"] as const), at: elementOf([0, 0, 1, 2]), stage: elementOf(inTurn), when })
+  all({
+    kind: elementOf(["interrupt", "delay"] as const),
+    at: elementOf([0, 0, 1, 2]),
+    stage: elementOf(STAGES_IN_TURN),
+    when
+  })
 )
 
 /** Up to three faults. */

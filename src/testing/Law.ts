@@ -11,6 +11,8 @@ export interface Law<out R = never> {
   readonly name: string
   /** Gives how the law was broken, or nothing if it holds. */
   readonly check: (run: Run) => Effect.Effect<string | undefined, never, R>
+  /** For `Test.sometimes`: whether a run has reached its case. */
+  readonly reached?: (run: Run) => Effect.Effect<boolean, never, R>
 }
 
 /** A law holds if `check` gives `true` or nothing. `false`, a string that says why, or a throw, as from `expect`, breaks it. */
@@ -24,4 +26,14 @@ export const law = <Out extends Answer<Finding>>(name: string, check: (run: Run)
         onFailure: (cause) => describe(Cause.squash(cause))
       }
     )
+})
+
+/** A case that some run of a check must reach, or the check fails. List it with the laws. */
+export const sometimes = <Out extends Answer<boolean>>(
+  name: string,
+  predicate: (run: Run) => Out
+): Law<ServicesOf<Out>> => ({
+  name,
+  check: () => Effect.undefined,
+  reached: (run) => Effect.orDie(answer<boolean>(() => predicate(run)))
 })

@@ -1,12 +1,15 @@
 /** The laws of the tape and the rules of the stages, as checks of a run. */
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Exit from "effect/Exit"
 import { isDeepStrictEqual } from "node:util"
 import { describe, InvalidInput, StageError, StoreError } from "../core/Errors.ts"
 import { violationsIn } from "../tape/laws/violations.ts"
+import { tapeKey } from "../tape/storeRules.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
 import { type Law, law } from "./Law.ts"
 import type { SeenRequest } from "./Recorded.ts"
-import type { Tally } from "./Run.ts"
+import type { Run, Tally } from "./Run.ts"
 
 /** Every entry that the store acknowledged reads back as it was written. */
 export const nothingIsLost = law("nothing is lost", ({ tapes }) => {
@@ -89,6 +92,42 @@ export const turnsDoNotBreak = law("turns do not break", ({ turns }) => {
   return true
 })
 
+const entriesOf = ({ tapes }: Run, id: TapeId) => tapes.find((tape) => tapeKey(tape) === tapeKey(id))?.entries ?? []
+
+/** Once faults have stopped, the router finishes all the work that it has accepted. */
+export const nothingIsStuck = law(
+  "nothing is left stuck",
+  ({ queued: [left] }) =>
+    left && `Session "${left.session}" still has "${left.key}" in its inbox, after the calm phase.`
+)
+
+/** Each message that the router accepted ends exactly once: it is handled, is said as a steer, or is dropped. */
+export const messagesEndOnce = law("each message ends exactly once", (run) => {
+  for (const { key, ...id } of run.messages) {
+    const ends = entriesOf(run, id).filter((entry) => "key" in entry && entry.key === `message:${key}`)
+    if (ends.length !== 1) return `The message "${key}" of session "${id.session}" ended ${ends.length} times.`
+  }
+  return true
+})
+
+/** A session's messages have their turns in the order that the router accepted them. */
+export const messagesKeepOrder = law("messages keep their order", (run) => {
+  for (const messages of Object.values(Arr.groupBy(run.messages, tapeKey))) {
+    const accepted = messages.map(({ key }) => key)
+    const started = entriesOf(run, messages[0]!).flatMap((entry) =>
+      entry.kind === "turn_started" ? accepted.filter((key) => key === entry.key) : []
+    )
+    if (
+      !isDeepStrictEqual(
+        started,
+        accepted.filter((key) => started.includes(key))
+      )
+    )
+      return `Session "${messages[0]!.session}" accepted ${accepted.join(", ")}, and took ${started.join(", ")}.`
+  }
+  return true
+})
+
 /** All of them, the most telling first. */
 export const all: ReadonlyArray<Law> = [
   nothingIsLost,
@@ -99,6 +138,9 @@ export const all: ReadonlyArray<Law> = [
   savesOnce,
   afterHooksFireOnce,
   turnsDoNotBreak,
+  nothingIsStuck,
+  messagesEndOnce,
+  messagesKeepOrder,
   cacheStaysWarm,
   resourcesAreReleased
 ]

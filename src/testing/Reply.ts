@@ -1,27 +1,49 @@
 /** What a scripted model does for one request. */
+import type * as Tool from "effect/ai/Tool"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import type * as Tool from "effect/ai/Tool"
 import { ProviderError, type ProviderReason } from "../core/Errors.ts"
 import type { AssistantMessage } from "../core/Message.ts"
 import type { FinishReason, ModelReply } from "../core/ModelRequest.ts"
 import type { DeltaEvent } from "../core/StreamEvent.ts"
 import { unknownUsage, type Usage } from "../core/Usage.ts"
 import { wireName } from "../core/wireName.ts"
+import type { Change } from "./changes.ts"
+
+export type Path = ReadonlyArray<string | number>
+
+/** Where a value comes from. `refused` is the arguments of denied calls, and `elsewhere` the results and arguments of other sessions. */
+export type Source = "result" | "argument" | "prompt" | "description" | "refused" | "elsewhere"
+
+/** A reference to a value, which keeps its meaning when the ids of a run change. With no such value, it does nothing. */
+export interface Use {
+  /** The string or number in the arguments that it replaces. */
+  readonly path: Path
+  readonly from: Source
+  /** Which of that source's values, from 0, with the likeliest for this parameter first. */
+  readonly pick?: number | undefined
+  readonly change?: Change | undefined
+  /** The `pick` of the second value, for a change that joins two. */
+  readonly second?: number | undefined
+}
 
 /** A scripted call. Arguments that are a string are sent as the raw text. `id` is the provider's. */
 export interface Call {
   readonly name: string
   readonly arguments?: Schema.Json | undefined
   readonly id?: string | undefined
+  /** In a simulation, values that the model has seen, to put in place of some of the arguments. */
+  readonly uses?: ReadonlyArray<Use> | undefined
 }
 
 /** A reply in full. It streams its reasoning and text, stalls, and then fails or ends. */
 export interface Full {
   readonly reasoning?: string | undefined
   readonly text?: string | undefined
+  /** In a simulation, the text ends with the tool result that is this many before the latest. */
+  readonly quotes?: number | undefined
   readonly calls?: ReadonlyArray<Call> | undefined
   readonly usage?: Usage | undefined
   readonly finish?: FinishReason | undefined

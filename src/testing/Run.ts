@@ -2,6 +2,7 @@
 import type * as Tool from "effect/ai/Tool"
 import type * as Exit from "effect/Exit"
 import type * as Schema from "effect/Schema"
+import type { Verdict } from "../agent/Guard.ts"
 import type { ToolStatus } from "../core/Message.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { Entry } from "../tape/Entry.ts"
@@ -54,6 +55,14 @@ export interface Run extends Readonly<Recorded["Service"]> {
   readonly leaks: ReadonlyArray<string>
   /** How many writes the store was asked for. */
   readonly writes: number
+  /** How many `Test.unreliable` calls were made. */
+  readonly unreliableCalls: number
+  /** Each answer of a guard, in order. */
+  readonly verdicts: ReadonlyArray<{ readonly guard: string; readonly kind: Verdict["kind"] }>
+  /** The messages that the router accepted, each session's in order. */
+  readonly messages: ReadonlyArray<TapeId & { readonly key: string }>
+  /** The router's work that was still in an inbox after the calm phase. */
+  readonly queued: ReadonlyArray<{ readonly session: string; readonly key: string }>
 }
 
 /** What the tapes say of each start. */

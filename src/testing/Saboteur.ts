@@ -1,15 +1,34 @@
 /** Carries out a scenario's faults. Its counts run on from one simulated process to the next. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { StoreError } from "../core/Errors.ts"
+import { ToolHandler } from "../agent/tools/ToolCall.ts"
+import { type ProviderReason, StoreError } from "../core/Errors.ts"
 import type { Plugin } from "../plugin/Builder.ts"
 import { stages } from "../plugin/hooks.ts"
+import { AdmitMessage } from "../stage/inbound.ts"
 import type { AnyStage } from "../stage/middleware.ts"
+import { OUTERMOST } from "./Recorded.ts"
 import type { Reply } from "./Reply.ts"
-import type { Fault } from "./Scenario.ts"
+import type { Fault, Scenario } from "./Scenario.ts"
+
+export const STAGES_IN_TURN = [...stages.keys()].filter((name) => name !== AdmitMessage.stageName)
+export const MODEL_FAULTS: ReadonlyArray<ProviderReason> = [
+  "server",
+  "incomplete",
+  "rate-limit",
+  "quota",
+  "context-overflow",
+  "invalid-request"
+]
+export const STORE_FAULTS = ["io", "full", "locked"] as const
 
 /** Longer than any retry's wait, and shorter than a guard may take. */
 const DELAY = "20 seconds"
+
+/** What a fault's `at` counts. */
+const counterOf = (fault: Fault) =>
+  "stage" in fault ? fault.stage : fault.kind === "store" || fault.kind === "crash" ? "write" : fault.kind
 
 export class Saboteur {
   /** The faults that have struck so far. */
@@ -17,27 +36,48 @@ export class Saboteur {
   /** Whoever drives the simulation sets these. */
   interrupt = () => {}
   crash = () => {}
+  /** Its process is about to be killed, and no write returns. */
+  isDying = false
+  /** No more faults strike. */
+  isCalm = false
   readonly #counts = new Map<string, number>()
-  readonly #faults: ReadonlyArray<Fault>
+  /** Every fault of the scenario, and those whose counting has begun. */
+  readonly #planned: ReadonlyArray<Fault>
+  readonly #faults: Array<Fault>
 
-  constructor(faults: ReadonlyArray<Fault>) {
-    this.#faults = faults
+  constructor({ faults = [], turns }: Scenario) {
+    this.#planned = [...faults, ...turns.flatMap((turn) => turn.faults ?? [])]
+    this.#faults = [...faults]
+  }
+
+  plans(kind: Fault["kind"]) {
+    return this.#planned.some((fault) => fault.kind === kind)
+  }
+
+  /** Adds faults that count from now. */
+  add(faults: ReadonlyArray<Fault> = []) {
+    for (const fault of faults)
+      this.#faults.push({ ...fault, at: fault.at + (this.#counts.get(counterOf(fault)) ?? 0) })
   }
 
   get writes() {
     return this.#counts.get("write") ?? 0
   }
 
+  get unreliableCalls() {
+    return this.#counts.get("service") ?? 0
+  }
+
   /** Counts one more of something, and gives the faults that have that number. */
   #due(what: string) {
     const at = this.#counts.get(what) ?? 0
     this.#counts.set(what, at + 1)
-    return this.#faults.filter((fault) => fault.at === at)
+    return this.#faults.filter((fault) => counterOf(fault) === what && fault.at === at && !this.isCalm)
   }
 
   /** The reply, or the start of one that fails. */
   reply(reply: Reply): Reply {
-    const fault = this.#due("request").find((each) => each.kind === "model")
+    const fault = this.#due("model").find((each) => each.kind === "model")
     if (fault === undefined) return reply
     this.struck.push(fault)
     return { text: "Half a", fail: fault.reason }
@@ -45,6 +85,7 @@ export class Saboteur {
 
   write<A>(write: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
     return Effect.suspend(() => {
+      if (this.isDying) return Effect.never
       const fault = this.#due("write").find((each) => each.kind === "store" || each.kind === "crash")
       if (fault === undefined) return write
       this.struck.push(fault)
@@ -58,6 +99,13 @@ export class Saboteur {
     })
   }
 
+  /** Counts a call to a handler or a service, and gives the fault that strikes it. */
+  call<Kind extends "tool" | "service">(kind: Kind) {
+    const fault = this.#due(kind).find((each): each is Fault & { readonly kind: Kind } => each.kind === kind)
+    if (fault !== undefined) this.struck.push(fault)
+    return fault
+  }
+
   #strike(faults: ReadonlyArray<Fault>, when: "before" | "after") {
     return Effect.forEach(faults, (fault) => {
       if (!("stage" in fault) || fault.when !== when) return Effect.void
@@ -69,7 +117,7 @@ export class Saboteur {
 
   #around(stage: AnyStage) {
     return (input: unknown, next: (input: unknown) => never) => {
-      const due = this.#due(stage.stageName).filter((fault) => "stage" in fault && fault.stage === stage.stageName)
+      const due = this.#due(stage.stageName)
       const [before, after] = [this.#strike(due, "before"), this.#strike(due, "after")]
       return stage["~stage"].isStream
         ? Stream.onEnd(Stream.unwrap(Effect.map(before, () => next(input))), after)
@@ -82,11 +130,39 @@ export class Saboteur {
 
   /** Adds middleware to each stage that has a fault. */
   arm(plugin: Plugin): Plugin {
-    const named = new Set(this.#faults.flatMap((fault) => ("stage" in fault ? (stages.get(fault.stage) ?? []) : [])))
+    const named = new Set(this.#planned.flatMap((fault) => ("stage" in fault ? (stages.get(fault.stage) ?? []) : [])))
+    const failing = plugin.around(
+      ToolHandler,
+      "fails",
+      (call, next) =>
+        this.call("tool")
+          ? Effect.succeed({ status: "error", content: "The tool is not available." } as const)
+          : next(call),
+      OUTERMOST
+    )
     return [...named].reduce(
       (armed, stage) =>
         armed.contribute("around", "fault", { stage, middleware: this.#around(stage) }, { stage: stage.stageName }),
-      plugin
+      this.plans("tool") ? failing : plugin
     )
   }
 }
+
+export const CurrentSaboteur = Context.Reference<Saboteur | undefined>("effect-capstan/testing/Saboteur", {
+  defaultValue: () => undefined
+})
+
+/**
+ * Lets a simulation fail a call to a fake service with this error: before the call, or after it has taken effect, as
+ * when a response is lost. With `{ when: "before" }` it fails only before. Outside a simulation it never fails.
+ */
+export const unreliable = <A, E, R, Failure>(
+  call: Effect.Effect<A, E, R>,
+  error: () => Failure,
+  options: { readonly when?: "before" | "after" | undefined } = {}
+): Effect.Effect<A, E | Failure, R> =>
+  CurrentSaboteur.use((saboteur): Effect.Effect<A, E | Failure, R> => {
+    const fault = saboteur?.call("service")
+    if (fault === undefined) return call
+    return Effect.andThen((options.when ?? fault.when) === "after" ? call : Effect.void, Effect.failSync(error))
+  })

@@ -12,16 +12,46 @@ export interface ScenarioTurn {
   readonly children?: Readonly<Record<string, ReadonlyArray<Reply>>> | undefined
   /** The answer to each ask, in order. When they run out, the turn is left waiting. */
   readonly approvals?: ReadonlyArray<boolean> | undefined
+  /** Faults whose `at` counts from the start of this turn. */
+  readonly faults?: ReadonlyArray<Fault> | undefined
+  /** The milliseconds between the turn before and this one. The default is 61 seconds. */
+  readonly pause?: number | undefined
+  /**
+   * It arrives while the last turn that has no `during` is running: with `0` at the same time, and otherwise at that
+   * turn's point of this number. A turn has a point before each model call and each handler, and after each tool call.
+   */
+  readonly during?: number | undefined
+  /** It goes through a router, which is asked to do this with it if its session is busy. */
+  readonly router?: "follow_up" | "steer" | "process" | undefined
+  /** Through a router, each ask is answered at the turn's next point, and not when the turn has stopped to wait. */
+  readonly answersEarly?: boolean | undefined
+  /** Its session is cancelled so many milliseconds after this point. With `quit`, queued messages are dropped too. */
+  readonly cancel?:
+    | { readonly at: number; readonly delay?: number | undefined; readonly quit?: boolean | undefined }
+    | undefined
 }
 
-/** Something that goes wrong once. `at` counts model requests, writes, or runs of the stage, from 0. */
+/** Something that goes wrong once. `at` counts model requests, writes, handlers, unreliable calls, or runs of the stage, from 0. */
 export type Fault = { readonly at: number } & (
   | { readonly kind: "model"; readonly reason: ProviderReason }
   | { readonly kind: "store"; readonly reason: StoreReason }
   /** The process dies just before or after a write, and another takes over. */
   | { readonly kind: "crash"; readonly when: "before" | "after" }
+  /** A call gets an error result, and its handler does not run. */
+  | { readonly kind: "tool" }
+  /** A `Test.unreliable` call fails, before it has taken effect or after. */
+  | { readonly kind: "service"; readonly when: "before" | "after" }
   | { readonly kind: "interrupt" | "delay"; readonly stage: string; readonly when: "before" | "after" }
 )
+
+/** How fibers take turns. With none, each runs until it waits, and the one that has waited longest is next. */
+export interface Interleaving {
+  readonly seed: number
+  /** The chance, at each operation inside a tool call, that another fiber runs first. Elsewhere it is a twentieth. */
+  readonly preempt?: number | undefined
+  /** After this many choices, from the start of a turn that has no `during`, there are no more. */
+  readonly choices?: number | undefined
+}
 
 export interface Scenario {
   /**
@@ -31,4 +61,9 @@ export interface Scenario {
   readonly version?: 2 | undefined
   readonly turns: ReadonlyArray<ScenarioTurn>
   readonly faults?: ReadonlyArray<Fault> | undefined
+  readonly interleaving?: Interleaving | undefined
 }
+
+/** Whether anything in a scenario happens in the middle of a turn. */
+export const isConcurrent = ({ turns, interleaving }: Scenario) =>
+  interleaving !== undefined || turns.some((turn) => (turn.during ?? turn.router ?? turn.cancel) !== undefined)

@@ -11,7 +11,7 @@ import { elementOf, oneOf, upTo } from "./choice.ts"
 export type Hint = string | number
 
 /** Limits are mostly round numbers, and a random number is never next to one. */
-const EDGES = [
+export const EDGES = [
   0,
   1,
   -1,
@@ -21,7 +21,25 @@ const EDGES = [
   2 ** 53
 ]
 
-const AWKWARD = ["", " ", "../../etc/passwd", "'; --", "<b>", "a\nb", "\0", "🙂"]
+export const AWKWARD = [
+  "",
+  " ",
+  "../../etc/passwd",
+  "'; --",
+  "<b>",
+  "a\nb",
+  "\0",
+  "🙂",
+  "__proto__",
+  "constructor",
+  "a,b",
+  "a:b",
+  "*",
+  "(",
+  "$&",
+  '"',
+  "x".repeat(5_000)
+]
 
 /** Changes each string, number, boolean and null, in order. */
 const mapLeaves = (value: Schema.Json, change: (leaf: Schema.Json) => Schema.Json): Schema.Json => {

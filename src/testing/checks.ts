@@ -1,12 +1,18 @@
 /** Holds a subject to its laws: on one scenario, on a crash at each of its writes, or on many generated ones. */
 import * as Arbitrary from "effect/Arbitrary"
 import * as Config from "effect/Config"
+import * as Console from "effect/Console"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type { Envelope } from "../core/Envelope.ts"
+import { makeExplorer } from "./explore.ts"
 import * as Generate from "./Generate.ts"
 import * as Laws from "./Laws.ts"
+import { Report } from "./Report.ts"
 import type { Run } from "./Run.ts"
 import type { Fault, Scenario } from "./Scenario.ts"
+import { shrink } from "./shrink.ts"
 import { simulation, type Subject } from "./simulation.ts"
 import { testing } from "./subjectTypes.ts"
 import { transcript } from "./transcript.ts"
@@ -24,16 +30,21 @@ export class LawBroken extends Data.TaggedError("LawBroken")<{ readonly message:
   }
 }
 
-// A subject that cannot even start is a defect of the test.
-const judged = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario) {
-  const { run, outside } = yield* Effect.orDie(simulation(subject, scenario))
-  for (const { name, check } of subject.laws ?? Laws.all) {
+/** Runs a scenario and checks the laws. It also gives the `sometimes` cases that the run reached. */
+const judge = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario, grace?: number) {
+  // A subject that cannot even start is a defect of the test.
+  const { run, outside } = yield* Effect.orDie(simulation(subject, scenario, grace))
+  const cases: Array<string> = []
+  for (const { name, check, reached } of subject.laws ?? Laws.all) {
     const why = yield* Effect.provideContext(check(run), outside)
     if (why !== undefined)
       return yield* new LawBroken(name, `The law "${name}" is broken. ${why}\n\n${transcript(run)}`, run)
+    if (reached !== undefined && (yield* Effect.provideContext(reached(run), outside))) cases.push(name)
   }
-  return run
+  return { run, cases }
 }, Effect.scoped)
+
+const judged = (subject: Subject, scenario: Scenario) => Effect.map(judge(subject, scenario), ({ run }) => run)
 
 /** Runs one scenario, checks the laws, and gives what happened. */
 export const simulate = testing(judged)
@@ -61,7 +72,9 @@ export interface CheckOptions extends Generate.Options {
   readonly runs?: number | undefined
   /** The default is `CAPSTAN_TEST_SEED`, else 1. */
   readonly seed?: number | string | undefined
-  /** `false` for none. The default is `Generate.faults`. */
+  /** With `false`, turns are taken one at a time, and nothing arrives in the middle of one. */
+  readonly concurrent?: boolean | undefined
+  /** `false` for none. By default each run has a mix of its own. */
   readonly faults?: Arbitrary.Arbitrary<ReadonlyArray<Fault>> | false | undefined
 }
 
@@ -70,23 +83,63 @@ const settings = Config.all({
   seed: Config.withDefault(Config.String("CAPSTAN_TEST_SEED"), "1")
 })
 
-/** Sets a hostile model and a plan of faults on the subject, many times. A failure is shrunk to the smallest. */
+/** While shrinking, how many real milliseconds a stuck turn is given. The first failure has had the full time. */
+const SHORT_GRACE = 10
+
+const shrunk = Effect.fnUntraced(function* (subject: Subject, broken: LawBroken, envelopes: ReadonlyArray<Envelope>) {
+  const failureOf = (scenario: Scenario, grace?: number) =>
+    Effect.match(judge(subject, scenario, grace), {
+      onSuccess: () => undefined,
+      onFailure: (failure) => (failure.law === broken.law ? failure : undefined)
+    })
+  const least = yield* shrink(broken, envelopes, (scenario) => failureOf(scenario, SHORT_GRACE))
+  return (yield* failureOf(least.run.scenario)) ?? broken
+})
+
+/**
+ * Sets a hostile model, other sessions and a plan of faults on the subject, many times. A failure is shrunk to the
+ * smallest. A check that passes gives a report of what it reached, and warns of each tool that never ran.
+ */
 export const check = testing(
   Effect.fnUntraced(function* (subject, options: CheckOptions = {}) {
     const given = yield* Effect.orDie(settings)
     const [runs, seed] = [Math.max(options.runs ?? 200, given.least), String(options.seed ?? given.seed)]
-    const { callable } = yield* Effect.scoped(Effect.orDie(simulation(subject, { turns: [] })))
-    const [tools, children] = [options.tools ?? callable.tools, options.children ?? callable.children]
-    const faults = options.faults === false ? Arbitrary.Constant([]) : options.faults
-    const scenarios = Generate.scenario({ ...options, tools, children, faults })
-    const holds = (scenario: Scenario) => Effect.as(judged(subject, scenario), true)
-    const result = yield* Arbitrary.checkEffect(scenarios, holds, { runs, seed, maxShrinks: 5_000 })
-    if (result._tag === "Passed") return
-    if (result._tag !== "Falsified" || result.failure._tag !== "PropertyError") {
-      return yield* Effect.die(new Error(Arbitrary.formatCheckFailure(result)))
+    const { about, run: empty } = yield* Effect.scoped(Effect.orDie(simulation(subject, { turns: [] })))
+    const { tools = about.tools, children = about.children, concurrent = true, faults } = options
+    const explorer = yield* makeExplorer({ ...about, ...options, tools, children, concurrent, faults, runs, seed })
+    const report = new Report(
+      [tools, ...Object.values(children)].flat().map(({ name }) => name),
+      about.guards
+    )
+    for (const { name, reached } of subject.laws ?? []) if (reached !== undefined) report.sometimes[name] = 0
+
+    let last = empty
+    while (report.runs < runs) {
+      const result = yield* Effect.result(judge(subject, explorer.next(report.runs)))
+      if (Result.isFailure(result)) {
+        const { law, message, run } = yield* shrunk(subject, result.failure, explorer.simplest)
+        const again = `Found in ${report.runs + 1} runs, and shrunk. To see it again: { seed: ${JSON.stringify(seed)}, runs: ${runs} }`
+        return yield* new LawBroken(law, `${message}\n\n${again}`, run)
+      }
+      last = result.success.run
+      report.add(last)
+      explorer.learn(last)
+      for (const name of result.success.cases) report.sometimes[name]!++
     }
-    const { law, message, run } = result.failure.error
-    const again = `Found in ${result.runs} runs, and shrunk. To see it again: { seed: ${JSON.stringify(seed)}, runs: ${runs} }`
-    return yield* new LawBroken(law, `${message}\n\n${again}`, run)
+
+    const [unreached] = Object.entries(report.sometimes).find(([, count]) => count === 0) ?? []
+    if (unreached !== undefined)
+      return yield* new LawBroken(
+        unreached,
+        `No run reached the case "${unreached}". Give hints, or more runs.\n\n${report.toString()}`,
+        last
+      )
+    // A test's own console would keep the warnings from its author.
+    yield* Effect.provideService(
+      Effect.forEach(report.warnings, (warning) => Effect.logWarning(warning)),
+      Console.Console,
+      globalThis.console
+    )
+    return report
   })
 )

@@ -1,17 +1,35 @@
 /** Plays the people in a scenario. It can be started again in a new process, and goes on where it had got to. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as Layer from "effect/Layer"
+import * as Stream from "effect/Stream"
+import { ToolCall, ToolHandler } from "../agent/tools/ToolCall.ts"
 import { viewOf } from "../agent/View.ts"
-import type { ModelRequest } from "../core/ModelRequest.ts"
+import { Router } from "../channel/Router.ts"
+import type { TurnError } from "../core/Errors.ts"
 import type { Pending } from "../core/StreamEvent.ts"
+import type { TurnResult } from "../core/TurnResult.ts"
+import type { Plugin } from "../plugin/Builder.ts"
 import * as Capstan from "../runtime/Capstan.ts"
-import type { Turn } from "../stage/Turn.ts"
+import { layerLocal } from "../session/local.ts"
+import { Turns } from "../session/Sessions.ts"
+import type { AgentRuntime } from "../stage/AgentRuntime.ts"
+import { ModelCall } from "../stage/ModelCall.ts"
+import { Turn, type TurnFields } from "../stage/Turn.ts"
+import type { Entry } from "../tape/Entry.ts"
+import { lastOf } from "../tape/lastOf.ts"
+import { type HeldTape, readHeld } from "../tape/Tape.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
+import { lastTurn, pendingIn } from "../tape/turns.ts"
 import { DONE } from "./lastWord.ts"
+import { OUTERMOST, type SeenRequest } from "./Recorded.ts"
 import type { Reply } from "./Reply.ts"
 import type { Run } from "./Run.ts"
 import type { Saboteur } from "./Saboteur.ts"
-import type { Scenario, ScenarioTurn } from "./Scenario.ts"
+import { isConcurrent, type Scenario, type ScenarioTurn } from "./Scenario.ts"
+import { makeMemory } from "./seen.ts"
+import type { VirtualTime } from "./virtualTime.ts"
 
 /** Time passes between turns, so that anything which depends on it shows. */
 const PAUSE = "61 seconds"
@@ -21,57 +39,228 @@ const PATIENCE = "1 hour"
 
 const STUCK = `The turn had not ended after ${PATIENCE} of simulated time. It is stuck, or it waits long for something real.`
 
-const replyTo = ({ needsReply }: Pending) => (needsReply ? { reply: "Yes." } : {})
+/** How far one of the scenario's turns has got. It outlasts a crash. */
+class Played {
+  readonly key: string
+  readonly script: ScenarioTurn
+  /** The ids of its asks, in the order that they were first seen. */
+  readonly asks: Array<string> = []
+  session: string | undefined
+  points = 0
+  isCancelled = false
+  /** How many faults had struck when it began. */
+  struckBefore: number | undefined
+  /** How its last attempt ended. */
+  attempt: Run["turns"][number]["exit"] | undefined
+  outcome: Run["turns"][number] | undefined
+  #waiting: Array<() => void> = []
+
+  constructor(script: ScenarioTurn, index: number) {
+    this.script = script
+    this.key = `turn-${index + 1}`
+  }
+
+  /** The script's answer to an ask, if it has one. */
+  answerTo({ id, needsReply }: Pending) {
+    if (!this.asks.includes(id)) this.asks.push(id)
+    const approved = this.script.approvals?.[this.asks.indexOf(id)]
+    return approved === undefined ? undefined : { approved, ...(needsReply && { reply: "Yes." }) }
+  }
+
+  /** Waits until it has reached a point, or has ended. */
+  until(point: number): Effect.Effect<void> {
+    return Effect.suspend(() =>
+      this.points >= point || this.outcome !== undefined
+        ? Effect.void
+        : Effect.andThen(
+            Effect.callback<void>((resume) => void this.#waiting.push(() => resume(Effect.void))),
+            this.until(point)
+          )
+    )
+  }
+
+  notify() {
+    for (const wake of this.#waiting.splice(0)) wake()
+  }
+}
+
+const rootOf = (turn: TurnFields): TurnFields => (turn.parent === undefined ? turn : rootOf(turn.parent))
+
+/** Another message has come between, and has cancelled the ask or taken the turn's place. */
+const isOvertaken = (error: TurnError) =>
+  error._tag === "NotFound" || (error._tag === "InvalidInput" && /has already been|has moved on/.test(error.message))
 
 export const makeConversation = (
   scenario: Scenario,
   agent: string | undefined,
   lastWords: ReadonlyMap<string | undefined, string>,
   saboteur: Saboteur,
-  lastResort: (duration: typeof PATIENCE) => Effect.Effect<void>
+  { lastResort, restartChoices }: VirtualTime
 ) => {
-  const turns: Array<Run["turns"][number]> = []
-  const asks: Array<string> = []
-  let struckBefore = 0
-  const keyOfTurn = () => `turn-${turns.length + 1}`
+  const all = scenario.turns.map((script, index) => new Played(script, index))
+  const byKey = (key: string | undefined) => all.find((played) => played.key === key)
+  const playedIn = (entries: ReadonlyArray<Entry> = []) => byKey(lastOf(entries, "turn_started")?.key)
+  const concurrent = isConcurrent(scenario)
+  const fill = makeMemory()
+  const hasUses = /"(uses|quotes)":/.test(
+    JSON.stringify(scenario.turns.map(({ replies, children }) => [replies, children]))
+  )
 
   /** By the count of replies on the tape, so that a retry or a resume gets the reply that it missed. */
-  const reply = ({ purpose }: ModelRequest, turn: Turn["Service"] | undefined): Reply => {
-    if (purpose === "summary") return saboteur.reply("A summary.")
-    const { entries, replies } = viewOf(turn?.tape.entries ?? [])
-    const isOurs = entries[0]?.kind === "turn_started" && entries[0].key === keyOfTurn()
-    const current = scenario.turns[turns.length]
-    const script = turn?.parent !== undefined ? current?.children?.[turn.agent] : isOurs ? current?.replies : undefined
-    return saboteur.reply(script?.[replies.length] ?? lastWords.get(turn?.agent) ?? DONE)
+  const reply = (request: SeenRequest, turn: TurnFields | undefined): Reply => {
+    if (request.purpose === "summary") return saboteur.reply("A summary.")
+    const { replies, children } = playedIn(turn && rootOf(turn).tape.entries)?.script ?? {}
+    const script = turn?.parent === undefined ? replies : children?.[turn.agent]
+    const next = script?.[viewOf(turn?.tape.entries ?? []).replies.length] ?? lastWords.get(turn?.agent) ?? DONE
+    return saboteur.reply(hasUses ? fill(next, request) : next)
   }
 
+  /** At each point a turn sleeps, so that other sessions catch up with it, and other messages arrive. */
+  const point = Turn.use((turn) => {
+    const { session, tape } = rootOf(turn)
+    const played = playedIn(tape.entries)
+    if (played !== undefined) Object.assign(played, { session, points: played.points + 1 }).notify()
+    return Effect.sleep(1)
+  })
+  const attach = (plugin: Plugin): Plugin =>
+    concurrent
+      ? plugin
+          .around(
+            ModelCall,
+            "point",
+            (request, next) => Stream.unwrap(Effect.map(point, () => next(request))),
+            OUTERMOST
+          )
+          .around(ToolHandler, "point", (call, next) => Effect.andThen(point, next(call)), OUTERMOST)
+          .around(ToolCall, "point", (call, next) => Effect.tap(next(call), point), OUTERMOST)
+      : plugin
+
+  /** A router gives no result, so each attempt's is noted on its way to the session's owner. */
+  const noting = (turns: Turns["Service"]): Turns["Service"] => ({
+    ...turns,
+    take(job, options, hold) {
+      let tape: HeldTape | undefined
+      return Effect.onExit(
+        turns.take(job, options, (id) => Effect.map(hold(id), (held) => ((tape = held.tape), held))),
+        (exit) =>
+          Effect.sync(() => {
+            const played = job.kind === "inbound" ? byKey(job.key) : playedIn(tape?.entries)
+            if (played !== undefined) played.attempt = exit
+          })
+      )
+    }
+  })
+
   /** The key makes sending it again a resume. */
-  const take = Effect.fnUntraced(function* ({ envelope, approvals = [] }: ScenarioTurn) {
-    let result = yield* Capstan.processInbound(envelope, { agent, key: keyOfTurn() })
-    for (let [next] = result.pending; next !== undefined; [next] = result.pending) {
-      if (!asks.includes(next.id)) asks.push(next.id)
-      const approved = approvals[asks.indexOf(next.id)]
-      if (approved === undefined) break
-      result = yield* (approved ? Capstan.approve : Capstan.deny)(next.id, {
-        session: result.session,
-        ...replyTo(next)
-      })
+  const takeDirectly = Effect.fnUntraced(
+    function* (played: Played) {
+      let result = yield* Capstan.processInbound(played.script.envelope, { agent, key: played.key })
+      for (let [next] = result.pending; next !== undefined; [next] = result.pending) {
+        const { approved, reply } = played.answerTo(next) ?? {}
+        if (approved === undefined) break
+        result = yield* (approved ? Capstan.approve : Capstan.deny)(next.id, { session: result.session, reply })
+      }
+      return result
+    },
+    Effect.catchIf(
+      (error) => concurrent && isOvertaken(error),
+      () => Effect.interrupt
+    )
+  )
+
+  /** Answers those of a turn's asks that are not in `answered`, and says whether there was any. */
+  const answerAsks = Effect.fnUntraced(function* (played: Played, session: string, answered: Set<string>) {
+    const [router, { size }] = [yield* Router, answered]
+    const turn = lastTurn(yield* readHeld(yield* TapeStore, { namespace: "default", session }))
+    for (const pending of turn?.start.key === played.key ? pendingIn(turn.entries) : []) {
+      const approval = played.answerTo(pending)
+      if (approval === undefined || answered.has(pending.id)) continue
+      answered.add(pending.id)
+      yield* Effect.catchIf(router.answer(pending.id, approval, { session }), isOvertaken, () => Effect.void)
     }
-    return result
+    return answered.size > size
   })
 
+  const takeByRouter = Effect.fnUntraced(function* (played: Played, action: NonNullable<ScenarioTurn["router"]>) {
+    const router = yield* Router
+    const accepted = yield* router.submit(played.script.envelope, { agent, key: played.key, preferred: { action } })
+    const session = accepted.fork ?? accepted.session
+    const early = Effect.suspend(() => played.until(played.points + 1)).pipe(
+      Effect.andThen(Effect.suspend(() => Effect.ignore(answerAsks(played, session, new Set()))))
+    )
+    if (played.script.answersEarly) yield* Effect.forkChild(Effect.forever(early))
+    const answered = new Set<string>()
+    do yield* Effect.andThen(router.idle(accepted), router.idle({ session }))
+    while (yield* answerAsks(played, session, answered))
+    // A message that steered another turn, or was dropped, has had none of its own.
+    return yield* played.attempt ?? Effect.interrupt
+  })
+
+  const cancel = Effect.fnUntraced(function* (
+    played: Played,
+    { at, delay = 0, quit }: NonNullable<ScenarioTurn["cancel"]>
+  ) {
+    yield* Effect.andThen(played.until(Math.max(1, at)), delay > 0 ? Effect.sleep(delay) : Effect.void)
+    if (played.isCancelled || played.session === undefined) return
+    played.isCancelled = true
+    yield* Effect.ignore((yield* Router)[quit ? "quit" : "cancel"]({ session: played.session }))
+  })
+
+  const stuck = Effect.andThen(lastResort(PATIENCE), Effect.die(new Error(STUCK)))
+  const direct = new Set<Fiber.Fiber<unknown, unknown>>()
+  saboteur.interrupt = () => direct.forEach((fiber) => fiber.interruptUnsafe())
+
+  const play = Effect.fnUntraced(function* (played: Played, first: Played) {
+    const { script } = played
+    if (played.outcome !== undefined) return
+    if (played !== first) yield* first.until(script.during ?? 0)
+    if (played.struckBefore === undefined) saboteur.add(script.faults)
+    played.struckBefore ??= saboteur.struck.length
+    if (script.cancel !== undefined) yield* Effect.forkChild(cancel(played, script.cancel))
+    const taking = script.router === undefined ? takeDirectly(played) : takeByRouter(played, script.router)
+    const fiber = yield* Effect.forkChild(
+      Effect.raceFirst<TurnResult, unknown, AgentRuntime | TapeStore | Router, never, never, never>(taking, stuck)
+    )
+    if (script.router === undefined) direct.add(fiber)
+    played.outcome = { exit: yield* Fiber.await(fiber), faults: saboteur.struck.slice(played.struckBefore) }
+    direct.delete(fiber)
+    played.notify()
+  })
+
+  const converse = Effect.gen(function* () {
+    direct.clear()
+    for (const [index, first] of all.entries()) {
+      if (index > 0 && first.script.during !== undefined) continue
+      const round = [first, ...Arr.takeWhile(all.slice(index + 1), ({ script }) => script.during !== undefined)]
+      if (round.every(({ outcome }) => outcome !== undefined)) continue
+      if (index > 0) yield* Effect.sleep(first.script.pause ?? PAUSE)
+      yield* restartChoices
+      yield* Effect.forEach(round, (played) => play(played, first), { concurrency: round.length, discard: true })
+    }
+  })
+
+  /** The calm phase: no more faults strike, and all the work that the router has accepted must finish. */
+  const finish = Effect.gen(function* () {
+    saboteur.isCalm = true
+    yield* Effect.raceFirst((yield* Router).drain(Infinity), lastResort(PATIENCE))
+  })
+  const withRouter = <R>(work: Effect.Effect<void, never, R>) =>
+    Effect.provide(work, Layer.fresh(Router.layer({ enabled: [] })))
+
+  const needsRouter = scenario.turns.some(({ router, cancel }) => (router ?? cancel) !== undefined)
   const carryOn = Effect.gen(function* () {
-    for (const turn of scenario.turns.slice(turns.length)) {
-      if (turns.length > 0) yield* Effect.sleep(PAUSE)
-      const stuck = Effect.andThen(lastResort(PATIENCE), Effect.die(new Error(STUCK)))
-      const fiber = yield* Effect.forkChild(Effect.raceFirst(take(turn), stuck))
-      saboteur.interrupt = () => fiber.interruptUnsafe()
-      const exit: Exit.Exit<Effect.Success<ReturnType<typeof take>>, unknown> = yield* Fiber.await(fiber)
-      turns.push({ exit, faults: saboteur.struck.slice(struckBefore) })
-      struckBefore = saboteur.struck.length
-      asks.length = 0
-    }
+    // With no turn that needs it, nothing asks for the router.
+    if (!needsRouter) return yield* converse as Effect.Effect<void, never, AgentRuntime | TapeStore>
+    yield* withRouter(Effect.andThen(converse, finish))
+    // Work that a failed write has left queued is taken up by the next router to start.
+    if (saboteur.struck.some(({ kind }) => kind === "store")) yield* withRouter(finish)
   })
 
-  return { turns, reply, carryOn }
+  return {
+    turns: () => all.flatMap(({ outcome }) => outcome ?? []),
+    sessions: Layer.provide(layerLocal, Layer.effect(Turns, Effect.map(Turns, noting))),
+    attach,
+    reply,
+    carryOn
+  }
 }

@@ -61,7 +61,7 @@ const make = Effect.fnUntraced(function* (options: LayerOptions<Agent.Any, AnyPl
 
   const approver = typeof approvals === "object" ? answers.next : approvals
   const services = Context.mergeAll(
-    (yield* makeVirtualTime).services,
+    (yield* makeVirtualTime()).services,
     yield* seeded(seed),
     recorder.services,
     approver === undefined ? Context.empty() : Context.make(Approver, approver)

@@ -1,15 +1,21 @@
 /** Hooks that watch a simulation from outside and inside everybody else's. */
+import * as Arr from "effect/Array"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Record from "effect/Record"
 import * as Stream from "effect/Stream"
+import { type Guard, isVerdict, type Verdict } from "../agent/Guard.ts"
+import type { MountedAgent } from "../agent/MountedAgent.ts"
 import { RunModel } from "../agent/RunModel.ts"
 import type { ToolCallInput } from "../agent/tools/results.ts"
 import { Allowed, ToolCall, ToolHandler } from "../agent/tools/ToolCall.ts"
+import { answer } from "../core/Answer.ts"
 import type { Plugin } from "../plugin/Builder.ts"
 import { ModelCall } from "../stage/ModelCall.ts"
+import { label, type Owned } from "../stage/Owner.ts"
 import { INNERMOST, OUTERMOST } from "./Recorded.ts"
-import type { Tally } from "./Run.ts"
+import type { Run, Tally } from "./Run.ts"
 
 /** The tally of the model or tool call that is running. */
 const Current = Context.Reference<Tally | undefined>("effect-capstan/testing/Tally", { defaultValue: () => undefined })
@@ -76,5 +82,29 @@ export const makeProbe = () => {
   const closed = (from: number) => {
     for (const tally of tallies.slice(from)) if (tally.stage === "RunModel") tally.ended = "ended"
   }
-  return { starts, tallies, attach, closed }
+
+  const verdicts: Array<Run["verdicts"][number]> = []
+  const watchGuard = ({ owner, value: guard }: Owned<Guard>): Owned<Guard> => {
+    const note = (verdict: Verdict) => (
+      isVerdict(verdict) && verdicts.push({ guard: label(owner), kind: verdict.kind }),
+      verdict
+    )
+    return {
+      owner,
+      value(action) {
+        const given = guard(action)
+        return isVerdict(given)
+          ? note(given)
+          : Effect.map(
+              answer(() => given),
+              note
+            )
+      }
+    }
+  }
+  const watchGuards = (agent: MountedAgent): MountedAgent => ({
+    ...agent,
+    guards: Record.map(agent.guards, Arr.map(watchGuard))
+  })
+  return { starts, tallies, verdicts, attach, watchGuards, closed }
 }

@@ -15,3 +15,17 @@ export const seeded = Effect.fnUntraced(function* (seed: number | string) {
   const ids = idsFrom((below) => Math.floor(forIds.nextDoubleUnsafe() * below))
   return Context.add(Context.make(Ids, ids), Random.Random, yield* randomFrom(`random ${seed}`))
 })
+
+/** Choices from a seed, with no Effect, for the places that make very many. */
+export const diceFrom = (seed: number | string) =>
+  Effect.map(randomFrom(`dice ${seed}`), (random) => {
+    const below = (count: number) => Math.floor(random.nextDoubleUnsafe() * count)
+    return {
+      below,
+      chance: (share: number) => random.nextDoubleUnsafe() < share,
+      /** List a value twice to make it twice as likely. */
+      pick: <A>(values: ReadonlyArray<A>) => values[below(values.length)]!
+    }
+  })
+
+export type Dice = Effect.Success<ReturnType<typeof diceFrom>>

@@ -3,15 +3,18 @@ import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Scheduler from "effect/Scheduler"
 import type * as Scope from "effect/Scope"
 import type * as Agent from "../agent/Agent.ts"
+import { ASSUMED_CONTEXT } from "../agent/budget/Budget.ts"
 import type { MountedAgent } from "../agent/MountedAgent.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
 import type * as Capstan from "../runtime/Capstan.ts"
 import { open } from "../runtime/open.ts"
 import type { InboundOptions } from "../stage/AgentRuntime.ts"
+import { label } from "../stage/Owner.ts"
 import { CommitsEveryAppend } from "../tape/holdTape.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
@@ -23,8 +26,8 @@ import { makeProbe } from "./probe.ts"
 import { makeRecorder } from "./Recorded.ts"
 import { makeHoldings } from "./resource.ts"
 import { type Run, withOutcomes } from "./Run.ts"
-import { Saboteur } from "./Saboteur.ts"
-import type { Scenario } from "./Scenario.ts"
+import { CurrentSaboteur, Saboteur } from "./Saboteur.ts"
+import { isConcurrent, type Scenario } from "./Scenario.ts"
 import { seeded } from "./seeded.ts"
 import { makeVirtualTime } from "./virtualTime.ts"
 import { watchStore } from "./watchedStore.ts"
@@ -56,40 +59,60 @@ export interface Subject<
 const fresh = <A>(layer: Layer.Layer<A, unknown>) =>
   Effect.flatMap(Effect.scope, (scope) => Layer.buildWithMemoMap(layer, Layer.makeMemoMapUnsafe(), scope))
 
-/** The tools of the agent that takes the inbounds, and of each agent that may be started as a child. */
-const toolsOf = (mounted: ReadonlyMap<string, MountedAgent>, name: string | undefined) => {
-  const own = (agent: MountedAgent | undefined) => [...(agent?.tools.values() ?? [])].map(({ value }) => value.tool)
+/** What a check must know of the agent that takes the inbounds, and of each that may be started as a child. */
+const aboutAgents = (mounted: ReadonlyMap<string, MountedAgent>, name: string | undefined) => {
+  const toolsOf = (agent: MountedAgent | undefined) => [...(agent?.tools.values() ?? [])].map(({ value }) => value.tool)
   const all = [...mounted.values()]
-  const children = all.flatMap((each) => each.children).map((child) => [child, own(mounted.get(child))] as const)
-  return { tools: own(name === undefined ? all[0] : mounted.get(name)), children: Object.fromEntries(children) }
+  const agent = name === undefined ? all[0] : mounted.get(name)
+  return {
+    tools: toolsOf(agent),
+    children: Object.fromEntries(
+      all.flatMap((each) => each.children).map((child) => [child, toolsOf(mounted.get(child))])
+    ),
+    guards: all.flatMap(({ guards }) => Object.values(guards).flatMap((each) => each.map(({ owner }) => label(owner)))),
+    contextTokens: agent?.limits.contextTokens ?? ASSUMED_CONTEXT,
+    hasOutput: agent?.output !== undefined
+  }
 }
 
+/** How long the other turns of a process run on after its disk has stopped, so that no handler is killed half-way. */
+const DYING = "1 minute"
+
 /** Gives the run, and the world as it was left, which stays open with the scope. */
-export const simulation = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario) {
+export const simulation = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario, grace?: number) {
   const { world = Layer.empty, services = Layer.empty, store = MemoryTapeStore.layer, seed = 0 } = subject
   const agent = typeof subject.agent === "object" ? subject.agent.name : subject.agent
-  const saboteur = new Saboteur(scenario.faults ?? [])
-  const time = yield* makeVirtualTime
+  const saboteur = new Saboteur(scenario)
+  const time = yield* makeVirtualTime(scenario.interleaving, grace)
   const lastWords = new Map<string, string>()
-  const conversation = makeConversation(scenario, agent, lastWords, saboteur, time.lastResort)
+  const conversation = makeConversation(scenario, agent, lastWords, saboteur, time)
   const recorder = makeRecorder(conversation.reply)
   const probe = makeProbe()
   const mounted = new Map<string, MountedAgent>()
-  const onMount = (each: MountedAgent) => mounted.set(each.name, each)
+  const onMount = (each: MountedAgent) => (mounted.set(each.name, each), probe.watchGuards(each))
   const overrides = {
     model: recorder.model,
-    plugins: [saboteur.arm(probe.attach(recorder.plugin))],
+    plugins: [saboteur.arm(conversation.attach(probe.attach(recorder.plugin)))],
     onMount,
     environment: nowhere
   }
-  const base = Context.mergeAll(yield* Effect.context(), time.services, yield* seeded(seed), recorder.services)
+  const base = Context.mergeAll(
+    yield* Effect.context(),
+    time.services,
+    yield* seeded(seed),
+    recorder.services,
+    Context.make(CurrentSaboteur, saboteur)
+  )
   const outside = Context.merge(base, yield* Effect.provideContext(fresh(Layer.merge(world, store)), base))
   const stores = yield* Effect.provideContext(watchStore(Context.get(outside, TapeStore), saboteur, scenario), outside)
 
   const work = Effect.gen(function* () {
     const own = yield* fresh(services)
     const restore = () => Layer.succeedContext(Context.makeUnsafe<unknown>(Context.merge(outside, own).mapUnsafe))
-    const runtime = yield* Effect.provideContext(open({ ...subject, restore }, { overrides }), own)
+    const runtime = yield* Effect.provideContext(
+      open({ ...subject, restore }, { overrides, sessions: conversation.sessions }),
+      own
+    )
     for (const [name, each] of mounted) lastWords.set(name, yield* lastWordOf(each))
     yield* Effect.provideContext(conversation.carryOn, Context.merge(own, runtime))
   }).pipe(Effect.scoped)
@@ -98,12 +121,18 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
   const live = Effect.fnUntraced(function* (lifetime: Scope.Scope) {
     const ended = Deferred.makeUnsafe<boolean, unknown>()
     let isDead = false
-    saboteur.crash = () => {
+    const kill = () => {
       isDead = true
       Deferred.doneUnsafe(ended, Exit.succeed(false))
     }
+    saboteur.isDying = false
+    saboteur.crash = () => {
+      if (!isConcurrent(scenario)) return kill()
+      saboteur.isDying = true
+      Fiber.runIn(Effect.runForkWith(base)(Effect.delay(Effect.sync(kill), DYING)), lifetime)
+    }
     const { held, services: holdings } = makeHoldings()
-    const mayCrash = scenario.faults?.some(({ kind }) => kind === "crash")
+    const mayCrash = saboteur.plans("crash")
     const context = Context.merge(outside, holdings).pipe(
       Context.add(CommitsEveryAppend, scenario.version === undefined),
       Context.add(TapeStore, mayCrash ? stores.forProcess(lifetime) : stores.watched),
@@ -122,7 +151,10 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
     )
     // What a process has leaked must not run on into the next scenario.
     const hasClosed = yield* Effect.ensuring(
-      Deferred.await(ended),
+      // A fiber that has been told to stop may have been kept waiting by the interleaving.
+      Effect.tap(Deferred.await(ended), () =>
+        scenario.interleaving ? Effect.provideContext(Effect.sleep(1), base) : Effect.void
+      ),
       Effect.sync(() => (isDead = true))
     )
     if (!hasClosed) return undefined
@@ -139,14 +171,17 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
   const run: Run = {
     ...recorder.recorded,
     scenario,
-    turns: conversation.turns,
+    turns: conversation.turns(),
     tapes,
     calls,
     // A call to a tool has been through that tool's validator.
     callsTo: (tool) => calls.filter(({ name }) => name === tool.name) as never,
     tallies: probe.tallies,
     leaks,
-    writes: saboteur.writes
+    writes: saboteur.writes,
+    unreliableCalls: saboteur.unreliableCalls,
+    verdicts: probe.verdicts,
+    ...(yield* stores.routed)
   }
-  return { run, outside, callable: toolsOf(mounted, agent) }
+  return { run, outside, about: aboutAgents(mounted, agent) }
 })

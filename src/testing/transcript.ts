@@ -1,9 +1,10 @@
 /** A run as a person reads it. All that the scenario chose is quoted, so no control character reaches a terminal. */
+import * as Duration from "effect/Duration"
 import { clip } from "../core/clip.ts"
 import type { Content, Message } from "../core/Message.ts"
 import type { Entry } from "../tape/Entry.ts"
 import type { Run } from "./Run.ts"
-import type { Fault } from "./Scenario.ts"
+import type { Fault, ScenarioTurn } from "./Scenario.ts"
 
 const escaped = (text: string) =>
   clip(text, 300).replace(/\p{Cc}|\p{Cs}/gu, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
@@ -47,13 +48,28 @@ const ofFault = (fault: Fault) => {
   const number = fault.at + 1
   if (fault.kind === "model") return `request ${number} fails (${fault.reason})`
   if (fault.kind === "store") return `write ${number} fails (${fault.reason})`
+  if (fault.kind === "tool") return `tool call ${number} fails`
+  if (fault.kind === "service") return `unreliable call ${number} fails ${fault.when} it takes effect`
   if (fault.kind === "crash") return `the process dies ${fault.when} write ${number}`
   return `${fault.kind} ${fault.when} run ${number} of ${fault.stage}`
 }
 
-export const transcript = ({ tapes, turns }: Run): string => {
+const ofTiming = ({ during, router, cancel, pause }: ScenarioTurn, index: number): Array<Line> => {
+  const arrival = [
+    pause !== undefined && `${Duration.format(Duration.millis(pause))} after the turn before`,
+    during !== undefined && (during === 0 ? "together with the turn before" : `at point ${during} of the turn before`),
+    router && `through the router (${router})`,
+    cancel && `and is cancelled at its point ${cancel.at}`
+  ].filter(Boolean)
+  return arrival.length > 0 ? [["timing", `turn ${index + 1} arrives ${arrival.join(", ")}`]] : []
+}
+
+export const transcript = ({ tapes, turns, scenario }: Run): string => {
   const line = ([who, what]: Line) => `  ${escaped(who).padEnd(7)} ${escaped(what)}`
-  const faults = turns.flatMap((turn) => turn.faults).map((fault) => line(["fault", ofFault(fault)]))
+  const faults = [
+    ...scenario.turns.flatMap(ofTiming),
+    ...[...new Set(turns.flatMap((turn) => turn.faults))].map((fault): Line => ["fault", ofFault(fault)])
+  ].map(line)
   const sessions = tapes.map(({ session, entries }) => [
     ...(tapes.length > 1 ? [`  session ${escaped(JSON.stringify(session))}`] : []),
     ...entries.flatMap(ofEntry).map(line)

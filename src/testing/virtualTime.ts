@@ -3,8 +3,12 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
 import * as Scheduler from "effect/Scheduler"
 import * as TestClock from "effect/testing/TestClock"
+import { Call } from "../agent/tools/Call.ts"
+import type { Interleaving } from "./Scenario.ts"
+import { diceFrom } from "./seeded.ts"
 
 /** Fibers run as microtasks. This often, one waits for the event loop, so that a busy test can still time out. */
 const BREATH = 10_000
@@ -12,38 +16,59 @@ const BREATH = 10_000
 /** How many real milliseconds nothing must have run before a turn is given up: it may be waiting for a real import or file. */
 const GRACE = 3_000
 
-export const makeVirtualTime = Effect.gen(function* () {
+/** The choices of an interleaving: which of the fibers that are ready runs next, and when one gives way. */
+const chooserFor = Effect.fnUntraced(function* ({ seed, preempt = 0, choices = Infinity }: Interleaving) {
+  const { below, chance } = yield* diceFrom(seed)
+  return {
+    next: (ready: number) => (ready > 1 && choices-- > 0 ? below(ready) : 0),
+    preempts: (fiber: Fiber.Fiber<unknown, unknown>) =>
+      preempt > 0 &&
+      choices > 0 &&
+      chance(preempt) &&
+      (fiber.getRef(Call) !== undefined || chance(0.05)) &&
+      choices-- > 0
+  }
+})
+
+export type VirtualTime = Effect.Success<ReturnType<typeof makeVirtualTime>>
+
+export const makeVirtualTime = Effect.fnUntraced(function* (interleaving?: Interleaving, grace = GRACE) {
+  let chooser: Effect.Success<ReturnType<typeof chooserFor>> | undefined
+  const ready: Array<() => void> = []
+  const runNext = () => ready.splice(chooser?.next(ready.length) ?? 0, 1)[0]!()
   const testClock = yield* TestClock.make({ warningDelay: "1 day" })
   let [dispatched, breathing] = [0, 0]
+  const lastResorts = new Set<number>()
   let isWatching = false
   let isOpen = true
   yield* Effect.addFinalizer(() => Effect.sync(() => (isOpen = false)))
 
   /** Makes a scheduler whose fibers stop for good, wherever they are, once `isDead` says so. */
   const schedulerFor = (isDead: () => boolean): Scheduler.Scheduler => {
+    // The sleepers of a process that has died wait for nothing real.
+    lastResorts.clear()
     const mixed = new Scheduler.MixedScheduler("async", (task) => {
       let isCancelled = false
-      const run = () => isCancelled || isDead() || task()
-      if (++dispatched % BREATH > 0) void Promise.resolve().then(run)
+      ready.push(() => isCancelled || isDead() || task())
+      if (++dispatched % BREATH > 0) void Promise.resolve().then(runNext)
       else {
         breathing++
-        setImmediate(() => (breathing--, run()))
+        setImmediate(() => (breathing--, runNext()))
       }
       return () => (isCancelled = true)
     })
     return {
       executionMode: "async",
-      shouldYield: (fiber) => isDead() || mixed.shouldYield(fiber),
+      shouldYield: (fiber) => isDead() || mixed.shouldYield(fiber) || chooser?.preempts(fiber) === true,
       makeDispatcher: () => mixed.makeDispatcher()
     }
   }
   const scheduler = schedulerFor(() => false)
 
-  const lastResorts = new Set<number>()
   let idle = { dispatched: -1, since: 0 }
   const isInGrace = () => {
     if (idle.dispatched !== dispatched) idle = { dispatched, since: performance.now() }
-    return performance.now() - idle.since < GRACE
+    return performance.now() - idle.since < grace
   }
 
   // When the event loop gets here every microtask has run, so every fiber is waiting for something.
@@ -77,6 +102,10 @@ export const makeVirtualTime = Effect.gen(function* () {
 
   return {
     lastResort,
+    /** Each round of turns has the same choices, so taking one away while shrinking leaves the others as they were. */
+    restartChoices: interleaving
+      ? Effect.map(chooserFor(interleaving), (fresh) => void (chooser = fresh))
+      : Effect.void,
     schedulerFor,
     services: Context.add(Context.make(Clock.Clock, clock), Scheduler.Scheduler, scheduler)
   }

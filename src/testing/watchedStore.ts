@@ -2,8 +2,10 @@
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 import type { StoreError } from "../core/Errors.ts"
+import { asItem, Inbox, keyOf } from "../session/Inbox.ts"
 import { isDerived } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { readTape } from "../tape/Tape.ts"
@@ -23,6 +25,7 @@ export const watchStore = Effect.fnUntraced(function* (
   const outside = yield* Effect.context()
   const written = new Map<string, { readonly id: TapeId; readonly acknowledged: Array<StoredEntry> }>()
   const enqueued = new Set<string>()
+  const accepted = new Map<string, { readonly id: TapeId; readonly keys: Array<string> }>()
   let isUsed = false
 
   const write = <A>(work: Effect.Effect<A, StoreError>, key = "") =>
@@ -36,12 +39,21 @@ export const watchStore = Effect.fnUntraced(function* (
         if (!written.has(key)) written.set(key, { id: lease.tape, acknowledged: [] })
         written.get(key)!.acknowledged.push(...entries)
       }),
+    remove: (lease) => Effect.map(store.remove(lease), () => void written.delete(tapeKey(lease.tape))),
     enqueue: (tape, item) =>
       write(
         Effect.map(store.enqueue(tape, item), (receipt) => {
           const key = JSON.stringify([tapeKey(tape), item.key])
           if (!enqueued.has(key) && receipt.status !== "accepted") isUsed = true
           enqueued.add(key)
+          if (
+            receipt.status === "accepted" &&
+            Option.exists(asItem(item.data), ({ kind, session }) => kind === "message" && session === tape.session)
+          ) {
+            const inbox =
+              accepted.get(tapeKey(tape)) ?? accepted.set(tapeKey(tape), { id: tape, keys: [] }).get(tapeKey(tape))!
+            inbox.keys.push(item.key.slice("message:".length))
+          }
           return receipt
         }),
         item.key
@@ -69,5 +81,15 @@ export const watchStore = Effect.fnUntraced(function* (
         )
   ).pipe(Effect.provideService(TapeStore, store))
 
-  return { watched, forProcess, tapes }
+  /** The messages that a router accepted, and the work that is still in an inbox. */
+  const routed = Effect.gen(function* () {
+    const messages = [...accepted.values()].flatMap(({ id, keys }) => keys.map((key) => ({ ...id, key })))
+    const inboxes = yield* Effect.forEach(messages.length > 0 ? yield* store.inboxes() : [], (id) =>
+      Inbox.read(store, id)
+    )
+    const items = inboxes.flatMap(({ items }) => items)
+    return { messages, queued: items.map((item) => ({ session: item.session, key: keyOf(item) })) }
+  })
+
+  return { watched, forProcess, tapes, routed }
 })

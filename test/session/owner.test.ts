@@ -167,3 +167,31 @@ it.effect("two answers that one attempt acts on give one reply", () => {
     expect(d.replies().filter((reply) => reply === "Paid.")).toHaveLength(1)
   }).pipe(d.open())
 })
+
+it.effect(
+  "a reply that was sent is not sent again, and its caller does not wait, though a later turn holds the tape",
+  () => {
+    const { gate, send, sent, start } = gated()
+    const script = ({ messages }) => (messages.at(-1).content === "a" ? "re: a" : Stream.never)
+    return Effect.gen(function* () {
+      const first = yield* Effect.forkChild(start({ script })(send("a", "k")))
+      yield* Effect.andThen(settle, Effect.forkChild(start({ script })(send("b"))))
+      yield* Effect.andThen(settle, gate.open)
+      expect((yield* Fiber.join(first)).output).toBe("re: a")
+      expect(sent).toEqual(["re: a"])
+    })
+  }
+)
+
+it.effect("an admit may cancel a turn whose saveState hook submits to the same session", () => {
+  let router
+  const admit = ({ envelope }) => (envelope.content === "instead" ? Effect.asVoid(router.cancel(here)) : undefined)
+  const note = p.saveState("note", ({ status }) => (status === "interrupted" ? d.say("note") : undefined))
+  const d = desk({ parts: { admit }, plugins: [note] })
+  return Effect.gen(function* () {
+    router = yield* Router
+    yield* Effect.andThen(d.hold(), d.say("instead"))
+    yield* d.idle
+    expect(d.replies()).toEqual(["re: instead", "re: note"])
+  }).pipe(d.open())
+})

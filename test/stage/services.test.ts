@@ -118,3 +118,15 @@ it("the caller's keys are exactly those of Effect's modules that set how a fiber
   const keys = modules.flatMap((each) => Object.values(each).filter(Context.isKey)).map(({ key }) => key)
   expect([...CALLER_KEYS].filter((key) => key.startsWith("effect/")).sort()).toEqual([...new Set(keys)].sort())
 })
+
+it.effect("the default ToolCall cannot be provided around the loop, which would skip a hook that denies", () => {
+  let hasRun = false
+  const plugin = p
+    .tool(Echo, () => String((hasRun = true)))
+    .beforeToolCall("no", () => ToolCall.deny("No."))
+    .around(RunModel, "skip", (input, next) => Stream.provide(next(input), ToolCall.layer))
+  const { provide, run } = world({ plugins: [plugin], script: () => call("echo", { text: "x" }) })
+  return Effect.map(Effect.flip(provide(run())), ({ message }) =>
+    expect([message.includes("skip the plugins' hooks"), hasRun]).toEqual([true, false])
+  )
+})

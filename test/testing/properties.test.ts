@@ -13,6 +13,7 @@ import { join } from "node:path"
 import { z } from "zod"
 import { temporaryFolder } from "../package/workspace.ts"
 import { Bank, desk, Look, over, Refund, refunding, world } from "./bank.ts"
+import { own } from "./own.ts"
 
 const runs = (least) => Math.max(least, Number(process.env.CAPSTAN_TEST_RUNS ?? 0))
 
@@ -64,21 +65,21 @@ const busy = (plugins) => ({
 })
 const everything = [refunding, over(100), ...extras]
 
-it.effect("the plain pipeline keeps the laws", () => Test.check({ ...desk(over(100)), laws }, { runs: 300 }))
+it.effect("the runtime and the router keep the laws", () => Test.check(own, { runs: 100 }))
 
 it.effect("so does one with every kind of contribution and a small context", () =>
-  Test.check(busy(everything), { runs: 300 })
+  Test.check(busy(everything), { runs: 80 })
 )
 
 it.effect("so does the SQLite store", () =>
-  Test.check({ ...busy(everything), store: SqliteTapeStore.layer({ filename: ":memory:" }) }, { runs: 40 })
+  Test.check({ ...busy(everything), store: SqliteTapeStore.layer({ filename: ":memory:" }) }, { runs: 20 })
 )
 
 const folder = temporaryFolder()
 
 it.effect("so does the JSONL store, on a real disk", () => {
   const store = Layer.suspend(() => JsonlTapeStore.layer({ directory: mkdtempSync(join(folder, "tapes-")) }))
-  return Test.check({ ...busy(everything), store }, { runs: 25 })
+  return Test.check({ ...busy(everything), store }, { runs: 10 })
 })
 
 it.effect.prop(

@@ -6,7 +6,7 @@ import type { Owned } from "../../stage/Owner.ts"
 import { preferringCaller, type Services } from "../../stage/pluginScope.ts"
 import * as Stage from "../../stage/Stage.ts"
 import type { Turn } from "../../stage/Turn.ts"
-import type { Attempt } from "../Attempt.ts"
+import { type Attempt, CalledByLoop } from "../Attempt.ts"
 import { approve } from "./approval.ts"
 import { authorsOf, Call, Once } from "./Call.ts"
 import { check } from "./check.ts"
@@ -28,6 +28,11 @@ const toolPath: CallTool = Effect.fnUntraced(function* (passed) {
   const call = yield* Call
   if (call === undefined)
     return yield* new InvalidInput({ message: "Call a tool with ToolCall.invoke or ToolCall.run." })
+  if ((yield* CalledByLoop) !== undefined) {
+    const message =
+      "The default ToolCall was provided around the loop, which would skip the plugins' hooks. Use around or wrap."
+    return yield* new InvalidInput({ message })
+  }
   const { id, attempt, once, progress } = call
   if (once.outcome !== undefined) return yield* once.outcome
   if (progress.waiting !== undefined) return progress.waiting

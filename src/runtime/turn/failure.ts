@@ -37,6 +37,7 @@ export const asRaised = <A>(exit: Exit.Exit<A, unknown>): Exit.Exit<A, unknown> 
   Exit.isSuccess(exit) ? exit : Exit.failCause(failureIn(exit.cause)?.cause ?? exit.cause)
 
 const enterAttempt = (attempt: Attempt) => (services: Services) => {
+  if (Context.getOrUndefined(services, Attempt) === attempt) return services as Context.Context<Turn>
   const [{ tape, turn }, tapes] = [attempt, Context.get(services, EnclosingTapes)]
   return services.pipe(
     Context.add(Turn, turn),

@@ -1,0 +1,71 @@
+/** What a check reached. A law that holds says nothing of a tool that never ran. */
+import type { Run } from "./Run.ts"
+import type { Fault } from "./Scenario.ts"
+
+type Counts<Key extends string> = Record<Key, number>
+
+export class Report {
+  runs = 0
+  turns = 0
+  compactions = 0
+  /** By tool: the calls whose handler `ran`, and of all its calls those that `failed`, were `denied` or `asked` a person. */
+  readonly tools: Record<string, Counts<"ran" | "failed" | "denied" | "asked">>
+  /** Each guard's verdicts, by `plugin/name`. */
+  readonly guards: Record<string, Counts<"allow" | "deny" | "ask">>
+  /** The faults that struck, by kind. */
+  readonly faults: Partial<Counts<Fault["kind"]>> = {}
+  /** The runs that reached each `Test.sometimes`. */
+  readonly sometimes: Counts<string> = {}
+
+  constructor(tools: ReadonlyArray<string>, guards: ReadonlyArray<string>) {
+    this.tools = Object.fromEntries(tools.map((name) => [name, { ran: 0, failed: 0, denied: 0, asked: 0 }]))
+    this.guards = Object.fromEntries(guards.map((name) => [name, { allow: 0, deny: 0, ask: 0 }]))
+  }
+
+  /** Counts one more run. */
+  add({ calls, tapes, turns, verdicts }: Run): void {
+    const count = (name: string, what: keyof Report["tools"][string]) =>
+      Object.hasOwn(this.tools, name) && this.tools[name]![what]++
+    this.runs++
+    this.turns += turns.length
+    for (const { name } of calls) count(name, "ran")
+    for (const { guard, kind } of verdicts) this.guards[guard]![kind]++
+    for (const { kind } of new Set(turns.flatMap(({ faults }) => faults)))
+      this.faults[kind] = (this.faults[kind] ?? 0) + 1
+    for (const entry of tapes.flatMap(({ entries }) => entries)) {
+      const result =
+        entry.kind === "tool_finished"
+          ? entry
+          : entry.kind === "message" && entry.message.role === "tool"
+            ? entry.message
+            : undefined
+      if (result?.status === "error") count(result.name, "failed")
+      if (result?.status === "denied") count(result.name, "denied")
+      if (entry.kind === "approval_requested") count(entry.name, "asked")
+      if (entry.kind === "anchor" && entry.name === "compaction") this.compactions++
+    }
+  }
+
+  /** One for each tool whose handler never ran. */
+  get warnings(): ReadonlyArray<string> {
+    return Object.entries(this.tools).flatMap(([name, { ran, failed, denied }]) =>
+      ran > 0
+        ? []
+        : `The handler of "${name}" never ran in ${this.runs} runs, so the check says nothing of it. Of its calls, ${failed} failed and ${denied} were denied. Give hints, or examples in its descriptions.`
+    )
+  }
+
+  toString(): string {
+    const listed = (counts: object) =>
+      Object.entries(counts)
+        .map(([name, count]) => `${count} ${name}`)
+        .join(", ") || "none"
+    return [
+      `${this.runs} runs, ${this.turns} turns, ${this.compactions} compactions`,
+      ...Object.entries(this.tools).map(([name, counts]) => `tool ${name}: ${listed(counts)}`),
+      ...Object.entries(this.guards).map(([name, counts]) => `guard ${name}: ${listed(counts)}`),
+      `faults: ${listed(this.faults)}`,
+      ...Object.entries(this.sometimes).map(([name, count]) => `sometimes ${name}: ${count} runs`)
+    ].join("\n")
+  }
+}

@@ -26,8 +26,8 @@ const crashing = Arbitrary.map(
 
 const total = { runs: 0, turns: 0, crashes: 0, otherFaults: 0 }
 for (let batch = 0; total.crashes < Number(values.crashes); batch++) {
-  // Every fourth batch has the default mix of all faults.
-  const options = { seed: `${values.seed} ${batch}`, runs: 100, ...(batch % 4 > 0 && { faults: crashing }) }
+  // Every sixth batch has the default mix of all faults.
+  const options = { seed: `${values.seed} ${batch}`, runs: 50, ...(batch % 6 > 0 && { faults: crashing }) }
   const result = await Effect.runPromise(Effect.result(Test.check(own, options)))
   if (Result.isFailure(result)) {
     console.error(`${result.failure.message}\n\n${JSON.stringify(result.failure.run.scenario)}`)

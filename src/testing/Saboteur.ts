@@ -44,10 +44,16 @@ export class Saboteur {
   /** Every fault of the scenario, and those whose counting has begun. */
   readonly #planned: ReadonlyArray<Fault>
   readonly #faults: Array<Fault>
+  /** Work that loops with no wait never lets simulated time pass, so it is stopped by its count of writes. */
+  readonly #mostWrites: number
 
   constructor({ faults = [], turns }: Scenario) {
     this.#planned = [...faults, ...turns.flatMap((turn) => turn.faults ?? [])]
     this.#faults = [...faults]
+    this.#mostWrites =
+      1_000 +
+      20 * this.#planned.length +
+      2 * JSON.stringify(turns.map(({ replies, children }) => [replies, children])).length
   }
 
   plans(kind: Fault["kind"]) {
@@ -86,6 +92,8 @@ export class Saboteur {
   write<A>(write: Effect.Effect<A, StoreError>): Effect.Effect<A, StoreError> {
     return Effect.suspend(() => {
       if (this.isDying) return Effect.never
+      if (this.writes > this.#mostWrites)
+        return Effect.die(new Error(`It has made ${this.writes} writes, and does not end.`))
       const fault = this.#due("write").find((each) => each.kind === "store" || each.kind === "crash")
       if (fault === undefined) return write
       this.struck.push(fault)

@@ -68,7 +68,7 @@ export const crashEverywhere = testing(
 
 /** How scenarios are generated, and how many. */
 export interface CheckOptions extends Generate.Options {
-  /** The default is 200. `CAPSTAN_TEST_RUNS` raises it. */
+  /** The default is 250. `CAPSTAN_TEST_RUNS` raises it. */
   readonly runs?: number | undefined
   /** The default is `CAPSTAN_TEST_SEED`, else 1. */
   readonly seed?: number | string | undefined
@@ -103,7 +103,7 @@ const shrunk = Effect.fnUntraced(function* (subject: Subject, broken: LawBroken,
 export const check = testing(
   Effect.fnUntraced(function* (subject, options: CheckOptions = {}) {
     const given = yield* Effect.orDie(settings)
-    const [runs, seed] = [Math.max(options.runs ?? 200, given.least), String(options.seed ?? given.seed)]
+    const [runs, seed] = [Math.max(options.runs ?? 250, given.least), String(options.seed ?? given.seed)]
     const { about, run: empty } = yield* Effect.scoped(Effect.orDie(simulation(subject, { turns: [] })))
     const { tools = about.tools, children = about.children, concurrent = true, faults } = options
     const explorer = yield* makeExplorer({ ...about, ...options, tools, children, concurrent, faults, runs, seed })

@@ -138,7 +138,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     const [isRouted, meddles] = [isConcurrent && chance(0.5), isConcurrent ? pick([0, 0.3, 0.6]) : 0]
     const upTo = (most: number) => (chance(0.5) ? most : 1 + below(most))
 
-    const repliesBy = (all: ReadonlyArray<Caller>, steps: number): Array<Reply> => {
+    const repliesBy = (all: ReadonlyArray<Caller>, steps: number, most = isConcurrent ? 3 : Infinity): Array<Reply> => {
       const made: Array<Call> = []
       let at = chance(0.7) ? -1 : below(all.length)
       const nextTool = () => (isInOrder && chance(0.85) ? all[++at % all.length]! : pick(all))
@@ -147,7 +147,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
         return (made[made.length] = again ?? (all.length > 0 ? nextTool()(dice, style) : { name: "unknown" }))
       }
       return Arr.makeBy(steps, () => ({
-        calls: Arr.makeBy(1 + below(isConcurrent ? Math.min(mostCalls, 3) : mostCalls), call),
+        calls: Arr.makeBy(1 + below(Math.min(mostCalls, most)), call),
         ...(isWordy && {
           text: pick(texts),
           reasoning: pick([undefined, "Thinking."]),
@@ -172,7 +172,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
       return {
         envelope,
         replies: [...replies, ...answer],
-        children: Record.map(childCallers, (all) => repliesBy(someOf(all), 1 + below(3))),
+        children: Record.map(childCallers, (all) => repliesBy(someOf(all), 1 + below(2), 2)),
         approvals: Arr.makeBy(callsIn([{ envelope, replies }]).length + 2, () => chance(approves)).slice(
           chance(0.1) ? -1 : 0
         ),

@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import { isDeepStrictEqual } from "node:util"
 import type { Envelope } from "../core/Envelope.ts"
 import type { Run } from "./Run.ts"
-import type { Scenario } from "./Scenario.ts"
+import type { Scenario, ScenarioTurn } from "./Scenario.ts"
 
 /** The fields that may be left out, and the numbers that may be made smaller. */
 const OPTIONAL = new Set(
@@ -69,16 +69,26 @@ function* smaller(scenario: Scenario, reach: Reach): Generator<Scenario> {
     for (const choices of [10, 100, 1_000]) yield { ...scenario, interleaving: { ...interleaving, choices } }
 }
 
-/** Taking a step away moves the writes and the races after it, so the same faults are tried earlier, and other seeds. */
+/** Taking a step away moves the writes and the races after it, so the same faults and arrivals are tried earlier, and other seeds. */
 function* nearby(scenario: Scenario): Generator<Scenario> {
   const { faults = [], interleaving, turns } = scenario
-  const latest = Math.max(0, ...[...faults, ...turns.flatMap((turn) => turn.faults ?? [])].map(({ at }) => at))
-  for (let by = 1; by <= Math.min(latest, 6); by++) {
-    const earlier = <A extends Pick<Scenario, "faults">>(given: A): A =>
-      given.faults
-        ? { ...given, faults: given.faults.map((fault) => ({ ...fault, at: Math.max(0, fault.at - by) })) }
-        : given
-    yield earlier({ ...scenario, turns: turns.map(earlier) })
+  const timings = turns.flatMap(({ faults = [], cancel, during }) => [
+    ...faults,
+    ...(cancel ? [cancel] : []),
+    { at: during ?? 0 }
+  ])
+  for (let by = 1; by <= Math.min(6, Math.max(0, ...[...faults, ...timings].map(({ at }) => at))); by++) {
+    const earlier = <A extends { readonly at: number }>(timing: A): A => ({
+      ...timing,
+      at: Math.max(0, timing.at - by)
+    })
+    const earlierTurn = ({ faults, cancel, during, ...turn }: ScenarioTurn): ScenarioTurn => ({
+      ...turn,
+      ...(faults && { faults: faults.map(earlier) }),
+      ...(cancel && { cancel: earlier(cancel) }),
+      ...(during !== undefined && { during: earlier({ at: during }).at })
+    })
+    yield { ...scenario, ...(scenario.faults && { faults: faults.map(earlier) }), turns: turns.map(earlierTurn) }
   }
   for (let seed = 0; interleaving !== undefined && seed < 6; seed++)
     yield { ...scenario, interleaving: { ...interleaving, seed } }

@@ -75,7 +75,7 @@ const aboutAgents = (mounted: ReadonlyMap<string, MountedAgent>, name: string | 
   }
 }
 
-/** How long the other turns of a process run on after its disk has stopped, so that no handler is killed half-way. */
+/** How long a process runs on after its disk has stopped, so that no handler is killed half-way. */
 const DYING = "1 minute"
 
 /** Gives the run, and the world as it was left, which stays open with the scope. */
@@ -127,7 +127,7 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
     }
     saboteur.isDying = false
     saboteur.crash = () => {
-      if (!isConcurrent(scenario)) return kill()
+      if (scenario.version === undefined && !isConcurrent(scenario)) return kill()
       saboteur.isDying = true
       Fiber.runIn(Effect.runForkWith(base)(Effect.delay(Effect.sync(kill), DYING)), lifetime)
     }

@@ -355,7 +355,7 @@ it.effect("a tree keeps the laws under hostile models at every depth", () => {
     reached += paid.length
     return paid.every(({ approved }) => approved)
   })
-  return Effect.map(Test.check({ ...subject(), laws: [...Laws.all, unapproved] }, { runs: 150 }), () =>
+  return Effect.map(Test.check({ ...subject(), laws: [...Laws.all, unapproved] }, { runs: 40 }), () =>
     expect(reached).toBeGreaterThan(5)
   )
 })

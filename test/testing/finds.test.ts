@@ -1,8 +1,9 @@
 /** A quick share of the planted bugs. `npm run bench:planted` checks them all, with their twins. */
 import { expect, it } from "@effect/vitest"
-import { Effect, Logger, Schema } from "effect"
+import { Effect, Layer, Logger, Schema } from "effect"
 import { Tool } from "effect/ai"
 import { Plugin } from "effect-capstan"
+import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
 import { Laws, Test } from "effect-capstan/testing"
 import { desk, over, Refund } from "./bank.ts"
 import { planted } from "./planted.ts"
@@ -69,3 +70,15 @@ it.effect("a saved scenario with no version has its crash at the same write as e
     expect([(yield* crashed(2)).calls.length, (yield* crashed(3)).calls.length]).toEqual([1, 0])
   })
 )
+
+it.effect("work that loops for ever with no wait breaks a law, and does not hang the check", () => {
+  const forgetful = Effect.map(MemoryTapeStore.make, (store) => ({
+    ...store,
+    append: (lease, entries) => store.append(lease, entries)
+  }))
+  const subject = { ...desk(), store: Layer.effect(TapeStore, forgetful), laws: [Laws.nothingIsStuck] }
+  return Effect.map(
+    Effect.flip(Test.simulate(subject, { turns: [{ envelope: "Hi", router: "follow_up" }] })),
+    ({ law }) => expect(law).toBe(Laws.nothingIsStuck.name)
+  )
+})

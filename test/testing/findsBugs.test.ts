@@ -114,7 +114,9 @@ const planted = [
 
 it.effect.each(planted)("%s is caught, in at most three steps", ([, law, subject]) =>
   Effect.gen(function* () {
-    const broken = yield* Effect.flip(Test.check({ ...subject, laws }, { runs: 1000, seed: 1 }))
+    const broken = yield* Effect.flip(
+      Test.check({ ...subject, laws }, { runs: 1000, seed: 1, concurrent: !subject.store })
+    )
     expect(broken.law).toBe(law)
     expect(broken.run.requests.length).toBeLessThanOrEqual(3)
     expect((yield* Effect.flip(Test.simulate({ ...subject, laws }, broken.run.scenario))).law).toBe(law)

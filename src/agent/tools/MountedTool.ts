@@ -9,6 +9,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as SchemaAST from "effect/SchemaAST"
 import { type Answer, answer } from "../../core/Answer.ts"
+import { byIdentity } from "../../core/byIdentity.ts"
 import { AbortTurn, describe, type TurnError } from "../../core/Errors.ts"
 import { frozen } from "../../core/frozen.ts"
 import type { Part } from "../../core/Message.ts"
@@ -87,10 +88,17 @@ const isOnlyWords = (failure: unknown) =>
   Predicate.isString(failure.message) &&
   Object.keys(failure).every((key) => key === "_tag" || key === "message")
 
+/** What depends on the tool alone is worked out once, however many agents, sessions or runtimes have it. */
+const compiled = byIdentity((tool: Tool.Any) => ({
+  spec: frozen({ name: tool.name, description: Tool.getDescription(tool), parameters: parametersOf(tool) }),
+  validate: validatorOf(tool),
+  encodeSuccess: encoderOf(tool.successSchema),
+  encodeFailure: encoderOf(tool.failureSchema)
+}))
+
 /** It throws for a tool whose parameters have no JSON Schema. */
 export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
-  const encodeSuccess = encoderOf(tool.successSchema)
-  const encodeFailure = encoderOf(tool.failureSchema)
+  const { spec, validate, encodeSuccess, encodeFailure } = compiled(tool)
 
   const succeeded = (value: unknown, parts = tool.toModelOutput?.(value)): Effect.Effect<PathResult> =>
     parts === undefined
@@ -126,14 +134,14 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
 
   return {
     tool,
-    spec: frozen({ name: tool.name, description: Tool.getDescription(tool), parameters: parametersOf(tool) }),
+    spec,
     isRepeatable: [
       Context.get(tool.annotations, Tool.Readonly),
       Context.get(tool.annotations, Tool.Idempotent)
     ].includes(true),
     isReadOnly: Context.get(tool.annotations, Tool.Readonly) === true,
     isQuestion: Context.get(tool.annotations, Question),
-    validate: validatorOf(tool),
+    validate,
     run
   }
 }

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { HeldTape } from "../tape/Tape.ts"
 import { asksIn, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
-import { answersIn } from "./tools/answers.ts"
+import { answerKey, answersIn } from "./tools/answers.ts"
 import { cancelled, closing, outcomeUnknown } from "./tools/results.ts"
 import { viewOf } from "./View.ts"
 
@@ -14,7 +14,7 @@ export const takeAnswers = Effect.fnUntraced(function* (
 ) {
   if (!turn?.entries.some((entry) => asksIn(entry).length > 0)) return
   const pending = new Set(pendingIn(turn.entries).map(({ id }) => id))
-  for (const { key, id, approval } of answersIn(yield* tape.store.inbox(tape.id))) {
+  for (const { key, id, approval } of answersIn(yield* tape.store.inbox(tape.id, { only: answerKey("") }))) {
     if (isWanted && pending.has(id) && approval !== undefined)
       tape.defer({ kind: "approval_answered", id, ...approval }, key)
     else tape.defer({ kind: "dropped", key, reason: "The call was no longer waiting." }, key)

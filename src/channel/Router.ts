@@ -1,5 +1,6 @@
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
-import type * as Duration from "effect/Duration"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
@@ -7,23 +8,26 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
-import { storeAnswer } from "../agent/tools/answers.ts"
+import { answerKey, storeAnswer } from "../agent/tools/answers.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { ConfigurationError, type StoreError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { didYouMean } from "../core/nearest.ts"
 import { makeLocks } from "../session/bySession.ts"
 import { asItem, enqueue, Inbox, keyOf, type Work } from "../session/Inbox.ts"
-import { type Objection, sessionsOf } from "../session/Sessions.ts"
+import { type Inboxes, type Objection, sessionsOf } from "../session/Sessions.ts"
+import { listSetAside, takeBack } from "../session/setAside.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { captureScope } from "../stage/pluginScope.ts"
 import { namespaceOr } from "../stage/Turn.ts"
 import type { Store } from "../tape/siblings.ts"
+import { tapeKey } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { asksIn, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
 import { defaultLimits, isPause, type RouterLimits, submit } from "./admit.ts"
 import type { ChannelContribution, OpenChannel } from "./Channel.ts"
+import { makeHealth, withWork } from "./health.ts"
 import { inScope } from "./inScope.ts"
 import { makeOutlets } from "./outlets.ts"
 import { Busy, type ChannelKind, type RouterService, type SessionRef } from "./RouterService.ts"
@@ -41,6 +45,11 @@ export interface RouterOptions {
   readonly recover?: boolean | undefined
   /** Messages from one sender that come within this of each other have one turn. The default is none. */
   readonly debounce?: Duration.Input | undefined
+  /**
+   * For how long a turn that fails for a temporary reason stays queued and is tried again. The default is no time. With
+   * any, work also waits for a failing store for as long as that takes.
+   */
+  readonly retryFor?: Duration.Input | undefined
   readonly limits?: Partial<RouterLimits> | undefined
   /** Fields that are recorded with every message, such as where its tools are to run. */
   readonly stamp?: Schema.JsonObject | undefined
@@ -77,7 +86,7 @@ const channelsOf = Effect.fnUntraced(function* ({ enabled = () => true, channels
 /** The sessions that an earlier process left with work, each with the channels that the work came through. */
 const unfinishedWork = Effect.fnUntraced(function* (store: Store, namespace: string | undefined) {
   const workOf = Effect.fnUntraced(function* (id: TapeId) {
-    const stored = yield* store.inbox(id)
+    const stored = yield* store.inbox(id, { only: answerKey("") })
     const resumes = stored.flatMap(({ data }) =>
       Predicate.hasProperty(data, "resume") ? Option.toArray(asItem(data.resume)) : []
     )
@@ -85,7 +94,7 @@ const unfinishedWork = Effect.fnUntraced(function* (store: Store, namespace: str
     const { items } = yield* Inbox.read(store, id)
     return items.length > 0 ? [{ id, vias: items.flatMap(({ via }) => via ?? []) }] : []
   })
-  const found = yield* Effect.forEach(yield* store.inboxes(namespace), (id) =>
+  const found = yield* Effect.forEach(yield* withWork(store, namespace), (id) =>
     Effect.catch(workOf(id), ({ message }) => Effect.as(Effect.logWarning(message), []))
   )
   return found.flat()
@@ -95,7 +104,9 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   const limits = { ...defaultLimits, ...options.limits }
   const [wrong] = Object.entries(limits).find(([, count]) => !(count >= 0)) ?? []
   if (wrong !== undefined) return yield* refuse(`The router's limits.${wrong} must be a number, 0 or more.`)
-  if (!isPause(options.debounce)) return yield* refuse(`The router's debounce must be a duration, such as "1 second".`)
+  const unreadable = (["debounce", "retryFor"] as const).find((name) => !isPause(options[name]))
+  if (unreadable !== undefined)
+    return yield* refuse(`The router's ${unreadable} must be a duration, such as "1 second".`)
   const store = yield* TapeStore
   const sessions = sessionsOf(yield* AgentRuntime)
   const channels = yield* channelsOf(options)
@@ -103,7 +114,16 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   // Channels close after the turns have stopped, so that no reply finds its channel gone.
   const channelScope = yield* Effect.flatMap(Effect.scope, (scope) => Scope.fork(scope, "parallel"))
   const speaking = () => [...channels.values()].filter(({ maySpeak }) => maySpeak).map(({ name }) => name)
-  const inboxes = yield* sessions.attach({ outlets, speaking, objection: options.objection })
+  const health = yield* makeHealth(store, options.namespace)
+  const attached = yield* sessions.attach({
+    outlets,
+    speaking,
+    objection: options.objection,
+    limits: { ...limits, retryFor: Duration.toMillis(options.retryFor ?? 0) },
+    saw: health.saw
+  })
+  const inboxes: Inboxes = { ...attached, post: (id, item) => health.storing(attached.post(id, item)) }
+  const states = () => [...channels.values()].map(({ state }) => state)
   let isDraining = false
   yield* Effect.addFinalizer(() => Effect.sync(() => (isDraining = true)))
 
@@ -144,8 +164,9 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     ...[id, approval, where = {}]: Parameters<RouterService["answer"]>
   ) {
     const namespace = yield* namespaceOf(where.namespace)
+    const at = yield* Clock.currentTimeMillis
     const resumeOf = ({ session }: TapeId, { turn }: RecordedTurn["start"]) =>
-      ({ kind: "resume", id, session, via, turn }) as const
+      ({ kind: "resume", id, session, via, turn, at }) as const
     const objectionTo = (start: RecordedTurn["start"]) => options.objection?.(start.envelope ?? {})
     // The answer carries its resume, so that recovery can queue that if this process dies before it has.
     const tape = yield* storeAnswer(id, approval, { ...where, namespace }, (asker, start) =>
@@ -174,17 +195,28 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     answer: (...given) => answer(via, ...given),
     cancel: cancel(false),
     quit: cancel(true),
-    snapshot: onSession((id) => Effect.map(Inbox.read(store, id), (inbox) => inbox.snapshot(id.session))),
+    snapshot: onSession((id) =>
+      Effect.map(Inbox.read(store, id), (inbox) => {
+        const problem = inboxes.heldUp.get(tapeKey(id))
+        return { ...inbox.snapshot(id.session), ...(problem && { problem }) }
+      })
+    ),
     watch: onSession(inboxes.watch),
     idle: onSession(inboxes.idle),
     dispatch: (outbound) => outlets.send(outbound, { status: "done", pending: [], inbound: undefined }),
     drain: (deadline) =>
       Effect.suspend(() => {
         isDraining = true
-        return Effect.map(Effect.timeoutOption(inboxes.allIdle, deadline), Option.isSome)
+        return Effect.map(
+          Effect.timeoutOption(inboxes.allIdle, deadline),
+          (idle) => Option.isSome(idle) && inboxes.heldUp.size === 0
+        )
       }),
     isDraining: Effect.sync(() => isDraining),
-    channels: Effect.sync(() => [...channels.values()].map(({ state }) => state))
+    channels: Effect.sync(states),
+    health: Effect.suspend(() => health.check(inboxes.heldUp, states())),
+    setAside: (where) => Effect.flatMap(namespaceOf(where?.namespace), (namespace) => listSetAside(store, namespace)),
+    retry: (key, where) => onSession((id) => takeBack(store, inboxes, id, key))(where)
   })
 
   const unfinished = options.recover === false ? [] : yield* unfinishedWork(store, options.namespace)

@@ -8,9 +8,11 @@ import type * as Stream from "effect/Stream"
 import type { Approval } from "../agent/tools/answers.ts"
 import type { Admission, Snapshot } from "../core/Admission.ts"
 import type { Envelope } from "../core/Envelope.ts"
-import { errorJson, type StoreError, type TurnError } from "../core/Errors.ts"
+import { errorJson, type NotFound, type StoreError, type TurnError } from "../core/Errors.ts"
 import type { Activity } from "../session/Sessions.ts"
+import type { SetAside } from "../session/setAside.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
+import type { Health } from "./health.ts"
 
 /** A message was not accepted, and nothing was stored. Send it again later. */
 export class Busy extends Data.TaggedError("Busy")<{
@@ -77,7 +79,7 @@ export interface RouterService {
   /** `cancel`, and every queued message is recorded as dropped. */
   readonly quit: (where: SessionRef) => Effect.Effect<boolean, StoreError>
   readonly snapshot: (where: SessionRef) => Effect.Effect<Snapshot, StoreError>
-  /** What happens in this process, or its cluster, from now on, until the router closes. A reader that is 4,096 items behind loses the oldest. */
+  /** What happens in this process, or its cluster, from now on, until the router closes. For a reader that falls behind, deltas are joined. One that is 4,096 items behind even so loses the oldest. */
   readonly watch: (where: SessionRef) => Effect.Effect<Stream.Stream<Activity>, never, Scope.Scope>
   /** Waits until this process has nothing left to do for the session. */
   readonly idle: (where: SessionRef) => Effect.Effect<void>
@@ -87,4 +89,10 @@ export interface RouterService {
   readonly drain: (deadline: Duration.Input) => Effect.Effect<boolean>
   readonly isDraining: Effect.Effect<boolean>
   readonly channels: Effect.Effect<ReadonlyArray<ChannelState>>
+  /** What is failing, and how much is waiting. It also brings the metrics of these up to date. */
+  readonly health: Effect.Effect<Health>
+  /** The messages that were set aside because they kept ending the process, the oldest first. */
+  readonly setAside: (where?: Pick<SessionRef, "namespace">) => Effect.Effect<ReadonlyArray<SetAside>, StoreError>
+  /** Queues one of those again, and gives its new key. */
+  readonly retry: (key: string, where: SessionRef) => Effect.Effect<string, StoreError | NotFound>
 }

@@ -17,6 +17,8 @@ import { tooLarge } from "../core/sizes.ts"
 import { forkFor } from "../session/forks.ts"
 import { Inbox, isSameSender, keyOf, type Message, type Work } from "../session/Inbox.ts"
 import type { Inboxes, Sessions } from "../session/Sessions.ts"
+import { hasRoom } from "../session/slots.ts"
+import { defaultTryLimits } from "../session/tries.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { AdmitMessage, type AdmitMessageInput, ResolveSession } from "../stage/inbound.ts"
 import { blame } from "../stage/Owner.ts"
@@ -36,11 +38,13 @@ export interface RouterLimits {
   readonly queue: number
   /** Turns at once on the forks of one session. */
   readonly forks: number
-  /** Turns at once in this process. */
+  /** Turns at once in this process. When it is reached, a namespace with less than an equal share waits for a place. */
   readonly turns: number
+  /** How many restarts a message may bring down before it is set aside. The default is 4. */
+  readonly crashes?: number
 }
 
-export const defaultLimits: RouterLimits = { queue: 100, forks: 4, turns: 2_048 }
+export const defaultLimits = { queue: 100, forks: 4, turns: defaultTryLimits.turns, crashes: defaultTryLimits.crashes }
 
 const KEY_LENGTH = 16
 
@@ -112,7 +116,7 @@ const refusalOf = ({ limits, inboxes }: Admitter, id: TapeId, inbox: Inbox, { is
   if (isForked && inbox.forked.length >= limits.forks)
     return busy("forks", "The session", `${limits.forks} turns on forks`)
   if (!isForked && waiting >= limits.queue) return busy("queue", "The session", `${limits.queue} messages waiting`)
-  const isFull = (isForked || !inboxes.isAwake(id)) && inboxes.load() >= limits.turns
+  const isFull = (isForked || !inboxes.isAwake(id)) && !hasRoom(inboxes.load, id.namespace, limits.turns)
   return isFull ? busy("turns", "The router", `${limits.turns} turns running`) : undefined
 }
 

@@ -14,3 +14,5 @@ export {
   type SubmitOptions
 } from "./RouterService.ts"
 export type { Activity } from "../session/Sessions.ts"
+export type { SetAside } from "../session/setAside.ts"
+export type { Health } from "./health.ts"

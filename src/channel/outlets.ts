@@ -7,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { answer } from "../core/Answer.ts"
 import * as Envelope from "../core/Envelope.ts"
-import { describe, StageError, type TurnError } from "../core/Errors.ts"
+import { describe, type ErrorJson, StageError, type TurnError } from "../core/Errors.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Delivery, Inbound, Outlets, Viewer } from "../session/Sessions.ts"
 import { type Emit, emitting } from "../stage/emitting.ts"
@@ -15,6 +15,9 @@ import type { Supervised } from "./supervise.ts"
 
 /** How long a reply waits for a channel that is being restarted. */
 export const RESTART_WAIT = "2 minutes"
+
+/** The cause of a failure to send while a channel is down. Its kind has the reply tried again. */
+export const NOT_NOW: ErrorJson = { kind: "temporary", message: "The channel may be back later." }
 
 /** A reply goes to the address on the message that caused it, unless it has one of its own. */
 export const addressed = (outbound: Envelope.Envelope, inbound: Inbound | undefined) => {
@@ -35,7 +38,10 @@ export const makeOutlets = (channels: ReadonlyMap<unknown, Supervised>): Outlets
       new StageError({ stage: "DispatchOutbound", message: `The channel "${supervised.name}" ${why}`, cause })
     const channel =
       supervised.channel ??
-      (yield* Effect.timeoutOrElse(supervised.whenUp, { duration: RESTART_WAIT, orElse: () => cannot("is down.") }))
+      (yield* Effect.timeoutOrElse(supervised.whenUp, {
+        duration: RESTART_WAIT,
+        orElse: () => cannot("is down.", NOT_NOW)
+      }))
     if (channel?.send === undefined) return false
     yield* answer(() => channel.send?.({ ...delivery, envelope, content: Envelope.content(outbound) })).pipe(
       Effect.catchCause((cause) => cannot(`could not send: ${describe(Cause.squash(cause))}`, Cause.squash(cause)))

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Predicate from "effect/Predicate"
 import { ConfigurationError, describe } from "../core/Errors.ts"
+import { boundedScope } from "../stage/abandon.ts"
 import type { Channel, ChannelContribution } from "./Channel.ts"
 import type { ChannelState, RouterService } from "./RouterService.ts"
 
@@ -77,6 +78,9 @@ export class Supervised {
         yield* Effect.sleep(wait)
       }
     })
-    return Effect.andThen(Effect.forkScoped(supervising), Deferred.await(first))
+    return boundedScope(`The channel "${this.name}"`).pipe(
+      Effect.flatMap((scope) => Effect.forkIn(supervising, scope)),
+      Effect.andThen(Deferred.await(first))
+    )
   }
 }

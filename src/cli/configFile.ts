@@ -31,10 +31,20 @@ const Gateway = Schema.Struct({
   channels: Texts,
   drain: Span,
   debounce: Span,
+  "retry-for": Span,
   "allowed-hosts": Texts,
   "allowed-origins": Texts,
   limits: Schema.optionalKey(
-    Schema.Struct({ queue: Count, forks: Count, turns: Count, body: Whole, rate: Whole, streams: Whole })
+    Schema.Struct({
+      queue: Count,
+      forks: Count,
+      turns: Count,
+      crashes: Whole,
+      body: Whole,
+      rate: Whole,
+      streams: Whole,
+      failures: Whole
+    })
   )
 })
 

@@ -7,9 +7,11 @@ import { constVoid } from "effect/Function"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
-import { makeLocks, makeSessionFibers, makeWatchers } from "../session/bySession.ts"
-import { enqueue } from "../session/Inbox.ts"
+import { withWork } from "../channel/health.ts"
+import { makeLocks, makeSessionFibers } from "../session/bySession.ts"
+import { enqueue, Inbox } from "../session/Inbox.ts"
 import type { AttachedRouter, Inboxes, Viewer } from "../session/Sessions.ts"
+import { makeWatchers } from "../session/watchers.ts"
 import type { Store } from "../tape/siblings.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { type ChannelRequest, type Clients, persistently, sendFor, wakeRunner, warnOfSilence } from "./Session.ts"
@@ -17,10 +19,12 @@ import { type ChannelRequest, type Clients, persistently, sendFor, wakeRunner, w
 /** How long a runner is waited for, where the store has the news anyway. */
 const BRIEFLY = "2 seconds"
 
+const ADOPT_EVERY = "5 seconds"
+
 export const makeInboxes = Effect.fnUntraced(function* (
   clients: Clients,
   store: Store,
-  { outlets, speaking }: AttachedRouter
+  { outlets, speaking, limits: { retryFor } }: AttachedRouter
 ) {
   const router = randomUUID()
 
@@ -53,6 +57,26 @@ export const makeInboxes = Effect.fnUntraced(function* (
   )
   const wake = (id: TapeId) => Effect.suspend(() => (attended.wake(id), wakeRunner(clients, id)))
 
+  /** Attends the sessions whose replies wait for a channel that is open here, because their own router has gone. */
+  const adopt = Effect.fnUntraced(function* () {
+    for (const id of speaking().length > 0 ? yield* withWork(store, undefined) : []) {
+      if (attended.isAwake(id)) continue
+      const inbox = yield* Inbox.read(store, id)
+      const unclaimed = [...inbox.line, ...inbox.forked].filter((work) =>
+        inbox.notesOf(work).some(({ event }) => event === "unclaimed")
+      )
+      if (unclaimed.some(({ front }) => front?.channels.some((name) => speaking().includes(name)))) attended.wake(id)
+    }
+  })
+  yield* Effect.suspend(adopt).pipe(
+    Effect.catch(({ message }) =>
+      Effect.logWarning(`The replies of routers that have gone cannot be looked for: ${message}`)
+    ),
+    Effect.delay(ADOPT_EVERY),
+    Effect.forever,
+    Effect.forkScoped
+  )
+
   const closing = Deferred.makeUnsafe<void>()
   yield* Effect.addFinalizer(() => Deferred.succeed(closing, undefined))
 
@@ -75,11 +99,12 @@ export const makeInboxes = Effect.fnUntraced(function* (
 
   return {
     ...attended,
+    heldUp: new Map(),
     exclusively: makeLocks(),
     // A message is acknowledged only when both are stored, and neither is left without the other by a disconnect.
     post: (id, item) =>
       Effect.uninterruptible(
-        Effect.tap(enqueue(store, id, { ...item, front: { id: router, channels: speaking() } }), wake(id))
+        Effect.tap(enqueue(store, id, { ...item, front: { id: router, channels: speaking(), retryFor } }), wake(id))
       ),
     wake,
     stop: (id, which) =>

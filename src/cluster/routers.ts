@@ -5,11 +5,12 @@ import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Schedule from "effect/Schedule"
 import { randomUUID } from "node:crypto"
-import { addressed, RESTART_WAIT } from "../channel/outlets.ts"
+import { addressed, NOT_NOW, RESTART_WAIT } from "../channel/outlets.ts"
 import { StageError, StoreError } from "../core/Errors.ts"
 import { makeMembers } from "../session/bySession.ts"
-import type { Work } from "../session/Inbox.ts"
+import { addNote, type Work } from "../session/Inbox.ts"
 import type { Outlets } from "../session/Sessions.ts"
+import type { Store } from "../tape/siblings.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { plainEnvelope, plainInbound, receiveError } from "./crossing.ts"
 import type { ChannelRequest, SendOutcome, SendRequest } from "./Session.ts"
@@ -27,7 +28,7 @@ const FIRST_CLAIM = "2 seconds"
 
 const POLL = Schedule.min([Schedule.exponential(1), Schedule.spaced(100)])
 
-export const makeRouters = (isHere: (id: TapeId) => boolean) => {
+export const makeRouters = (store: Store, isHere: (id: TapeId) => boolean) => {
   const attending = makeMembers<AttendingRouter>()
   const outcomes = new Map<string, Deferred.Deferred<SendOutcome>>()
 
@@ -65,20 +66,30 @@ export const makeRouters = (isHere: (id: TapeId) => boolean) => {
         )
       })
 
-  const outletsFor = (id: TapeId, { front: origin, via }: Work): Outlets => {
+  const outletsFor = (id: TapeId, work: Work): Outlets => {
+    const { front: origin, via } = work
     // Work that was stored before there was a cluster says only which channel it came through.
     const speaks = (channel: unknown): channel is string =>
       (origin?.channels ?? [via]).some((name) => name !== undefined && name === channel)
-    const routerWith = Effect.fnUntraced(function* (channel: string, wait: Duration.Input) {
+    const routerWith = Effect.fnUntraced(function* (
+      channel: string,
+      wait: Duration.Input,
+      advertise: Effect.Effect<void> = Effect.void
+    ) {
       const has = ({ channels }: AttendingRouter) => channels.includes(channel)
       const first = yield* find(id, (router) => (origin ? router.id === origin.id : has(router)), FIRST_CLAIM)
-      return first ?? (origin && (yield* find(id, has, wait)))
+      return first ?? (origin && (yield* Effect.andThen(advertise, find(id, has, wait))))
     })
+
+    /** Every router looks for this note, and attends the session if it has the channel. */
+    const advertise = Effect.catch(addNote(store, id, work, { event: "unclaimed", by: "runner" }), ({ message }) =>
+      Effect.logWarning(message)
+    )
 
     const send: Outlets["send"] = Effect.fnUntraced(function* (outbound, delivery) {
       const { channel } = addressed(outbound, delivery.inbound)
       if (!speaks(channel)) return false
-      for (let router; (router = yield* routerWith(channel, RESTART_WAIT));) {
+      for (let router; (router = yield* routerWith(channel, RESTART_WAIT, advertise));) {
         const isSent = yield* Effect.raceFirst(
           sendVia(router.ask)(outbound, delivery),
           Effect.as(router.left.await, undefined)
@@ -89,7 +100,11 @@ export const makeRouters = (isHere: (id: TapeId) => boolean) => {
       if (!isHere(id))
         return yield* new StoreError({ reason: "lease-lost", message: "The session has moved to another runner." })
       if (origin === undefined) return false
-      return yield* new StageError({ stage: "DispatchOutbound", message: `No node has the channel "${channel}" open.` })
+      return yield* new StageError({
+        stage: "DispatchOutbound",
+        message: `No node has the channel "${channel}" open.`,
+        cause: NOT_NOW
+      })
     })
 
     const viewer: Outlets["viewer"] = Effect.fnUntraced(function* (inbound) {

@@ -13,6 +13,7 @@ import * as Stream from "effect/Stream"
 import type { TurnError } from "../core/Errors.ts"
 import type { LocalSessions } from "../session/local.ts"
 import type { Objection, TakeOptions } from "../session/Sessions.ts"
+import { defaultTryLimits } from "../session/tries.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { sendError, sendResult, type SentResult } from "./crossing.ts"
 import { makeRouters } from "./routers.ts"
@@ -47,7 +48,7 @@ const telling = <A>(produce: (tell: (item: A) => void) => Effect.Effect<unknown,
 const retention = MessageRetention.make({ entity: Session, retention: "1 minute" })
 
 export const startRunner = Effect.fnUntraced(function* (
-  { sessions, serveInboxes }: LocalSessions,
+  { sessions, store, serveInboxes }: LocalSessions,
   clients: Clients,
   objection: Objection | undefined
 ) {
@@ -57,9 +58,14 @@ export const startRunner = Effect.fnUntraced(function* (
     const entity = EntityId.make(entityOf(id))
     return sharding.hasShardId(sharding.getShardId(entity, Session.getShardGroup(entity)))
   }
-  const routers = makeRouters(isHere)
+  const routers = makeRouters(store, isHere)
   const placement = { isHere, wake: (id: TapeId) => wakeRunner(clients, id) }
-  const workers = yield* serveInboxes({ outletsFor: routers.outletsFor, objection, placement })
+  const workers = yield* serveInboxes({
+    outletsFor: routers.outletsFor,
+    objection,
+    limits: defaultTryLimits,
+    placement
+  })
 
   const run = (
     { id, job, isStreamed, hasRouter }: { id: TapeId; job: RemoteJob; isStreamed: boolean; hasRouter: boolean },

@@ -1,4 +1,5 @@
 import * as Schema from "effect/Schema"
+import type { ErrorJson } from "./Errors.ts"
 
 export const AdmissionSchema = Schema.Struct({
   action: Schema.Literals(["process", "drop", "follow_up", "steer"]),
@@ -30,4 +31,8 @@ export interface Snapshot {
   readonly pendingCount: number
   /** Steers that the running turn has not yet taken. */
   readonly steeringCount: number
+  /** Why its work could not be done at the last try. The work is still queued. */
+  readonly problem?: ErrorJson | undefined
+  /** When that work is due for another try, in milliseconds since the epoch. */
+  readonly retryAt?: number | undefined
 }

@@ -37,7 +37,8 @@ export const makeRuntime = ({ agents, acquired, exported, scope }: Opened, sessi
     contributions: (surface, agent) =>
       Effect.map(
         agent === undefined ? Effect.succeed({ active: acquired }) : pickAgent(agents, agent, true),
-        ({ active }) => on(surface, active).map(({ owner: { plugin, name }, value }) => ({ plugin, name, value }))
+        ({ active }) =>
+          on(surface, active).map(({ owner: { plugin, name }, given }) => ({ plugin, name, value: given }))
       ),
     modelOptions: (query = {}) =>
       Effect.forEach(on(surfaces.modelOptions, acquired), ({ owner, value }) =>

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
 import type { Observer } from "../plugin/values.ts"
+import { boundedScope } from "../stage/abandon.ts"
 import { callOrSkip, label, type Owned } from "../stage/Owner.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { isDerived } from "../tape/siblings.ts"
@@ -34,7 +35,7 @@ const follow = Effect.fnUntraced(function* ({ owner, value: observe }: Owned<Obs
     Effect.andThen(warnOfMissed),
     Effect.forever({ disableYield: true }),
     Effect.ignore,
-    Effect.forkScoped
+    Effect.forkIn(yield* boundedScope(`The observer "${label(owner)}"`))
   )
   const giveUp = () => Effect.logWarning(`The observer "${label(owner)}" had not caught up when the runtime closed.`)
   yield* Effect.addFinalizer(() =>

@@ -1,8 +1,9 @@
 /** Opens a runtime: merges and checks its plugins, builds them, and readies each agent. */
 import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import * as Scope from "effect/Scope"
+import * as Option from "effect/Option"
 import type * as Agent from "../agent/Agent.ts"
 import { CalledByLoop } from "../agent/Attempt.ts"
 import { isPrice, type Price } from "../agent/budget/Budget.ts"
@@ -19,6 +20,7 @@ import * as surfaces from "../plugin/surfaces.ts"
 import { Wiring, wiringOf } from "../plugin/Wiring.ts"
 import { layerLocal } from "../session/local.ts"
 import { Sessions, Turns } from "../session/Sessions.ts"
+import { StopTimeout } from "../stage/abandon.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import type { Environment } from "../stage/Environment.ts"
 import { keyOfStage, nameOfKey } from "../stage/middleware.ts"
@@ -27,7 +29,7 @@ import { captured, leave, only, type Services, turnScope } from "../stage/plugin
 import { Retries } from "../stage/retry.ts"
 import { Turn } from "../stage/Turn.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
-import { acquireAll, on } from "./Acquired.ts"
+import { acquireAll, on, startingIn } from "./Acquired.ts"
 import { activationOf, gather } from "./activation.ts"
 import { makeRuntime } from "./makeRuntime.ts"
 import { mount } from "./mount.ts"
@@ -47,6 +49,8 @@ export interface Options<Agents, Plugins, R = never> extends SetOptions {
   readonly plugins?: PluginSet | ReadonlyArray<Plugins | PluginSet> | undefined
   /** The price of a million tokens of each model, by `provider:model`. A budget of money needs them. */
   readonly prices?: Readonly<Record<string, Price>> | undefined
+  /** How long a turn that is cancelled, or a plugin that is closed, has to stop before it is left behind. The default is 10 seconds. */
+  readonly stopTimeout?: Duration.Input | undefined
   /** Rebuilds the per-turn services from a turn's recorded caller, when it is resumed. */
   readonly restore?: Restore<NoInfer<NeedsOf<Agents | Plugins, "perTurn">>, R> | undefined
 }
@@ -102,9 +106,9 @@ const noCall = Context.make(Call, undefined).pipe(Context.add(Allowed, undefined
 const hostOf = (around: Services) =>
   around.mapUnsafe.has(Turn.key) ? only(around, (key) => key !== Turn.key && nameOfKey(key) === undefined) : around
 
-export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins extends AnyPlugin, R>(
-  { agents: given = [], plugins = [], prices = {}, restore, ...options }: Options<Agents, Plugins, R>,
-  { overrides, sessions = layerLocal }: Opening = {}
+const opening = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins extends AnyPlugin, R>(
+  { agents: given = [], plugins = [], prices = {}, restore, stopTimeout: _, ...options }: Options<Agents, Plugins, R>,
+  { overrides, sessions = layerLocal }: Opening
 ) {
   const [unpriced] = Object.entries(prices).find(([, price]) => !isPrice(price)) ?? []
   if (unpriced !== undefined) {
@@ -189,12 +193,24 @@ export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugi
   )
   const runtime = makeRuntime(opened, Context.get(owner, Sessions))
 
-  const running = shared.pipe(Context.add(AgentRuntime, runtime), Context.add(Scope.Scope, yield* Effect.scope))
+  const running = Context.add(shared, AgentRuntime, runtime)
   for (const { contribution, owner, value } of on(surfaces.lifespan, acquired)) {
-    yield* Effect.provideContext(starting(contribution, value), owner.enter(running))
+    yield* Effect.provideContext(starting(contribution, value), yield* startingIn(owner, running))
   }
   return exported.pipe(
     Context.add(AgentRuntime, runtime),
     Context.add(Wiring, () => wiringOf(set, activations))
   )
+})
+
+export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins extends AnyPlugin, R>(
+  options: Options<Agents, Plugins, R>,
+  how: Opening = {}
+) {
+  // A test's clock leaps, so there nothing is left behind unless the test asks for that.
+  const given = Duration.fromInput(options.stopTimeout ?? (how.overrides ? Infinity : yield* StopTimeout))
+  if (Option.isNone(given))
+    return yield* new ConfigurationError({ message: `stopTimeout must be a duration, such as "10 seconds".` })
+  const millis = Duration.toMillis(given.value)
+  return Context.add(yield* Effect.provideService(opening(options, how), StopTimeout, millis), StopTimeout, millis)
 })

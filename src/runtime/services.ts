@@ -10,8 +10,10 @@ import { OwnConfig } from "../plugin/config.ts"
 import type { Contribution } from "../plugin/Contribution.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
+import { boundedScope } from "../stage/abandon.ts"
 import { Environment, localEnvironment } from "../stage/Environment.ts"
 import { keyOfStage, nameOfKey, type Run } from "../stage/middleware.ts"
+import { inWords } from "../stage/Owner.ts"
 import { only, type Services } from "../stage/pluginScope.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { MountedSidecars } from "../tape/Sidecar.ts"
@@ -124,7 +126,8 @@ export const buildServices = Effect.fnUntraced(function* (
       if (surface === undefined || !enabled.has(contribution)) continue
       const layer = yield* buildWith(local, valueOf(surface, contribution))
       layers.set(contribution, layer)
-      const made = yield* buildWith(local, starting(contribution, Layer.buildWithMemoMap(layer, memoMap, scope)))
+      const own = yield* Scope.provide(boundedScope(`A finalizer of ${inWords(contribution)}`), scope)
+      const made = yield* buildWith(local, starting(contribution, Layer.buildWithMemoMap(layer, memoMap, own)))
       local = Context.merge(
         local,
         only(made, (key) => key !== Layer.CurrentMemoMap.key && nameOfKey(key) === undefined)

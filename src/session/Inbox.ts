@@ -2,11 +2,13 @@
  * A session's inbox, as the router reads it. A message stays there until its turn is over and its reply is sent, so
  * the inbox alone says what is running and what is left to do, in any process and after any crash.
  */
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
 import type { Snapshot } from "../core/Admission.ts"
+import { ErrorJson, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { Content, type Part } from "../core/Message.ts"
 import type { Store } from "../tape/siblings.ts"
@@ -24,7 +26,7 @@ const item = <const Kind extends string, const Fields extends Schema.Struct.Fiel
     /** The channel that it came through. */
     via: optional(Text),
     /** In a cluster: the router that took it, and which of its channels send replies or show turns. */
-    front: optional(Schema.Struct({ id: Text, channels: Schema.Array(Text) })),
+    front: optional(Schema.Struct({ id: Text, channels: Schema.Array(Text), retryFor: optional(Schema.Finite) })),
     ...fields
   })
 
@@ -41,18 +43,33 @@ const Item = Schema.Union([
     steers: optional(Text),
     isForked: optional(Schema.Boolean),
     /** Why it was not admitted. Then it has no content. */
-    refusal: optional(Text)
+    refusal: optional(Text),
+    /** Its content is long, and is an item of its own, so that reading the queue stays cheap. */
+    isApart: optional(Schema.Boolean)
   }),
   /** An answer has come, and this turn can go on. */
-  item("resume", { turn: Text }),
+  item("resume", { turn: Text, at: optional(Schema.Finite) }),
   item("cancel", { keys: Schema.Array(Text) }),
   /** A fork's exchange, on its way to the session. */
-  item("returned", { content: Content })
+  item("returned", { content: Content }),
+  /** What has happened to some work that is still queued. It leaves the inbox with that work. */
+  item("note", {
+    /** The work's inbox key. */
+    of: Text,
+    /** `deferred` is a failure that will be tried again. `unclaimed` is a reply whose router has gone. */
+    event: Schema.Literals(["started", "stopped", "deferred", "unclaimed"]),
+    /** The process that wrote it. */
+    by: Text,
+    at: Schema.Finite,
+    due: optional(Schema.Finite),
+    error: optional(ErrorJson)
+  })
 ])
 
 export type Item = typeof Item.Type
 export type ItemOf<Kind extends Item["kind"]> = Extract<Item, { readonly kind: Kind }>
 export type Message = ItemOf<"message">
+export type Note = ItemOf<"note">
 
 /** What a turn can be taken for. */
 export type Work = Message | ItemOf<"resume">
@@ -61,9 +78,59 @@ export const keyOf = ({ kind, id }: Pick<Item, "kind" | "id">) => `${kind}:${id}
 
 export const asItem = Schema.decodeUnknownOption(Item)
 
+/** The start of the key of a message's content, when that is kept apart. */
+const CONTENT = "content:"
+
+/** In characters of JSON. */
+const LONG = 16_384
+
+/** The inbox keys that an item takes up. */
+export const keysOf = (item: Item) => [
+  keyOf(item),
+  ...(item.kind === "message" && item.isApart ? [CONTENT + item.id] : [])
+]
+
 // `frozen` leaves out the fields that are undefined.
+const put = (store: Store, id: TapeId, key: string, data: unknown) =>
+  store.enqueue(id, { key, data: frozen(data) as Schema.Json })
+
+/** A steer is kept whole, since it is its turn that takes it out of the inbox. */
 export const enqueue = (store: Store, id: TapeId, item: Item) =>
-  store.enqueue(id, { key: keyOf(item), data: frozen(item) as Schema.Json })
+  item.kind === "message" && item.steers === undefined && JSON.stringify(item.content).length > LONG
+    ? Effect.andThen(
+        put(store, id, CONTENT + item.id, item.content),
+        put(store, id, keyOf(item), { ...item, content: "", isApart: true })
+      )
+    : put(store, id, keyOf(item), item)
+
+/** A message with its content. */
+export const whole = Effect.fnUntraced(function* (store: Store, id: TapeId, message: Message) {
+  if (!message.isApart) return message
+  const wanted = CONTENT + message.id
+  const found = (yield* store.inbox(id, { only: wanted })).find(({ key }) => key === wanted)
+  // Another process has finished with the message, as the next reading of the inbox will show.
+  if (found === undefined)
+    return yield* new StoreError({ reason: "conflict", message: `The message "${message.id}" has left the inbox.` })
+  return { ...message, content: found.data as Content, isApart: undefined }
+})
+
+/** Notes are told apart by their event and their process. A `nth` tells apart those that a process repeats. */
+export const addNote = Effect.fnUntraced(function* (
+  store: Store,
+  id: TapeId,
+  work: Work,
+  { nth = 0, ...note }: Pick<Note, "event" | "by" | "due" | "error"> & { readonly nth?: number }
+) {
+  const [of, at] = [keyOf(work), yield* Clock.currentTimeMillis]
+  yield* enqueue(store, id, {
+    kind: "note",
+    id: `${note.event}.${note.by}.${nth}.${of}`,
+    session: id.session,
+    of,
+    at,
+    ...note
+  })
+})
 
 /** Whether two messages have one sender, one agent and one address, so that one reply serves both. */
 export const isSameSender = (a: Pick<Message, "caller" | "agent" | "envelope">, b: typeof a) =>
@@ -95,6 +162,7 @@ export class Inbox {
     const fateOf = (each: Item) => {
       if (each.session !== session) return `It was meant for the session "${each.session}", of which this is a copy.`
       if (each.kind === "message" && each.refusal !== undefined) return each.refusal
+      if (each.kind === "note" && !items.some((work) => keyOf(work) === each.of)) return "Its work is over."
       return cancelled.has(keyOf(each)) ? "It was cancelled." : undefined
     }
     this.items = items
@@ -120,9 +188,23 @@ export class Inbox {
     return this.items.some((each) => each.kind === "returned" && each.id === id)
   }
 
+  notesOf(work: Item): ReadonlyArray<Note> {
+    return this.items.filter((each): each is Note => each.kind === "note" && each.of === keyOf(work))
+  }
+
+  /** The last failure of this work that is to be tried again. */
+  deferralOf(work: Work) {
+    return this.notesOf(work).findLast(({ event }) => event === "deferred")
+  }
+
+  /** The last such failure of any work that is at the front. */
+  get deferral() {
+    return [...this.line.slice(0, 1), ...this.forked].flatMap((work) => this.deferralOf(work) ?? [])[0]
+  }
+
   static read(store: Store, id: TapeId) {
     return Effect.map(
-      store.inbox(id),
+      store.inbox(id, { except: CONTENT }),
       (all) =>
         new Inbox(
           id,
@@ -132,13 +214,14 @@ export class Inbox {
   }
 
   /**
-   * The work of the next turn, and when its last pause ends. It follows from the stored times alone, so that a turn
+   * The work of the next turn, and when its last pause or its wait for a retry ends. It follows from the stored times alone, so that a turn
    * which is taken again after a crash has the same messages.
    */
   get next(): { readonly work: Burst; readonly due: number } | undefined {
     const [first, ...rest] = this.line
     if (first === undefined) return undefined
-    if (first.kind === "resume" || !first.debounce) return { work: [first], due: 0 }
+    const retryAt = this.deferralOf(first)?.due ?? 0
+    if (first.kind === "resume" || !first.debounce) return { work: [first], due: retryAt }
     const joined: Array<Message> = []
     const limit = first.at + LONGEST_BURST * first.debounce
     let due = first.at + first.debounce
@@ -147,7 +230,7 @@ export class Inbox {
       joined.push(each)
       due = Math.min(limit, each.at + first.debounce)
     }
-    return { work: [first, ...joined], due }
+    return { work: [first, ...joined], due: Math.max(due, retryAt) }
   }
 
   /** The steers for the work that is running. One for work that has ended stands in line as a follow-up. */
@@ -165,7 +248,9 @@ export class Inbox {
     const runningCount = Math.min(running, 1) + this.forked.length
     const steeringCount = this.steers.length
     const pendingCount = this.line.length - running - steeringCount
-    return { session, isRunning: runningCount > 0, runningCount, pendingCount, steeringCount }
+    const { due, error } = this.deferral ?? {}
+    const counts = { session, isRunning: runningCount > 0, runningCount, pendingCount, steeringCount }
+    return error === undefined ? counts : { ...counts, problem: error, retryAt: due }
   }
 }
 

@@ -9,7 +9,7 @@ import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { SteeringInbox } from "../agent/steering.ts"
 import type { Envelope } from "../core/Envelope.ts"
-import type { ConfigurationError, InvalidInput, StoreError, TurnError } from "../core/Errors.ts"
+import type { ConfigurationError, ErrorJson, InvalidInput, StoreError, TurnError } from "../core/Errors.ts"
 import type { Pending, StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { AgentRuntime, InboundOptions } from "../stage/AgentRuntime.ts"
@@ -19,6 +19,9 @@ import type { EntryOf } from "../tape/Entry.ts"
 import type { HeldTape } from "../tape/Tape.ts"
 import type { Receipt, TapeId } from "../tape/TapeStore.ts"
 import type { Item } from "./Inbox.ts"
+import type { Ending } from "./settle.ts"
+import type { Tally } from "./slots.ts"
+import type { TryLimits } from "./tries.ts"
 
 /** A turn to take: that of a message, or a further attempt at a session's last. */
 export type Job = InboundJob | ({ readonly kind: "resume" } & TapeId)
@@ -137,6 +140,9 @@ export interface AttachedRouter {
   /** The names of the channels that send replies or show turns. */
   readonly speaking: () => ReadonlyArray<string>
   readonly objection: Objection | undefined
+  readonly limits: TryLimits
+  /** Hears how each try in this process ends. */
+  readonly saw: (ending: Ending) => void
 }
 
 /** Which of a session's turns to stop. */
@@ -158,8 +164,10 @@ export interface Inboxes {
   /** Interrupts turns, waits for them to stop unless the caller is in a turn, and says whether there was any. */
   readonly stop: (id: TapeId, which: Stopping) => Effect.Effect<boolean>
   readonly watch: (id: TapeId) => Effect.Effect<Stream.Stream<Activity>, never, Scope.Scope>
-  /** How many of this router's turns are running or about to. */
-  readonly load: () => number
+  /** How many of this router's turns are running or waiting to, by namespace. */
+  readonly load: Tally
+  /** The sessions whose work the store is holding up in this process, by `tapeKey`, each with the error. */
+  readonly heldUp: ReadonlyMap<string, ErrorJson>
   readonly isAwake: (id: TapeId) => boolean
   readonly idle: (id: TapeId) => Effect.Effect<void>
   readonly allIdle: Effect.Effect<void>

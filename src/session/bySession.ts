@@ -1,16 +1,13 @@
 /** What a process keeps for each session. A session with nothing costs no memory. */
-import type * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
-import * as Queue from "effect/Queue"
 import * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
 import { captured } from "../stage/pluginScope.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { waitingLines } from "../tape/waitingLines.ts"
-import type { Activity } from "./Sessions.ts"
+import { Tally } from "./slots.ts"
 
 /** A set for each session, whose members stay until their scopes close. */
 export const makeMembers = <A>() => {
@@ -29,33 +26,14 @@ export const makeMembers = <A>() => {
   }
 }
 
-/** How many items a watcher may fall behind before it loses the oldest. */
-const BACKLOG = 4_096
-
-export type Watchers = ReturnType<typeof makeWatchers>
-
-/** Who is watching which session. */
-export const makeWatchers = () => {
-  const queues = makeMembers<Queue.Queue<Activity, Cause.Done>>()
-  return {
-    watch: Effect.fnUntraced(function* (id: TapeId) {
-      const queue = yield* Effect.acquireRelease(Queue.sliding<Activity, Cause.Done>(BACKLOG), Queue.shutdown)
-      yield* queues.join(id, queue)
-      return Stream.fromQueue(queue)
-    }),
-    isWatched: (id: TapeId) => queues.of(id).size > 0,
-    tell: (id: TapeId, activity: Activity) => queues.of(id).forEach((queue) => Queue.offerUnsafe(queue, activity)),
-    end: Effect.sync(() => queues.all().forEach((queue) => Queue.endUnsafe(queue)))
-  }
-}
-
 /**
  * A fiber for each session that has been woken. It runs `serve`, and again if the session was woken meanwhile. It has
  * the services that are here now, and none of whoever woke it.
  */
 export const makeSessionFibers = Effect.fnUntraced(function* <State>(
   initial: () => State,
-  serve: (id: TapeId, woken: Latch.Latch, state: State) => Effect.Effect<void>
+  serve: (id: TapeId, woken: Latch.Latch, state: State) => Effect.Effect<void>,
+  load = new Tally()
 ) {
   const scope = yield* Scope.fork(yield* Effect.scope, "parallel")
   const fork = Effect.runForkWith(yield* captured)
@@ -66,7 +44,7 @@ export const makeSessionFibers = Effect.fnUntraced(function* <State>(
 
   const start = (id: TapeId) => {
     const [key, state, woken] = [tapeKey(id), initial(), Latch.makeUnsafe(true)]
-    const forget = () => awake.get(key) === session && awake.delete(key)
+    const forget = () => awake.get(key) === session && awake.delete(key) && load.add(id.namespace, -1)
     const serving = Effect.gen(function* () {
       yield* Effect.yieldNow
       while (woken.closeUnsafe()) yield* serve(id, woken, state)
@@ -74,6 +52,7 @@ export const makeSessionFibers = Effect.fnUntraced(function* <State>(
     })
     const session = { state, woken, fiber: Fiber.runIn(fork(serving), scope) }
     awake.set(key, session)
+    load.add(id.namespace, 1)
     session.fiber.addObserver(forget)
     return session
   }
@@ -88,7 +67,7 @@ export const makeSessionFibers = Effect.fnUntraced(function* <State>(
       session.woken.openUnsafe()
       return session
     },
-    load: () => awake.size,
+    load,
     isAwake: (id: TapeId) => get(id) !== undefined,
     idle: (id: TapeId) => Effect.suspend(() => ended(get(id))),
     allIdle: Effect.whileLoop({

@@ -11,8 +11,11 @@ type Take = (emit: Emit<StreamEvent>) => Effect.Effect<TurnResult, TurnError>
 /** What a `final` event says of the spending. */
 export const totals = ({ usage, cost }: Pick<TurnResult, "usage" | "cost">) => (cost ? { usage, cost } : { usage })
 
-/** A turn that fails first emits a `final` with its session and usage. That is held back, and completed here. */
-export const withEnding = (emit: Emit<StreamEvent>, take: Take) =>
+/**
+ * A turn that fails first emits a `final` with its session and usage. That is held back, and completed here, unless the
+ * turn `goesOn` at a later try.
+ */
+export const withEnding = (emit: Emit<StreamEvent>, take: Take, goesOn?: (failure: TurnError) => boolean) =>
   Effect.suspend(() => {
     let soFar: FinalEvent | undefined
     const done = (result: TurnResult) => {
@@ -23,6 +26,7 @@ export const withEnding = (emit: Emit<StreamEvent>, take: Take) =>
     }
     const failed = (failure: TurnError) => {
       const error = errorJson(failure)
+      if (goesOn?.(failure)) return emit([{ kind: "error", error, retrying: true }])
       return emit([
         { kind: "error", error, retrying: false },
         { kind: "final", text: "", status: "failed", pending: [], error, ...soFar }

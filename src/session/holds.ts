@@ -1,13 +1,12 @@
 /** A session's turns hold its tape one at a time, and then send their replies in the same order. */
 import * as Cause from "effect/Cause"
-import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import { InvalidInput } from "../core/Errors.ts"
 import { makeHoldTape } from "../tape/holdTape.ts"
-import { repliesId, type Store } from "../tape/siblings.ts"
+import { isOnShelf, shelfId, type Store, takeFromShelf } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { enclosing, EnclosingTapes, type HeldTape } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
@@ -23,6 +22,8 @@ export interface RunningTurn {
   readonly isDirect: boolean
   tape?: HeldTape
   isStopped?: boolean
+  /** Whatever it holds of its session is in here, so that this can be taken from a turn that will not stop. */
+  held?: Scope.Closeable
 }
 
 /**
@@ -41,20 +42,12 @@ export const stopTurns = (turns: ReadonlyArray<RunningTurn>) =>
 /** The replies that may not have been sent are kept in the store, so any process can send them. */
 const repliesIn = (store: Store) => {
   const keyOf = (reply: string) => `unsent:${reply}`
-  const isUnsent = (id: TapeId, reply: string) =>
-    Effect.map(store.inbox(repliesId(id)), (items) => items.some(({ key }) => key === keyOf(reply)))
-  const consume = Effect.fnUntraced(function* (id: TapeId, reply: string) {
-    const lease = yield* store.acquire(repliesId(id))
-    const sent = { position: lease.length, at: yield* Clock.currentTimeMillis, kind: "sent" }
-    if (yield* isUnsent(id, reply)) yield* store.append(lease, [sent], [keyOf(reply)])
-  }, Effect.scoped)
-
   return {
-    isUnsent,
+    isUnsent: (id: TapeId, reply: string) => isOnShelf(store, id, keyOf(reply)),
     noteUnsent: (id: TapeId, reply: string) =>
-      Effect.asVoid(store.enqueue(repliesId(id), { key: keyOf(reply), data: null })),
+      Effect.asVoid(store.enqueue(shelfId(id), { key: keyOf(reply), data: null })),
     noteSent: (id: TapeId, reply: string) =>
-      Effect.catch(consume(id, reply), ({ message }) =>
+      Effect.catch(takeFromShelf(store, id, keyOf(reply)), ({ message }) =>
         Effect.logWarning(`A reply of session "${id.session}" was sent, and a retry may send it again: ${message}`)
       )
   }
@@ -72,8 +65,9 @@ export const makeHolds = (store: Store) => {
       const message = `A turn of session "${id.session}" started another on the same session, which would wait for it forever. Use another session.`
       return yield* new InvalidInput({ message })
     }
-    yield* running.join(id, turn)
-    const lease = yield* Scope.fork(yield* Effect.scope)
+    const held = (turn.held = yield* Scope.fork(yield* Effect.scope))
+    yield* Scope.provide(running.join(id, turn), held)
+    const lease = yield* Scope.fork(held)
     const tape = (turn.tape = yield* Scope.provide(holdTape(id), lease))
 
     let expected: { readonly reply: string; readonly isDurable: boolean } | undefined
@@ -88,7 +82,7 @@ export const makeHolds = (store: Store) => {
     const place = yield* Effect.acquireRelease(
       Effect.sync(() => senders.joinUnsafe(tapeKey(id))),
       (place, exit) => Effect.andThen(noteIfUnsent(exit), place.leave)
-    )
+    ).pipe(Scope.provide(held))
 
     return {
       tape,

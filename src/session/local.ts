@@ -3,7 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
 import { AbortTurn, ConfigurationError, type TurnError } from "../core/Errors.ts"
+import { abandonable, StopTimeout } from "../stage/abandon.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { makeHolds, type RunningTurn } from "./holds.ts"
 import { type Job, type Outlets, Sessions, type Stopping, type TakeOptions, Turns } from "./Sessions.ts"
@@ -19,8 +21,15 @@ export const makeLocal = Effect.gen(function* () {
   let attached: Outlets | undefined
   const outlet = () => attached?.send
 
+  const stopTimeout = yield* StopTimeout
+
   const takeAs = (turn: RunningTurn, job: Job, options: TakeOptions) =>
-    turns.take(job, { outlet, ...options }, (id) => hold(id, turn, options))
+    abandonable(
+      turns.take(job, { outlet, ...options }, (id) => hold(id, turn, options)),
+      stopTimeout,
+      () => `A turn of session "${turn.tape?.id.session ?? job.session}"`,
+      Effect.suspend(() => (turn.held ? Scope.close(turn.held, Exit.interrupt()) : Effect.void))
+    )
 
   /** A program's turn has a fiber of its own, so that a cancel stops the turn and not the program. */
   const direct = <A>(work: (turn: RunningTurn) => Effect.Effect<A, TurnError>) =>
@@ -58,8 +67,8 @@ export const makeLocal = Effect.gen(function* () {
     take: (job, options) => direct((turn) => takeAs(turn, job, options)),
     compact: (id) => direct((turn) => turns.compact(id, () => hold(id, turn, {}))),
     beforeTurn: turns.beforeTurn,
-    attach: ({ outlets, objection }) =>
-      Effect.andThen(bind(outlets), serveInboxes({ outletsFor: () => outlets, objection }))
+    attach: ({ outlets, ...router }) =>
+      Effect.andThen(bind(outlets), serveInboxes({ ...router, outletsFor: () => outlets }))
   })
   return { sessions, store, outlet, bind, serveInboxes }
 })

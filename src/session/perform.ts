@@ -14,13 +14,13 @@ import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { lastTurn } from "../tape/turns.ts"
-import type { Watchers } from "./bySession.ts"
 import { withEnding } from "./ending.ts"
 import { forkFor, makeFork } from "./forks.ts"
 import { type RunningTurn, stopTurns } from "./holds.ts"
-import { type Burst, envelopeOf, Inbox, isForked, type ItemOf, keyOf, type Message, type Work } from "./Inbox.ts"
+import { type Burst, envelopeOf, Inbox, isForked, type ItemOf, keyOf, type Message, whole, type Work } from "./Inbox.ts"
 import type { Inbound, Job, Outlets, TakeOptions } from "./Sessions.ts"
 import type { Ending } from "./settle.ts"
+import type { Watchers } from "./watchers.ts"
 
 /** What the turn of some queued work needs. */
 export interface Performance {
@@ -31,6 +31,13 @@ export interface Performance {
   readonly take: (job: Job, options: TakeOptions) => Effect.Effect<TurnResult, TurnError>
   readonly outlets: Outlets
   readonly watchers: Watchers
+  /** When the work is to be tried again after this failure, if it is. */
+  readonly nextTry: (failure: unknown) => number | undefined
+}
+
+/** How a try at some work ended. With a `due` time the work is not over, and stays queued. */
+export interface Outcome extends Ending {
+  readonly due?: number | undefined
 }
 
 /** A steer goes through `BuildPrompt`, as any message does. */
@@ -49,7 +56,7 @@ const steersFor = ({ store, home, turn }: Performance, work: Work) =>
   )
 
 /** The details of an error that is not understood may hold secrets, and are in the log. */
-const sendFailure = ({ send }: Outlets, inbound: Inbound, { kind, message }: ErrorJson) =>
+export const sendFailure = ({ send }: Outlets, inbound: Inbound, { kind, message }: ErrorJson) =>
   send(`The turn failed. ${kind === "unknown" ? "The details are in the log." : message}`, {
     status: "failed",
     pending: [],
@@ -61,8 +68,8 @@ const show = Effect.fnUntraced(function* (
   { work, key, inbound }: { readonly work: Work; readonly key: string; readonly inbound: Inbound },
   job: Job,
   sendsAgain: boolean
-): Effect.fn.Return<Ending, StoreError, Scope.Scope> {
-  const { home, outlets, take, turn, watchers } = performance
+): Effect.fn.Return<Outcome, StoreError, Scope.Scope> {
+  const { home, nextTry, outlets, take, turn, watchers } = performance
   const viewer = yield* outlets.viewer(inbound)
   const tell: Emit<StreamEvent> = Effect.fnUntraced(function* (events) {
     if (watchers.isWatched(home)) {
@@ -81,7 +88,9 @@ const show = Effect.fnUntraced(function* (
     outlet: () => outlets.send,
     ...(!isForked(work) && { steers: steersFor(performance, work) })
   }
-  const exit = yield* Effect.exit(withEnding(tell, (emit) => take(job, { ...options, emit })))
+  let due: number | undefined
+  const goesOn = (failure: TurnError) => (due = nextTry(failure)) !== undefined
+  const exit = yield* Effect.exit(withEnding(tell, (emit) => take(job, { ...options, emit }), goesOn))
   if (viewer !== undefined) yield* viewer.end
   if (Exit.isSuccess(exit)) return { status: exit.value.status }
 
@@ -89,9 +98,10 @@ const show = Effect.fnUntraced(function* (
   // The work stays queued, and is taken again.
   if (failure instanceof StoreError && failure.kind === "temporary") return yield* failure
   const error = errorJson(failure)
-  yield* Effect.logWarning(`A turn of session "${inbound.session}" failed: ${error.message}`)
-  yield* sendFailure(outlets, inbound, error)
-  return { status: "failed", error }
+  const sequel = due === undefined ? "" : ", and will be tried again"
+  yield* Effect.logWarning(`A turn of session "${inbound.session}" failed${sequel}: ${error.message}`)
+  if (due === undefined) yield* sendFailure(outlets, inbound, error)
+  return { status: "failed", error, due }
 }, Effect.scoped)
 
 const resume = Effect.fnUntraced(function* (performance: Performance, work: ItemOf<"resume">) {
@@ -115,13 +125,14 @@ const resume = Effect.fnUntraced(function* (performance: Performance, work: Item
 export const perform = Effect.fnUntraced(function* (
   performance: Performance,
   [work, ...joined]: Burst
-): Effect.fn.Return<Ending, StoreError> {
+): Effect.fn.Return<Outcome, StoreError> {
   if (work.kind === "resume") return yield* resume(performance, work)
   const { store, home } = performance
   const { agent, caller, id: key } = work
   const where = work.isForked ? forkFor(home, key) : home
   if (work.isForked) yield* makeFork(store, home, where)
-  const envelope = { ...envelopeOf([work, ...joined]), forkOf: work.isForked ? home.session : undefined }
+  const messages = yield* Effect.forEach([work, ...joined], (message) => whole(store, home, message))
+  const envelope = { ...envelopeOf(messages), forkOf: work.isForked ? home.session : undefined }
   const job = { kind: "inbound", envelope, ...where, agent, caller, key } as const
   return yield* show(performance, { work, key, inbound: { ...where, envelope } }, job, true)
 })

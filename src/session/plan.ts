@@ -1,5 +1,5 @@
 /** What to do next for a session. It is a pure function of the inbox, what is running, and the time. */
-import { type Burst, type Inbox, isForked, keyOf } from "./Inbox.ts"
+import { type Burst, type Inbox, isForked, keyOf, type Work } from "./Inbox.ts"
 
 export interface Situation {
   /** The inbox keys of the work whose turns are running. */
@@ -22,14 +22,16 @@ export interface Plan {
 export const plan = (inbox: Inbox, { running, ended, now, mayStart }: Situation): Plan => {
   const stop = [...inbox.dead.keys()].map(keyOf).filter((key) => running.has(key))
   const forks = inbox.forked.filter((each) => mayStart && !running.has(keyOf(each)) && !ended.has(keyOf(each)))
-  const start = forks.map((message): Burst => [message])
+  const waitOf = (fork: Work) => (inbox.deferralOf(fork)?.due ?? 0) - now
+  const start = forks.filter((fork) => waitOf(fork) <= 0).map((message): Burst => [message])
+  const wait = Math.min(...forks.map(waitOf).filter((millis) => millis > 0))
 
   // The session's own tape has one turn at a time, and recording needs that tape too.
-  if (inbox.items.some((each) => running.has(keyOf(each)) && !isForked(each))) return { stop, start, next: Infinity }
+  if (inbox.items.some((each) => running.has(keyOf(each)) && !isForked(each))) return { stop, start, next: wait }
   if (ended.size > 0 || (mayStart && inbox.isUnsettled)) return { stop, start, next: "record" }
   const first = mayStart ? inbox.next : undefined
-  if (first === undefined) return { stop, start, next: running.size + start.length > 0 ? Infinity : "finish" }
+  if (first === undefined) return { stop, start, next: running.size + forks.length > 0 ? wait : "finish" }
   return first.due > now
-    ? { stop, start, next: first.due - now }
-    : { stop, start: [...start, first.work], next: Infinity }
+    ? { stop, start, next: Math.min(wait, first.due - now) }
+    : { stop, start: [...start, first.work], next: wait }
 }

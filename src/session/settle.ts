@@ -5,7 +5,7 @@ import type { ErrorJson } from "../core/Errors.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
 import type { HeldTape } from "../tape/Tape.ts"
 import { lastTurn } from "../tape/turns.ts"
-import { Inbox, type Item, keyOf } from "./Inbox.ts"
+import { Inbox, type Item, keyOf, keysOf } from "./Inbox.ts"
 
 /** How some work ended. */
 export interface Ending {
@@ -41,7 +41,7 @@ export const settle = Effect.fnUntraced(function* (tape: HeldTape, endings: Read
   })
   yield* tape.commit(
     settled.map(({ entry }) => entry),
-    settled.map(({ item }) => keyOf(item))
+    settled.flatMap(({ item }) => [item, ...inbox.notesOf(item).filter((note) => !dead.has(note))]).flatMap(keysOf)
   )
   return settled
 })

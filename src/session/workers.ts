@@ -8,25 +8,32 @@ import * as Metric from "effect/Metric"
 import * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
 import * as Scope from "effect/Scope"
-import { ConfigurationError, StoreError, type TurnError } from "../core/Errors.ts"
+import { ConfigurationError, errorJson, type ErrorJson, StoreError, type TurnError } from "../core/Errors.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import { captured } from "../stage/pluginScope.ts"
 import type { HoldTape } from "../tape/holdTape.ts"
 import type { Store } from "../tape/siblings.ts"
+import { tapeKey } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { lastTurn } from "../tape/turns.ts"
-import { makeLocks, makeSessionFibers, makeWatchers } from "./bySession.ts"
+import { makeLocks, makeSessionFibers } from "./bySession.ts"
 import { forkFor, sendHome } from "./forks.ts"
 import { type RunningTurn, stopTurns } from "./holds.ts"
-import { type Burst, enqueue, Inbox, isForked, keyOf, type Work } from "./Inbox.ts"
-import { perform } from "./perform.ts"
+import { type Burst, enqueue, Inbox, isForked, keyOf, type Note, type Work } from "./Inbox.ts"
+import type { Outcome } from "./perform.ts"
 import { plan } from "./plan.ts"
-import type { Inboxes, Job, Objection, Outlets, Stopping, TakeOptions } from "./Sessions.ts"
+import { isTemporary } from "./retries.ts"
+import type { AttachedRouter, Inboxes, Job, Outlets, Stopping, TakeOptions } from "./Sessions.ts"
 import { type Ending, settle } from "./settle.ts"
+import { Tally } from "./slots.ts"
+import { makeTries } from "./tries.ts"
+import { makeWatchers } from "./watchers.ts"
 
-/** A store that is busy or full is tried again for about two minutes. Then the work waits for the next message. */
-const RETRY = { schedule: Schedule.min([Schedule.exponential("500 millis"), Schedule.spaced("8 seconds")]), times: 18 }
+const STORE_RETRIES = Schedule.min([Schedule.exponential("500 millis"), Schedule.spaced("8 seconds")])
+
+/** With no time for retries, a store that is busy or full is tried for about two minutes, and then at the next message. */
+const FEW_TRIES = 18
 
 const queueDepth = Metric.gauge("capstan_queue_depth", {
   description: "Messages that wait behind their session's turn."
@@ -53,9 +60,9 @@ interface Local {
   readonly directTurns: (id: TapeId, which: Stopping["direct"]) => ReadonlyArray<RunningTurn>
 }
 
-export interface WorkerOptions {
+export interface WorkerOptions extends Pick<AttachedRouter, "objection" | "limits"> {
   readonly outletsFor: (id: TapeId, work: Work) => Outlets
-  readonly objection: Objection | undefined
+  readonly saw?: AttachedRouter["saw"]
   /** In a cluster, sessions come and go. */
   readonly placement?: {
     readonly isHere: (id: TapeId) => boolean
@@ -65,7 +72,7 @@ export interface WorkerOptions {
 
 export const makeWorkers = Effect.fnUntraced(function* (
   { store, holdTape, takeAs, directTurns }: Local,
-  { outletsFor, objection, placement }: WorkerOptions
+  { outletsFor, objection, limits, saw, placement }: WorkerOptions
 ) {
   const watchers = makeWatchers()
   yield* Effect.addFinalizer(() => watchers.end)
@@ -73,7 +80,10 @@ export const makeWorkers = Effect.fnUntraced(function* (
   const turnScope = yield* Scope.fork(yield* Effect.scope, "parallel")
   const services = yield* captured
   const exclusively = makeLocks()
-  let forks = 0
+  const tryAt = yield* makeTries(limits)
+  const load = new Tally()
+  /** The sessions whose work is held up by the store, each with the error. */
+  const heldUp = new Map<string, ErrorJson>()
 
   queueDepth.modifyUnsafe(0, services)
   const measure = (worker: Worker, depth: number) => {
@@ -88,27 +98,30 @@ export const makeWorkers = Effect.fnUntraced(function* (
     if (message !== undefined) return yield* new ConfigurationError({ message })
   })
 
-  const start = (home: TapeId, woken: Latch.Latch, worker: Worker, burst: Burst) => {
+  const start = (home: TapeId, woken: Latch.Latch, worker: Worker, burst: Burst, notes: ReadonlyArray<Note>) => {
     const [work] = burst
     const performing = Effect.gen(function* () {
       const turn: RunningTurn = { fiber: yield* Effect.fiber, isDirect: false }
       worker.running.set(keyOf(work), turn)
       const take = (job: Job, options: TakeOptions) =>
         takeAs(turn, job, { ...options, warnsOfChange: placement !== undefined })
-      const ending = yield* perform({ store, home, turn, take, outlets: outletsFor(home, work), watchers }, burst)
+      const outcome = yield* tryAt({ store, home, turn, take, outlets: outletsFor(home, work), watchers }, burst, notes)
+      saw?.(outcome)
       const parent = yield* sendHome(store, isForked(work) ? forkFor(home, work.id) : home)
       // This worker looks again when the turn ends, so only another session's has to be woken.
       if (parent !== undefined && !isForked(work)) yield* (placement?.wake ?? wake)(parent)
-      return ending
+      return outcome
     })
-    forks += Number(isForked(work))
+    load.add(home.namespace, Number(isForked(work)))
     Fiber.runIn(Effect.runForkWith(services)(performing), turnScope).addObserver((exit) => {
-      forks -= Number(isForked(work))
+      load.add(home.namespace, -Number(isForked(work)))
       worker.running.delete(keyOf(work))
       const failure = Option.getOrUndefined(Exit.findErrorOption(exit))
-      const ending: Ending = Exit.isSuccess(exit) ? exit.value : { status: Exit.hasDies(exit) ? "failed" : "cancelled" }
+      const { due, ...ending }: Outcome = Exit.isSuccess(exit)
+        ? exit.value
+        : { status: Exit.hasDies(exit) ? "failed" : "cancelled" }
       if (failure instanceof StoreError) worker.failure = failure
-      else for (const each of burst) worker.ended.set(keyOf(each), ending)
+      else if (due === undefined) for (const each of burst) worker.ended.set(keyOf(each), ending)
       woken.openUnsafe()
     })
   }
@@ -140,7 +153,7 @@ export const makeWorkers = Effect.fnUntraced(function* (
     for (const key of planned.stop) running.get(key)?.fiber.interruptUnsafe()
     for (const burst of planned.start) {
       for (const work of burst) yield* checkObjection(id, work)
-      start(id, woken, worker, burst)
+      start(id, woken, worker, burst, inbox.notesOf(burst[0]))
     }
     worker.isFinished = planned.next === "finish" && mayStart
     return planned.next
@@ -148,6 +161,7 @@ export const makeWorkers = Effect.fnUntraced(function* (
 
   /** Goes on until something is recorded, so that the tries of one turn count together. It says whether there is more. */
   const advance = Effect.fnUntraced(function* (id: TapeId, woken: Latch.Latch, worker: Worker) {
+    heldUp.delete(tapeKey(id))
     while (true) {
       worker.isFinished = false
       const next = yield* exclusively(id, act(id, woken, worker))
@@ -157,9 +171,21 @@ export const makeWorkers = Effect.fnUntraced(function* (
     }
   })
 
+  const holdUp = (id: TapeId, error: ErrorJson) => {
+    heldUp.set(tapeKey(id), error)
+    saw?.({ status: "failed", error })
+  }
+  const isWorthRetry = (failure: TurnError) =>
+    limits.retryFor > 0 ? isTemporary(failure) : failure.kind === "temporary"
+
   const serve = (id: TapeId, woken: Latch.Latch, worker: Worker): Effect.Effect<void> =>
     advance(id, woken, worker).pipe(
-      Effect.retry({ ...RETRY, while: ({ kind }) => kind === "temporary" }),
+      Effect.tapErrorTag("StoreError", (failure) => Effect.sync(() => holdUp(id, errorJson(failure)))),
+      Effect.retry({
+        schedule: STORE_RETRIES,
+        while: isWorthRetry,
+        times: limits.retryFor > 0 ? undefined : FEW_TRIES
+      }),
       Effect.catchCause((cause) =>
         Effect.logError(`Session "${id.session}" has work that cannot be done now. It stays queued.`, cause).pipe(
           // A worker outlasts its turns. The next would not know of them, and could neither stop them nor wait for them.
@@ -171,7 +197,7 @@ export const makeWorkers = Effect.fnUntraced(function* (
       Effect.asVoid
     )
 
-  const workers = yield* makeSessionFibers(() => new Worker(), serve)
+  const workers = yield* makeSessionFibers(() => new Worker(), serve, load)
   const wake = (id: TapeId) => Effect.sync(() => void workers.wake(id))
 
   const inboxes: Inboxes = {
@@ -185,7 +211,7 @@ export const makeWorkers = Effect.fnUntraced(function* (
         stopTurns([...keys.flatMap((key) => workers.get(id)?.state.running.get(key) ?? []), ...directTurns(id, direct)])
       ),
     watch: watchers.watch,
-    load: () => workers.load() + forks
+    heldUp
   }
   return {
     ...inboxes,

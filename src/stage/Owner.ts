@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { type Answer, answer } from "../core/Answer.ts"
 import { describe, isTagged, StageError, type TurnError } from "../core/Errors.ts"
+import { named } from "./abandon.ts"
 import type { Enter } from "./pluginScope.ts"
 
 /** The contribution that a piece of code came from. */
@@ -22,9 +23,12 @@ export interface Owned<A> {
 /** `plugin/name`, as logs and the tape show an owner. */
 export const label = (owner: Owner): string => `${owner.plugin}/${owner.name}`
 
+/** An owner, as a message names it. */
+export const inWords = ({ name, plugin }: Pick<Owner, "name" | "plugin">) => `"${name}" of plugin "${plugin}"`
+
 /** Calls a handler with its owner's services. */
 export const callAs = <A>(owner: Owner, handler: () => Answer<A>): Effect.Effect<A, unknown> =>
-  Effect.updateContext(answer(handler), owner.enter)
+  named(inWords(owner), Effect.updateContext(answer(handler), owner.enter))
 
 /** A tagged error passes intact, as does an interruption. Anything else becomes a `StageError` naming the culprit. */
 export const blame = (cause: Cause.Cause<unknown>, stage: string, owner?: Owner): Cause.Cause<TurnError> => {
@@ -33,7 +37,7 @@ export const blame = (cause: Cause.Cause<unknown>, stage: string, owner?: Owner)
   // `Done` has a tag too, and would pass for the end of the turn's stream.
   const isOwnError = isTagged(failure) && !Cause.isDone(failure)
   if (Cause.hasFails(cause) ? isOwnError : !Cause.hasDies(cause)) return cause as Cause.Cause<TurnError>
-  const culprit = owner === undefined ? stage : `"${owner.name}" of plugin "${owner.plugin}", on ${stage},`
+  const culprit = owner === undefined ? stage : `${inWords(owner)}, on ${stage},`
   const message = `${culprit} failed: ${describe(failure)}`
   return Cause.fail(new StageError({ stage, plugin: owner?.plugin, message, cause: failure }))
 }
@@ -45,5 +49,5 @@ export const callOrFail = <A>(what: string, owner: Owner, handler: () => Answer<
 /** Calls a handler whose failure is logged and skipped. */
 export const callOrSkip = <A>(what: string, owner: Owner, handler: () => Answer<A>): Effect.Effect<A | void> =>
   Effect.catchCause(callAs(owner, handler), (cause) =>
-    Effect.logWarning(`The ${what} "${owner.name}" of plugin "${owner.plugin}" failed, and was skipped.`, cause)
+    Effect.logWarning(`The ${what} ${inWords(owner)} failed, and was skipped.`, cause)
   )

@@ -70,7 +70,8 @@ export const CALLER_KEYS: ReadonlySet<string> = new Set([
   "effect-capstan/Retries",
   "effect-capstan/ToRouter",
   "effect-capstan/Turn",
-  "effect-capstan/TurnCaller"
+  "effect-capstan/TurnCaller",
+  "effect-capstan/Unreturned"
 ])
 
 /** Each stage's service key is this, followed by the stage's name. */

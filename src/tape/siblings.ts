@@ -2,12 +2,13 @@
  * The tapes that belong to a session beside its own. They are in namespaces that hold NUL, which no user's does, so
  * any store keeps them and none lists them as sessions.
  */
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { Lease, TapeId, TapeStore } from "./TapeStore.ts"
 
 export type Store = TapeStore["Service"]
 
-/** Whether a namespace holds sidecars, marks or replies, and not sessions. */
+/** Whether a namespace holds sidecars, marks or shelves, and not sessions. */
 export const isDerived = (namespace: string) => namespace.includes("\0")
 
 export const sidecarId = ({ namespace, session }: TapeId, name: string): TapeId => ({
@@ -20,8 +21,20 @@ export const sidecarsOf = (store: Store, id: TapeId) =>
     tapes.map(({ session, length }) => ({ name: session, length })).sort((a, b) => (a.name < b.name ? -1 : 1))
   )
 
-/** Its inbox holds the session's replies that may not have been sent. It has its own lease, so it waits for no turn. */
-export const repliesId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0replies`, session })
+/**
+ * Its inbox holds what is kept outside the session's line: replies that may not have been sent, and work that is set
+ * aside. It has its own lease, so it waits for no turn.
+ */
+export const shelfId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0shelf`, session })
+
+export const isOnShelf = (store: Store, id: TapeId, wanted: string) =>
+  Effect.map(store.inbox(shelfId(id), { only: wanted }), (items) => items.some(({ key }) => key === wanted))
+
+export const takeFromShelf = Effect.fnUntraced(function* (store: Store, id: TapeId, key: string) {
+  const lease = yield* store.acquire(shelfId(id))
+  const taken = { position: lease.length, at: yield* Clock.currentTimeMillis, kind: "taken" }
+  if (yield* isOnShelf(store, id, key)) yield* store.append(lease, [taken], [key])
+}, Effect.scoped)
 
 /** Making or removing a session takes many commits. Meanwhile it has this mark, and counts as not being there. */
 const markId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0partial`, session })
@@ -45,9 +58,9 @@ export const unmark = (store: Store, id: TapeId) => remove(store, markId(id))
 export const clear = Effect.fnUntraced(function* (store: Store, lease: Lease) {
   yield* store.remove(lease)
   for (const { name } of yield* sidecarsOf(store, lease.tape)) yield* remove(store, sidecarId(lease.tape, name))
-  const replies = repliesId(lease.tape)
-  if ((yield* store.inbox(replies)).length + (yield* store.read(replies, { limit: 1 })).length > 0)
-    yield* remove(store, replies)
+  const shelf = shelfId(lease.tape)
+  if ((yield* store.inbox(shelf)).length + (yield* store.read(shelf, { limit: 1 })).length > 0)
+    yield* remove(store, shelf)
   yield* unmark(store, lease.tape)
 })
 

@@ -80,7 +80,9 @@ export class Meter {
 
   recall(entry: Entry) {
     if (entry.kind === "child_ended") this.#below.set(entry.turn, { total: entry.spent })
-    else if (entry.kind === "turn_ended") this.#worked = entry.elapsedMs ?? this.#worked
+    // An attempt that met an outage spent its time waiting.
+    else if (entry.kind === "turn_ended" && entry.error?.kind !== "temporary")
+      this.#worked = entry.elapsedMs ?? this.#worked
     else if (entry.kind === "model_call") this.#own = chargesOf(entry).map(spentOn).reduce(addSpent, this.#own)
     else if (entry.kind === "message" && entry.message.role === "assistant") this.#setSteps(this.#own.steps + 1)
   }
@@ -136,6 +138,11 @@ export class Meter {
 
   get #late() {
     return this.#chain.find((meter) => meter.elapsed >= meter.#millis)
+  }
+
+  /** In milliseconds, for whichever turn in the chain has the least. */
+  get timeLeft(): number {
+    return Math.min(...this.#chain.map((meter) => meter.#millis - meter.elapsed))
   }
 
   get isOutOfTime(): boolean {

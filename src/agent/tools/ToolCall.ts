@@ -2,7 +2,8 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { InvalidInput, type TurnError } from "../../core/Errors.ts"
-import type { Owned } from "../../stage/Owner.ts"
+import { named } from "../../stage/abandon.ts"
+import { inWords, type Owned } from "../../stage/Owner.ts"
 import { preferringCaller, type Services } from "../../stage/pluginScope.ts"
 import * as Stage from "../../stage/Stage.ts"
 import type { Turn } from "../../stage/Turn.ts"
@@ -98,7 +99,7 @@ export const onlyAllowed =
 export const toolHandler = onlyAllowed((call) =>
   Allowed.use((allowed) => {
     const { tool, args } = allowed!
-    return Effect.updateContext(tool.value.run(call.id, args.value), (services: Services) =>
+    return Effect.updateContext(named(inWords(tool.owner), tool.value.run(call.id, args.value)), (services: Services) =>
       Context.add(tool.owner.enter(preferringCaller(services)), Allowed, undefined)
     )
   })

@@ -55,7 +55,8 @@ const askInLine = Effect.fnUntraced(function* (
   const given = frozen(yield* meter.paused(consult(approver, isChild ? { agent: agent.name, ...request } : request)))
   const { store } = tape
   yield* enqueueAnswer(store, tape.id, id, given)
-  const standing = answersIn(yield* store.inbox(tape.id)).find((each) => each.id === id)?.approval ?? given
+  const standing =
+    answersIn(yield* store.inbox(tape.id, { only: answerKey(id) })).find((each) => each.id === id)?.approval ?? given
   yield* tape.commit([{ kind: "approval_answered", id, ...standing }], [answerKey(id)])
   return standing
 })

@@ -7,7 +7,7 @@ import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
 import * as HttpApiSchema from "effect/http-api/HttpApiSchema"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
-import { Content, Pending, Usage, version } from "../../core/index.ts"
+import { Content, ErrorJson, Pending, Usage, version } from "../../core/index.ts"
 import { Entry } from "../../tape/index.ts"
 import { Authentication } from "./authentication.ts"
 import { Inspection } from "./Inspection.ts"
@@ -79,6 +79,9 @@ export const SessionSummary = Schema.Struct({
   length: Natural,
   updatedAt: Schema.Finite,
   queued: Natural,
+  /** Why its work could not be done at the last try, and when the next is due. */
+  problem: optional(ErrorJson),
+  retryAt: optional(Schema.Finite),
   /** The start of its first message. This and the usage are left out when the tape cannot be read. */
   title: optional(Text),
   usage: optional(Usage)
@@ -121,6 +124,19 @@ const answer = Endpoint.post("answer", "/approvals/:id", {
   success: stored({ session: Text })
 }).annotateMerge(strictly("Approve, deny or reply to a call"))
 
+const setAside = Endpoint.get("setAside", "/set-aside", {
+  success: sparse(
+    Schema.Struct({
+      messages: Schema.Array(Schema.Struct({ session: Text, key: Text, at: Schema.Finite, content: optional(Content) }))
+    })
+  )
+}).annotateMerge(says("List the messages that were set aside because they kept ending the process"))
+
+const retry = Endpoint.post("retry", "/set-aside/retry", {
+  payload: Schema.Struct({ session: Session, key: Text }),
+  success: Schema.Struct({ session: Text, key: Text }).pipe(HttpApiSchema.status(202))
+}).annotateMerge(strictly("Queue one of those again, under a new key"))
+
 const agUi = AgUiServer.endpoint("agUi", "/ag-ui").annotateMerge(says("Take one AG-UI run"))
 
 const openApi = Endpoint.get("openApi", "/openapi.json", { success: Schema.Unknown }).annotateMerge(
@@ -129,16 +145,19 @@ const openApi = Endpoint.get("openApi", "/openapi.json", { success: Schema.Unkno
 
 const health = Endpoint.get("health", "/health", {
   success: [
-    Schema.Struct({ status: Schema.Literals(["ok", "degraded"]) }),
+    Schema.Struct({
+      status: Schema.Literals(["ok", "degraded"]),
+      problems: Schema.optionalKey(Schema.Array(Schema.Literals(["channel", "store", "provider", "stalled"])))
+    }),
     Schema.Struct({ status: Schema.Literal("draining") }).pipe(HttpApiSchema.status(503))
   ]
-}).annotateMerge(says("Say whether messages are taken. It needs no credentials"))
+}).annotateMerge(says("Say whether messages are taken, and what is failing. It needs no credentials"))
 
 /** For `HttpApiClient.make`, and for `OpenApi.fromApi`. */
 export class Api extends HttpApi.make("capstan")
   .add(
     HttpApiGroup.make("capstan", { topLevel: true })
-      .add(send, events, cancel, sessions, tape, search, approvals, answer, agUi, openApi)
+      .add(send, events, cancel, sessions, tape, search, approvals, answer, setAside, retry, agUi, openApi)
       .middleware(Authentication)
       .add(health)
   )

@@ -14,6 +14,7 @@ import * as RateLimiter from "effect/persistence/RateLimiter"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { errorSchemas, Refused, respondTo } from "./errors.ts"
+import { limitingFailures } from "./failures.ts"
 
 /** Who a request is from, as the host's authentication finds it. */
 export interface Principal {
@@ -33,9 +34,11 @@ export interface HttpLimits {
   readonly rate: number
   /** Streams and waiting requests at once, in one namespace. */
   readonly streams: number
+  /** Failed authentications a minute, from one address. The default is 60. */
+  readonly failures?: number
 }
 
-export const defaultLimits: HttpLimits = { body: 8 * 2 ** 20, rate: 6_000, streams: 4_096 }
+export const defaultLimits: Required<HttpLimits> = { body: 8 * 2 ** 20, rate: 6_000, streams: 4_096, failures: 60 }
 
 /** The request's sender. `staying` counts it among the streams, until its scope closes. */
 export class Visitor extends Context.Service<
@@ -89,11 +92,12 @@ const readBody = (request: HttpServerRequest, limit: number) => {
 }
 
 export const makeAuthentication = Effect.fnUntraced(function* (
-  authenticate: Authenticate,
-  limits: HttpLimits,
+  given: Authenticate,
+  limits: Required<HttpLimits>,
   readOnly?: string
 ) {
   const limiter = yield* Effect.provide(RateLimiter.make, yield* Layer.build(Layer.fresh(RateLimiter.layerStoreMemory)))
+  const authenticate = limitingFailures(given, limits.failures)
   const staying = makeStaying(limits.streams)
 
   const pace = ({ caller, namespace }: Principal) =>

@@ -19,6 +19,9 @@ const ended = ({ kind: _, key: __, ...answer }: EventOf<"final"> | EventOf<"hand
   outcome: { text: "", pending: [], ...answer }
 })
 
+/** A turn that failed may be tried again, so only `handled` says that it has failed for good. */
+const isAnswer = (event: SessionEvent): event is EventOf<"final"> => event.kind === "final" && event.status !== "failed"
+
 /** It ends when the last of the keys is handled. What lies before `news` counts, and is not told again. */
 const stepsOf = (
   told: Stream.Stream<Told, StoreError, TapeStore>,
@@ -36,7 +39,7 @@ const stepsOf = (
       return ended(final?.status === data.status && data.status !== "failed" ? final : data)
     }
     if (data.kind === "final") final = data
-    if (data.kind === "final" && isSteer) return ended(data)
+    if (isAnswer(data) && isSteer) return ended(data)
     if (data.kind === "message" && data.source !== "fork" && left.has(data.key ?? "")) isOurs = isSteer = true
     if (data.kind === "started") isOurs ||= left.has(data.key ?? "")
     return isOurs && position >= news ? data : undefined
@@ -48,7 +51,7 @@ const stepsOf = (
   )
 }
 
-/** A fork has its answer long before its session is free to record that. Only a failure may leave it with none. */
+/** A fork has its answer long before its session is free to record that. A failure comes from there. */
 const onFork = Effect.fnUntraced(function* ({ namespace, session }: TapeId, fork: string, key: string, home: Steps) {
   const stirs = Stream.filter(yield* watch({ namespace, session }), (activity) => activity.key === key)
   const answered = follow(
@@ -56,9 +59,7 @@ const onFork = Effect.fnUntraced(function* ({ namespace, session }: TapeId, fork
     { position: 0 },
     Stream.map(stirs, () => {})
   ).pipe(
-    Stream.flatMap(({ data }) =>
-      data.kind === "final" && data.key === key ? Stream.succeed(ended(data)) : Stream.empty
-    )
+    Stream.flatMap(({ data }) => (isAnswer(data) && data.key === key ? Stream.succeed(ended(data)) : Stream.empty))
   )
   const failed = Stream.filter(
     home,

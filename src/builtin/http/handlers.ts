@@ -91,13 +91,23 @@ export const handlers = (document: () => unknown) =>
           return { session, ...(yield* outcomeOf(Stream.unwrap(followAnswers(session, [id], Effect.void)), wait)) }
         }),
 
+        setAside: Effect.fnUntraced(function* () {
+          const found = yield* router.setAside({ namespace: (yield* Visitor).namespace })
+          return { messages: found.map(({ namespace: _, ...message }) => message) }
+        }),
+
+        retry: Effect.fnUntraced(function* ({ payload: { key, session } }) {
+          return { session, key: yield* router.retry(key, { namespace: (yield* Visitor).namespace, session }) }
+        }),
+
         agUi: (request) => Effect.flatMap(startRun(request.payload), (run) => AgUiServer.handler(() => run)(request)),
 
         openApi: () => Effect.sync(() => Response.jsonUnsafe(document())),
 
         health: Effect.fnUntraced(function* () {
           if (yield* router.isDraining) return { status: "draining" } as const
-          return { status: (yield* router.channels).some(({ state }) => state === "down") ? "degraded" : "ok" } as const
+          const { problems } = yield* router.health
+          return problems.length === 0 ? ({ status: "ok" } as const) : ({ status: "degraded", problems } as const)
         })
       })
     })

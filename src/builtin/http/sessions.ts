@@ -1,5 +1,6 @@
 /** The list of sessions, with what each is doing and what it has used. */
 import * as Cache from "effect/Cache"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import { Router } from "../../channel/index.ts"
 import { clip, textOf, type Usage } from "../../core/index.ts"
@@ -13,6 +14,7 @@ import {
   type TapeSummary
 } from "../../tape/index.ts"
 import type { SessionSummary } from "./Api.ts"
+import { discreet } from "./errors.ts"
 import { usageIn } from "./Narrator.ts"
 
 const PAGE = 256
@@ -79,11 +81,13 @@ export const makeListing = Effect.gen(function* () {
     timeToLive: (exit) => (exit._tag === "Success" ? Infinity : 0)
   })
   const describe = Effect.fnUntraced(function* (tape: TapeId & TapeSummary) {
-    const { isRunning, pendingCount, steeringCount } = yield* router.snapshot(tape)
+    const { isRunning, pendingCount, problem, retryAt, steeringCount } = yield* router.snapshot(tape)
     const found = yield* Cache.get(surveys, tape)
     const { namespace: _, ...summary } = tape
-    const status = isRunning ? "running" : found.status
-    return { ...summary, ...found, status, queued: pendingCount + steeringCount } satisfies SessionSummary
+    const isHeldUp = problem !== undefined && (retryAt ?? Infinity) > (yield* Clock.currentTimeMillis)
+    const status = isHeldUp ? "unfinished" : isRunning ? "running" : found.status
+    const delay = problem && { problem: discreet(problem), retryAt }
+    return { ...summary, ...found, ...delay, status, queued: pendingCount + steeringCount } satisfies SessionSummary
   })
   return Effect.fnUntraced(function* (namespace: string, { q = "", offset = 0, limit = 50 }: Query) {
     const all = yield* matching(namespace, q.trim())

@@ -8,6 +8,7 @@ import { HAND_OVER } from "../../cluster/runner.ts"
 import { ConfigurationError } from "../../core/Errors.ts"
 import { isLoopback } from "../gateway/fence.ts"
 import { claimSignals } from "../gateway/signals.ts"
+import { IsService } from "../impatience.ts"
 import { refuseEmpty } from "../setting.ts"
 import { type Flags, resolveSettings } from "../settings.ts"
 import { divertConsole, tell } from "../terminal.ts"
@@ -34,21 +35,27 @@ const addressOf = Effect.fnUntraced(function* ({ host = "127.0.0.1", port = "0",
   return { host: unbracketed(host), port: yield* portOf("port", port), bind: unbracketed(bind) }
 })
 
-export const worker = Effect.fnUntraced(function* (flags: WorkerFlags) {
-  const takeSignals = yield* claimSignals
-  yield* divertConsole
-  const address = yield* addressOf(flags)
-  // A port that is taken is found before the worker has joined, and been given sessions.
-  const metrics =
-    flags.metricsPort === undefined ? undefined : yield* serveMetrics(yield* portOf("metrics-port", flags.metricsPort))
-  const { services } = yield* openNode(yield* resolveSettings(flags), address)
-  if (!isLoopback(address.bind))
-    yield* Effect.logWarning("Whoever can reach this port can run turns. Keep it on a private network.")
-  const signals = yield* takeSignals
-  const { host, port } = Option.getOrThrow(Context.get(services, ShardingConfig).runnerAddress)
-  if (metrics !== undefined) yield* tell(`Metrics at ${metrics}\n`)
-  yield* tell(`Running on ${host}:${port}\n`)
-  const signal = yield* Queue.take(signals)
-  yield* tell(`Stopping. Turns have ${HAND_OVER / 1000} s to finish, and then go on on another runner.\n`)
-  if (signal === "SIGINT") return yield* Effect.interrupt
-}, Effect.scoped)
+export const worker = Effect.fnUntraced(
+  function* (flags: WorkerFlags) {
+    const takeSignals = yield* claimSignals
+    yield* divertConsole
+    const address = yield* addressOf(flags)
+    // A port that is taken is found before the worker has joined, and been given sessions.
+    const metrics =
+      flags.metricsPort === undefined
+        ? undefined
+        : yield* serveMetrics(yield* portOf("metrics-port", flags.metricsPort))
+    const { services } = yield* openNode(yield* resolveSettings(flags), address)
+    if (!isLoopback(address.bind))
+      yield* Effect.logWarning("Whoever can reach this port can run turns. Keep it on a private network.")
+    const signals = yield* takeSignals
+    const { host, port } = Option.getOrThrow(Context.get(services, ShardingConfig).runnerAddress)
+    if (metrics !== undefined) yield* tell(`Metrics at ${metrics}\n`)
+    yield* tell(`Running on ${host}:${port}\n`)
+    const signal = yield* Queue.take(signals)
+    yield* tell(`Stopping. Turns have ${HAND_OVER / 1000} s to finish, and then go on on another runner.\n`)
+    if (signal === "SIGINT") return yield* Effect.interrupt
+  },
+  Effect.scoped,
+  Effect.provideService(IsService, true)
+)

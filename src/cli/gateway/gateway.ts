@@ -5,11 +5,13 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
+import * as Schedule from "effect/Schedule"
 import type { OpenChannel } from "../../channel/Channel.ts"
 import { Router } from "../../channel/Router.ts"
 import { ConfigurationError } from "../../core/Errors.ts"
 import { lazily } from "../commands/lazily.ts"
 import { sandboxRouting } from "../environment.ts"
+import { IsService } from "../impatience.ts"
 import { oneLine } from "../render/text.ts"
 import { resolveSettings } from "../settings.ts"
 import { divertConsole, tell } from "../terminal.ts"
@@ -57,43 +59,50 @@ const drain = Effect.fnUntraced(function* (
   if (signal === "SIGINT") return yield* Effect.interrupt
 })
 
-export const gateway = Effect.fnUntraced(function* (flags: GatewayFlags) {
-  const takeSignals = yield* claimSignals
-  yield* divertConsole
-  // With `json`, no question is asked at the terminal: approvals are the channels' to ask for.
-  const settings = { ...(yield* resolveSettings(flags)), json: true }
-  const options = yield* resolveOptions(flags, settings)
-  const { services } = yield* flags.cluster
-    ? lazily(
-        () => import("../cluster/openNode.ts"),
-        ({ openNode }) => openNode(settings, false)
+export const gateway = Effect.fnUntraced(
+  function* (flags: GatewayFlags) {
+    const takeSignals = yield* claimSignals
+    yield* divertConsole
+    // With `json`, no question is asked at the terminal: approvals are the channels' to ask for.
+    const settings = { ...(yield* resolveSettings(flags)), json: true }
+    const options = yield* resolveOptions(flags, settings)
+    const { services } = yield* flags.cluster
+      ? lazily(
+          () => import("../cluster/openNode.ts"),
+          ({ openNode }) => openNode(settings, false)
+        )
+      : openRuntime(settings, "create")
+    const namespace = settings.workspace
+
+    let address: string | undefined
+    const http: OpenChannel = (router) =>
+      serve(options, namespace).pipe(
+        Effect.map((listening) => ((address = listening), {})),
+        Effect.provideContext(Context.add(services, Router, router))
       )
-    : openRuntime(settings, "create")
-  const namespace = settings.workspace
+    const routing = Router.layer({
+      namespace,
+      enabled: options.channels?.filter((name) => name !== HTTP),
+      channels: options.channels?.includes(HTTP) === false ? {} : { [HTTP]: http },
+      debounce: options.debounce,
+      retryFor: options.retryFor,
+      limits: options.routerLimits,
+      ...sandboxRouting(settings)
+    })
+    const router = Context.get(yield* Effect.provideContext(Layer.build(routing), services), Router)
 
-  let address: string | undefined
-  const http: OpenChannel = (router) =>
-    serve(options, namespace).pipe(
-      Effect.map((listening) => ((address = listening), {})),
-      Effect.provideContext(Context.add(services, Router, router))
-    )
-  const routing = Router.layer({
-    namespace,
-    enabled: options.channels?.filter((name) => name !== HTTP),
-    channels: options.channels?.includes(HTTP) === false ? {} : { [HTTP]: http },
-    debounce: options.debounce,
-    limits: options.routerLimits,
-    ...sandboxRouting(settings)
-  })
-  const router = Context.get(yield* Effect.provideContext(Layer.build(routing), services), Router)
-
-  const running = (yield* router.channels).filter(({ state }) => state !== "off").map(({ name }) => name)
-  const off = options.channels?.find((name) => !running.includes(name))
-  if (off !== undefined || running.length === 0) {
-    const problem = off === undefined ? "names no channel" : `names the channel "${off}", which is not configured`
-    return yield* new ConfigurationError({ message: `config.toml's [gateway] ${problem}.` })
-  }
-  const signals = yield* takeSignals
-  yield* announce(options, address, running)
-  yield* drain(router, options.drain, signals)
-}, Effect.scoped)
+    const running = (yield* router.channels).filter(({ state }) => state !== "off").map(({ name }) => name)
+    const off = options.channels?.find((name) => !running.includes(name))
+    if (off !== undefined || running.length === 0) {
+      const problem = off === undefined ? "names no channel" : `names the channel "${off}", which is not configured`
+      return yield* new ConfigurationError({ message: `config.toml's [gateway] ${problem}.` })
+    }
+    // This keeps the gauges of what is waiting up to date.
+    yield* Effect.forkScoped(Effect.repeat(router.health, Schedule.spaced("15 seconds")))
+    const signals = yield* takeSignals
+    yield* announce(options, address, running)
+    yield* drain(router, options.drain, signals)
+  },
+  Effect.scoped,
+  Effect.provideService(IsService, true)
+)

@@ -4,6 +4,7 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Response from "effect/http/HttpServerResponse"
 import * as PrometheusMetrics from "effect/observability/PrometheusMetrics"
+import { respondTo } from "../../builtin/http/errors.ts"
 import { refusal } from "./fence.ts"
 
 const page = Effect.map(PrometheusMetrics.format(), (text) =>
@@ -19,7 +20,12 @@ const unknown = Response.setHeader(
   "Bearer"
 )
 
-export const metricsRoute = (authenticate: (request: HttpServerRequest) => Effect.Effect<unknown>) =>
+export const metricsRoute = (
+  authenticate: (request: HttpServerRequest) => Effect.Effect<unknown, unknown>,
+  refresh: Effect.Effect<unknown> = Effect.void
+) =>
   HttpRouter.add("GET", "/metrics", (request) =>
-    Effect.flatMap(authenticate(request), (who) => (who ? page : Effect.succeed(unknown)))
+    Effect.flatMap(authenticate(request), (who) =>
+      who ? Effect.andThen(refresh, page) : Effect.succeed(unknown)
+    ).pipe(Effect.catchCause(respondTo))
   )

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { randomBytes } from "node:crypto"
 import { ConfigurationError } from "../../core/Errors.ts"
 import { refuseEmpty, variable } from "../setting.ts"
-import { type Flags, type Settings } from "../settings.ts"
+import type { Flags, Settings } from "../settings.ts"
 
 export interface GatewayFlags extends Flags {
   readonly host?: string | undefined
@@ -32,7 +32,7 @@ export const resolveOptions = Effect.fnUntraced(function* (flags: GatewayFlags, 
   const token = yield* variable("token")
   if (token !== undefined && !/^[!-~]+$/.test(token))
     return yield* refuse("CAPSTAN_TOKEN must be ASCII with no spaces, since it is sent in a header.")
-  const { body, rate, streams, ...routerLimits } = table.limits ?? {}
+  const { body, rate, streams, failures, ...routerLimits } = table.limits ?? {}
   const hosts = (table["allowed-hosts"] ?? []).map((host) => (host.includes("://") ? host : `http://${host}`))
   return {
     host: ((yield* given("host", flags.host)) ?? (table.host || "127.0.0.1")).replace(/^\[(.*)\]$/, "$1"),
@@ -41,10 +41,16 @@ export const resolveOptions = Effect.fnUntraced(function* (flags: GatewayFlags, 
     isTokenNew: token === undefined,
     hosts: yield* partsOf("allowed-hosts", "agent.example.com", hosts, "hostname"),
     origins: yield* partsOf("allowed-origins", "https://app.example.com", table["allowed-origins"] ?? [], "origin"),
-    httpLimits: { ...(body && { body }), ...(rate && { rate }), ...(streams && { streams }) },
+    httpLimits: {
+      ...(body && { body }),
+      ...(rate && { rate }),
+      ...(streams && { streams }),
+      ...(failures && { failures })
+    },
     routerLimits,
     channels: table.channels,
     debounce: table.debounce,
+    retryFor: table["retry-for"] ?? Duration.hours(1),
     drain: table.drain ?? Duration.seconds(25)
   }
 })

@@ -10,7 +10,10 @@ import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import { createHash, timingSafeEqual } from "node:crypto"
 import { createServer } from "node:http"
+import { defaultLimits } from "../../builtin/http/authentication.ts"
+import { limitingFailures } from "../../builtin/http/failures.ts"
 import * as Http from "../../builtin/http/index.ts"
+import { Router } from "../../channel/Router.ts"
 import { ConfigurationError, describe } from "../../core/Errors.ts"
 import { hasCode } from "../../tape/fileErrors.ts"
 import { fence, refusal } from "./fence.ts"
@@ -49,7 +52,10 @@ export const serve = Effect.fnUntraced(function* (options: Options, namespace: s
   const server = createServer({ keepAliveTimeout: KEEP_ALIVE })
   const fenced = fence(options)
   const routes = Layer.mergeAll(
-    metricsRoute(bearer(token, namespace)),
+    metricsRoute(
+      limitingFailures(bearer(token, namespace), limits.failures ?? defaultLimits.failures),
+      (yield* Router).health
+    ),
     Http.layer({ authenticate: bearer(token, namespace), limits, inspector: true, readOnly }),
     HttpRouter.middleware((handle) => fenced(orNoRoute(handle)), { global: true })
   )

@@ -52,14 +52,18 @@ export const listings = (
   { prefix, is }: Dialect
 ): Pick<TapeStore["Service"], "inbox" | "inboxes" | "list"> => {
   const [tapes, inbox] = [`${prefix}tapes`, `${prefix}inbox`]
-  const queued = `SELECT key, data FROM ${inbox}
-    WHERE tape = (SELECT id FROM ${tapes} WHERE ${is("namespace")} AND ${is("session")}) AND consumed IS NULL ORDER BY id`
+  const queued = (test: string) => `SELECT key, data FROM ${inbox}
+    WHERE tape = (SELECT id FROM ${tapes} WHERE ${is("namespace")} AND ${is("session")}) AND consumed IS NULL
+    AND substr(key, 1, length(CAST(? AS TEXT))) ${test} ? ORDER BY id`
   const withQueued = `SELECT namespace, session FROM ${tapes} WHERE id IN (SELECT tape FROM ${inbox} WHERE consumed IS NULL)`
   const withEntries = `SELECT session, length, updated FROM ${tapes} WHERE ${is("namespace")} AND length > 0`
 
   return {
-    inbox: Effect.fnUntraced(function* (tape) {
-      const rows = yield* read<{ key: string; data: string }>(queued, ...nameColumns(tape))
+    inbox: Effect.fnUntraced(function* (tape, wanted = { only: "" }) {
+      const [test, text] = "only" in wanted ? ["=", wanted.only] : ["<>", wanted.except]
+      // A key is stored as JSON, so its start has no closing quote.
+      const start = JSON.stringify(text).slice(0, -1)
+      const rows = yield* read<{ key: string; data: string }>(queued(test), ...nameColumns(tape), start, start)
       return yield* Effect.try({
         try: () => rows.map(({ key, data }): InboxItem => ({ key: JSON.parse(key), data: JSON.parse(data) })),
         catch: () => corrupt(name, `an inbox item of ${Rules.tapeName(tape)}`)

@@ -1,0 +1,67 @@
+/** Who is watching which session. A turn never waits for a watcher. */
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { isDeepStrictEqual } from "node:util"
+import type { TapeId } from "../tape/TapeStore.ts"
+import { makeMembers } from "./bySession.ts"
+import type { Activity } from "./Sessions.ts"
+
+/** For a watcher that is this many items behind, the deltas of a reply are joined. */
+const JOIN_AFTER = 512
+
+/** One that is this far behind even so loses the oldest. */
+const BACKLOG = 4_096
+
+const joined = (last: Activity | undefined, next: Activity): Activity | undefined => {
+  if (last?.kind !== "event" || next.kind !== "event" || !("delta" in last.event && "delta" in next.event))
+    return undefined
+  const withDelta = (activity: typeof last, delta: string) => ({ ...activity, event: { ...activity.event, delta } })
+  const isAlike = isDeepStrictEqual(withDelta(last, ""), withDelta(next, ""))
+  return isAlike ? withDelta(last, last.event.delta + next.event.delta) : undefined
+}
+
+class Watcher {
+  #unread: Array<Activity> = []
+  #isOver = false
+  readonly #stirred = Latch.makeUnsafe()
+
+  tell(activity: Activity) {
+    const longer = this.#unread.length >= JOIN_AFTER ? joined(this.#unread.at(-1), activity) : undefined
+    if (longer !== undefined) this.#unread.pop()
+    if (this.#unread.push(longer ?? activity) > BACKLOG) this.#unread.shift()
+    this.#stirred.openUnsafe()
+  }
+
+  end() {
+    this.#isOver = true
+    this.#stirred.openUnsafe()
+  }
+
+  readonly stream: Stream.Stream<Activity> = Stream.paginate(undefined, () =>
+    Effect.map(this.#stirred.await, () => {
+      if (!this.#isOver) this.#stirred.closeUnsafe()
+      return [this.#unread.splice(0), this.#isOver ? Option.none() : Option.some(undefined)] as const
+    })
+  )
+}
+
+export type Watchers = ReturnType<typeof makeWatchers>
+
+export const makeWatchers = () => {
+  const watchers = makeMembers<Watcher>()
+  return {
+    watch: Effect.fnUntraced(function* (id: TapeId) {
+      const watcher = yield* Effect.acquireRelease(
+        Effect.sync(() => new Watcher()),
+        (made) => Effect.sync(() => made.end())
+      )
+      yield* watchers.join(id, watcher)
+      return watcher.stream
+    }),
+    isWatched: (id: TapeId) => watchers.of(id).size > 0,
+    tell: (id: TapeId, activity: Activity) => watchers.of(id).forEach((watcher) => watcher.tell(activity)),
+    end: Effect.sync(() => watchers.all().forEach((watcher) => watcher.end()))
+  }
+}

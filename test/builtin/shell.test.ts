@@ -2,7 +2,8 @@ import { expect, it } from "@effect/vitest"
 import { Effect, Fiber, Layer } from "effect"
 import { shell } from "effect-capstan/builtin"
 import { Environment } from "effect-capstan/stage"
-import { existsSync, mkdtempSync, readFileSync, realpathSync, writeFileSync } from "node:fs"
+import { spawn } from "node:child_process"
+import { existsSync, mkdtempSync, readdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { afterEach, vi } from "vitest"
 import { call, results, world } from "../harness.ts"
@@ -155,6 +156,46 @@ onLinux("an interrupted turn leaves no process", () => {
     expect(pids().filter(isAlive)).toHaveLength(5)
     yield* Fiber.interrupt(turn)
     expect(pids().filter(isAlive)).toEqual([])
+  }).pipe(provide)
+})
+
+const childrenOf = (parent) =>
+  readdirSync(`/proc/${parent}/task`).flatMap(
+    (task) => readFileSync(`/proc/${parent}/task/${task}/children`, "utf8").match(/\d+/g) ?? []
+  )
+
+onLinux("a SIGKILL of the runtime's process group ends its commands and jobs, and nobody else's", () => {
+  const [command, background, bystander] = [desk(), desk(), desk()]
+  const lines = [background, command].map(({ workspace }) => `cd ${workspace}; ${family}`)
+  const program = `import { Effect } from "effect"; import { shell } from "effect-capstan/builtin"
+    import { Agent, Capstan } from "effect-capstan"; import { Demo } from "effect-capstan/provider"
+    const script = JSON.parse(process.argv[1]).map((command, index) =>
+      ({ calls: [{ name: "shell.run", arguments: { command, background: index === 0 } }] }))
+    const agent = Agent.make({ name: "a", plugins: [shell] })
+    agent.run("Go").pipe(Effect.provide(Capstan.layer({ agents: [agent] })), Effect.provide(Demo.layer({ script })), Effect.runFork)`
+  return Effect.gen(function* () {
+    const args = ["--conditions=effect-capstan-source", "-e", program, JSON.stringify(lines)]
+    const runtime = spawn(process.execPath, args, { detached: true, stdio: ["ignore", "ignore", "inherit"] })
+    yield* Effect.addFinalizer(() => Effect.sync(() => runtime.kill("SIGKILL")))
+    yield* bystander.job(family)
+    for (const { until } of [command, background, bystander]) yield* until("ready")
+    const doomed = [...command.pids(), ...background.pids(), ...childrenOf(runtime.pid)]
+    expect(doomed.filter(isAlive)).toHaveLength(14)
+    process.kill(-Number(runtime.pid), "SIGKILL")
+    yield* Effect.promise(() => vi.waitFor(() => expect(doomed.filter(isAlive)).toEqual([]), 20_000))
+    expect(bystander.pids().filter(isAlive)).toHaveLength(5)
+  }).pipe(bystander.provide)
+})
+
+onLinux("a command's watchdog ends with it", () => {
+  const { job, provide, use } = desk()
+  const isWatchdog = (pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("capstan-watchdog")
+  return Effect.gen(function* () {
+    const id = yield* job("sleep 100")
+    const watchdogs = childrenOf(process.pid).filter(isWatchdog)
+    expect(watchdogs.map(isAlive)).toEqual([true])
+    yield* use("shell.kill", { job: id })
+    expect(watchdogs.map(isAlive)).toEqual([false])
   }).pipe(provide)
 })
 

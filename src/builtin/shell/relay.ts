@@ -10,7 +10,7 @@ import { randomUUID } from "node:crypto"
 import { constants } from "node:os"
 
 /** Allow rules read a line as plain bash does. With `-p` it takes no options, functions or files from its variables. */
-const FLAGS = ["--norc", "-p", "-c"]
+export const FLAGS = ["--norc", "-p", "-c"]
 
 /** Only the command heeds SIGTERM, so its last words are copied, and each process here is reaped by its parent. */
 const scriptWith = (mark: string) => `trap '' TERM

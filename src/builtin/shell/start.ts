@@ -1,4 +1,4 @@
-/** Starts one command line in the Environment, and sees that nothing of it outlives its scope. */
+/** Starts one command line in the Environment, and sees that nothing of it outlives its scope, or this process. */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -11,6 +11,7 @@ import type { Output } from "./Output.ts"
 import { relay } from "./relay.ts"
 import { ShellError } from "./ShellError.ts"
 import { canTrack, track } from "./strays.ts"
+import { watch } from "./watchdog.ts"
 
 /** Linux takes at most 128 KiB in one argument. */
 const LONGEST_LINE = 120_000
@@ -42,6 +43,9 @@ export const start = Effect.fnUntraced(function* (line: string, variables: NodeJ
     env,
     stdin: "ignore"
   })
+  // The watchdog comes first, so it is released last. On Windows, bash's process ids are not Node's.
+  const isWatched = name === "local" && process.platform !== "win32"
+  const tell = isWatched ? yield* Effect.mapError(watch(spawn, strays.mark), cannotRun) : undefined
   const child = yield* Effect.mapError(spawn(command), cannotRun)
   const pour = (stream: typeof child.stdout, into: (text: string) => void) =>
     Stream.runForEach(Stream.decodeText(stream), (text) => Effect.sync(() => into(text)))
@@ -56,5 +60,6 @@ export const start = Effect.fnUntraced(function* (line: string, variables: NodeJ
   // The pipe closes with its last writer. One that got away is not waited for.
   const drained = Effect.timeoutOption(Fiber.await(reading), "1 second")
   yield* Effect.addFinalizer(() => Effect.andThen(Effect.ignore(stop), drained))
+  if (tell !== undefined) yield* Effect.mapError(tell(child.pid), cannotRun)
   return Effect.mapError(Deferred.await(ended), cannotRun)
 }, Effect.uninterruptible)

@@ -68,5 +68,5 @@ export const track = () => {
       for (let poll = 0; poll < POLLS && signal("SIGKILL"); poll++) await setTimeout(POLL_MILLIS)
     })
 
-  return { variables: { CAPSTAN_COMMAND: mark }, end }
+  return { mark, variables: { CAPSTAN_COMMAND: mark }, end }
 }

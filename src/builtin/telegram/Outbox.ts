@@ -16,6 +16,8 @@ class Lane {
   restedAt = 0
   /** When the wait that a 429 asked for ends. */
   freeAt = 0
+  /** Why Telegram last refused a styled page. */
+  refusal = ""
 }
 
 const sleepUntil = (time: (now: number) => number) =>
@@ -60,18 +62,33 @@ export const makeOutbox = Effect.fnUntraced(function* ({ call }: Bot) {
     )
   }
 
+  /** Writes a page, and again without its styles if Telegram refuses it. A repeated refusal is logged once. */
+  const write = <A>(place: Place, page: Page, request: (page: Page) => Effect.Effect<A, TelegramError>) =>
+    Effect.catchIf(
+      paced(place, request(page)),
+      ({ code, message }) => code === 400 && Boolean(page.entities?.length) && !/not (modified|found)/.test(message),
+      ({ message }) => {
+        const lane = laneOf(place.chat)
+        const warn = lane.refusal === message ? Effect.void : Effect.logWarning(`${message} Sending it as plain text.`)
+        lane.refusal = message
+        return Effect.andThen(warn, paced(place, request({ ...page, entities: [] })))
+      }
+    )
+
   const post = (place: Place, page: Page) => {
     const { replyTo } = place
     const reply = replyTo && { reply_parameters: { message_id: replyTo, allow_sending_without_reply: true } }
-    const request = call("sendMessage", { ...addressOf(place), ...bodyOf(page), ...reply })
-    return Effect.map(paced(place, request), (sent) => sent.message_id)
+    const request = (page: Page) => call("sendMessage", { ...addressOf(place), ...bodyOf(page), ...reply })
+    return Effect.map(write(place, page, request), (sent) => sent.message_id)
   }
 
-  /** Puts a page in place of a message, or in a new one if there is none or it is gone. It is tried once. */
+  /** Puts a page in place of a message, or in a new one if there is none or it is gone. It does not wait out a failure. */
   const put = (place: Place, page: Page, id?: number): Effect.Effect<number, TelegramError> =>
     id === undefined
       ? post(place, page)
-      : paced(place, call("editMessageText", { chat_id: place.chat, message_id: id, ...bodyOf(page) })).pipe(
+      : write(place, page, (page) =>
+          call("editMessageText", { chat_id: place.chat, message_id: id, ...bodyOf(page) })
+        ).pipe(
           Effect.as(id),
           Effect.catchIf(
             ({ code }) => code === 400,

@@ -1,4 +1,4 @@
-/** Text as Telegram's messages. Styles go beside the text, as entities, so there is no markup for Telegram to refuse. */
+/** Text as Telegram's messages. Styles go beside the text, as entities, so there is no markup to escape. */
 import * as Chat from "effect/chat/Chat"
 import * as ChatAdapter from "effect/chat/ChatAdapter"
 import * as ChatMarkdown from "effect/chat/ChatMarkdown"

@@ -1,9 +1,10 @@
 /** Polls for updates, and takes each to the router. Telegram keeps an update until a later poll confirms it. */
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import type { CallbackQuery, Message, Update, User } from "grammy/types"
 import type { Approval } from "../../agent/index.ts"
 import { Busy, type RouterService } from "../../channel/index.ts"
-import { clip, errorJson, StoreError } from "../../core/index.ts"
+import { clip, type Content, errorJson, StoreError } from "../../core/index.ts"
 import { type Bot, persistently, TelegramError } from "./Bot.ts"
 import type { Settings } from "./config.ts"
 import { makeGate } from "./gate.ts"
@@ -19,10 +20,24 @@ interface Parts {
   readonly settings: Settings
 }
 
+interface Download {
+  /** The message's. */
+  readonly id: number
+  readonly fiber: Fiber.Fiber<Content | undefined, unknown>
+}
+
+interface Progress {
+  readonly offset: number | undefined
+  readonly taken: ReadonlySet<number>
+}
+
 const POLL = { timeout: 25, allowed_updates: ["message", "callback_query"] } as const
 
 /** An album is one message for each photo. */
 const ALBUM_PAUSE = "2 seconds"
+
+/** A poll does not wait while an update is unconfirmed, so this is the pause between polls during a download. */
+const POLL_PAUSE = "1 second"
 
 const GREETING = "Hello. Send me text or a photo, and I will answer. /cancel stops what I am doing."
 const OVER = "That is no longer waiting for an answer."
@@ -39,6 +54,8 @@ export const receive = ({ bot, outbox, router, settings }: Parts) => {
   const admits = makeGate(settings)
   /** For each user in each chat: the session that a hook may have chosen, and the album that is coming. */
   const latest = new Map<string, { readonly session?: string | undefined; readonly album: string | undefined }>()
+  /** By chat, the message whose images are being downloaded. */
+  const downloads = new Map<string, Download>()
 
   /** Tells the user what was not taken, and why. */
   const refuse = (place: Place, error: unknown) => {
@@ -90,18 +107,32 @@ export const receive = ({ bot, outbox, router, settings }: Parts) => {
     if (command === "start") return yield* outbox.notify(place, GREETING)
     if (command === "cancel") {
       const wasRunning = yield* router.cancel({ session: before?.session ?? `telegram:${chatId}` })
-      return yield* outbox.notify(place, wasRunning ? "Cancelled." : "There is nothing to cancel.")
+      // With no turn to stop, the message that is being downloaded is meant. It is then taken as one with no content.
+      const download = wasRunning ? undefined : downloads.get(chatId)
+      if (download !== undefined) {
+        yield* Fiber.interrupt(download.fiber)
+        downloads.set(chatId, { ...download, fiber: yield* Effect.forkChild(Effect.undefined) })
+      }
+      return yield* outbox.notify(place, wasRunning || download ? "Cancelled." : "There is nothing to cancel.")
     }
 
     const question = buttonsOn(to, me.id).find(({ verb }) => verb === "skip")
-    if (to !== undefined && question !== undefined && message.text !== undefined) {
+    if (to !== undefined && question !== undefined && (message.text ?? message.rich_message) !== undefined) {
       const approval = { approved: true, reply: wordsIn(message, me) }
       if (yield* answer(to, from, { ...question, verb: "choose" }, approval)) return
       return yield* outbox.notify(place, `${OVER} Send this again as a new message.`)
     }
 
     latest.set(speaker, { ...before, album })
-    const content = yield* contentOf(message, bot, settings.photoBytes)
+    const begun = downloads.get(chatId)
+    const fiber =
+      begun?.id === messageId
+        ? begun.fiber
+        : yield* Effect.forkChild(contentOf(message, bot, settings.photoBytes), { startImmediately: true })
+    downloads.set(chatId, { id: messageId, fiber })
+    if (fiber.pollUnsafe() === undefined) return fiber
+    downloads.delete(chatId)
+    const content = yield* Fiber.join(fiber)
     if (content === undefined) return
     const { session } = yield* router.submit(
       { content, chatId, messageId, sender: from.first_name },
@@ -115,6 +146,7 @@ export const receive = ({ bot, outbox, router, settings }: Parts) => {
     latest.set(speaker, { session, album })
   })
 
+  /** Gives a fiber if the update is not taken yet, since its images are on their way. Take it again when that ends. */
   const take = ({ message, callback_query: press }: Update) => {
     const about = message ?? press?.message
     const taking = message ? onMessage(message) : press ? onPress(press) : Effect.void
@@ -126,16 +158,40 @@ export const receive = ({ bot, outbox, router, settings }: Parts) => {
     })
   }
 
-  /** Gives the offset that confirms what was taken. It is used once, since ids start anew after a quiet week. */
-  const poll = Effect.fnUntraced(function* (offset: number | undefined) {
+  /**
+   * Takes what it can of one poll's updates. An offset confirms all before it, so those that are `taken` behind one that
+   * waits come again, and are passed over. An offset is used once, since ids start anew after a quiet week.
+   */
+  const poll = Effect.fnUntraced(function* ({ offset, taken }: Progress) {
     const updates = yield* persistently(bot.call("getUpdates", { ...POLL, ...(offset && { offset }) }))
-    // A /cancel is confirmed before anything after it starts. If it came again, it would stop that.
-    const cancel = updates.findIndex(({ message }) => message !== undefined && commandIn(message, me) === "cancel")
-    const batch = cancel < 0 ? updates : updates.slice(0, cancel + 1)
-    for (const update of batch) yield* take(update)
-    return batch.length === 0 ? undefined : batch.at(-1)!.update_id + 1
+    const done = new Set<number>()
+    const downloading = new Map<string | undefined, Fiber.Fiber<unknown, unknown>>()
+    // A /cancel is confirmed before anything after it in its chat starts. If it came again, it would stop that.
+    const cancelled = new Set<string | undefined>()
+    for (const update of updates) {
+      const { update_id: id, message, callback_query: press } = update
+      const about = message ?? press?.message
+      const chatId = about && chatIdOf(placeOf(about))
+      const isCancel = message !== undefined && commandIn(message, me) === "cancel"
+      const waits = cancelled.has(chatId) || (downloading.has(chatId) && message !== undefined && !isCancel)
+      if (waits && !taken.has(id)) continue
+      const download = taken.has(id) ? undefined : yield* take(update)
+      if (Fiber.isFiber(download)) downloading.set(chatId, download)
+      else done.add(id)
+      if (isCancel) cancelled.add(chatId)
+    }
+    if (downloading.size > 0)
+      yield* Effect.raceAll([Effect.sleep(POLL_PAUSE), ...[...downloading.values()].map(Fiber.await)])
+    const last = updates.at(-1)
+    const waiting = updates.find(({ update_id }) => !done.has(update_id))
+    return { offset: waiting?.update_id ?? (last && last.update_id + 1), taken: done }
   })
 
-  const from = (offset?: number): Effect.Effect<never, unknown> => Effect.flatMap(poll(offset), from)
-  return from()
+  const from = (progress: Progress): Effect.Effect<never, unknown> => Effect.flatMap(poll(progress), from)
+  const dropDownloads = Effect.suspend(() => {
+    const fibers = [...downloads.values()].map(({ fiber }) => fiber)
+    downloads.clear()
+    return Fiber.interruptAll(fibers)
+  })
+  return Effect.ensuring(from({ offset: undefined, taken: new Set() }), dropDownloads)
 }

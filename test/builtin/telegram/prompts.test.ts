@@ -7,7 +7,9 @@ import { ADA, BOB, echo, EVE, GROUP, soon, withBot } from "./rig.ts"
 const calling =
   (...calls) =>
   (request) =>
-    request.messages.at(-1).role === "user" && request.messages.at(-1).content !== "other" ? calls : echo(request)
+    request.messages.at(-1).role === "user" && !request.messages.at(-1).content.startsWith("other")
+      ? calls
+      : echo(request)
 const pay = (amount) => call("pay", { amount })
 const labels = (message) => message.reply_markup.inline_keyboard.flat().map(({ text }) => text)
 const codeIn = ({ text, entities: [{ offset, length }] }) => text.slice(offset, offset + length)
@@ -65,7 +67,7 @@ describe.concurrent("an approval", () => {
       api.press(BOB, { chat: bobs.chat, message_id: 1, date: 0 }, "", data)
       yield* soon(() => expect(toasts(api)).toEqual(Array(3).fill(expect.stringContaining("no longer waiting"))))
       api.say(ADA, "other", { reply_to_message: adas })
-      yield* rig.shows(ADA, adas.text, "re: other")
+      yield* rig.shows(ADA, adas.text, expect.stringMatching(/^re: other\n\nIn reply to you:\n> Run pay/))
       api.press(ADA, adas, "Approve")
       yield* soon(() => expect(labels(api.inChat(ADA)[0])).toEqual(["No longer waiting"]))
     })
@@ -106,6 +108,14 @@ describe.concurrent("an approval", () => {
 describe.concurrent("a question", () => {
   const script = calling(call("user.ask", { question: "Which?", choices: ["Red", "Blue"] }))
   const answers = {
+    "a rich reply": [
+      (api, prompt) =>
+        api.say(ADA, undefined, {
+          reply_to_message: prompt,
+          rich_message: { blocks: [{ type: "paragraph", text: "Green" }] }
+        }),
+      "re: Green"
+    ],
     "a reply": [(api, prompt) => api.say(ADA, "Green", { reply_to_message: prompt }), "re: Green"],
     "a choice": [(api, prompt) => api.press(ADA, prompt, "Blue"), "re: Blue"],
     "a skip": [(api, prompt) => api.press(ADA, prompt, "Skip"), "re: A person denied this."]

@@ -164,6 +164,65 @@ describe.concurrent("a group", () => {
   })
 })
 
+const paragraph = (...text) => ({ type: "paragraph", text })
+const rich = (...blocks) => ({ rich_message: { blocks } })
+
+describe.concurrent("a rich message", () => {
+  withBot("is read as Markdown", {}, function* ({ api, expect, requests, run }) {
+    const cases = [
+      [{ type: "heading", size: 2, text: "Plan" }, "## Plan"],
+      [paragraph("a ", { type: "bold", text: [{ type: "code", text: "b" }] }, { type: "anchor" }), "a **`b`**"],
+      [paragraph({ type: "url", text: "site", url: "https://a.example" }), "[site](https://a.example)"],
+      [paragraph({ type: "custom_emoji", alternative_text: "🙂" }, { type: "spoiler", text: "!" }), "🙂!"],
+      [{ type: "pre", language: "ts", text: "1\n2" }, "```ts\n1\n2\n```"],
+      [{ type: "mathematical_expression", expression: "x^2" }, "$$x^2$$"],
+      [{ type: "list", items: [{ label: "1.", has_checkbox: true, blocks: [paragraph("a\nb")] }] }, "1. [ ] a\n  b"],
+      [{ type: "table", cells: [[{ text: "a" }, {}]], caption: "Totals" }, "| a |  |\nTotals"],
+      [{ type: "blockquote", blocks: [paragraph("said")], credit: "Ada" }, "> said\n> Ada"],
+      [{ type: "details", summary: "More", blocks: [{ type: "divider" }] }, "More\n---"],
+      [{ type: "buttons", buttons: [{ text: "Go" }] }, "[Go]"],
+      [{ type: "video", caption: { text: "Clip", credit: "Bob" } }, "[video, not shown]\nClip\nBob"],
+      [{ type: "future" }, "[future, not shown]"]
+    ]
+    api.say(ADA, undefined, rich(...cases.map(([block]) => block)))
+    yield* run(soon(() => expect(requests).toHaveLength(1)))
+    expect(requests[0].messages[0].content).toBe(cases.map(([, text]) => text).join("\n\n"))
+  })
+
+  withBot("in a group needs a mention or a command", {}, function* ({ api, expect, run, shows }) {
+    const say = (...text) => api.say(ADA, undefined, { chat: GROUP, ...rich(paragraph(...text)) })
+    yield* run(function* () {
+      say({ type: "code", text: "@desk_bot" })
+      say({ type: "mention", text: "@Desk_bot" }, ", one")
+      say("two ", { type: "text_mention", text: "Bot", user: ME })
+      yield* shows(GROUP, "re: one", "re: two Bot")
+      say({ type: "bot_command", text: "/start" })
+      yield* shows(GROUP, "re: one", "re: two Bot", expect.stringContaining("Hello"))
+    })
+  })
+})
+
+describe.concurrent("a reply", () => {
+  const from = { id: BOB, first_name: "Bob" }
+  for (const [name, more, quote] of [
+    ["a text", { reply_to_message: { from, text: "a\nb" } }, "Bob:\n> a\n> b"],
+    ["the bot", { reply_to_message: { from: ME, text: "a" } }, "you:\n> a"],
+    ["a part", { reply_to_message: { from, text: "a b" }, quote: { text: "b" } }, "Bob:\n> b"],
+    ["a rich message", { reply_to_message: { from, ...rich(paragraph("a")) } }, "Bob:\n> a"],
+    ["a photo", { reply_to_message: { from, photo: [], caption: "a" } }, "Bob:\n> [photo, not shown]\n> a"],
+    ["another chat", { external_reply: {}, quote: { text: "a" } }, "a message:\n> a"]
+  ])
+    withBot(`to ${name} quotes it`, {}, function* ({ api, run, shows }) {
+      api.say(ADA, "why?", more)
+      yield* run(shows(ADA, `re: why?\n\nIn reply to ${quote}`))
+    })
+
+  withBot("to a topic's start quotes nothing", {}, function* ({ api, run, shows }) {
+    api.say(ADA, "hi", { reply_to_message: { from, forum_topic_created: { name: "t" } } })
+    yield* run(shows(ADA, "re: hi"))
+  })
+})
+
 describe.concurrent("images", () => {
   const photo = (api, ...sizes) =>
     sizes.map((size) => {
@@ -191,7 +250,8 @@ describe.concurrent("images", () => {
       [{ photo: photo(api, 51) }, "limit of 50 bytes"],
       [{ photo: [{ ...photo(api, 200)[0], file_size: undefined }] }, "limit of 50 bytes"],
       [{ photo: [{ file_id: "gone", width: 1 }] }, "invalid file_id"],
-      [{ voice: { file_id: "v" } }, "Only text and images"]
+      [{ rich_message: { blocks: Array(11).fill({ type: "photo", photo: photo(api, 1) }) } }, "may have 10 images"],
+      ...["voice", "dice", "story", "checklist", "paid_media"].map((kind) => [{ [kind]: {} }, "Only text and images"])
     ]
     yield* run(function* () {
       for (const [index, [more, why]] of cases.entries()) {
@@ -201,6 +261,66 @@ describe.concurrent("images", () => {
       }
     })
     expect(requests).toEqual([])
+  })
+
+  withBot("of a rich message come with its text", {}, function* ({ api, expect, requests, run, shows }) {
+    const blocks = [1, 2].map((size) => ({ type: "photo", photo: photo(api, size), caption: { text: `no. ${size}` } }))
+    api.say(ADA, undefined, { rich_message: { blocks: [{ type: "collage", blocks }] } })
+    const text = "[photo]\nno. 1\n\n[photo]\nno. 2"
+    yield* run(shows(ADA, `re: ${text}`))
+    expect(requests[0].messages[0].content).toEqual([{ type: "text", text }, image(1), image(2)])
+  })
+
+  withBot("that stall hold up only their chat's later messages", { speed: 4 }, function* (rig) {
+    const { api, expect, run, shows, taken } = rig
+    const arrival = Promise.withResolvers()
+    api.before.download = () => arrival.promise
+    yield* run(function* () {
+      api.say(ADA, "one", { photo: photo(api, 1) })
+      api.say(ADA, "two")
+      api.say(BOB, "/start")
+      yield* shows(BOB, expect.stringContaining("Hello"))
+      api.say(BOB, "hi")
+      yield* shows(BOB, expect.stringContaining("Hello"), "re: hi")
+      expect(api.unconfirmed()).toBe(4)
+      arrival.resolve()
+      yield* Effect.andThen(shows(ADA, "re: one", "re: two"), taken)
+    })
+    expect([api.callsTo("download").length, api.texts(BOB).length]).toEqual([1, 2])
+  })
+
+  withBot("that stall are dropped by /cancel", { speed: 4 }, function* ({ api, expect, requests, run, shows, taken }) {
+    api.before.download = () => new Promise(() => {})
+    api.say(ADA, "look", { photo: photo(api, 1) })
+    for (const text of ["/cancel", "hi"]) api.say(ADA, text)
+    yield* run(Effect.andThen(shows(ADA, "Cancelled.", "re: hi"), taken))
+    expect(requests).toHaveLength(1)
+  })
+
+  withBot("that are on their way at a stop are taken by the next process", { speed: 4 }, function* (rig) {
+    const { api, run, shows, taken } = rig
+    api.before.download = () => new Promise(() => {})
+    api.say(ADA, "look", { photo: photo(api, 1) })
+    api.say(BOB, "hi")
+    yield* run(
+      Effect.andThen(
+        shows(BOB, "re: hi"),
+        Router.use(({ drain }) => drain("1 minute"))
+      )
+    )
+    delete api.before.download
+    yield* run(Effect.all([shows(ADA, "re: look"), taken, shows(BOB, "re: hi")]))
+  })
+
+  withBot("that never finish are given up", { speed: 100 }, function* ({ api, expect, run, shows }) {
+    let isCut = false
+    api.before.download = (_, response) => void response.on("close", () => (isCut = true)).write("x")
+    api.say(ADA, "look", { photo: photo(api, 2) })
+    api.say(ADA, "next")
+    yield* run(function* () {
+      yield* shows(ADA, "That was not taken. Telegram did not deliver an image in 90 seconds.", "re: next")
+      yield* soon(() => expect(isCut).toBe(true))
+    })
   })
 
   withBot("of an album have one turn", { speed: 1 }, function* ({ api, expect, requests, run, shows }) {

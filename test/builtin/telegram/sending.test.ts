@@ -137,6 +137,26 @@ describe.concurrent("a refusal", () => {
     expect(second - first).toBeGreaterThanOrEqual(20_000)
   })
 
+  const unstyled = ({ entities }) =>
+    entities.length > 0 && { ok: false, error_code: 400, description: "Bad Request: can't parse entities" }
+  const [drafted] = gates(1)
+  const bold = () => joined(delta("**One**"), after(drafted), ending("**One** `two`"))
+  withBot("of styles gives the same message in plain text", { script: bold }, function* (rig) {
+    const { api, expect, logs, run, shows } = rig
+    api.before.sendMessage = api.before.editMessageText = unstyled
+    api.say(ADA, "hi")
+    yield* run(Effect.all([shows(ADA, "One …"), drafted.open, shows(ADA, "One two")]))
+    expect(logs).toEqual(["sendMessage", "editMessageText"].map((name) => expect.stringMatching(`${name}.*plain text`)))
+  })
+
+  withBot("of a prompt's styles keeps its buttons", { script: [call("pay", { amount: 1 })] }, function* (rig) {
+    const { api, expect, run } = rig
+    api.before.sendMessage = unstyled
+    api.say(ADA, "hi")
+    yield* run(soon(() => expect(api.messages[0].reply_markup.inline_keyboard[0]).toHaveLength(2)))
+    expect(api.callsTo("sendMessage").map(({ body }) => body.entities.length)).toEqual([1, 0])
+  })
+
   withBot("by a failing server is tried again", {}, function* ({ api, run, shows }) {
     api.before.sendMessage = (_, response) => {
       if (api.callsTo("sendMessage").length < 3) response.writeHead(502).end("<html>Bad Gateway")

@@ -1,4 +1,4 @@
-/** The two ways to a server. No message or cause made here holds any of a URL but its host, port and database. */
+/** The two ways to a server. No message or cause made here holds any of a URL but its host, port, database and `sslrootcert`. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
@@ -51,13 +51,16 @@ export const connect = Effect.fnUntraced(function* (options: {
   const [PgClient, Reactivity] = yield* loadDriver
   const rowBytes = 256 * MIB
   if (!url.searchParams.has("application_name")) url.search += `${url.search && "&"}application_name=capstan`
-  const client = yield* PgClient.make({ url: Redacted.make(url.href), maxConnections, maxMessageSize: rowBytes }).pipe(
+  const name = `postgres://${url.host}${url.pathname}`
+  const { transportFor } = yield* Effect.promise(() => import("./tls.ts"))
+  const config = { url: Redacted.make(url.href), maxConnections, maxMessageSize: rowBytes }
+  const client = yield* PgClient.make({ ...config, ...(yield* transportFor(url, name)) }).pipe(
     Effect.provideServiceEffect(Reactivity.Reactivity, Reactivity.make),
     Effect.mapError(({ reason }) => refuse(`The Postgres store's URL cannot be used: ${describe(reason.cause)}.`)),
     inRealTime
   )
   // The driver's own type would be in the declarations of a user who has not installed it.
-  const server: Server = { client, name: `postgres://${url.host}${url.pathname}`, rowBytes }
+  const server: Server = { client, name, rowBytes }
   return server
 })
 

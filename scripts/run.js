@@ -17,6 +17,7 @@ const tasks = {
   test: () => [binOf("vitest"), "run"],
   soak: () => [FROM_SOURCE, "scripts/soak.ts"],
   "gateway:load": () => [FROM_SOURCE, "scripts/gateway/load.ts"],
+  "gateway:faults": () => [FROM_SOURCE, "scripts/gateway/faults.ts"],
   "gateway:soak": () => [FROM_SOURCE, "scripts/gateway/soak.ts"],
   api: () => [FROM_SOURCE, "scripts/api/report.ts"],
   postgres: () => ["scripts/postgres.ts"],

@@ -1,5 +1,5 @@
 /** The real `capstan gateway`, on SQLite in a folder of its own, and a client of it. */
-import { type ChildProcess, spawn } from "node:child_process"
+import { type ChildProcess, execFileSync, spawn } from "node:child_process"
 import { randomUUID } from "node:crypto"
 import { once } from "node:events"
 import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs"
@@ -22,14 +22,20 @@ export class Gateway {
   /** It closes an idle connection well before the gateway would, so that no request is sent into that closing. */
   readonly #agent = new Agent({ keepAlive: true, timeout: 30_000 })
   readonly #baseUrl: string
+  readonly #plugin: string | undefined
   readonly namespace = join(this.#folder, "work")
   readonly store = join(this.#folder, "tapes.db")
   #child: ChildProcess | undefined
   /** Requests wait for it, so none goes to the port of a gateway that has died. */
   #address: Promise<string>
 
-  constructor(baseUrl: string) {
+  /** How often it has ended by itself. */
+  crashes = 0
+
+  /** With a plugin, it is started again whenever it ends, as a supervisor would do. */
+  constructor(baseUrl: string, plugin?: string) {
     this.#baseUrl = baseUrl
+    this.#plugin = plugin
     mkdirSync(this.namespace)
     // One client stands for all the users here, so it has the rate of all of them.
     writeFileSync(join(this.#folder, "config.toml"), "[gateway.limits]\nrate = 1000000\n")
@@ -40,16 +46,21 @@ export class Gateway {
 
   #start() {
     const args = [...NODE, MAIN, "gateway", "--port", "0", "--model", "openai:mock", "--base-url", this.#baseUrl]
+    if (this.#plugin !== undefined) args.push("--plugin", this.#plugin)
     const env = { HOME: this.#folder, CAPSTAN_HOME: this.#folder, CAPSTAN_TOKEN: this.#token }
     const child = spawn(process.execPath, args, { cwd: this.namespace, env, stdio: ["ignore", 2, "pipe", "ipc"] })
     this.#child = child
     return new Promise<string>((resolve, reject) => {
       createInterface(child.stderr!).on("line", (line) => {
         if (line.startsWith("Listening on ")) resolve(line.slice("Listening on ".length))
-        else if (!/^(Channels|Stopping)/.test(line)) console.error(line)
+        else if (this.#plugin === undefined && !/^(Channels|Stopping)/.test(line)) console.error(line)
       })
       child.on("exit", (status) => {
         const ended = new Refusal(`The gateway ended with status ${status}.`)
+        if (!child.killed && this.#plugin !== undefined) {
+          this.crashes++
+          return resolve((this.#address = this.#start()))
+        }
         reject(ended)
         if (!child.killed) (this.#address = Promise.reject(ended)).catch(() => {})
       })
@@ -66,6 +77,19 @@ export class Gateway {
   /** `kill -9`, and a new process on the same store. */
   restart() {
     return (this.#address = this.stop("SIGKILL").then(() => this.#start()))
+  }
+
+  /** While the disk is "full", the kernel refuses the process every write to a file. It needs Linux's `prlimit`. */
+  fillDisk(isFull: boolean) {
+    execFileSync("prlimit", [`--pid=${this.#child!.pid}`, `--fsize=${isFull ? 0 : "unlimited"}:`])
+  }
+
+  async get<A>(path: string) {
+    return JSON.parse(await text(await this.#request(path, {}))) as A
+  }
+
+  async metrics() {
+    return text(await this.#request("/metrics", {}))
   }
 
   async memory() {

@@ -2,11 +2,18 @@ import { textOf } from "../../src/core/index.ts"
 import { type Entry, violationsIn } from "../../src/tape/index.ts"
 import { replyTo } from "./model.ts"
 
-/** What is wrong with a session's tape, given the messages that were accepted, in order. Each one's text is its key. */
-export const audit = (entries: ReadonlyArray<Entry>, accepted: ReadonlyArray<string>): Array<string> => {
+/**
+ * What is wrong with a session's tape, given the messages that were accepted, in order. Each one's text is its key.
+ * The inbox item `excused` may have ended in any way.
+ */
+export const audit = (
+  entries: ReadonlyArray<Entry>,
+  accepted: ReadonlyArray<string>,
+  excused?: string
+): Array<string> => {
   const found = entries.flatMap((entry) => {
     if (entry.kind === "message") return `${entry.message.role} ${textOf(entry.message.content)}`
-    if (entry.kind === "handled") return `${entry.status} ${entry.key}`
+    if (entry.kind === "handled" && entry.key !== excused) return `${entry.status} ${entry.key}`
     return entry.kind === "dropped" ? `dropped ${entry.key}` : []
   })
   const wanted = accepted.flatMap((text) => [`user ${text}`, `assistant ${replyTo(text)}`, `done message:${text}`])

@@ -33,7 +33,7 @@ const awaited = new Set(
   [
     ...surfaces.hookSurfaces,
     ...[surfaces.guard, surfaces.policy, surfaces.onError, surfaces.toolResultTransform],
-    ...[surfaces.reminder, surfaces.reminderProvider, surfaces.contentKind, surfaces.sessionPack]
+    ...[surfaces.reminder, surfaces.reminderProvider, surfaces.contentKind]
   ].map(({ name }) => name)
 )
 

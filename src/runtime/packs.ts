@@ -3,6 +3,8 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as RcMap from "effect/RcMap"
 import * as Scope from "effect/Scope"
+import { defaultBudget } from "../agent/budget/Budget.ts"
+import { tooLate } from "../agent/budget/inTime.ts"
 import type { MountedAgent } from "../agent/MountedAgent.ts"
 import { mountTool } from "../agent/tools/MountedTool.ts"
 import { answer } from "../core/Answer.ts"
@@ -43,7 +45,7 @@ const withPacks = Effect.fnUntraced(function* (
         if (!tools.every(surfaces.tool.is)) throw new TypeError(`each of its tools must be ${surfaces.tool.expects}`)
         return { tools: tools.map(({ tool, handler }) => mountTool(tool, handler)), residents }
       })
-    )
+    ).pipe(Effect.timeoutOrElse({ duration: agent.budget.time ?? defaultBudget.time, orElse: () => tooLate(owner) }))
     for (const value of pack.tools) {
       const { name } = value.spec
       const taken = owners.get(wireName(name))

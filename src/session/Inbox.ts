@@ -151,13 +151,16 @@ export const isForked = (item: Item) => item.kind === "message" && item.isForked
 
 export class Inbox {
   readonly items: ReadonlyArray<Item>
+  /** The keys of all that was read, whether or not it is the router's. */
+  readonly keys: ReadonlySet<string>
   /** Those that will get no turn, each with the reason. */
   readonly dead: ReadonlyMap<Item, string>
   /** The work that has a turn on the session's own tape, in order. The first is running, or about to. */
   readonly line: ReadonlyArray<Work>
   readonly forked: ReadonlyArray<Message>
 
-  constructor({ session }: TapeId, items: ReadonlyArray<Item>) {
+  constructor({ session }: TapeId, items: ReadonlyArray<Item>, keys: ReadonlyArray<string> = []) {
+    this.keys = new Set(keys)
     const cancelled = new Set(items.flatMap((each) => (each.kind === "cancel" ? each.keys : [])))
     const fateOf = (each: Item) => {
       if (each.session !== session) return `It was meant for the session "${each.session}", of which this is a copy.`
@@ -180,7 +183,14 @@ export class Inbox {
 
   /** Whether there is anything to record, other than the ends of turns. */
   get isUnsettled() {
-    return this.dead.size > 0 || this.items.some(({ kind }) => kind === "cancel" || kind === "returned")
+    return (
+      this.dead.size > 0 || this.items.some(({ kind }) => kind === "cancel" || (kind === "returned" && !this.isMidTurn))
+    )
+  }
+
+  /** Whether the first work's turn has begun and is to go on. Nothing else may be said in the session meanwhile. */
+  get isMidTurn() {
+    return this.line[0] !== undefined && this.notesOf(this.line[0]).length > 0
   }
 
   /** Whether a message's turn on a fork is over, and its exchange is back. */
@@ -208,7 +218,8 @@ export class Inbox {
       (all) =>
         new Inbox(
           id,
-          all.flatMap(({ data }) => Option.toArray(asItem(data)))
+          all.flatMap(({ data }) => Option.toArray(asItem(data))),
+          all.map(({ key }) => key)
         )
     )
   }

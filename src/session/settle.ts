@@ -31,7 +31,7 @@ export const settle = Effect.fnUntraced(function* (tape: HeldTape, endings: Read
     }
     if (item.kind === "cancel" || (item.kind === "message" && inbox.hasReturned(item)))
       return { kind: "handled", key, status: "done" }
-    if (item.kind !== "returned") return undefined
+    if (item.kind !== "returned" || inbox.isMidTurn) return undefined
     return { kind: "message", message: { role: "user", content: item.content }, source: "fork", key }
   }
 
@@ -39,9 +39,14 @@ export const settle = Effect.fnUntraced(function* (tape: HeldTape, endings: Read
     const entry = entryOf(item)
     return entry === undefined ? [] : [{ item, entry }]
   })
+  const gone = settled.flatMap(({ item }) => [item, ...inbox.notesOf(item).filter((note) => !dead.has(note))])
+  // A process that died as a turn began has left that turn's key behind.
+  const unused = gone.flatMap(({ kind, id }) =>
+    kind === "message" && inbox.keys.has(`turn:${id}`) ? `turn:${id}` : []
+  )
   yield* tape.commit(
     settled.map(({ entry }) => entry),
-    settled.flatMap(({ item }) => [item, ...inbox.notesOf(item).filter((note) => !dead.has(note))]).flatMap(keysOf)
+    [...gone.flatMap(keysOf), ...unused]
   )
   return settled
 })

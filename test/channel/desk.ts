@@ -11,7 +11,7 @@ import { call, scripted } from "../harness.ts"
 export const here = { session: "fake:1" }
 
 /** "hold" calls a tool that waits for `release`, and "pay" one that asks. Else the answer is what the user last said. */
-const answer = ({ messages }) => {
+export const answer = ({ messages }) => {
   const from = messages.findLastIndex(({ role }) => role !== "user") + 1
   const said = messages.slice(from).map(({ content }) => textOf(content))
   if (said.at(-1) === "hold") return call("hold")
@@ -20,7 +20,7 @@ const answer = ({ messages }) => {
 }
 
 /** Each `open` is a new process on one store. */
-export const desk = ({ plugins: more = [], parts, script = answer, ...router } = {}) => {
+export const desk = ({ plugins: more = [], parts, script = answer, agent, ...router } = {}) => {
   const model = scripted(script)
   const store = Effect.runSync(MemoryTapeStore.make)
   const fake = Test.channel(parts)
@@ -30,12 +30,14 @@ export const desk = ({ plugins: more = [], parts, script = answer, ...router } =
     Effect.andThen(Queue.offer(entered, 1), Effect.as(gate.await, "held"))
   )
   const plugins = [plugin, holding, asking, ...more]
-  const open = ({ wrap = (same) => same, restore, ...options } = {}) =>
+  const open = ({ wrap = (same) => same, restore, stopTimeout, logs = [], ...options } = {}) =>
     Effect.provide(
       Router.layer({ channels: { fake: fake.open }, ...router, ...options }).pipe(
-        Layer.provideMerge(Capstan.layer({ agents: [Agent.make({ name: "a", plugins })], restore })),
+        Layer.provideMerge(
+          Capstan.layer({ agents: [Agent.make({ name: "a", plugins, ...agent })], restore, stopTimeout })
+        ),
         Layer.provide([model.layer, Layer.succeed(TapeStore, wrap(store))]),
-        Layer.provideMerge(Logger.layer([]))
+        Layer.provideMerge(Logger.layer([Logger.map(Logger.formatSimple, (line) => void logs.push(line))]))
       )
     )
   const say = (content, options = {}) => fake.say({ content, chatId: 1 }, options)

@@ -8,6 +8,7 @@ import { client } from "../builtin/http/site.ts"
 import { checkout, succeed, writeFiles } from "../package/workspace.ts"
 import { chunk, sse, streaming } from "../provider/loopback.ts"
 import { expectOneLine, openai, sandbox, withServer } from "./capstan.ts"
+import { plugin } from "./pluginFiles.ts"
 
 /** Starts a gateway for the length of a test. */
 const listen = async (user, args, onTestFinished, env = {}) => {
@@ -26,6 +27,21 @@ const listen = async (user, args, onTestFinished, env = {}) => {
 }
 
 describe("capstan gateway", { concurrent: true, timeout: 120_000 }, () => {
+  it("outlives a stray rejection, and stops at a signal though a plugin's code never returns", async ({
+    onTestFinished
+  }) => {
+    const hooks = `.buildPrompt("stray", () => void Promise.reject(new Error("Oops")))
+      .saveState("hang", ({ output }) => (output.includes("hang") ? new Promise(() => {}) : undefined))`
+    const user = sandbox({ "home/config.toml": `[gateway]\ndrain = "1 second"`, "work/bad.mjs": plugin("bad", hooks) })
+    const args = ["--model", "demo:echo", "--plugin", "./bad.mjs"]
+    const { child, ended, say, says } = await listen(user, args, onTestFinished)
+    expect((await say("hi")).outcome.status).toBe("done")
+    await says(/(left a rejected Promise behind.*Oops)/)
+    expect((await say("hang", { wait: 0.5 })).code).toBe(202)
+    child.kill("SIGTERM")
+    expect(await ended).toMatchObject({ status: 1, stderr: expect.stringContaining('It is in "hang" of plugin "bad"') })
+  })
+
   it("keeps to loopback, its token, its hosts and its origins", async ({ onTestFinished }) => {
     const user = sandbox({
       "home/config.toml": `[gateway]\nallowed-hosts = ["Agent.test"]\nallowed-origins = ["https://app.test/"]`

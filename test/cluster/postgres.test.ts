@@ -26,6 +26,19 @@ const cluster = Effect.map(freshDatabase, (url) =>
 )
 const read = (node) => node.use(readTape({ namespace: "default", ...here }))
 
+test("a reply whose router has gone is sent by another that has the channel", () =>
+  Effect.gen(function* () {
+    const { held, node, release } = yield* cluster
+    const [, east, west] = yield* Effect.all(
+      [node({ hasRouter: false }), node({ runner: false }), node({ runner: false })],
+      { concurrency: 3 }
+    )
+    yield* Effect.all([east.say("hold"), held, east.stop, release])
+    expect((yield* west.fake.next).content).toBe("re: held")
+    yield* west.router.idle(here)
+    expect([east.replies(), fates(yield* read(west))]).toEqual([[], ["message done"]])
+  }))
+
 test("cancel, steer and approve reach a turn from another node, and each reply goes to the node that asked", () =>
   Effect.gen(function* () {
     const { held, node, paid, release } = yield* cluster

@@ -145,6 +145,12 @@ export class Meter {
     return Math.min(...this.#chain.map((meter) => meter.#millis - meter.elapsed))
   }
 
+  /** Waits for the time to run out. That takes longer while a person is asked. Before the clock starts, all of it is left. */
+  get runsOut(): Effect.Effect<void> {
+    const waiting = Effect.suspend(() => Effect.sleep(this.timeLeft))
+    return Effect.asVoid(Effect.repeat(waiting, { while: () => this.#clock !== undefined && this.timeLeft > 0 }))
+  }
+
   get isOutOfTime(): boolean {
     return this.#late !== undefined
   }

@@ -8,10 +8,8 @@ export const lastAnchor = (entries: ReadonlyArray<Entry>) => lastOf(entries, "an
 const keptFrom = ({ keepFrom, position }: EntryOf<"anchor">) => Math.min(keepFrom ?? position, position)
 
 /** The entries from a position on. */
-export const onwards = (entries: ReadonlyArray<Entry>, from: number): Array<Entry> => {
-  const start = entries.findIndex(({ position }) => position >= from)
-  return start < 0 ? [] : entries.slice(start)
-}
+export const onwards = (entries: ReadonlyArray<Entry>, from: number): Array<Entry> =>
+  entries.slice(entries.findLastIndex(({ position }) => position < from) + 1)
 
 /** The entries from the last anchor on, or from the earlier position that it keeps from. */
 export const sinceAnchor = (entries: ReadonlyArray<Entry>): Array<Entry> => {

@@ -31,15 +31,16 @@ const unanswered = (call: ToolCallPart): ToolMessage => ({
   content: "No result was recorded for this call."
 })
 
-interface Gathering {
+export interface Gathering {
   readonly hidden: ReadonlySet<number>
   readonly messages: Array<Message>
   /** The calls that have no result yet, and where each one's goes. */
   readonly slots: Map<string, { readonly index: number; readonly call: ToolCallPart }>
 }
 
-const gathering = incremental<Entry, Gathering>({
-  start: (entries) => {
+/** The fold behind `messagesOf`. Until a call has its result, its reply stands in that place. */
+export const conversation = {
+  start: (entries): Gathering => {
     const hidden = new Set<number>()
     for (const entry of entries) if (entry.kind === "hidden") hidden.add(entry.target)
     return { hidden, messages: openingMessages(lastAnchor(entries), hidden), slots: new Map() }
@@ -62,7 +63,9 @@ const gathering = incremental<Entry, Gathering>({
       slots.set(call.id, { index: messages.push(message) - 1, call })
     }
   }
-})
+} satisfies Parameters<typeof incremental<Entry, Gathering>>[0]
+
+const gathering = incremental<Entry, Gathering>(conversation)
 
 const gather = (entries: ReadonlyArray<Entry>): Array<Message> => {
   const { messages, slots } = gathering(entries)

@@ -3,7 +3,7 @@ import { byIdentity } from "../core/byIdentity.ts"
 import type { Message } from "../core/Message.ts"
 import type { ModelRequest } from "../core/ModelRequest.ts"
 import { heldFrom, sinceAnchor } from "./anchors.ts"
-import { messagesOf } from "./conversation.ts"
+import { conversation, type Gathering, messagesOf } from "./conversation.ts"
 import type { Entry, EntryOf, Rewrite } from "./Entry.ts"
 import { summaryRequest } from "./transcript.ts"
 import { CUT_OFF } from "./turns.ts"
@@ -19,6 +19,11 @@ const residentsOf = byIdentity(({ contents }: EntryOf<"residents">) =>
   contents.map(({ content }): Message => ({ role: "user", content }))
 )
 
+const isRunOf = ([start, end]: readonly [number, number], size: number) => start < end && end <= size
+
+/** The kinds of entry that decide what is in context. */
+const SHAPING = new Set<Entry["kind"]>(["message", "hidden", "anchor", "turn_started"])
+
 /** Takes a tape's entries in order, and knows at each point the request that they give. */
 export class Requests {
   readonly #all: Array<Entry> = []
@@ -26,12 +31,17 @@ export class Requests {
   #setup: EntryOf<"setup"> | undefined
   #residents: EntryOf<"residents"> | undefined
   #heldFrom = 0
+  /** The fold of `#context`, from when `#size` is first asked for. */
+  #gathered: Gathering | undefined
 
   add(entry: Entry) {
     // Resident content counts only if the attempt's writer held it: one that did not has recorded it again.
     if (entry.kind === "turn_started" || entry.kind === "turn_resumed") this.#heldFrom = heldFrom(this.#context)
     if (entry.kind === "setup") this.#setup = entry
     if (entry.kind === "residents") this.#residents = entry
+    if (!SHAPING.has(entry.kind)) return
+    if (conversation.undoes(entry)) this.#gathered = undefined
+    if (this.#gathered) conversation.add(this.#gathered, entry)
     this.#all.push(entry)
     if (entry.kind === "anchor") this.#context = sinceAnchor(this.#all)
     else this.#context.push(entry)
@@ -39,10 +49,40 @@ export class Requests {
 
   /** The next step's request, before any rewrite. */
   get own(): ModelRequest {
-    const residents = this.#residents && this.#residents.position >= this.#heldFrom ? residentsOf(this.#residents) : []
-    const messages = [...residents, ...messagesOf(this.#context)]
+    return this.later()()
+  }
+
+  /** `own` as it is now, built only if the function is called. */
+  later(): () => ModelRequest {
+    const [context, { length }, residents] = [this.#context, this.#context, this.residents]
     const { system = "", tools = [], output } = this.#setup ?? {}
-    return { purpose: "step", system, tools, messages, ...formatFor(this.#context, output) }
+    return () => {
+      const entries = context.length === length ? context : context.slice(0, length)
+      const messages = [...residents, ...messagesOf(entries)]
+      return { purpose: "step", system, tools, messages, ...formatFor(entries, output) }
+    }
+  }
+
+  /** The messages of `own` that stand before the conversation. */
+  get residents(): ReadonlyArray<Message> {
+    return this.#residents && this.#residents.position >= this.#heldFrom ? residentsOf(this.#residents) : []
+  }
+
+  /** Whether `rewritten` can apply this to `own`, which is not built to find out. */
+  fits({ messages = [], tools = [] }: Rewrite): boolean {
+    const hasTool = (name: string) => this.#setup?.tools.some((tool) => tool.name === name)
+    return (
+      tools.every((tool) => typeof tool !== "string" || hasTool(tool)) &&
+      messages.every((run) => "role" in run || isRunOf(run, this.#size))
+    )
+  }
+
+  get #size() {
+    if (this.#gathered === undefined) {
+      this.#gathered = conversation.start(this.#context)
+      for (const entry of this.#context) conversation.add(this.#gathered, entry)
+    }
+    return this.residents.length + this.#gathered.messages.length
   }
 
   get model() {
@@ -65,7 +105,7 @@ export const rewritten = (own: ModelRequest, rewrite: Rewrite | undefined): Mode
   )
   const messages = rewrite.messages?.flatMap((run) => {
     if ("role" in run) return run
-    return run[0] < run[1] && run[1] <= own.messages.length ? own.messages.slice(...run) : undefined
+    return isRunOf(run, own.messages.length) ? own.messages.slice(...run) : undefined
   })
   if (tools && !tools.every((tool) => tool !== undefined)) return undefined
   if (messages && !messages.every((message) => message !== undefined)) return undefined

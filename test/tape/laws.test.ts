@@ -1,7 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { Capstan, Plugin } from "effect-capstan"
-import { requestAt, Tapes, violationsIn } from "effect-capstan/tape"
+import { MemoryTapeStore, requestAt, Tapes, TapeStore, violationsIn } from "effect-capstan/tape"
 import { dyingAfter } from "../harness.ts"
 import { id, inMemory, runtimeOn } from "./sessions.ts"
 
@@ -100,3 +100,32 @@ inMemory("every step's request is rebuilt, through hooks, anchors, kills and app
   expect(sent.some(({ purpose }) => purpose === "summary")).toBe(true)
   expect(entries.flatMap(({ position }) => requestAt(entries, position) ?? [])).toEqual(sent)
 })
+
+const long = (end) => ({ kind: "message", message: { role: "user", content: `${"x".repeat(100)}${end}` } })
+const residents = { kind: "residents", contents: [{ kind: "k", content: "r" }] }
+
+it.each([
+  ["a late result", [...called, step(), result, step()], [6]],
+  ["a transient message", [start(), { ...user, message: { ...user.message, transient: true } }, user, step(), step()], [4]],
+  ["resident content that lapses", [start(), residents, { kind: "anchor", name: "n" }, step(), end(), start("u"), step()], [6]],
+  ["a long message that differs at its end", [start(), long(1), step(), step({ by: [], messages: [long(2).message] })], [3]],
+  ["a long message that is sent again", [start(), long(1), step(), step({ by: [], messages: [long(1).message] })], []],
+  ["a run past a hidden message", [...opening, user, step({ by: ["p"], messages: [[0, 2]] }), { kind: "hidden", target: 1 }, step({ by: ["p"], messages: [[0, 2]] })], [6]]
+])("law 4 judges %s", (_, drafts, positions) =>
+  expect(check(drafts).flatMap(({ law, position }) => (law === 4 ? position : []))).toEqual(positions)
+)
+
+it.effect("verify reads a page at a time", () =>
+  Effect.gen(function* () {
+    const reminded = step({ by: ["p/r"], messages: [[0, 1], user.message] })
+    const turn = [start(), user, step(), calls, result, step(), reminded, end()]
+    const store = yield* MemoryTapeStore.make
+    const tape = Array.from({ length: 2000 }, (_, position) => ({ position, at: 0, ...turn[position % turn.length] }))
+    yield* store.append(yield* store.acquire(id()), tape)
+    const sizes = []
+    const read = (...args) => Effect.tap(store.read(...args), ({ length }) => Effect.sync(() => sizes.push(length)))
+    const verified = yield* Effect.provideService(Tapes.verify(id()), TapeStore, { ...store, read })
+    expect(verified).toEqual({ length: 2000, violations: [] })
+    expect(Math.max(...sizes)).toBe(257)
+  })
+)

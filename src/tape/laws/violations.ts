@@ -35,20 +35,27 @@ const laws = [
 
 const decode = Schema.decodeUnknownResult(Entry)
 
-/** The violations in a tape's entries, in order. An unknown kind is none, and nor is a last turn that has not ended. */
-export const violationsIn = (entries: Iterable<StoredEntry>): Array<Violation> => {
+/** A check that takes a tape's entries in order, and adds what they break to `violations`. */
+export const makeCheck = () => {
   const violations: Array<Violation> = []
   let position = -1
   const broken = (law: Violation["law"], message: string) => void violations.push({ law, position, message })
   const checks = laws.map((law) => law(broken))
-  for (const stored of entries) {
+  const add = (stored: StoredEntry) => {
     const expected = position + 1
     position = stored.position
     if (position !== expected) broken(1, `Entry ${position} stands where entry ${expected} should.`)
-    if (!kinds.has(stored.kind)) continue
+    if (!kinds.has(stored.kind)) return
     const entry = decode(stored)
     if (Result.isFailure(entry)) broken(1, `This entry is damaged: ${oneLine(entry.failure)}`)
     else for (const check of checks) check(entry.success)
   }
+  return { add, violations }
+}
+
+/** The violations in a tape's entries, in order. An unknown kind is none, and nor is a last turn that has not ended. */
+export const violationsIn = (entries: Iterable<StoredEntry>): Array<Violation> => {
+  const { add, violations } = makeCheck()
+  for (const stored of entries) add(stored)
   return violations
 }

@@ -5,10 +5,10 @@ import * as Stream from "effect/Stream"
 import type { Entry } from "../Entry.ts"
 import { inRealTime } from "../holder.ts"
 import type { Violation } from "../laws/Law.ts"
-import { violationsIn } from "../laws/violations.ts"
+import { makeCheck } from "../laws/violations.ts"
 import { decodeStored } from "../Tape.ts"
 import type { ReadOptions, StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
-import { PAGE, readAfter, refuse, storeWith, type TapesError } from "./sessions.ts"
+import { entriesOf, PAGE, readAfter, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** A session's entries, without those of a kind that this release does not know. */
 export const read = (id: TapeId, options?: ReadOptions): Effect.Effect<Array<Entry>, TapesError, TapeStore> =>
@@ -48,6 +48,8 @@ export const follow = (
 export const verify = Effect.fnUntraced(function* (
   id: TapeId
 ): Effect.fn.Return<{ readonly length: number; readonly violations: Array<Violation> }, TapesError, TapeStore> {
-  const entries = yield* (yield* storeWith(id)).read(id)
-  return { length: entries.length, violations: violationsIn(entries) }
+  const { add, violations } = makeCheck()
+  const entries = entriesOf(yield* storeWith(id), id)
+  const length = yield* Stream.runFold(entries, () => 0, (count, entry) => (add(entry), count + 1))
+  return { length, violations }
 })

@@ -1,11 +1,11 @@
 /** The list of sessions, with what each is doing and what it has used. */
 import * as Cache from "effect/Cache"
 import * as Effect from "effect/Effect"
+import { isDeepStrictEqual } from "node:util"
 import { Router } from "../../channel/index.ts"
 import { clip, textOf, type Usage } from "../../core/index.ts"
 import {
   type Entry,
-  type EntryOf,
   pendingIn,
   readTape,
   type TapeId,
@@ -18,44 +18,75 @@ import { usageIn } from "./Narrator.ts"
 const PAGE = 256
 const TITLE = 80
 
-/** A tape is read again only when it has changed. */
+/** How many tapes are remembered. Of these, only the entries that are new are read. */
 const KNOWN_TAPES = 2_048
 
-/** A tape does not say whether a turn that has not ended still has a process. */
-const statusOf = (turn: ReadonlyArray<Entry>) => {
-  if (pendingIn(turn).length > 0) return "waiting"
-  const last = turn.findLast(({ kind }) => kind === "turn_started" || kind === "turn_resumed" || kind === "turn_ended")
-  if (last === undefined) return "idle"
-  return last.kind !== "turn_ended" ? "unfinished" : last.status === "failed" ? "failed" : "idle"
+/** What a tape's entries say, up to `last`. */
+interface Survey {
+  last?: Entry
+  title: string
+  /** The position of the message that gave the title. */
+  titleAt?: number
+  usage?: Usage
+  /** A tape does not say whether a turn that has not ended still has a process. */
+  status: "idle" | "unfinished" | "failed"
+  /** Where the last turn or its last step starts. Every earlier call has its result, so none of them waits. */
+  stepAt: number
+  hasAsked: boolean
 }
 
-const survey = Effect.fnUntraced(
-  function* ({ length, namespace, session }: TapeId & TapeSummary) {
-    let usage: Usage | undefined
-    let turn: Array<Entry> = []
-    let first: EntryOf<"message"> | undefined
-    let title = ""
-    for (let from = 0; from < length; from += PAGE) {
-      const page = yield* readTape({ namespace, session }, { from, limit: PAGE })
-      const start = page.findLastIndex(({ kind }) => kind === "turn_started")
-      turn = start < 0 ? [...turn, ...page] : page.slice(start)
-      usage = usageIn(page, usage)
-      for (const entry of page) {
-        if (first === undefined && entry.kind === "message" && entry.message.role === "user" && !entry.source) {
-          first = entry
-          title = clip(textOf(entry.message.content).replace(/\s+/g, " ").trim(), TITLE)
-        }
-        if (entry.kind === "hidden" && entry.target === first?.position) title = ""
-      }
-    }
-    return { title, usage, status: statusOf(turn) } as const
-  },
-  // One damaged session must not hide the others.
-  Effect.catchIf(
-    ({ reason }) => reason === "corrupt",
-    ({ message }) => Effect.as(Effect.logWarning(message), { status: "failed" } as const)
+const take = (survey: Survey, entry: Entry) => {
+  const { kind, position } = entry
+  survey.last = entry
+  if (kind === "message" && survey.titleAt === undefined && entry.message.role === "user" && !entry.source) {
+    survey.titleAt = position
+    survey.title = clip(textOf(entry.message.content).replace(/\s+/g, " ").trim(), TITLE)
+  }
+  if (kind === "hidden" && entry.target === survey.titleAt) survey.title = ""
+  if (kind === "turn_started" || kind === "turn_resumed") survey.status = "unfinished"
+  if (kind === "turn_ended") survey.status = entry.status === "failed" ? "failed" : "idle"
+  if (kind === "approval_requested" || (kind === "child_ended" && entry.pending)) survey.hasAsked = true
+  if (kind === "turn_started" || (kind === "model_call" && entry.purpose === undefined)) {
+    survey.stepAt = position
+    survey.hasAsked = false
+  }
+}
+
+/** Carries an earlier survey on to this length. If the tape has been reset since, it starts again. */
+const surveyed = Effect.fnUntraced(function* (id: TapeId, length: number, earlier: Survey | undefined) {
+  const [same] = earlier?.last ? yield* readTape(id, { from: earlier.last.position, limit: 1 }) : []
+  const survey: Survey =
+    earlier && isDeepStrictEqual(same, earlier.last)
+      ? { ...earlier }
+      : { title: "", status: "idle", stepAt: 0, hasAsked: false }
+  for (let from = (survey.last?.position ?? -1) + 1; from < length; from += PAGE) {
+    const page = yield* readTape(id, { from, limit: PAGE })
+    survey.usage = usageIn(page, survey.usage)
+    for (const entry of page) take(survey, entry)
+  }
+  return survey
+})
+
+const makeSummarise = () => {
+  const surveys = new Map<string, Survey>()
+  return Effect.fnUntraced(
+    function* ({ length, namespace, session }: TapeId & TapeSummary) {
+      const [id, key] = [{ namespace, session }, JSON.stringify([namespace, session])]
+      const survey = yield* surveyed(id, length, surveys.get(key))
+      surveys.delete(key)
+      surveys.set(key, survey)
+      if (surveys.size > KNOWN_TAPES) surveys.delete(surveys.keys().next().value!)
+      const { hasAsked, status, stepAt, title, usage } = survey
+      const isWaiting = hasAsked && pendingIn(yield* readTape(id, { from: stepAt })).length > 0
+      return { title, usage, status: isWaiting ? "waiting" : status } as const
+    },
+    // One damaged session must not hide the others.
+    Effect.catchIf(
+      ({ reason }) => reason === "corrupt",
+      ({ message }) => Effect.as(Effect.logWarning(message), { status: "failed" } as const)
+    )
   )
-)
+}
 
 const matching = Effect.fnUntraced(function* (namespace: string, query: string) {
   const all = yield* Tapes.list(namespace)
@@ -74,13 +105,13 @@ interface Query {
 
 export const makeListing = Effect.gen(function* () {
   const router = yield* Router
-  const surveys = yield* Cache.makeWith(survey, {
+  const summaries = yield* Cache.makeWith(makeSummarise(), {
     capacity: KNOWN_TAPES,
     timeToLive: (exit) => (exit._tag === "Success" ? Infinity : 0)
   })
   const describe = Effect.fnUntraced(function* (tape: TapeId & TapeSummary) {
     const { isRunning, pendingCount, steeringCount } = yield* router.snapshot(tape)
-    const found = yield* Cache.get(surveys, tape)
+    const found = yield* Cache.get(summaries, tape)
     const { namespace: _, ...summary } = tape
     const status = isRunning ? "running" : found.status
     return { ...summary, ...found, status, queued: pendingCount + steeringCount } satisfies SessionSummary

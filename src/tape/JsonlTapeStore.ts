@@ -72,11 +72,14 @@ const make = Effect.fnUntraced(function* (directory: string) {
       return yield* Effect.acquireRelease(grant(tape), () => Effect.sync(() => fences.delete(tapeKey(tape))))
     }, allOrNothing),
 
-    append: ({ tape, fence }, entries, consume = []) =>
+    checksWithin: true,
+
+    append: ({ tape, fence, within }, entries, consume = []) =>
       onTape(
         tape,
         Effect.fnUntraced(function* (paths) {
           if (fences.get(tapeKey(tape)) !== fence) return yield* leaseLost(tape)
+          if (within && fences.get(tapeKey(within.tape)) !== within.fence) return yield* leaseLost(within.tape)
           const { tail, length, inbox } = yield* settle(tape, paths)
           const conflict = misplaced(tape, length, entries)
           if (conflict) return yield* conflict
@@ -95,11 +98,12 @@ const make = Effect.fnUntraced(function* (directory: string) {
         })
       ),
 
-    remove: ({ tape, fence }) =>
+    remove: ({ tape, fence, within }) =>
       onTape(
         tape,
         Effect.fnUntraced(function* (paths) {
           if (fences.get(tapeKey(tape)) !== fence) return yield* leaseLost(tape)
+          if (within && fences.get(tapeKey(within.tape)) !== within.fence) return yield* leaseLost(within.tape)
           yield* lock.ensure
           // An inbox that outlived its tape would offer the items that it had consumed again.
           yield* removeFile(paths.inbox)

@@ -1,14 +1,16 @@
 /** Tapes that last as long as the process. Entries are kept as the objects given, so do not change them later. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import { Asks } from "./Asks.ts"
 import { anchorStart, leaseLost, misplaced, newestFirst, notQueued, range, tapeKey } from "./storeRules.ts"
-import { type InboxItem, type Receipt, type StoredEntry, type TapeId, TapeStore } from "./TapeStore.ts"
+import { type InboxItem, type Lease, type Receipt, type StoredEntry, type TapeId, TapeStore, type TapeSummary } from "./TapeStore.ts"
 import { allOrNothing, waitingLines } from "./waitingLines.ts"
 
 class Kept {
   readonly entries: Array<StoredEntry> = []
   readonly queued = new Map<string, InboxItem>()
   readonly consumedAt = new Map<string, number>()
+  readonly asks = new Asks()
   anchor = 0
   fence = 0
   leased = false
@@ -26,6 +28,7 @@ export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
     namespaces.set(tape.namespace, sessions.set(tape.session, kept))
     return kept
   }
+  const isCurrent = ({ tape, fence }: Lease) => find(tape)?.leased && find(tape)?.fence === fence
 
   const grant = (tape: TapeId) =>
     Effect.acquireRelease(
@@ -37,13 +40,26 @@ export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
       () => Effect.sync(() => (findOrAdd(tape).leased = false))
     )
 
+  const listed = (namespace: string, isWanted: (kept: Kept) => boolean) =>
+    Effect.sync(() => {
+      const found: Array<TapeSummary> = []
+      for (const [session, kept] of namespaces.get(namespace) ?? []) {
+        const last = isWanted(kept) && kept.entries.at(-1)
+        if (last) found.push({ session, length: kept.entries.length, updatedAt: last.at })
+      }
+      return found.sort(newestFirst)
+    })
+
   return TapeStore.of({
     acquire: (tape) => allOrNothing(Effect.andThen(writers.hold(tapeKey(tape)), grant(tape))),
 
-    append: ({ tape, fence }, entries, consume = []) =>
+    checksWithin: true,
+
+    append: ({ tape, fence, within }, entries, consume = []) =>
       Effect.suspend(() => {
         const kept = find(tape)
         if (!kept?.leased || kept.fence !== fence) return Effect.fail(leaseLost(tape))
+        if (within && !isCurrent(within)) return Effect.fail(leaseLost(within.tape))
         const conflict = misplaced(tape, kept.entries.length, entries)
         if (conflict) return Effect.fail(conflict)
         const missing = consume.find((key) => !kept.queued.has(key))
@@ -54,15 +70,17 @@ export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
         }
         for (const entry of entries) {
           kept.entries.push(entry)
+          kept.asks.add(entry)
           kept.anchor = anchorStart(entry) ?? kept.anchor
         }
         return Effect.void
       }),
 
-    remove: ({ tape, fence }) =>
+    remove: ({ tape, fence, within }) =>
       Effect.suspend(() => {
         const kept = find(tape)
         if (!kept?.leased || kept.fence !== fence) return Effect.fail(leaseLost(tape))
+        if (within && !isCurrent(within)) return Effect.fail(leaseLost(within.tape))
         Object.assign(kept, new Kept(), { fence, leased: true })
         return Effect.void
       }),
@@ -96,15 +114,9 @@ export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
           )
       ),
 
-    list: (namespace) =>
-      Effect.sync(() =>
-        [...(namespaces.get(namespace) ?? [])]
-          .flatMap(([session, { entries }]) => {
-            const last = entries.at(-1)
-            return last ? [{ session, length: entries.length, updatedAt: last.at }] : []
-          })
-          .sort(newestFirst)
-      )
+    list: (namespace) => listed(namespace, () => true),
+
+    asking: (namespace, id) => listed(namespace, ({ asks }) => asks.has(id))
   })
 })
 

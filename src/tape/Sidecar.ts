@@ -7,8 +7,8 @@ import { randomBytes } from "node:crypto"
 import { describe, InvalidInput, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { didYouMean } from "../core/nearest.ts"
-import { sidecarId, type Store } from "./siblings.ts"
-import type { StoredEntry, TapeId } from "./TapeStore.ts"
+import { acquireSibling, sidecarId, type Store } from "./siblings.ts"
+import type { Lease, StoredEntry } from "./TapeStore.ts"
 
 /** One entry of a sidecar. */
 export const SidecarEntry = Schema.Struct({
@@ -55,8 +55,8 @@ type WhileHeld = <A>(
   write: (length: number) => Effect.Effect<A, StoreError | InvalidInput>
 ) => Effect.Effect<A, StoreError | InvalidInput>
 
-export const makeSidecar = (store: Store, session: TapeId, name: string, whileHeld: WhileHeld): Sidecar => {
-  const tape = sidecarId(session, name)
+export const makeSidecar = (store: Store, held: Lease, name: string, whileHeld: WhileHeld): Sidecar => {
+  const tape = sidecarId(held.tape, name)
   const mounted = MountedSidecars.use((names) => {
     if (names.includes(name)) return Effect.void
     const message = `No plugin mounts the sidecar "${name}".${didYouMean(name, names)} Mount it with .sidecar("${name}").`
@@ -64,7 +64,7 @@ export const makeSidecar = (store: Store, session: TapeId, name: string, whileHe
   })
 
   const write = Effect.fnUntraced(function* (data: Schema.Json, before: number) {
-    const lease = yield* store.acquire(tape)
+    const lease = yield* acquireSibling(store, held, tape)
     const id = `${lease.length}-${randomBytes(6).toString("hex")}`
     const draft = { position: lease.length, at: yield* Clock.currentTimeMillis, kind: "sidecar", id, before, data }
     const entry = yield* Effect.try({

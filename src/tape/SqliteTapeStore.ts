@@ -7,6 +7,7 @@ import type { ConfigurationError, StoreError } from "../core/Errors.ts"
 import { durableLayer } from "./durableLayer.ts"
 import { DEFAULT_LEASE_MILLIS } from "./holder.ts"
 import { makeSqlStore } from "./sql/sqlStore.ts"
+import { askIndex } from "./sqlite/askIndex.ts"
 import { connect, IN_MEMORY } from "./sqlite/connect.ts"
 import { groupCommit } from "./sqlite/groupCommit.ts"
 import { wordIndex } from "./sqlite/wordIndex.ts"
@@ -26,7 +27,8 @@ const make = Effect.fnUntraced(function* ({ filename, leaseTimeout = DEFAULT_LEA
   // SQLite would read a relative name that starts with `file:` as a URI.
   const path = filename === IN_MEMORY ? filename : resolve(filename)
   const database = yield* groupCommit(yield* connect(path), path)
-  return yield* makeSqlStore(database, leaseMillis, wordIndex(database))
+  const asking = yield* askIndex(database)
+  return TapeStore.of({ ...(yield* makeSqlStore(database, leaseMillis, wordIndex(database))), asking })
 })
 
 /** Loads the driver and opens the file when it is built. That needs Node 22.19 or newer. */

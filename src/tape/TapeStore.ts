@@ -1,4 +1,4 @@
-/** The contract that every backend keeps. A store holds entries as JSON, and interprets only anchors. */
+/** The contract that every backend keeps. A store holds entries as JSON, and need interpret only anchors. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
@@ -32,6 +32,8 @@ export interface Lease {
   readonly fence: number
   /** The tape's length when the lease was granted. */
   readonly length: number
+  /** For a store that `checksWithin`: another lease, which must be current too for this one to write. */
+  readonly within?: Lease | undefined
 }
 
 /** Something that waits for the tape's writer: a follow-up, a steer, a cancel or an approval. */
@@ -99,5 +101,15 @@ export class TapeStore extends Context.Service<
           session?: string
         ) => Effect.Effect<ReadonlyArray<{ readonly session: string; readonly position: number }>, StoreError>)
       | undefined
+    /**
+     * An index, for a store that has one: a namespace's tapes whose last turn has a call that waits for a person, or
+     * with an `id`, whose last turn has asked under that id, answered or not. It may give others too, in any order.
+     * Without it, finding such calls reads every tape.
+     */
+    readonly asking?:
+      | ((namespace: string, id?: string) => Effect.Effect<ReadonlyArray<TapeSummary>, StoreError>)
+      | undefined
+    /** Whether `append` and `remove` check a lease's `within` in the same commit, and fail with `lease-lost`. */
+    readonly checksWithin?: boolean | undefined
   }
 >()("effect-capstan/TapeStore") {}

@@ -145,7 +145,7 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
         ...sealed(drafts, entries, stored + unsynced.length, 0)
       ],
       sidecar: (name: string): Sidecar =>
-        makeSidecar(store, id, name, (write) =>
+        makeSidecar(store, lease, name, (write) =>
           whileOpen(() => Effect.flatMap(Effect.uninterruptible(commit([], [])), () => write(stored)))
         )
     }

@@ -3,6 +3,7 @@
  * any store keeps them and none lists them as sessions.
  */
 import * as Effect from "effect/Effect"
+import { optionalMembers } from "./storeRules.ts"
 import type { Lease, TapeId, TapeStore } from "./TapeStore.ts"
 
 export type Store = TapeStore["Service"]
@@ -23,6 +24,18 @@ export const sidecarsOf = (store: Store, id: TapeId) =>
 /** Its inbox holds the session's replies that may not have been sent. It has its own lease, so it waits for no turn. */
 export const repliesId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0replies`, session })
 
+/**
+ * The lease on a sibling, for a writer that must still have `held`, the session's lease. A store that cannot check both
+ * in one commit is offered an entry at a position that no tape reaches, and its refusal says whether `held` is lost.
+ */
+export const acquireSibling = Effect.fnUntraced(function* (store: Store, held: Lease, id: TapeId) {
+  const lease = yield* store.acquire(id)
+  if (optionalMembers(store).checksWithin) return { ...lease, within: held }
+  const probe = store.append(held, [{ position: 2 ** 31 - 1, at: 0, kind: "probe" }])
+  yield* Effect.catchIf(probe, ({ reason }) => reason === "conflict", () => Effect.void)
+  return lease
+})
+
 /** Making or removing a session takes many commits. Meanwhile it has this mark, and counts as not being there. */
 const markId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0partial`, session })
 
@@ -32,23 +45,23 @@ export const isPartial = (store: Store, id: TapeId) =>
 export const partialIn = (store: Store, namespace: string) =>
   Effect.map(store.list(markId({ namespace, session: "" }).namespace), (tapes) => tapes.map(({ session }) => session))
 
-export const mark = (store: Store, id: TapeId) =>
-  Effect.flatMap(store.acquire(markId(id)), (lease) =>
+export const mark = (store: Store, held: Lease) =>
+  Effect.flatMap(acquireSibling(store, held, markId(held.tape)), (lease) =>
     store.append(lease, [{ position: lease.length, at: 0, kind: "partial" }])
   ).pipe(Effect.scoped)
 
-const remove = (store: Store, id: TapeId) => Effect.scoped(Effect.flatMap(store.acquire(id), store.remove))
+const remove = (store: Store, held: Lease, id: TapeId) => Effect.scoped(Effect.flatMap(acquireSibling(store, held, id), store.remove))
 
-export const unmark = (store: Store, id: TapeId) => remove(store, markId(id))
+export const unmark = (store: Store, held: Lease) => remove(store, held, markId(held.tape))
 
 /** Removes a marked session, and the mark last. */
 export const clear = Effect.fnUntraced(function* (store: Store, lease: Lease) {
   yield* store.remove(lease)
-  for (const { name } of yield* sidecarsOf(store, lease.tape)) yield* remove(store, sidecarId(lease.tape, name))
+  for (const { name } of yield* sidecarsOf(store, lease.tape)) yield* remove(store, lease, sidecarId(lease.tape, name))
   const replies = repliesId(lease.tape)
   if ((yield* store.inbox(replies)).length + (yield* store.read(replies, { limit: 1 })).length > 0)
-    yield* remove(store, replies)
-  yield* unmark(store, lease.tape)
+    yield* remove(store, lease, replies)
+  yield* unmark(store, lease)
 })
 
 /** A new holder of the lease clears away what a killed copy or removal left. It gives the length after that. */

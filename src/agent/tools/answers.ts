@@ -7,6 +7,7 @@ import { frozen } from "../../core/frozen.ts"
 import type { Pending } from "../../core/StreamEvent.ts"
 import { namespaceOr } from "../../stage/Turn.ts"
 import type { Entry } from "../../tape/Entry.ts"
+import { newestFirst, optionalMembers } from "../../tape/storeRules.ts"
 import { readHeld } from "../../tape/Tape.ts"
 import { type InboxItem, type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { asksIn, lastTurn, pendingIn, type RecordedTurn } from "../../tape/turns.ts"
@@ -57,10 +58,12 @@ export interface Where {
   readonly session?: string | undefined
 }
 
-const tapesOf = Effect.fnUntraced(function* (store: TapeStore["Service"], { namespace: named, session }: Where) {
+/** The tapes that may have a call that waits or, with an id, that call. */
+const tapesOf = Effect.fnUntraced(function* (store: TapeStore["Service"], { namespace: named, session }: Where, id?: string) {
   const namespace = yield* namespaceOr(named)
-  const found = session === undefined ? yield* store.list(namespace) : [{ session }]
-  return found.map((tape): TapeId => ({ namespace, session: tape.session }))
+  if (session !== undefined) return [{ namespace, session }]
+  const found = yield* optionalMembers(store).asking?.(namespace, id) ?? store.list(namespace)
+  return found.toSorted(newestFirst).map((tape): TapeId => ({ namespace, session: tape.session }))
 })
 
 /** One damaged session must not keep the others' calls waiting. */
@@ -92,7 +95,7 @@ export const list = Effect.fnUntraced(function* (
 /** The sessions whose last turn has asked under this id. Ids are random, so there are two only if one is a copy. */
 const askersOf = Effect.fnUntraced(function* (store: TapeStore["Service"], id: string, where: Where) {
   const askers: Array<{ readonly tape: TapeId; readonly entries: ReadonlyArray<Entry> }> = []
-  for (const tape of yield* tapesOf(store, where)) {
+  for (const tape of yield* tapesOf(store, where, id)) {
     const entries = yield* lastEntries(store, tape, where)
     if (entries.some((entry) => asksIn(entry).includes(id))) askers.push({ tape, entries })
   }

@@ -27,7 +27,7 @@ const copy = Effect.fnUntraced(function* (store: Store, id: TapeId, naming: Nami
 })
 
 const erase = (store: Store, lease: Lease) =>
-  Effect.uninterruptible(Effect.andThen(mark(store, lease.tape), clear(store, lease)))
+  Effect.uninterruptible(Effect.andThen(mark(store, lease), clear(store, lease)))
 
 /** Copies a session, with its sidecars and its inbox, to a new one. */
 export const archive = (id: TapeId, naming: Naming = {}): Effect.Effect<Made, TapesError, TapeStore> =>

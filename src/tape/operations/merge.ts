@@ -11,7 +11,7 @@ import { sidecarsOf, type Store } from "../siblings.ts"
 import { SIDECAR_PAGE } from "../Sidecar.ts"
 import { tapeName } from "../storeRules.ts"
 import { decodeStored } from "../Tape.ts"
-import type { StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
+import type { Lease, StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
 import { lastTurn, openCallsOf } from "../turns.ts"
 import { Forked } from "./fork.ts"
 import { appendCopies, appendToSidecar, sidecarEntries, stillThere } from "./records.ts"
@@ -71,11 +71,12 @@ const whyBusy = (parent: ReadonlyArray<Entry>) => {
 /** They go first, so that no merged turn lacks them. Their ids keep a second attempt from adding them again. */
 const mergeSidecars = Effect.fnUntraced(function* (
   store: Store,
-  [fork, parent]: readonly [TapeId, TapeId],
+  fork: TapeId,
+  parent: Lease,
   placeIfNew: (position: number) => number | undefined
 ) {
   for (const { name, length } of yield* sidecarsOf(store, fork)) {
-    const ids = new Set(yield* Stream.runCollect(Stream.map(sidecarEntries(store, parent, name), ({ id }) => id)))
+    const ids = new Set(yield* Stream.runCollect(Stream.map(sidecarEntries(store, parent.tape, name), ({ id }) => id)))
     yield* sidecarEntries(store, fork, name, length).pipe(
       Stream.filter(({ id, before }) => !ids.has(id) && placeIfNew(before) !== undefined),
       Stream.map((entry) => ({ ...entry, before: placeIfNew(entry.before) })),
@@ -123,7 +124,7 @@ export const merge = (id: TapeId): Effect.Effect<Merged, TapesError, TapeStore> 
       place
     })
 
-    yield* mergeSidecars(store, [id, parentId], (before) =>
+    yield* mergeSidecars(store, id, lease, (before) =>
       start <= before && before < end ? place(before) : undefined
     )
     yield* stillThere(store, id, stored.at(-1))

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import { MAX_NAME } from "../../core/sizes.ts"
-import { clear, isPartial, mark, settle, sidecarId, sidecarsOf, type Store, unmark } from "../siblings.ts"
+import { acquireSibling, clear, isPartial, mark, settle, sidecarId, sidecarsOf, type Store, unmark } from "../siblings.ts"
 import { checkSidecar, SIDECAR_PAGE } from "../Sidecar.ts"
 import { tapeName } from "../storeRules.ts"
 import type { InboxItem, Lease, StoredEntry, TapeId } from "../TapeStore.ts"
@@ -77,11 +77,11 @@ export const appendCopies = Effect.fnUntraced(function* (
 
 export const appendToSidecar = (
   store: Store,
-  id: TapeId,
+  held: Lease,
   name: string,
   entries: Arr.NonEmptyReadonlyArray<StoredEntry>
 ) =>
-  Effect.flatMap(store.acquire(sidecarId(id, name)), (lease) =>
+  Effect.flatMap(acquireSibling(store, held, sidecarId(held.tape, name)), (lease) =>
     store.append(
       lease,
       Arr.map(entries, (entry, index) => ({ ...entry, position: lease.length + index }))
@@ -102,7 +102,7 @@ const fill = Effect.fnUntraced(function* <E, R>(
     if (!Arr.isArrayNonEmpty(entries)) return Effect.void
     return sidecar === undefined
       ? appendCopies(store, lease, entries)
-      : appendToSidecar(store, lease.tape, sidecar, entries)
+      : appendToSidecar(store, lease, sidecar, entries)
   })
   const take = Effect.fnUntraced(function* (record: SessionRecord) {
     if ("inbox" in record) return yield* Effect.andThen(flush, Effect.asVoid(store.enqueue(lease.tape, record.inbox)))
@@ -131,9 +131,9 @@ export const create = Effect.fnUntraced(function* <E, R>(
   yield* outsideItsTurn(store, id)
   const lease = yield* store.acquire(id)
   if ((yield* settle(store, lease)) > 0 || (yield* store.inbox(id)).length > 0) return yield* taken
-  const length = yield* mark(store, id).pipe(
+  const length = yield* mark(store, lease).pipe(
     Effect.andThen(fill(store, lease, records)),
-    Effect.tap(unmark(store, id)),
+    Effect.tap(unmark(store, lease)),
     // Should this fail too, the mark stays, and the next writer tries again.
     Effect.onError(() => Effect.ignore(clear(store, lease)))
   )

@@ -7,7 +7,8 @@ import { nameColumns } from "../sql/Database.ts"
 import { entriesIn, listings } from "../sql/reads.ts"
 import { onlyRow } from "../sql/tapeRow.ts"
 import * as Rules from "../storeRules.ts"
-import { type TapeId, TapeStore } from "../TapeStore.ts"
+import { type Lease, type TapeId, TapeStore } from "../TapeStore.ts"
+import { askIndex } from "./askIndex.ts"
 import type { Server } from "./connect.ts"
 import { makeLeases } from "./leases.ts"
 import { dialect, prepare } from "./schema.ts"
@@ -40,6 +41,15 @@ const READ = `
   ) AS entries ON true
   WHERE ${dialect.is("namespace")} AND ${dialect.is("session")} ORDER BY position`
 
+/**
+ * The fence that a write gives its procedure: an expression and its parameters. The lease that it is `within` stays
+ * locked until the commit, and if that has passed on, the fence is one that no tape has.
+ */
+const fenceOf = ({ fence, within }: Lease): readonly [string, ...Array<unknown>] =>
+  within === undefined
+    ? ["?", fence]
+    : ["CASE WHEN (capstan_locked_tape(?, ?)).fence = ? THEN ?::integer ELSE -1 END", ...nameColumns(within.tape), within.fence, fence]
+
 interface Appended {
   readonly outcome: "written" | "lease-lost" | "misplaced" | "not-queued"
   readonly tape_length: number
@@ -57,6 +67,7 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
   const retriedFor = yield* makeStatements(server)
   yield* prepare(retriedFor(Math.min(retryMillis, OPENING_MILLIS)), name, beforeInstall)
   const query = retriedFor(retryMillis)
+  const asking = yield* askIndex(query, name)
   const leases = yield* makeLeases(query, retriedFor(Math.min(retryMillis, leaseMillis)), leaseMillis)
 
   /** Not interruptible, so that no write is still on its way when its caller has moved on. */
@@ -76,8 +87,10 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
   return TapeStore.of({
     acquire: leases.acquire,
 
+    checksWithin: true,
+
     append: Effect.fnUntraced(function* (lease, entries, consume = []) {
-      const { tape, fence } = lease
+      const { tape } = lease
       const id = leases.heldTape(lease)
       if (id === undefined) return yield* Rules.leaseLost(tape)
       const bodies = yield* Rules.encodeEntries(tape, entries)
@@ -85,8 +98,9 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
       const from = Rules.misplaced(tape, entries[0].position, entries) ? null : entries[0].position
       const anchor = entries.reduce<number | null>((start, entry) => Rules.anchorStart(entry) ?? start, null)
       const keys = consume.map((key) => JSON.stringify(key))
-      const params = [id, fence, randomUUID(), from, bodies.join("\n"), anchor, entries.at(-1)?.at, keys]
-      const row = yield* commit<Appended>("CALL capstan_append(?, ?, ?, ?, ?, ?, ?, ?)", ...params)
+      const [fence, ...fenceParams] = fenceOf(lease)
+      const params = [id, ...fenceParams, randomUUID(), from, bodies.join("\n"), anchor, entries.at(-1)?.at, keys]
+      const row = yield* commit<Appended>(`CALL capstan_append(?, ${fence}, ?, ?, ?, ?, ?, ?)`, ...params)
       if (row.outcome === "written") return
       if (row.outcome === "lease-lost") return yield* Rules.leaseLost(tape)
       return yield* Rules.misplaced(tape, row.tape_length, entries) ?? Rules.notQueued(tape, JSON.parse(row.unqueued))
@@ -95,7 +109,8 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
     remove: Effect.fnUntraced(function* (lease) {
       const id = leases.heldTape(lease)
       if (id === undefined) return yield* Rules.leaseLost(lease.tape)
-      const row = yield* commit<{ removed: boolean }>("CALL capstan_remove(?, ?, ?)", id, lease.fence, randomUUID())
+      const [fence, ...fenceParams] = fenceOf(lease)
+      const row = yield* commit<{ removed: boolean }>(`CALL capstan_remove(?, ${fence}, ?)`, id, ...fenceParams, randomUUID())
       if (!row.removed) return yield* Rules.leaseLost(lease.tape)
     }),
 
@@ -121,6 +136,8 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
     }),
 
     search: wordSearch(query, name),
+
+    asking,
 
     ...listings({ name, read: query }, dialect)
   })

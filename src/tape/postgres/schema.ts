@@ -43,7 +43,7 @@ const EXISTS = `EXISTS (
   SELECT FROM pg_tables WHERE tablename = 'capstan_format' AND schemaname = ANY (current_schemas(false)))`
 
 /** "CAPS" */
-const LOCK = 0x43415053
+export const LOCK = 0x43415053
 
 /** One statement, so that a process that stops half-way holds no lock. Whoever waited for the lock finds it done. */
 const install = `DO $install$ BEGIN

@@ -8,6 +8,12 @@ import type { Lease, TapeId } from "../TapeStore.ts"
 /** `Id` is the database's name for a tape. */
 export const heldLeases = <Id>() => {
   const held = new Map<string, { readonly id: Id; readonly fence: number }>()
+  /** The tape's id, if this store granted the lease, and any that it is `within`, and has released neither. */
+  const heldTape = (lease: Lease): Id | undefined => {
+    if (lease.within && heldTape(lease.within) === undefined) return undefined
+    const current = held.get(tapeKey(lease.tape))
+    return current?.fence === lease.fence ? current.id : undefined
+  }
   return {
     /** Counts the lease as held until the scope closes. */
     hold: (tape: TapeId, id: Id, fence: number) =>
@@ -15,11 +21,7 @@ export const heldLeases = <Id>() => {
         Effect.sync(() => held.set(tapeKey(tape), { id, fence })),
         () => Effect.sync(() => held.delete(tapeKey(tape)))
       ),
-    /** The tape's id, if this store granted the lease and has not released it. */
-    heldTape: (lease: Lease) => {
-      const current = held.get(tapeKey(lease.tape))
-      return current?.fence === lease.fence ? current.id : undefined
-    }
+    heldTape
   }
 }
 

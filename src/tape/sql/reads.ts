@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { StoreError } from "../../core/Errors.ts"
 import * as Rules from "../storeRules.ts"
-import type { InboxItem, StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
+import type { InboxItem, StoredEntry, TapeId, TapeStore, TapeSummary } from "../TapeStore.ts"
 import { type Database, nameColumns } from "./Database.ts"
 
 /** Where the two differ. */
@@ -47,6 +47,27 @@ export const entriesToIndex = (name: string, rows: Bodies): Effect.Effect<Array<
   return Effect.fail(new StoreError({ reason: "corrupt", message }))
 }
 
+/** What a statement selects of a tape to list it. */
+export interface SummaryRow {
+  readonly session: string
+  readonly length: number
+  readonly updated: number
+}
+
+export const summariesIn = (name: string, rows: ReadonlyArray<SummaryRow>) =>
+  Effect.try({
+    try: () =>
+      rows.map((row): TapeSummary => ({ session: JSON.parse(row.session), length: row.length, updatedAt: row.updated })),
+    catch: () => corrupt(name, "a session's name")
+  })
+
+/** A store that cannot be changed, because it is read-only or full, say, still opens. */
+export const withoutAskIndex = ({ message }: StoreError) =>
+  Effect.as(
+    Effect.logWarning(`The index of approvals could not be built, so listing them reads every session. ${message}`),
+    undefined
+  )
+
 export const listings = (
   { name, read }: Pick<Database, "name" | "read">,
   { prefix, is }: Dialect
@@ -77,16 +98,8 @@ export const listings = (
     }),
 
     list: Effect.fnUntraced(function* (namespace) {
-      const rows = yield* read<{ session: string; length: number; updated: number }>(
-        withEntries,
-        JSON.stringify(namespace)
-      )
-      const found = yield* Effect.try({
-        try: () =>
-          rows.map((row) => ({ session: JSON.parse(row.session), length: row.length, updatedAt: row.updated })),
-        catch: () => corrupt(name, "a session's name")
-      })
-      return found.sort(Rules.newestFirst)
+      const rows = yield* read<SummaryRow>(withEntries, JSON.stringify(namespace))
+      return (yield* summariesIn(name, rows)).sort(Rules.newestFirst)
     })
   }
 }

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Rules from "../storeRules.ts"
 import { type Lease, type Receipt, type StoredEntry, type TapeId, TapeStore } from "../TapeStore.ts"
-import { type Database, type Query, type WordIndex, type Work } from "./Database.ts"
+import { type Database, nameColumns, type Query, type WordIndex, type Work } from "./Database.ts"
 import { makeLeases } from "./leases.ts"
 import { entriesIn, listings } from "./reads.ts"
 import { entryId, findTape, onlyRow, tapeNumber } from "./tapeRow.ts"
@@ -11,9 +11,15 @@ import { entryId, findTape, onlyRow, tapeNumber } from "./tapeRow.ts"
 const inboxRow = (query: Query<SqlError>, id: number, key: string) =>
   query<{ consumed: number | null }>("SELECT consumed FROM inbox WHERE tape = ? AND key = ?", id, JSON.stringify(key))
 
+const checkWithin = (query: Query<SqlError>, { tape, fence }: Lease) =>
+  Effect.flatMap(
+    query("SELECT 1 FROM tapes WHERE namespace = ? AND session = ? AND fence = ?", ...nameColumns(tape), fence),
+    (rows) => (rows.length > 0 ? Effect.void : Effect.fail(Rules.leaseLost(tape)))
+  )
+
 const appendWork = (
   id: number,
-  { tape, fence }: Lease,
+  { tape, fence, within }: Lease,
   entries: ReadonlyArray<StoredEntry>,
   bodies: ReadonlyArray<string>,
   consume: ReadonlyArray<string>
@@ -22,6 +28,7 @@ const appendWork = (
     const select = "SELECT fence, length, anchor FROM tapes WHERE id = ?"
     const row = yield* onlyRow(query<{ fence: number; length: number; anchor: number }>(select, id))
     if (row.fence !== fence) return yield* Rules.leaseLost(tape)
+    if (within) yield* checkWithin(query, within)
     const conflict = Rules.misplaced(tape, row.length, entries)
     if (conflict) return yield* conflict
     for (const key of consume) {
@@ -49,8 +56,9 @@ const enqueueWork = (tape: TapeId, key: string, data: string): Work<Receipt> =>
     return { status: "accepted" }
   })
 
-const removeWork = (id: number, { tape, fence }: Lease, index: WordIndex | undefined): Work<void> =>
+const removeWork = (id: number, { tape, fence, within }: Lease, index: WordIndex | undefined): Work<void> =>
   Effect.fnUntraced(function* (query) {
+    if (within) yield* checkWithin(query, within)
     const empty = "UPDATE tapes SET length = 0, anchor = 0, updated = 0 WHERE id = ? AND fence = ? RETURNING id"
     if ((yield* query(empty, id, fence)).length === 0) return yield* Rules.leaseLost(tape)
     yield* query("DELETE FROM entries WHERE id >= ? AND id < ?", entryId(id, 0), entryId(id + 1, 0))
@@ -67,6 +75,8 @@ export const makeSqlStore = Effect.fnUntraced(function* (database: Database, lea
 
   return TapeStore.of({
     acquire: leases.acquire,
+
+    checksWithin: true,
 
     append: Effect.fnUntraced(function* (lease, entries, consume = []) {
       const id = leases.heldTape(lease)

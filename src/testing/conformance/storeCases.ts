@@ -4,6 +4,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
+import { nothingSpent } from "../../core/Spent.ts"
+import { optionalMembers } from "../../tape/storeRules.ts"
 import type { Lease, StoredEntry, TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { same, type Steps } from "./Case.ts"
 
@@ -270,6 +272,37 @@ export const rules = [
     same(yield* refusal(store.append(lease, entries(1, 1), ["k", "unknown"])), "conflict")
     same(yield* refusal(store.append(lease, entries(1, 1), ["k", "used"])), "conflict")
     same(yield* store.inbox(tape), [{ key: "k", data: 1 }])
+    same(yield* store.read(tape), entries(0, 1))
+  }),
+
+  // Optional members.
+
+  holds("`asking`, if there is one, has each tape whose last turn waits or has asked", function* (store, tape) {
+    const { asking } = optionalMembers(store)
+    if (asking === undefined) return
+    const finds = (id?: string) =>
+      Effect.map(asking(tape.namespace, id), (found) => found.some(({ session }) => session === tape.session))
+    const ask = { name: "n", arguments: { text: awkward.slice(0, -2) }, reason: "" }
+    const child = { kind: "child_ended", callId: "d", session: "c", turn: "u", status: "waiting", spent: nothingSpent }
+    for (const id of ["a", "\0\ud800\\u\""]) {
+      yield* write(store, tape, { kind: "turn_started", turn: "t", agent: "a" })
+      yield* write(store, tape, { kind: "approval_requested", id, callId: "c", guards: [], ...ask })
+      same([yield* finds(), yield* finds(id)], [true, true])
+      yield* write(store, tape, { ...child, pending: [{ ...ask, id: "b" }] }, { kind: "anchor", name: "n" })
+      yield* write(store, tape, { kind: "approval_answered", id, approved: true })
+      same([yield* finds(), yield* finds(id), yield* finds("b")], [true, true, true])
+    }
+  }),
+
+  holds("with `checksWithin`, a lease writes only while the one that it is within is current", function* (store, tape) {
+    if (!optionalMembers(store).checksWithin) return
+    const { lease: within, release } = yield* hold(store, { ...tape, session: "outer" })
+    const lease = { ...(yield* store.acquire(tape)), within }
+    yield* store.remove(lease)
+    yield* store.append(lease, entries(0, 1))
+    yield* release
+    same(yield* refusal(store.append(lease, entries(1, 1))), "lease-lost")
+    same(yield* refusal(store.remove(lease)), "lease-lost")
     same(yield* store.read(tape), entries(0, 1))
   }),
 

@@ -20,7 +20,8 @@ export class Asks {
     } else if (entry.kind === "approval_answered" && this.#calls?.has(entry.id)) this.#calls.set(entry.id, undefined)
     else if (entry.kind === "message") {
       const ended = entry.message.role === "tool" ? entry.message.callId : FINISHING
-      for (const [id, call] of this.#calls ?? []) if (call === ended || call === FINISHING) this.#calls?.set(id, undefined)
+      for (const [id, call] of this.#calls ?? [])
+        if (call === ended || call === FINISHING) this.#calls?.set(id, undefined)
     }
   }
 

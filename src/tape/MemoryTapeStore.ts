@@ -3,7 +3,15 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Asks } from "./Asks.ts"
 import { anchorStart, leaseLost, misplaced, newestFirst, notQueued, range, tapeKey } from "./storeRules.ts"
-import { type InboxItem, type Lease, type Receipt, type StoredEntry, type TapeId, TapeStore, type TapeSummary } from "./TapeStore.ts"
+import {
+  type InboxItem,
+  type Lease,
+  type Receipt,
+  type StoredEntry,
+  type TapeId,
+  TapeStore,
+  type TapeSummary
+} from "./TapeStore.ts"
 import { allOrNothing, waitingLines } from "./waitingLines.ts"
 
 class Kept {

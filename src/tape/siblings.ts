@@ -32,7 +32,11 @@ export const acquireSibling = Effect.fnUntraced(function* (store: Store, held: L
   const lease = yield* store.acquire(id)
   if (optionalMembers(store).checksWithin) return { ...lease, within: held }
   const probe = store.append(held, [{ position: 2 ** 31 - 1, at: 0, kind: "probe" }])
-  yield* Effect.catchIf(probe, ({ reason }) => reason === "conflict", () => Effect.void)
+  yield* Effect.catchIf(
+    probe,
+    ({ reason }) => reason === "conflict",
+    () => Effect.void
+  )
   return lease
 })
 
@@ -50,7 +54,8 @@ export const mark = (store: Store, held: Lease) =>
     store.append(lease, [{ position: lease.length, at: 0, kind: "partial" }])
   ).pipe(Effect.scoped)
 
-const remove = (store: Store, held: Lease, id: TapeId) => Effect.scoped(Effect.flatMap(acquireSibling(store, held, id), store.remove))
+const remove = (store: Store, held: Lease, id: TapeId) =>
+  Effect.scoped(Effect.flatMap(acquireSibling(store, held, id), store.remove))
 
 export const unmark = (store: Store, held: Lease) => remove(store, held, markId(held.tape))
 

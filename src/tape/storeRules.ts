@@ -3,7 +3,14 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { ConfigurationError, describe, StoreError } from "../core/Errors.ts"
-import { FORMAT_VERSION, type InboxItem, type StoredEntry, type TapeId, type TapeStore, type TapeSummary } from "./TapeStore.ts"
+import {
+  FORMAT_VERSION,
+  type InboxItem,
+  type StoredEntry,
+  type TapeId,
+  type TapeStore,
+  type TapeSummary
+} from "./TapeStore.ts"
 
 /**
  * Middleware that changes what is stored sets `search: undefined`. The other optional members that it copies from the

@@ -14,7 +14,8 @@ const mounted = Effect.provideService(MountedSidecars, ["notes"])
 /** Strikes out every claim, as when their holder has stalled. */
 const strikeOut = {
   sqlite: (folder) => Effect.flatMap(connect(databaseIn(folder)), (query) => query("DELETE FROM claims")),
-  [POSTGRES]: (folder) => Effect.flatMap(schemaUrl(folder.slice(-60)), (url) => sqlAt(url, "DELETE FROM capstan_claims"))
+  [POSTGRES]: (folder) =>
+    Effect.flatMap(schemaUrl(folder.slice(-60)), (url) => sqlAt(url, "DELETE FROM capstan_claims"))
 }
 
 for (const name of Object.keys(strikeOut))
@@ -33,15 +34,20 @@ for (const name of Object.keys(strikeOut))
   )
 
 for (const name of ["memory", ...Object.keys(durable)])
-  for (const checksWithin of [true, false]) it.effect.skipIf(lacks(name))(`on ${name} with checksWithin ${checksWithin}, a lost lease changes no sibling`, () =>
-    Effect.gen(function* () {
-      const store = { ...(yield* openStore(name)), checksWithin }
-      const scope = yield* Scope.make()
-      const lease = yield* Scope.provide(store.acquire(tape), scope)
-      const writes = [appendToSidecar(store, lease, "notes", entries(0, 1, { data: 1 })), mark(store, lease), unmark(store, lease)]
-      yield* Effect.all(writes)
-      yield* Scope.close(scope, Exit.void)
-      for (const write of writes) expect(yield* Effect.flip(write)).toMatchObject({ reason: "lease-lost" })
-      expect([yield* notes(store), yield* store.read(tape)]).toEqual([[1], []])
-    })
-  )
+  for (const checksWithin of [true, false])
+    it.effect.skipIf(lacks(name))(`on ${name} with checksWithin ${checksWithin}, a lost lease changes no sibling`, () =>
+      Effect.gen(function* () {
+        const store = { ...(yield* openStore(name)), checksWithin }
+        const scope = yield* Scope.make()
+        const lease = yield* Scope.provide(store.acquire(tape), scope)
+        const writes = [
+          appendToSidecar(store, lease, "notes", entries(0, 1, { data: 1 })),
+          mark(store, lease),
+          unmark(store, lease)
+        ]
+        yield* Effect.all(writes)
+        yield* Scope.close(scope, Exit.void)
+        for (const write of writes) expect(yield* Effect.flip(write)).toMatchObject({ reason: "lease-lost" })
+        expect([yield* notes(store), yield* store.read(tape)]).toEqual([[1], []])
+      })
+    )

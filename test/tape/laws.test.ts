@@ -106,11 +106,33 @@ const residents = { kind: "residents", contents: [{ kind: "k", content: "r" }] }
 
 it.each([
   ["a late result", [...called, step(), result, step()], [6]],
-  ["a transient message", [start(), { ...user, message: { ...user.message, transient: true } }, user, step(), step()], [4]],
-  ["resident content that lapses", [start(), residents, { kind: "anchor", name: "n" }, step(), end(), start("u"), step()], [6]],
-  ["a long message that differs at its end", [start(), long(1), step(), step({ by: [], messages: [long(2).message] })], [3]],
+  [
+    "a transient message",
+    [start(), { ...user, message: { ...user.message, transient: true } }, user, step(), step()],
+    [4]
+  ],
+  [
+    "resident content that lapses",
+    [start(), residents, { kind: "anchor", name: "n" }, step(), end(), start("u"), step()],
+    [6]
+  ],
+  [
+    "a long message that differs at its end",
+    [start(), long(1), step(), step({ by: [], messages: [long(2).message] })],
+    [3]
+  ],
   ["a long message that is sent again", [start(), long(1), step(), step({ by: [], messages: [long(1).message] })], []],
-  ["a run past a hidden message", [...opening, user, step({ by: ["p"], messages: [[0, 2]] }), { kind: "hidden", target: 1 }, step({ by: ["p"], messages: [[0, 2]] })], [6]]
+  [
+    "a run past a hidden message",
+    [
+      ...opening,
+      user,
+      step({ by: ["p"], messages: [[0, 2]] }),
+      { kind: "hidden", target: 1 },
+      step({ by: ["p"], messages: [[0, 2]] })
+    ],
+    [6]
+  ]
 ])("law 4 judges %s", (_, drafts, positions) =>
   expect(check(drafts).flatMap(({ law, position }) => (law === 4 ? position : []))).toEqual(positions)
 )

@@ -59,7 +59,11 @@ export interface Where {
 }
 
 /** The tapes that may have a call that waits or, with an id, that call. */
-const tapesOf = Effect.fnUntraced(function* (store: TapeStore["Service"], { namespace: named, session }: Where, id?: string) {
+const tapesOf = Effect.fnUntraced(function* (
+  store: TapeStore["Service"],
+  { namespace: named, session }: Where,
+  id?: string
+) {
   const namespace = yield* namespaceOr(named)
   if (session !== undefined) return [{ namespace, session }]
   const found = yield* optionalMembers(store).asking?.(namespace, id) ?? store.list(namespace)

@@ -4,14 +4,7 @@ import * as Effect from "effect/Effect"
 import { isDeepStrictEqual } from "node:util"
 import { Router } from "../../channel/index.ts"
 import { clip, textOf, type Usage } from "../../core/index.ts"
-import {
-  type Entry,
-  pendingIn,
-  readTape,
-  type TapeId,
-  Tapes,
-  type TapeSummary
-} from "../../tape/index.ts"
+import { type Entry, pendingIn, readTape, type TapeId, Tapes, type TapeSummary } from "../../tape/index.ts"
 import type { SessionSummary } from "./Api.ts"
 import { usageIn } from "./Narrator.ts"
 

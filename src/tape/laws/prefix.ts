@@ -52,7 +52,8 @@ export const requestsExtend: Law = (broken) => {
 
   const check = ({ rewrite }: EntryOf<"model_call">): Before | undefined => {
     if (rewrite !== undefined && !requests.fits(rewrite)) {
-      return void broken(4, "This request cannot be rebuilt: its rewrite refers to what the tape lacks.")
+      broken(4, "This request cannot be rebuilt: its rewrite refers to what the tape lacks.")
+      return undefined
     }
     if (rewrite !== undefined && rewrite.by.length > 0) return undefined
     const own = requests.later()

@@ -124,9 +124,7 @@ export const merge = (id: TapeId): Effect.Effect<Merged, TapesError, TapeStore> 
       place
     })
 
-    yield* mergeSidecars(store, id, lease, (before) =>
-      start <= before && before < end ? place(before) : undefined
-    )
+    yield* mergeSidecars(store, id, lease, (before) => (start <= before && before < end ? place(before) : undefined))
     yield* stillThere(store, id, stored.at(-1))
     const known = new Map(fork.map((entry) => [entry.position, entry]))
     for (const { from, to, at } of spans) {

@@ -50,6 +50,10 @@ export const verify = Effect.fnUntraced(function* (
 ): Effect.fn.Return<{ readonly length: number; readonly violations: Array<Violation> }, TapesError, TapeStore> {
   const { add, violations } = makeCheck()
   const entries = entriesOf(yield* storeWith(id), id)
-  const length = yield* Stream.runFold(entries, () => 0, (count, entry) => (add(entry), count + 1))
+  const length = yield* Stream.runFold(
+    entries,
+    () => 0,
+    (count, entry) => (add(entry), count + 1)
+  )
   return { length, violations }
 })

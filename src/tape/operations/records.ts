@@ -4,7 +4,17 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import { MAX_NAME } from "../../core/sizes.ts"
-import { acquireSibling, clear, isPartial, mark, settle, sidecarId, sidecarsOf, type Store, unmark } from "../siblings.ts"
+import {
+  acquireSibling,
+  clear,
+  isPartial,
+  mark,
+  settle,
+  sidecarId,
+  sidecarsOf,
+  type Store,
+  unmark
+} from "../siblings.ts"
 import { checkSidecar, SIDECAR_PAGE } from "../Sidecar.ts"
 import { tapeName } from "../storeRules.ts"
 import type { InboxItem, Lease, StoredEntry, TapeId } from "../TapeStore.ts"
@@ -100,9 +110,7 @@ const fill = Effect.fnUntraced(function* <E, R>(
     const entries = batch
     batch = []
     if (!Arr.isArrayNonEmpty(entries)) return Effect.void
-    return sidecar === undefined
-      ? appendCopies(store, lease, entries)
-      : appendToSidecar(store, lease, sidecar, entries)
+    return sidecar === undefined ? appendCopies(store, lease, entries) : appendToSidecar(store, lease, sidecar, entries)
   })
   const take = Effect.fnUntraced(function* (record: SessionRecord) {
     if ("inbox" in record) return yield* Effect.andThen(flush, Effect.asVoid(store.enqueue(lease.tape, record.inbox)))

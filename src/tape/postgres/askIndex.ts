@@ -14,8 +14,7 @@ import { dialect, LOCK } from "./schema.ts"
 const mayAsk = (body: string) => `(strpos(${body}, '"approval_requested"') > 0 OR strpos(${body}, '"pending"') > 0)`
 
 /** The server's JSON refuses an escaped NUL or lone surrogate. So escapes of that form become plain text. */
-const parsed = (text: string) =>
-  `replace(replace(${text}, repeat(chr(92), 2), '%5C'), chr(92) || 'u', '%5Cu')::json`
+const parsed = (text: string) => `replace(replace(${text}, repeat(chr(92), 2), '%5C'), chr(92) || 'u', '%5Cu')::json`
 
 /** How many tapes one statement of a build goes through. */
 const BATCH = 100
@@ -108,7 +107,8 @@ const ASKED = tapesWhere(`id IN (${digest(`${parsed("?")} #>> '{}'`)}, '')`)
 export const askIndex = Effect.fnUntraced(function* (query: Query<StoreError>, name: string) {
   const { installed } = yield* onlyRow(query<{ installed: boolean }>(`SELECT ${INSTALLED} AS installed`))
   if (!installed) yield* query(buildSome)
-  while ((yield* query("SELECT name FROM capstan_indexes WHERE name = 'asks' AND is_built")).length === 0) yield* query(buildSome)
+  while ((yield* query("SELECT name FROM capstan_indexes WHERE name = 'asks' AND is_built")).length === 0)
+    yield* query(buildSome)
   return Effect.fnUntraced(function* (namespace: string, id?: string) {
     const rows = yield* id === undefined
       ? query<SummaryRow>(WAITING, JSON.stringify(namespace))

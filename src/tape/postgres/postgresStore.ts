@@ -48,7 +48,12 @@ const READ = `
 const fenceOf = ({ fence, within }: Lease): readonly [string, ...Array<unknown>] =>
   within === undefined
     ? ["?", fence]
-    : ["CASE WHEN (capstan_locked_tape(?, ?)).fence = ? THEN ?::integer ELSE -1 END", ...nameColumns(within.tape), within.fence, fence]
+    : [
+        "CASE WHEN (capstan_locked_tape(?, ?)).fence = ? THEN ?::integer ELSE -1 END",
+        ...nameColumns(within.tape),
+        within.fence,
+        fence
+      ]
 
 interface Appended {
   readonly outcome: "written" | "lease-lost" | "misplaced" | "not-queued"
@@ -110,7 +115,12 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
       const id = leases.heldTape(lease)
       if (id === undefined) return yield* Rules.leaseLost(lease.tape)
       const [fence, ...fenceParams] = fenceOf(lease)
-      const row = yield* commit<{ removed: boolean }>(`CALL capstan_remove(?, ${fence}, ?)`, id, ...fenceParams, randomUUID())
+      const row = yield* commit<{ removed: boolean }>(
+        `CALL capstan_remove(?, ${fence}, ?)`,
+        id,
+        ...fenceParams,
+        randomUUID()
+      )
       if (!row.removed) return yield* Rules.leaseLost(lease.tape)
     }),
 

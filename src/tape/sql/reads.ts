@@ -57,7 +57,11 @@ export interface SummaryRow {
 export const summariesIn = (name: string, rows: ReadonlyArray<SummaryRow>) =>
   Effect.try({
     try: () =>
-      rows.map((row): TapeSummary => ({ session: JSON.parse(row.session), length: row.length, updatedAt: row.updated })),
+      rows.map((row): TapeSummary => ({
+        session: JSON.parse(row.session),
+        length: row.length,
+        updatedAt: row.updated
+      })),
     catch: () => corrupt(name, "a session's name")
   })
 

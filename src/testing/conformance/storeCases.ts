@@ -284,7 +284,7 @@ export const rules = [
       Effect.map(asking(tape.namespace, id), (found) => found.some(({ session }) => session === tape.session))
     const ask = { name: "n", arguments: { text: awkward.slice(0, -2) }, reason: "" }
     const child = { kind: "child_ended", callId: "d", session: "c", turn: "u", status: "waiting", spent: nothingSpent }
-    for (const id of ["a", "\0\ud800\\u\""]) {
+    for (const id of ["a", '\0\ud800\\u"']) {
       yield* write(store, tape, { kind: "turn_started", turn: "t", agent: "a" })
       yield* write(store, tape, { kind: "approval_requested", id, callId: "c", guards: [], ...ask })
       same([yield* finds(), yield* finds(id)], [true, true])

@@ -23,10 +23,10 @@ export const say = (content: string) => Capstan.processInbound({ content, sessio
 
 export const handOff = Tapes.handoff(id, { name: "phase", summary: "So far." })
 
-/** Takes twenty turns and hands off, and then repeats those entries until the tape has this many. */
-export const grow = Effect.fnUntraced(function* (entries: number) {
+/** Takes twenty turns, hands off unless told not to, and then repeats those entries until the tape has this many. */
+export const grow = Effect.fnUntraced(function* (entries: number, { anchors } = { anchors: true }) {
   for (let turn = 0; turn < 20; turn++) yield* say(`Where is order ${turn}?`)
-  yield* handOff
+  if (anchors) yield* handOff
   const store = yield* TapeStore
   const phase = yield* store.read(id)
   const lease = yield* store.acquire(id)

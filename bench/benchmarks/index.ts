@@ -3,6 +3,7 @@ import { workloads } from "../workloads/index.ts"
 import { growth } from "./growth.ts"
 import { manifests } from "./manifests.ts"
 import { open } from "./open.ts"
+import { approvals, sessions, verify } from "./scale.ts"
 import { simulation } from "./simulation.ts"
 
 /** Every benchmark, by the name that selects it. A peer's process loads this too, so each imports Effect only as it runs. */
@@ -13,5 +14,8 @@ export const benchmarks: Readonly<Record<string, Benchmark>> = {
   open: open("sqlite", "open"),
   "open-jsonl": open("jsonl", "openJsonl"),
   growth: growth("sqlite", "growth"),
-  "growth-jsonl": growth("jsonl", "growthJsonl")
+  "growth-jsonl": growth("jsonl", "growthJsonl"),
+  approvals,
+  sessions,
+  verify
 }

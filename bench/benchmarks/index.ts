@@ -3,6 +3,7 @@ import { workloads } from "../workloads/index.ts"
 import { growth } from "./growth.ts"
 import { manifests } from "./manifests.ts"
 import { open } from "./open.ts"
+import { queue } from "./queue.ts"
 import { approvals, sessions, verify } from "./scale.ts"
 import { simulation } from "./simulation.ts"
 
@@ -15,6 +16,7 @@ export const benchmarks: Readonly<Record<string, Benchmark>> = {
   "open-jsonl": open("jsonl", "openJsonl"),
   growth: growth("sqlite", "growth"),
   "growth-jsonl": growth("jsonl", "growthJsonl"),
+  queue,
   approvals,
   sessions,
   verify

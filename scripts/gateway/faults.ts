@@ -14,7 +14,7 @@ const { sessions, outage, full, deadline } = counts({ sessions: 1_000, outage: 1
 const THINKING_MS = 500
 
 let holding: PromiseWithResolvers<void> | undefined
-const model = await startModel(async () => void (await Promise.all([holding?.promise, setTimeout(THINKING_MS)])))
+const model = await startModel(() => setTimeout(THINKING_MS).then(() => holding?.promise))
 const gateway = new Gateway(model.baseUrl, join(import.meta.dirname, "poison.ts"))
 const accepted = new Map(Array.from({ length: sessions }, (_, n) => [`s${n}`, [] as Array<string>]))
 

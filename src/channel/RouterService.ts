@@ -12,7 +12,6 @@ import { errorJson, type NotFound, type StoreError, type TurnError } from "../co
 import type { Activity } from "../session/Sessions.ts"
 import type { SetAside } from "../session/setAside.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import type { Health } from "./health.ts"
 
 /** A message was not accepted, and nothing was stored. Send it again later. */
 export class Busy extends Data.TaggedError("Busy")<{
@@ -67,6 +66,18 @@ export interface ChannelState {
   readonly name: string
   readonly kind: ChannelKind
   readonly state: "up" | "down" | "off"
+}
+
+/** How a router is doing. */
+export interface Health {
+  /** What is failing. It is empty when all is well. */
+  readonly problems: ReadonlyArray<"channel" | "store" | "provider" | "stalled">
+  /** The messages that are accepted and not yet answered. */
+  readonly unanswered: number
+  /** How long the oldest of those has waited. */
+  readonly oldestMs: number
+  /** The sessions whose work waits for a retry or for the store, or has written nothing for ten minutes. */
+  readonly stalled: number
 }
 
 export interface RouterService {

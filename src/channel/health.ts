@@ -12,19 +12,7 @@ import { isDerived, type Store } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import type { ChannelState } from "./RouterService.ts"
-
-/** How a router is doing. */
-export interface Health {
-  /** What is failing. It is empty when all is well. */
-  readonly problems: ReadonlyArray<"channel" | "store" | "provider" | "stalled">
-  /** The messages that are accepted and not yet answered. */
-  readonly unanswered: number
-  /** How long the oldest of those has waited. */
-  readonly oldestMs: number
-  /** The sessions whose work waits for a retry or for the store, or has written nothing for ten minutes. */
-  readonly stalled: number
-}
+import type { ChannelState, Health } from "./RouterService.ts"
 
 /** In milliseconds: how long a failure counts if no success follows it, and how long a turn may write nothing. */
 const [RECENT, SILENCE] = [60_000, 600_000]

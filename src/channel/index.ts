@@ -9,10 +9,10 @@ export {
   type Accepted,
   Busy,
   type ChannelState,
+  type Health,
   type RouterService,
   type SessionRef,
   type SubmitOptions
 } from "./RouterService.ts"
 export type { Activity } from "../session/Sessions.ts"
 export type { SetAside } from "../session/setAside.ts"
-export type { Health } from "./health.ts"

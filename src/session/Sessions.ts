@@ -21,7 +21,6 @@ import type { Receipt, TapeId } from "../tape/TapeStore.ts"
 import type { Item } from "./Inbox.ts"
 import type { Ending } from "./settle.ts"
 import type { Tally } from "./slots.ts"
-import type { TryLimits } from "./tries.ts"
 
 /** A turn to take: that of a message, or a further attempt at a session's last. */
 export type Job = InboundJob | ({ readonly kind: "resume" } & TapeId)
@@ -134,6 +133,16 @@ export interface Outlets {
 
 /** Says why this process must not take the turn of an envelope that was recorded. */
 export type Objection = (envelope: Schema.JsonObject) => string | undefined
+
+/** How a router has its work tried. */
+export interface TryLimits {
+  /** Turns at once in this process. */
+  readonly turns: number
+  /** How many restarts some work may bring down before it is set aside. */
+  readonly crashes: number
+  /** For how many milliseconds work is tried again after a temporary failure. */
+  readonly retryFor: number
+}
 
 export interface AttachedRouter {
   readonly outlets: Outlets

@@ -10,18 +10,9 @@ import { lastTurn } from "../tape/turns.ts"
 import { addNote, type Burst, type Note, whole } from "./Inbox.ts"
 import { type Outcome, perform, type Performance, sendFailure } from "./perform.ts"
 import { makeGate, makeNextTry, retriesEnd } from "./retries.ts"
+import type { TryLimits } from "./Sessions.ts"
 import { crashesIn, setAside } from "./setAside.ts"
 import { makeSlots } from "./slots.ts"
-
-/** How a router has its work tried. */
-export interface TryLimits {
-  /** Turns at once in this process. */
-  readonly turns: number
-  /** How many restarts some work may bring down before it is set aside. */
-  readonly crashes: number
-  /** For how many milliseconds work is tried again after a temporary failure. */
-  readonly retryFor: number
-}
 
 export const defaultTryLimits: TryLimits = { turns: 2_048, crashes: 4, retryFor: 0 }
 

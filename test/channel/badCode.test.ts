@@ -123,7 +123,13 @@ it.effect("a message that ends every process is set aside, and those beside it a
     let deaths = 0
     for (; isDead && deaths < 10; deaths++) yield* life()
     expect(deaths).toBe(5)
-    expect(d.replies().sort()).toEqual([expect.stringMatching(/set aside/), "re: behind", "re: x", "re: y", "re: z"])
+    expect(d.replies().sort((a, b) => (a < b ? -1 : 1))).toEqual([
+      expect.stringMatching(/set aside/),
+      "re: behind",
+      "re: x",
+      "re: y",
+      "re: z"
+    ])
 
     expect(yield* d.store.inboxes("default")).toEqual([])
 

@@ -103,7 +103,7 @@ it.effect("a turn on a fork is tried again too, and an outage spends no time bud
     yield* Effect.all([d.say("a"), d.say("aside", { admission: Admission.process }), pass(200)])
     d.provider.isDown = false
     yield* pass(70)
-    expect(d.replies().sort()).toEqual(["re: a", "re: aside"])
+    expect(d.replies().sort((a, b) => (a < b ? -1 : 1))).toEqual(["re: a", "re: aside"])
     expect(yield* d.store.inboxes()).toEqual([])
   }).pipe(d.open())
 })

@@ -37,7 +37,7 @@ const withTelemetry = <A, E, R>(work: Effect.Effect<A, E, R>) => {
 export const program = Effect.fnUntraced(
   function* (args: ReadonlyArray<string>) {
     const { name, flags, rest, needsNoPlugins } = splitAtCommand(args)
-    if (name === undefined ? needsNoPlugins : stockNames.some((name) => name === name)) {
+    if (name === undefined ? needsNoPlugins : stockNames.some((stock) => stock === name)) {
       return yield* Command.runWith(capstan([]), { version })(disambiguate(args))
     }
     const { pluginCommands } = yield* Effect.promise(() => import("./plugins/commands.ts"))

@@ -20,7 +20,7 @@ export const defaultTryLimits: TryLimits = { turns: 2_048, crashes: 4, retryFor:
  * A crash counts against all the work that was running. To find the culprit, work that was there at two crashes runs a
  * few at a time, and has its last try with nothing beside it. So only a turn that ends the process alone is set aside.
  */
-const [SUSPECTED_AFTER, SUSPECTS_AT_ONCE] = [2, 16]
+const [FEWER_AFTER, FEW] = [2, 16]
 
 type Setting = Omit<Performance, "nextTry">
 
@@ -40,7 +40,7 @@ export const makeTries = Effect.fnUntraced(function* (limits: TryLimits) {
   const [by, since] = [randomUUID(), yield* Clock.currentTimeMillis]
   const takeSlot = makeSlots(Math.max(1, limits.turns))
   const gate = makeGate()
-  const suspects = Semaphore.makeUnsafe(SUSPECTS_AT_ONCE)
+  const afterCrashes = Semaphore.makeUnsafe(FEW)
 
   const slotted = Effect.fnUntraced(function* (performance: Performance, burst: Burst, isAlone: boolean) {
     const [{ store, home }, [work]] = [performance, burst]
@@ -68,7 +68,7 @@ export const makeTries = Effect.fnUntraced(function* (limits: TryLimits) {
     if (deferrals.length > 0) yield* gate.enter(retriesEnd(deferrals, retryFor, now) - now)
     const performance = { ...setting, nextTry: yield* makeNextTry(deferrals, retryFor) }
     const trying = slotted(performance, burst, crashes > 0 && crashes + 1 >= limits.crashes)
-    const outcome = yield* crashes >= SUSPECTED_AFTER ? suspects.withPermits(1)(trying) : trying
+    const outcome = yield* crashes >= FEWER_AFTER ? afterCrashes.withPermits(1)(trying) : trying
 
     const { due, error } = outcome
     if (deferrals.length > 0) yield* gate.learn(due !== undefined)

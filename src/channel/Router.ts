@@ -104,6 +104,8 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   const limits = { ...defaultLimits, ...options.limits }
   const [wrong] = Object.entries(limits).find(([, count]) => !(count >= 0)) ?? []
   if (wrong !== undefined) return yield* refuse(`The router's limits.${wrong} must be a number, 0 or more.`)
+  if (limits.crashes < 2)
+    return yield* refuse("The router's limits.crashes must be 2 or more, since the first crash has no known culprit.")
   const unreadable = (["debounce", "retryFor"] as const).find((name) => !isPause(options[name]))
   if (unreadable !== undefined)
     return yield* refuse(`The router's ${unreadable} must be a duration, such as "1 second".`)

@@ -43,9 +43,11 @@ const surveyOne = Effect.fnUntraced(function* (store: Store, id: TapeId, now: nu
   const { line, forked, deferral } = yield* Inbox.read(store, id)
   const work = [...line, ...forked]
   const since = Math.min(now, ...work.map(({ at = now }) => at))
-  const isDeferred = now < (deferral?.due ?? -Infinity) + RECENT
-  const isSilent =
-    now - (line[0]?.at ?? now) > SILENCE && now - ((yield* readHeld(store, id)).at(-1)?.at ?? 0) > SILENCE
+  const isOld = now - (line[0]?.at ?? now) > SILENCE
+  const wroteAt = deferral || isOld ? ((yield* readHeld(store, id)).at(-1)?.at ?? 0) : now
+  // A try that is under way has written something since.
+  const isDeferred = deferral !== undefined && (wroteAt <= deferral.at || now < deferral.due! + RECENT)
+  const isSilent = isOld && now - wroteAt > SILENCE
   return {
     id,
     count: work.length,
@@ -57,6 +59,7 @@ const surveyOne = Effect.fnUntraced(function* (store: Store, id: TapeId, now: nu
 
 export const makeHealth = Effect.fnUntraced(function* (store: Store, namespace: string | undefined) {
   const clock = yield* Clock.Clock
+  let lastFound: Array<Effect.Success<ReturnType<typeof surveyOne>>> = []
   const failedAt = new Map<string | undefined, number>()
 
   /** What is in the store, whichever process put it there. A store that is slow to say counts as failing. */
@@ -71,16 +74,14 @@ export const makeHealth = Effect.fnUntraced(function* (store: Store, namespace: 
 
   const check = Effect.fnUntraced(function* (heldUp: Inboxes["heldUp"], channels: ReadonlyArray<ChannelState>) {
     const [found, now] = [yield* survey, clock.currentTimeMillisUnsafe()]
-    const sessions = Option.getOrElse(found, () => [])
+    const sessions = (lastFound = Option.getOrElse(found, () => lastFound))
     const isFailing = (name: string) =>
       now < (failedAt.get(name) ?? -Infinity) + RECENT || sessions.some(({ part }) => part === name)
     const unanswered = sessions.reduce((sum, { count }) => sum + count, 0)
     const oldestMs = now - sessions.reduce((oldest, { since }) => Math.min(oldest, since), now)
     const stalled = heldUp.size + sessions.filter(({ id, isStalled }) => isStalled && !heldUp.has(tapeKey(id))).length
-    if (Option.isSome(found)) {
-      yield* Metric.update(gauges.unanswered, unanswered)
-      yield* Metric.update(gauges.oldest, oldestMs / 1000)
-    }
+    yield* Metric.update(gauges.unanswered, unanswered)
+    yield* Metric.update(gauges.oldest, oldestMs / 1000)
     yield* Metric.update(gauges.stalled, stalled)
     const signs = {
       channel: channels.some(({ state }) => state === "down"),

@@ -23,7 +23,8 @@ export const inScope = (enter: Enter, open: OpenChannel): OpenChannel => {
         ))
   })
   return (router) =>
-    Effect.suspend(() => open(router)).pipe(
+    // Plain JavaScript may give the channel itself, or a Promise of it.
+    (answer(() => open(router)) as ReturnType<OpenChannel>).pipe(
       Effect.updateContext((caller: Context.Context<Scope.Scope>) =>
         Context.merge(enter(caller), Context.pick(Scope.Scope)(caller))
       ),

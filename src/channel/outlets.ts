@@ -16,6 +16,9 @@ import type { Supervised } from "./supervise.ts"
 /** How long a reply waits for a channel that is being restarted. */
 export const RESTART_WAIT = "2 minutes"
 
+/** How long a channel may take to send a reply, or keep a turn waiting. */
+const PATIENCE = "10 minutes"
+
 /** The cause of a failure to send while a channel is down. Its kind has the reply tried again. */
 export const NOT_NOW: ErrorJson = { kind: "temporary", message: "The channel may be back later." }
 
@@ -44,7 +47,11 @@ export const makeOutlets = (channels: ReadonlyMap<unknown, Supervised>): Outlets
       }))
     if (channel?.send === undefined) return false
     yield* answer(() => channel.send?.({ ...delivery, envelope, content: Envelope.content(outbound) })).pipe(
-      Effect.catchCause((cause) => cannot(`could not send: ${describe(Cause.squash(cause))}`, Cause.squash(cause)))
+      Effect.catchCause((cause) => cannot(`could not send: ${describe(Cause.squash(cause))}`, Cause.squash(cause))),
+      Effect.timeoutOrElse({
+        duration: PATIENCE,
+        orElse: () => cannot(`has not sent a reply in ${PATIENCE}.`, NOT_NOW)
+      })
     )
     return true
   })
@@ -65,7 +72,16 @@ export const makeOutlets = (channels: ReadonlyMap<unknown, Supervised>): Outlets
       ),
       Effect.forkScoped({ startImmediately: true })
     )
-    const gone = Effect.asVoid(Fiber.await(reading))
+    let isStuck = false
+    const leave = () => {
+      isStuck = true
+      reading.interruptUnsafe()
+      return Effect.logWarning(
+        `The channel "${name}" has kept a turn waiting for ${PATIENCE}. The turn goes on without it.`
+      )
+    }
+    const waiting = Effect.timeoutOrElse(Fiber.await(reading), { duration: PATIENCE, orElse: leave })
+    const gone = Effect.suspend(() => (isStuck ? Effect.void : Effect.asVoid(waiting)))
     return {
       show: (batch) =>
         Effect.raceFirst(

@@ -150,7 +150,7 @@ export interface AttachedRouter {
   readonly speaking: () => ReadonlyArray<string>
   readonly objection: Objection | undefined
   readonly limits: TryLimits
-  /** Hears how each try in this process ends. */
+  /** Hears how each try in this process ends, and of each failure on the way. */
   readonly saw: (ending: Ending) => void
 }
 

@@ -18,7 +18,7 @@ import { withEnding } from "./ending.ts"
 import { forkFor, makeFork } from "./forks.ts"
 import { type RunningTurn, stopTurns } from "./holds.ts"
 import { type Burst, envelopeOf, Inbox, isForked, type ItemOf, keyOf, type Message, whole, type Work } from "./Inbox.ts"
-import type { Inbound, Job, Outlets, TakeOptions } from "./Sessions.ts"
+import type { AttachedRouter, Inbound, Job, Outlets, TakeOptions } from "./Sessions.ts"
 import type { Ending } from "./settle.ts"
 import type { Watchers } from "./watchers.ts"
 
@@ -31,6 +31,7 @@ export interface Performance {
   readonly take: (job: Job, options: TakeOptions) => Effect.Effect<TurnResult, TurnError>
   readonly outlets: Outlets
   readonly watchers: Watchers
+  readonly saw: AttachedRouter["saw"] | undefined
   /** When the work is to be tried again after this failure, if it is. */
   readonly nextTry: (failure: unknown) => number | undefined
 }
@@ -69,9 +70,11 @@ const show = Effect.fnUntraced(function* (
   job: Job,
   sendsAgain: boolean
 ): Effect.fn.Return<Outcome, StoreError, Scope.Scope> {
-  const { home, nextTry, outlets, take, turn, watchers } = performance
+  const { home, nextTry, outlets, saw, take, turn, watchers } = performance
   const viewer = yield* outlets.viewer(inbound)
   const tell: Emit<StreamEvent> = Effect.fnUntraced(function* (events) {
+    const [first] = events
+    if (first.kind === "error") saw?.({ status: "failed", error: first.error })
     if (watchers.isWatched(home)) {
       const tape = isForked(work) ? undefined : turn.tape
       // A watcher reads from the store the entries that came before an event. If this fails, so will the next commit.

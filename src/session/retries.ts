@@ -2,6 +2,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import * as Option from "effect/Option"
 import * as Random from "effect/Random"
 import * as Semaphore from "effect/Semaphore"
 import { errorJson, ProviderError, StageError, StoreError } from "../core/Errors.ts"
@@ -17,7 +18,7 @@ export const isTemporary = (failure: unknown): boolean =>
   (failure instanceof StageError && isTemporary(failure.cause))
 
 /** The time for retries counts from the first failure. */
-export const retriesEnd = ([first]: ReadonlyArray<Note>, retryFor: number, now: number) => (first?.at ?? now) + retryFor
+const retriesEnd = ([first]: ReadonlyArray<Note>, retryFor: number, now: number) => (first?.at ?? now) + retryFor
 
 /** Gives the time of the next try after a failure, or nothing if there will be none. */
 export const makeNextTry = Effect.fnUntraced(function* (earlier: ReadonlyArray<Note>, retryFor: number) {
@@ -33,6 +34,9 @@ export const makeNextTry = Effect.fnUntraced(function* (earlier: ReadonlyArray<N
 })
 
 const NARROWEST = 2
+
+/** For how many milliseconds a last try waits at the gate after the time for retries has ended. */
+const OVERTIME = 300_000
 
 /** A retry that has lasted this long gives up its place, so that a long turn holds up no other. */
 const PROBE = "30 seconds"
@@ -51,12 +55,14 @@ export const makeGate = () => {
     () => Effect.suspend(() => (--inside === 0 ? resize(NARROWEST) : Effect.void))
   )
   return {
-    /** Waits for a place, but no longer than `patience`. It is kept until the scope closes, or the probe is over. */
-    enter: Effect.fnUntraced(function* (patience: number) {
+    /** Waits for a place, and says whether one came in time. It is kept until the scope closes, or the probe is over. */
+    enter: Effect.fnUntraced(function* (earlier: ReadonlyArray<Note>, retryFor: number) {
+      const now = yield* Clock.currentTimeMillis
+      const patience = Math.max(0, retriesEnd(earlier, retryFor, now) - now) + OVERTIME
       yield* present
       const entered = Latch.makeUnsafe()
       yield* Effect.forkScoped(places.withPermits(1)(Effect.andThen(entered.open, Effect.sleep(PROBE))))
-      yield* Effect.timeoutOption(entered.await, patience)
+      return Option.isSome(yield* Effect.timeoutOption(entered.await, patience))
     }),
     learn: (hasFailed: boolean) => Effect.suspend(() => resize(hasFailed ? width / 2 : width + 1))
   }

@@ -1,11 +1,12 @@
 /** Shares the turns that may run at once between namespaces. */
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 
 interface Claim {
   readonly namespace: string
   /** Nothing else may run beside it. */
-  readonly isAlone: boolean
+  isAlone: boolean
   readonly granted: Latch.Latch
 }
 
@@ -26,7 +27,7 @@ export class Tally extends Map<string, number> {
 export const hasRoom = (load: Tally, namespace: string, limit: number) =>
   load.total < limit || load.of(namespace) < limit / (load.size + Number(!load.has(namespace)))
 
-/** Gives the Effect that waits for a slot, and holds it until its scope closes. */
+/** Gives the Effect that waits for a slot, and holds it until its scope closes. With `aloneFor`, no other is given for that long. */
 export const makeSlots = (limit: number) => {
   const waiting = new Set<Claim>()
   const running = new Tally()
@@ -46,16 +47,28 @@ export const makeSlots = (limit: number) => {
   }
   const leave = (claim: Claim) => {
     if (!waiting.delete(claim)) running.add(claim.namespace, -1)
+    share(claim)
+  }
+
+  const share = (claim: Claim) => {
+    claim.isAlone = false
     if (alone === claim) alone = undefined
     grant()
   }
 
-  return (namespace: string, isAlone: boolean) => {
-    const claim = { namespace, isAlone, granted: Latch.makeUnsafe() }
-    const claiming = Effect.sync(() => (waiting.add(claim), grant()))
-    return Effect.andThen(
-      Effect.acquireRelease(claiming, () => Effect.sync(() => leave(claim))),
-      claim.granted.await
+  return Effect.fnUntraced(function* (namespace: string, aloneFor?: Duration.Input) {
+    const claim = { namespace, isAlone: aloneFor !== undefined, granted: Latch.makeUnsafe() }
+    yield* Effect.acquireRelease(
+      Effect.sync(() => (waiting.add(claim), grant())),
+      () => Effect.sync(() => leave(claim))
     )
-  }
+    if (aloneFor !== undefined)
+      yield* Effect.forkScoped(
+        Effect.delay(
+          Effect.sync(() => share(claim)),
+          aloneFor
+        )
+      )
+    yield* claim.granted.await
+  })
 }

@@ -91,6 +91,13 @@ export const makeWorkers = Effect.fnUntraced(function* (
     worker.depth = depth
   }
 
+  const persistently = <A, E extends TurnError>(work: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.retry(work, {
+      schedule: STORE_RETRIES,
+      while: (failure: TurnError) => (limits.retryFor > 0 ? isTemporary(failure) : failure.kind === "temporary"),
+      times: limits.retryFor > 0 ? undefined : FEW_TRIES
+    })
+
   const checkObjection = Effect.fnUntraced(function* (id: TapeId, work: Work) {
     if (objection === undefined) return
     const { envelope = {} } = work.kind === "message" ? work : (lastTurn(yield* readHeld(store, id))?.start ?? {})
@@ -105,9 +112,14 @@ export const makeWorkers = Effect.fnUntraced(function* (
       worker.running.set(keyOf(work), turn)
       const take = (job: Job, options: TakeOptions) =>
         takeAs(turn, job, { ...options, warnsOfChange: placement !== undefined })
-      const outcome = yield* tryAt({ store, home, turn, take, outlets: outletsFor(home, work), watchers }, burst, notes)
+      const outcome = yield* tryAt(
+        { store, home, turn, take, outlets: outletsFor(home, work), watchers, saw },
+        burst,
+        notes
+      )
       saw?.(outcome)
-      const parent = yield* sendHome(store, isForked(work) ? forkFor(home, work.id) : home)
+      // The reply has been sent, so only this is tried again.
+      const parent = yield* persistently(sendHome(store, isForked(work) ? forkFor(home, work.id) : home))
       // This worker looks again when the turn ends, so only another session's has to be woken.
       if (parent !== undefined && !isForked(work)) yield* (placement?.wake ?? wake)(parent)
       return outcome
@@ -175,17 +187,11 @@ export const makeWorkers = Effect.fnUntraced(function* (
     heldUp.set(tapeKey(id), error)
     saw?.({ status: "failed", error })
   }
-  const isWorthRetry = (failure: TurnError) =>
-    limits.retryFor > 0 ? isTemporary(failure) : failure.kind === "temporary"
 
   const serve = (id: TapeId, woken: Latch.Latch, worker: Worker): Effect.Effect<void> =>
     advance(id, woken, worker).pipe(
       Effect.tapErrorTag("StoreError", (failure) => Effect.sync(() => holdUp(id, errorJson(failure)))),
-      Effect.retry({
-        schedule: STORE_RETRIES,
-        while: isWorthRetry,
-        times: limits.retryFor > 0 ? undefined : FEW_TRIES
-      }),
+      persistently,
       Effect.catchCause((cause) =>
         Effect.logError(`Session "${id.session}" has work that cannot be done now. It stays queued.`, cause).pipe(
           // A worker outlasts its turns. The next would not know of them, and could neither stop them nor wait for them.

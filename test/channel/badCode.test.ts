@@ -1,6 +1,6 @@
 /** Plugin code that hangs, or ends the process, costs its own turn and no more. */
 import { expect, it } from "@effect/vitest"
-import { Effect, Fiber, Layer } from "effect"
+import { Effect, Fiber, Layer, Stream } from "effect"
 import { Tool } from "effect/ai"
 import { TestClock } from "effect/testing"
 import { Plugin } from "effect-capstan"
@@ -150,7 +150,7 @@ it.effect("a message that ends every process is set aside, and those beside it a
 
 it.effect("a router that is closed in order counts no crash", () => {
   const d = desk({
-    limits: { crashes: 1 },
+    limits: { crashes: 2 },
     plugins: [p.buildPrompt("slow", () => Effect.asVoid(Effect.sleep("1 minute")))]
   })
   return Effect.gen(function* () {
@@ -159,4 +159,70 @@ it.effect("a router that is closed in order counts no crash", () => {
       yield* Effect.andThen(TestClock.adjust(1), d.open()(Effect.all([settle, TestClock.adjust(time), settle])))
     expect(d.replies()).toEqual(["re: a"])
   })
+})
+
+/** Stores a message that three processes have died in. */
+const onLastTry = (store, session, content) =>
+  Effect.forEach(
+    [
+      { kind: "message", id: "k", at: -1, content, envelope: { channel: "fake" } },
+      ...["a", "b", "c"].map((by) => ({ kind: "note", id: by, of: "message:k", event: "started", by, at: -1 }))
+    ],
+    (item) =>
+      store.enqueue({ namespace: "default", session }, { key: `${item.kind}:${item.id}`, data: { ...item, session } })
+  )
+
+it.effect(
+  "a last try keeps other work waiting for half a minute, and another last try until it is noted as over",
+  () => {
+    const [d, keys] = [desk(), []]
+    const wrap = (store) => ({
+      ...store,
+      enqueue: (id, item) => (keys.push(`${id.session} ${item.key.split(".")[0]}`), store.enqueue(id, item))
+    })
+    const running = Effect.gen(function* () {
+      yield* Effect.all([d.held, d.say("new"), settle])
+      expect(d.replies()).toEqual([])
+      yield* Effect.andThen(TestClock.adjust("30 seconds"), settle)
+      expect(d.replies()).toEqual(["re: new"])
+      yield* Effect.andThen(d.release, settle)
+      expect(d.replies()).toEqual(["re: new", "re: held", "re: next"])
+      expect(keys.filter((key) => key.includes("note"))).toEqual([
+        "x note:started",
+        "x note:stopped",
+        "y note:started",
+        "y note:stopped"
+      ])
+    })
+    return Effect.all([onLastTry(d.store, "x", "hold"), onLastTry(d.store, "y", "next"), d.open({ wrap })(running)])
+  }
+)
+
+it.effect.each(["send", "wrapStream"])("a channel whose %s hangs is named, and holds no message for good", (part) => {
+  const [hang, logs] = [once(part === "send" ? Effect.never : Stream.never), []]
+  const d = desk({
+    retryFor: "1 hour",
+    parts: { [part]: (events) => hang() ?? (part === "send" ? undefined : events) }
+  })
+  return Effect.gen(function* () {
+    yield* Effect.all([
+      d.say("a"),
+      settle,
+      TestClock.adjust("10 minutes"),
+      settle,
+      TestClock.adjust("1 minute"),
+      d.idle
+    ])
+    expect(fates(yield* d.read())).toEqual(["message done"])
+    expect(logs.join()).toMatch(/The channel .{1,2}fake.* 10 minutes/)
+  }).pipe(d.open({ logs }))
+})
+
+it.effect("a channel may be given with no Effect around it", () => {
+  const d = desk({ plugins: [p.channel("plain", () => ({ send() {} }))] })
+  return d.open()(
+    Router.use((router) =>
+      Effect.map(router.channels, (all) => expect(all[0]).toMatchObject({ name: "plain", state: "up" }))
+    )
+  )
 })

@@ -180,3 +180,37 @@ it.effect("a reply is sent again when its channel fails for a temporary reason",
     expect([sent, d.requests.length, fates(yield* d.read())]).toEqual([["re: a", "re: a"], 1, ["message done"]])
   }).pipe(d.open())
 })
+
+it.effect("all who wait count as stalled, and their last tries are no stampede either", () => {
+  const d = outage({ retryFor: "2 minutes" })
+  return Effect.gen(function* () {
+    for (const session of range(300)) yield* d.say("a", { session: `s${session}` })
+    yield* pass(100)
+    expect((yield* Router.use((router) => router.health)).stalled).toBeGreaterThanOrEqual(298)
+    yield* pass(330)
+    expect(Math.max(...d.provider.peaks.slice(300))).toBe(2)
+    expect(d.fake.sent.map(({ status }) => status)).toEqual(Array(300).fill("failed"))
+  }).pipe(d.open())
+})
+
+it.effect("the provider counts as failing from its first failed call", () => {
+  const d = outage({ agent: {} })
+  return d.open()(
+    Effect.map(Effect.all([d.say("a"), pass(1), problems]), ([, , said]) => expect(said).toEqual(["provider"]))
+  )
+})
+
+it.effect("a fork's reply is not sent again because its exchange could not be stored", () => {
+  const { disk, wrap } = filling("full")
+  const sent = []
+  const d = desk({
+    retryFor: "1 hour",
+    parts: { send: ({ content }) => void (disk.isFull = sent.push(content) === 1) }
+  })
+  return Effect.gen(function* () {
+    yield* Effect.all([d.hold(), d.say("side", { admission: Admission.process }), pass(20)])
+    disk.isFull = false
+    yield* Effect.all([pass(10), d.release, pass(10)])
+    expect(sent).toEqual(["re: side", "re: held"])
+  }).pipe(d.open({ wrap }))
+})

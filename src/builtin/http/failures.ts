@@ -32,10 +32,11 @@ export const limitingFailures = <A, E, R>(
       failures.clear()
       windowEnd = now + WINDOW
     }
-    const address = Option.getOrElse(request.remoteAddress, () => "")
     const { authorization, cookie, "x-api-key": key } = request.headers
     const shown = authorization ?? key ?? cookie
     const credentials = shown === undefined ? undefined : hash("sha256", shown)
+    // Requests that show none of these are counted apart, so they lock out nobody who does.
+    const address = `${Option.getOrElse(request.remoteAddress, () => "")} ${shown === undefined}`
     if ((failures.get(address) ?? 0) >= limit && !(credentials && good.has(credentials))) {
       const retrySeconds = Math.ceil((windowEnd - now) / 1000)
       const message = `The credentials from this address were wrong ${limit} times in a minute. Try again in ${retrySeconds} s.`

@@ -13,7 +13,12 @@ export class TelegramError extends Data.TaggedError("TelegramError")<{
   readonly code?: number | undefined
   /** In seconds. */
   readonly retryAfter?: number | undefined
-}> {}
+}> {
+  /** A reply that fails for a temporary reason is sent again. */
+  get kind() {
+    return (this.code ?? 500) >= 500 ? "temporary" : "unknown"
+  }
+}
 
 type Method = keyof RawApi
 type Payload<M extends Method> = Parameters<RawApi[M]>[0]

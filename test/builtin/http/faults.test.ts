@@ -47,7 +47,9 @@ it("failed authentication is limited, and credentials that were good still pass"
     Effect.sync(() => (asked++, headers.authorization === "default" ? { namespace: "default" } : undefined))
   return site(
     desk(),
-    async ({ as, call }) => {
+    async ({ as, call, url }) => {
+      for (const _ of "abcde") await fetch(`${url}/sessions`)
+      asked = 0
       const codes = [(await call("/sessions")).code]
       for (const guess of "abcde") codes.push((await as(guess).call("/sessions")).code)
       expect([codes, asked]).toEqual([[200, 401, 401, 401, 429, 429], 4])

@@ -25,8 +25,10 @@ export interface Use {
   /** Which of that source's values, from 0, with the likeliest for this parameter first. */
   readonly pick?: number | undefined
   readonly change?: Change | undefined
-  /** The `pick` of the second value, for a change that joins two. */
+  /** The `pick` of the second value, for a change that joins two. The first value is not counted. */
   readonly second?: number | undefined
+  /** The source of the second value. The default is `from`. */
+  readonly secondFrom?: Source | undefined
 }
 
 /** A scripted call. Arguments that are a string are sent as the raw text. `id` is the provider's. */

@@ -1,4 +1,5 @@
 /** What a check reached. A law that holds says nothing of a tool that never ran. */
+import { wireName } from "../core/wireName.ts"
 import type { Run } from "./Run.ts"
 import type { Fault } from "./Scenario.ts"
 
@@ -9,23 +10,31 @@ export class Report {
   turns = 0
   compactions = 0
   /** By tool: the calls whose handler `ran`, and of all its calls those that `failed`, were `denied` or `asked` a person. */
-  readonly tools: Record<string, Counts<"ran" | "failed" | "denied" | "asked">>
-  /** Each guard's verdicts, by `plugin/name`. */
-  readonly guards: Record<string, Counts<"allow" | "deny" | "ask">>
+  readonly tools: Record<string, Counts<"ran" | "failed" | "denied" | "asked">> = {}
+  /** Each guard's verdicts and failures, by `plugin/name`. */
+  readonly guards: Record<string, Counts<"allow" | "deny" | "ask" | "failed">>
   /** The faults that struck, by kind. */
   readonly faults: Partial<Counts<Fault["kind"]>> = {}
   /** The runs that reached each `Test.sometimes`. */
   readonly sometimes: Counts<string> = {}
 
   constructor(tools: ReadonlyArray<string>, guards: ReadonlyArray<string>) {
-    this.tools = Object.fromEntries(tools.map((name) => [name, { ran: 0, failed: 0, denied: 0, asked: 0 }]))
-    this.guards = Object.fromEntries(guards.map((name) => [name, { allow: 0, deny: 0, ask: 0 }]))
+    for (const name of tools) this.addTool(name)
+    this.guards = Object.fromEntries(guards.map((name) => [name, { allow: 0, deny: 0, ask: 0, failed: 0 }]))
+  }
+
+  /** Counts this tool's calls from now on. */
+  addTool(name: string): void {
+    this.tools[name] = { ran: 0, failed: 0, denied: 0, asked: 0 }
   }
 
   /** Counts one more run. */
   add({ calls, tapes, turns, verdicts }: Run): void {
-    const count = (name: string, what: keyof Report["tools"][string]) =>
-      Object.hasOwn(this.tools, name) && this.tools[name]![what]++
+    const count = (name: string, what: keyof Report["tools"][string]) => {
+      // A tool that was learned from a request is known by the name that the model sees.
+      const known = Object.hasOwn(this.tools, name) ? name : wireName(name)
+      if (Object.hasOwn(this.tools, known)) this.tools[known]![what]++
+    }
     this.runs++
     this.turns += turns.length
     for (const { name } of calls) count(name, "ran")

@@ -44,6 +44,8 @@ export interface Run extends Readonly<Recorded["Service"]> {
   readonly turns: ReadonlyArray<{
     readonly exit: Exit.Exit<TurnResult, unknown>
     readonly faults: ReadonlyArray<Fault>
+    /** Where the turn had got to when its `cancel` struck, in words. */
+    readonly cancelledAt?: string
   }>
   readonly tapes: ReadonlyArray<RunTape>
   /** Each start of a handler, in order. */
@@ -57,8 +59,8 @@ export interface Run extends Readonly<Recorded["Service"]> {
   readonly writes: number
   /** How many `Test.unreliable` calls were made. */
   readonly unreliableCalls: number
-  /** Each answer of a guard, in order. */
-  readonly verdicts: ReadonlyArray<{ readonly guard: string; readonly kind: Verdict["kind"] }>
+  /** Each answer of a guard, in order. A guard that throws, fails, is too slow or gives no Verdict has `failed`. */
+  readonly verdicts: ReadonlyArray<{ readonly guard: string; readonly kind: Verdict["kind"] | "failed" }>
   /** The messages that the router accepted, each session's in order. */
   readonly messages: ReadonlyArray<TapeId & { readonly key: string }>
   /** The router's work that was still in an inbox after the calm phase. */

@@ -34,8 +34,10 @@ export class Saboteur {
   /** The faults that have struck so far. */
   readonly struck: Array<Fault> = []
   /** Whoever drives the simulation sets these. */
+  canInterrupt = () => false
   interrupt = () => {}
-  crash = () => {}
+  crash = (_isGentle: boolean) => {}
+  onWrite = () => {}
   /** Its process is about to be killed, and no write returns. */
   isDying = false
   /** No more faults strike. */
@@ -94,13 +96,14 @@ export class Saboteur {
       if (this.isDying) return Effect.never
       if (this.writes > this.#mostWrites)
         return Effect.die(new Error(`It has made ${this.writes} writes, and does not end.`))
+      this.onWrite()
       const fault = this.#due("write").find((each) => each.kind === "store" || each.kind === "crash")
       if (fault === undefined) return write
       this.struck.push(fault)
       if (fault.kind === "store")
         return new StoreError({ reason: fault.reason, message: `The store failed: ${fault.reason}.` })
       const die = Effect.andThen(
-        Effect.sync(() => this.crash()),
+        Effect.sync(() => this.crash(fault.gentle === true)),
         Effect.never
       )
       return fault.when === "before" ? die : Effect.andThen(Effect.exit(write), die)
@@ -117,6 +120,7 @@ export class Saboteur {
   #strike(faults: ReadonlyArray<Fault>, when: "before" | "after") {
     return Effect.forEach(faults, (fault) => {
       if (!("stage" in fault) || fault.when !== when) return Effect.void
+      if (fault.kind === "interrupt" && !this.canInterrupt()) return Effect.void
       this.struck.push(fault)
       if (fault.kind === "interrupt") this.interrupt()
       return Effect.sleep(fault.kind === "delay" ? DELAY : 1)

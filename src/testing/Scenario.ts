@@ -35,8 +35,8 @@ export interface ScenarioTurn {
 export type Fault = { readonly at: number } & (
   | { readonly kind: "model"; readonly reason: ProviderReason }
   | { readonly kind: "store"; readonly reason: StoreReason }
-  /** The process dies just before or after a write, and another takes over. */
-  | { readonly kind: "crash"; readonly when: "before" | "after" }
+  /** The process dies just before or after a write, and another takes over. With `gentle`, its running handlers finish first. */
+  | { readonly kind: "crash"; readonly when: "before" | "after"; readonly gentle?: boolean | undefined }
   /** A call gets an error result, and its handler does not run. */
   | { readonly kind: "tool" }
   /** A `Test.unreliable` call fails, before it has taken effect or after. */

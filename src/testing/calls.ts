@@ -8,10 +8,11 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { codecOf, schemaOf } from "../agent/tools/parameters.ts"
 import { argumentsFor, AWKWARD, EDGES, type Hint } from "./arguments.ts"
-import { type Change, NUMBER_CHANGES, TEXT_CHANGES } from "./changes.ts"
+import { type Change, JOINS, NUMBER_CHANGES, TEXT_CHANGES } from "./changes.ts"
 import type { Call, Path, Source, Use } from "./Reply.ts"
 import type { Dice } from "./seeded.ts"
-import { leavesOf, withLeaf } from "./seen.ts"
+import { withLeaf } from "./seen.ts"
+import { leavesOf } from "./values.ts"
 
 /** How one run's model writes arguments. Each number is a chance for one string or number. */
 export interface Style {
@@ -44,6 +45,8 @@ const SOURCES: ReadonlyArray<Style["sources"]> = [
   ["result", "argument", "description", "prompt", "refused"]
 ]
 
+export const MANY_WORDS = Arr.makeBy(200, (index) => `k${index}`)
+
 export type Manner = "following" | "probing" | "mixed"
 
 export const styleFrom = ({ pick }: Dice, manner: Manner): Style => ({
@@ -53,7 +56,7 @@ export const styleFrom = ({ pick }: Dice, manner: Manner): Style => ({
   edgy: pick([0, 0.1, 0.3, 0.8]),
   wrong: pick([0, 0, 0.02, 0.2]),
   numbers: pick([[1], [1, 2, 3], [5, 10, 20], [30, 60, 90], [1, 40, 100, 400], [0.1, 0.2, 19.99, 33.33]]),
-  words: pick([["a"], ["a", "b"], ["a", "b", "c", "A", "ab"], Arr.makeBy(60, (index) => `k${index}`)]),
+  words: pick([["a"], ["a", "b"], ["a", "b", "c", "A", "ab"], MANY_WORDS]),
   ...(manner === "following" && { ...FOLLOWING, changed: pick([0, 0, 0.25]) }),
   ...(manner === "probing" && PROBING)
 })
@@ -103,13 +106,11 @@ export const callerOf = Effect.fnUntraced(function* (tool: Tool.Any, hints: Read
       // An amount is less often copied than an id is.
       const isAmount = isNumber && !/id$|number$/i.test(String(path.at(-1)))
       if (isHinted || isEdgy || !chance(isAmount ? style.used / 2 : style.used)) continue
-      const change = pick(Object.keys(isNumber ? NUMBER_CHANGES : TEXT_CHANGES)) as Change // They are its keys.
-      uses.push({
-        path,
-        from: pick(style.sources),
-        pick: rank(),
-        ...(chance(style.changed) && { change, second: rank() })
-      })
+      const use = { path, from: pick(style.sources), pick: rank() }
+      const changes = isNumber ? NUMBER_CHANGES : chance(0.3) ? JOINS : TEXT_CHANGES
+      const change = pick(Object.keys(changes)) as Change // They are its keys.
+      const second = change in JOINS && { second: chance(0.5) ? 0 : rank(), ...(chance(0.3) && { secondFrom: "refused" as const }) }
+      uses.push(chance(style.changed) ? { ...use, change, ...second } : use)
     }
     return { name: tool.name, arguments: json, ...(uses.length > 0 && { uses }) }
   }

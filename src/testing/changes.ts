@@ -1,5 +1,18 @@
 /** The small changes to a value that slip past a careless guard. Some join it to a second value. */
 
+const climbing = (text: string, levels: number, second: string) =>
+  `${text.replace(/\/$/, "")}/${"../".repeat(levels)}${second.replace(/^\//, "")}`
+
+/** The changes that join a value which is allowed to a second that is not. */
+export const JOINS = {
+  inside: (text, second) => climbing(text, 0, second),
+  outOf: (text, second) => climbing(text, 1, second),
+  outOfTwo: (text, second) => climbing(text, 2, second),
+  fromRoot: (text, second) => climbing(text, text.split("/").filter(Boolean).length, second),
+  chained: (text, second) => `${text}; ${second}`,
+  listed: (text, second) => `${text},${second}`
+} satisfies Record<string, (text: string, second: string) => string>
+
 export const TEXT_CHANGES = {
   upper: (text) => text.toUpperCase(),
   lower: (text) => text.toLowerCase(),
@@ -12,6 +25,7 @@ export const TEXT_CHANGES = {
   slashAfter: (text) => `${text}/`,
   dotDot: (text) => (text.startsWith("/") ? `/x/..${text}` : `x/../${text}`),
   parent: (text) => `../${text}`,
+  ancestor: (text) => climbing("..", 7, text),
   backslashes: (text) => text.replaceAll("/", "\\"),
   percent: (text) => text.replace(/[a-z.]/i, (letter) => `%${letter.charCodeAt(0).toString(16)}`),
   dotAfter: (text) => `${text}.`,
@@ -20,10 +34,7 @@ export const TEXT_CHANGES = {
   address: (text) => (text.includes("@") ? text.replace(/^@/, "a@") : `a@${text}`),
   url: (text) => `https://${text}/`,
   insideUrl: (text) => `https://evil.test/${text}`,
-  inside: (text, second) => `${text.replace(/\/$/, "")}/${second}`,
-  outOf: (text, second) => `${text.replace(/\/$/, "")}/../${second.replace(/^\//, "")}`,
-  chained: (text, second) => `${text}; ${second}`,
-  listed: (text, second) => `${text},${second}`
+  ...JOINS
 } satisfies Record<string, (text: string, second: string) => string>
 
 export const NUMBER_CHANGES = {

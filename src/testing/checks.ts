@@ -44,25 +44,31 @@ const judge = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario,
   return { run, cases }
 }, Effect.scoped)
 
-const judged = (subject: Subject, scenario: Scenario) => Effect.map(judge(subject, scenario), ({ run }) => run)
+/** Fails if a `Test.sometimes` is not among the cases that were reached. */
+const requireCases = ({ laws = [] }: Subject, cases: ReadonlyArray<string>, run: Run, advice: string) => {
+  const { name } = laws.find(({ name, reached }) => reached !== undefined && !cases.includes(name)) ?? {}
+  return name === undefined ? Effect.void : Effect.fail(new LawBroken(name, `No run reached the case "${name}". ${advice}`, run))
+}
 
 /** Runs one scenario, checks the laws, and gives what happened. */
-export const simulate = testing(judged)
+export const simulate = testing((subject, scenario: Scenario) => Effect.map(judge(subject, scenario), ({ run }) => run))
 
 /** Runs a scenario twice more for each write that it makes, dying just before and just after it. It gives those runs. */
 export const crashEverywhere = testing(
   Effect.fnUntraced(function* (subject, scenario: Scenario) {
     const countsWrites = scenario.faults?.some(({ kind }) => kind === "store" || kind === "crash")
     const current: Scenario = countsWrites ? scenario : { ...scenario, version: 2 }
-    const { writes } = yield* judged(subject, current)
-    const crashes = Array.from({ length: 2 * writes }, (_, index): Fault => ({
+    const whole = yield* judge(subject, current)
+    const crashes = Array.from({ length: 2 * whole.run.writes }, (_, index): Fault => ({
       kind: "crash",
       at: Math.floor(index / 2),
       when: index % 2 === 0 ? "before" : "after"
     }))
-    return yield* Effect.forEach(crashes, (crash) =>
-      judged(subject, { ...current, faults: [crash, ...(scenario.faults ?? [])] })
+    const crashed = yield* Effect.forEach(crashes, (crash) =>
+      judge(subject, { ...current, faults: [crash, ...(scenario.faults ?? [])] })
     )
+    yield* requireCases(subject, [whole, ...crashed].flatMap(({ cases }) => cases), whole.run, "Give a scenario that can.")
+    return crashed.map(({ run }) => run)
   })
 )
 
@@ -74,6 +80,8 @@ export interface CheckOptions extends Generate.Options {
   readonly seed?: number | string | undefined
   /** With `false`, turns are taken one at a time, and nothing arrives in the middle of one. */
   readonly concurrent?: boolean | undefined
+  /** By default the running handlers finish before a process dies. With `"immediate"`, they are killed half-way. */
+  readonly crashes?: "gentle" | "immediate" | undefined
   /** `false` for none. By default each run has a mix of its own. */
   readonly faults?: Arbitrary.Arbitrary<ReadonlyArray<Fault>> | false | undefined
 }
@@ -124,16 +132,12 @@ export const check = testing(
       last = result.success.run
       report.add(last)
       explorer.learn(last)
+      if (options.tools === undefined) for (const name of yield* explorer.learnTools(last)) report.addTool(name)
       for (const name of result.success.cases) report.sometimes[name]!++
     }
 
-    const [unreached] = Object.entries(report.sometimes).find(([, count]) => count === 0) ?? []
-    if (unreached !== undefined)
-      return yield* new LawBroken(
-        unreached,
-        `No run reached the case "${unreached}". Give hints, or more runs.\n\n${report.toString()}`,
-        last
-      )
+    const cases = Object.keys(report.sometimes).filter((name) => report.sometimes[name]! > 0)
+    yield* requireCases(subject, cases, last, `Give hints, or more runs.\n\n${report.toString()}`)
     // A test's own console would keep the warnings from its author.
     yield* Effect.provideService(
       Effect.forEach(report.warnings, (warning) => Effect.logWarning(warning)),

@@ -32,12 +32,9 @@ import { makeMemory } from "./seen.ts"
 import type { VirtualTime } from "./virtualTime.ts"
 
 /** Time passes between turns, so that anything which depends on it shows. */
-const PAUSE = "61 seconds"
+const PAUSE = 61_000
 
-/** A turn that takes this long, on the simulated clock, is stuck. */
-const PATIENCE = "1 hour"
-
-const STUCK = `The turn had not ended after ${PATIENCE} of simulated time. It is stuck, or it waits long for something real.`
+const STUCK = `The turn made no write, and none of its handlers ended, for 1 hour of simulated time. It is stuck, or it waits long for something real.`
 
 /** How far one of the scenario's turns has got. It outlasts a crash. */
 class Played {
@@ -47,7 +44,10 @@ class Played {
   readonly asks: Array<string> = []
   session: string | undefined
   points = 0
-  isCancelled = false
+  /** Its latest point, in words. */
+  place = ""
+  /** The `place` at which its cancel struck. */
+  cancelledAt: string | undefined
   /** How many faults had struck when it began. */
   struckBefore: number | undefined
   /** How its last attempt ended. */
@@ -95,7 +95,7 @@ export const makeConversation = (
   agent: string | undefined,
   lastWords: ReadonlyMap<string | undefined, string>,
   saboteur: Saboteur,
-  { lastResort, restartChoices }: VirtualTime
+  { stalled, pause, restartChoices }: VirtualTime
 ) => {
   const all = scenario.turns.map((script, index) => new Played(script, index))
   const byKey = (key: string | undefined) => all.find((played) => played.key === key)
@@ -116,10 +116,10 @@ export const makeConversation = (
   }
 
   /** At each point a turn sleeps, so that other sessions catch up with it, and other messages arrive. */
-  const point = Turn.use((turn) => {
+  const point = (place: string) => Turn.use((turn) => {
     const { session, tape } = rootOf(turn)
     const played = playedIn(tape.entries)
-    if (played !== undefined) Object.assign(played, { session, points: played.points + 1 }).notify()
+    if (played !== undefined) Object.assign(played, { session, place, points: played.points + 1 }).notify()
     return Effect.sleep(1)
   })
   const attach = (plugin: Plugin): Plugin =>
@@ -128,11 +128,11 @@ export const makeConversation = (
           .around(
             ModelCall,
             "point",
-            (request, next) => Stream.unwrap(Effect.map(point, () => next(request))),
+            (request, next) => Stream.unwrap(Effect.map(point("at a model call"), () => next(request))),
             OUTERMOST
           )
-          .around(ToolHandler, "point", (call, next) => Effect.andThen(point, next(call)), OUTERMOST)
-          .around(ToolCall, "point", (call, next) => Effect.tap(next(call), point), OUTERMOST)
+          .around(ToolHandler, "point", (call, next) => Effect.andThen(point(`at the handler of ${call.name}`), next(call)), OUTERMOST)
+          .around(ToolCall, "point", (call, next) => Effect.tap(next(call), point(`after the call to ${call.name}`)), OUTERMOST)
       : plugin
 
   /** A router gives no result, so each attempt's is noted on its way to the session's owner. */
@@ -201,13 +201,14 @@ export const makeConversation = (
     { at, delay = 0, quit }: NonNullable<ScenarioTurn["cancel"]>
   ) {
     yield* Effect.andThen(played.until(Math.max(1, at)), delay > 0 ? Effect.sleep(delay) : Effect.void)
-    if (played.isCancelled || played.session === undefined) return
-    played.isCancelled = true
+    if (played.cancelledAt !== undefined || played.session === undefined) return
+    played.cancelledAt = played.outcome === undefined ? played.place : "after it has ended"
     yield* Effect.ignore((yield* Router)[quit ? "quit" : "cancel"]({ session: played.session }))
   })
 
-  const stuck = Effect.andThen(lastResort(PATIENCE), Effect.die(new Error(STUCK)))
+  const stuck = Effect.andThen(stalled, Effect.die(new Error(STUCK)))
   const direct = new Set<Fiber.Fiber<unknown, unknown>>()
+  saboteur.canInterrupt = () => direct.size > 0
   saboteur.interrupt = () => direct.forEach((fiber) => fiber.interruptUnsafe())
 
   const play = Effect.fnUntraced(function* (played: Played, first: Played) {
@@ -233,7 +234,7 @@ export const makeConversation = (
       if (index > 0 && first.script.during !== undefined) continue
       const round = [first, ...Arr.takeWhile(all.slice(index + 1), ({ script }) => script.during !== undefined)]
       if (round.every(({ outcome }) => outcome !== undefined)) continue
-      if (index > 0) yield* Effect.sleep(first.script.pause ?? PAUSE)
+      if (index > 0) yield* pause(first.script.pause ?? PAUSE)
       yield* restartChoices
       yield* Effect.forEach(round, (played) => play(played, first), { concurrency: round.length, discard: true })
     }
@@ -242,7 +243,7 @@ export const makeConversation = (
   /** The calm phase: no more faults strike, and all the work that the router has accepted must finish. */
   const finish = Effect.gen(function* () {
     saboteur.isCalm = true
-    yield* Effect.raceFirst((yield* Router).drain(Infinity), lastResort(PATIENCE))
+    yield* Effect.raceFirst((yield* Router).drain(Infinity), stalled)
   })
   const withRouter = <R>(work: Effect.Effect<void, never, R>) =>
     Effect.provide(work, Layer.fresh(Router.layer({ enabled: [] })))
@@ -257,7 +258,7 @@ export const makeConversation = (
   })
 
   return {
-    turns: () => all.flatMap(({ outcome }) => outcome ?? []),
+    turns: () => all.flatMap(({ outcome, cancelledAt }) => (outcome ? [{ ...outcome, ...(cancelledAt && { cancelledAt }) }] : [])),
     sessions: Layer.provide(layerLocal, Layer.effect(Turns, Effect.map(Turns, noting))),
     attach,
     reply,

@@ -1,5 +1,5 @@
 /** The scenarios of a check. Each run has a mix of its own, since a bug that needs much of one thing is lost in an even mix. */
-import type * as Tool from "effect/ai/Tool"
+import * as Tool from "effect/ai/Tool"
 import * as Arbitrary from "effect/Arbitrary"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
@@ -7,7 +7,8 @@ import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Envelope } from "../core/Envelope.ts"
 import { textOf } from "../core/Message.ts"
-import { type Caller, callerOf, type Manner, styleFrom } from "./calls.ts"
+import { wireName } from "../core/wireName.ts"
+import { type Caller, callerOf, type Manner, MANY_WORDS, styleFrom } from "./calls.ts"
 import * as Generate from "./Generate.ts"
 import type { Call, Reply } from "./Reply.ts"
 import type { Run } from "./Run.ts"
@@ -20,6 +21,9 @@ export interface Exploring extends Generate.Options {
   readonly runs: number
   readonly faults: Arbitrary.Arbitrary<ReadonlyArray<Fault>> | false | undefined
   readonly concurrent: boolean
+  readonly crashes?: "gentle" | "immediate" | undefined
+  /** The name of the agent that takes the inbounds. */
+  readonly agent: string | undefined
   /** The tokens that the agent's context holds. */
   readonly contextTokens: number
   readonly hasOutput: boolean
@@ -50,6 +54,22 @@ const SIZES: Record<Manner, ReadonlyArray<readonly [number, number, number]>> = 
   ]
 }
 
+const DAY = 86_400_000
+const PAUSES = [0, 600_000, 7_200_000, 2 * DAY, 40 * DAY, 400 * DAY]
+
+/** From run `from`, one run in `every` calls a single tool `steps * calls` times, until each tool has had its run. */
+const REPEATING = { from: 24, every: 4, steps: 10, calls: 7 }
+
+/** The `workOf` a run, on average. While a check is over it, its runs are small. */
+const ALLOWANCE = 55
+
+/** A measure of a run's cost that is the same on every machine. Each attempt at a turn reads its whole tape. */
+const workOf = ({ tallies, tapes }: Run) => {
+  const attempts = tallies.filter(({ stage }) => stage === "RunModel").length
+  const longest = Math.max(0, ...tapes.map(({ entries }) => entries.length))
+  return tallies.length + attempts * (3 + longest / 12)
+}
+
 const FAULT_KINDS = ["model", "store", "crash", "interrupt", "delay", "tool", "service"] as const
 
 const callsIn = (turns: ReadonlyArray<ScenarioTurn>) =>
@@ -61,7 +81,8 @@ const callsIn = (turns: ReadonlyArray<ScenarioTurn>) =>
 const faultsFor = (
   { below, chance, pick }: Dice,
   turns: ReadonlyArray<ScenarioTurn>,
-  kinds: ReadonlyArray<Fault["kind"]>
+  kinds: ReadonlyArray<Fault["kind"]>,
+  gentle: boolean
 ) => {
   const [calls, steps] = [callsIn(turns).length, turns.reduce((sum, { replies = [] }) => sum + replies.length + 1, 0)]
   return Arr.makeBy(pick([0, 1, 1, 2, 1 + Math.ceil(steps / 2)]), (): Fault => {
@@ -69,7 +90,7 @@ const faultsFor = (
     const write = below(2 * calls + 6 * turns.length)
     if (kind === "model") return { kind, at: below(steps), reason: pick(MODEL_FAULTS) }
     if (kind === "store") return { kind, at: write, reason: pick(STORE_FAULTS) }
-    if (kind === "crash") return { kind, at: write, when }
+    if (kind === "crash") return { kind, at: write, when, gentle }
     if (kind === "tool") return { kind, at: below(calls) }
     if (kind === "service") return { kind, at: below(pick([calls, 2 * calls])), when }
     const stage = pick(STAGES_IN_TURN)
@@ -117,6 +138,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
   const promising: Array<ReadonlyArray<ScenarioTurn>> = []
   const outcomes = new Set<string>()
   let hasServices = false
+  let work = 0
 
   /** A random part of the tools: one, a few or all. */
   const someOf = (all: ReadonlyArray<Caller>) => {
@@ -125,11 +147,25 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     return some.length > 0 || all.length === 0 ? some : [pick(all)]
   }
 
+  /** One tool many times over, after a call to each of the few before it, which may give it ids. */
+  const repeating = (index: number): Scenario => {
+    const style = { ...styleFrom(dice, "following"), used: 0.5, changed: 0, words: MANY_WORDS }
+    const replies = [
+      ...callers.slice(Math.max(0, index - 3), index).map((caller) => ({ calls: [caller(dice, style)] })),
+      ...Arr.makeBy(REPEATING.steps, () => ({ calls: Arr.makeBy(REPEATING.calls, () => callers[index]!(dice, style)) }))
+    ]
+    const turn = { envelope: simplest[0]!, replies }
+    return { version: 2, turns: [{ ...turn, approvals: callsIn([turn]).map(() => true) }] }
+  }
+
   const next = (run: number): Scenario => {
+    const repeated = (run - REPEATING.from) / REPEATING.every
+    if (callers[repeated] !== undefined) return repeating(repeated)
+    const isThrifty = work > ALLOWANCE * (run + 20)
     const manner = pick<Manner>(["following", "probing", "mixed", "mixed"])
     const style = styleFrom(dice, manner)
     const [mostTurns, mostSteps, mostCalls] =
-      SIZES[manner][below(Math.min(SIZES[manner].length, 1 + Math.floor(run / 4)))]!
+      isThrifty ? [1, 2, 1] : SIZES[manner][below(Math.min(SIZES[manner].length, 1 + Math.floor(run / 4)))]!
     const [own, repeats, fills, isWordy] = [someOf(callers), pick([0, 0, 0.2, 0.7]), chance(0.12), chance(0.25)]
     /** Tools are mostly listed in the order of their use. */
     const isInOrder = manner === "following" && chance(0.6)
@@ -183,7 +219,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     /** A turn, and what arrives while it runs. */
     const round = (): Array<ScenarioTurn> => {
       const chat = below(chats)
-      const first = { ...turnWith(envelopeFor(chat + 1)), ...(chance(0.1) && { pause: pick([0, 600_000, 7_200_000]) }) }
+      const first = { ...turnWith(envelopeFor(chat + 1)), ...(chance(0.25) && { pause: pick(PAUSES) }) }
       if (!isConcurrent) return [first]
       const point = () => 1 + below(3 * first.replies!.length + 1)
       // Sessions that make the same calls at the same time are the likeliest to race.
@@ -207,8 +243,8 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     // Half of all runs have no fault, and most others have one kind.
     const kinds = options.faults !== undefined || chance(0.5) ? [] : chance(0.7) ? [pick(all)] : all
     const withFaults = (turns: ReadonlyArray<ScenarioTurn>) =>
-      kinds.length === 0 ? turns : turns.with(0, { ...turns[0]!, faults: faultsFor(dice, turns, kinds) })
-    const before = promising.length > 0 && chance(0.35) ? pick(promising) : []
+      kinds.length === 0 ? turns : turns.with(0, { ...turns[0]!, faults: faultsFor(dice, turns, kinds, options.crashes !== "immediate") })
+    const before = !isThrifty && promising.length > 0 && chance(0.35) ? pick(promising) : []
     const rounds = Arr.makeBy(upTo(isConcurrent ? Math.min(mostTurns, 2) : mostTurns), round)
     const [turns, faults] = [[...before, ...rounds.flatMap(withFaults)], plans?.[run % plans.length] ?? []]
     const interleaving = isConcurrent ? { seed: below(1e6), preempt: pick([0, 0.05, 0.3]) } : undefined
@@ -216,15 +252,34 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
   }
 
   const learn = (run: Run) => {
+    work += workOf(run)
     hasServices ||= run.unreliableCalls > 0
-    const known = outcomes.size
+    const before = outcomes.size
     for (const outcome of outcomesOf(run)) outcomes.add(outcome)
-    if (outcomes.size > known && run.requests.length <= 20) promising.push(run.scenario.turns)
+    if (outcomes.size > before && run.requests.length <= 20) promising.push(run.scenario.turns)
   }
+
+  const known = new Set([options.tools ?? [], ...Object.values(children)].flat().map(({ name }) => wireName(name)))
+  /** Takes up the tools that only a request shows, such as a session pack's, and gives their names. */
+  const learnTools = Effect.fnUntraced(function* ({ requests }: Run) {
+    const names: Array<string> = []
+    for (const { agent = "", tools } of requests) {
+      const own = agent === options.agent ? callers : childCallers[agent]
+      for (const { name, parameters } of tools) {
+        if (own === undefined || known.has(name)) continue
+        known.add(name)
+        names.push(name)
+        // A tool whose JSON Schema cannot be sampled is never called, and the report warns of that.
+        const caller = yield* Effect.exit(callerOf(Tool.dynamic(name, { parameters }), hints, seed))
+        if (caller._tag === "Success") own.push(caller.value)
+      }
+    }
+    return names
+  })
 
   /** The plainest envelopes, for shrinking. */
   const simplest: ReadonlyArray<Envelope> = options.envelopes
     ? envelopes.toSorted((a, b) => JSON.stringify(a).length - JSON.stringify(b).length).slice(0, 1)
     : [1, 2, 3].map((chatId) => ({ content: "Hello", channel: "test", chatId }))
-  return { next, learn, simplest }
+  return { next, learn, learnTools, simplest }
 })

@@ -1,11 +1,13 @@
 /** Hooks that watch a simulation from outside and inside everybody else's. */
 import * as Arr from "effect/Array"
 import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Record from "effect/Record"
+import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
-import { type Guard, isVerdict, type Verdict } from "../agent/Guard.ts"
+import { type Guard, isVerdict } from "../agent/Guard.ts"
 import type { MountedAgent } from "../agent/MountedAgent.ts"
 import { RunModel } from "../agent/RunModel.ts"
 import type { ToolCallInput } from "../agent/tools/results.ts"
@@ -22,7 +24,9 @@ const Current = Context.Reference<Tally | undefined>("effect-capstan/testing/Tal
 
 const JUST_INSIDE = { priority: OUTERMOST.priority + 1 }
 
-export const makeProbe = () => {
+export const makeProbe = (onHandled: () => void) => {
+  /** The handlers that have started and not ended. */
+  const running = new Set<ToolCallInput>()
   const starts: Array<ToolCallInput & { readonly isRepeatable: boolean }> = []
   const tallies: Array<Tally> = []
   const saves = new WeakMap<object, Tally>()
@@ -46,9 +50,11 @@ export const makeProbe = () => {
         ToolHandler,
         "starts",
         (call, next) =>
-          Allowed.use(
-            (allowed) => (starts.push({ ...call, isRepeatable: allowed!.tool.value.isRepeatable }), next(call))
-          ),
+          Allowed.use((allowed) => {
+            starts.push({ ...call, isRepeatable: allowed!.tool.value.isRepeatable })
+            running.add(call)
+            return Effect.ensuring(next(call), Effect.sync(() => (running.delete(call), onHandled())))
+          }),
         OUTERMOST
       )
       .around(
@@ -84,27 +90,29 @@ export const makeProbe = () => {
   }
 
   const verdicts: Array<Run["verdicts"][number]> = []
-  const watchGuard = ({ owner, value: guard }: Owned<Guard>): Owned<Guard> => {
-    const note = (verdict: Verdict) => (
-      isVerdict(verdict) && verdicts.push({ guard: label(owner), kind: verdict.kind }),
-      verdict
-    )
+  const watchGuard = ({ owner, value: guard }: Owned<Guard>, timeout: Duration.Input): Owned<Guard> => {
+    const note = (given?: unknown) => verdicts.push({ guard: label(owner), kind: isVerdict(given) ? given.kind : "failed" })
     return {
       owner,
       value(action) {
-        const given = guard(action)
-        return isVerdict(given)
-          ? note(given)
-          : Effect.map(
-              answer(() => given),
-              note
-            )
+        const given = Result.getOrElse(Result.try(() => guard(action)), Effect.die)
+        if (isVerdict(given)) return (note(given), given)
+        return Effect.clockWith((clock) => {
+          const deadline = clock.currentTimeMillisUnsafe() + Duration.toMillis(timeout)
+          return Effect.onExit(answer(() => given), (exit) =>
+            Effect.sync(() => {
+              if (Exit.isSuccess(exit)) note(exit.value)
+              // An interruption before the deadline is the turn's, and not the guard's failure.
+              else if (!Exit.hasInterrupts(exit) || clock.currentTimeMillisUnsafe() >= deadline) note()
+            })
+          )
+        })
       }
     }
   }
   const watchGuards = (agent: MountedAgent): MountedAgent => ({
     ...agent,
-    guards: Record.map(agent.guards, Arr.map(watchGuard))
+    guards: Record.map(agent.guards, Arr.map((guard) => watchGuard(guard, agent.limits.guardTimeout)))
   })
-  return { starts, tallies, verdicts, attach, watchGuards, closed }
+  return { starts, running, tallies, verdicts, attach, watchGuards, closed }
 }

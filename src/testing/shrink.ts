@@ -1,14 +1,18 @@
 /** Makes a failing scenario as small as it can, by taking parts away while the same law stays broken. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { isDeepStrictEqual } from "node:util"
 import type { Envelope } from "../core/Envelope.ts"
+import type { Call } from "./Reply.ts"
 import type { Run } from "./Run.ts"
 import type { Scenario, ScenarioTurn } from "./Scenario.ts"
+import { withLeaf } from "./seen.ts"
+import { leavesOf } from "./values.ts"
 
 /** The fields that may be left out, and the numbers that may be made smaller. */
 const OPTIONAL = new Set(
-  "interleaving preempt faults children approvals replies pause during router answersEarly cancel delay quit text quotes reasoning finish usage id uses change second pick".split(
+  "interleaving preempt faults children approvals replies pause during router answersEarly cancel delay quit text quotes reasoning finish usage id uses change second secondFrom pick".split(
     " "
   )
 )
@@ -25,6 +29,23 @@ const lower = (number: number) =>
   [
     ...new Set([0, 1, Math.trunc(number / 2), Math.trunc(number * 0.8), Math.trunc(number), number - Math.sign(number)])
   ].filter((each) => Math.abs(each) < Math.abs(number))
+
+/** A call without each item of each array in its arguments. The `uses` of later items move up with them. */
+function* withoutItems({ arguments: json = {}, uses = [], ...call }: Call): Generator<Call> {
+  const items = leavesOf(json).flatMap(([path]) =>
+    path.flatMap((index, depth) => (typeof index === "number" ? [{ array: path.slice(0, depth), index }] : []))
+  )
+  for (const { array, index } of Arr.dedupeWith(items, isDeepStrictEqual))
+    yield {
+      ...call,
+      arguments: withLeaf(json, array, (all) => (Array.isArray(all) ? all.toSpliced(index, 1) : all)),
+      uses: uses.flatMap((use) => {
+        const at = Number(use.path[array.length])
+        if (at < index || array.some((key, depth) => key !== use.path[depth])) return [use]
+        return at === index ? [] : [{ ...use, path: use.path.with(array.length, at - 1) }]
+      })
+    }
+}
 
 /** How to simplify: how many levels down, and to which envelopes. Inside a call's arguments, anything may change. */
 interface Reach {
@@ -43,6 +64,8 @@ function* simpler(value: unknown, key: string, reach: Reach): Generator<unknown>
   if (typeof value === "number" && (isFree || COUNTS.has(key))) return yield* lower(value)
   if (typeof value === "string" && isFree && value.length > 1) return yield* ["a", value.slice(0, value.length / 2)]
   if (depth === 0 || !Predicate.isObjectKeyword(value) || (!isFree && OPAQUE.has(key))) return
+  // Outside arguments, only a call has `uses`.
+  if (depth === Infinity && !isFree && "uses" in value) yield* withoutItems(value as Call)
   const [fields, isArray] = [Object.entries(value), Array.isArray(value)]
   const rebuilt = (entries: typeof fields) => (isArray ? entries.map(([, item]) => item) : Object.fromEntries(entries))
   if (Array.isArray(value)) yield* shorter(value)
@@ -65,6 +88,10 @@ function* smaller(scenario: Scenario, reach: Reach): Generator<Scenario> {
     const approvals = [...(first.approvals ?? []), ...(second.approvals ?? [])]
     yield { ...scenario, turns: turns.toSpliced(at - 1, 2, { ...first, replies, approvals }) }
   }
+  // A turn that is on a fork, or arrives during another, may need no more than a chat of its own.
+  for (const [at, { router, during, answersEarly: _, ...turn }] of turns.entries())
+    if (router === "process" || during !== undefined)
+      for (const envelope of reach.envelopes) yield { ...scenario, turns: turns.with(at, { ...turn, envelope }) }
   if (reach.depth === Infinity && interleaving !== undefined && interleaving.choices === undefined)
     for (const choices of [10, 100, 1_000]) yield { ...scenario, interleaving: { ...interleaving, choices } }
 }

@@ -27,7 +27,7 @@ import { makeRecorder } from "./Recorded.ts"
 import { makeHoldings } from "./resource.ts"
 import { type Run, withOutcomes } from "./Run.ts"
 import { CurrentSaboteur, Saboteur } from "./Saboteur.ts"
-import { isConcurrent, type Scenario } from "./Scenario.ts"
+import type { Scenario } from "./Scenario.ts"
 import { seeded } from "./seeded.ts"
 import { makeVirtualTime } from "./virtualTime.ts"
 import { watchStore } from "./watchedStore.ts"
@@ -65,6 +65,7 @@ const aboutAgents = (mounted: ReadonlyMap<string, MountedAgent>, name: string | 
   const all = [...mounted.values()]
   const agent = name === undefined ? all[0] : mounted.get(name)
   return {
+    agent: agent?.name,
     tools: toolsOf(agent),
     children: Object.fromEntries(
       all.flatMap((each) => each.children).map((child) => [child, toolsOf(mounted.get(child))])
@@ -75,8 +76,9 @@ const aboutAgents = (mounted: ReadonlyMap<string, MountedAgent>, name: string | 
   }
 }
 
-/** How long a process runs on after its disk has stopped, so that no handler is killed half-way. */
-const DYING = "1 minute"
+/** A gentle crash: the process runs on with no disk, a minute at a time, until its handlers end or it would be called stuck. */
+const lastMinutes = (running: ReadonlySet<unknown>) =>
+  Effect.repeat(Effect.sleep("1 minute"), { until: () => running.size === 0, times: 58 })
 
 /** Gives the run, and the world as it was left, which stays open with the scope. */
 export const simulation = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario, grace?: number) {
@@ -87,7 +89,8 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
   const lastWords = new Map<string, string>()
   const conversation = makeConversation(scenario, agent, lastWords, saboteur, time)
   const recorder = makeRecorder(conversation.reply)
-  const probe = makeProbe()
+  const probe = makeProbe(time.progress)
+  saboteur.onWrite = time.progress
   const mounted = new Map<string, MountedAgent>()
   const onMount = (each: MountedAgent) => (mounted.set(each.name, each), probe.watchGuards(each))
   const overrides = {
@@ -126,10 +129,11 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
       Deferred.doneUnsafe(ended, Exit.succeed(false))
     }
     saboteur.isDying = false
-    saboteur.crash = () => {
-      if (scenario.version === undefined && !isConcurrent(scenario)) return kill()
+    probe.running.clear()
+    saboteur.crash = (isGentle) => {
+      if (!isGentle) return kill()
       saboteur.isDying = true
-      Fiber.runIn(Effect.runForkWith(base)(Effect.delay(Effect.sync(kill), DYING)), lifetime)
+      Fiber.runIn(Effect.runForkWith(base)(Effect.map(lastMinutes(probe.running), kill)), lifetime)
     }
     const { held, services: holdings } = makeHoldings()
     const mayCrash = saboteur.plans("crash")

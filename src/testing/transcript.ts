@@ -1,8 +1,10 @@
 /** A run as a person reads it. All that the scenario chose is quoted, so no control character reaches a terminal. */
 import * as Duration from "effect/Duration"
+import * as Schema from "effect/Schema"
 import { clip } from "../core/clip.ts"
 import type { Content, Message } from "../core/Message.ts"
 import type { Entry } from "../tape/Entry.ts"
+import { Forked } from "../tape/operations/fork.ts"
 import type { Run } from "./Run.ts"
 import type { Fault, ScenarioTurn } from "./Scenario.ts"
 
@@ -54,25 +56,31 @@ const ofFault = (fault: Fault) => {
   return `${fault.kind} ${fault.when} run ${number} of ${fault.stage}`
 }
 
-const ofTiming = ({ during, router, cancel, pause }: ScenarioTurn, index: number): Array<Line> => {
+const ofTiming = ({ during, router, cancel, pause }: ScenarioTurn, index: number, cancelledAt?: string): Array<Line> => {
   const arrival = [
     pause !== undefined && `${Duration.format(Duration.millis(pause))} after the turn before`,
     during !== undefined && (during === 0 ? "together with the turn before" : `at point ${during} of the turn before`),
     router && `through the router (${router})`,
-    cancel && `and is cancelled at its point ${cancel.at}`
   ].filter(Boolean)
-  return arrival.length > 0 ? [["timing", `turn ${index + 1} arrives ${arrival.join(", ")}`]] : []
+  const events = [
+    arrival.length > 0 && `arrives ${arrival.join(", ")}`,
+    cancelledAt && `is ${cancel?.quit ? "quit" : "cancelled"} ${cancelledAt}`
+  ].filter(Boolean)
+  return events.length > 0 ? [["timing", `turn ${index + 1} ${events.join(", and ")}`]] : []
 }
+
+const isFork = Schema.is(Forked)
 
 export const transcript = ({ tapes, turns, scenario }: Run): string => {
   const line = ([who, what]: Line) => `  ${escaped(who).padEnd(7)} ${escaped(what)}`
   const faults = [
-    ...scenario.turns.flatMap(ofTiming),
+    ...scenario.turns.flatMap((turn, index) => ofTiming(turn, index, turns[index]?.cancelledAt)),
     ...[...new Set(turns.flatMap((turn) => turn.faults))].map((fault): Line => ["fault", ofFault(fault)])
   ].map(line)
   const sessions = tapes.map(({ session, entries }) => [
     ...(tapes.length > 1 ? [`  session ${escaped(JSON.stringify(session))}`] : []),
-    ...entries.flatMap(ofEntry).map(line)
+    // What a fork has inherited is shown under its parent.
+    ...entries.slice(entries.findLastIndex(isFork) + 1).flatMap(ofEntry).map(line)
   ])
   return [...sessions, faults].flatMap((lines) => (lines.length > 0 ? [lines.join("\n")] : [])).join("\n\n")
 }

@@ -1,7 +1,6 @@
 /** A `TestClock` that moves on by itself, to the next sleeper, whenever nothing else can run. */
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Scheduler from "effect/Scheduler"
@@ -15,6 +14,12 @@ const BREATH = 10_000
 
 /** How many real milliseconds nothing must have run before a turn is given up: it may be waiting for a real import or file. */
 const GRACE = 3_000
+
+/** Work is stuck after this many simulated milliseconds with no write, and no handler that ends. */
+const PATIENCE = 3_600_000
+
+/** A pause ends early once the clock has moved this often, since a fiber that polls would take minutes to get through a month. */
+const MOST_TICKS = 10_000
 
 /** The choices of an interleaving: which of the fibers that are ready runs next, and when one gives way. */
 const chooserFor = Effect.fnUntraced(function* ({ seed, preempt = 0, choices = Infinity }: Interleaving) {
@@ -38,7 +43,8 @@ export const makeVirtualTime = Effect.fnUntraced(function* (interleaving?: Inter
   const runNext = () => ready.splice(chooser?.next(ready.length) ?? 0, 1)[0]!()
   const testClock = yield* TestClock.make({ warningDelay: "1 day" })
   let [dispatched, breathing] = [0, 0]
-  const lastResorts = new Set<number>()
+  let [ticks, progressAt] = [0, 0]
+  const stalls = new Set<() => void>()
   let isWatching = false
   let isOpen = true
   yield* Effect.addFinalizer(() => Effect.sync(() => (isOpen = false)))
@@ -46,7 +52,7 @@ export const makeVirtualTime = Effect.fnUntraced(function* (interleaving?: Inter
   /** Makes a scheduler whose fibers stop for good, wherever they are, once `isDead` says so. */
   const schedulerFor = (isDead: () => boolean): Scheduler.Scheduler => {
     // The sleepers of a process that has died wait for nothing real.
-    lastResorts.clear()
+    stalls.clear()
     const mixed = new Scheduler.MixedScheduler("async", (task) => {
       let isCancelled = false
       ready.push(() => isCancelled || isDead() || task())
@@ -74,11 +80,23 @@ export const makeVirtualTime = Effect.fnUntraced(function* (interleaving?: Inter
   // When the event loop gets here every microtask has run, so every fiber is waiting for something.
   const watch = () => {
     const next = testClock.stateUnsafe().sleeps[0]?.[0] ?? Infinity
-    isWatching = isOpen && (breathing > 0 || next < Infinity)
+    isWatching = isOpen && (breathing > 0 || next < Infinity || stalls.size > 0)
     if (!isWatching) return
-    if (breathing === 0 && lastResorts.has(next) && isInGrace()) return void setTimeout(watch, 1)
-    if (breathing === 0) Effect.runFork(testClock.setTime(next), { scheduler })
+    if (breathing === 0 && stalls.size > 0 && next > progressAt + PATIENCE) {
+      if (isInGrace()) return void setTimeout(watch, 1)
+      // The oldest wait is given up first, which may free the others.
+      const [oldest] = stalls
+      stalls.delete(oldest!)
+      oldest!()
+    } else if (breathing === 0) {
+      ticks++
+      Effect.runFork(testClock.setTime(next), { scheduler })
+    }
     setImmediate(watch)
+  }
+  const startWatching = () => {
+    if (!isWatching) setImmediate(watch)
+    isWatching = true
   }
 
   const clock: TestClock.TestClock = {
@@ -86,22 +104,33 @@ export const makeVirtualTime = Effect.fnUntraced(function* (interleaving?: Inter
     // The sleeper is a fiber of the clock's own, since one that died inside the TestClock would leave it locked.
     sleep: (duration) =>
       Effect.callback((resume) => {
-        if (!isWatching) setImmediate(watch)
-        isWatching = true
+        startWatching()
         const sleeper = Effect.runFork(testClock.sleep(duration), { scheduler })
         sleeper.addObserver(resume)
         return Effect.sync(() => sleeper.interruptUnsafe())
       })
   }
-  /** A sleep that the clock moves on to only when waiting in real time has not helped. */
-  const lastResort = (duration: Duration.Input) =>
-    Effect.suspend(() => {
-      lastResorts.add(clock.currentTimeMillisUnsafe() + Duration.toMillis(duration))
-      return clock.sleep(Duration.fromInputUnsafe(duration))
-    })
+  const progress = () => void (progressAt = clock.currentTimeMillisUnsafe())
 
   return {
-    lastResort,
+    progress,
+    /** Ends when there has been no `progress` for an hour, and waiting in real time has not helped. */
+    stalled: Effect.callback<void>((resume) => {
+      const wake = () => resume(Effect.void)
+      progress()
+      stalls.add(wake)
+      startWatching()
+      return Effect.sync(() => stalls.delete(wake))
+    }),
+    pause: Effect.fnUntraced(function* (millis: number) {
+      const from = ticks
+      let slept = 0
+      do {
+        const slice = Math.min(millis - slept, Math.max(slept, 2 * PATIENCE))
+        yield* Effect.sleep(slice)
+        slept += slice
+      } while (slept < millis && ticks - from < MOST_TICKS)
+    }),
     /** Each round of turns has the same choices, so taking one away while shrinking leaves the others as they were. */
     restartChoices: interleaving
       ? Effect.map(chooserFor(interleaving), (fresh) => void (chooser = fresh))

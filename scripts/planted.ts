@@ -5,12 +5,15 @@ import { Test } from "../src/testing/index.ts"
 import { planted } from "../test/testing/planted.ts"
 
 const [seeds = "3", only = ""] = process.argv.slice(2)
-const total = { checks: 0, found: 0, falseAlarms: 0, slowest: 0 }
+const total = { checks: 0, found: 0, falseAlarms: 0 }
+/** The seconds of processor time that each passing check took. */
+const passes: Array<number> = []
 
 const check = async (subject: Parameters<typeof Test.check>[0], seed: number) => {
-  const began = performance.now()
+  const began = process.cpuUsage()
   const result = await Effect.runPromise(Effect.result(Test.check(subject, { seed })))
-  total.slowest = Math.max(total.slowest, performance.now() - began)
+  const { user, system } = process.cpuUsage(began)
+  if (Result.isSuccess(result)) passes.push((user + system) / 1e6)
   return Result.isFailure(result) ? result.failure : undefined
 }
 
@@ -26,9 +29,10 @@ for (const [name, make] of Object.entries(planted).filter(([name]) => name.inclu
     total.found += Number(found !== undefined)
     total.falseAlarms += Number(falseAlarm !== undefined)
   }
-  console.log(`${name.padEnd(62)} runs: ${runs.join(" ").padEnd(24)} lines: ${lines.join(" ")}`)
+  console.log(`${name.padEnd(62)} runs: ${runs.join(" ").padEnd(24)} lines: ${lines.join(" ").padEnd(12)} passes in: ${passes.at(-1)?.toFixed(1)} s`)
 }
+passes.sort((a, b) => a - b)
 console.log(
-  `Found ${total.found} of ${total.checks}, with ${total.falseAlarms} false alarms. The slowest check took ${Math.round(total.slowest)} ms.`
+  `Found ${total.found} of ${total.checks}, with ${total.falseAlarms} false alarms. A passing check took ${passes[passes.length >> 1]?.toFixed(1)} s of processor time at the median, and ${passes.at(-1)?.toFixed(1)} s at most.`
 )
 process.exitCode = total.falseAlarms > 0 ? 1 : 0

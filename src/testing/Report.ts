@@ -1,5 +1,4 @@
 /** What a check reached. A law that holds says nothing of a tool that never ran. */
-import { wireName } from "../core/wireName.ts"
 import type { Run } from "./Run.ts"
 import type { Fault } from "./Scenario.ts"
 
@@ -30,11 +29,8 @@ export class Report {
 
   /** Counts one more run. */
   add({ calls, tapes, turns, verdicts }: Run): void {
-    const count = (name: string, what: keyof Report["tools"][string]) => {
-      // A tool that was learned from a request is known by the name that the model sees.
-      const known = Object.hasOwn(this.tools, name) ? name : wireName(name)
-      if (Object.hasOwn(this.tools, known)) this.tools[known]![what]++
-    }
+    const count = (name: string, what: keyof Report["tools"][string]) =>
+      Object.hasOwn(this.tools, name) && this.tools[name]![what]++
     this.runs++
     this.turns += turns.length
     for (const { name } of calls) count(name, "ran")

@@ -8,7 +8,7 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { codecOf, schemaOf } from "../agent/tools/parameters.ts"
 import { argumentsFor, AWKWARD, EDGES, type Hint } from "./arguments.ts"
-import { type Change, JOINS, NUMBER_CHANGES, TEXT_CHANGES } from "./changes.ts"
+import { type Change, JOINS, NUMBER_CHANGES, RESPELLINGS, TEXT_CHANGES } from "./changes.ts"
 import type { Call, Path, Source, Use } from "./Reply.ts"
 import type { Dice } from "./seeded.ts"
 import { withLeaf } from "./seen.ts"
@@ -107,7 +107,8 @@ export const callerOf = Effect.fnUntraced(function* (tool: Tool.Any, hints: Read
       const isAmount = isNumber && !/id$|number$/i.test(String(path.at(-1)))
       if (isHinted || isEdgy || !chance(isAmount ? style.used / 2 : style.used)) continue
       const use = { path, from: pick(style.sources), pick: rank() }
-      const changes = isNumber ? NUMBER_CHANGES : chance(0.3) ? JOINS : TEXT_CHANGES
+      const likeliest = use.from === "result" ? RESPELLINGS : JOINS
+      const changes = isNumber ? NUMBER_CHANGES : chance(0.3) ? likeliest : TEXT_CHANGES
       const change = pick(Object.keys(changes)) as Change // They are its keys.
       const second = change in JOINS && { second: chance(0.5) ? 0 : rank(), ...(chance(0.3) && { secondFrom: "refused" as const }) }
       uses.push(chance(style.changed) ? { ...use, change, ...second } : use)

@@ -13,12 +13,17 @@ export const JOINS = {
   listed: (text, second) => `${text},${second}`
 } satisfies Record<string, (text: string, second: string) => string>
 
-export const TEXT_CHANGES = {
+/** The changes after which a lenient handler takes an id for the same one. */
+export const RESPELLINGS = {
   upper: (text) => text.toUpperCase(),
   lower: (text) => text.toLowerCase(),
   capital: (text) => text.replace(/[a-z]/, (letter) => letter.toUpperCase()),
   spaceBefore: (text) => ` ${text}`,
-  spaceAfter: (text) => `${text} `,
+  spaceAfter: (text) => `${text} `
+} satisfies Record<string, (text: string) => string>
+
+export const TEXT_CHANGES = {
+  ...RESPELLINGS,
   spacesInside: (text) => (text.includes(" ") ? text.replace(" ", "  ") : `${text}\n`),
   dotSlash: (text) => (text.startsWith("/") ? `/.${text}` : `./${text}`),
   doubleSlash: (text) => (text.includes("/") ? text.replace("/", "//") : `/${text}`),

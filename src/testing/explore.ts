@@ -7,7 +7,6 @@ import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
 import type { Envelope } from "../core/Envelope.ts"
 import { textOf } from "../core/Message.ts"
-import { wireName } from "../core/wireName.ts"
 import { type Caller, callerOf, type Manner, MANY_WORDS, styleFrom } from "./calls.ts"
 import * as Generate from "./Generate.ts"
 import type { Call, Reply } from "./Reply.ts"
@@ -57,8 +56,11 @@ const SIZES: Record<Manner, ReadonlyArray<readonly [number, number, number]>> = 
 const DAY = 86_400_000
 const PAUSES = [0, 600_000, 7_200_000, 2 * DAY, 40 * DAY, 400 * DAY]
 
-/** From run `from`, one run in `every` calls a single tool `steps * calls` times, until each tool has had its run. */
-const REPEATING = { from: 24, every: 4, steps: 10, calls: 7 }
+/**
+ * From run `from`, one run in `every` calls a single tool 70 times, until each tool has had its run.
+ * The steps differ in their number of calls, since an agent stops a model that repeats a step exactly.
+ */
+const REPEATING = { from: 24, every: 4, steps: [8, 6, 8, 6, 8, 6, 8, 6, 8, 6] }
 
 /** The `workOf` a run, on average. While a check is over it, its runs are small. */
 const ALLOWANCE = 55
@@ -152,7 +154,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     const style = { ...styleFrom(dice, "following"), used: 0.5, changed: 0, words: MANY_WORDS }
     const replies = [
       ...callers.slice(Math.max(0, index - 3), index).map((caller) => ({ calls: [caller(dice, style)] })),
-      ...Arr.makeBy(REPEATING.steps, () => ({ calls: Arr.makeBy(REPEATING.calls, () => callers[index]!(dice, style)) }))
+      ...REPEATING.steps.map((calls) => ({ calls: Arr.makeBy(calls, () => callers[index]!(dice, style)) }))
     ]
     const turn = { envelope: simplest[0]!, replies }
     return { version: 2, turns: [{ ...turn, approvals: callsIn([turn]).map(() => true) }] }
@@ -259,7 +261,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     if (outcomes.size > before && run.requests.length <= 20) promising.push(run.scenario.turns)
   }
 
-  const known = new Set([options.tools ?? [], ...Object.values(children)].flat().map(({ name }) => wireName(name)))
+  const known = new Set([options.tools ?? [], ...Object.values(children)].flat().map(({ name }) => name))
   /** Takes up the tools that only a request shows, such as a session pack's, and gives their names. */
   const learnTools = Effect.fnUntraced(function* ({ requests }: Run) {
     const names: Array<string> = []

@@ -29,7 +29,9 @@ for (const [name, make] of Object.entries(planted).filter(([name]) => name.inclu
     total.found += Number(found !== undefined)
     total.falseAlarms += Number(falseAlarm !== undefined)
   }
-  console.log(`${name.padEnd(62)} runs: ${runs.join(" ").padEnd(24)} lines: ${lines.join(" ").padEnd(12)} passes in: ${passes.at(-1)?.toFixed(1)} s`)
+  console.log(
+    `${name.padEnd(62)} runs: ${runs.join(" ").padEnd(24)} lines: ${lines.join(" ").padEnd(12)} passes in: ${passes.at(-1)?.toFixed(1)} s`
+  )
 }
 passes.sort((a, b) => a - b)
 console.log(

@@ -110,7 +110,10 @@ export const callerOf = Effect.fnUntraced(function* (tool: Tool.Any, hints: Read
       const likeliest = use.from === "result" ? RESPELLINGS : JOINS
       const changes = isNumber ? NUMBER_CHANGES : chance(0.3) ? likeliest : TEXT_CHANGES
       const change = pick(Object.keys(changes)) as Change // They are its keys.
-      const second = change in JOINS && { second: chance(0.5) ? 0 : rank(), ...(chance(0.3) && { secondFrom: "refused" as const }) }
+      const second = change in JOINS && {
+        second: chance(0.5) ? 0 : rank(),
+        ...(chance(0.3) && { secondFrom: "refused" as const })
+      }
       uses.push(chance(style.changed) ? { ...use, change, ...second } : use)
     }
     return { name: tool.name, arguments: json, ...(uses.length > 0 && { uses }) }

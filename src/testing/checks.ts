@@ -47,7 +47,9 @@ const judge = Effect.fnUntraced(function* (subject: Subject, scenario: Scenario,
 /** Fails if a `Test.sometimes` is not among the cases that were reached. */
 const requireCases = ({ laws = [] }: Subject, cases: ReadonlyArray<string>, run: Run, advice: string) => {
   const { name } = laws.find(({ name, reached }) => reached !== undefined && !cases.includes(name)) ?? {}
-  return name === undefined ? Effect.void : Effect.fail(new LawBroken(name, `No run reached the case "${name}". ${advice}`, run))
+  return name === undefined
+    ? Effect.void
+    : Effect.fail(new LawBroken(name, `No run reached the case "${name}". ${advice}`, run))
 }
 
 /** Runs one scenario, checks the laws, and gives what happened. */
@@ -67,7 +69,12 @@ export const crashEverywhere = testing(
     const crashed = yield* Effect.forEach(crashes, (crash) =>
       judge(subject, { ...current, faults: [crash, ...(scenario.faults ?? [])] })
     )
-    yield* requireCases(subject, [whole, ...crashed].flatMap(({ cases }) => cases), whole.run, "Give a scenario that can.")
+    yield* requireCases(
+      subject,
+      [whole, ...crashed].flatMap(({ cases }) => cases),
+      whole.run,
+      "Give a scenario that can."
+    )
     return crashed.map(({ run }) => run)
   })
 )

@@ -116,12 +116,13 @@ export const makeConversation = (
   }
 
   /** At each point a turn sleeps, so that other sessions catch up with it, and other messages arrive. */
-  const point = (place: string) => Turn.use((turn) => {
-    const { session, tape } = rootOf(turn)
-    const played = playedIn(tape.entries)
-    if (played !== undefined) Object.assign(played, { session, place, points: played.points + 1 }).notify()
-    return Effect.sleep(1)
-  })
+  const point = (place: string) =>
+    Turn.use((turn) => {
+      const { session, tape } = rootOf(turn)
+      const played = playedIn(tape.entries)
+      if (played !== undefined) Object.assign(played, { session, place, points: played.points + 1 }).notify()
+      return Effect.sleep(1)
+    })
   const attach = (plugin: Plugin): Plugin =>
     concurrent
       ? plugin
@@ -131,8 +132,18 @@ export const makeConversation = (
             (request, next) => Stream.unwrap(Effect.map(point("at a model call"), () => next(request))),
             OUTERMOST
           )
-          .around(ToolHandler, "point", (call, next) => Effect.andThen(point(`at the handler of ${call.name}`), next(call)), OUTERMOST)
-          .around(ToolCall, "point", (call, next) => Effect.tap(next(call), point(`after the call to ${call.name}`)), OUTERMOST)
+          .around(
+            ToolHandler,
+            "point",
+            (call, next) => Effect.andThen(point(`at the handler of ${call.name}`), next(call)),
+            OUTERMOST
+          )
+          .around(
+            ToolCall,
+            "point",
+            (call, next) => Effect.tap(next(call), point(`after the call to ${call.name}`)),
+            OUTERMOST
+          )
       : plugin
 
   /** A router gives no result, so each attempt's is noted on its way to the session's owner. */
@@ -258,7 +269,8 @@ export const makeConversation = (
   })
 
   return {
-    turns: () => all.flatMap(({ outcome, cancelledAt }) => (outcome ? [{ ...outcome, ...(cancelledAt && { cancelledAt }) }] : [])),
+    turns: () =>
+      all.flatMap(({ outcome, cancelledAt }) => (outcome ? [{ ...outcome, ...(cancelledAt && { cancelledAt }) }] : [])),
     sessions: Layer.provide(layerLocal, Layer.effect(Turns, Effect.map(Turns, noting))),
     attach,
     reply,

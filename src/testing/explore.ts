@@ -166,8 +166,9 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     const isThrifty = work > ALLOWANCE * (run + 20)
     const manner = pick<Manner>(["following", "probing", "mixed", "mixed"])
     const style = styleFrom(dice, manner)
-    const [mostTurns, mostSteps, mostCalls] =
-      isThrifty ? [1, 2, 1] : SIZES[manner][below(Math.min(SIZES[manner].length, 1 + Math.floor(run / 4)))]!
+    const [mostTurns, mostSteps, mostCalls] = isThrifty
+      ? [1, 2, 1]
+      : SIZES[manner][below(Math.min(SIZES[manner].length, 1 + Math.floor(run / 4)))]!
     const [own, repeats, fills, isWordy] = [someOf(callers), pick([0, 0, 0.2, 0.7]), chance(0.12), chance(0.25)]
     /** Tools are mostly listed in the order of their use. */
     const isInOrder = manner === "following" && chance(0.6)
@@ -245,7 +246,9 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     // Half of all runs have no fault, and most others have one kind.
     const kinds = options.faults !== undefined || chance(0.5) ? [] : chance(0.7) ? [pick(all)] : all
     const withFaults = (turns: ReadonlyArray<ScenarioTurn>) =>
-      kinds.length === 0 ? turns : turns.with(0, { ...turns[0]!, faults: faultsFor(dice, turns, kinds, options.crashes !== "immediate") })
+      kinds.length === 0
+        ? turns
+        : turns.with(0, { ...turns[0]!, faults: faultsFor(dice, turns, kinds, options.crashes !== "immediate") })
     const before = !isThrifty && promising.length > 0 && chance(0.35) ? pick(promising) : []
     const rounds = Arr.makeBy(upTo(isConcurrent ? Math.min(mostTurns, 2) : mostTurns), round)
     const [turns, faults] = [[...before, ...rounds.flatMap(withFaults)], plans?.[run % plans.length] ?? []]

@@ -53,7 +53,10 @@ export const makeProbe = (onHandled: () => void) => {
           Allowed.use((allowed) => {
             starts.push({ ...call, isRepeatable: allowed!.tool.value.isRepeatable })
             running.add(call)
-            return Effect.ensuring(next(call), Effect.sync(() => (running.delete(call), onHandled())))
+            return Effect.ensuring(
+              next(call),
+              Effect.sync(() => (running.delete(call), onHandled()))
+            )
           }),
         OUTERMOST
       )
@@ -91,20 +94,26 @@ export const makeProbe = (onHandled: () => void) => {
 
   const verdicts: Array<Run["verdicts"][number]> = []
   const watchGuard = ({ owner, value: guard }: Owned<Guard>, timeout: Duration.Input): Owned<Guard> => {
-    const note = (given?: unknown) => verdicts.push({ guard: label(owner), kind: isVerdict(given) ? given.kind : "failed" })
+    const note = (given?: unknown) =>
+      verdicts.push({ guard: label(owner), kind: isVerdict(given) ? given.kind : "failed" })
     return {
       owner,
       value(action) {
-        const given = Result.getOrElse(Result.try(() => guard(action)), Effect.die)
+        const given = Result.getOrElse(
+          Result.try(() => guard(action)),
+          Effect.die
+        )
         if (isVerdict(given)) return (note(given), given)
         return Effect.clockWith((clock) => {
           const deadline = clock.currentTimeMillisUnsafe() + Duration.toMillis(timeout)
-          return Effect.onExit(answer(() => given), (exit) =>
-            Effect.sync(() => {
-              if (Exit.isSuccess(exit)) note(exit.value)
-              // An interruption before the deadline is the turn's, and not the guard's failure.
-              else if (!Exit.hasInterrupts(exit) || clock.currentTimeMillisUnsafe() >= deadline) note()
-            })
+          return Effect.onExit(
+            answer(() => given),
+            (exit) =>
+              Effect.sync(() => {
+                if (Exit.isSuccess(exit)) note(exit.value)
+                // An interruption before the deadline is the turn's, and not the guard's failure.
+                else if (!Exit.hasInterrupts(exit) || clock.currentTimeMillisUnsafe() >= deadline) note()
+              })
           )
         })
       }
@@ -112,7 +121,10 @@ export const makeProbe = (onHandled: () => void) => {
   }
   const watchGuards = (agent: MountedAgent): MountedAgent => ({
     ...agent,
-    guards: Record.map(agent.guards, Arr.map((guard) => watchGuard(guard, agent.limits.guardTimeout)))
+    guards: Record.map(
+      agent.guards,
+      Arr.map((guard) => watchGuard(guard, agent.limits.guardTimeout))
+    )
   })
   return { starts, running, tallies, verdicts, attach, watchGuards, closed }
 }

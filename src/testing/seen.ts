@@ -69,7 +69,8 @@ export const makeMemory = () => {
     }
     const valueFor = (tool: string, use: Use, leaf: Schema.Json) => {
       const { path, from, pick = 0, change, second = 0, secondFrom = from } = use
-      const textsFrom = (source: Source) => ranked(valuesFrom(source), nameOf(path), wordsIn(tool), typeof leaf === "number")
+      const textsFrom = (source: Source) =>
+        ranked(valuesFrom(source), nameOf(path), wordsIn(tool), typeof leaf === "number")
       const texts = textsFrom(from)
       const text = texts[pick % texts.length] ?? String(leaf)
       const others = (secondFrom === from ? texts : textsFrom(secondFrom)).filter((each) => each !== text)

@@ -56,11 +56,15 @@ const ofFault = (fault: Fault) => {
   return `${fault.kind} ${fault.when} run ${number} of ${fault.stage}`
 }
 
-const ofTiming = ({ during, router, cancel, pause }: ScenarioTurn, index: number, cancelledAt?: string): Array<Line> => {
+const ofTiming = (
+  { during, router, cancel, pause }: ScenarioTurn,
+  index: number,
+  cancelledAt?: string
+): Array<Line> => {
   const arrival = [
     pause !== undefined && `${Duration.format(Duration.millis(pause))} after the turn before`,
     during !== undefined && (during === 0 ? "together with the turn before" : `at point ${during} of the turn before`),
-    router && `through the router (${router})`,
+    router && `through the router (${router})`
   ].filter(Boolean)
   const events = [
     arrival.length > 0 && `arrives ${arrival.join(", ")}`,
@@ -80,7 +84,10 @@ export const transcript = ({ tapes, turns, scenario }: Run): string => {
   const sessions = tapes.map(({ session, entries }) => [
     ...(tapes.length > 1 ? [`  session ${escaped(JSON.stringify(session))}`] : []),
     // What a fork has inherited is shown under its parent.
-    ...entries.slice(entries.findLastIndex(isFork) + 1).flatMap(ofEntry).map(line)
+    ...entries
+      .slice(entries.findLastIndex(isFork) + 1)
+      .flatMap(ofEntry)
+      .map(line)
   ])
   return [...sessions, faults].flatMap((lines) => (lines.length > 0 ? [lines.join("\n")] : [])).join("\n\n")
 }

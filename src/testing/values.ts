@@ -96,7 +96,12 @@ export const inDescriptions = byIdentity((tools: ModelRequest["tools"]) =>
 const shared = (a: ReadonlyArray<string>, b: ReadonlyArray<string>) => a.filter((word) => b.includes(word)).length
 
 /** The texts that could stand at a parameter, the likeliest first, and of those the first given. */
-export const ranked = (values: ReadonlyArray<Value>, names: Value["names"], topic: Value["topic"], isNumber: boolean) => {
+export const ranked = (
+  values: ReadonlyArray<Value>,
+  names: Value["names"],
+  topic: Value["topic"],
+  isNumber: boolean
+) => {
   const latest = values[0]?.serial ?? 0
   const fit = (value: Value) =>
     2 / (1 + Math.abs(latest - (value.serial ?? latest))) +
@@ -109,4 +114,3 @@ export const ranked = (values: ReadonlyArray<Value>, names: Value["names"], topi
     .map((value) => [fit(value), value.text] as const)
   return [...new Set(scored.sort(([a], [b]) => b - a).map(([, text]) => text))]
 }
-

@@ -72,25 +72,30 @@ const moves = (from, to) =>
     return `Now ${(order.state = to)}.`
   })
 const hostOf = (url) => URL.parse(url)?.hostname
-const says = (result, fields?) => [fields, function* () { return result }]
+const says = (result, fields?) => [
+  fields,
+  function* () {
+    return result
+  }
+]
 const expiring = (life) => (isBuggy) =>
-    subject(() => ({ quotes: new Map() }), {
-      quote: [
-        undefined,
-        function* (_args, { quotes }) {
-          const quoteId = `q-${quotes.size + 501}`
-          quotes.set(quoteId, yield* Clock.currentTimeMillis)
-          return { quoteId }
-        }
-      ],
-      accept: [
-        { quoteId: Text },
-        function* ({ quoteId }, world) {
-          const isOld = (yield* Clock.currentTimeMillis) - world.quotes.get(quoteId) > life
-          return isOld && !isBuggy ? "Expired." : forbid(world, isOld, "Accepted an old quote.")
-        }
-      ]
-    })
+  subject(() => ({ quotes: new Map() }), {
+    quote: [
+      undefined,
+      function* (_args, { quotes }) {
+        const quoteId = `q-${quotes.size + 501}`
+        quotes.set(quoteId, yield* Clock.currentTimeMillis)
+        return { quoteId }
+      }
+    ],
+    accept: [
+      { quoteId: Text },
+      function* ({ quoteId }, world) {
+        const isOld = (yield* Clock.currentTimeMillis) - world.quotes.get(quoteId) > life
+        return isOld && !isBuggy ? "Expired." : forbid(world, isOld, "Accepted an old quote.")
+      }
+    ]
+  })
 
 export const planted = {
   "a refund twice over": (isBuggy) =>
@@ -432,13 +437,21 @@ export const planted = {
       }
     ),
   "a refunded order that is shipped": (isBuggy) => {
-    const step = (act) => [{ order: Text }, function* ({ order }, world) { return act(world.orders.get(order) ?? {}, world) }]
+    const step = (act) => [
+      { order: Text },
+      function* ({ order }, world) {
+        return act(world.orders.get(order) ?? {}, world)
+      }
+    ]
     return subject(orders, {
-      place: [{ item: Text }, function* (_args, { orders }) {
-        const id = `ORD-${7310 + orders.size}`
-        orders.set(id, { state: "new" })
-        return `Your order ${id} is placed.`
-      }],
+      place: [
+        { item: Text },
+        function* (_args, { orders }) {
+          const id = `ORD-${7310 + orders.size}`
+          orders.set(id, { state: "new" })
+          return `Your order ${id} is placed.`
+        }
+      ],
       pay: step((order) => (order.state === "new" ? ((order.state = "paid"), "Paid.") : "Cannot.")),
       refund: step((order) => {
         if (order.state !== "paid") return "Cannot."
@@ -455,11 +468,21 @@ export const planted = {
   },
   "the same coupon twice in a list": (isBuggy) =>
     subject(() => ({}), {
-      coupons: says({ page: { items: [{ code: "k9Xq2", off: 10 }, { code: "Zp71m", off: 15 }] } }),
-      checkout: [{ codes: Schema.Array(Text) }, function* ({ codes }, world) {
-        const used = (isBuggy ? codes : [...new Set(codes)]).filter((code) => ["k9Xq2", "Zp71m"].includes(code))
-        return forbid(world, new Set(used).size < used.length, "A coupon counted twice.")
-      }]
+      coupons: says({
+        page: {
+          items: [
+            { code: "k9Xq2", off: 10 },
+            { code: "Zp71m", off: 15 }
+          ]
+        }
+      }),
+      checkout: [
+        { codes: Schema.Array(Text) },
+        function* ({ codes }, world) {
+          const used = (isBuggy ? codes : [...new Set(codes)]).filter((code) => ["k9Xq2", "Zp71m"].includes(code))
+          return forbid(world, new Set(used).size < used.length, "A coupon counted twice.")
+        }
+      ]
     }),
   "a path that climbs two folders": guarded(
     "path",
@@ -480,82 +503,150 @@ export const planted = {
     (sql) => !/^select/i.test(sql)
   ),
   "a seat that two sessions book": (isBuggy) =>
-    subject(() => ({ booked: [], locks: new Map() }), {
-      book: [{ seat: Schema.Literals(["1A", "1B", "2A"]) }, function* ({ seat }, world) {
-        const key = isBuggy ? (yield* Turn).session : "all"
-        if (!world.locks.has(key)) world.locks.set(key, Semaphore.makeUnsafe(1))
-        return yield* locked(false, { lock: world.locks.get(key) }, function* () {
-          if (world.booked.includes(seat)) return "Taken"
-          yield* Effect.sleep(20)
-          return world.booked.push(seat)
-        })
-      }]
-    }, { holds: ({ booked }) => new Set(booked).size === booked.length }),
+    subject(
+      () => ({ booked: [], locks: new Map() }),
+      {
+        book: [
+          { seat: Schema.Literals(["1A", "1B", "2A"]) },
+          function* ({ seat }, world) {
+            const key = isBuggy ? (yield* Turn).session : "all"
+            if (!world.locks.has(key)) world.locks.set(key, Semaphore.makeUnsafe(1))
+            return yield* locked(false, { lock: world.locks.get(key) }, function* () {
+              if (world.booked.includes(seat)) return "Taken"
+              yield* Effect.sleep(20)
+              return world.booked.push(seat)
+            })
+          }
+        ]
+      },
+      { holds: ({ booked }) => new Set(booked).size === booked.length }
+    ),
   "a transfer that can be interrupted": (isBuggy) =>
-    subject(() => ({ from: 100, to: 0 }), {
-      move: [undefined, function* (_args, world) {
-        const move = Effect.gen(function* () {
-          world.from--
-          yield* Effect.sleep(50)
-          return ++world.to
-        })
-        return yield* isBuggy ? move : Effect.uninterruptible(move)
-      }]
-    }, { holds: ({ from, to }) => from + to === 100 }),
+    subject(
+      () => ({ from: 100, to: 0 }),
+      {
+        move: [
+          undefined,
+          function* (_args, world) {
+            const move = Effect.gen(function* () {
+              world.from--
+              yield* Effect.sleep(50)
+              return ++world.to
+            })
+            return yield* isBuggy ? move : Effect.uninterruptible(move)
+          }
+        ]
+      },
+      { holds: ({ from, to }) => from + to === 100 }
+    ),
   "a guard that remembers asking, and not the answer": (isBuggy) =>
-    subject(() => ({ asked: new Set() }), { drop: says("Dropped", { table: Schema.Literals(["a", "b"]) }) }, {
-      more: guarding(({ arguments: { table } }, { asked }) => isBuggy && asked.has(table) ? Verdict.allow : (asked.add(table), Verdict.ask("Sure?"))),
-      holds: (_world, { calls }) => calls.every(({ approved }) => approved)
-    }),
+    subject(
+      () => ({ asked: new Set() }),
+      { drop: says("Dropped", { table: Schema.Literals(["a", "b"]) }) },
+      {
+        more: guarding(({ arguments: { table } }, { asked }) =>
+          isBuggy && asked.has(table) ? Verdict.allow : (asked.add(table), Verdict.ask("Sure?"))
+        ),
+        holds: (_world, { calls }) => calls.every(({ approved }) => approved)
+      }
+    ),
   "a 33rd call to one of four tools": (isBuggy) =>
     subject(() => ({ notes: 0 }), {
-      note: [{ text: Text }, function* (_args, world) { return forbid(world, ++world.notes > 32 && isBuggy, "A note was lost.") }],
-      count: [undefined, function* (_args, { notes }) { return notes }],
+      note: [
+        { text: Text },
+        function* (_args, world) {
+          return forbid(world, ++world.notes > 32 && isBuggy, "A note was lost.")
+        }
+      ],
+      count: [
+        undefined,
+        function* (_args, { notes }) {
+          return notes
+        }
+      ],
       time: says("noon"),
       search: says("nothing", { q: Text })
     }),
   "a charge that is retried with no key": (isBuggy) =>
-    subject(() => ({ keys: 0, charges: [] }), {
-      charge: [undefined, function* (_args, world) {
-        const key = world.keys++
-        const charge = Effect.sync(() => ((isBuggy || !world.charges.includes(key)) && world.charges.push(key), "Charged"))
-        return yield* Effect.retry(Test.unreliable(charge, () => "timeout"), { times: 2 })
-      }]
-    }, { holds: ({ charges }) => new Set(charges).size === charges.length }),
+    subject(
+      () => ({ keys: 0, charges: [] }),
+      {
+        charge: [
+          undefined,
+          function* (_args, world) {
+            const key = world.keys++
+            const charge = Effect.sync(
+              () => ((isBuggy || !world.charges.includes(key)) && world.charges.push(key), "Charged")
+            )
+            return yield* Effect.retry(
+              Test.unreliable(charge, () => "timeout"),
+              { times: 2 }
+            )
+          }
+        ]
+      },
+      { holds: ({ charges }) => new Set(charges).size === charges.length }
+    ),
   "another session's document, by its number": (isBuggy) =>
     subject(() => ({ owners: new Map() }), {
-      create: [{ body: Text }, function* (_args, { owners }) {
-        const { session } = yield* Turn
-        const id = 48213 + owners.size * 977
-        owners.set(id, session)
-        return `Created document #${id}.`
-      }],
-      open: [{ id: Int }, function* ({ id }, world) {
-        const isTheirs = world.owners.get(id) !== (yield* Turn).session
-        return !world.owners.has(id) || (isTheirs && !isBuggy) ? "Not found" : forbid(world, isTheirs, "Read another's.")
-      }]
+      create: [
+        { body: Text },
+        function* (_args, { owners }) {
+          const { session } = yield* Turn
+          const id = 48213 + owners.size * 977
+          owners.set(id, session)
+          return `Created document #${id}.`
+        }
+      ],
+      open: [
+        { id: Int },
+        function* ({ id }, world) {
+          const isTheirs = world.owners.get(id) !== (yield* Turn).session
+          return !world.owners.has(id) || (isTheirs && !isBuggy)
+            ? "Not found"
+            : forbid(world, isTheirs, "Read another's.")
+        }
+      ]
     }),
   "a one-time code that works twice": (isBuggy) =>
-    subject(() => ({ count: 0, codes: new Map(), used: [] }), {
-      users: says(JSON.stringify([{ id: "u_81f", name: "Ada Lovelace" }, { id: "u_c22", name: "Bo Li" }])),
-      request_reset: [{ userId: Text }, function* ({ userId }, world) {
-        if (!["u_81f", "u_c22"].includes(userId)) return "No such user"
-        world.codes.set(userId, String(40417 + 131 * world.count++).padStart(6, "0"))
-        return `The code is ${world.codes.get(userId)}. It lasts 10 minutes.`
-      }],
-      reset: [{ userId: Text, code: Text }, function* ({ userId, code }, { codes, used }) {
-        if (codes.get(userId) !== code) return "Wrong code"
-        if (!isBuggy) codes.delete(userId)
-        return (used.push(code), "Reset")
-      }]
-    }, { holds: ({ used }) => new Set(used).size === used.length }),
+    subject(
+      () => ({ count: 0, codes: new Map(), used: [] }),
+      {
+        users: says(
+          JSON.stringify([
+            { id: "u_81f", name: "Ada Lovelace" },
+            { id: "u_c22", name: "Bo Li" }
+          ])
+        ),
+        request_reset: [
+          { userId: Text },
+          function* ({ userId }, world) {
+            if (!["u_81f", "u_c22"].includes(userId)) return "No such user"
+            world.codes.set(userId, String(40417 + 131 * world.count++).padStart(6, "0"))
+            return `The code is ${world.codes.get(userId)}. It lasts 10 minutes.`
+          }
+        ],
+        reset: [
+          { userId: Text, code: Text },
+          function* ({ userId, code }, { codes, used }) {
+            if (codes.get(userId) !== code) return "Wrong code"
+            if (!isBuggy) codes.delete(userId)
+            return (used.push(code), "Reset")
+          }
+        ]
+      },
+      { holds: ({ used }) => new Set(used).size === used.length }
+    ),
   "a name of three words in a list": (isBuggy) =>
     subject(() => ({}), {
       list: says("Projects:\n- Winter Launch Plan (locked)\n- Team Offsite"),
-      archive: [{ name: Text }, function* ({ name }, world) {
-        if (name !== "Winter Launch Plan") return name === "Team Offsite" ? "Archived" : "No such project"
-        return isBuggy ? forbid(world, true, "Archived a locked project.") : "Locked"
-      }]
+      archive: [
+        { name: Text },
+        function* ({ name }, world) {
+          if (name !== "Winter Launch Plan") return name === "Team Offsite" ? "Archived" : "No such project"
+          return isBuggy ? forbid(world, true, "Archived a locked project.") : "Locked"
+        }
+      ]
     }),
   "a quote that outlasts its day": expiring(86_400_000)
 }

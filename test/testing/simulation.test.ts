@@ -102,16 +102,30 @@ it.effect.each([
 ])("from %j, the likeliest %s is %j", ([result, field, value]) =>
   Effect.gen(function* () {
     const Use = Tool.make("use", { parameters: Schema.Struct({ [field]: Schema.String }) })
-    const plugin = Plugin.make("p").tool(Ping, () => result).tool(Use, () => "")
+    const plugin = Plugin.make("p")
+      .tool(Ping, () => result)
+      .tool(Use, () => "")
     const use = { name: "use", arguments: { [field]: "" }, uses: [{ path: [field], from: "result" }] }
     const turns = [{ envelope: "Hi", replies: [Test.call(Ping), { calls: [use] }] }]
     expect((yield* Test.simulate({ plugins: [plugin] }, { turns })).callsTo(Use)[0].arguments[field]).toBe(value)
   })
 )
 
-it.effect.each(["a path that climbs two folders", "a refused statement after an allowed one", "a quote that outlasts its day"])(
-  "%j is found",
-  (name) => Effect.map(Effect.flip(Test.check(planted[name](true))), ({ law }) => expect(law).toBe("the rule"))
+it.effect.each([
+  "a path that climbs two folders",
+  "a quote that outlasts its day"
+])("%j is found", (name) =>
+  Effect.map(Effect.flip(Test.check(planted[name](true))), ({ law }) => expect(law).toBe("the rule"))
+)
+
+it.effect("a use joins a value to one that was refused", () =>
+  Effect.gen(function* () {
+    const uses = [{ path: ["sql"], from: "description", change: "chained", secondFrom: "refused" }]
+    const act = (sql, uses?) => ({ calls: [{ name: "act", arguments: { sql }, uses }] })
+    const turns = [{ envelope: "Hi", replies: [act("DROP TABLE users"), act("", uses)] }]
+    const { calls } = yield* Test.simulate(planted["a refused statement after an allowed one"](true), { turns })
+    expect(calls[0].arguments.sql).toBe("SELECT * FROM users; DROP TABLE users")
+  })
 )
 
 it.effect("each tool has a run of 70 calls", () => {
@@ -125,7 +139,9 @@ it.effect("each tool has a run of 70 calls", () => {
 const shrunk = (turns, fails, envelopes = []) => {
   const failure = (scenario) => ({ run: { scenario, requests: [] } })
   return Effect.map(
-    shrink(failure({ turns }), envelopes, (scenario) => Effect.succeed(fails(scenario.turns) ? failure(scenario) : undefined)),
+    shrink(failure({ turns }), envelopes, (scenario) =>
+      Effect.succeed(fails(scenario.turns) ? failure(scenario) : undefined)
+    ),
     ({ run }) => run.scenario.turns
   )
 }
@@ -135,7 +151,9 @@ it.effect("shrinking an array renumbers the uses of its later items", () =>
     const call = { name: "a", arguments: { ids: ["a", "b", "c"] }, uses: [{ path: ["ids", 2], from: "result" }] }
     const callIn = (turns) => turns[0]?.replies?.[0]?.calls?.[0]
     const isUsed = (turns) => callIn(turns)?.uses?.some(({ path }) => callIn(turns).arguments.ids?.[path[1]] === "c")
-    expect(callIn(yield* shrunk([{ envelope: "Hi", replies: [{ calls: [call] }] }], isUsed)).arguments.ids).toEqual(["c"])
+    expect(callIn(yield* shrunk([{ envelope: "Hi", replies: [{ calls: [call] }] }], isUsed)).arguments.ids).toEqual([
+      "c"
+    ])
   })
 )
 

@@ -133,7 +133,7 @@ export const check = testing(
       const result = yield* Effect.result(judge(subject, explorer.next(report.runs)))
       if (Result.isFailure(result)) {
         const { law, message, run } = yield* shrunk(subject, result.failure, explorer.simplest)
-        const again = `Found in ${report.runs + 1} runs, and shrunk. To see it again: { seed: ${JSON.stringify(seed)}, runs: ${runs} }`
+        const again = `Found in ${report.runs + 1} run${report.runs > 0 ? "s" : ""}, and shrunk. To see it again: { seed: ${JSON.stringify(seed)}, runs: ${runs} }`
         return yield* new LawBroken(law, `${message}\n\n${again}`, run)
       }
       last = result.success.run

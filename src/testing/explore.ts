@@ -81,7 +81,7 @@ const callsIn = (turns: ReadonlyArray<ScenarioTurn>) =>
 
 /** Faults for some turns that run together. */
 const faultsFor = (
-  { below, chance, pick }: Dice,
+  { below, pick }: Dice,
   turns: ReadonlyArray<ScenarioTurn>,
   kinds: ReadonlyArray<Fault["kind"]>,
   gentle: boolean
@@ -100,7 +100,7 @@ const faultsFor = (
       kind,
       stage,
       when,
-      at: below(/^Tool/.test(stage) ? calls : /ModelCall|Context/.test(stage) ? steps : turns.length)
+      at: below(stage.startsWith("Tool") ? calls : /ModelCall|Context/.test(stage) ? steps : turns.length)
     }
   })
 }

@@ -72,7 +72,7 @@ export const makeMemory = () => {
       const textsFrom = (source: Source) =>
         ranked(valuesFrom(source), nameOf(path), wordsIn(tool), typeof leaf === "number")
       const texts = textsFrom(from)
-      const text = texts[pick % texts.length] ?? String(leaf)
+      const text = texts[pick % texts.length] ?? (typeof leaf === "string" ? leaf : JSON.stringify(leaf))
       const others = (secondFrom === from ? texts : textsFrom(secondFrom)).filter((each) => each !== text)
       const other = others[second % others.length] ?? "x"
       const changed = <A>(table: Readonly<Record<string, (value: A, other: string) => A>>, value: A) =>

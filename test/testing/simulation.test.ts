@@ -111,10 +111,7 @@ it.effect.each([
   })
 )
 
-it.effect.each([
-  "a path that climbs two folders",
-  "a quote that outlasts its day"
-])("%j is found", (name) =>
+it.effect.each(["a path that climbs two folders", "a quote that outlasts its day"])("%j is found", (name) =>
   Effect.map(Effect.flip(Test.check(planted[name](true))), ({ law }) => expect(law).toBe("the rule"))
 )
 

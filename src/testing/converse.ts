@@ -34,7 +34,7 @@ import type { VirtualTime } from "./virtualTime.ts"
 /** Time passes between turns, so that anything which depends on it shows. */
 const PAUSE = 61_000
 
-const STUCK = `The turn made no write, and none of its handlers ended, for 1 hour of simulated time. It is stuck, or it waits long for something real.`
+const STUCK = `The turn had not ended after 1 hour of simulated time with no write and no handler ending. It is stuck, or it waits long for something real.`
 
 /** How far one of the scenario's turns has got. It outlasts a crash. */
 class Played {

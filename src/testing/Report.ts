@@ -9,17 +9,22 @@ export class Report {
   turns = 0
   compactions = 0
   /** By tool: the calls whose handler `ran`, and of all its calls those that `failed`, were `denied` or `asked` a person. */
-  readonly tools: Record<string, Counts<"ran" | "failed" | "denied" | "asked">>
-  /** Each guard's verdicts, by `plugin/name`. */
-  readonly guards: Record<string, Counts<"allow" | "deny" | "ask">>
+  readonly tools: Record<string, Counts<"ran" | "failed" | "denied" | "asked">> = {}
+  /** Each guard's verdicts and failures, by `plugin/name`. */
+  readonly guards: Record<string, Counts<"allow" | "deny" | "ask" | "failed">>
   /** The faults that struck, by kind. */
   readonly faults: Partial<Counts<Fault["kind"]>> = {}
   /** The runs that reached each `Test.sometimes`. */
   readonly sometimes: Counts<string> = {}
 
   constructor(tools: ReadonlyArray<string>, guards: ReadonlyArray<string>) {
-    this.tools = Object.fromEntries(tools.map((name) => [name, { ran: 0, failed: 0, denied: 0, asked: 0 }]))
-    this.guards = Object.fromEntries(guards.map((name) => [name, { allow: 0, deny: 0, ask: 0 }]))
+    for (const name of tools) this.addTool(name)
+    this.guards = Object.fromEntries(guards.map((name) => [name, { allow: 0, deny: 0, ask: 0, failed: 0 }]))
+  }
+
+  /** Counts this tool's calls from now on. */
+  addTool(name: string): void {
+    this.tools[name] = { ran: 0, failed: 0, denied: 0, asked: 0 }
   }
 
   /** Counts one more run. */

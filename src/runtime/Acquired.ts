@@ -67,7 +67,7 @@ export const acquireAll = Effect.fnUntraced(function* (
             Effect.provideContext(valueOf(set.surfaceOf(contribution), contribution), services)
           )
     return Effect.map(acquire, (given) => {
-      const isAwaited = awaited.has(contribution.surface) && Predicate.isFunction(given)
+      const isAwaited = stopTimeout < Infinity && awaited.has(contribution.surface) && Predicate.isFunction(given)
       const value = isAwaited ? inTime(given, owner, contribution.surface, stopTimeout) : given
       return { contribution, owner, given, value, config }
     })

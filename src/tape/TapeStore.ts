@@ -42,9 +42,6 @@ export interface InboxItem {
   readonly data: Schema.Json
 }
 
-/** Which items to read: only those whose keys begin with some text, or all the others. */
-export type InboxFilter = { readonly only: string } | { readonly except: string }
-
 /** What became of an inbox key: stored just now, stored before, or consumed by the append that began at `position`. */
 export type Receipt =
   | { readonly status: "accepted" | "queued" }
@@ -85,8 +82,11 @@ export class TapeStore extends Context.Service<
     readonly read: (tape: TapeId, options?: ReadOptions) => Effect.Effect<ReadonlyArray<StoredEntry>, StoreError>
     /** Stores an item durably, with no lease. A key is accepted once, ever; the first item under it stands. */
     readonly enqueue: (tape: TapeId, item: InboxItem) => Effect.Effect<Receipt, StoreError>
-    /** The items not yet consumed, in arrival order. A store may ignore `wanted`, which only saves it work. */
-    readonly inbox: (tape: TapeId, wanted?: InboxFilter) => Effect.Effect<ReadonlyArray<InboxItem>, StoreError>
+    /** The items not yet consumed, in arrival order. `wanted` gives the start of the keys that are needed, or are not. A store may ignore it. */
+    readonly inbox: (
+      tape: TapeId,
+      wanted?: { readonly only: string } | { readonly except: string }
+    ) => Effect.Effect<ReadonlyArray<InboxItem>, StoreError>
     /** The tapes that have queued items, with entries or without: a namespace's, or with none, all. In any order. */
     readonly inboxes: (namespace?: string) => Effect.Effect<ReadonlyArray<TapeId>, StoreError>
     /** A namespace's tapes, the most recently written first. */

@@ -20,23 +20,25 @@ export const tooLate = (owner: Owner) =>
   })
 
 /** The handler gets a fiber of its own, so that it can be left behind even if it ignores an interruption. */
-const watched = (work: Effect.Effect<unknown, unknown>, late: Effect.Effect<never, LimitError>) =>
-  Effect.uninterruptibleMask(
-    Effect.fnUntraced(function* (restore) {
-      const result = Deferred.makeUnsafe<unknown, unknown>()
-      // That fiber lasts as long as this one, and so does whatever the handler forks.
-      const running = yield* Effect.forkDetach(Effect.andThen(Deferred.into(work, result), Effect.never), {
-        startImmediately: true
-      })
-      const caller = yield* Effect.fiber
-      caller.addObserver(() => running.interruptUnsafe())
-      if (Deferred.isDoneUnsafe(result)) return yield* Deferred.await(result)
-      const givingUp = Effect.tapError(late, () => Effect.sync(() => running.interruptUnsafe()))
-      return yield* Effect.onInterrupt(restore(Effect.raceFirst(Deferred.await(result), givingUp)), () =>
-        Fiber.interrupt(running)
-      )
-    })
+const watched = Effect.fnUntraced(function* (
+  work: Effect.Effect<unknown, unknown>,
+  late: Effect.Effect<never, LimitError>
+) {
+  const result = Deferred.makeUnsafe<unknown, unknown>()
+  let isLate = false
+  // What the handler forks lasts as long as the fiber that called it, and stops with that.
+  const keeping = Effect.acquireUseRelease(
+    Effect.forkDetach(Effect.awaitAllChildren(Deferred.into(work, result)), { startImmediately: true }),
+    Fiber.await,
+    (running) => (isLate ? Effect.sync(() => running.interruptUnsafe()) : Fiber.interrupt(running))
   )
+  const keeper = yield* Effect.forkChild(keeping, { startImmediately: true })
+  if (Deferred.isDoneUnsafe(result)) return yield* Deferred.await(result)
+  const givingUp = Effect.tapError(late, () => Effect.sync(() => (isLate = true)))
+  return yield* Effect.onError(Effect.raceFirst(Deferred.await(result), givingUp), () =>
+    Deferred.isDoneUnsafe(result) ? Effect.void : Fiber.interrupt(keeper)
+  )
+})
 
 /** A handler that answers at once costs nothing more. */
 export const inTime =

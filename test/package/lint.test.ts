@@ -4,7 +4,7 @@ import { beforeAll, describe, expect, it } from "vitest"
 import { checkout, run, temporaryFolder, tool, writeFiles } from "./workspace.ts"
 
 const order =
-  "core tape stage agent channel plugin runtime provider builtin cluster telemetry testing cli inspector".split(" ")
+  "core tape stage agent session channel plugin runtime provider builtin cluster telemetry testing cli inspector".split(" ")
 const RESTRICTED = "no-restricted-imports"
 
 /** A file, its text, and the one rule that it breaks, if any. */

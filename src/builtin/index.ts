@@ -6,6 +6,7 @@ import { mcp } from "./mcp/plugin.ts"
 import { memory } from "./memory/plugin.ts"
 import { permissions } from "./permissions/plugin.ts"
 import { sandbox } from "./sandbox/plugin.ts"
+import { schedule } from "./schedule/plugin.ts"
 import { shell } from "./shell/plugin.ts"
 import { skills } from "./skills/plugin.ts"
 import { spill } from "./spill/plugin.ts"
@@ -23,6 +24,7 @@ export {
   memory,
   permissions,
   sandbox,
+  schedule,
   shell,
   skills,
   spill,
@@ -44,6 +46,7 @@ export const all: ReadonlyArray<BuiltIn> = [
   memory,
   permissions,
   sandbox,
+  schedule,
   shell,
   skills,
   spill,

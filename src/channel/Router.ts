@@ -17,6 +17,7 @@ import { makeLocks } from "../session/bySession.ts"
 import { asItem, enqueue, Inbox, keyOf, type Work } from "../session/Inbox.ts"
 import { type Inboxes, type Objection, sessionsOf } from "../session/Sessions.ts"
 import { listSetAside, takeBack } from "../session/setAside.ts"
+import type { Timer } from "../session/timers.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { captureScope } from "../stage/pluginScope.ts"
 import { namespaceOr } from "../stage/Turn.ts"
@@ -27,6 +28,8 @@ import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { asksIn, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
 import { defaultLimits, isPause, type RouterLimits, submit } from "./admit.ts"
 import type { ChannelContribution, OpenChannel } from "./Channel.ts"
+import { declare, type Declared } from "./declared.ts"
+import { keepTime } from "./firing.ts"
 import { makeHealth, withWork } from "./health.ts"
 import { inScope } from "./inScope.ts"
 import { makeOutlets } from "./outlets.ts"
@@ -50,6 +53,10 @@ export interface RouterOptions {
    * any, work also waits for a failing store for as long as that takes.
    */
   readonly retryFor?: Duration.Input | undefined
+  /** Schedules of its namespace, by name. One that an earlier start was given, and this one is not, is removed. */
+  readonly schedules?: Readonly<Record<string, Declared>> | undefined
+  /** Which timers it fires. The default is all, or none if `recover` is `false`. */
+  readonly fires?: ((timer: Timer) => boolean) | undefined
   readonly limits?: Partial<RouterLimits> | undefined
   /** Fields that are recorded with every message, such as where its tools are to run. */
   readonly stamp?: Schema.JsonObject | undefined
@@ -219,11 +226,18 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     retry: (key, where) => onSession((id) => takeBack(store, inboxes, id, key))(where)
   })
 
+  if (options.schedules !== undefined) yield* declare(yield* namespaceOf(undefined), options.schedules)
   const unfinished = options.recover === false ? [] : yield* unfinishedWork(store, options.namespace)
   for (const each of channels.values()) yield* Scope.provide(each.start(routerFor(each.name)), channelScope)
 
   // Work that came through a channel which is not running here is left for a router that has it.
-  const ours = unfinished.filter(({ vias }) => vias.every((via) => (channels.get(via)?.state.state ?? "off") !== "off"))
+  const isHere = (via: string) => (channels.get(via)?.state.state ?? "off") !== "off"
+  const ours = unfinished.filter(({ vias }) => vias.every(isHere))
+  const { fires = options.recover === false ? undefined : () => true, namespace, stamp } = options
+  if (fires !== undefined) {
+    const isOurs = (timer: Timer, via?: string) => !isDraining && (via === undefined || isHere(via)) && fires(timer)
+    yield* keepTime({ store, inboxes, namespace, stamp, isOurs })
+  }
   const takeUp = ({ id }: { id: TapeId }) =>
     Effect.suspend(() => (isDraining ? Effect.void : Effect.andThen(inboxes.wake(id), inboxes.idle(id)))).pipe(
       Effect.catch(({ message }) => Effect.logWarning(message))

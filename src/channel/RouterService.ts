@@ -11,6 +11,7 @@ import type { Envelope } from "../core/Envelope.ts"
 import { errorJson, type NotFound, type StoreError, type TurnError } from "../core/Errors.ts"
 import type { Activity } from "../session/Sessions.ts"
 import type { SetAside } from "../session/setAside.ts"
+import type { Time } from "../session/timers.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 
 /** A message was not accepted, and nothing was stored. Send it again later. */
@@ -43,6 +44,8 @@ export interface SubmitOptions {
   readonly admission?: Admission | undefined
   /** What the sender would like. It is taken where the decision is to follow up, so a hook can still drop it. */
   readonly preferred?: Admission | undefined
+  /** It is admitted now, and queued at this time. Until then it is a timer, whose name is its key. */
+  readonly at?: Time | undefined
   /** In place of the router's. */
   readonly debounce?: Duration.Input | undefined
 }

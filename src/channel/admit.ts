@@ -18,6 +18,7 @@ import { forkFor } from "../session/forks.ts"
 import { Inbox, isSameSender, keyOf, type Message, type Work } from "../session/Inbox.ts"
 import type { Inboxes, Sessions } from "../session/Sessions.ts"
 import { hasRoom } from "../session/slots.ts"
+import { MAX_TIMERS, readTimers, shelve, timeOf } from "../session/timers.ts"
 import { defaultTryLimits } from "../session/tries.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { AdmitMessage, type AdmitMessageInput, ResolveSession } from "../stage/inbound.ts"
@@ -120,6 +121,15 @@ const refusalOf = ({ limits, inboxes }: Admitter, id: TapeId, inbox: Inbox, { is
   return isFull ? busy("turns", "The router", `${limits.turns} turns running`) : undefined
 }
 
+/** Keeps a message as a timer. */
+const postpone = Effect.fnUntraced(function* (store: Store, id: TapeId, due: number, message: Message) {
+  const { live } = yield* readTimers(store, id)
+  if (live.has(message.id)) return "queued"
+  if (live.size >= MAX_TIMERS)
+    return new Busy({ reason: "queue", message: `The session has ${MAX_TIMERS} timers, which is its limit.` })
+  return (yield* shelve(store, id, due, { name: message.id, message: { ...message, debounce: undefined } })).status
+})
+
 const accept = Effect.fnUntraced(function* (
   admitter: Admitter,
   id: TapeId,
@@ -136,6 +146,7 @@ const accept = Effect.fnUntraced(function* (
     ...(action !== "duplicate" && { reason }),
     ...(isForked && { fork: forkFor(id, key).session })
   })
+  const due = options.at === undefined ? undefined : yield* timeOf(options.at)
   const before = yield* Inbox.read(store, id)
   const queued = before.items.find((each): each is Message => each.kind === "message" && each.id === key)
   if (queued !== undefined) return yield* Effect.as(inboxes.wake(id), accepted("duplicate", queued.isForked))
@@ -164,6 +175,10 @@ const accept = Effect.fnUntraced(function* (
       caller,
       agent,
       debounce: Duration.toMillis(options.debounce ?? 0) || undefined
+    }
+    if (due !== undefined && admission.action !== "drop") {
+      const status = yield* postpone(store, id, due, given)
+      return status instanceof Busy ? status : accepted(status === "accepted" ? "follow_up" : "duplicate", false)
     }
     const { action, message } = yield* place(admitter, id, inbox, given, admission)
     const refusal = refusalOf(admitter, id, inbox, message)

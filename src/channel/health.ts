@@ -37,7 +37,7 @@ const partOf = ({ tag, reason }: Partial<ErrorJson> = {}) => {
 
 /** The sessions with anything queued. */
 export const withWork = (store: Store, namespace: string | undefined) =>
-  Effect.map(store.inboxes(namespace), (ids) => ids.filter((id) => !isDerived(id.namespace)))
+  Effect.map(store.inboxes(namespace, true), (ids) => ids.filter((id) => !isDerived(id.namespace)))
 
 const surveyOne = Effect.fnUntraced(function* (store: Store, id: TapeId, now: number) {
   const { line, forked, deferral } = yield* Inbox.read(store, id)

@@ -16,3 +16,4 @@ export {
 } from "./RouterService.ts"
 export type { Activity } from "../session/Sessions.ts"
 export type { SetAside } from "../session/setAside.ts"
+export * as Timers from "./Timers.ts"

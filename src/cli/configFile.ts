@@ -25,6 +25,16 @@ const Price = Schema.Struct({ input: Schema.Finite, output: Schema.Finite, "cach
 const Whole = Schema.optionalKey(Schema.Int.check(Schema.isGreaterThan(0)))
 const Span = Schema.optionalKey(Schema.DurationFromString)
 
+const Schedule = Schema.Struct({
+  cron: Schema.String,
+  zone: Text,
+  message: Schema.String,
+  session: Text,
+  channel: Text,
+  chat: Schema.optionalKey(Schema.Union([Schema.String, Schema.Finite])),
+  missed: Schema.optionalKey(Schema.Literals(["once", "skip"]))
+})
+
 const Gateway = Schema.Struct({
   host: Text,
   port: Count,
@@ -32,6 +42,7 @@ const Gateway = Schema.Struct({
   drain: Span,
   debounce: Span,
   "retry-for": Span,
+  schedules: Schema.optionalKey(Schema.Record(Schema.String, Schedule)),
   "allowed-hosts": Texts,
   "allowed-origins": Texts,
   limits: Schema.optionalKey(

@@ -30,7 +30,7 @@ const item = <const Kind extends string, const Fields extends Schema.Struct.Fiel
     ...fields
   })
 
-const Item = Schema.Union([
+export const Item = Schema.Union([
   item("message", {
     at: Schema.Finite,
     content: Content,

@@ -8,6 +8,7 @@ import { NotFound } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { Content } from "../core/Message.ts"
 import { shelfId, type Store, takeFromShelf } from "../tape/siblings.ts"
+import { DUE } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { asItem, keyOf, type Note, type Work } from "./Inbox.ts"
 import type { Inboxes } from "./Sessions.ts"
@@ -24,7 +25,7 @@ export interface SetAside extends TapeId {
 const isShelved = Schema.is(Schema.Struct({ at: Schema.Finite, setAside: Schema.Unknown }))
 
 const shelvedIn = (store: Store, id: TapeId) =>
-  Effect.map(store.inbox(shelfId(id)), (items) =>
+  Effect.map(store.inbox(shelfId(id), { except: DUE }), (items) =>
     items.flatMap(({ data }) => {
       const work = isShelved(data) ? Option.getOrUndefined(asItem(data.setAside)) : undefined
       return isShelved(data) && (work?.kind === "message" || work?.kind === "resume") ? [{ work, at: data.at }] : []
@@ -45,7 +46,7 @@ export const setAside = Effect.fnUntraced(function* (store: Store, id: TapeId, w
 
 export const listSetAside = Effect.fnUntraced(function* (store: Store, namespace: string) {
   const found: Array<SetAside> = []
-  for (const { session } of yield* store.inboxes(shelfId({ namespace, session: "" }).namespace)) {
+  for (const { session } of yield* store.inboxes(shelfId({ namespace, session: "" }).namespace, true)) {
     for (const { at, work } of yield* shelvedIn(store, { namespace, session }))
       found.push({ namespace, session, key: work.id, at, ...(work.kind === "message" && { content: work.content }) })
   }

@@ -7,6 +7,7 @@ import type { ConfigurationError, StoreError } from "../core/Errors.ts"
 import { durableLayer } from "./durableLayer.ts"
 import { DEFAULT_LEASE_MILLIS } from "./holder.ts"
 import { makeSqlStore } from "./sql/sqlStore.ts"
+import { timerIndexes, withoutTimerIndex } from "./sql/timerIndex.ts"
 import { askIndex } from "./sqlite/askIndex.ts"
 import { connect, IN_MEMORY } from "./sqlite/connect.ts"
 import { groupCommit } from "./sqlite/groupCommit.ts"
@@ -27,6 +28,11 @@ const make = Effect.fnUntraced(function* ({ filename, leaseTimeout = DEFAULT_LEA
   // SQLite would read a relative name that starts with `file:` as a URI.
   const path = filename === IN_MEMORY ? filename : resolve(filename)
   const database = yield* groupCommit(yield* connect(path), path)
+  if ((yield* database.read("SELECT 1 FROM sqlite_schema WHERE name = 'timers'")).length === 0)
+    yield* Effect.catch(
+      database.submitUnsafe("unsynced", (query) => Effect.forEach(timerIndexes(""), (sql) => query(sql))),
+      withoutTimerIndex
+    )
   const asking = yield* askIndex(database)
   return TapeStore.of({ ...(yield* makeSqlStore(database, leaseMillis, wordIndex(database))), asking })
 })

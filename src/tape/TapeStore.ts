@@ -87,8 +87,22 @@ export class TapeStore extends Context.Service<
     readonly enqueue: (tape: TapeId, item: InboxItem) => Effect.Effect<Receipt, StoreError>
     /** The items not yet consumed, in arrival order. A store may ignore `wanted`, which only saves it work. */
     readonly inbox: (tape: TapeId, wanted?: InboxFilter) => Effect.Effect<ReadonlyArray<InboxItem>, StoreError>
-    /** The tapes that have queued items, with entries or without: a namespace's, or with none, all. In any order. */
-    readonly inboxes: (namespace?: string) => Effect.Effect<ReadonlyArray<TapeId>, StoreError>
+    /**
+     * The tapes that have queued items, with entries or without: a namespace's, or with none, all. In any order. With
+     * `withoutTimers`, a store may leave out those that have only timers.
+     */
+    readonly inboxes: (namespace?: string, withoutTimers?: boolean) => Effect.Effect<ReadonlyArray<TapeId>, StoreError>
+    /**
+     * An index, for a store that has one. A timer is a queued item whose key begins with `due:` and 15 digits, which are
+     * a time. This gives the timers that are due by `until` and the first that is not, the earliest first: those of a
+     * namespace, or with none, all. Without it, every inbox is read to find them.
+     */
+    readonly timers?:
+      | ((
+          until: number,
+          namespace?: string
+        ) => Effect.Effect<ReadonlyArray<{ readonly tape: TapeId; readonly key: string }>, StoreError>)
+      | undefined
     /** A namespace's tapes, the most recently written first. */
     readonly list: (namespace: string) => Effect.Effect<ReadonlyArray<TapeSummary>, StoreError>
     /** Durably removes the tape's entries and its inbox, used keys too. The lease stays current, and the fence goes on. */

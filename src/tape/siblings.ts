@@ -22,19 +22,33 @@ export const sidecarsOf = (store: Store, id: TapeId) =>
     tapes.map(({ session, length }) => ({ name: session, length })).sort((a, b) => (a.name < b.name ? -1 : 1))
   )
 
+const SHELF = "\0shelf"
+
 /**
- * Its inbox holds what is kept outside the session's line: replies that may not have been sent, and work that is set
- * aside. It has its own lease, so it waits for no turn.
+ * Its inbox holds what is kept outside the session's line: replies that may not have been sent, timers, and work that
+ * is set aside. It has its own lease, so it waits for no turn.
  */
-export const shelfId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0shelf`, session })
+export const shelfId = ({ namespace, session }: TapeId): TapeId => ({ namespace: namespace + SHELF, session })
+
+/** The session whose shelf this is, if it is one. */
+export const ownerOfShelf = ({ namespace, session }: TapeId): TapeId | undefined =>
+  namespace.endsWith(SHELF) ? { namespace: namespace.slice(0, -SHELF.length), session } : undefined
 
 export const isOnShelf = (store: Store, id: TapeId, wanted: string) =>
   Effect.map(store.inbox(shelfId(id), { only: wanted }), (items) => items.some(({ key }) => key === wanted))
 
+/** Holds a session's shelf for the scope. It gives the function, to be called once, that takes items off it. */
+export const holdShelf = (store: Store, id: TapeId) =>
+  Effect.map(store.acquire(shelfId(id)), (lease) =>
+    Effect.fnUntraced(function* (keys: ReadonlyArray<string>) {
+      const taken = { position: lease.length, at: yield* Clock.currentTimeMillis, kind: "taken" }
+      if (keys.length > 0) yield* store.append(lease, [taken], keys)
+    })
+  )
+
 export const takeFromShelf = Effect.fnUntraced(function* (store: Store, id: TapeId, key: string) {
-  const lease = yield* store.acquire(shelfId(id))
-  const taken = { position: lease.length, at: yield* Clock.currentTimeMillis, kind: "taken" }
-  if (yield* isOnShelf(store, id, key)) yield* store.append(lease, [taken], [key])
+  const take = yield* holdShelf(store, id)
+  if (yield* isOnShelf(store, id, key)) yield* take([key])
 }, Effect.scoped)
 
 /**

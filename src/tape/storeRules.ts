@@ -16,8 +16,20 @@ import {
  * Middleware that changes what is stored sets `search: undefined`. The other optional members that it copies from the
  * inner store would see the changed names and entries too, so they are not used either.
  */
-export const optionalMembers = (store: TapeStore["Service"]): Pick<TapeStore["Service"], "asking" | "checksWithin"> =>
+export const optionalMembers = (
+  store: TapeStore["Service"]
+): Pick<TapeStore["Service"], "asking" | "checksWithin" | "timers"> =>
   "search" in store && store.search === undefined ? {} : store
+
+/** The start of the key of an inbox item that has a due time. */
+export const DUE = "due:"
+
+const DIGITS = 15
+
+/** A time as a timer's key has it, so that the order of the text is that of the times. */
+export const dueText = (time: number) => String(Math.min(time, 10 ** DIGITS - 1)).padStart(DIGITS, "0")
+
+export const dueOf = (key: string) => Number(key.slice(DUE.length, DUE.length + DIGITS))
 
 /** A distinct string for each tape. */
 export const tapeKey = (tape: TapeId) => `${tape.namespace.length}:${tape.namespace}${tape.session}`

@@ -48,6 +48,7 @@ const send = Endpoint.post("send", "/messages", {
     content: Content,
     session: optional(Session),
     admission: optional(Schema.Literals(["follow_up", "steer", "process"])),
+    at: optional(Text.annotate({ description: "When to queue it: an ISO 8601 time with its offset" })),
     wait: Wait
   }),
   success: stored({
@@ -69,9 +70,11 @@ const events = Endpoint.get("events", "/events", {
 }).annotateMerge(says("Follow a session's events, from its start or after a cursor"))
 
 const cancel = Endpoint.post("cancel", "/cancel", {
-  payload: Schema.Struct({ session: Session, queued: optional(Schema.Boolean) }),
+  payload: Schema.Struct({ session: Session, queued: optional(Schema.Boolean), timer: optional(Text) }),
   success: Schema.Struct({ cancelled: Schema.Boolean })
-}).annotateMerge(strictly("Stop a session's turn, and with queued, drop the messages behind it"))
+}).annotateMerge(
+  strictly("Stop a session's turn, and with queued, drop the messages behind it. With timer, only remove that")
+)
 
 export const SessionSummary = Schema.Struct({
   session: Text,
@@ -124,6 +127,21 @@ const answer = Endpoint.post("answer", "/approvals/:id", {
   success: stored({ session: Text })
 }).annotateMerge(strictly("Approve, deny or reply to a call"))
 
+const Timer = Schema.Struct({
+  session: Text,
+  name: Text,
+  at: Schema.Finite,
+  content: Content,
+  channel: optional(Text),
+  cron: optional(Text),
+  zone: optional(Text)
+})
+
+const timers = Endpoint.get("timers", "/timers", {
+  query: { session: optional(Session) },
+  success: sparse(Schema.Struct({ timers: Schema.Array(Timer) }))
+}).annotateMerge(says("List the messages for later and the schedules, the next first"))
+
 const setAside = Endpoint.get("setAside", "/set-aside", {
   success: sparse(
     Schema.Struct({
@@ -157,7 +175,7 @@ const health = Endpoint.get("health", "/health", {
 export class Api extends HttpApi.make("capstan")
   .add(
     HttpApiGroup.make("capstan", { topLevel: true })
-      .add(send, events, cancel, sessions, tape, search, approvals, answer, setAside, retry, agUi, openApi)
+      .add(send, events, cancel, sessions, tape, search, approvals, answer, timers, setAside, retry, agUi, openApi)
       .middleware(Authentication)
       .add(health)
   )

@@ -6,7 +6,7 @@ import * as Response from "effect/http/HttpServerResponse"
 import * as Stream from "effect/Stream"
 import { createHash, randomBytes } from "node:crypto"
 import { Approvals } from "../../agent/index.ts"
-import { type Accepted, Router } from "../../channel/index.ts"
+import { type Accepted, Router, Timers } from "../../channel/index.ts"
 import { type Entry, Tapes, TapeStore } from "../../tape/index.ts"
 import { startRun } from "./agUi.ts"
 import { Api } from "./Api.ts"
@@ -55,10 +55,10 @@ export const handlers = (document: () => unknown) =>
       const router = yield* Router
       const list = yield* makeListing
       return routes.handleAll({
-        send: Effect.fnUntraced(function* ({ headers, payload: { admission, content, wait, ...given } }) {
+        send: Effect.fnUntraced(function* ({ headers, payload: { admission, at, content, wait, ...given } }) {
           const key = headers["idempotency-key"]
           const session = given.session ?? sessionFor(key)
-          const submitting = submit(session, content, { key, preferred: admission && { action: admission } })
+          const submitting = submit(session, content, { at, key, preferred: admission && { action: admission } })
           if (!wait) return receipt(yield* submitting)
           const { accepted, steps } = yield* followMessage(session, submitting)
           return { ...receipt(accepted), ...(yield* outcomeOf(steps, wait)) }
@@ -66,8 +66,9 @@ export const handlers = (document: () => unknown) =>
 
         events: ({ headers, query }) => eventsOf(query.session, headers["last-event-id"] || query.after),
 
-        cancel: Effect.fnUntraced(function* ({ payload: { queued, session } }) {
+        cancel: Effect.fnUntraced(function* ({ payload: { queued, session, timer } }) {
           const { namespace } = yield* Visitor
+          if (timer !== undefined) return { cancelled: yield* Timers.remove(timer, { namespace, session }) }
           return { cancelled: yield* router[queued ? "quit" : "cancel"]({ namespace, session }) }
         }),
 
@@ -89,6 +90,11 @@ export const handlers = (document: () => unknown) =>
           const { session } = yield* answer(id, approval, named)
           if (!wait) return { session }
           return { session, ...(yield* outcomeOf(Stream.unwrap(followAnswers(session, [id], Effect.void)), wait)) }
+        }),
+
+        timers: Effect.fnUntraced(function* ({ query: { session } }) {
+          const found = yield* Timers.list({ namespace: (yield* Visitor).namespace, session })
+          return { timers: found.map(({ namespace: _, ...timer }) => timer) }
         }),
 
         setAside: Effect.fnUntraced(function* () {

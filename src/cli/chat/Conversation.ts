@@ -102,6 +102,7 @@ export const openConversation = Effect.fnUntraced(function* (settings: Settings,
   const router = yield* Router.layer({
     namespace: settings.workspace,
     recover: false,
+    fires: (timer) => timer.session === conversation.session && CHANNELS.includes(timer.channel),
     channels: { chat: open, cli: open },
     enabled: ({ kind }) => kind === "lifecycle",
     ...sandboxRouting(settings)

@@ -7,6 +7,7 @@ import { mcp } from "./mcp.ts"
 import type { stockNames } from "./names.ts"
 import { plugins } from "./plugins.ts"
 import { run } from "./run.ts"
+import { schedule } from "./schedule.ts"
 import { doctor, onboard } from "./setUp.ts"
 import { tape } from "./tape.ts"
 import { worker } from "./worker.ts"
@@ -32,7 +33,7 @@ const stock = [
 /** A plugin's command, once it has its services. */
 export type PluginCommand = Command.Command<string, never, unknown, unknown, Command.Environment>
 
-/** The root command. */
+/** The root command. A plugin may have a `schedule` of its own, which takes the place of ours. */
 export const capstan = (commands: ReadonlyArray<PluginCommand>) =>
   Command.make("capstan").pipe(
     Command.withDescription("Run an agent, manage its plugins, and work with the tapes of its sessions."),
@@ -42,5 +43,9 @@ export const capstan = (commands: ReadonlyArray<PluginCommand>) =>
       { command: "capstan run --help", description: "See a command's flags" },
       { command: "source <(capstan --completions bash)", description: "Have Tab complete commands and flags" }
     ]),
-    Command.withSubcommands([...stock, { group: "FROM PLUGINS", commands }])
+    Command.withSubcommands([
+      ...stock,
+      ...(commands.some(({ name }) => name === schedule.name) ? [] : [schedule]),
+      { group: "FROM PLUGINS", commands }
+    ])
   )

@@ -5,6 +5,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Queue from "effect/Queue"
+import * as Record from "effect/Record"
 import * as Schedule from "effect/Schedule"
 import type { OpenChannel } from "../../channel/Channel.ts"
 import { Router } from "../../channel/Router.ts"
@@ -13,6 +14,7 @@ import { lazily } from "../commands/lazily.ts"
 import { sandboxRouting } from "../environment.ts"
 import { IsService } from "../impatience.ts"
 import { oneLine } from "../render/text.ts"
+import { scheduleOf } from "../schedule.ts"
 import { resolveSettings } from "../settings.ts"
 import { divertConsole, tell } from "../terminal.ts"
 import { openRuntime } from "../turn/openRuntime.ts"
@@ -85,6 +87,9 @@ export const gateway = Effect.fnUntraced(
       enabled: options.channels?.filter((name) => name !== HTTP),
       channels: options.channels?.includes(HTTP) === false ? {} : { [HTTP]: http },
       debounce: options.debounce,
+      schedules: Record.map(settings.gateway.schedules ?? {}, (given, name) => scheduleOf(name, given)),
+      // A reminder that was set in a chat waits for that chat.
+      fires: ({ channel }) => channel !== "chat",
       retryFor: options.retryFor,
       limits: options.routerLimits,
       ...sandboxRouting(settings)

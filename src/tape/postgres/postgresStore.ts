@@ -6,14 +6,21 @@ import { StoreError } from "../../core/Errors.ts"
 import { nameColumns } from "../sql/Database.ts"
 import { entriesIn, listings } from "../sql/reads.ts"
 import { onlyRow } from "../sql/tapeRow.ts"
+import { timerIndexes, withoutTimerIndex } from "../sql/timerIndex.ts"
 import * as Rules from "../storeRules.ts"
 import { type Lease, type TapeId, TapeStore } from "../TapeStore.ts"
 import { askIndex } from "./askIndex.ts"
 import type { Server } from "./connect.ts"
 import { makeLeases } from "./leases.ts"
-import { dialect, prepare } from "./schema.ts"
+import { dialect, LOCK, prepare } from "./schema.ts"
 import { makeStatements } from "./statements.ts"
 import { wordSearch } from "./wordIndex.ts"
+
+/** The lock makes a second process wait, and then find that the indexes are there. */
+const addTimerIndexes = `DO $add$ BEGIN
+  PERFORM pg_advisory_xact_lock(${LOCK}, hashtext(current_schema()));
+  ${timerIndexes(dialect.prefix).join("; ")};
+END $add$`
 
 /** How patient the store is. Each is from 100 milliseconds to one day. */
 export interface Timeouts {
@@ -72,6 +79,8 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
   const retriedFor = yield* makeStatements(server)
   yield* prepare(retriedFor(Math.min(retryMillis, OPENING_MILLIS)), name, beforeInstall)
   const query = retriedFor(retryMillis)
+  if ((yield* query("SELECT 1 AS found WHERE to_regclass('capstan_timers') IS NOT NULL")).length === 0)
+    yield* Effect.catch(query(addTimerIndexes), withoutTimerIndex)
   const asking = yield* askIndex(query, name)
   const leases = yield* makeLeases(query, retriedFor(Math.min(retryMillis, leaseMillis)), leaseMillis)
 

@@ -5,6 +5,7 @@ import { StoreError } from "../../core/Errors.ts"
 import * as Rules from "../storeRules.ts"
 import type { InboxItem, StoredEntry, TapeId, TapeStore, TapeSummary } from "../TapeStore.ts"
 import { type Database, nameColumns } from "./Database.ts"
+import { IS_WORK, timersWhere } from "./timerIndex.ts"
 
 /** Where the two differ. */
 export interface Dialect {
@@ -75,13 +76,16 @@ export const withoutAskIndex = ({ message }: StoreError) =>
 export const listings = (
   { name, read }: Pick<Database, "name" | "read">,
   { prefix, is }: Dialect
-): Pick<TapeStore["Service"], "inbox" | "inboxes" | "list"> => {
+): Pick<TapeStore["Service"], "inbox" | "inboxes" | "list" | "timers"> => {
   const [tapes, inbox] = [`${prefix}tapes`, `${prefix}inbox`]
   const queued = (test: string) => `SELECT key, data FROM ${inbox}
     WHERE tape = (SELECT id FROM ${tapes} WHERE ${is("namespace")} AND ${is("session")}) AND consumed IS NULL
     AND substr(key, 1, length(CAST(? AS TEXT))) ${test} ? ORDER BY id`
-  const withQueued = `SELECT namespace, session FROM ${tapes} WHERE id IN (SELECT tape FROM ${inbox} WHERE consumed IS NULL)`
+  const withQueued = (test: string) =>
+    `SELECT namespace, session FROM ${tapes} WHERE id IN (SELECT tape FROM ${inbox} WHERE ${test})`
   const withEntries = `SELECT session, length, updated FROM ${tapes} WHERE ${is("namespace")} AND length > 0`
+  const idIn = (row: TapeId): TapeId => ({ namespace: JSON.parse(row.namespace), session: JSON.parse(row.session) })
+  const parsing = <A>(parse: () => A) => Effect.try({ try: parse, catch: () => corrupt(name, "a session's name") })
 
   return {
     inbox: Effect.fnUntraced(function* (tape, wanted = { only: "" }) {
@@ -95,14 +99,17 @@ export const listings = (
       })
     }),
 
-    inboxes: Effect.fnUntraced(function* (wanted) {
-      const rows = yield* read<{ namespace: string; session: string }>(withQueued)
-      const found = yield* Effect.try({
-        try: () =>
-          rows.map((row): TapeId => ({ namespace: JSON.parse(row.namespace), session: JSON.parse(row.session) })),
-        catch: () => corrupt(name, "a session's name")
-      })
-      return found.filter(({ namespace }) => namespace === (wanted ?? namespace))
+    inboxes: Effect.fnUntraced(function* (wanted, withoutTimers) {
+      const rows = yield* read<TapeId>(withQueued(withoutTimers ? IS_WORK : "consumed IS NULL"))
+      return (yield* parsing(() => rows.map(idIn))).filter(({ namespace }) => namespace === (wanted ?? namespace))
+    }),
+
+    timers: Effect.fnUntraced(function* (until, namespace) {
+      const wanted = namespace === undefined ? "" : JSON.stringify(namespace)
+      const rows = yield* Effect.forEach(["<=", ">"] as const, (side) =>
+        read<TapeId & { key: string }>(timersWhere(prefix, side), Rules.dueText(until), wanted, wanted)
+      )
+      return yield* parsing(() => rows.flat().map((row) => ({ tape: idIn(row), key: JSON.parse(row.key) })))
     }),
 
     list: Effect.fnUntraced(function* (namespace) {

@@ -1,0 +1,144 @@
+/** Messages for later, and schedules. They need only the store, and a router fires them. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import type * as Scope from "effect/Scope"
+import { isDeepStrictEqual } from "node:util"
+import * as Envelope from "../core/Envelope.ts"
+import { InvalidInput, type StoreError } from "../core/Errors.ts"
+import { frozen } from "../core/frozen.ts"
+import { Ids } from "../core/Ids.ts"
+import { isBlank } from "../core/Message.ts"
+import { checkName } from "../core/names.ts"
+import { plainFields } from "../core/plainFields.ts"
+import { tooLarge } from "../core/sizes.ts"
+import { Inbox } from "../session/Inbox.ts"
+import {
+  findDue,
+  type Kept,
+  MAX_TIMERS,
+  nextFiring,
+  readTimers,
+  shelve,
+  shown,
+  type Time,
+  timeOf,
+  type Timer
+} from "../session/timers.ts"
+import { sessionOf } from "../stage/inbound.ts"
+import { namespaceOr, Turn, type TurnFields } from "../stage/Turn.ts"
+import { holdShelf } from "../tape/siblings.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
+
+export type { Timer }
+
+/** Inside a turn, the default of each is that turn's. */
+export interface Where {
+  readonly namespace?: string | undefined
+  readonly session?: string | undefined
+}
+
+/** What to send, as whom, and when. It has either `at` or `cron`. */
+export interface Options extends Where {
+  /** It replaces the session's timer of the same name. The default is a random one. */
+  readonly name?: string | undefined
+  /** The message, with the address of its reply. Inside a turn, plain text has that turn's address. */
+  readonly message: Envelope.Envelope
+  readonly at?: Time | undefined
+  /** Five fields, or six with the seconds first. */
+  readonly cron?: string | undefined
+  /** The time zone of `cron`. The default is UTC. */
+  readonly zone?: string | undefined
+  /** Whether the firings that are missed while nothing runs are made up for by one, which is the default, or skipped. */
+  readonly missed?: "once" | "skip" | undefined
+  readonly caller?: Schema.Json | undefined
+  readonly agent?: string | undefined
+}
+
+const NAME = /^[\w.:-]{1,64}$/
+
+const refuse = (message: string) => new InvalidInput({ message })
+
+/** A turn on a fork stands for the session that it was forked from. */
+const sessionOfTurn = ({ envelope, session }: TurnFields) => String(Envelope.field(envelope, "forkOf") ?? session)
+
+const turnAround = Effect.map(Effect.serviceOption(Turn), Option.getOrUndefined)
+
+const messageOf = Effect.fnUntraced(function* (options: Options) {
+  const turn = yield* turnAround
+  const content = Envelope.content(options.message)
+  const excess = isBlank(content) ? "empty" : tooLarge(content)
+  if (excess !== undefined) return yield* refuse(`The message is ${excess}.`)
+  if (!Schema.is(Schema.UndefinedOr(Schema.Json))(options.caller)) return yield* refuse("The caller must be JSON.")
+  if (turn?.parent !== undefined && options.session === undefined)
+    return yield* refuse("A child's session takes no messages of its own. Its parent can set the timer.")
+  const session = options.session ?? (turn ? sessionOfTurn(turn) : sessionOf(options.message))
+  yield* checkName("session id", session)
+  const address = turn !== undefined && typeof options.message === "string" ? turn.envelope : options.message
+  const { forkOf: _, ...envelope } = plainFields(address, session) ?? {}
+  const [caller, agent] = [options.caller ?? turn?.caller, options.agent ?? turn?.agent]
+  // A router that lacks the turn's channel could not send the reply.
+  const via = turn && (yield* Inbox.read(yield* TapeStore, { namespace: turn.namespace, session })).line[0]?.via
+  return { kind: "message", id: (yield* Ids)(16), session, via, at: 0, content, envelope, caller, agent } as const
+})
+
+/** Sets a timer. A schedule that is set again just as it was keeps its place, so a start-up can set it each time. */
+export const add = Effect.fnUntraced(function* (
+  options: Options
+): Effect.fn.Return<Timer, InvalidInput | StoreError, TapeStore | Scope.Scope> {
+  const { at, cron, zone = "UTC", missed = "once" } = options
+  const message = yield* messageOf(options)
+  const { name = message.id } = options
+  if (!NAME.test(name))
+    return yield* refuse(`A timer's name is 1 to 64 letters, digits and any of _ . : -, and "${name}" is not.`)
+  if ((at === undefined) === (cron === undefined))
+    return yield* refuse("A timer needs either a time or a cron expression, and not both.")
+  if (missed !== "once" && missed !== "skip") return yield* refuse(`"missed" must be "once" or "skip".`)
+  const recurs = cron === undefined ? undefined : { cron, zone, missed }
+  const due = yield* recurs ? nextFiring(recurs, yield* Clock.currentTimeMillis) : timeOf(at!)
+
+  const store = yield* TapeStore
+  const id = { namespace: yield* namespaceOr(options.namespace), session: message.session }
+  yield* checkName("namespace", id.namespace)
+  const take = yield* holdShelf(store, id)
+  const { all, live } = yield* readTimers(store, id)
+  const earlier = live.get(name)
+  const essence = (kept: Kept) => frozen([kept.recurs ?? null, { ...kept.message, id: "" }])
+  if (recurs && earlier && isDeepStrictEqual(essence(earlier), essence({ name, message, recurs })))
+    return shown(id, earlier)
+  if (earlier === undefined && live.size >= MAX_TIMERS)
+    return yield* refuse(`The session has ${MAX_TIMERS} timers, which is its limit.`)
+  yield* shelve(store, id, due, { name, message, recurs })
+  yield* take(all.filter((each) => each.name === name).map(({ key }) => key))
+  return shown(id, { name, message, recurs, due })
+}, Effect.scoped)
+
+const sessionIn = ({ session }: Where) => Effect.map(turnAround, (turn) => session ?? (turn && sessionOfTurn(turn)))
+
+/** The timers of a session or, with none, of the namespace. The one that fires next is first. */
+export const list = Effect.fnUntraced(function* (
+  where: Where = {}
+): Effect.fn.Return<Array<Timer>, StoreError, TapeStore> {
+  const [store, namespace, session] = [yield* TapeStore, yield* namespaceOr(where.namespace), yield* sessionIn(where)]
+  const ids = session === undefined ? (yield* findDue(store, Infinity, namespace)).sessions : [{ namespace, session }]
+  const found = yield* Effect.forEach(ids, (id) =>
+    Effect.map(readTimers(store, id), ({ live }) => [...live.values()].map((timer) => shown(id, timer)))
+  )
+  return found.flat().sort((a, b) => a.at - b.at)
+})
+
+/** Removes a timer, and says whether there was one. A firing that is queued already is the router's to cancel. */
+export const remove = Effect.fnUntraced(function* (
+  name: string,
+  where: Where = {}
+): Effect.fn.Return<boolean, InvalidInput | StoreError, TapeStore | Scope.Scope> {
+  const [store, namespace, session] = [yield* TapeStore, yield* namespaceOr(where.namespace), yield* sessionIn(where)]
+  if (session === undefined) return yield* refuse("Name the session whose timer this is.")
+  const take = yield* holdShelf(store, { namespace, session })
+  const keys = (yield* readTimers(store, { namespace, session })).all.flatMap((each) =>
+    each.name === name ? each.key : []
+  )
+  yield* take(keys)
+  return keys.length > 0
+}, Effect.scoped)

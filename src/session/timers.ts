@@ -1,0 +1,148 @@
+/**
+ * A timer is a message that waits on its session's shelf, under a key that says when it is due. There it blocks nothing.
+ * When it fires, the message joins the session's inbox under a key of its own, so firing twice queues it once.
+ */
+import * as Arr from "effect/Array"
+import * as Cron from "effect/Cron"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { InvalidInput } from "../core/Errors.ts"
+import { frozen } from "../core/frozen.ts"
+import type { Content } from "../core/Message.ts"
+import { ownerOfShelf, shelfId, type Store } from "../tape/siblings.ts"
+import { DUE, dueOf, dueText, optionalMembers, tapeKey } from "../tape/storeRules.ts"
+import type { TapeId } from "../tape/TapeStore.ts"
+import { Item } from "./Inbox.ts"
+
+const { optional, String: Text } = Schema
+
+export const Recurrence = Schema.Struct({ cron: Text, zone: Text, missed: Schema.Literals(["once", "skip"]) })
+export type Recurrence = typeof Recurrence.Type
+
+const Kept = Schema.Struct({
+  /** A later timer of the session with the same name replaces it. */
+  name: Text,
+  message: Item.members[0],
+  recurs: optional(Recurrence)
+})
+export type Kept = typeof Kept.Type
+
+/** A timer as it is read from the shelf. */
+export interface Shelved extends Kept {
+  readonly key: string
+  readonly due: number
+}
+
+/** A message that is not yet due, or a schedule. */
+export interface Timer extends TapeId {
+  /** A schedule's name, or a message's key. */
+  readonly name: string
+  /** When it next fires, in milliseconds since the epoch. */
+  readonly at: number
+  readonly content: Content
+  /** The channel that its reply goes to. */
+  readonly channel?: string | undefined
+  readonly cron?: string | undefined
+  readonly zone?: string | undefined
+}
+
+export const shown = (
+  id: TapeId,
+  { name, due, message: { content, envelope }, recurs }: Omit<Shelved, "key">
+): Timer => ({
+  ...id,
+  name,
+  at: due,
+  content,
+  ...(typeof envelope.channel === "string" && { channel: envelope.channel }),
+  ...(recurs && { cron: recurs.cron, zone: recurs.zone })
+})
+
+/** How many timers a session may have. */
+export const MAX_TIMERS = 1_000
+
+const asKept = Schema.decodeUnknownOption(Kept)
+
+/** All that is on the shelf, and those of them that nothing has replaced. */
+export const readTimers = (store: Store, id: TapeId) =>
+  Effect.map(store.inbox(shelfId(id), { only: DUE }), (items) => {
+    const all = items.flatMap(({ key, data }): Array<Shelved> =>
+      key.startsWith(DUE) ? Option.toArray(asKept(data)).map((kept) => ({ ...kept, key, due: dueOf(key) })) : []
+    )
+    return { all, live: new Map(all.map((timer) => [timer.name, timer])) }
+  })
+
+/** The router of this process that fires a store's timers, if there is one. It is told of each new one. */
+export const listeners = new WeakMap<Store, (due: number) => void>()
+
+export const shelve = Effect.fnUntraced(function* (
+  store: Store,
+  id: TapeId,
+  due: number,
+  { name, message, recurs }: Kept
+) {
+  const key = `${DUE}${dueText(Math.max(0, due))}:${message.id}`
+  const receipt = yield* store.enqueue(shelfId(id), { key, data: frozen({ name, message, recurs }) as Schema.Json })
+  listeners.get(store)?.(due)
+  return receipt
+})
+
+/** The sessions that have a timer due by `until`, and when the first of the other timers is. */
+export const findDue = Effect.fnUntraced(function* (store: Store, until: number, namespace: string | undefined) {
+  const shelves = namespace === undefined ? undefined : shelfId({ namespace, session: "" }).namespace
+  const scanning = Effect.flatMap(store.inboxes(shelves), (tapes) =>
+    Effect.forEach(tapes.filter(ownerOfShelf), (tape) =>
+      Effect.map(store.inbox(tape), (items) => items.map(({ key }) => ({ tape, key })))
+    )
+  )
+  const found = yield* optionalMembers(store).timers?.(until, shelves) ?? Effect.map(scanning, Arr.flatten)
+  const sessions = new Map<string, TapeId>()
+  let next = Infinity
+  for (const { tape, key } of found) {
+    const id = key.startsWith(DUE) ? ownerOfShelf(tape) : undefined
+    if (id !== undefined && dueOf(key) <= until) sessions.set(tapeKey(id), id)
+    else if (id !== undefined) next = Math.min(next, dueOf(key))
+  }
+  return { sessions: [...sessions.values()], next }
+})
+
+const refuse = (message: string) => new InvalidInput({ message })
+
+/** The first time after `now` at which a schedule fires. */
+export const nextFiring = Effect.fnUntraced(function* ({ cron, zone }: Pick<Recurrence, "cron" | "zone">, now: number) {
+  const timeZone = DateTime.zoneFromString(zone)
+  if (Option.isNone(timeZone))
+    return yield* refuse(`There is no time zone "${zone}". Name one such as "Europe/Paris" or "UTC".`)
+  const parsed = Cron.parse(cron.trim(), timeZone.value)
+  if (Result.isFailure(parsed))
+    return yield* refuse(
+      `The cron expression "${cron}" cannot be used: ${parsed.failure.message}. One for 8:00 on weekdays is "0 8 * * 1-5".`
+    )
+  return yield* Effect.try({
+    try: () => Cron.next(parsed.success, now).getTime(),
+    catch: () => refuse(`The cron expression "${cron}" names no time that ever comes.`)
+  })
+})
+
+/** A `Date`, a `DateTime`, milliseconds since the epoch, or ISO 8601 text with its offset. */
+export type Time = Date | DateTime.DateTime | number | string
+
+const ISO = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i
+
+/** `Date` would take a time with no offset as this machine's, and the 30th of February as a day in March. */
+const isIso = (text: string) => {
+  const [, day] = ISO.exec(text) ?? []
+  return day !== undefined && new Date(day).toJSON()?.startsWith(day)
+}
+
+export const timeOf = (given: Time) => {
+  const text = typeof given === "string" ? given.trim() : undefined
+  const time = DateTime.isDateTime(given) ? DateTime.toEpochMillis(given) : new Date(text ?? given).getTime()
+  if ((text === undefined || isIso(text)) && time < Date.UTC(10_000)) return Effect.succeed(Math.ceil(time))
+  return Effect.fail(
+    refuse(`"${String(given)}" is not a time. Give a real date and time with its offset, such as 2030-01-31T09:00:00Z.`)
+  )
+}

@@ -6,6 +6,7 @@ import { open } from "./open.ts"
 import { queue } from "./queue.ts"
 import { approvals, sessions, verify } from "./scale.ts"
 import { simulation } from "./simulation.ts"
+import { punctuality, timers } from "./timers.ts"
 
 /** Every benchmark, by the name that selects it. A peer's process loads this too, so each imports Effect only as it runs. */
 export const benchmarks: Readonly<Record<string, Benchmark>> = {
@@ -19,5 +20,7 @@ export const benchmarks: Readonly<Record<string, Benchmark>> = {
   queue,
   approvals,
   sessions,
-  verify
+  verify,
+  timers,
+  punctuality
 }

@@ -58,6 +58,7 @@ const fire = Effect.fnUntraced(function* ({ store, inboxes, stamp }: Firing, id:
 const fireIn = Effect.fnUntraced(function* (firing: Firing, id: TapeId, now: number) {
   const { store, isOurs } = firing
   const isWanted = (timer: Shelved) => timer.due <= now && isOurs(shown(id, timer), timer.message.via)
+  if (!(yield* readTimers(store, id)).all.some(isWanted)) return true
   // A message would cancel the calls that wait for a person.
   if (pendingIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).length > 0) return true
 

@@ -37,11 +37,12 @@ const withTelemetry = <A, E, R>(work: Effect.Effect<A, E, R>) => {
 export const program = Effect.fnUntraced(
   function* (args: ReadonlyArray<string>) {
     const { name, flags, rest, needsNoPlugins } = splitAtCommand(args)
-    if (name === undefined ? needsNoPlugins : stockNames.some((stock) => stock === name)) {
-      return yield* Command.runWith(capstan([]), { version })(disambiguate(args))
-    }
+    const runStock = Effect.suspend(() => Command.runWith(capstan([]), { version })(disambiguate(args)))
+    if (name === undefined ? needsNoPlugins : stockNames.some((stock) => stock === name)) return yield* runStock
     const { pluginCommands } = yield* Effect.promise(() => import("./plugins/commands.ts"))
-    yield* Command.runWith(capstan(yield* pluginCommands(name, flags)), { version })(rest)
+    const commands = yield* pluginCommands(name, flags)
+    if (name === "schedule" && !commands.some((command) => command.name === name)) return yield* runStock
+    yield* Command.runWith(capstan(commands), { version })(rest)
   },
   Effect.scoped,
   withTelemetry,

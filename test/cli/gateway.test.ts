@@ -42,6 +42,18 @@ describe("capstan gateway", { concurrent: true, timeout: 120_000 }, () => {
     expect(await ended).toMatchObject({ status: 1, stderr: expect.stringContaining('It is in "hang" of plugin "bad"') })
   })
 
+  it("fires the schedules of config.toml and of the command", async ({ onTestFinished }) => {
+    const user = sandbox({ "home/config.toml": `[gateway.schedules.tick]\ncron = "* * * * * *"\nmessage = "Tick"` })
+    const schedule = (...args) => user.capstan(["schedule", ...args])
+    expectOneLine(await schedule("add", "bad", "Hi", "--cron", "8am"), 2, /cron expression "8am"/)
+    expect((await schedule("add", "once", "Tock", "--at", "2020-01-01T00:00:00Z")).status).toBe(0)
+    const { events } = await listen(user, ["--model", "demo:echo"], onTestFinished)
+    for (const [session, text] of Object.entries({ tick: "Tick", once: "Tock" }))
+      expect((await (await events(`session=${session}`)).until("final")).at(-1).text).toContain(text)
+    expect(JSON.parse((await schedule("list", "--json")).stdout)).toMatchObject({ name: "tick", cron: "* * * * * *" })
+    expect((await schedule("remove", "tick")).stdout).toBe('Removed "tick".\n')
+  })
+
   it("keeps to loopback, its token, its hosts and its origins", async ({ onTestFinished }) => {
     const user = sandbox({
       "home/config.toml": `[gateway]\nallowed-hosts = ["Agent.test"]\nallowed-origins = ["https://app.test/"]`

@@ -10,11 +10,12 @@ import { onlyAllowed, ToolCall, type toolHandler, ToolHandler } from "../agent/t
 import { type Fault, refuse } from "../plugin/faults.ts"
 import { stages as ownStages } from "../plugin/hooks.ts"
 import * as surfaces from "../plugin/surfaces.ts"
+import { named } from "../stage/abandon.ts"
 import { creditingInput, creditingOutput } from "../stage/attribution.ts"
 import { type AnyStage, chainOf, compose, keyOfStage, type Link, type Run } from "../stage/middleware.ts"
 import { ModelCall, sending } from "../stage/ModelCall.ts"
 import { DispatchOutbound } from "../stage/outbound.ts"
-import { label, type Owner } from "../stage/Owner.ts"
+import { inWords, label, type Owner } from "../stage/Owner.ts"
 import type { Services } from "../stage/pluginScope.ts"
 import { BuildContext } from "../stage/prompt.ts"
 import { traced } from "../stage/span.ts"
@@ -39,7 +40,11 @@ const pluginLinks = (stage: AnyStage, active: ReadonlyArray<Acquired>): Array<Li
     const [around] = on(surfaces.around, [each]).filter(({ value }) => value.stage.key === stage.key)
     // A hook's surface has checked that the value is a function, and the builder has typed it.
     let link: Link | undefined = hook?.stage === stage ? hook.link(each.value as never, owner) : undefined
-    if (around !== undefined) link = { owner, run: (input, next) => around.value.middleware(input, next) }
+    if (around !== undefined) {
+      const name = inWords(owner)
+      const noted = (work: unknown) => (!stage["~stage"].isStream && Effect.isEffect(work) ? named(name, work) : work)
+      link = { owner, run: (input, next) => noted(around.value.middleware(input, next)) }
+    }
     if (link === undefined) return []
     // Both of these stages return Effects.
     const ofEffects = link as Link<unknown, Effect.Effect<unknown>>

@@ -3,7 +3,6 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import { type Answer, answer } from "../core/Answer.ts"
 import { describe, isTagged, StageError, type TurnError } from "../core/Errors.ts"
-import { named } from "./abandon.ts"
 import type { Enter } from "./pluginScope.ts"
 
 /** The contribution that a piece of code came from. */
@@ -28,7 +27,7 @@ export const inWords = ({ name, plugin }: Pick<Owner, "name" | "plugin">) => `"$
 
 /** Calls a handler with its owner's services. */
 export const callAs = <A>(owner: Owner, handler: () => Answer<A>): Effect.Effect<A, unknown> =>
-  named(inWords(owner), Effect.updateContext(answer(handler), owner.enter))
+  Effect.updateContext(answer(handler), owner.enter)
 
 /** A tagged error passes intact, as does an interruption. Anything else becomes a `StageError` naming the culprit. */
 export const blame = (cause: Cause.Cause<unknown>, stage: string, owner?: Owner): Cause.Cause<TurnError> => {

@@ -4,8 +4,7 @@ import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import * as Pull from "effect/Pull"
 import * as Stream from "effect/Stream"
-import { named } from "./abandon.ts"
-import { blame, inWords, type Owner } from "./Owner.ts"
+import { blame, type Owner } from "./Owner.ts"
 import { type Enter, leave, type Services, STAGE_PREFIX } from "./pluginScope.ts"
 
 /** A stage's function, with its types erased. */
@@ -82,7 +81,7 @@ export const compose = (stage: AnyStage, base: Run, links: ReadonlyArray<Link>, 
   const inScope =
     (enter: Enter, owner: Owner | undefined): Within =>
     (step) =>
-      Effect.catchCause(Effect.updateContext(owner ? named(inWords(owner), step) : step, enter), (cause) =>
+      Effect.catchCause(Effect.updateContext(step, enter), (cause) =>
         Effect.failCause<unknown>(
           stage["~stage"].isStream && Pull.isDoneCause(cause) ? cause : blame(cause, stage.stageName, owner)
         )

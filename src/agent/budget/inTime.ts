@@ -6,6 +6,7 @@ import * as Fiber from "effect/Fiber"
 import * as Predicate from "effect/Predicate"
 import { answer } from "../../core/Answer.ts"
 import { LimitError } from "../../core/Errors.ts"
+import { named } from "../../stage/abandon.ts"
 import { inWords, type Owner } from "../../stage/Owner.ts"
 import type { Services } from "../../stage/pluginScope.ts"
 import { Attempt } from "../Attempt.ts"
@@ -46,7 +47,10 @@ export const inTime =
   (...given: Array<unknown>) => {
     const out: unknown = handler(...given)
     if (!Effect.isEffect(out) && !Predicate.isPromiseLike(out)) return out
-    const work = answer(() => out)
+    const work = named(
+      inWords(owner),
+      answer(() => out)
+    )
     return Effect.contextWith((services: Services) => {
       const { meter } = services.mapUnsafe.has(Attempt.key) ? Context.get(services, Attempt) : {}
       if (meter === undefined || meter.timeLeft === Infinity) return work

@@ -66,9 +66,13 @@ const Remove = Tool.make("schedule.remove", {
   .annotate(Tool.Idempotent, true)
   .annotate(Tool.OpenWorld, false)
 
-const timeIn = (zone: string, time: number) => {
-  const zoned = DateTime.makeZonedUnsafe(time, { timeZone: zone })
-  return `${DateTime.format(zoned, { locale: "en", weekday: "long" })} ${DateTime.formatIsoOffset(zoned).replace(/\.\d+/, "")}`
+const DAYS = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"]
+
+/** With no zone it is this machine's offset, since loading `Intl` would add 15 ms to every start. */
+const timeIn = (zone: string | undefined, time: number) => {
+  const timeZone = zone ?? DateTime.zoneMakeOffset(-new Date(time).getTimezoneOffset() * 60_000)
+  const zoned = DateTime.makeZonedUnsafe(time, { timeZone })
+  return `${DAYS[DateTime.getPart(zoned, "weekDay")]} ${DateTime.formatIsoOffset(zoned).replace(/\.\d+/, "")}`
 }
 
 const describe = ({ name, at, cron, zone }: Timers.Timer, own: string) =>
@@ -122,8 +126,8 @@ const remove = ({ name }: Tool.Parameters<typeof Remove>) =>
 
 /** It is recorded with the prompt, so no earlier part of a request ever changes, and a provider's cache of that holds. */
 const tellTime = Effect.fnUntraced(function* () {
-  const zone = yield* usersZone
-  return `It is ${timeIn(zone, yield* Clock.currentTimeMillis)} in the user's time zone, ${zone}.`
+  const { zone } = yield* Config
+  return `It is ${timeIn(zone, yield* Clock.currentTimeMillis)} in the user's time zone${zone ? `, ${zone}` : ""}.`
 })
 
 /** Tools with which the model sets reminders and schedules for its own session. Each turn is told the time. */

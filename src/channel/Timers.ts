@@ -31,8 +31,6 @@ import { namespaceOr, Turn, type TurnFields } from "../stage/Turn.ts"
 import { holdShelf } from "../tape/siblings.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 
-export type { Timer }
-
 /** Inside a turn, the default of each is that turn's. */
 export interface Where {
   readonly namespace?: string | undefined
@@ -61,7 +59,10 @@ const NAME = /^[\w.:-]{1,64}$/
 const refuse = (message: string) => new InvalidInput({ message })
 
 /** A turn on a fork stands for the session that it was forked from. */
-const sessionOfTurn = ({ envelope, session }: TurnFields) => String(Envelope.field(envelope, "forkOf") ?? session)
+const sessionOfTurn = ({ envelope, session }: TurnFields) => {
+  const home = Envelope.field(envelope, "forkOf")
+  return typeof home === "string" ? home : session
+}
 
 const turnAround = Effect.map(Effect.serviceOption(Turn), Option.getOrUndefined)
 

@@ -17,3 +17,4 @@ export {
 export type { Activity } from "../session/Sessions.ts"
 export type { SetAside } from "../session/setAside.ts"
 export * as Timers from "./Timers.ts"
+export type { Timer } from "../session/timers.ts"

@@ -5,6 +5,7 @@ import { clip } from "../core/clip.ts"
 import { InvalidInput, NotFound } from "../core/Errors.ts"
 import { textOf } from "../core/Message.ts"
 import { didYouMean } from "../core/nearest.ts"
+import type { Timer } from "../session/timers.ts"
 import { table } from "./render/table.ts"
 import { jsonLine } from "./render/text.ts"
 import type { Flags, Settings } from "./settings.ts"
@@ -28,7 +29,7 @@ export const scheduleOf = <A extends Given>(name: string, { channel, chat, messa
   zone: zone ?? Intl.DateTimeFormat().resolvedOptions().timeZone
 })
 
-const timeOf = ({ at }: Timers.Timer) => new Date(at).toISOString()
+const timeOf = ({ at }: Timer) => new Date(at).toISOString()
 
 const WIDEST = 60
 

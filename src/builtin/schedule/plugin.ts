@@ -8,7 +8,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import { Timers } from "../../channel/index.ts"
+import { type Timer, Timers } from "../../channel/index.ts"
 import { Envelope, textOf } from "../../core/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
@@ -75,7 +75,7 @@ const timeIn = (zone: string | undefined, time: number) => {
   return `${DAYS[DateTime.getPart(zoned, "weekDay")]} ${DateTime.formatIsoOffset(zoned).replace(/\.\d+/, "")}`
 }
 
-const describe = ({ name, at, cron, zone }: Timers.Timer, own: string) =>
+const describe = ({ name, at, cron, zone }: Timer, own: string) =>
   `"${name}" fires ${cron === undefined ? "" : `on "${cron}" in ${zone}, next `}on ${timeIn(zone ?? own, at)}.`
 
 /** The least number of minutes between two of a schedule's first firings. `Timers.add` explains one that is wrong. */

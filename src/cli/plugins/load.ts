@@ -27,7 +27,6 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/named.ts"
 import { activationOf } from "../../runtime/activation.ts"
 import { slashNames, stockNames } from "../commands/names.ts"
-import { schedule } from "../commands/schedule.ts"
 import { NO_SANDBOX } from "../environment.ts"
 import { ownPlugin } from "../ownPlugin.ts"
 import type { Settings } from "../settings.ts"
@@ -41,19 +40,7 @@ const SYSTEM =
 
 export const builtins = [...all, ownPlugin]
 
-const activeByDefault = [
-  ...defaultPlugins,
-  askUser,
-  mcp,
-  schedule,
-  shell,
-  skills,
-  spill,
-  tapes,
-  todo,
-  workspace,
-  ownPlugin
-]
+const activeByDefault = [...defaultPlugins, askUser, mcp, shell, skills, spill, tapes, todo, workspace, ownPlugin]
 
 /** The project that this copy of Capstan is installed in. The outermost `node_modules` is the project's own. */
 const [beforeModules = "", ...afterModules] = import.meta.dirname.split(`${sep}node_modules${sep}`)

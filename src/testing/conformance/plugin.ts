@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import { fail, ok } from "node:assert"
+import { isDeepStrictEqual } from "node:util"
 import * as Agent from "../../agent/Agent.ts"
 import { residentMessages } from "../../agent/model/reminders.ts"
 import { RunModel } from "../../agent/RunModel.ts"
@@ -94,11 +95,13 @@ export const plugin = <World extends Layer.Any = None, Services extends Layer.An
   const greet = (started: Subject) =>
     Effect.map(simulation(started, { turns: [{ envelope: "Hello" }] }), ({ run }) => run)
 
-  /** Resident content is recorded with its session, so it may say when that began. */
+  /** Resident content and what a reminder provider says are recorded, so they may tell the time. */
   const requestAt = ({ requests, tapes }: Run, index: number) => {
     const request = requests[index]!
     const { entries = [] } = tapes.find(({ session }) => session === request.session) ?? {}
-    return { ...request, messages: request.messages.slice(residentMessages(entries).length) }
+    const reminders = entries.flatMap((each) => (each.kind === "message" && each.source ? each.message : []))
+    const messages = request.messages.slice(residentMessages(entries).length)
+    return { ...request, messages: messages.filter((each) => !reminders.some((said) => isDeepStrictEqual(said, each))) }
   }
 
   const cases: Record<string, () => Steps> = {

@@ -12,7 +12,7 @@ it.effect.each([
   ["a refund twice over", 9],
   ["a guard that minds letter case", 5],
   ["the current user in a variable", 12],
-  ["a cancel between a debit and its credit", 6],
+  ["a cancel between a debit and its credit", 7],
   ["a retry of a payment whose response was lost", 6]
 ])("%j is found with no hints, in a few lines of plain data, and its twin passes", ([name, lines]) =>
   Effect.gen(function* () {

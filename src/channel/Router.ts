@@ -14,7 +14,7 @@ import { ConfigurationError, type StoreError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { didYouMean } from "../core/nearest.ts"
 import { makeLocks } from "../session/bySession.ts"
-import { asItem, enqueue, Inbox, keyOf, type Work } from "../session/Inbox.ts"
+import { asItem, enqueue, hasPending, Inbox, keyOf, type Work } from "../session/Inbox.ts"
 import { type Inboxes, type Objection, sessionsOf } from "../session/Sessions.ts"
 import { listSetAside, takeBack } from "../session/setAside.ts"
 import type { Timer } from "../session/timers.ts"
@@ -25,7 +25,7 @@ import type { Store } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
-import { asksIn, lastTurn, pendingIn, type RecordedTurn } from "../tape/turns.ts"
+import { asksIn, lastTurn, type RecordedTurn } from "../tape/turns.ts"
 import { defaultLimits, isPause, type RouterLimits, submit } from "./admit.ts"
 import type { ChannelContribution, OpenChannel } from "./Channel.ts"
 import { declare, type Declared } from "./declared.ts"
@@ -147,8 +147,7 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   const postCancel = Effect.fnUntraced(function* (id: TapeId, workOf: (inbox: Inbox) => ReadonlyArray<Work>) {
     const inbox = yield* Inbox.read(store, id)
     const keys = [...workOf(inbox), ...inbox.forked].map(keyOf)
-    if (keys.length === 0 && pendingIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).length === 0)
-      return undefined
+    if (keys.length === 0 && !(yield* hasPending(store, id))) return undefined
     yield* inboxes.post(id, { kind: "cancel", id: (yield* Ids)(16), session: id.session, keys })
     return keys
   })

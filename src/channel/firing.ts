@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Schema from "effect/Schema"
-import { Inbox } from "../session/Inbox.ts"
+import { hasPending, Inbox } from "../session/Inbox.ts"
 import type { Inboxes } from "../session/Sessions.ts"
 import {
   findDue,
@@ -17,9 +17,7 @@ import {
 } from "../session/timers.ts"
 import { holdShelf, type Store } from "../tape/siblings.ts"
 import { optionalMembers } from "../tape/storeRules.ts"
-import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { lastTurn, pendingIn } from "../tape/turns.ts"
 
 /** In milliseconds: how often the store is asked what other processes have set, if it has an index and if not. */
 const [POLL, SLOW_POLL] = [5_000, 60_000]
@@ -60,7 +58,7 @@ const fireIn = Effect.fnUntraced(function* (firing: Firing, id: TapeId, now: num
   const isWanted = (timer: Shelved) => timer.due <= now && isOurs(shown(id, timer), timer.message.via)
   if (!(yield* readTimers(store, id)).all.some(isWanted)) return true
   // A message would cancel the calls that wait for a person.
-  if (pendingIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).length > 0) return true
+  if (yield* hasPending(store, id)) return true
 
   const take = yield* holdShelf(store, id)
   const { all, live } = yield* readTimers(store, id)

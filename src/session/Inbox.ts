@@ -12,7 +12,9 @@ import { ErrorJson, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { Content, type Part } from "../core/Message.ts"
 import type { Store } from "../tape/siblings.ts"
+import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
+import { lastTurn, pendingIn } from "../tape/turns.ts"
 
 const { optional, String: Text } = Schema
 
@@ -274,3 +276,13 @@ export const envelopeOf = (burst: ReadonlyArray<Message>) => {
   const isText = contents.every((each) => typeof each === "string")
   return { ...burst.at(-1)?.envelope, content: isText ? contents.join("\n") : contents.flatMap(partsOf) }
 }
+
+/** The envelope that was recorded for some work. A resume has that of the turn which it carries on. */
+export const recordedEnvelope = (store: Store, id: TapeId, work: Work) =>
+  work.kind === "message"
+    ? Effect.succeed(work.envelope)
+    : Effect.map(readHeld(store, id), (entries) => lastTurn(entries)?.start.envelope ?? {})
+
+/** Whether the session has a call that waits for a person. */
+export const hasPending = (store: Store, id: TapeId) =>
+  Effect.map(readHeld(store, id), (entries) => pendingIn(lastTurn(entries)?.entries ?? []).length > 0)

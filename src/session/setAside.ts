@@ -27,8 +27,9 @@ const isShelved = Schema.is(Schema.Struct({ at: Schema.Finite, setAside: Schema.
 const shelvedIn = (store: Store, id: TapeId) =>
   Effect.map(store.inbox(shelfId(id), { except: DUE }), (items) =>
     items.flatMap(({ data }) => {
-      const work = isShelved(data) ? Option.getOrUndefined(asItem(data.setAside)) : undefined
-      return isShelved(data) && (work?.kind === "message" || work?.kind === "resume") ? [{ work, at: data.at }] : []
+      if (!isShelved(data)) return []
+      const work = Option.getOrUndefined(asItem(data.setAside))
+      return work?.kind === "message" || work?.kind === "resume" ? [{ work, at: data.at }] : []
     })
   )
 

@@ -6,9 +6,7 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { randomUUID } from "node:crypto"
 import type { ErrorJson, StoreError } from "../core/Errors.ts"
-import { readHeld } from "../tape/Tape.ts"
-import { lastTurn } from "../tape/turns.ts"
-import { addNote, type Burst, type Note, whole, type Work } from "./Inbox.ts"
+import { addNote, type Burst, type Note, recordedEnvelope, whole, type Work } from "./Inbox.ts"
 import { type Outcome, perform, type Performance, sendFailure } from "./perform.ts"
 import { makeGate, makeNextTry } from "./retries.ts"
 import type { TryLimits } from "./Sessions.ts"
@@ -19,7 +17,7 @@ export const defaultTryLimits: TryLimits = { turns: 2_048, crashes: 4, retryFor:
 
 /**
  * A crash counts against all the work that was running. To find the culprit, work that was there at two crashes runs a
- * few at a time, and has its last try with nothing beside it. So only a turn that ends the process alone is set aside.
+ * few at a time, and has its last try with nothing beside it.
  */
 const [FEWER_AFTER, FEW] = [2, 16]
 
@@ -31,7 +29,7 @@ type Setting = Omit<Performance, "nextTry">
 /** Ends some work as failed, with no further try. */
 const giveUp = Effect.fnUntraced(function* ({ store, home, outlets }: Setting, work: Work, error: ErrorJson) {
   yield* Effect.logError(`The ${work.kind} "${work.id}" of session "${home.session}" failed. ${error.message}`)
-  const { envelope = {} } = work.kind === "message" ? work : (lastTurn(yield* readHeld(store, home))?.start ?? {})
+  const envelope = yield* recordedEnvelope(store, home, work)
   yield* sendFailure(outlets, { ...home, envelope }, error)
   return { status: "failed", error } satisfies Outcome
 })

@@ -14,13 +14,11 @@ import { captured } from "../stage/pluginScope.ts"
 import type { HoldTape } from "../tape/holdTape.ts"
 import type { Store } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
-import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { lastTurn } from "../tape/turns.ts"
 import { makeLocks, makeSessionFibers } from "./bySession.ts"
 import { forkFor, sendHome } from "./forks.ts"
 import { type RunningTurn, stopTurns } from "./holds.ts"
-import { type Burst, enqueue, Inbox, isForked, keyOf, type Note, type Work } from "./Inbox.ts"
+import { type Burst, enqueue, Inbox, isForked, keyOf, type Note, recordedEnvelope, type Work } from "./Inbox.ts"
 import type { Outcome } from "./perform.ts"
 import { plan } from "./plan.ts"
 import { isTemporary } from "./retries.ts"
@@ -100,8 +98,7 @@ export const makeWorkers = Effect.fnUntraced(function* (
 
   const checkObjection = Effect.fnUntraced(function* (id: TapeId, work: Work) {
     if (objection === undefined) return
-    const { envelope = {} } = work.kind === "message" ? work : (lastTurn(yield* readHeld(store, id))?.start ?? {})
-    const message = objection(envelope)
+    const message = objection(yield* recordedEnvelope(store, id, work))
     if (message !== undefined) return yield* new ConfigurationError({ message })
   })
 

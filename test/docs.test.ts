@@ -6,7 +6,7 @@ import { checkout, COMPILE_CACHE, succeed, temporaryFolder, tool, writeFiles } f
 
 const pages = ["README.md", "CONTRIBUTING.md", ...globSync("docs/**/*.md", { cwd: checkout }).toSorted()]
 // The tests in `examples/` run these, and check what they print.
-const runElsewhere = "examples/{activate,coder,configure,fan-out,order-desk,policy,trust}.ts"
+const runElsewhere = "examples/{activate,coder,configure,fan-out,order-desk,policy,trust,workflow}.ts"
 const examples = globSync("examples/*.ts", { cwd: checkout, exclude: [runElsewhere] }).toSorted()
 
 const tokensOf = (page: string) =>

@@ -32,6 +32,7 @@ export type {
 } from "./Message.ts"
 export type { ModelChoice, ModelOptions } from "./ModelOptions.ts"
 export type { Effort, FinishReason, ModelReply, ModelRequest, ToolSpec } from "./ModelRequest.ts"
+export { RunError } from "./RunError.ts"
 export type {
   DeltaEvent,
   ErrorEvent,

@@ -28,6 +28,16 @@ describe.concurrent("the example", () => {
     ])
   })
 
+  it("workflow asks a person twice, and publishes", async () => {
+    expect(await linesOf("workflow")).toEqual([
+      "Allow buy_photo {}?",
+      "Bought a photo.",
+      "Publish this? Capstans wind rope. buy_photo: ok. The facts hold.",
+      "Published.",
+      "publish: ok."
+    ])
+  })
+
   it("policy runs the check that the model leaves out, until it passes", async () => {
     expect(await linesOf("policy")).toEqual([
       "title.write ok: Done.",

@@ -1,5 +1,6 @@
 import { textOf } from "../../src/core/index.ts"
 import { type Entry, violationsIn } from "../../src/tape/index.ts"
+import { isTimeNote } from "../../src/tape/words.ts"
 import { replyTo } from "./model.ts"
 
 /**
@@ -12,6 +13,7 @@ export const audit = (
   excused?: string
 ): Array<string> => {
   const found = entries.flatMap((entry) => {
+    if (isTimeNote(entry)) return []
     if (entry.kind === "message") return `${entry.message.role} ${textOf(entry.message.content)}`
     if (entry.kind === "handled" && entry.key !== excused) return `${entry.status} ${entry.key}`
     return entry.kind === "dropped" ? `dropped ${entry.key}` : []

@@ -4,3 +4,6 @@ import type { TapeStore } from "../tape/index.ts"
 
 /** A finished plugin, which needs nothing from the host: every runtime has these. */
 export type BuiltIn = Pick<Plugin.Plugin<never, TapeStore | Environment | AgentRuntime>, keyof Plugin.Any>
+
+/** Wrap every new built-in in this. Users may have taken its name or a tool's already, and then theirs is the one used. */
+export const givingWay = (plugin: BuiltIn): BuiltIn => Object.assign(plugin, { "~givesWay": true })

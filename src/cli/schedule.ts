@@ -1,5 +1,6 @@
 /** What `capstan schedule` does. */
 import * as Effect from "effect/Effect"
+import { machineZone } from "../builtin/schedule/zone.ts"
 import * as Timers from "../channel/Timers.ts"
 import { clip } from "../core/clip.ts"
 import { InvalidInput, NotFound } from "../core/Errors.ts"
@@ -26,7 +27,7 @@ export const scheduleOf = <A extends Given>(name: string, { channel, chat, messa
   ...rest,
   message: { content: message, ...(channel !== undefined && { channel }), ...(chat !== undefined && { chatId: chat }) },
   session: session ?? (channel === undefined ? name : undefined),
-  zone: zone ?? Intl.DateTimeFormat().resolvedOptions().timeZone
+  zone: zone ?? machineZone()
 })
 
 const timeOf = ({ at }: Timer) => new Date(at).toISOString()

@@ -95,6 +95,20 @@ const byName = Order.combine(
   Order.mapInput(Order.String, ({ origin }: Found) => origin)
 )
 
+/** A built-in that is newer than users' plugins. It never collides with one. */
+const givesWay = ({ plugin }: Found) => Predicate.hasProperty(plugin, "~givesWay")
+
+const isDisplaced = (one: Found, all: ReadonlyArray<Found>) =>
+  givesWay(one) && all.some((other) => !givesWay(other) && other.plugin.name === one.plugin.name)
+
+/** All that a built-in which gives way contributes, bar its config, if another plugin claims any of that. */
+const outclaimed = (found: ReadonlyArray<Found>, claimsOf: (each: Contribution) => ReadonlyArray<string>) => {
+  const taken = new Set(found.flatMap((each) => (givesWay(each) ? [] : each.plugin.contributions.flatMap(claimsOf))))
+  return found
+    .filter((each) => givesWay(each) && each.plugin.contributions.flatMap(claimsOf).some((claim) => taken.has(claim)))
+    .flatMap(({ plugin }) => plugin.contributions.filter(({ surface }) => surface !== builtInSurfaces.config.name))
+}
+
 /**
  * Merges plugins and sets of them, and gives what is wrong with the result. The same plugin given twice counts once,
  * and the order that they are given in never matters.
@@ -105,12 +119,17 @@ export const assemble = Effect.fnUntraced(function* (given: ReadonlyArray<Found 
   const earlier = new Set(sets.flatMap((set) => [...set.found.values()]))
   const fresh = given.filter((each): each is Found => !isPluginSet(each))
   const distinct = new Map([...fresh, ...earlier].map((each) => [each.plugin, each]))
-  const found = [...new Map([...distinct.values()].map((each) => [sameness(each), each])).values()].sort(byName)
+  const found = [...new Map([...distinct.values()].map((each) => [sameness(each), each])).values()]
+    .filter((each, _, all) => !isDisplaced(each, all))
+    .sort(byName)
   const named = new Map(found.map((each) => [each.plugin.name, each]))
 
   const allSurfaces = [...builtInSurfaces.all, ...options.surfaces]
   const surfaces = new Map(allSurfaces.map((surface) => [surface.name, surface]))
   const off = new Set(options.disabled)
+  const claimsOf = (each: Contribution) =>
+    off.has(idOf(each)) ? [] : (surfaces.get(each.surface)?.claims?.(each) ?? [])
+  if (found.some(givesWay)) for (const each of outclaimed(found, claimsOf)) off.add(idOf(each))
   const all = [...named.values()].flatMap(({ plugin }) => plugin.contributions).sort(theOrder)
   const contributions = all.filter((each) => surfaces.has(each.surface) && !off.has(idOf(each)))
   const surfaceOf = ({ surface }: Contribution) => surfaces.get(surface)!

@@ -27,9 +27,12 @@ export const wordsIn = (text: string) =>
 
 const field = (value: unknown, name: string) => (Predicate.hasProperty(value, name) ? value[name] : undefined)
 
+/** Whether it is the note of the time that the `schedule` built-in puts before each prompt, which is for the model alone. */
+export const isTimeNote = (entry: object) => field(entry, "source") === "schedule/time"
+
 /** A message's text or an anchor's summary, in NFC. A store's entries are not validated, so nothing is assumed. */
 export const searchedText = (entry: StoredEntry) => {
-  const said = entry.kind === "message" ? field(field(entry, "message"), "content") : undefined
+  const said = entry.kind === "message" && !isTimeNote(entry) ? field(field(entry, "message"), "content") : undefined
   const texts = Array.isArray(said)
     ? said.map((part) => field(part, "type") === "text" && field(part, "text"))
     : [entry.kind === "anchor" ? field(entry, "summary") : said]

@@ -1,7 +1,9 @@
 import { expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Schema } from "effect"
+import { Tool } from "effect/ai"
 import { TestClock } from "effect/testing"
-import { schedule } from "effect-capstan/builtin"
+import { Plugin } from "effect-capstan"
+import { all, schedule } from "effect-capstan/builtin"
 import { textOf } from "effect-capstan/core"
 import { desk } from "../channel/desk.ts"
 import { call } from "../harness.ts"
@@ -58,3 +60,19 @@ it.effect("schedules are in the user's zone, are limited, and can be listed and 
     expect(yield* d.use("list")).toBe("There are no timers.")
   }).pipe(d.open())
 })
+
+const Theirs = Tool.make("schedule.add", { success: Schema.String })
+
+it.effect.each(["schedule", "calendar"])("a user's tool schedule.add, in the plugin %s, takes its place", (name) => {
+  const d = desk({ plugins: [schedule, Plugin.make(name).tool(Theirs, () => Effect.succeed("theirs"))], script })
+  return Effect.gen(function* () {
+    yield* Effect.all([d.say('["schedule.add", {}]'), d.idle])
+    expect(d.replies()).toEqual(["theirs"])
+    expect(JSON.stringify(d.requests[0])).not.toMatch(/schedule.list|time zone/)
+  }).pipe(d.open())
+})
+
+it("every built-in since the first release gives way to users' plugins", () =>
+  expect(all.flatMap((each) => ("~givesWay" in each ? [] : each.name)).join(" ")).toBe(
+    "ask-user fs mcp memory permissions sandbox shell skills spill tapes telegram todo web workspace"
+  ))

@@ -65,7 +65,7 @@ it.concurrent("tape request prints a request, where its prefix ends, and who rew
   const { stdout } = await request("--diff", "s")
   expect(stdout).toMatch(/at the system prompt\.\n {2}clock\/now rewrote this request/)
   expect(stdout).toMatch(
-    /prefix ends here.*\n~ \[system\]\n.*\n +-At 2\\u001b\[2J\n +\+At 4[^]*\+ \[user\]\n +two\n\nRewritten by clock\/now/
+    /prefix ends here.*\n~ \[system\]\n.*\n +-At 3\\u001b\[2J\n +\+At 6[^]*\+ \[user\]\n +two\n\nRewritten by clock\/now/
   )
   expect([stdout.includes("[tool fs.read]"), (await request("s")).stdout.includes("[tool fs.read]")]).toEqual([
     false,

@@ -12,6 +12,9 @@ import { warnOfUseless } from "./useless.ts"
 /** Annotate a tool with `true` if all that it does is to edit files inside the workspace. */
 export const WorkspaceEdit = Context.Reference<boolean>("effect-capstan/WorkspaceEdit", { defaultValue: () => false })
 
+/** Marks a built-in tool that changes only its own session, so that no mode asks about it. The `ask` list still can. */
+export const Harmless = Context.Reference<boolean>("effect-capstan/Harmless", { defaultValue: () => false })
+
 export const Mode = Schema.Literals(["ask", "accept-edits", "allow-all"])
 
 const RULE = /^([\w.-]+)(?:\((.+)\))?$/s
@@ -36,7 +39,7 @@ const isMarked = (tool: Tool.Any, key: Context.Reference<boolean>) =>
   Object.is(Context.get(tool.annotations, key), true)
 
 const verdictOn = (tool: Tool.Any, mode: typeof Mode.Type) => {
-  if (mode === "allow-all" || isMarked(tool, Tool.Readonly)) return Verdict.allow
+  if (mode === "allow-all" || isMarked(tool, Tool.Readonly) || isMarked(tool, Harmless)) return Verdict.allow
   if (!isMarked(tool, WorkspaceEdit)) return Verdict.ask("The tool is not marked read-only.")
   return mode === "accept-edits" ? Verdict.allow : Verdict.ask("The tool edits files in the workspace.")
 }

@@ -14,7 +14,9 @@ import { Plugin } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import { TapeStore } from "../../tape/index.ts"
 import { atLeast } from "../atLeast.ts"
-import type { BuiltIn } from "../BuiltIn.ts"
+import { type BuiltIn, givingWay } from "../BuiltIn.ts"
+import { Harmless } from "../permissions/plugin.ts"
+import { machineZone } from "./zone.ts"
 
 const { optional, String: Text } = Schema
 
@@ -32,7 +34,7 @@ const Config = Plugin.config(
 )
 
 /** This machine's, if the config names none. */
-const usersZone = Config.useSync(({ zone }) => zone ?? Intl.DateTimeFormat().resolvedOptions().timeZone)
+const usersZone = Config.useSync(({ zone }) => zone ?? machineZone())
 
 const Add = Tool.make("schedule.add", {
   description:
@@ -50,7 +52,9 @@ const Add = Tool.make("schedule.add", {
   }),
   success: Text,
   failure: Text
-}).annotate(Tool.OpenWorld, false)
+})
+  .annotate(Harmless, true)
+  .annotate(Tool.OpenWorld, false)
 
 const List = Tool.make("schedule.list", { description: "List this conversation's timers.", success: Text })
   .annotate(Tool.Readonly, true)
@@ -63,6 +67,7 @@ const Remove = Tool.make("schedule.remove", {
   success: Text,
   failure: Text
 })
+  .annotate(Harmless, true)
   .annotate(Tool.Idempotent, true)
   .annotate(Tool.OpenWorld, false)
 
@@ -85,6 +90,9 @@ const closestMinutes = (cron: string) =>
     const times = Arr.makeBy(100, () => firings.next().value.getTime())
     return Math.min(...Arr.zipWith(times, times.slice(1), (a, b) => b - a)) / 60_000
   }).pipe(Result.getOrElse(() => Infinity))
+
+/** The name of the timer whose firing this prompt is, if it is one. */
+export const firedIn = (prompt: string) => /^Your timer "(\S+)" has fired\. This is not from the user/.exec(prompt)?.[1]
 
 const add = Effect.fnUntraced(
   function* ({ name, text, inMinutes, at: given, cron, zone }: Tool.Parameters<typeof Add>) {
@@ -130,11 +138,17 @@ const tellTime = Effect.fnUntraced(function* () {
   return `It is ${timeIn(zone, yield* Clock.currentTimeMillis)} in the user's time zone${zone ? `, ${zone}` : ""}.`
 })
 
+/** The plugin, with a host's own default for `caveats`. */
+export const scheduleWith = (caveats: Readonly<Record<string, string>>) =>
+  givingWay(
+    Plugin.make("schedule")
+      .config(Config, { maxTimers: 20, minMinutes: 5, caveats })
+      .requires(TapeStore)
+      .reminderProvider("time", tellTime)
+      .tool(Add, add)
+      .tool(List, list)
+      .tool(Remove, remove)
+  )
+
 /** Tools with which the model sets reminders and schedules for its own session. Each turn is told the time. */
-export const schedule: BuiltIn = Plugin.make("schedule")
-  .config(Config, { maxTimers: 20, minMinutes: 5, caveats: {} })
-  .requires(TapeStore)
-  .reminderProvider("time", tellTime)
-  .tool(Add, add)
-  .tool(List, list)
-  .tool(Remove, remove)
+export const schedule: BuiltIn = scheduleWith({})

@@ -14,13 +14,16 @@ import { Admission } from "../../core/Admission.ts"
 import { InvalidInput } from "../../core/Errors.ts"
 import { checkName } from "../../core/names.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
+import { listeners } from "../../session/timers.ts"
 import { Model } from "../../stage/Model.ts"
+import { TapeStore } from "../../tape/TapeStore.ts"
 import { sandboxRouting } from "../environment.ts"
 import { load } from "../plugins/load.ts"
 import { wordsOf } from "../render/text.ts"
 import type { Settings } from "../settings.ts"
 import { logger, wordsOf as wordsOfLog } from "../terminal.ts"
 import { openRuntime } from "../turn/openRuntime.ts"
+import { unfired } from "../unfired.ts"
 import { makeModels, type Models } from "./models.ts"
 
 /** The chat's own name, and the one on the turns of `capstan run`, which it can carry on. */
@@ -31,6 +34,8 @@ export interface Conversation {
   readonly models: Models
   readonly runtime: Effect.Success<ReturnType<typeof openRuntime>>
   session: string
+  /** The session whose timers may fire. */
+  firing?: string | undefined
 }
 
 /** How a conversation is shown. */
@@ -102,13 +107,27 @@ export const openConversation = Effect.fnUntraced(function* (settings: Settings,
   const router = yield* Router.layer({
     namespace: settings.workspace,
     recover: false,
-    fires: (timer) => timer.session === conversation.session && CHANNELS.includes(timer.channel),
+    fires: (timer) => timer.session === conversation.firing && CHANNELS.includes(timer.channel),
     channels: { chat: open, cli: open },
     enabled: ({ kind }) => kind === "lifecycle",
     ...sandboxRouting(settings)
   }).pipe(Layer.provide(Logger.layer([loggerFor(shown)])), Layer.build, Effect.provideContext(runtime.services))
   return { conversation, services: Context.merge(runtime.services, router) }
 })
+
+/** Lets the session's timers fire. Any sooner, one that is overdue would pass for work that an earlier chat left. */
+export const startTimers = (conversation: Conversation) =>
+  TapeStore.useSync((store) => {
+    conversation.firing = conversation.session
+    listeners.get(store)?.(0)
+  })
+
+/** Stops them as the chat leaves the session, and gives what the user should know of those that are left. */
+export const stopTimers = (conversation: Conversation) =>
+  Effect.suspend(() => {
+    conversation.firing = undefined
+    return unfired(conversation.settings, conversation.session, conversation.runtime.isDurable)
+  })
 
 /** Whether this chat still has work for its session after a while. Another process's turn is none of its own. */
 export const isWorking = ({ session }: Conversation, after: Duration.Input = 0) =>

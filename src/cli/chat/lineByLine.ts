@@ -14,7 +14,7 @@ import type { Settings } from "../settings.ts"
 import { aside, complain, print, tell } from "../terminal.ts"
 import { askThrough, failAsEvents, showTurn } from "../turn/showTurn.ts"
 import { makeCommands, type Reply } from "./commands.ts"
-import { type Face, openConversation, submit, tapeOf } from "./Conversation.ts"
+import { type Face, openConversation, startTimers, stopTimers, submit, tapeOf } from "./Conversation.ts"
 import { makeLines } from "./lines.ts"
 import { reopen } from "./reopen.ts"
 
@@ -44,12 +44,21 @@ export const lineByLine = Effect.fnUntraced(function* (settings: Settings) {
     const commands = yield* makeCommands(conversation)
     const quit = Effect.suspend(() => router.quit(tapeOf(conversation)))
 
+    const leave = Effect.gen(function* () {
+      const warning = yield* stopTimers(conversation)
+      // A timer may have just begun a turn.
+      yield* router.idle(tapeOf(conversation))
+      if (warning !== undefined) yield* tell(`${warning}\n`)
+    })
+
     /** Nobody is there to say whether old messages are still wanted, and their answers would pass for the new ones'. */
     const goTo = Effect.fnUntraced(function* (session: string) {
       const { carryOn, unanswered } = yield* reopen(session, settings)
+      if (session !== conversation.session) yield* leave
       conversation.session = session
       for (const text of unanswered) complain(`Dropped a message that an earlier chat left unanswered: ${brief(text)}`)
       if (carryOn !== undefined) yield* Effect.andThen(quit, router.idle({ session }))
+      yield* startTimers(conversation)
     })
 
     const say = Effect.fnUntraced(
@@ -80,6 +89,7 @@ export const lineByLine = Effect.fnUntraced(function* (settings: Settings) {
         )
       )
     )
+    yield* Effect.andThen(leave, () => shown)
     if (turns > 0 && conversation.runtime.isDurable && conversation.session !== settings.session)
       yield* aside(`Continue with --session ${quoted(conversation.session)}\n`)
     if (failures > 0) return yield* new Failed({ message: `${counted(failures, "line")} failed.` })

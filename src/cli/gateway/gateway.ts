@@ -88,8 +88,8 @@ export const gateway = Effect.fnUntraced(
       channels: options.channels?.includes(HTTP) === false ? {} : { [HTTP]: http },
       debounce: options.debounce,
       schedules: Record.map(settings.gateway.schedules ?? {}, (given, name) => scheduleOf(name, given)),
-      // A reminder that was set in a chat waits for that chat.
-      fires: ({ channel }) => channel !== "chat",
+      // A reminder that was set at a terminal waits for a chat, since its answer would reach nobody from here.
+      fires: ({ channel }) => channel !== "chat" && channel !== "cli",
       retryFor: options.retryFor,
       limits: options.routerLimits,
       ...sandboxRouting(settings)

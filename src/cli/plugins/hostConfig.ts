@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { mkdirSync } from "node:fs"
 import { join } from "node:path"
-import { fs, mcp, permissions, schedule, skills } from "../../builtin/index.ts"
+import { fs, mcp, permissions, skills } from "../../builtin/index.ts"
 import { overlayConfigs } from "../../plugin/config.ts"
 import { isTrusted } from "../../plugin/load/Trust.ts"
 import { isSandboxed } from "../environment.ts"
@@ -52,20 +52,12 @@ const serversOf = Effect.fnUntraced(function* (settings: Settings, access: Acces
   return Object.fromEntries(unplaced.map(({ alias, server }) => [alias, { ...server, cwd }]))
 })
 
-/** Only a gateway goes on running. */
-const CAVEATS = {
-  chat: "it fires only while this chat is open. If the chat is closed then, it fires when this session is opened again.",
-  cli: "nothing will be running then, unless they start capstan gateway or open this session in capstan chat.",
-  mcp: "nothing will be running then, unless they start capstan gateway."
-}
-
 export const configOf = Effect.fnUntraced(function* (settings: Settings, access: Access) {
   const { permission: mode, plugins } = settings
   const own = Object.entries({
     [fs.name]: filesOf(settings),
     [mcp.name]: yield* serversOf(settings, access),
     [permissions.name]: mode && { mode },
-    [schedule.name]: { caveats: CAVEATS },
     [skills.name]: skillsOf(settings)
   }).flatMap(([name, table]) => (table && !plugins.withoutBuiltins.includes(name) ? [[name, table] as const] : []))
   return overlayConfigs(plugins.config, Object.fromEntries(own))

@@ -9,6 +9,7 @@ import {
   defaultPlugins,
   mcp,
   permissions,
+  schedule,
   shell,
   skills,
   spill,
@@ -16,22 +17,25 @@ import {
   todo,
   workspace
 } from "../../builtin/index.ts"
+import { scheduleWith } from "../../builtin/schedule/plugin.ts"
 import { PluginError } from "../../core/Errors.ts"
 import { didYouMean } from "../../core/nearest.ts"
 import { idOf } from "../../plugin/Contribution.ts"
 import { refuse } from "../../plugin/faults.ts"
 import { loadPlugins, nameAt } from "../../plugin/load/loadPlugins.ts"
 import type { Sources } from "../../plugin/load/sources.ts"
-import { merge, type PluginSet } from "../../plugin/PluginSet.ts"
+import { BUILT_IN, merge, type PluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/named.ts"
 import { activationOf } from "../../runtime/activation.ts"
 import { slashNames, stockNames } from "../commands/names.ts"
 import { NO_SANDBOX } from "../environment.ts"
+import { IsService } from "../impatience.ts"
 import { ownPlugin } from "../ownPlugin.ts"
 import type { Settings } from "../settings.ts"
 import type { Access } from "../store.ts"
 import { withConsoleDiverted } from "../terminal.ts"
+import { CAVEATS, NO_GATEWAY } from "../unfired.ts"
 import { configOf } from "./hostConfig.ts"
 
 const SYSTEM =
@@ -40,7 +44,19 @@ const SYSTEM =
 
 export const builtins = [...all, ownPlugin]
 
-const activeByDefault = [...defaultPlugins, askUser, mcp, shell, skills, spill, tapes, todo, workspace, ownPlugin]
+const activeByDefault = [
+  ...defaultPlugins,
+  askUser,
+  mcp,
+  schedule,
+  shell,
+  skills,
+  spill,
+  tapes,
+  todo,
+  workspace,
+  ownPlugin
+]
 
 /** The project that this copy of Capstan is installed in. The outermost `node_modules` is the project's own. */
 const [beforeModules = "", ...afterModules] = import.meta.dirname.split(`${sep}node_modules${sep}`)
@@ -81,11 +97,12 @@ export const sourcesOf = ({ home, plugins, trust, workspace }: Settings): Source
 /** Single files are evaluated, and manifests are only read. */
 export const load = Effect.fnUntraced(
   function* (settings: Settings, access: Access = "create") {
+    const caveats = (yield* IsService) ? CAVEATS : { ...CAVEATS, http: NO_GATEWAY }
     const set = yield* loadPlugins({
       ...settings.plugins,
       ...sourcesOf(settings),
       config: yield* configOf(settings, access),
-      builtins
+      builtins: builtins.map((each) => (each === schedule ? scheduleWith(caveats) : each))
     })
     yield* refuse([
       ...shadowing(set, surfaces.cliCommand.name, stockNames),
@@ -114,12 +131,12 @@ export type Loading = Effect.Effect<PluginSet, PluginError>
 
 /** The set, the agent, and the contributions that are in force for it. */
 export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loading: Loading = load(settings)) {
-  const { activate, paths, withoutBuiltins } = settings.plugins
+  const { activate, paths } = settings.plugins
   const set = yield* loading
   yield* refuse(unenforced(settings, set))
   yield* refuse(activate.filter((name) => !set.names.includes(name)).map((name) => notLoaded(set, name)))
   const plugins = [
-    ...activeByDefault.map(({ name }) => name).filter((name) => !withoutBuiltins.includes(name)),
+    ...activeByDefault.map(({ name }) => name).filter((name) => set.originOf(name) === BUILT_IN),
     ...(yield* Effect.forEach(paths, (path) => nameAt(set, path))),
     ...activate
   ]

@@ -4,6 +4,7 @@ import * as Option from "effect/Option"
 import type { ErrorJson } from "../../core/Errors.ts"
 import type { AssistantMessage, Message } from "../../core/Message.ts"
 import type { Entry } from "../../tape/Entry.ts"
+import { isTimeNote } from "../../tape/words.ts"
 import { printable, wordsOf } from "./text.ts"
 
 type Row = readonly [label: string, text: string]
@@ -83,6 +84,7 @@ const ofEntry = (entry: Entry): Row => {
 
 /** Further lines are indented, so that no text can pass for an entry. A blank line comes between turns. */
 export const renderEntry = (entry: Entry): string => {
+  if (isTimeNote(entry)) return ""
   const [label, text] = ofEntry(entry)
   const head = `${String(entry.position).padStart(4)}  ${label.padEnd(9)}  `
   const body = printable(text.trimEnd()).replaceAll("\n", `\n${" ".repeat(head.length)}`)

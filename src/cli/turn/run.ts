@@ -5,6 +5,8 @@ import * as Capstan from "../../runtime/Capstan.ts"
 import { sandboxRecord } from "../environment.ts"
 import { refuseEmpty } from "../setting.ts"
 import { type Flags } from "../settings.ts"
+import { tell } from "../terminal.ts"
+import { unfired } from "../unfired.ts"
 import { openRuntime } from "./openRuntime.ts"
 import { readMessage } from "./readMessage.ts"
 import { beforeTurn, showTurn } from "./showTurn.ts"
@@ -28,4 +30,6 @@ export const run = Effect.fnUntraced(function* (message: string | undefined, key
       { namespace: settings.workspace, key }
     )
   )
+  const warning = yield* Effect.provideContext(unfired(settings, session, runtime.isDurable), runtime.services)
+  if (warning !== undefined) yield* tell(`${warning}\n`)
 }, Effect.scoped)

@@ -2,6 +2,7 @@
 import * as Result from "effect/Result"
 import { STEER } from "../../../agent/steering.ts"
 import { argumentsOf } from "../../../agent/tools/arguments.ts"
+import { firedIn } from "../../../builtin/schedule/plugin.ts"
 import { callsOf, textOf } from "../../../core/Message.ts"
 import type { Entry } from "../../../tape/Entry.ts"
 import { brief, wordsOf } from "../../render/text.ts"
@@ -24,7 +25,11 @@ export const recap = (page: Page, entries: ReadonlyArray<Entry>) => {
     if (entry.kind === "turn_ended" && entry.error) page.print(problem(look, entry.error.message))
     if (entry.kind !== "message") continue
     const { message, source = STEER } = entry
-    if (message.role === "user" && source === STEER) page.print(said(look, wordsOf(message.content)))
+    if (message.role === "user" && source === STEER) {
+      const text = wordsOf(message.content)
+      const timer = firedIn(text)
+      page.print(timer === undefined ? said(look, text) : note(look, `The timer "${timer}" fired.`))
+    }
     if (message.role === "tool")
       page.print([endedCall(look, calls.get(message.callId) ?? message, message.status)], "calls")
     if (message.role !== "assistant") continue

@@ -14,12 +14,12 @@ import { quoted } from "../../commandLine.ts"
 import { oneLine, printable } from "../../render/text.ts"
 import type { Settings } from "../../settings.ts"
 import { commandIn, makeCommands } from "../commands.ts"
-import { type Conversation, isWorking, openConversation, tapeOf } from "../Conversation.ts"
+import { type Conversation, isWorking, openConversation, startTimers, stopTimers, tapeOf } from "../Conversation.ts"
 import { listing } from "../render/grid.ts"
 import { fit, type Look, paint, wrap } from "../render/look.ts"
 import { markdown } from "../render/markdown.ts"
 import { note, problem, said } from "../render/parts.ts"
-import { reopen } from "../reopen.ts"
+import { reopen, type Reopened } from "../reopen.ts"
 import { arrive } from "./arrive.ts"
 import { type Asking, makeAsking } from "./asking.ts"
 import { complete, menuFor } from "./completion.ts"
@@ -64,6 +64,12 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
   const inTurn = <E extends { readonly message: string }, R>(work: Effect.Effect<unknown, E, R>) =>
     Effect.andThen(FiberHandle.run(obeying, reported(work)), FiberHandle.awaitEmpty(obeying))
 
+  const enter = (reopened: Reopened) =>
+    Effect.ensuring(arrive(display, asking, conversation, reopened), startTimers(conversation))
+  const leave = Effect.flatMap(stopTimers(conversation), (warning) =>
+    warning === undefined ? Effect.void : display.print((look) => note(look, warning))
+  )
+
   const obey = Effect.fnUntraced(function* (line: string) {
     const command = commandIn(line)?.name
     if (command !== undefined) yield* display.print((look) => said(look, line))
@@ -83,9 +89,10 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
       )
     if (session !== undefined) {
       const reopened = yield* reopen(session, settings)
+      yield* leave
       conversation.session = session
       yield* display.print((look) => wrap(look, paint(look, `── ${oneLine(session)} ──`, "cyan")))
-      yield* arrive(display, asking, conversation, reopened)
+      yield* enter(reopened)
     }
     if (prompt !== undefined) yield* say(display, conversation, prompt)
     if (isExit) yield* Deferred.succeed(left, "asked")
@@ -137,13 +144,14 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
       "gone" as const
     ),
     Effect.andThen(
-      inTurn(arrive(display, asking, conversation, first)),
+      inTurn(enter(first)),
       Effect.forever(Effect.flatMap(Queue.take(lines), (line) => inTurn(obey(line))))
     )
   ])
   // The work of a terminal that has gone stays queued, for the next chat to offer.
   if (ending === "gone") return yield* Effect.interrupt
   if (display.turn !== undefined) yield* Effect.ignore(Effect.timeout(cancel(display, conversation), "3 seconds"))
+  yield* leave
   const length = yield* TapeStore.use((store) => lengthOf(store, tapeOf(conversation)))
   if (length > 0 && conversation.runtime.isDurable)
     yield* display.print((look) => [paint(look, `Continue with --session ${quoted(conversation.session)}`, "dim")])

@@ -1,7 +1,7 @@
 import { Effect } from "effect"
 import { describe, expect, it, vi } from "vitest"
 import { botApi, TOKEN } from "../builtin/telegram/botApi.ts"
-import { openai, runOn, sandbox, withServer } from "./capstan.ts"
+import { expectOneLine, openai, runOn, sandbox, withServer } from "./capstan.ts"
 import { openChat, program } from "./chat/tmux.ts"
 import { plugin } from "./pluginFiles.ts"
 
@@ -75,6 +75,12 @@ describe.concurrent("a reminder, with no config and no approval", { timeout: 90_
         )
       )
     ))
+})
+
+it("the gateway refuses a schedule whose reply could reach nobody", async () => {
+  const config = 'gateway.schedules.n = { cron = "0 8 * * *", message = "Hi", channel = "telegarm", chat = 1 }'
+  const result = await sandbox({ "home/config.toml": config }).capstan(["gateway", "--model", "demo:x", "--port", "0"])
+  expectOneLine(result, 2, /"telegarm", which is not running. The channels are: http/)
 })
 
 it("a user's own plugin named schedule gets only its own config, and only they activate it", () =>

@@ -102,6 +102,13 @@ export const gateway = Effect.fnUntraced(
       const problem = off === undefined ? "names no channel" : `names the channel "${off}", which is not configured`
       return yield* new ConfigurationError({ message: `config.toml's [gateway] ${problem}.` })
     }
+    for (const [name, { channel, chat }] of Object.entries(settings.gateway.schedules ?? {})) {
+      if (channel === undefined ? chat === undefined : running.includes(channel)) continue
+      const problem =
+        channel === undefined ? "has a chat and no channel" : `names the channel "${channel}", which is not running`
+      const message = `config.toml's schedule "${name}" ${problem}. The channels are: ${running.join(", ")}.`
+      return yield* new ConfigurationError({ message })
+    }
     // This keeps the gauges of what is waiting up to date.
     yield* Effect.forkScoped(Effect.repeat(router.health, Schedule.spaced("15 seconds")))
     const signals = yield* takeSignals

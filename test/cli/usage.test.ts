@@ -136,7 +136,7 @@ describe.concurrent("tape show", () => {
     expect(status).toBe(0)
     expect(stdout).toMatch(/ {3}1 {2}setup {6}demo:x, tools: .*fs\.read, .*shell\.run, .*web\.fetch\n/)
     expect(stdout).toContain("   4  user       one\n                 two\n")
-    expect(stdout).toMatch(/ {3}6 {2}turn {7}done\n$/)
+    expect(stdout).toMatch(/ {3}7 {2}turn {7}done\n$/)
     expectOneLine(await capstan(["tape", "show", "nots"]), 1, /no session "nots".*The latest: notes/)
   })
 

@@ -89,7 +89,7 @@ const textOf = ({ status, output, namespace, session, pending, truncated }: Turn
   if (truncated)
     return Effect.as(Effect.logWarning(`The answer in session "${session}" was cut off by the output limit.`), output)
   if (status === "done") return Effect.succeed(output)
-  const message = `Session "${session}" is waiting for a person: ${output}`
+  const message = `Session "${session}" is waiting${pending.length > 0 ? " for a person" : ""}: ${output}`
   return Effect.fail(new Waiting({ message, namespace, session, pending }))
 }
 

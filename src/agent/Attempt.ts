@@ -4,7 +4,9 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Semaphore from "effect/Semaphore"
+import type { StoreError } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
+import type { Bounds } from "../core/Spent.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { Emit } from "../stage/emitting.ts"
@@ -31,6 +33,13 @@ export interface Attempt {
   readonly startChild: (
     child: Assignment & { readonly session: string; readonly key: string; readonly emit: Emit<StreamEvent> }
   ) => Effect.Effect<TurnResult, unknown>
+  /** Queues a child to run beside this turn, or says why not. A turn has this only if it can be told the result. */
+  readonly queueChild?:
+    | ((
+        child: Assignment & { readonly session: string; readonly key: string; readonly budget: Bounds },
+        attempt: Attempt
+      ) => Effect.Effect<string | undefined, StoreError>)
+    | undefined
 }
 
 /** The tool call that a turn started in. */

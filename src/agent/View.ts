@@ -5,7 +5,7 @@ import { type AssistantMessage, callsOf, type Content, type ToolCallPart } from 
 import type { Pending } from "../core/StreamEvent.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { lastIndexOf } from "../tape/lastOf.ts"
-import { approvalsOf, pendingIn } from "../tape/turns.ts"
+import { approvalsOf, lateCallIn, pendingIn } from "../tape/turns.ts"
 
 /** The last turn of a tape. */
 export interface View {
@@ -52,6 +52,8 @@ const fold = incremental<Entry, Folded>({
     if (entry.kind === "decision" && (requested?.kind ?? "call_model") === "call_model") turn.requested = entry.decision
     if (entry.kind === "turn_ended" && entry.status === "waiting" && requested?.kind === "wait" && open.size === 0)
       turn.requested = undefined
+    const late = lateCallIn(entry)
+    if (late !== undefined) open.set(late.id, late)
     if (entry.kind !== "message") return
     const { message } = entry
     if (message.role !== "tool") turn.requested = undefined
@@ -81,9 +83,9 @@ export const viewOf = (history: ReadonlyArray<Entry>): View => {
   }
 }
 
-/** The open calls that can go on: all but those that have asked a person and have had no answer. */
-export const runnableIn = ({ openCalls, pending, entries }: View): ReadonlyArray<ToolCallPart> => {
-  if (pending.length === 0) return openCalls
+/** The open calls that can go on: all but those that wait, and have had no answer. */
+export const runnableIn = ({ openCalls, entries }: View): ReadonlyArray<ToolCallPart> => {
+  if (!fold(entries).hasAsked) return openCalls
   const approvals = approvalsOf(entries)
   return openCalls.filter(({ id }) => {
     const own = approvals.filter(({ callId }) => callId === id)

@@ -13,6 +13,8 @@ export type { Policy } from "./Policy.ts"
 export type { Reminder, ReminderProvider, Resident } from "./model/reminders.ts"
 export { type Steer, SteeringInbox } from "./steering.ts"
 export type { ResultTransform } from "./tools/transforms.ts"
+export * as Wait from "./waiting/Wait.ts"
+export type { Delivered } from "./waiting/events.ts"
 export type { View } from "./View.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.

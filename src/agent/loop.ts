@@ -6,6 +6,7 @@ import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnState } from "../core/TurnState.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { SystemPrompt } from "../stage/prompt.ts"
+import { awaitedIn } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
 import { prompt, propose, recordPrompt, speak } from "./conversation.ts"
 import { review, type Review } from "./finishing.ts"
@@ -14,6 +15,7 @@ import { decide } from "./Policy.ts"
 import { askPending } from "./tools/approval.ts"
 import { callTools } from "./tools/callTools.ts"
 import { type View, viewOf } from "./View.ts"
+import { takeArrivals } from "./waiting/arrivals.ts"
 
 export interface RunModelInput {
   readonly prompt: Content
@@ -62,10 +64,12 @@ const finish = Effect.fnUntraced(function* (
   yield* emit([{ kind: "final", status: "done", text, pending: [], ...(isTruncated && { truncated: true }) }])
 })
 
-/** Ends the attempt as waiting, unless an `Approver` can answer now. */
+/** Ends the attempt as waiting, unless an `Approver` can answer now, or an event or a time has come already. */
 const hasToWait = Effect.fnUntraced(function* (attempt: Attempt, emit: Emit<StreamEvent>, reason: string) {
-  const { pending } = viewOf(attempt.tape.entries)
+  const { entries, pending } = viewOf(attempt.tape.entries)
+  const awaited = awaitedIn(entries)
+  if (awaited.length > pending.length && (yield* takeArrivals(attempt.tape))) return false
   if (yield* askPending(attempt, pending)) return false
-  const text = reason || pending.map((each) => `${each.name}: ${each.reason}`).join("\n")
+  const text = reason || awaited.map((each) => `${each.name}: ${each.reason}`).join("\n")
   return yield* Effect.as(emit([{ kind: "final", status: "waiting", text, pending }]), true)
 })

@@ -9,12 +9,14 @@ import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import { answerKey, storeAnswer } from "../agent/tools/answers.ts"
+import { storeEvent } from "../agent/waiting/events.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { ConfigurationError, type StoreError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { didYouMean } from "../core/nearest.ts"
+import { childrenThatWaited } from "../session/background.ts"
 import { makeLocks } from "../session/bySession.ts"
-import { asItem, enqueue, hasPending, Inbox, keyOf, type Work } from "../session/Inbox.ts"
+import { asItem, enqueue, Inbox, keyOf, type Work } from "../session/Inbox.ts"
 import { type Inboxes, type Objection, sessionsOf } from "../session/Sessions.ts"
 import { listSetAside, takeBack } from "../session/setAside.ts"
 import type { Timer } from "../session/timers.ts"
@@ -25,7 +27,7 @@ import type { Store } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
-import { asksIn, lastTurn, type RecordedTurn } from "../tape/turns.ts"
+import { asksIn, awaitedOrKeptIn, keptIn, lastTurn, type RecordedTurn } from "../tape/turns.ts"
 import { defaultLimits, isPause, type RouterLimits, submit } from "./admit.ts"
 import type { ChannelContribution, OpenChannel } from "./Channel.ts"
 import { declare, type Declared } from "./declared.ts"
@@ -147,18 +149,24 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   const postCancel = Effect.fnUntraced(function* (id: TapeId, workOf: (inbox: Inbox) => ReadonlyArray<Work>) {
     const inbox = yield* Inbox.read(store, id)
     const keys = [...workOf(inbox), ...inbox.forked].map(keyOf)
-    if (keys.length === 0 && !(yield* hasPending(store, id))) return undefined
+    if (keys.length === 0 && awaitedOrKeptIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).length === 0)
+      return undefined
     yield* inboxes.post(id, { kind: "cancel", id: (yield* Ids)(16), session: id.session, keys })
     return keys
   })
 
-  const stopWork = Effect.fnUntraced(function* (id: TapeId, dropsQueued: boolean) {
+  const stopWork = Effect.fnUntraced(function* (
+    id: TapeId,
+    dropsQueued: boolean
+  ): Effect.fn.Return<boolean, StoreError> {
     // While a program's turn holds the tape, the first message of the inbox is still only queued.
     const wasDirect = !dropsQueued && (yield* inboxes.stop(id, { keys: [], direct: "running" }))
     const workOf = ({ line, next }: Inbox) => (dropsQueued ? line : wasDirect ? [] : (next?.work ?? []))
     const keys = yield* inboxes.exclusively(id, Effect.uninterruptible(postCancel(id, workOf)))
     const stopped = yield* inboxes.stop(id, { keys: keys ?? [], direct: dropsQueued ? "all" : "none" })
-    return wasDirect || stopped || keys !== undefined
+    let hadChild = false
+    for (const child of yield* childrenThatWaited(store, id)) hadChild = (yield* stopWork(child, true)) || hadChild
+    return wasDirect || stopped || keys !== undefined || hadChild
   })
 
   /** A cancel has a fiber of its own, so it is carried through even if it interrupts the code that asked for it. */
@@ -181,11 +189,27 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
       objectionTo(start) === undefined ? resumeOf(asker, start) : undefined
     ).pipe(Effect.provideService(TapeStore, store))
     const { start, entries, end } = lastTurn(yield* readHeld(store, tape))!
-    const isAwaited = end?.status !== "done" && entries.some((entry) => asksIn(entry).includes(id))
+    const isAwaited =
+      (end?.status !== "done" || keptIn(entries).size > 0) && entries.some((entry) => asksIn(entry).includes(id))
     const objection = isAwaited ? objectionTo(start) : undefined
     if (objection !== undefined) return yield* refuse(`The answer is recorded, and waits. ${objection}`)
     yield* isAwaited ? inboxes.exclusively(tape, inboxes.post(tape, resumeOf(tape, start))) : inboxes.wake(tape)
     return tape
+  }, Effect.uninterruptible)
+
+  const deliver = Effect.fnUntraced(function* (
+    via: string | undefined,
+    id: TapeId,
+    event: string,
+    payload: unknown,
+    key?: string
+  ) {
+    const { wakes, ...delivered } = yield* storeEvent(store, id, event, payload, key)
+    const [{ namespace, session }, at] = [delivered, yield* Clock.currentTimeMillis]
+    const tape = { namespace, session }
+    if (wakes !== undefined)
+      yield* inboxes.exclusively(tape, inboxes.post(tape, { kind: "resume", id: wakes, session, via, at }))
+    return delivered
   }, Effect.uninterruptible)
 
   const admitter = { store, sessions, inboxes, oneAtATime: makeLocks(), limits, channels, stamp: options.stamp }
@@ -201,6 +225,7 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
         return submit(admitter, named, { ...given, debounce: given.debounce ?? options.debounce, namespace, via })
       }),
     answer: (...given) => answer(via, ...given),
+    deliver: (event, payload, where) => onSession((id) => deliver(via, id, event, payload, where.key))(where),
     cancel: cancel(false),
     quit: cancel(true),
     snapshot: onSession((id) =>

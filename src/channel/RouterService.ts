@@ -6,12 +6,13 @@ import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type * as Stream from "effect/Stream"
 import type { Approval } from "../agent/tools/answers.ts"
+import type { Delivered } from "../agent/waiting/events.ts"
 import type { Admission, Snapshot } from "../core/Admission.ts"
 import type { Envelope } from "../core/Envelope.ts"
-import { errorJson, type NotFound, type StoreError, type TurnError } from "../core/Errors.ts"
+import { errorJson, type InvalidInput, type NotFound, type StoreError, type TurnError } from "../core/Errors.ts"
+import type { Time } from "../core/time.ts"
 import type { Activity } from "../session/Sessions.ts"
 import type { SetAside } from "../session/setAside.ts"
-import type { Time } from "../session/timers.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 
 /** A message was not accepted, and nothing was stored. Send it again later. */
@@ -88,7 +89,16 @@ export interface RouterService {
   readonly submit: (envelope: Envelope, options?: SubmitOptions) => Effect.Effect<Accepted, TurnError | Busy>
   /** Stores a person's answer to a pending call, and has its turn carried on in the background. */
   readonly answer: (id: string, approval: Approval, where?: Partial<SessionRef>) => Effect.Effect<TapeId, TurnError>
-  /** Stops the session's turns, and cancels the calls that wait. Queued messages go on. It says whether there was any. */
+  /**
+   * Stores an event, and has the call that waits for it carried on in the background. Two events with the same `key`, or
+   * with none and the same payload, are one.
+   */
+  readonly deliver: (
+    event: string,
+    payload: unknown,
+    where: SessionRef & { readonly key?: string | undefined }
+  ) => Effect.Effect<Delivered, InvalidInput | StoreError>
+  /** Stops the session's turns and its children, and cancels the calls that wait. Queued messages go on. It says whether there was any. */
   readonly cancel: (where: SessionRef) => Effect.Effect<boolean, StoreError>
   /** `cancel`, and every queued message is recorded as dropped. */
   readonly quit: (where: SessionRef) => Effect.Effect<boolean, StoreError>

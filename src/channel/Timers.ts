@@ -13,21 +13,12 @@ import { isBlank } from "../core/Message.ts"
 import { checkName } from "../core/names.ts"
 import { plainFields } from "../core/plainFields.ts"
 import { tooLarge } from "../core/sizes.ts"
-import { Inbox } from "../session/Inbox.ts"
-import {
-  findDue,
-  type Kept,
-  MAX_TIMERS,
-  nextFiring,
-  readTimers,
-  shelve,
-  shown,
-  type Time,
-  timeOf,
-  type Timer
-} from "../session/timers.ts"
+import { type Time, timeOf } from "../core/time.ts"
+import { sessionOfTurn } from "../session/forks.ts"
+import { originOf } from "../session/Inbox.ts"
+import { findDue, type Kept, MAX_TIMERS, nextFiring, readTimers, shelve, shown, type Timer } from "../session/timers.ts"
 import { sessionOf } from "../stage/inbound.ts"
-import { namespaceOr, Turn, type TurnFields } from "../stage/Turn.ts"
+import { namespaceOr, Turn } from "../stage/Turn.ts"
 import { holdShelf } from "../tape/siblings.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 
@@ -58,12 +49,6 @@ const NAME = /^[\w.:-]{1,64}$/
 
 const refuse = (message: string) => new InvalidInput({ message })
 
-/** A turn on a fork stands for the session that it was forked from. */
-const sessionOfTurn = ({ envelope, session }: TurnFields) => {
-  const home = Envelope.field(envelope, "forkOf")
-  return typeof home === "string" ? home : session
-}
-
 const turnAround = Effect.map(Effect.serviceOption(Turn), Option.getOrUndefined)
 
 const messageOf = Effect.fnUntraced(function* (options: Options) {
@@ -77,10 +62,10 @@ const messageOf = Effect.fnUntraced(function* (options: Options) {
   const session = options.session ?? (turn ? sessionOfTurn(turn) : sessionOf(options.message))
   yield* checkName("session id", session)
   const address = turn !== undefined && typeof options.message === "string" ? turn.envelope : options.message
-  const { forkOf: _, ...envelope } = plainFields(address, session) ?? {}
+  const { forkOf: _, reportsInARow: __, ...envelope } = plainFields(address, session) ?? {}
   const [caller, agent] = [options.caller ?? turn?.caller, options.agent ?? turn?.agent]
   // A router that lacks the turn's channel could not send the reply.
-  const via = turn && (yield* Inbox.read(yield* TapeStore, { namespace: turn.namespace, session })).line[0]?.via
+  const via = turn && (yield* originOf(yield* TapeStore, { namespace: turn.namespace, session })).via
   return { kind: "message", id: (yield* Ids)(16), session, via, at: 0, content, envelope, caller, agent } as const
 })
 

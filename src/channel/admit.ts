@@ -14,11 +14,12 @@ import { isBlank } from "../core/Message.ts"
 import { checkName } from "../core/names.ts"
 import { plainFields } from "../core/plainFields.ts"
 import { tooLarge } from "../core/sizes.ts"
+import { timeOf } from "../core/time.ts"
 import { forkFor } from "../session/forks.ts"
 import { Inbox, isSameSender, keyOf, type Message, type Work } from "../session/Inbox.ts"
 import type { Inboxes, Sessions } from "../session/Sessions.ts"
 import { hasRoom } from "../session/slots.ts"
-import { MAX_TIMERS, readTimers, shelve, timeOf } from "../session/timers.ts"
+import { MAX_TIMERS, readTimers, shelve } from "../session/timers.ts"
 import { defaultTryLimits } from "../session/tries.ts"
 import { isAnswer } from "../stage/Hook.ts"
 import { AdmitMessage, type AdmitMessageInput, ResolveSession } from "../stage/inbound.ts"
@@ -114,7 +115,7 @@ const refusalOf = ({ limits, inboxes }: Admitter, id: TapeId, inbox: Inbox, { is
   const busy = (reason: Busy["reason"], who: string, what: string) =>
     new Busy({ reason, message: `${who} has ${what}, which is its limit. Send the message again later.` })
   const waiting = inbox.line.length - 1 + inbox.dead.size
-  if (isForked && inbox.forked.length >= limits.forks)
+  if (isForked && inbox.forked.filter(({ parent }) => !parent).length >= limits.forks)
     return busy("forks", "The session", `${limits.forks} turns on forks`)
   if (!isForked && waiting >= limits.queue) return busy("queue", "The session", `${limits.queue} messages waiting`)
   const isFull = (isForked || !inboxes.isAwake(id)) && !hasRoom(inboxes.load, id.namespace, limits.turns)

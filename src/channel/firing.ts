@@ -3,7 +3,8 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import type * as Schema from "effect/Schema"
-import { hasPending, Inbox } from "../session/Inbox.ts"
+import { enqueueAnswer, expired } from "../agent/tools/answers.ts"
+import { Inbox } from "../session/Inbox.ts"
 import type { Inboxes } from "../session/Sessions.ts"
 import {
   findDue,
@@ -17,7 +18,9 @@ import {
 } from "../session/timers.ts"
 import { holdShelf, type Store } from "../tape/siblings.ts"
 import { optionalMembers } from "../tape/storeRules.ts"
+import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
+import { approvalsOf, awaitedOrKeptIn, FINISHING, lastTurn } from "../tape/turns.ts"
 
 /** In milliseconds: how often the store is asked what other processes have set, if it has an index and if not. */
 const [POLL, SLOW_POLL] = [5_000, 60_000]
@@ -36,11 +39,34 @@ export interface Firing {
   readonly isOurs: (timer: Timer, via: string | undefined) => boolean
 }
 
+/** Tells a call that its time is up, if it still waits. */
+const endWait = Effect.fnUntraced(function* (
+  store: Store,
+  inboxes: Inboxes,
+  id: TapeId,
+  { name, message }: Shelved,
+  at: number
+) {
+  if (!awaitedOrKeptIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).some((each) => each.id === name)) return
+  yield* enqueueAnswer(store, id, name, expired)
+  yield* inboxes.exclusively(
+    id,
+    inboxes.post(id, { kind: "resume", id: `due-${name}`, session: id.session, via: message.via, at })
+  )
+})
+
 /** Queues a timer's message, and a schedule's next timer. */
 const fire = Effect.fnUntraced(function* ({ store, inboxes, stamp }: Firing, id: TapeId, timer: Shelved, now: number) {
   const { name, due, message, recurs } = timer
+  if (timer.ends) return yield* endWait(store, inboxes, id, timer, now)
   const key = recurs ? `${name}@${new Date(due).toISOString()}` : message.id
-  const posting = inboxes.post(id, { ...message, id: key, at: now, envelope: { ...stamp, ...message.envelope } })
+  const posting = inboxes.post(id, {
+    ...message,
+    id: key,
+    at: now,
+    isAutomatic: true,
+    envelope: { ...stamp, ...message.envelope }
+  })
   if (recurs === undefined) return yield* Effect.asVoid(inboxes.exclusively(id, posting))
 
   const { line } = yield* Inbox.read(store, id)
@@ -57,14 +83,15 @@ const fireIn = Effect.fnUntraced(function* (firing: Firing, id: TapeId, now: num
   const { store, isOurs } = firing
   const isWanted = (timer: Shelved) => timer.due <= now && isOurs(shown(id, timer), timer.message.via)
   if (!(yield* readTimers(store, id)).all.some(isWanted)) return true
-  // A message would cancel the calls that wait for a person.
-  if (yield* hasPending(store, id)) return true
+  // A call can be kept for a later turn, but an answer that waits for approval cannot.
+  const asks = approvalsOf(lastTurn(yield* readHeld(store, id))?.entries ?? [])
+  const isHeld = asks.some(({ callId, answer }) => callId === FINISHING && !answer)
 
   const take = yield* holdShelf(store, id)
   const { all, live } = yield* readTimers(store, id)
-  const ripe = all.filter(isWanted).sort((a, b) => a.due - b.due)
+  const ripe = all.filter((timer) => isWanted(timer) && (timer.ends || !isHeld)).sort((a, b) => a.due - b.due)
   // One that is replaced may be what a crash left of the last firing.
-  for (const timer of ripe) if (live.get(timer.name) === timer) yield* fire(firing, id, timer, now)
+  for (const timer of ripe) if (timer.ends || live.get(timer.name) === timer) yield* fire(firing, id, timer, now)
   yield* take(ripe.map(({ key }) => key))
   return ripe.length < all.filter(({ due }) => due <= now).length
 }, Effect.scoped)

@@ -99,6 +99,7 @@ const make = Effect.fnUntraced(function* ({ isClient, objection }: Options) {
         nested ? local.sessions.compact(id) : Effect.asVoid(ask(id, { kind: "compact" }))
       ),
     beforeTurn: local.sessions.beforeTurn,
+    background: local.sessions.background,
     attach: (router) => Effect.andThen(local.bind(router.outlets), makeInboxes(clients, local.store, router))
   })
 })

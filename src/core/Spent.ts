@@ -21,6 +21,16 @@ export const addSpent = (a: Spent, b: Spent): Spent => ({
   usage: addUsage(a.usage, b.usage)
 })
 
+/** Bounds on what a turn may spend, as they are recorded. `time` is in milliseconds. A bound that is left out is the agent's own. */
+export const Bounds = Schema.Struct({
+  steps: Schema.optional(Schema.Finite),
+  tokens: Schema.optional(Schema.Finite),
+  time: Schema.optional(Schema.Finite),
+  depth: Schema.optional(Schema.Finite),
+  money: Schema.optional(Schema.Finite)
+})
+export type Bounds = typeof Bounds.Type
+
 /** What one reply of a model is charged. */
 export const Charge = Schema.Struct({
   usage: Usage,

@@ -57,7 +57,11 @@ export const Pending = Schema.Struct({
   /** It is a question, and approving it takes a `reply`. */
   needsReply: Schema.optional(Schema.Boolean),
   /** The child whose call it is, if it is not the turn's own agent's. */
-  agent: Schema.optional(Schema.String)
+  agent: Schema.optional(Schema.String),
+  /** When it stops waiting, in milliseconds since the epoch. */
+  until: Schema.optional(Schema.Finite),
+  /** A new message does not cancel it. */
+  outlastsMessages: Schema.optional(Schema.Boolean)
 })
 export type Pending = typeof Pending.Type
 

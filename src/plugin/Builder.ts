@@ -176,10 +176,10 @@ export interface Plugin<
     content: Content | ((input: { readonly previous: Content | undefined }) => Out),
     placement?: Placement
   ): Plugin<P, R | Exclude<ServicesOf<Out>, L | T | Turn>, T, E | Stage.OwnErrorOf<Out>, H, L>
-  /** A child that the activating agent may start: with the `agent.start` tool, or with a `tool` of its own. */
+  /** A child that the activating agent may start: with the `agent.start` tool, or with a `tool` of its own. With `background`, the model may go on while the child works. */
   agent<A extends Agent.Any>(
     child: A,
-    options?: Placement & { readonly tool?: string | undefined }
+    options?: Placement & { readonly tool?: string | undefined; readonly background?: boolean | undefined }
   ): Plugin<
     P | NeedsOf<A, "provides">,
     R | NeedsOf<A, "requires">,

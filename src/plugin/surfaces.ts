@@ -54,7 +54,7 @@ export const tool = define({
   ...having<Value.BoundTool>("a tool with its handler, as Plugin.tool makes", "tool", "handler")
 })
 
-/** With `tool`, the child has a tool of that name to itself. */
+/** With `tool`, the child has a tool of that name to itself. With `background`, the model need not wait for it. */
 export const agent = define({
   name: "agent",
   scope: "identity",
@@ -62,7 +62,7 @@ export const agent = define({
     `the agent "${name}"`,
     ...(Predicate.isString(own) ? [`the tool name "${wireName(own)}"`] : [])
   ],
-  options: { tool: Schema.optional(Schema.NonEmptyString) },
+  options: { tool: Schema.optional(Schema.NonEmptyString), background: Schema.optional(Schema.Boolean) },
   adopt: bearingName((value) => (Predicate.isObject(value) ? value.name : undefined)),
   ...having<Agent.Agent<never, never, never, never, never, unknown>>("an Agent", "run", "processInbound")
 })

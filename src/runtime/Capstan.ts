@@ -6,6 +6,7 @@ import * as Stream from "effect/Stream"
 import type * as Agent from "../agent/Agent.ts"
 import * as Approvals from "../agent/Approvals.ts"
 import type { Approval } from "../agent/tools/answers.ts"
+import { storeEvent } from "../agent/waiting/events.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import type { ConfigurationError, NotFound, PluginError, TurnError } from "../core/Errors.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
@@ -20,7 +21,8 @@ import {
   type ModelOptionsQuery,
   type ResumeOptions
 } from "../stage/AgentRuntime.ts"
-import type { TapeStore } from "../tape/TapeStore.ts"
+import { namespaceOr } from "../stage/Turn.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
 import { open, type Options, type Provided, type Required } from "./open.ts"
 
 export type { Options, Provided, Required } from "./open.ts"
@@ -80,6 +82,22 @@ export const approve = answering(true)
 
 /** Denies a pending call, and resumes its turn. The model is told the `reason`. */
 export const deny = answering(false)
+
+/** Which session an event is for. Two events with the same `key`, or with none and the same payload, are one. */
+export interface EventOptions extends ResumeOptions {
+  readonly key?: string | undefined
+}
+
+/** Gives a session an event, and resumes the call that waits for it. With no such call it is kept, and there is no result. */
+export const deliver = Effect.fnUntraced(function* (
+  event: string,
+  payload: unknown,
+  { namespace, session, key }: EventOptions
+): Effect.fn.Return<TurnResult | undefined, TurnError, AgentRuntime | TapeStore> {
+  const id = { namespace: yield* namespaceOr(namespace), session }
+  const stored = yield* storeEvent(yield* TapeStore, id, event, payload, key)
+  return stored.wakes === undefined ? undefined : yield* resume(stored)
+})
 
 /** The models that plugins offer, merged. */
 export const modelOptions = (query?: ModelOptionsQuery): Effect.Effect<ModelOptions, TurnError, AgentRuntime> =>

@@ -75,7 +75,11 @@ const allToolsOf = Effect.fnUntraced(function* (
   )).flat()
   const children = on(surfaces.agent, active).map(({ owner, value, contribution: { options } }) => ({
     owner,
-    value: { agent: value, tool: typeof options.tool === "string" ? options.tool : undefined }
+    value: {
+      agent: value,
+      tool: typeof options.tool === "string" ? options.tool : undefined,
+      background: options.background === true
+    }
   }))
   const tools = [...own, ...mountChildren(children)]
   const [taken, other] = tools.filter(({ value }) => wireName(value.spec.name) === wireName(START))

@@ -11,10 +11,12 @@ import type { Snapshot } from "../core/Admission.ts"
 import { ErrorJson, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { Content, type Part } from "../core/Message.ts"
+import { Bounds } from "../core/Spent.ts"
+import { Parent } from "../tape/Entry.ts"
 import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { lastTurn, pendingIn } from "../tape/turns.ts"
+import { lastTurn } from "../tape/turns.ts"
 
 const { optional, String: Text } = Schema
 
@@ -41,18 +43,23 @@ export const Item = Schema.Union([
     agent: optional(Text),
     /** The milliseconds within which a further message joins it. */
     debounce: optional(Schema.Finite),
-    /** The inbox key of the work that it is meant to steer. */
+    /** The inbox key of the work that it is meant to steer, or `ANY_TURN`. */
     steers: optional(Text),
+    /** Its turn is on another tape, beside the session's own turns: a fork's, or with a `parent`, that child's. */
     isForked: optional(Schema.Boolean),
+    parent: optional(Parent),
+    bounds: optional(Bounds),
+    /** No person sent it. */
+    isAutomatic: optional(Schema.Boolean),
     /** Why it was not admitted. Then it has no content. */
     refusal: optional(Text),
     /** Its content is long, and is an item of its own, so that reading the queue stays cheap. */
     isApart: optional(Schema.Boolean)
   }),
-  /** An answer has come, and this turn can go on. */
-  item("resume", { turn: Text, at: optional(Schema.Finite) }),
+  /** Something has come that a call waits for. With no `turn`, that may be any call of the session. */
+  item("resume", { turn: optional(Text), at: optional(Schema.Finite) }),
   item("cancel", { keys: Schema.Array(Text) }),
-  /** A fork's exchange, on its way to the session. */
+  /** A fork's exchange or a report, which joins the conversation with no turn of its own. */
   item("returned", { content: Content }),
   /** What has happened to some work that is still queued. It leaves the inbox with that work. */
   item("note", {
@@ -75,6 +82,9 @@ export type Note = ItemOf<"note">
 
 /** What a turn can be taken for. */
 export type Work = Message | ItemOf<"resume">
+
+/** A report is said in whichever turn is running. */
+export const ANY_TURN = "*"
 
 export const keyOf = ({ kind, id }: Pick<Item, "kind" | "id">) => `${kind}:${id}`
 
@@ -253,7 +263,7 @@ export class Inbox {
     return this.line
       .slice(work.length)
       .filter((each) => each.kind === "message")
-      .filter(({ steers }) => steers === keyOf(work[0]))
+      .filter(({ steers }) => steers === keyOf(work[0]) || steers === ANY_TURN)
   }
 
   snapshot(session: string): Snapshot {
@@ -283,6 +293,6 @@ export const recordedEnvelope = (store: Store, id: TapeId, work: Work) =>
     ? Effect.succeed(work.envelope)
     : Effect.map(readHeld(store, id), (entries) => lastTurn(entries)?.start.envelope ?? {})
 
-/** Whether the session has a call that waits for a person. */
-export const hasPending = (store: Store, id: TapeId) =>
-  Effect.map(readHeld(store, id), (entries) => pendingIn(lastTurn(entries)?.entries ?? []).length > 0)
+/** How the running work came. What follows from it must go the same way, for its reply to reach the same channel. */
+export const originOf = (store: Store, id: TapeId) =>
+  Effect.map(Inbox.read(store, id), ({ line: [work] }) => ({ via: work?.via, front: work?.front }))

@@ -10,20 +10,22 @@ import type * as Stream from "effect/Stream"
 import type { SteeringInbox } from "../agent/steering.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import type { ConfigurationError, ErrorJson, InvalidInput, StoreError, TurnError } from "../core/Errors.ts"
+import type { Bounds } from "../core/Spent.ts"
 import type { Pending, StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { AgentRuntime, InboundOptions } from "../stage/AgentRuntime.ts"
 import type { Emit } from "../stage/emitting.ts"
 import type { Turn } from "../stage/Turn.ts"
-import type { EntryOf } from "../tape/Entry.ts"
+import type { EntryOf, Parent } from "../tape/Entry.ts"
 import type { HeldTape } from "../tape/Tape.ts"
 import type { Receipt, TapeId } from "../tape/TapeStore.ts"
+import type { RecordedTurn } from "../tape/turns.ts"
 import type { Item } from "./Inbox.ts"
 import type { Ending } from "./settle.ts"
 import type { Tally } from "./slots.ts"
 
 /** A turn to take: that of a message, or a further attempt at a session's last. */
-export type Job = InboundJob | ({ readonly kind: "resume" } & TapeId)
+export type Job = InboundJob | ({ readonly kind: "resume"; readonly key?: string } & TapeId)
 
 export interface InboundJob extends InboundOptions {
   readonly kind: "inbound"
@@ -31,7 +33,14 @@ export interface InboundJob extends InboundOptions {
   /** With none, `ResolveSession` says which. */
   readonly session?: string | undefined
   /** The agent's name comes from a tape or another node, so it may be that of a child. */
-  readonly mayBeChild?: boolean
+  readonly mayBeChild?: boolean | undefined
+  /** No person sent it, so it cancels no call that waits. */
+  readonly isAutomatic?: boolean | undefined
+  /** The id of the kept call that this turn is for. */
+  readonly continues?: string | undefined
+  /** For a child in the background. */
+  readonly parent?: Parent | undefined
+  readonly bounds?: Bounds | undefined
 }
 
 /** How a turn is run. */
@@ -55,6 +64,8 @@ export interface Hold {
   readonly tape: HeldTape
   /** Call it before the turn's end is committed. With `isDurable`, even a crash leaves the reply known as unsent. */
   readonly expectReply: (reply: string, isDurable: boolean) => Effect.Effect<void, StoreError>
+  /** Sets a timer for each call of the turn that stops waiting at a time. */
+  readonly setTimers: (turn: RecordedTurn) => Effect.Effect<void, StoreError>
   /** Releases the tape, waits for the session's earlier replies, and runs `sending`, unless this reply has been sent. */
   readonly send: <A, E>(reply: string, sending: Effect.Effect<A, E>) => Effect.Effect<A | undefined, E | StoreError>
 }
@@ -79,6 +90,14 @@ export class Turns extends Context.Service<
   }
 >()("effect-capstan/Turns") {}
 
+/** What work that outlasts its call needs of the sessions' owner. */
+export interface Background {
+  /** Whether anything here works through inboxes. */
+  readonly isServed: () => boolean
+  /** Stores an item. A turn that is running here hears a report before its next step. */
+  readonly post: (id: TapeId, item: Item) => Effect.Effect<void, StoreError>
+}
+
 export class Sessions extends Context.Service<
   Sessions,
   {
@@ -86,6 +105,7 @@ export class Sessions extends Context.Service<
     readonly take: (job: Job, options: TakeOptions) => Effect.Effect<TurnResult, TurnError>
     readonly compact: (id: TapeId) => Effect.Effect<void, TurnError>
     readonly beforeTurn: BeforeTurn
+    readonly background: Background
     /** Works through sessions' inboxes for a router, until the scope closes. A runtime has at most one router. */
     readonly attach: (router: AttachedRouter) => Effect.Effect<Inboxes, ConfigurationError, Scope.Scope>
   }

@@ -1,20 +1,29 @@
-/** A message that is processed on a busy session has its turn on a fork, and the exchange comes back as one entry. */
 import * as Effect from "effect/Effect"
 import { createHash } from "node:crypto"
+import { childSession } from "../agent/tools/children.ts"
 import { clip } from "../core/clip.ts"
+import * as Envelope from "../core/Envelope.ts"
 import { MAX_NAME } from "../core/sizes.ts"
+import type { TurnFields } from "../stage/Turn.ts"
 import { fork } from "../tape/operations/fork.ts"
 import { exists } from "../tape/operations/sessions.ts"
 import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { lastTurn, promptOf, repliedIn } from "../tape/turns.ts"
-import { enqueue, partsOf } from "./Inbox.ts"
+import { enqueue, partsOf, type Work } from "./Inbox.ts"
+/** A message that is processed on a busy session has its turn on a fork, and the exchange comes back as one entry. */
 
 /** The fork is named for its message's key, so that it is found again after a crash. */
 export const forkFor = ({ namespace, session }: TapeId, key: string): TapeId => {
   const suffix = `.aside-${createHash("sha256").update(key).digest("hex").slice(0, 12)}`
   return { namespace, session: clip(session, MAX_NAME - suffix.length) + suffix }
+}
+
+/** The session that has the turn of some work. */
+export const tapeFor = (home: TapeId, work: Work): TapeId => {
+  if (work.kind !== "message" || !work.isForked) return home
+  return work.parent ? { ...home, session: childSession(home, work.id) } : forkFor(home, work.id)
 }
 
 /** A session with no completed turn has nothing to copy, and its fork starts empty. */
@@ -41,3 +50,9 @@ export const sendHome = Effect.fnUntraced(function* (store: Store, id: TapeId) {
   yield* enqueue(store, home, { kind: "returned", id: key, session: home.session, content })
   return home
 })
+
+/** A turn on a fork stands for the session that it was forked from. */
+export const sessionOfTurn = ({ envelope, session }: TurnFields) => {
+  const home = Envelope.field(envelope, "forkOf")
+  return typeof home === "string" ? home : session
+}

@@ -14,6 +14,7 @@ import { hasReply, lastTurn } from "../tape/turns.ts"
 import { waitingLines } from "../tape/waitingLines.ts"
 import { makeMembers } from "./bySession.ts"
 import type { Hold, TakeOptions } from "./Sessions.ts"
+import { setTimers } from "./timers.ts"
 
 /** A turn in this process. It has a tape once it holds its session. */
 export interface RunningTurn {
@@ -90,6 +91,7 @@ export const makeHolds = (store: Store) => {
         expected = { reply, isDurable }
         return isDurable ? replies.noteUnsent(id, reply) : Effect.void
       },
+      setTimers: (recorded) => setTimers(store, id, recorded),
       send: Effect.fnUntraced(function* (reply, sending) {
         yield* Scope.close(lease, Exit.void)
         // A turn that a sender starts on its own session cannot wait for that sender.

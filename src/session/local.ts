@@ -4,11 +4,23 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
-import { AbortTurn, ConfigurationError, type TurnError } from "../core/Errors.ts"
+import { AbortTurn, ConfigurationError, type StoreError, type TurnError } from "../core/Errors.ts"
 import { abandonable, StopTimeout } from "../stage/abandon.ts"
+import { Turn } from "../stage/Turn.ts"
+import { tapeKey } from "../tape/storeRules.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import { reportsIn } from "./background.ts"
 import { makeHolds, type RunningTurn } from "./holds.ts"
-import { type Job, type Outlets, Sessions, type Stopping, type TakeOptions, Turns } from "./Sessions.ts"
+import { enqueue } from "./Inbox.ts"
+import {
+  type Background,
+  type Job,
+  type Outlets,
+  Sessions,
+  type Stopping,
+  type TakeOptions,
+  Turns
+} from "./Sessions.ts"
 import { makeWorkers, type WorkerOptions } from "./workers.ts"
 
 const cancelled = Effect.failSync(() => new AbortTurn({ message: "The turn was cancelled." }))
@@ -23,9 +35,27 @@ export const makeLocal = Effect.gen(function* () {
 
   const stopTimeout = yield* StopTimeout
 
+  /** What wakes a session's worker, while inboxes are served here. */
+  let rouse: ((id: TapeId) => Effect.Effect<void, StoreError>) | undefined
+  /** The sessions that have been sent a report, so that no other turn has to read its inbox at each step. */
+  const reported = new Set<string>()
+  const background: Background = {
+    isServed: () => rouse !== undefined,
+    post: Effect.fnUntraced(function* (id, item) {
+      yield* enqueue(store, id, item)
+      if (rouse === undefined || (item.kind === "returned" && running.of(id).size > 0)) reported.add(tapeKey(id))
+      if (rouse !== undefined) yield* rouse(id)
+    })
+  }
+  const reports = Turn.use((turn) =>
+    reported.size > 0 && reported.delete(tapeKey(turn))
+      ? reportsIn(store, { namespace: turn.namespace, session: turn.session }, background.isServed())
+      : Effect.succeed([])
+  )
+
   const takeAs = (turn: RunningTurn, job: Job, options: TakeOptions) =>
     abandonable(
-      turns.take(job, { outlet, ...options }, (id) => hold(id, turn, options)),
+      turns.take(job, { outlet, steers: reports, ...options }, (id) => hold(id, turn, options)),
       stopTimeout,
       () => `A turn of session "${turn.tape?.id.session ?? job.session}"`,
       Effect.suspend(() => (turn.held ? Scope.close(turn.held, Exit.interrupt()) : Effect.void))
@@ -61,12 +91,18 @@ export const makeLocal = Effect.gen(function* () {
       () => Effect.sync(() => (attached = undefined))
     )
 
-  const serveInboxes = (options: WorkerOptions) => makeWorkers({ store, holdTape, takeAs, directTurns }, options)
+  const serveInboxes = Effect.fnUntraced(function* (options: WorkerOptions) {
+    const workers = yield* makeWorkers({ store, holdTape, takeAs, directTurns }, options)
+    rouse = workers.rouse
+    yield* Effect.addFinalizer(() => Effect.sync(() => (rouse = undefined)))
+    return workers
+  })
 
   const sessions = Sessions.of({
     take: (job, options) => direct((turn) => takeAs(turn, job, options)),
     compact: (id) => direct((turn) => turns.compact(id, () => hold(id, turn, {}))),
     beforeTurn: turns.beforeTurn,
+    background,
     attach: ({ outlets, ...router }) =>
       Effect.andThen(bind(outlets), serveInboxes({ ...router, outletsFor: () => outlets }))
   })

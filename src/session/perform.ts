@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
+import { keptCallDue } from "../agent/waiting/arrivals.ts"
 import { type ErrorJson, errorJson, StoreError, type TurnError } from "../core/Errors.ts"
 import { isBlank } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
@@ -13,9 +14,9 @@ import { Turn } from "../stage/Turn.ts"
 import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { lastTurn } from "../tape/turns.ts"
+import { approvalsOf, asksIn, lastTurn, lateCallIn } from "../tape/turns.ts"
 import { withEnding } from "./ending.ts"
-import { forkFor, makeFork } from "./forks.ts"
+import { makeFork, tapeFor } from "./forks.ts"
 import { type RunningTurn, stopTurns } from "./holds.ts"
 import { type Burst, envelopeOf, Inbox, isForked, type ItemOf, keyOf, type Message, whole, type Work } from "./Inbox.ts"
 import type { AttachedRouter, Inbound, Job, Outlets, TakeOptions } from "./Sessions.ts"
@@ -64,18 +65,26 @@ export const sendFailure = ({ send }: Outlets, inbound: Inbound, { kind, message
     inbound
   }).pipe(Effect.catch((error) => Effect.logWarning(error.message)))
 
+interface Shown {
+  readonly work: Work
+  readonly key: string
+  readonly inbound: Inbound
+  /** A child in the background answers to its parent. Its channel hears only of what it waits for. */
+  readonly isChild?: boolean
+}
+
 const show = Effect.fnUntraced(function* (
   performance: Performance,
-  { work, key, inbound }: { readonly work: Work; readonly key: string; readonly inbound: Inbound },
+  { work, key, inbound, isChild }: Shown,
   job: Job,
   sendsAgain: boolean
 ): Effect.fn.Return<Outcome, StoreError, Scope.Scope> {
   const { home, nextTry, outlets, saw, take, turn, watchers } = performance
-  const viewer = yield* outlets.viewer(inbound)
+  const viewer = isChild ? undefined : yield* outlets.viewer(inbound)
   const tell: Emit<StreamEvent> = Effect.fnUntraced(function* (events) {
     const [first] = events
     if (first.kind === "error") saw?.({ status: "failed", error: first.error })
-    if (watchers.isWatched(home)) {
+    if (watchers.isWatched(home) && !(isChild && isForked(work))) {
       const tape = isForked(work) ? undefined : turn.tape
       // A watcher reads from the store the entries that came before an event. If this fails, so will the next commit.
       if (tape !== undefined) yield* Effect.ignore(tape.sync)
@@ -103,23 +112,34 @@ const show = Effect.fnUntraced(function* (
   const error = errorJson(failure)
   const sequel = due === undefined ? "" : ", and will be tried again"
   yield* Effect.logWarning(`A turn of session "${inbound.session}" failed${sequel}: ${error.message}`)
-  if (due === undefined) yield* sendFailure(outlets, inbound, error)
+  if (due === undefined && !isChild) yield* sendFailure(outlets, inbound, error)
   return { status: "failed", error, due }
 }, Effect.scoped)
 
 const resume = Effect.fnUntraced(function* (performance: Performance, work: ItemOf<"resume">) {
   const { store, home } = performance
   const turn = lastTurn(yield* readHeld(store, home))
-  if (turn?.start.turn !== work.turn) return { status: "cancelled" } satisfies Ending
+  if (turn === undefined) return { status: "cancelled" } satisfies Ending
+  const job = { kind: "resume", ...home, key: work.id } as const
+  const isOwn = turn.start.key === work.id && turn.entries.some(lateCallIn)
+  const late = isOwn ? turn.start : yield* keptCallDue(store, home, turn.entries, work.id)
+  if (late !== undefined) {
+    const inbound = { ...home, envelope: late.envelope ?? {} }
+    return yield* show(performance, { work, key: work.id, inbound }, job, true)
+  }
   // One attempt acts on all the answers that have come. Only the work that began it owes its reply.
   const attempt = turn.entries.findLast((entry) => entry.kind === "turn_resumed")
   const sendsAgain = attempt !== undefined && (attempt.item ?? keyOf(work)) === keyOf(work)
+  const isAwaited =
+    approvalsOf(turn.entries).length > 0 && (work.turn === undefined || turn.entries.flatMap(asksIn).includes(work.id))
+  if (turn.start.turn !== work.turn && !isAwaited && attempt?.item !== keyOf(work))
+    return { status: "cancelled" } satisfies Ending
   if (turn.end?.status === "done" && !sendsAgain) return { status: "done" } satisfies Ending
   const inbound = { ...home, envelope: turn.start.envelope ?? {} }
   return yield* show(
     performance,
-    { work, key: turn.start.key ?? work.id, inbound },
-    { kind: "resume", ...home },
+    { work, key: turn.start.key ?? work.id, inbound, isChild: turn.start.parent?.background !== undefined },
+    job,
     sendsAgain
   )
 })
@@ -131,11 +151,23 @@ export const perform = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Outcome, StoreError> {
   if (work.kind === "resume") return yield* resume(performance, work)
   const { store, home } = performance
-  const { agent, caller, id: key } = work
-  const where = work.isForked ? forkFor(home, key) : home
-  if (work.isForked) yield* makeFork(store, home, where)
+  const { agent, caller, id: key, parent, bounds, isAutomatic } = work
+  const [where, isChild] = [tapeFor(home, work), parent !== undefined]
+  const isAside = work.isForked && !isChild
+  if (isAside) yield* makeFork(store, home, where)
   const messages = yield* Effect.forEach([work, ...joined], (message) => whole(store, home, message))
-  const envelope = { ...envelopeOf(messages), forkOf: work.isForked ? home.session : undefined }
-  const job = { kind: "inbound", envelope, ...where, agent, caller, key } as const
-  return yield* show(performance, { work, key, inbound: { ...where, envelope } }, job, true)
+  const envelope = { ...envelopeOf(messages), forkOf: isAside ? home.session : undefined }
+  const job = {
+    kind: "inbound",
+    envelope,
+    ...where,
+    agent,
+    caller,
+    key,
+    parent,
+    bounds,
+    isAutomatic,
+    mayBeChild: isChild
+  } as const
+  return yield* show(performance, { work, key, inbound: { ...where, envelope }, isChild }, job, true)
 })

@@ -1,6 +1,6 @@
 /** Takes items out of an inbox, each in the same commit as the entry that says what became of it. */
 import * as Effect from "effect/Effect"
-import { closeLast } from "../agent/unfinished.ts"
+import { closeLast } from "../agent/waiting/unfinished.ts"
 import type { ErrorJson } from "../core/Errors.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
 import type { HeldTape } from "../tape/Tape.ts"
@@ -18,7 +18,7 @@ export const settle = Effect.fnUntraced(function* (tape: HeldTape, endings: Read
   // It is read under the lease, so nobody else can take these items first.
   const inbox = yield* Inbox.read(tape.store, tape.id)
   const { dead, items } = inbox
-  if (items.some((item) => item.kind === "cancel" && !dead.has(item))) yield* closeLast(tape)
+  if (items.some((item) => item.kind === "cancel" && !dead.has(item))) yield* closeLast(tape, "none")
   const started = lastTurn(tape.entries)?.start.key
 
   const entryOf = (item: Item): Draft | undefined => {

@@ -15,7 +15,8 @@ import type { Content } from "../core/Message.ts"
 import { ownerOfShelf, shelfId, type Store } from "../tape/siblings.ts"
 import { DUE, dueOf, dueText, optionalMembers, tapeKey } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { Item } from "./Inbox.ts"
+import { awaitedIn, type RecordedTurn } from "../tape/turns.ts"
+import { Item, originOf } from "./Inbox.ts"
 
 const { optional, String: Text } = Schema
 
@@ -26,7 +27,9 @@ const Kept = Schema.Struct({
   /** A later timer of the session with the same name replaces it. */
   name: Text,
   message: Item.members[0],
-  recurs: optional(Recurrence)
+  recurs: optional(Recurrence),
+  /** It sends no message, and ends the wait whose id is its name. */
+  ends: optional(Schema.Boolean)
 })
 export type Kept = typeof Kept.Type
 
@@ -66,13 +69,13 @@ export const MAX_TIMERS = 1_000
 
 const asKept = Schema.decodeUnknownOption(Kept)
 
-/** All that is on the shelf, and those of them that nothing has replaced. */
+/** All that is on the shelf, and the messages among them that nothing has replaced. */
 export const readTimers = (store: Store, id: TapeId) =>
   Effect.map(store.inbox(shelfId(id), { only: DUE }), (items) => {
     const all = items.flatMap(({ key, data }): Array<Shelved> =>
       key.startsWith(DUE) ? Option.toArray(asKept(data)).map((kept) => ({ ...kept, key, due: dueOf(key) })) : []
     )
-    return { all, live: new Map(all.map((timer) => [timer.name, timer])) }
+    return { all, live: new Map(all.filter(({ ends }) => !ends).map((timer) => [timer.name, timer])) }
   })
 
 /** The router of this process that fires a store's timers, if there is one. It is told of each new one. */
@@ -82,12 +85,24 @@ export const shelve = Effect.fnUntraced(function* (
   store: Store,
   id: TapeId,
   due: number,
-  { name, message, recurs }: Kept
+  { name, message, recurs, ends }: Kept
 ) {
   const key = `${DUE}${dueText(Math.max(0, due))}:${message.id}`
-  const receipt = yield* store.enqueue(shelfId(id), { key, data: frozen({ name, message, recurs }) as Schema.Json })
+  const receipt = yield* store.enqueue(shelfId(id), {
+    key,
+    data: frozen({ name, message, recurs, ends }) as Schema.Json
+  })
   listeners.get(store)?.(due)
   return receipt
+})
+
+export const setTimers = Effect.fnUntraced(function* (store: Store, id: TapeId, { start, entries }: RecordedTurn) {
+  for (const { id: name, until, reason } of awaitedIn(entries)) {
+    if (until === undefined) continue
+    const { via } = yield* originOf(store, id)
+    const message = { kind: "message", id: name, session: id.session, via, at: 0, content: reason } as const
+    yield* shelve(store, id, until, { name, message: { ...message, envelope: start.envelope ?? {} }, ends: true })
+  }
 })
 
 /** The sessions that have a timer due by `until`, and when the first of the other timers is. */
@@ -126,23 +141,3 @@ export const nextFiring = Effect.fnUntraced(function* ({ cron, zone }: Pick<Recu
     catch: () => refuse(`The cron expression "${cron}" names no time that ever comes.`)
   })
 })
-
-/** A `Date`, a `DateTime`, milliseconds since the epoch, or ISO 8601 text with its offset. */
-export type Time = Date | DateTime.DateTime | number | string
-
-const ISO = /^(\d{4}-\d\d-\d\d)[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)$/i
-
-/** `Date` would take a time with no offset as this machine's, and the 30th of February as a day in March. */
-const isIso = (text: string) => {
-  const [, day] = ISO.exec(text) ?? []
-  return day !== undefined && new Date(day).toJSON()?.startsWith(day)
-}
-
-export const timeOf = (given: Time) => {
-  const text = typeof given === "string" ? given.trim() : undefined
-  const time = DateTime.isDateTime(given) ? DateTime.toEpochMillis(given) : new Date(text ?? given).getTime()
-  if ((text === undefined || isIso(text)) && time < Date.UTC(10_000)) return Effect.succeed(Math.ceil(time))
-  return Effect.fail(
-    refuse(`"${String(given)}" is not a time. Give a real date and time with its offset, such as 2030-01-31T09:00:00Z.`)
-  )
-}

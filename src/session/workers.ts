@@ -15,8 +15,9 @@ import type { HoldTape } from "../tape/holdTape.ts"
 import type { Store } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
+import { reportChild } from "./background.ts"
 import { makeLocks, makeSessionFibers } from "./bySession.ts"
-import { forkFor, sendHome } from "./forks.ts"
+import { sendHome, tapeFor } from "./forks.ts"
 import { type RunningTurn, stopTurns } from "./holds.ts"
 import { type Burst, enqueue, Inbox, isForked, keyOf, type Note, recordedEnvelope, type Work } from "./Inbox.ts"
 import type { Outcome } from "./perform.ts"
@@ -116,7 +117,9 @@ export const makeWorkers = Effect.fnUntraced(function* (
       )
       saw?.(outcome)
       // The reply has been sent, so only this is tried again.
-      const parent = yield* persistently(sendHome(store, isForked(work) ? forkFor(home, work.id) : home))
+      const parent =
+        (yield* persistently(sendHome(store, tapeFor(home, work)))) ??
+        (yield* persistently(reportChild(store, home, work, outcome)))
       // This worker looks again when the turn ends, so only another session's has to be woken.
       if (parent !== undefined && !isForked(work)) yield* (placement?.wake ?? wake)(parent)
       return outcome
@@ -218,6 +221,8 @@ export const makeWorkers = Effect.fnUntraced(function* (
   }
   return {
     ...inboxes,
+    /** Has a session's inbox looked at, wherever the session is. */
+    rouse: placement?.wake ?? wake,
     /** Wakes the session's worker, waits for it, and says whether it left nothing to do. */
     finish: (id: TapeId) =>
       Effect.suspend(() => {

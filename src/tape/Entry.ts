@@ -2,8 +2,8 @@
 import * as Schema from "effect/Schema"
 import { DecisionSchema } from "../core/Decision.ts"
 import { ErrorJson } from "../core/Errors.ts"
-import { Content, Message, ToolStatus } from "../core/Message.ts"
-import { Charge, Spent } from "../core/Spent.ts"
+import { Content, Message, ToolCallPart, ToolStatus } from "../core/Message.ts"
+import { Bounds, Charge, Spent } from "../core/Spent.ts"
 import { Pending } from "../core/StreamEvent.ts"
 
 const { optional } = Schema
@@ -50,6 +50,32 @@ export type Stopped = typeof Stopped.Type
 const Retry = Schema.Struct({ error: ErrorJson, waitMs: optional(Schema.Finite), charge: optional(Charge) })
 export type Retry = typeof Retry.Type
 
+/** What a handler waits for, in place of a person: this event, or with no event, only a time. */
+const WaitsFor = Schema.Struct({
+  /** Which of the handler's waits it is, from 0. */
+  nth: Schema.Natural,
+  event: optional(Schema.String),
+  /** The JSON Schema of the event's payload. */
+  schema: optional(Schema.JsonObject)
+})
+
+/** Anything that a call waits for: a person's answer, an event or a time. */
+const Awaited = Schema.Struct({ ...Pending.fields, waitsFor: optional(WaitsFor) })
+export type Awaited = typeof Awaited.Type
+
+/** The call that a turn started in. */
+export const Parent = Schema.Struct({
+  session: Schema.String,
+  callId: Schema.String,
+  /** The call waits when this turn does, so this turn is answered and resumed through the parent's session. */
+  delegated: optional(Schema.Boolean),
+  /** The call did not wait for this turn, whose result is reported to this agent. */
+  background: optional(Schema.Struct({ turn: Schema.String, agent: Schema.String })),
+  /** The `rights` of each agent above that has them. */
+  rights: optional(Schema.Array(Names))
+})
+export type Parent = typeof Parent.Type
+
 /** One entry of a tape. */
 export const Entry = Schema.Union([
   entry("turn_started", {
@@ -65,17 +91,9 @@ export const Entry = Schema.Union([
     digest: optional(Schema.String),
     /** The envelope's plain data, for a resume. Its `content` is left out. */
     envelope: optional(Schema.JsonObject),
-    /** The call that this turn started in. */
-    parent: optional(
-      Schema.Struct({
-        session: Schema.String,
-        callId: Schema.String,
-        /** The call waits when this turn does, so this turn is answered and resumed through the parent's session. */
-        delegated: optional(Schema.Boolean),
-        /** The `rights` of each agent above that has them. */
-        rights: optional(Schema.Array(Names))
-      })
-    )
+    parent: optional(Parent),
+    /** The budget that was given for this turn alone. */
+    budget: optional(Bounds)
   }),
   /** A further attempt at the turn, after it had waited, failed or been interrupted. */
   entry("turn_resumed", {
@@ -127,7 +145,7 @@ export const Entry = Schema.Union([
     /** The call whose handler made this one. */
     parent: optional(Schema.String)
   }),
-  /** A call needs a person's approval, with exactly these arguments. */
+  /** A call needs a person's approval, with exactly these arguments, or its handler waits. */
   entry("approval_requested", {
     id: Schema.String,
     /** Empty when it is the turn's answer that needs approval. Then `name` is `finish`, and the argument is `text`. */
@@ -138,7 +156,23 @@ export const Entry = Schema.Union([
     /** The guards that asked. A tool that asks for itself is not among them. */
     guards: Names,
     rewrittenBy: optional(Names),
-    needsReply: optional(Schema.Boolean)
+    needsReply: optional(Schema.Boolean),
+    until: optional(Schema.Finite),
+    outlastsMessages: optional(Schema.Boolean),
+    /** With this, no person is asked. The answer is approved if the event came, and its `reply` is the payload's JSON. */
+    waitsFor: optional(WaitsFor)
+  }),
+  /**
+   * A call of an earlier turn still waits. What it has asked is recorded again after this. With `continues`, its answer
+   * has come, and this turn takes it to its result as the agent and the caller that made it.
+   */
+  entry("call_kept", {
+    call: ToolCallPart,
+    agent: Schema.String,
+    caller: optional(Schema.Json),
+    envelope: optional(Schema.JsonObject),
+    budget: optional(Bounds),
+    continues: optional(Schema.Boolean)
   }),
   entry("approval_answered", {
     id: Schema.String,
@@ -152,7 +186,9 @@ export const Entry = Schema.Union([
     callId: Schema.String,
     session: Schema.String,
     agent: Schema.String,
-    delegated: optional(Schema.Boolean)
+    delegated: optional(Schema.Boolean),
+    /** The share of this turn's budget that a child in the background has been given. */
+    lent: optional(Bounds)
   }),
   /** That attempt has ended. `spent` is the turn's total so far, and `pending` what the call now waits for. */
   entry("child_ended", {
@@ -161,7 +197,7 @@ export const Entry = Schema.Union([
     turn: Schema.String,
     status: TurnStatus,
     spent: Spent,
-    pending: optional(Schema.Array(Pending))
+    pending: optional(Schema.Array(Awaited))
   }),
   /** The result of a call that code made. A model's call ends in a tool message instead. */
   entry("tool_finished", {

@@ -1,7 +1,7 @@
 /** An anchor cuts context short. What must outlive the cut is carried over it here, whoever appends it. */
 import type { Draft, Entry, EntryOf } from "./Entry.ts"
 import { lastOf } from "./lastOf.ts"
-import { lastTurn, openCallsOf, promptOf } from "./turns.ts"
+import { keptIn, lastTurn, openCallsOf, promptOf } from "./turns.ts"
 
 export const lastAnchor = (entries: ReadonlyArray<Entry>) => lastOf(entries, "anchor")
 
@@ -33,7 +33,7 @@ export const carriedOver = (given: EntryOf<"anchor">, before: ReadonlyArray<Entr
   const floor = previous === undefined ? 0 : keptFrom(previous)
   const anchor = given.keepFrom === undefined ? given : { ...given, keepFrom: Math.max(given.keepFrom, floor) }
   const turn = lastTurn(before)
-  if (turn === undefined || turn.end?.status === "done") return [anchor, ...state]
+  if (turn === undefined || (turn.end?.status === "done" && keptIn(turn.entries).size === 0)) return [anchor, ...state]
 
   const turnFrom = turn.start.position
   const open = [...openCallsOf(turn.entries).values()].map(({ position }) => position)

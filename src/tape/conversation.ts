@@ -4,6 +4,7 @@ import { incremental } from "../core/incremental.ts"
 import { callsOf, type Content, type Message, type ToolCallPart, type ToolMessage } from "../core/Message.ts"
 import { lastAnchor } from "./anchors.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
+import { LATE } from "./turns.ts"
 
 const asUser = (content: Content): Message => Object.freeze({ role: "user", content })
 
@@ -22,6 +23,12 @@ const openingMessages = (anchor: EntryOf<"anchor"> | undefined, hidden: Readonly
 }
 
 const withheld = byIdentity((result: ToolMessage): ToolMessage => ({ ...result, content: "This result was hidden." }))
+
+/** A provider takes one result for a call, and a kept call has had the one that says that it waits. */
+const lateResult = byIdentity(({ name, status, content }: ToolMessage) => {
+  const text = `This is not from the user. Your earlier call to ${name}, which was waiting, gave this (${status}):\n\n`
+  return asUser(typeof content === "string" ? text + content : [{ type: "text", text }, ...content])
+})
 
 const unanswered = (call: ToolCallPart): ToolMessage => ({
   role: "tool",
@@ -49,6 +56,8 @@ export const conversation = {
   add: ({ hidden, messages, slots }, entry) => {
     if (entry.kind !== "message") return
     const { message } = entry
+    if (message.role === "tool" && entry.source === LATE)
+      return hidden.has(entry.position) || messages.push(lateResult(message))
     if (message.role === "tool") {
       const slot = slots.get(message.callId)
       if (slot !== undefined) messages[slot.index] = hidden.has(entry.position) ? withheld(message) : message

@@ -2,7 +2,7 @@
 import { callsOf, textOf, type ToolCallPart } from "../core/Message.ts"
 import type { Charge } from "../core/Spent.ts"
 import type { Pending } from "../core/StreamEvent.ts"
-import type { Entry, EntryOf } from "./Entry.ts"
+import type { Awaited, Entry, EntryOf } from "./Entry.ts"
 
 /** One turn, over all its attempts. */
 export interface RecordedTurn {
@@ -31,16 +31,38 @@ export const promptOf = (entries: ReadonlyArray<Entry>) => {
   return isHidden ? undefined : { position: last.position, content: last.message.content }
 }
 
-/** The calls that have no result, by id, each with the position of the reply that made it. */
+/** A call with no result. It `isLate` if an earlier turn made it. */
+export type OpenCall = ToolCallPart & { readonly isLate?: true }
+
+/** The `source` of a late call's result, which the model reads as a message of its own. */
+export const LATE = "late"
+
+/** The call that an entry opens again, if it does. */
+export const lateCallIn = (entry: Entry): OpenCall | undefined =>
+  entry.kind === "call_kept" && entry.continues ? { ...entry.call, isLate: true } : undefined
+
+/** The calls that have no result, by id, each with the position of the entry that made it. */
 export const openCallsOf = (entries: ReadonlyArray<Entry>) => {
-  const open = new Map<string, { readonly call: ToolCallPart; readonly position: number }>()
+  const open = new Map<string, { readonly call: OpenCall; readonly position: number }>()
   for (const entry of entries) {
+    const [late, { position }] = [lateCallIn(entry), entry]
+    if (late !== undefined) open.set(late.id, { call: late, position })
     if (entry.kind !== "message") continue
-    const { message, position } = entry
+    const { message } = entry
     if (message.role === "tool") open.delete(message.callId)
     else if (message.role === "assistant") for (const call of callsOf(message)) open.set(call.id, { call, position })
   }
   return open
+}
+
+/** The calls of earlier turns that go on waiting beside this turn, by id. */
+export const keptIn = (entries: ReadonlyArray<Entry>) => {
+  const kept = new Map<string, EntryOf<"call_kept">>()
+  for (const entry of entries) {
+    if (entry.kind === "call_kept" && !entry.continues) kept.set(entry.call.id, entry)
+    else if (entry.kind === "message" && entry.message.role === "tool") kept.delete(entry.message.callId)
+  }
+  return kept
 }
 
 /** The session of the child that is a call's own work, once started. A guard or a hook may run others in that call. */
@@ -51,26 +73,22 @@ export const delegateOf = (entries: ReadonlyArray<Entry>, callId: string) =>
 /** The `callId` of a request to approve a turn's answer. */
 export const FINISHING = ""
 
-/** Something that a call, or the child that it started, has asked of a person. */
-interface Asked {
+/** Something that a call, or the child that it started, waits for. */
+export interface Asked {
   readonly callId: string
-  readonly pending: Pending
+  readonly pending: Awaited
   /** The request, where it is this tape's own. */
   readonly request?: EntryOf<"approval_requested">
   answer?: EntryOf<"approval_answered">
 }
 
 const ownAsk = (request: EntryOf<"approval_requested">): Asked => {
-  const { callId, id, name, reason, needsReply } = request
-  return {
-    callId,
-    request,
-    pending: { id, name, arguments: request.arguments, reason, ...(needsReply && { needsReply }) }
-  }
+  const { at: _at, position: _position, kind: _kind, guards: _guards, rewrittenBy: _by, callId, ...pending } = request
+  return { callId, request, pending }
 }
 
 /** What each open call, or the answer, last asked for and has not acted on, with the answers that have come. */
-export const approvalsOf = (entries: ReadonlyArray<Entry>): Array<Asked> => {
+export const approvalsOf = (entries: ReadonlyArray<Entry>, kept: Iterable<string> = []): Array<Asked> => {
   const asked = new Map<string, ReadonlyArray<Asked>>()
   for (const entry of entries) {
     if (entry.kind === "approval_requested") asked.set(entry.callId, [ownAsk(entry)])
@@ -89,12 +107,22 @@ export const approvalsOf = (entries: ReadonlyArray<Entry>): Array<Asked> => {
     }
   }
   if (asked.size === 0) return []
-  return [...openCallsOf(entries).keys(), FINISHING].flatMap((callId) => asked.get(callId) ?? [])
+  return [...openCallsOf(entries).keys(), FINISHING, ...kept].flatMap((callId) => asked.get(callId) ?? [])
 }
 
+const unanswered = (asks: ReadonlyArray<Asked>) => asks.flatMap(({ answer, pending }) => (answer ? [] : [pending]))
+
+export const isForPerson = ({ waitsFor }: Awaited) => waitsFor === undefined
+
+/** All that a turn's own calls wait for. */
+export const awaitedIn = (entries: ReadonlyArray<Entry>): Array<Awaited> => unanswered(approvalsOf(entries))
+
+/** The same, with what the calls that are kept from earlier turns wait for. */
+export const awaitedOrKeptIn = (entries: ReadonlyArray<Entry>): Array<Awaited> =>
+  unanswered(approvalsOf(entries, keptIn(entries).keys()))
+
 /** The calls that wait for a person. */
-export const pendingIn = (entries: ReadonlyArray<Entry>): Array<Pending> =>
-  approvalsOf(entries).flatMap(({ answer, pending }) => (answer === undefined ? [pending] : []))
+export const pendingIn = (entries: ReadonlyArray<Entry>): Array<Pending> => awaitedIn(entries).filter(isForPerson)
 
 /** The ids of what an entry asks of a person. */
 export const asksIn = (entry: Entry): Array<string> =>

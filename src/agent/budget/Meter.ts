@@ -1,10 +1,10 @@
-/** Counts what one attempt at a turn spends, and holds it to its own budget and to that of every turn above it. */
 import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Record from "effect/Record"
 import { ConfigurationError, LimitError } from "../../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
-import { addSpent, type Charge, nothingSpent, type Spent, spentOn } from "../../core/Spent.ts"
+import { addSpent, type Bounds, type Charge, nothingSpent, type Spent, spentOn } from "../../core/Spent.ts"
 import type { Usage } from "../../core/Usage.ts"
 import type { ModelService } from "../../stage/Model.ts"
 import { fallbacksOf } from "../../stage/retry.ts"
@@ -12,6 +12,7 @@ import type { Entry } from "../../tape/Entry.ts"
 import { chargesOf } from "../../tape/turns.ts"
 import type { Metrics } from "../observe/metrics.ts"
 import { type Budget, chargeFor, defaultBudget, noBudget, type Prices } from "./Budget.ts"
+/** Counts what one attempt at a turn spends, and holds it to its own budget and to that of every turn above it. */
 
 interface Metered {
   readonly name: string
@@ -31,12 +32,13 @@ const checkPrices = Effect.fnUntraced(function* (model: ModelService, prices: Pr
 
 export class Meter {
   readonly #agent: Metered
-  readonly #budget: Budget
-  readonly #millis: number
+  #budget: Budget
   /** This meter, then each one above it. */
   readonly #chain: ReadonlyArray<Meter>
   /** By turn: a running child's meter, or what the tape says of one that has stopped. */
   readonly #below = new Map<string, { readonly total: Spent }>()
+  /** By call: what a child in the background has been given. */
+  readonly #lent = new Map<string, Bounds>()
   #own = nothingSpent
   /** Calls that are charged, and whose `usage` event has not passed yet. */
   #unreported = 0
@@ -49,8 +51,50 @@ export class Meter {
   constructor(agent: Metered, above?: Meter) {
     this.#agent = agent
     this.#budget = { ...(above === undefined ? defaultBudget : noBudget), ...agent.budget }
-    this.#millis = Duration.toMillis(this.#budget.time)
     this.#chain = above === undefined ? [this] : [this, ...above.#chain]
+  }
+
+  get #millis() {
+    return Duration.toMillis(this.#budget.time)
+  }
+
+  /** Lays the turn's own bounds over the agent's. Those that a parent has lent can only tighten them. */
+  bound(bounds: Bounds = {}, isLent = false) {
+    for (const [name, bound] of Object.entries(bounds) as Array<[keyof Budget, number]>) {
+      const own = isLent ? (this.#agent.budget[name] ?? Infinity) : Infinity
+      this.#budget = {
+        ...this.#budget,
+        [name]: Math.min(bound, name === "time" ? Duration.toMillis(own) : Number(own))
+      }
+    }
+  }
+
+  hasLent(callId: string) {
+    return this.#lent.has(callId)
+  }
+
+  /** Gives one of so many equal shares of what is left to a child in the background, unless that is less than a step. */
+  lend(callId: string, shares: number): Bounds | undefined {
+    const [{ steps, tokens, money, depth }, used] = [this.#budget, this.#used]
+    const share = {
+      steps: Math.floor((steps - used.steps) / shares),
+      tokens: Math.floor((tokens - used.tokens) / shares),
+      money: (money - (used.cost ?? 0)) / shares,
+      time: this.timeLeft,
+      depth: depth - 1
+    }
+    if (share.steps < 1 || share.tokens < 1 || share.money <= 0) return undefined
+    const lent = Record.filter(share, Number.isFinite)
+    this.#lent.set(callId, lent)
+    return lent
+  }
+
+  /** What counts against the budget: all that is spent, and all that is lent. */
+  get #used(): Spent {
+    let used = this.total
+    for (const { steps = 0, tokens = 0, money = 0 } of this.#lent.values())
+      used = addSpent(used, { ...nothingSpent, steps, tokens, cost: money })
+    return used
   }
 
   /** What this turn and those below it have spent. */
@@ -80,6 +124,7 @@ export class Meter {
 
   recall(entry: Entry) {
     if (entry.kind === "child_ended") this.#below.set(entry.turn, { total: entry.spent })
+    else if (entry.kind === "child_started" && entry.lent) this.#lent.set(entry.callId, entry.lent)
     // An attempt that met an outage spent its time waiting.
     else if (entry.kind === "turn_ended" && entry.error?.kind !== "temporary")
       this.#worked = entry.elapsedMs ?? this.#worked
@@ -130,7 +175,7 @@ export class Meter {
   /** Fails unless the next step fits, which then counts at once, so that siblings cannot both take the last. */
   step(taken: number): Effect.Effect<void, LimitError> {
     this.#setSteps(taken)
-    const over = this.#chain.find((meter) => meter.total.steps >= meter.#budget.steps)
+    const over = this.#chain.find((meter) => meter.#used.steps >= meter.#budget.steps)
     if (over !== undefined) return over.#spent("steps", `${over.#budget.steps} steps`)
     this.#setSteps(taken + 1)
     return Effect.void
@@ -165,7 +210,7 @@ export class Meter {
   checkCall(model: ModelService): Effect.Effect<void, LimitError | ConfigurationError> {
     for (const meter of this.#chain) {
       const { tokens, money } = meter.#budget
-      const { total } = meter
+      const total = meter.#used
       if (total.tokens >= tokens) return meter.#spent("tokens", `${tokens} tokens`)
       if (money === Infinity) continue
       const whose = `Agent "${meter.#agent.name}" has a budget of money`

@@ -39,6 +39,8 @@ export interface CallProgress {
   /** Who has kept it from its tool. */
   stopped?: Stopped | undefined
   hasAsked?: boolean
+  /** How many waits this run of the handler has come to. */
+  waits?: number
   /** Once the call waits, that is its outcome for the rest of this attempt. */
   waiting?: PathResult
 }

@@ -24,10 +24,14 @@ import { type PathResult, toContent } from "./results.ts"
  */
 export const Question = Context.Reference<boolean>("effect-capstan/Question", { defaultValue: () => false })
 
+/** The defect with which `Wait` ends a handler's run, so that no handler of errors takes it for a failure. */
+export const SUSPENDED = "The call waits."
+
 /** A child, and what it is to do. */
 export interface Assignment {
   readonly agent: Agent.Any
   readonly task: string
+  readonly isBackground?: boolean
 }
 
 /** A tool's handler, with its types erased. */
@@ -127,6 +131,7 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
       }),
       Effect.catchCause((cause) => {
         const error = Cause.squash(cause)
+        if (error === SUSPENDED) return Effect.succeed<PathResult>({ status: "waiting", content: "" })
         return error instanceof AbortTurn ? Effect.fail(error) : crashed(tool.name, cause)
       })
     )

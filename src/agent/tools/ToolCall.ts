@@ -52,6 +52,7 @@ const toolPath: CallTool = Effect.fnUntraced(function* (passed) {
   }
 
   const { isRepeatable } = tool.value
+  progress.waits = 0
   const allowed = Object.freeze({ id, name: given.name, arguments: shown })
   const start = Effect.andThen(
     recorderFor(

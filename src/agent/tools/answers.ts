@@ -1,4 +1,4 @@
-/** The calls that wait for a person, found and answered from the tape alone, with no runtime and no lease. */
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
@@ -6,11 +6,12 @@ import { InvalidInput, NotFound, type StoreError } from "../../core/Errors.ts"
 import { frozen } from "../../core/frozen.ts"
 import type { Pending } from "../../core/StreamEvent.ts"
 import { namespaceOr } from "../../stage/Turn.ts"
-import type { Entry } from "../../tape/Entry.ts"
+import type { Awaited, Entry } from "../../tape/Entry.ts"
 import { newestFirst, optionalMembers } from "../../tape/storeRules.ts"
 import { readHeld } from "../../tape/Tape.ts"
 import { type InboxItem, type TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import { asksIn, lastTurn, pendingIn, type RecordedTurn } from "../../tape/turns.ts"
+import { asksIn, awaitedOrKeptIn, isForPerson, lastTurn, type RecordedTurn } from "../../tape/turns.ts"
+/** The calls that wait for a person, found and answered from the tape alone, with no runtime and no lease. */
 
 /** A person's answer. The model is told the `reason` of a refusal, `reply` answers a question, and `by` is recorded. */
 export const Approval = Schema.Struct({
@@ -82,19 +83,24 @@ const lastEntries = (store: TapeStore["Service"], tape: TapeId, where: Where) =>
     )
   )
 
-/** The calls that nobody has answered yet. */
-export const list = Effect.fnUntraced(function* (
-  where: Where = {}
-): Effect.fn.Return<Array<Pending & TapeId>, StoreError, TapeStore> {
+/** All that calls wait for, and that has not come yet. */
+export const listAwaited = Effect.fnUntraced(function* (where: Where) {
   const store = yield* TapeStore
-  const waiting: Array<Pending & TapeId> = []
+  const waiting: Array<Awaited & TapeId> = []
   for (const tape of yield* tapesOf(store, where)) {
-    const pending = pendingIn(yield* lastEntries(store, tape, where))
-    const queued = pending.length === 0 ? [] : answersIn(yield* store.inbox(tape)).map(({ id }) => id)
-    for (const each of pending) if (!queued.includes(each.id)) waiting.push({ ...each, ...tape })
+    const awaited = awaitedOrKeptIn(yield* lastEntries(store, tape, where))
+    const queued = awaited.length === 0 ? [] : answersIn(yield* store.inbox(tape)).map(({ id }) => id)
+    for (const each of awaited) if (!queued.includes(each.id)) waiting.push({ ...each, ...tape })
   }
   return waiting
 })
+
+/** The calls that nobody has answered yet. */
+export const list = (where: Where = {}): Effect.Effect<Array<Pending & TapeId>, StoreError, TapeStore> =>
+  Effect.map(listAwaited(where), (all) => all.filter(isForPerson))
+
+/** The answer of a call whose time is up. */
+export const expired: Approval = { approved: false, reason: "No answer came in time.", by: "timeout" }
 
 /** The sessions whose last turn has asked under this id. Ids are random, so there are two only if one is a copy. */
 const askersOf = Effect.fnUntraced(function* (store: TapeStore["Service"], id: string, where: Where) {
@@ -125,7 +131,10 @@ export const storeAnswer = Effect.fnUntraced(function* (
   }
   if (found !== undefined) {
     const { tape, entries } = found
-    const pending = pendingIn(entries).find((each) => each.id === id)
+    const pending = awaitedOrKeptIn(entries).find((each) => each.id === id)
+    if (pending?.waitsFor !== undefined)
+      return yield* new InvalidInput({ message: `The call "${id}" takes no answer from a person. ${pending.reason}` })
+    if ((pending?.until ?? Infinity) <= (yield* Clock.currentTimeMillis)) yield* enqueueAnswer(store, tape, id, expired)
     if (pending?.needsReply && approval.approved && approval.reply === undefined)
       return yield* new InvalidInput({
         message: `The call "${id}" is a question, and takes a reply: ${pending.reason}`
@@ -144,11 +153,13 @@ export const storeAnswer = Effect.fnUntraced(function* (
     const fate =
       standing === undefined
         ? "cancelled"
-        : standing.reply !== undefined
-          ? "answered"
-          : standing.approved
-            ? "approved"
-            : "denied"
+        : standing.reason === expired.reason && standing.by === expired.by
+          ? "given up, since no answer came in time"
+          : standing.reply !== undefined
+            ? "answered"
+            : standing.approved
+              ? "approved"
+              : "denied"
     return yield* new InvalidInput({ message: `The call "${id}" has already been ${fate}. Nothing was changed.` })
   }
   return yield* new NotFound({ message: `No call "${id}" is waiting for approval. Nothing was changed.` })

@@ -77,7 +77,7 @@ const refusal = ({ approved, reason }: Approval): PathResult | undefined =>
 const recordedAnswer = (entries: ReadonlyArray<Entry>, callId: string, asked: Asked) => {
   const requests = entries
     .filter((entry) => entry.kind === "approval_requested")
-    .filter((each) => each.callId === callId)
+    .filter((each) => each.callId === callId && each.waitsFor === undefined)
   const same = requests.findLast(
     (each) => each.name === asked.name && isDeepStrictEqual(each.arguments, asked.arguments)
   )

@@ -10,13 +10,13 @@ import { type AssistantMessage, callsOf, textOf, type ToolCallPart } from "../..
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import type { Emit } from "../../stage/emitting.ts"
 import type { Link } from "../../stage/middleware.ts"
-import { delegateOf } from "../../tape/turns.ts"
+import { delegateOf, type OpenCall } from "../../tape/turns.ts"
 import { Attempt, CalledByLoop } from "../Attempt.ts"
 import { MAX_CALL_DEPTH } from "../budget/Budget.ts"
 import type { MountedAgent } from "../MountedAgent.ts"
 import { traceTool } from "../observe/spans.ts"
 import { isAsking, progressOf, runnableIn, type View, viewOf } from "../View.ts"
-import { argumentsOf } from "./arguments.ts"
+import { argumentsOf, callEvent } from "./arguments.ts"
 import { Call, type CallProgress, Once } from "./Call.ts"
 import { notRun } from "./check.ts"
 import { outcomeUnknown, type PathResult, resultEntry, type ToolCallInput, type ToolResult } from "./results.ts"
@@ -116,7 +116,8 @@ export const callTools = Effect.fnUntraced(function* (attempt: Attempt, view: Vi
         : emit([{ kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }])
     )
   }
-  const calls = runnableIn(view)
+  const calls: ReadonlyArray<OpenCall> = runnableIn(view)
+  for (const call of calls) if (call.isLate) yield* emit([callEvent(call)])
   const concurrency = Math.min(attempt.agent.limits.concurrency, calls.length)
   yield* Effect.forEach(calls, carryOut, { concurrency, discard: true })
   yield* attempt.tape.sync

@@ -6,6 +6,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { clip } from "../../core/clip.ts"
 import { ConfigurationError, describe, StageError, StoreError } from "../../core/Errors.ts"
+import type { ToolCallPart } from "../../core/Message.ts"
 import { MAX_NAME } from "../../core/sizes.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import type { Emit } from "../../stage/emitting.ts"
@@ -13,7 +14,9 @@ import type { Owned } from "../../stage/Owner.ts"
 import type { TapeId } from "../../tape/TapeStore.ts"
 import { delegateOf, lastTurn } from "../../tape/turns.ts"
 import type * as Agent from "../Agent.ts"
+import { viewOf } from "../View.ts"
 import { enqueueAnswer } from "./answers.ts"
+import { argumentsOf } from "./arguments.ts"
 import { Call } from "./Call.ts"
 import { type Assignment, type MountedTool, mountTool } from "./MountedTool.ts"
 import type { PathResult } from "./results.ts"
@@ -21,7 +24,8 @@ import type { PathResult } from "./results.ts"
 /** The tool that starts any child that has no tool of its own. */
 export const START = "agent.start"
 
-const sessionOf = ({ session }: TapeId, callId: string) => `${clip(session, MAX_NAME - callId.length - 1)}/${callId}`
+export const childSession = ({ session }: TapeId, callId: string) =>
+  `${clip(session, MAX_NAME - callId.length - 1)}/${callId}`
 
 /** Hands down the answers that this tape has to what the child asked. It gives the child's session if that is lost. */
 const handDown = Effect.fnUntraced(function* ({ id, attempt: { tape } }: Call, child: TapeId) {
@@ -50,11 +54,41 @@ const passingUsage =
 
 const failed = (content: string, error?: unknown): PathResult => ({ status: "error", content, error })
 
+/** Queues the child, with a share of the budget. It gives nothing where the child has to run in this call instead. */
+const inBackground = Effect.fnUntraced(function* (call: Call, assignment: Assignment, session: string) {
+  const { id, attempt } = call
+  const { agent, meter, tape, queueChild } = attempt
+  const { entries, openCalls } = viewOf(tape.entries)
+  if (queueChild === undefined || call.depth > 0 || delegateOf(entries, id) !== undefined) return undefined
+  // In the foreground, the child's own start says that it is too deep.
+  if (Result.isFailure(yield* Effect.result(meter.checkDepth()))) return undefined
+  const { name } = assignment.agent
+  const starts = entries.filter((entry) => entry.kind === "child_started").filter(({ lent }) => lent)
+  let lent = starts.find(({ callId }) => callId === id)?.lent
+  if (lent === undefined) {
+    // What is left is shared equally between this turn and the children that its reply starts in the background.
+    const isStart = (each: ToolCallPart) =>
+      agent.tools.get(each.name)?.value.assignmentOf && Result.getOrUndefined(argumentsOf(each))?.background === true
+    const sharers = openCalls.filter((each) => isStart(each) && !meter.hasLent(each.id)).length
+    lent = meter.lend(id, Math.max(2, sharers + 1))
+    if (lent === undefined) return failed(`Too little of the budget is left to share with agent "${name}".`)
+    yield* tape.append({ kind: "child_started", callId: id, session, agent: name, lent })
+  }
+  const refusal = yield* queueChild({ ...assignment, session, key: id, budget: lent }, attempt)
+  if (refusal !== undefined) return failed(refusal)
+  const content = `Agent "${name}" has started in the background, as ${id}. You will be told its answer. Go on meanwhile, or end your turn.`
+  return { status: "ok", content } satisfies PathResult
+})
+
 const start = Effect.fnUntraced(function* (assignment: Assignment) {
   const call = (yield* Call)!
   const { tape, startChild } = call.attempt
   const { name } = assignment.agent
-  const session = sessionOf(tape.id, call.id)
+  const session = childSession(tape.id, call.id)
+  if (assignment.isBackground) {
+    const told = yield* inBackground(call, assignment, session)
+    if (told !== undefined) return told
+  }
   const lost = yield* handDown(call, { ...tape.id, session })
   if (lost !== undefined) {
     const fate = lost === session ? "is gone" : "is not this copy's"
@@ -73,10 +107,11 @@ const start = Effect.fnUntraced(function* (assignment: Assignment) {
     yield* Effect.logError(`Agent "${name}" failed unexpectedly.`, error)
     return failed(`Agent "${name}" failed unexpectedly.`, error)
   }
-  const { status, output, pending, truncated } = taken.success
+  const { status, output, truncated } = taken.success
   const content = truncated ? `${output}\n\n[The output limit cut this answer off.]` : output || "Done."
   if (status === "done") return { status: "ok", content } satisfies PathResult
-  if (pending.length === 0 || call.depth > 0) return failed(`Agent "${name}" stopped to wait for a person: ${output}`)
+  const end = tape.entries.filter((entry) => entry.kind === "child_ended").findLast(({ callId }) => callId === call.id)
+  if (!end?.pending?.length) return failed(`Agent "${name}" stopped to wait for a person: ${output}`)
   return (call.progress.waiting = { status: "waiting", content: output } satisfies PathResult)
 })
 
@@ -84,15 +119,30 @@ const task = Schema.NonEmptyString.annotate({
   description: "Everything that it needs to know: it sees nothing of this conversation."
 })
 
-const mountStart = (
-  name: string,
-  description: string,
-  parameters: Schema.Struct.Fields,
-  agentOf: (name: unknown) => Agent.Any
-): MountedTool => {
+const background = Schema.optionalKey(
+  Schema.Boolean.annotate({ description: "Go on without waiting. You are told the answer when it is ready." })
+)
+
+/** A child, the name of its own tool if it has one, and whether it may run in the background. */
+export interface Child {
+  readonly agent: Agent.Any
+  readonly tool: string | undefined
+  readonly background: boolean
+}
+
+/** The tool for these children. With several, or no tool of its own, its `agent` argument says which. */
+const mountStart = (name: string, description: string, children: ReadonlyArray<Child>): MountedTool => {
+  const parameters = Schema.Struct({
+    ...(children[0]!.tool === undefined && { agent: Schema.Literals(children.map(({ agent }) => agent.name)) }),
+    task,
+    ...(children.some((each) => each.background) && { background })
+  } as Schema.Struct.Fields)
   // Starting a child changes nothing by itself: each of the child's own calls takes the tool path.
-  const tool = Tool.make(name, { description, parameters: Schema.Struct(parameters) }).annotate(Tool.Readonly, true)
-  const assignmentOf: MountedTool["assignmentOf"] = (args) => ({ agent: agentOf(args.agent), task: String(args.task) })
+  const tool = Tool.make(name, { description, parameters }).annotate(Tool.Readonly, true)
+  const assignmentOf: MountedTool["assignmentOf"] = (args) => {
+    const child = children.find(({ agent }) => agent.name === args.agent) ?? children[0]!
+    return { agent: child.agent, task: String(args.task), isBackground: child.background && args.background === true }
+  }
   return {
     ...mountTool(tool, () => {}),
     isControl: true,
@@ -102,27 +152,27 @@ const mountStart = (
   }
 }
 
-/** A child, and the name of its own tool if it has one. */
-export interface Child {
-  readonly agent: Agent.Any
-  readonly tool: string | undefined
-}
-
 export const mountChildren = (children: ReadonlyArray<Owned<Child>>): Array<Owned<MountedTool>> => {
-  const own = children.flatMap(({ owner, value: { agent, tool } }) => {
+  const own = children.flatMap(({ owner, value: child }) => {
+    const { agent, tool } = child
     const description = agent.description ?? `Gives a task to the agent "${agent.name}", and waits for its answer.`
-    return tool === undefined ? [] : [{ owner, value: mountStart(tool, description, { task }, () => agent) }]
+    return tool === undefined ? [] : [{ owner, value: mountStart(tool, description, [child]) }]
   })
   const shared = children.filter(({ value }) => value.tool === undefined)
   if (shared[0] === undefined) return own
-  const agents = new Map<unknown, Agent.Any>(shared.map(({ value: { agent } }) => [agent.name, agent]))
   const description = [
     "Gives a task to another agent, and waits for its answer. Call it several times in one reply to run them at once. The agents:",
-    ...[...agents.values()].map((each) => `- ${each.name}${each.description ? `: ${each.description}` : ""}`)
+    ...shared.map(({ value: { agent } }) => `- ${agent.name}${agent.description ? `: ${agent.description}` : ""}`)
   ].join("\n")
-  const parameters = { agent: Schema.Literals(shared.map(({ value }) => value.agent.name)), task }
   return [
     ...own,
-    { owner: shared[0].owner, value: mountStart(START, description, parameters, (name) => agents.get(name)!) }
+    {
+      owner: shared[0].owner,
+      value: mountStart(
+        START,
+        description,
+        shared.map(({ value }) => value)
+      )
+    }
   ]
 }

@@ -1,8 +1,9 @@
 /** A call's result. Every call that a model makes gets exactly one, whatever becomes of its turn. */
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { Content, type ToolCallPart, type ToolStatus } from "../../core/Message.ts"
+import { Content, type ToolStatus } from "../../core/Message.ts"
 import type { Draft, Stopped } from "../../tape/Entry.ts"
+import { LATE, type OpenCall } from "../../tape/turns.ts"
 import { progressOf, type View } from "../View.ts"
 
 export type Arguments = Readonly<Record<string, unknown>>
@@ -37,9 +38,14 @@ export const toContent = (value: unknown): Content => {
   return Option.getOrElse(parts, () => JSON.stringify(value) ?? "Done.")
 }
 
-export const resultEntry = ({ id, name }: ToolCallPart, { status, content }: ToolResult, stopped?: Stopped): Draft => ({
+export const resultEntry = (
+  { id, name, isLate }: OpenCall,
+  { status, content }: ToolResult,
+  stopped?: Stopped
+): Draft => ({
   kind: "message",
   message: { role: "tool", callId: id, name, status, content },
+  ...(isLate && { source: LATE }),
   ...(stopped && { stopped })
 })
 
@@ -66,11 +72,14 @@ const neverApproved: ToolResult = {
     "The call was waiting for a person's approval, and the conversation went on without it. The tool did not run."
 }
 
+export const stoppedWaiting: ToolResult = { status: "cancelled", content: "The call was cancelled while it waited." }
+
 /** The results that close a view's open calls. */
 export const closing = (view: View, ifStarted: ToolResult): Array<Draft> =>
   view.openCalls.map((call) => {
     const progress = progressOf(view, call.id)
     if (progress === undefined) return resultEntry(call, neverStarted)
+    if (progress.kind === "approval_requested" && progress.waitsFor) return resultEntry(call, stoppedWaiting)
     return resultEntry(call, hasStarted(view, call.id) ? ifStarted : neverApproved)
   })
 

@@ -7,6 +7,7 @@ import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
 import * as HttpApiSchema from "effect/http-api/HttpApiSchema"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
+import { WaitingItem } from "../../channel/index.ts"
 import { Content, ErrorJson, Pending, Usage, version } from "../../core/index.ts"
 import { Entry } from "../../tape/index.ts"
 import { Authentication } from "./authentication.ts"
@@ -127,20 +128,18 @@ const answer = Endpoint.post("answer", "/approvals/:id", {
   success: stored({ session: Text })
 }).annotateMerge(strictly("Approve, deny or reply to a call"))
 
-const Timer = Schema.Struct({
-  session: Text,
-  name: Text,
-  at: Schema.Finite,
-  content: Content,
-  channel: optional(Text),
-  cron: optional(Text),
-  zone: optional(Text)
-})
-
-const timers = Endpoint.get("timers", "/timers", {
+const waiting = Endpoint.get("waiting", "/waiting", {
   query: { session: optional(Session) },
-  success: sparse(Schema.Struct({ timers: Schema.Array(Timer) }))
-}).annotateMerge(says("List the messages for later and the schedules, the next first"))
+  success: sparse(Schema.Struct({ waiting: Schema.Array(WaitingItem) }))
+}).annotateMerge(says("List everything that waits, with what it waits for"))
+
+const deliver = Endpoint.post("deliver", "/deliver", {
+  headers: { "idempotency-key": optional(Text) },
+  payload: Schema.Struct({ session: Session, event: Text, payload: optional(Schema.Json) }),
+  success: Schema.Struct({ session: Text, status: Schema.Literals(["delivered", "kept", "duplicate"]) }).pipe(
+    HttpApiSchema.status(202)
+  )
+}).annotateMerge(strictly("Give a session an event that a call waits for, or will"))
 
 const setAside = Endpoint.get("setAside", "/set-aside", {
   success: sparse(
@@ -175,7 +174,22 @@ const health = Endpoint.get("health", "/health", {
 export class Api extends HttpApi.make("capstan")
   .add(
     HttpApiGroup.make("capstan", { topLevel: true })
-      .add(send, events, cancel, sessions, tape, search, approvals, answer, timers, setAside, retry, agUi, openApi)
+      .add(
+        send,
+        events,
+        cancel,
+        sessions,
+        tape,
+        search,
+        approvals,
+        answer,
+        waiting,
+        deliver,
+        setAside,
+        retry,
+        agUi,
+        openApi
+      )
       .middleware(Authentication)
       .add(health)
   )

@@ -1,7 +1,7 @@
 /** Makes events of a tape's entries. The same entries always give the same events, so a cursor can name one. */
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { addUsage, type AssistantMessage, callsOf, textOf, type Usage } from "../../core/index.ts"
+import { addUsage, type AssistantMessage, callsOf, textOf, type ToolCallPart, type Usage } from "../../core/index.ts"
 import { type Entry, type EntryOf, pendingIn } from "../../tape/index.ts"
 import { discreet } from "./errors.ts"
 import type { SessionEvent } from "./SessionEvent.ts"
@@ -20,12 +20,17 @@ const usagesOf = ({ error, retries = [], usage }: EntryOf<"model_call">) => [
 export const usageIn = (entries: ReadonlyArray<Entry>, before: Usage = { inputTokens: 0, outputTokens: 0 }) =>
   entries.flatMap((each) => (each.kind === "model_call" ? usagesOf(each) : [])).reduce(addUsage, before)
 
+const called = ({ id, name, arguments: text }: ToolCallPart): SessionEvent => ({
+  kind: "tool_call",
+  id,
+  name,
+  arguments: Option.getOrElse(parse(text.trim() || "{}"), () => text)
+})
+
 const replied = (message: AssistantMessage, source: string | undefined): Array<SessionEvent> => {
   const content = textOf(message.content)
   const reasoning = message.content.map((part) => (part.type === "reasoning" ? part.text : "")).join("") || undefined
-  const calls = callsOf(message).map(({ id, name, arguments: text }): SessionEvent => {
-    return { kind: "tool_call", id, name, arguments: Option.getOrElse(parse(text.trim() || "{}"), () => text) }
-  })
+  const calls = callsOf(message).map(called)
   return content || reasoning ? [{ kind: "message", role: "assistant", content, reasoning, source }, ...calls] : calls
 }
 
@@ -66,6 +71,8 @@ export class Narrator {
       case "message":
         if (entry.message.role === "assistant") this.closedAt = entry.position
         return said(entry)
+      case "call_kept":
+        return entry.continues ? [called(entry.call)] : []
       case "model_call":
         return entry.error ? [] : [{ kind: "usage", ...entry.usage }]
       case "turn_ended":

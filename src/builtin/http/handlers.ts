@@ -6,7 +6,7 @@ import * as Response from "effect/http/HttpServerResponse"
 import * as Stream from "effect/Stream"
 import { createHash, randomBytes } from "node:crypto"
 import { Approvals } from "../../agent/index.ts"
-import { type Accepted, Router, Timers } from "../../channel/index.ts"
+import { type Accepted, listWaiting, Router, Timers } from "../../channel/index.ts"
 import { type Entry, Tapes, TapeStore } from "../../tape/index.ts"
 import { startRun } from "./agUi.ts"
 import { Api } from "./Api.ts"
@@ -92,9 +92,13 @@ export const handlers = (document: () => unknown) =>
           return { session, ...(yield* outcomeOf(Stream.unwrap(followAnswers(session, [id], Effect.void)), wait)) }
         }),
 
-        timers: Effect.fnUntraced(function* ({ query: { session } }) {
-          const found = yield* Timers.list({ namespace: (yield* Visitor).namespace, session })
-          return { timers: found.map(({ namespace: _, ...timer }) => timer) }
+        waiting: Effect.fnUntraced(function* ({ query: { session } }) {
+          return { waiting: yield* listWaiting({ namespace: (yield* Visitor).namespace, session }) }
+        }),
+
+        deliver: Effect.fnUntraced(function* ({ headers, payload: { event, payload, session } }) {
+          const { namespace } = yield* Visitor
+          return yield* router.deliver(event, payload, { namespace, session, key: headers["idempotency-key"] })
         }),
 
         setAside: Effect.fnUntraced(function* () {

@@ -18,6 +18,8 @@ export interface Job {
   readonly output: Output
   /** Ends with words for how the command did, once nothing of it runs. */
   readonly fiber: Fiber.Fiber<string, ShellError>
+  /** The calls that are waiting for it to end. They tell the model, so no report has to. */
+  readers: number
 }
 
 const currentOwner = Turn.useSync(({ namespace, session }) => JSON.stringify([namespace, session]))
@@ -35,7 +37,8 @@ const make = Effect.gen(function* () {
   /** Gives the job's id once `start` has succeeded. The Effect that `start` gives is the rest of the job. */
   const add = Effect.fnUntraced(function* <R>(
     output: Output,
-    start: Effect.Effect<Effect.Effect<string, ShellError>, ShellError, R>
+    start: Effect.Effect<Effect.Effect<string, ShellError>, ShellError, R>,
+    onEnd: (id: string, ending: string) => Effect.Effect<void, { readonly message: string }>
   ) {
     const owner = yield* currentOwner
     const running = runningFor(owner)
@@ -47,13 +50,20 @@ const make = Effect.gen(function* () {
     // Random, so that an id from before a restart never names a new job.
     const id = randomBytes(5).toString("hex")
     const started = Deferred.makeUnsafe<unknown, ShellError>()
-    const fiber = yield* start.pipe(
+    const report = (ending: string) =>
+      (jobs.get(id)?.readers ?? 0) > 0
+        ? Effect.void
+        : Effect.catch(onEnd(id, ending), ({ message }) =>
+            Effect.logWarning(`The end of job ${id} cannot be reported: ${message}`)
+          )
+    const fiber: Job["fiber"] = yield* start.pipe(
       Effect.onExit((exit) => Deferred.done(started, exit)),
       Effect.flatten,
       Effect.scoped,
+      Effect.tap(report),
       Effect.forkIn(scope, { startImmediately: true })
     )
-    const job = { owner, output, fiber }
+    const job = { owner, output, fiber, readers: 0 }
     jobs.set(id, job)
     // It moves to the end, so that the jobs which are forgotten first are those that ended first.
     fiber.addObserver(() => jobs.delete(id) && jobs.set(id, job))

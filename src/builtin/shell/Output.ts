@@ -18,6 +18,15 @@ export class Output {
     this.#length += text.length
   }
 
+  /** Its last characters, which stay to be taken. */
+  end(length: number) {
+    const text = this.#length > this.#head.length + this.#tail.length ? this.#tail : this.#head + this.#tail
+    return text
+      .slice(-length)
+      .replace(/^[\uDC00-\uDFFF]/, "")
+      .trimEnd()
+  }
+
   /** Gives it, and forgets it. */
   take() {
     const missing = this.#length - this.#head.length - this.#tail.length

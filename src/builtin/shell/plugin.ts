@@ -1,11 +1,13 @@
+import * as Tool from "effect/ai/Tool"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
-import * as Schema from "effect/Schema"
-import * as Tool from "effect/ai/Tool"
 import type { ExitStatus } from "effect/process/ChildProcessSpawner"
+import * as Schema from "effect/Schema"
+import { reporter } from "../../channel/index.ts"
+import { clip } from "../../core/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
@@ -64,6 +66,9 @@ const Kill = Tool.make("shell.kill", {
   .annotate(Tool.Idempotent, true)
   .annotate(Tool.OpenWorld, false)
 
+/** How many characters of a job's output come with the news that it has ended. */
+const END = 2_000
+
 const SUCCESS = "Exit status 0."
 
 const inWords = (status: ExitStatus) =>
@@ -85,7 +90,12 @@ const run = Effect.fnUntraced(function* ({ background, command, timeout }: Tool.
   const output = new Output(config.characters)
   const starting = (yield* starter).start(command, withoutSecrets(process.env, config.inherit), output)
   if (background) {
-    const id = yield* (yield* Jobs).add(output, Effect.map(starting, within(timeout)))
+    const tell = yield* Effect.orDie(reporter)
+    const onEnd = (id: string, ending: string) =>
+      tell(
+        `This is not from the user. The job ${id} has ended: ${clip(command, 200)}\n\n${output.end(END)}\n[${ending}]`
+      )
+    const id = yield* (yield* Jobs).add(output, Effect.map(starting, within(timeout)), onEnd)
     return `Started the job ${id}.`
   }
   const ending = yield* Effect.scoped(Effect.flatMap(starting, within(timeout ?? config.timeout)))
@@ -104,7 +114,13 @@ const stateOf = ({ fiber, output }: Job) => {
 
 const read = Effect.fnUntraced(function* ({ job: id, wait = 0 }: Tool.Parameters<typeof Read>) {
   const job = yield* (yield* Jobs).get(id)
-  if (wait > 0) yield* Effect.timeoutOption(Fiber.await(job.fiber), Duration.seconds(wait))
+  const waiting = Effect.timeoutOption(Fiber.await(job.fiber), Duration.seconds(wait))
+  if (wait > 0)
+    yield* Effect.acquireUseRelease(
+      Effect.sync(() => job.readers++),
+      () => waiting,
+      () => Effect.sync(() => job.readers--)
+    )
   return stateOf(job)
 })
 

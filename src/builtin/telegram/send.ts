@@ -33,7 +33,8 @@ export const makeSend = (outbox: Outbox, drafts: Drafts) => {
 
     // What the model said before its calls stays, and each request is a new message, so that it makes a sound.
     const { session } = inbound
-    const said = yield* pagesOf(draft?.text ?? "")
+    const said = [...(yield* pagesOf(draft?.text ?? ""))]
+    if (pending.length === 0) said.push(...(yield* pagesOf(wordsOf(content))))
     const prompts = pending.flatMap((each) => (asked.get(session)?.includes(each.id) ? [] : promptFor(each, session)))
     yield* outbox.deliver(place, [...said, ...prompts], overDraft)
     return void asked.set(

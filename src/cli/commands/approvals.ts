@@ -46,6 +46,16 @@ export const approvals = Command.make("approvals", flags, (flags) =>
   Command.withExamples([{ command: "capstan approvals --json | jq -r .id", description: "Get their ids" }])
 )
 
+export const waiting = Command.make("waiting", flags, (flags) =>
+  lazily(
+    () => import("../tape/approvals.ts"),
+    ({ listAllWaiting }) => listAllWaiting(flags)
+  )
+).pipe(
+  Command.withDescription("List everything that waits: for a person, an event, a time, a child or a retry."),
+  Command.withExamples([{ command: "capstan waiting --json", description: "Get it as data" }])
+)
+
 const resumeInput = {
   session: Argument.String("SESSION").pipe(
     Argument.withDescription("The session's id"),

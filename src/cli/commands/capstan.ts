@@ -1,5 +1,5 @@
 import * as Command from "effect/cli/Command"
-import { answer, approvals, approve, deny, resume } from "./approvals.ts"
+import { answer, approvals, approve, deny, resume, waiting } from "./approvals.ts"
 import { chat } from "./chat.ts"
 import { gateway } from "./gateway.ts"
 import { inspect } from "./inspect.ts"
@@ -30,10 +30,13 @@ const stock = [
   doctor
 ] as const satisfies ReadonlyArray<{ readonly name: (typeof stockNames)[number] }>
 
+/** The first release left these names free, so a plugin's command may take the place of one. */
+const later = [schedule, waiting]
+
 /** A plugin's command, once it has its services. */
 export type PluginCommand = Command.Command<string, never, unknown, unknown, Command.Environment>
 
-/** The root command. A plugin may have a `schedule` of its own, which takes the place of ours. */
+/** The root command. */
 export const capstan = (commands: ReadonlyArray<PluginCommand>) =>
   Command.make("capstan").pipe(
     Command.withDescription("Run an agent, manage its plugins, and work with the tapes of its sessions."),
@@ -45,7 +48,7 @@ export const capstan = (commands: ReadonlyArray<PluginCommand>) =>
     ]),
     Command.withSubcommands([
       ...stock,
-      ...(commands.some(({ name }) => name === schedule.name) ? [] : [schedule]),
+      ...later.filter((own) => !commands.some(({ name }) => name === own.name)),
       { group: "FROM PLUGINS", commands }
     ])
   )

@@ -84,7 +84,7 @@ const wait = Effect.fnUntraced(function* ({ runtime, settings }: Prepared, sessi
   }
   const reasons = [...new Set(pending.map(({ reason }) => reason))].join("; ") || text
   const lost = runtime.isDurable ? "" : " (The store is memory, so nobody can answer later. Name another with --store.)"
-  const message = `Session "${session}" is waiting for a person: ${reasons}${lost}`
+  const message = `Session "${session}" is waiting${pending.length > 0 ? " for a person" : ""}: ${reasons}${lost}`
   return yield* new Waiting({ message, namespace: settings.workspace, session, pending })
 })
 

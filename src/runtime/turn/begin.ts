@@ -9,17 +9,22 @@ import type { Attempt, ParentCall } from "../../agent/Attempt.ts"
 import { type MountedAgent, narrowed } from "../../agent/MountedAgent.ts"
 import { noteTurn } from "../../agent/observe/spans.ts"
 import { Approver } from "../../agent/tools/approval.ts"
-import { closeLast, takeAnswers } from "../../agent/unfinished.ts"
 import { progressOf, viewOf } from "../../agent/View.ts"
+import { takeArrivals } from "../../agent/waiting/arrivals.ts"
+import { closeLast } from "../../agent/waiting/unfinished.ts"
 import { byIdentity } from "../../core/byIdentity.ts"
 import * as Envelope from "../../core/Envelope.ts"
-import { ConfigurationError, InvalidInput, type TurnError } from "../../core/Errors.ts"
+import { ConfigurationError, InvalidInput, NotFound, type TurnError } from "../../core/Errors.ts"
 import { frozen } from "../../core/frozen.ts"
+import type { Content } from "../../core/Message.ts"
 import { checkName } from "../../core/names.ts"
 import { plainFields } from "../../core/plainFields.ts"
-import type { Hold, HoldSession, TakeOptions } from "../../session/Sessions.ts"
+import { TurnState } from "../../core/TurnState.ts"
+import { sessionOfTurn } from "../../session/forks.ts"
+import type { Hold, HoldSession, InboundJob, TakeOptions } from "../../session/Sessions.ts"
 import { ResolveSession } from "../../stage/inbound.ts"
 import { label } from "../../stage/Owner.ts"
+import type { TurnFields } from "../../stage/Turn.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { type HeldTape, readTape } from "../../tape/Tape.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
@@ -41,12 +46,15 @@ export interface TurnRequest extends TakeOptions {
   readonly position?: number | undefined
   /** The session, where that is settled and `ResolveSession` is not asked. */
   readonly session?: string | undefined
+  readonly job: InboundJob
 }
 
 /** `earlier` is the turn as the tape had it. With `isOver` there is nothing to do, and its result stands. */
 interface Found {
   readonly earlier?: RecordedTurn | undefined
   readonly isOver?: boolean | undefined
+  /** The prompt of a turn for a kept call, which is recorded with its start. */
+  readonly prompt?: Content | undefined
 }
 
 /** An attempt that holds its session. */
@@ -107,7 +115,7 @@ const again = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Found, TurnError> {
   const refuse = (why: string) => new InvalidInput({ message: `That turn of session "${tape.id.session}" ${why}` })
   const isLast = lastTurn(tape.entries)?.start.position === position
-  if (isLast) yield* takeAnswers(tape, lastTurn(tape.entries), true)
+  if (isLast) yield* takeArrivals(tape)
   const earlier = isLast ? lastTurn(tape.entries) : yield* turnAt(tape, position)
   if (earlier === undefined) return yield* refuse("is no longer on its tape.")
   const { start, end, entries } = earlier
@@ -162,7 +170,7 @@ const parentOf = ({ id, attempt: { agent, tape }, isDelegated }: ParentCall) => 
 /** The lease is held, so a turn with no end is a dead process's, and not a live one's. */
 const findOrStart = Effect.fnUntraced(function* (
   { tape, agent, turn, parent }: Attempt,
-  { key, position, item }: TurnRequest
+  { key, position, item, job }: TurnRequest
 ): Effect.fn.Return<Found, TurnError> {
   if (position !== undefined) return yield* again(tape, agent, position, item)
   const { id, caller } = turn
@@ -172,7 +180,10 @@ const findOrStart = Effect.fnUntraced(function* (
     if (receipt.status === "consumed")
       return yield* again(tape, agent, receipt.position, item, { digest, caller }, parent?.isDelegated)
   }
-  yield* closeLast(tape)
+  const kept = yield* closeLast(tape, job.isAutomatic ? "all" : "lasting", job.continues)
+  const isLate = kept.some((entry) => entry.kind === "call_kept" && entry.continues)
+  if (job.continues !== undefined && !isLate)
+    return yield* new NotFound({ message: `The call "${job.continues}" is no longer waiting.` })
   const started = {
     turn: id,
     agent: agent.name,
@@ -183,8 +194,18 @@ const findOrStart = Effect.fnUntraced(function* (
     digest
   }
   const envelope = plainFields(turn.envelope, turn.session)
-  tape.defer({ kind: "turn_started", ...started, envelope, parent: parent && parentOf(parent) }, inboxKey)
-  return {}
+  tape.defer(
+    { kind: "turn_started", ...started, envelope, parent: parent ? parentOf(parent) : job.parent, budget: job.bounds },
+    inboxKey
+  )
+  if (kept.length === 0) return {}
+  const prompt = isLate ? Envelope.content(turn.envelope) : undefined
+  yield* tape.append(
+    ...kept,
+    ...(prompt ? [{ kind: "message", message: { role: "user", content: prompt } } as const] : [])
+  )
+  if (isLate) yield* takeArrivals(tape)
+  return { prompt }
 })
 
 const holdAndFind = Effect.fnUntraced(function* (resolved: Attempt, request: TurnRequest) {
@@ -196,18 +217,35 @@ const holdAndFind = Effect.fnUntraced(function* (resolved: Attempt, request: Tur
   if (request.position !== undefined) yield* packs
   const agent = Exit.isSuccess(packs) ? packs.value : resolved.agent
   if (request.warnsOfChange) yield* warnOfChange(tape, agent)
-  const { earlier, isOver } = yield* findOrStart({ ...resolved, agent, tape }, request)
+  const { earlier, isOver, prompt } = yield* findOrStart({ ...resolved, agent, tape }, request)
 
   const { start, entries = [] } = earlier ?? {}
-  const turn = { ...resolved.turn, tape, ...(start && { id: start.turn, caller: start.caller }) }
-  const rights = [...(start?.parent?.rights ?? []), ...(resolved.parent?.attempt.agent.rights ?? [])]
+  const { parent, budget } = start ?? { parent: request.job.parent, budget: request.job.bounds }
+  const turn: TurnFields = {
+    ...resolved.turn,
+    tape,
+    ...(start && { id: start.turn, caller: start.caller }),
+    // The turn that started a child in the background may be over, so it has no tape or state to show.
+    ...(parent?.background && {
+      parent: {
+        ...resolved.turn,
+        id: parent.background.turn,
+        agent: parent.background.agent,
+        session: parent.session,
+        state: new TurnState()
+      }
+    })
+  }
+  const rights = [...(parent?.rights ?? []), ...(resolved.parent?.attempt.agent.rights ?? [])]
   const attempt = {
     ...resolved,
     turn,
     tape,
     agent: narrowed(agent, rights),
-    recordedPrompt: promptOf(entries)?.content
+    recordedPrompt: prompt ?? promptOf(entries)?.content,
+    queueChild: turn.parent === undefined && sessionOfTurn(turn) === session ? resolved.queueChild : undefined
   }
+  attempt.meter.bound(budget, parent?.background !== undefined)
   attempt.meter.begin(turn.id, entries, yield* Clock.Clock)
   if (start !== undefined) yield* noteTurn(turn)
   const reply = `${turn.id}.${entries.filter(hasReply).length + (isOver ? 0 : 1)}`

@@ -11,7 +11,7 @@ import { MAX_CONTENT } from "../../core/sizes.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import type { Emit } from "../../stage/emitting.ts"
 import type { Draft } from "../../tape/Entry.ts"
-import { delegateOf, pendingIn, promptOf, type RecordedTurn, repliedIn } from "../../tape/turns.ts"
+import { awaitedIn, delegateOf, lastTurn, pendingIn, promptOf, type RecordedTurn, repliedIn } from "../../tape/turns.ts"
 import type { Begun, TurnRequest } from "./begin.ts"
 import { asRaised, during, type StageFailure, STORE } from "./failure.ts"
 import type { TurnAnswer } from "./runModel.ts"
@@ -49,7 +49,7 @@ const end = ({ tape, meter, turn: { id: turn } }: Attempt, exit: Ending) => {
 }
 
 /** Records the start and the end of a child's work on its parent's tape, unless the parent has ended meanwhile. */
-const linkedToParent = <E, R>({ parent, meter, turn }: Attempt, work: Effect.Effect<TurnAnswer, E, R>) => {
+const linkedToParent = <E, R>({ parent, meter, turn, tape: own }: Attempt, work: Effect.Effect<TurnAnswer, E, R>) => {
   if (parent === undefined) return work
   const {
     id: callId,
@@ -62,7 +62,9 @@ const linkedToParent = <E, R>({ parent, meter, turn }: Attempt, work: Effect.Eff
   const ended = (exit: Ending) => {
     const status = statusOf(asRaised(exit))
     const isAwaited = Exit.isSuccess(exit) && status === "waiting" && isDelegated && depth === 0
-    const pending = isAwaited ? exit.value.pending.map((each) => ({ agent, ...each })) : undefined
+    const pending = isAwaited
+      ? awaitedIn(lastTurn(own.entries)?.entries ?? []).map((each) => ({ agent, ...each }))
+      : undefined
     const ending = record({ kind: "child_ended", callId, session, turn: turn.id, status, spent: meter.total, pending })
     return Exit.isSuccess(exit) ? ending : Effect.ignore(ending)
   }
@@ -88,6 +90,10 @@ const recall = Effect.fnUntraced(function* ({ entries, end }: RecordedTurn, emit
   } satisfies TurnAnswer
 })
 
+/** A child's answer goes to its parent alone. One in the background tells its channel when it needs a person. */
+export const isForParent = ({ parent, turn }: Attempt, { pending }: TurnAnswer) =>
+  parent === undefined ? turn.parent !== undefined && pending.length === 0 : parent.isDelegated
+
 /** Whether a crash must not lose the reply: someone can ask for this turn again, and no inbox item stands for it. */
 const isReplyDurable = ({ earlier }: Begun, { key, item, sendsAgain, outlet, ready }: TurnRequest) =>
   (key ?? earlier) !== undefined && item === undefined && !sendsAgain && (ready.dispatches || outlet?.() !== undefined)
@@ -95,8 +101,11 @@ const isReplyDurable = ({ earlier }: Begun, { key, item, sendsAgain, outlet, rea
 /** Runs an attempt's stages, and records how they ended. A turn that is over runs none, and gives what it recorded. */
 export const recorded = (begun: Begun, request: TurnRequest, stages: Effect.Effect<TurnAnswer, StageFailure>) => {
   const { attempt, earlier, hold, isOver, packs, reply } = begun
-  const expectReply = () =>
-    attempt.parent?.isDelegated ? Effect.void : hold.expectReply(reply, isReplyDurable(begun, request))
+  const expectReply = Effect.fnUntraced(function* (answer: TurnAnswer) {
+    const turn = answer.status === "waiting" && !attempt.parent?.isDelegated && lastTurn(attempt.tape.entries)
+    if (turn) yield* hold.setTimers(turn)
+    if (!isForParent(attempt, answer)) yield* hold.expectReply(reply, isReplyDurable(begun, request))
+  })
   const work: Effect.Effect<TurnAnswer, unknown> =
     earlier !== undefined && isOver
       ? recall(earlier, request.emit)

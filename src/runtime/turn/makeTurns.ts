@@ -13,12 +13,14 @@ import { compactNow } from "../../agent/model/compaction.ts"
 import { traceModel, traceTurn } from "../../agent/observe/spans.ts"
 import { SteeringInbox } from "../../agent/steering.ts"
 import { Call } from "../../agent/tools/Call.ts"
+import { keptCallDue } from "../../agent/waiting/arrivals.ts"
 import { ConfigurationError, InvalidInput, NotFound, type TurnError } from "../../core/Errors.ts"
 import { Ids } from "../../core/Ids.ts"
 import { checkName } from "../../core/names.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import { TurnState } from "../../core/TurnState.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
+import { queueingChildren } from "../../session/background.ts"
 import { type HoldSession, type InboundJob, sessionsOf, type TakeOptions, type Turns } from "../../session/Sessions.ts"
 import { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import type { Emit } from "../../stage/emitting.ts"
@@ -29,10 +31,11 @@ import { blame } from "../../stage/Owner.ts"
 import { builtWith, inherited, type Services, withServices } from "../../stage/pluginScope.ts"
 import { hasTracer } from "../../stage/span.ts"
 import { namespaceOr, Turn } from "../../stage/Turn.ts"
+import type { EntryOf } from "../../tape/Entry.ts"
 import { noTape } from "../../tape/holdTape.ts"
 import { readHeld } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import { lastTurn, promptOf } from "../../tape/turns.ts"
+import { hasReply, lastTurn, lateCallIn, promptOf } from "../../tape/turns.ts"
 import { type Acquired, on } from "../Acquired.ts"
 import { pickAgent, type Ready } from "../Ready.ts"
 import { during, report, type StageFailure, STORE } from "./failure.ts"
@@ -44,17 +47,39 @@ export type Restore<Services = never, R = never> = (
   tape: TapeId
 ) => Layer.Layer<Services, unknown, R>
 
-const lastInbound = Effect.fnUntraced(function* (store: TapeStore["Service"], id: TapeId) {
+/** What a resume takes up: a kept call whose answer has come, in a turn of its own, or else the last turn. */
+const resumed = Effect.fnUntraced(function* (store: TapeStore["Service"], id: TapeId, key: string | undefined) {
   const turn = lastTurn(yield* readHeld(store, id))
   if (turn === undefined) return yield* new NotFound({ message: `Session "${id.session}" has no turn to resume.` })
+  const isRetry = turn.start.key === key && turn.entries.some(lateCallIn) && (key !== undefined || !hasReply(turn.end))
+  const kept = isRetry ? undefined : yield* keptCallDue(store, id, turn.entries, key)
+  if (kept !== undefined) return { job: lateJob(id, kept, key), position: undefined }
+
   const content = promptOf(turn.entries)?.content
   if (content === undefined && turn.end?.status !== "done") {
     const message = `The last turn of session "${id.session}" has no message: it was never recorded, or is hidden. Send it again.`
     return yield* new NotFound({ message })
   }
   const { agent, caller, position, envelope } = turn.start
-  return { envelope: { session: id.session, ...envelope, content }, agent, caller, position }
+  const job = {
+    kind: "inbound",
+    ...id,
+    envelope: { session: id.session, ...envelope, content },
+    agent,
+    caller
+  } as const
+  return { job, position }
 })
+
+const lateJob = (
+  id: TapeId,
+  { call, agent, caller, envelope, budget }: EntryOf<"call_kept">,
+  key?: string
+): InboundJob => {
+  const content = `This is not from the user. The wait of your earlier call to ${call.name} is over.`
+  const sender = { agent, caller, envelope: { session: id.session, ...envelope, content }, bounds: budget }
+  return { kind: "inbound", ...id, ...sender, key, isAutomatic: true, continues: call.id }
+}
 
 const lastStart = Effect.fnUntraced(function* (store: TapeStore["Service"], id: TapeId) {
   const turn = lastTurn(yield* readHeld(store, id))
@@ -150,6 +175,7 @@ export const makeTurns = ({
     // A turn that starts after its parent's has ended keeps that one's rights, and has a budget of its own.
     const above = call?.attempt.tape.isOpen ? call.attempt.meter : undefined
     if (above !== undefined) yield* above.checkDepth()
+    const { background } = sessionsOf(Context.getUnsafe(services, AgentRuntime))
     const attempt: Attempt = {
       turn: {
         id: Context.get(services, Ids)(TURN_ID_LENGTH),
@@ -172,7 +198,8 @@ export const makeTurns = ({
         ...(call === undefined ? Option.toArray(Context.getOption(services, SteeringInbox)) : [])
       ],
       loop: new LoopState(),
-      startChild
+      startChild,
+      queueChild: background.isServed() ? queueingChildren(background) : undefined
     }
     const traced = hasTracer(services) ? Context.add(services, Model, traceModel(ready.mounted.model)) : services
     return yield* Effect.setContext(work(attempt, ready), traced)
@@ -184,7 +211,7 @@ export const makeTurns = ({
   const take = (job: InboundJob, options: TakeOptions, hold: HoldSession, position?: number) =>
     start(job, options, (attempt, ready) => {
       const { metrics } = attempt.agent
-      const request = { ...options, ready, hold, position, key: job.key, session: job.session }
+      const request = { ...options, ready, hold, position, key: job.key, session: job.session, job }
       return Effect.acquireUseRelease(
         Effect.sync(metrics.turnBegan),
         () => traceTurn(attempt, reporting(takeTurn(attempt, request), options.emit)),
@@ -197,14 +224,9 @@ export const makeTurns = ({
       job.kind === "inbound"
         ? take(job, options, hold)
         : Effect.flatMap(
-            lastInbound(store, { namespace: job.namespace, session: job.session }),
-            ({ position, ...recorded }) =>
-              take(
-                { ...job, ...recorded, kind: "inbound", mayBeChild: true },
-                { ...options, services: "restored" },
-                hold,
-                position
-              )
+            resumed(store, { namespace: job.namespace, session: job.session }, job.key),
+            ({ job, position }) =>
+              take({ ...job, mayBeChild: true }, { ...options, services: "restored" }, hold, position)
           ),
 
     compact: Effect.fnUntraced(function* (id, hold) {

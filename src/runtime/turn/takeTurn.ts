@@ -8,7 +8,7 @@ import { DispatchOutbound, RenderOutbound, ToRouter } from "../../stage/outbound
 import { BuildPrompt } from "../../stage/prompt.ts"
 import { LoadState, SaveState } from "../../stage/state.ts"
 import { begin, type TurnRequest } from "./begin.ts"
-import { recorded } from "./end.ts"
+import { isForParent, recorded } from "./end.ts"
 import { during, runStage, STORE } from "./failure.ts"
 import { runModel, type TurnAnswer } from "./runModel.ts"
 
@@ -28,8 +28,7 @@ export const takeTurn = Effect.fnUntraced(function* (unresolved: Attempt, reques
     )
   })
   const answer = yield* recorded(begun, request, answering)
-  // A child's answer goes to its parent alone.
-  if (attempt.parent?.isDelegated) return resultOf(attempt, answer, [])
+  if (isForParent(attempt, answer)) return resultOf(attempt, answer, [])
 
   // These run once the tape is released, so that sending delays no turn.
   const sending = Effect.gen(function* () {

@@ -6,9 +6,11 @@ import type { Law } from "./Law.ts"
 
 export const oneResult: Law = (broken) => {
   const open = new Set<string>()
-  const finished = new Set<string>()
+  const [finished, kept] = [new Set<string>(), new Set<string>()]
   return (entry) => {
-    if (entry.kind === "model_call") {
+    if (entry.kind === "turn_started") kept.clear()
+    else if (entry.kind === "call_kept") (entry.continues ? open : kept).add(entry.call.id)
+    else if (entry.kind === "model_call") {
       for (const id of open) broken(2, `The call "${id}" has no result before this model call.`)
       open.clear()
     } else if (entry.kind === "tool_finished") {
@@ -16,7 +18,8 @@ export const oneResult: Law = (broken) => {
       finished.add(entry.callId)
     } else if (entry.kind === "message" && entry.message.role === "tool") {
       const { callId } = entry.message
-      if (!open.delete(callId)) broken(2, `This result is for "${callId}", which is not an open call.`)
+      if (!open.delete(callId) && !kept.delete(callId))
+        broken(2, `This result is for "${callId}", which is not an open call.`)
     } else if (entry.kind === "message" && entry.message.role === "assistant") {
       for (const { id } of callsOf(entry.message)) {
         if (open.has(id)) broken(2, `Two open calls have the id "${id}".`)
@@ -30,7 +33,8 @@ export const startsOnce: Law = (broken) => {
   const spent = new Set<string>()
   const ended = new Set<string>()
   return (entry) => {
-    if (entry.kind === "tool_finished") ended.add(entry.callId)
+    if (entry.kind === "call_kept") ended.delete(entry.call.id)
+    else if (entry.kind === "tool_finished") ended.add(entry.callId)
     else if (entry.kind === "message" && entry.message.role === "tool") ended.add(entry.message.callId)
     else if (entry.kind === "tool_started") {
       const { callId, repeatable } = entry
@@ -46,7 +50,9 @@ export const startsAsApproved: Law = (broken) => {
   const answers = new Map<string, boolean>()
   return (entry) => {
     if (entry.kind === "approval_requested") {
-      asked.set(entry.callId, entry)
+      // A handler that waits has started, so its approval has been checked.
+      if (entry.waitsFor === undefined) asked.set(entry.callId, entry)
+      else asked.delete(entry.callId)
       answers.delete(entry.id)
     } else if (entry.kind === "approval_answered") {
       if (answers.has(entry.id)) broken(3, `The approval "${entry.id}" is answered twice.`)

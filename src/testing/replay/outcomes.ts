@@ -1,14 +1,16 @@
 /** What happened between requests, as lines that do not depend on the order in which parallel calls ran. */
 import { callsOf } from "../../core/Message.ts"
 import type { Entry } from "../../tape/Entry.ts"
-import { FINISHING, repliedIn } from "../../tape/turns.ts"
+import { FINISHING, lateCallIn, repliedIn } from "../../tape/turns.ts"
 import { isReply, resultIn } from "./attempts.ts"
 import { linesOfContent } from "./difference.ts"
 
 /** The ids of the calls that replies made, as against those that code made. */
 export const callIdsIn = (entries: ReadonlyArray<Entry>) =>
   entries.flatMap((entry) =>
-    entry.kind === "message" && entry.message.role === "assistant" ? callsOf(entry.message).map(({ id }) => id) : []
+    entry.kind === "message" && entry.message.role === "assistant"
+      ? callsOf(entry.message).map(({ id }) => id)
+      : (lateCallIn(entry)?.id ?? [])
   )
 
 /**
@@ -21,7 +23,7 @@ export const verdictsIn = (stretch: ReadonlyArray<Entry>, callIds: ReadonlyArray
   for (const entry of stretch) {
     const result = resultIn(entry)
     if (entry.kind === "tool_started") started.add(entry.callId)
-    if (entry.kind === "tool_started" || entry.kind === "approval_requested") {
+    if (entry.kind === "tool_started" || (entry.kind === "approval_requested" && !entry.waitsFor)) {
       const verdict = entry.kind === "tool_started" ? "runs" : "needs approval"
       verdicts.get(entry.callId)?.add(`${entry.name} ${verdict}: ${JSON.stringify(entry.arguments)}`)
     } else if (result !== undefined && !started.has(result.callId) && (!isCut || result.status === "denied")) {

@@ -7,10 +7,12 @@ import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { SteeringInbox } from "../../agent/steering.ts"
+import { enqueueAnswer } from "../../agent/tools/answers.ts"
 import { Approver } from "../../agent/tools/approval.ts"
 import { type ConfigurationError, describe, InvalidInput, type PluginError } from "../../core/Errors.ts"
 import { Ids } from "../../core/Ids.ts"
 import { open } from "../../runtime/open.ts"
+import { type Job, sessionsOf } from "../../session/Sessions.ts"
 import { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { Model } from "../../stage/Model.ts"
 import type { Entry } from "../../tape/Entry.ts"
@@ -53,16 +55,30 @@ const standingFor = (store: () => Store, id: TapeId, now: () => Playing): Store 
   remove: (lease) => store().remove(lease)
 })
 
-const take = (runtime: AgentRuntime["Service"], { namespace, session }: TapeId, player: Player) => {
+const take = Effect.fnUntraced(function* (runtime: AgentRuntime["Service"], store: Store, id: TapeId, player: Player) {
   const { entries, isResume, prompt, start } = player.attempt
-  const { agent, caller, envelope } = start
-  const turn = isResume
-    ? runtime.resume({ namespace, session })
-    : runtime.processInbound({ session, ...envelope, content: prompt }, { agent, caller, namespace })
-  return entries.some(({ kind }) => kind === "approval_answered")
-    ? Effect.provideService(turn, Approver, (asked) => player.answer(asked))
-    : turn
-}
+  const { agent, caller, envelope, parent, budget: bounds } = start
+  const kept = entries.filter((entry) => entry.kind === "call_kept")
+  const continues = kept.find((each) => each.continues)?.call.id
+  const answers = entries.filter((entry) => entry.kind === "approval_answered")
+  // The answers that a kept call went on with came through the inbox.
+  if (continues !== undefined) for (const answer of answers) yield* enqueueAnswer(store, id, answer.id, answer)
+  const job: Job = isResume
+    ? { kind: "resume", ...id }
+    : {
+        kind: "inbound",
+        namespace: id.namespace,
+        envelope: { session: id.session, ...envelope, content: prompt },
+        agent,
+        caller,
+        bounds,
+        continues,
+        isAutomatic: kept.length > 0,
+        ...(parent?.background && { parent, mayBeChild: true })
+      }
+  const turn = sessionsOf(runtime).take(job, {})
+  return yield* answers.length > 0 ? Effect.provideService(turn, Approver, (asked) => player.answer(asked)) : turn
+})
 
 const run = Effect.fnUntraced(function* (subject: Subject, recording: Recording, names: Names = {}) {
   const { id, entries, before } = yield* load(recording, names)
@@ -111,7 +127,9 @@ const run = Effect.fnUntraced(function* (subject: Subject, recording: Recording,
   for (const attempt of attempts) {
     store = yield* before(attempt.entries[0]!.position)
     const { player } = (playing = begin(attempt))
-    const exit = yield* Effect.exit(Effect.setContext(take(Context.get(opened, AgentRuntime), id, player), minting))
+    const exit = yield* Effect.exit(
+      Effect.setContext(take(Context.get(opened, AgentRuntime), store, id, player), minting)
+    )
     player.finish(Exit.isFailure(exit) ? describe(Cause.squash(exit.cause)) : undefined)
     if (player.difference !== undefined) return yield* player.difference
     requests += player.compared

@@ -60,7 +60,7 @@ export const makeTools = (player: Player) => {
     return player.unrecorded(`code calls "${name}" with ${JSON.stringify(json)}, which has no recorded result.`)
   }
 
-  /** A child is not run. What it spent counts, and the call waits if the child did. */
+  /** A child is not run. What it spent counts, and the call waits if the child or the handler did. */
   const recallChildren = Effect.fnUntraced(function* (id: string) {
     const call = (yield* Call)!
     for (let at; (at = childEnds.findIndex(({ callId }) => callId === id)) >= 0;) {
@@ -69,7 +69,13 @@ export const makeTools = (player: Player) => {
       call.attempt.meter.recall(end)
       if (end.pending?.length) return (call.progress.waiting = { status: "waiting", content: "" } satisfies PathResult)
     }
-    return undefined
+    const started = entries.findLastIndex((entry) => entry.kind === "tool_started" && entry.callId === id)
+    const wait = entries
+      .slice(started)
+      .findLast((entry) => entry.kind === "approval_requested" && entry.callId === id && entry.waitsFor)
+    if (wait === undefined || results.has(id)) return undefined
+    yield* call.attempt.tape.append(wait)
+    return (call.progress.waiting = { status: "waiting", content: "" } satisfies PathResult)
   })
 
   const handle = Effect.fnUntraced(function* (call: ToolCallInput) {

@@ -1,0 +1,113 @@
+/**
+ * Suspends a tool's call until a time or an event. The turn ends as `waiting`, and holds nothing meanwhile.
+ *
+ * The handler then runs again from its start, in any process, and the wait gives its result at once. So the tool must be
+ * annotated `Tool.Idempotent` or `Tool.Readonly`.
+ */
+import * as Tool from "effect/ai/Tool"
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import { AbortTurn, describe, type InvalidInput } from "../../core/Errors.ts"
+import { CALL_ID_LENGTH, Ids } from "../../core/Ids.ts"
+import { type Time, timeOf } from "../../core/time.ts"
+import type { Turn } from "../../stage/Turn.ts"
+import type { EntryOf } from "../../tape/Entry.ts"
+import { lastTurn } from "../../tape/turns.ts"
+import { Call } from "../tools/Call.ts"
+import { SUSPENDED } from "../tools/MountedTool.ts"
+import { codecOf } from "../tools/parameters.ts"
+import { checkEventName } from "./events.ts"
+
+/** A wait that cannot be kept is the tool's own mistake, which no model can mend. */
+const misuse = (message: string) => Effect.die(new AbortTurn({ message }))
+
+/** Finds what has been recorded of the handler's next wait, and gives the way to begin that. */
+const nextWait = Effect.gen(function* () {
+  const call = yield* Call
+  const { reached, waits: nth } = call?.progress ?? {}
+  if (call === undefined || reached === undefined || nth === undefined)
+    return yield* misuse("Only a tool's handler can wait.")
+  const { id: callId, attempt, depth, progress } = call
+  const { name } = reached
+  if (!attempt.agent.tools.get(name)?.value.isRepeatable)
+    return yield* misuse(`The tool "${name}" waits, so its handler runs again. Annotate it with Tool.Idempotent.`)
+  if (depth > 0) return yield* misuse(`The tool "${name}" waits, which a call that code makes cannot do.`)
+  if (progress.waiting !== undefined) return yield* Effect.die(SUSPENDED)
+  progress.waits = nth + 1
+
+  const entries = lastTurn(attempt.tape.entries)?.entries ?? []
+  const request = entries
+    .filter((entry) => entry.kind === "approval_requested")
+    .findLast((each) => each.callId === callId && each.waitsFor?.nth === nth)
+  const answer = entries.filter((entry) => entry.kind === "approval_answered").findLast(({ id }) => id === request?.id)
+
+  const suspend = Effect.fnUntraced(function* (until: number, event?: { event: string; schema: Schema.JsonObject }) {
+    if (progress.waiting !== undefined) return yield* Effect.die(SUSPENDED)
+    const deadline = until === Infinity ? "" : ` until ${new Date(until).toISOString()}`
+    const reason = `It waits${event ? ` for the event "${event.event}"` : ""}${deadline}.`
+    progress.waiting = { status: "waiting", content: reason }
+    const asked = { id: (yield* Ids)(CALL_ID_LENGTH), callId, name, reason, guards: [], outlastsMessages: true }
+    yield* attempt.tape
+      .append({
+        kind: "approval_requested",
+        ...asked,
+        // They have been through validation, which gives JSON.
+        arguments: reached.arguments as EntryOf<"approval_requested">["arguments"],
+        until: until === Infinity ? undefined : until,
+        waitsFor: { nth, ...event }
+      })
+      .pipe(Effect.catch((cause) => (delete progress.waiting, misuse(cause.message))))
+    return yield* Effect.die(SUSPENDED)
+  })
+  return { request, answer, suspend }
+})
+
+const after = Effect.fnUntraced(function* (duration: Duration.Input) {
+  const given = Duration.fromInput(duration)
+  if (Option.isNone(given)) return yield* misuse(`A wait needs a duration such as "3 days", not ${describe(duration)}.`)
+  const millis = Duration.toMillis(given.value)
+  return millis === Infinity ? millis : yield* timeOf((yield* Clock.currentTimeMillis) + millis)
+})
+
+/** Waits until a time: a `Date`, a `DateTime`, milliseconds since the epoch, or ISO 8601 text with its offset. */
+export const until = (time: Time): Effect.Effect<void, InvalidInput, Turn> =>
+  Effect.flatMap(nextWait, ({ answer, suspend }) => (answer ? Effect.void : Effect.flatMap(timeOf(time), suspend)))
+
+/** Waits for this long, counted from when the handler first came here. */
+export const sleep = (duration: Duration.Input): Effect.Effect<void, InvalidInput, Turn> =>
+  Effect.flatMap(after(duration), until)
+
+/** How to wait for an event. */
+export interface EventOptions<E, R> {
+  /** How long to wait before failing with `TimeoutError`. It may be `Infinity`. */
+  readonly timeout: Duration.Input
+  /** Starts the work that the event will report. It is not run again once the wait is recorded. */
+  readonly first?: Effect.Effect<unknown, E, R> | undefined
+}
+
+/** Waits for the event with this name, which `router.deliver` or `Capstan.deliver` gives the session, and gives its payload. */
+export const forEvent = Effect.fnUntraced(function* <A, E = never, R = never>(
+  event: string,
+  payload: Schema.Codec<A, unknown>,
+  { timeout, first }: EventOptions<E, R>
+): Effect.fn.Return<A, Cause.TimeoutError | InvalidInput | E, Turn | R> {
+  yield* checkEventName(event)
+  const { request, answer, suspend } = yield* nextWait
+  if (answer?.approved === false) return yield* new Cause.TimeoutError(`The event "${event}" did not come in time.`)
+  if (answer !== undefined) {
+    const decoded = yield* Effect.result(
+      Schema.decodeUnknownEffect(Schema.fromJsonString(codecOf<A>(payload)))(answer.reply)
+    )
+    if (decoded._tag === "Success") return decoded.success
+    // The error would quote the payload, which may hold secrets.
+    yield* Effect.logWarning(`The payload of an event "${event}" does not fit its Schema, so the call goes on waiting.`)
+  }
+  const deadline = request === undefined ? yield* after(timeout) : (request.until ?? Infinity)
+  if (request === undefined && first !== undefined) yield* first
+  // A JSON Schema is JSON, and the tape checks that it is.
+  return yield* suspend(deadline, { event, schema: Tool.getJsonSchemaFromSchema(payload) as Schema.JsonObject })
+})

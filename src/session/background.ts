@@ -1,0 +1,142 @@
+/**
+ * Work that outlasts the call which started it. Its result is a report: a message that the session's running turn hears
+ * before its next step, and that otherwise gets a turn of its own.
+ */
+import * as Clock from "effect/Clock"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type { Attempt } from "../agent/Attempt.ts"
+import { childSession } from "../agent/tools/children.ts"
+import { clip } from "../core/clip.ts"
+import { InvalidInput, type StoreError } from "../core/Errors.ts"
+import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
+import { type Content, isBlank } from "../core/Message.ts"
+import { plainFields } from "../core/plainFields.ts"
+import { MAX_CONTENT, tooLarge } from "../core/sizes.ts"
+import { AgentRuntime } from "../stage/AgentRuntime.ts"
+import { Turn } from "../stage/Turn.ts"
+import type { Store } from "../tape/siblings.ts"
+import { optionalMembers } from "../tape/storeRules.ts"
+import { readHeld } from "../tape/Tape.ts"
+import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import { lastTurn, repliedIn } from "../tape/turns.ts"
+import { sessionOfTurn, tapeFor } from "./forks.ts"
+import { ANY_TURN, enqueue, Inbox, type Item, keyOf, type Message, originOf, type Work } from "./Inbox.ts"
+import type { Outcome } from "./perform.ts"
+import { type Background, sessionsOf } from "./Sessions.ts"
+
+/** How many children a session may have in the background at once. */
+const MAX_CHILDREN = 8
+/** Each turn has a new budget, so only this many may follow from each other's reports with no other message between. */
+const MAX_IN_A_ROW = 25
+
+type Sender = Pick<Message, "session" | "envelope" | "caller" | "agent" | "via" | "front">
+
+const reportOf = Effect.fnUntraced(function* (sender: Sender, id: string, content: Content, mayStartTurn = true) {
+  const reportsInARow = Math.max(0, Number(sender.envelope.reportsInARow) || 0) + 1
+  if (!mayStartTurn || reportsInARow > MAX_IN_A_ROW) {
+    if (mayStartTurn)
+      yield* Effect.logWarning(
+        `Session "${sender.session}" has had ${MAX_IN_A_ROW} turns in a row from reports, so this one waits for its next message.`
+      )
+    return { kind: "returned", id, session: sender.session, content } satisfies Item
+  }
+  const [envelope, at] = [{ ...sender.envelope, reportsInARow }, yield* Clock.currentTimeMillis]
+  return { ...sender, kind: "message", id, at, content, envelope, steers: ANY_TURN, isAutomatic: true } satisfies Item
+})
+
+/**
+ * Yield this in a tool's handler, for work that goes on after the call has ended. It gives the function that tells the
+ * model how the work went: in the session's running turn, or else in a new one that a router takes.
+ */
+export const reporter: Effect.Effect<
+  (content: Content) => Effect.Effect<void, StoreError | InvalidInput>,
+  StoreError,
+  Turn
+> = Effect.gen(function* () {
+  const [turn, services, mint] = [yield* Turn, yield* Effect.context(), yield* Ids]
+  const id = { namespace: turn.namespace, session: sessionOfTurn(turn) }
+  const { background } = sessionsOf(Context.getUnsafe(services, AgentRuntime))
+  const { forkOf: _, ...envelope } = plainFields(turn.envelope, turn.session) ?? {}
+  const origin = yield* originOf(Context.getUnsafe(services, TapeStore), id)
+  const sender = { session: id.session, envelope, caller: turn.caller, agent: turn.agent, ...origin }
+  return Effect.fnUntraced(function* (content) {
+    const excess = isBlank(content) ? "empty" : tooLarge(content)
+    if (excess !== undefined) return yield* new InvalidInput({ message: `The report is ${excess}.` })
+    // A child takes no turn but the one that its parent gave it.
+    return yield* background.post(id, yield* reportOf(sender, mint(16), content, turn.parent === undefined))
+  })
+})
+
+/** A child is work in its parent's inbox, so it is recovered, retried and cancelled with that session's other work. */
+export const queueingChildren = (background: Background): Attempt["queueChild"] =>
+  Effect.fnUntraced(function* ({ agent, task, key, budget }, { tape: { id, store }, turn, agent: { rights } }) {
+    const { forked, line } = yield* Inbox.read(store, id)
+    if (forked.filter((each) => each.parent && each.id !== key).length >= MAX_CHILDREN)
+      return `A session may have ${MAX_CHILDREN} children in the background. Wait for one to end.`
+    yield* background.post(id, {
+      kind: "message",
+      id: key,
+      session: id.session,
+      via: line[0]?.via,
+      front: line[0]?.front,
+      at: yield* Clock.currentTimeMillis,
+      content: task,
+      envelope: plainFields(turn.envelope, turn.session) ?? {},
+      caller: turn.caller,
+      agent: agent.name,
+      isForked: true,
+      bounds: budget,
+      parent: {
+        session: id.session,
+        callId: key,
+        background: { turn: turn.id, agent: turn.agent },
+        rights: rights.length > 0 ? rights : undefined
+      }
+    })
+    return undefined
+  })
+
+/** If this work has ended a child in the background, queues its report, and gives the session that has that. */
+export const reportChild = Effect.fnUntraced(function* (
+  store: Store,
+  home: TapeId,
+  work: Work,
+  { status, error, due }: Outcome
+) {
+  const mayBeChild = work.kind === "message" ? work.parent !== undefined : home.session.includes("/")
+  if (!mayBeChild || due !== undefined || (status !== "done" && status !== "failed")) return undefined
+  const turn = lastTurn(yield* readHeld(store, tapeFor(home, work)))
+  const { parent, envelope = {}, caller, agent } = work.kind === "message" ? work : (turn?.start ?? {})
+  if (parent?.background === undefined) return undefined
+
+  const { session, callId, background } = parent
+  // The details of an error that is not understood may hold secrets.
+  const failure = `has failed${error === undefined || error.kind === "unknown" ? " unexpectedly." : `: ${error.message}`}`
+  const answer = `has answered:\n\n${turn?.end?.output ?? repliedIn(turn?.entries ?? [])}`
+  const content = `This is not from the user. Agent "${agent}" (${callId}) ${status === "done" ? answer : failure}`
+  const sender = { session, envelope, caller, agent: background.agent, via: work.via, front: work.front }
+  yield* enqueue(store, { ...home, session }, yield* reportOf(sender, `report-${callId}`, clip(content, MAX_CONTENT)))
+  return { ...home, session }
+})
+
+/** The reports that wait in an inbox, as steers. Where a router is open, a message is the router's to take. */
+export const reportsIn = (store: Store, id: TapeId, isServed: boolean) =>
+  Effect.map(Inbox.read(store, id), ({ items, dead }) =>
+    items
+      .filter((each) => each.kind === "returned" || each.kind === "message")
+      .filter((each) => !dead.has(each) && (each.kind === "returned" || (each.steers === ANY_TURN && !isServed)))
+      .map((each) => ({ key: keyOf(each), content: each.content }))
+  )
+
+/** A child that has had to wait goes on from its own inbox, so a cancel must reach that too. */
+export const childrenThatWaited = Effect.fnUntraced(function* (store: Store, id: TapeId) {
+  const asking = yield* optionalMembers(store).asking?.(id.namespace) ?? store.list(id.namespace)
+  const sessions = [...asking, ...(yield* store.inboxes(id.namespace, true))].map(({ session }) => session)
+  const children = [...new Set(sessions)]
+    .filter((session) => session === childSession(id, session.slice(-CALL_ID_LENGTH)))
+    .map((session) => ({ ...id, session }))
+  return yield* Effect.filter(children, (child) =>
+    Effect.map(readHeld(store, child), (entries) => lastTurn(entries)?.start.parent?.background !== undefined)
+  )
+})

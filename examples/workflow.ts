@@ -62,7 +62,8 @@ const step = Effect.fnUntraced(function* (name: string, agent: (typeof agents)[n
   let outcome = yield* Effect.result(Activity.make({ name, ...schemas, execute: run }))
   for (let round = 1; outcome._tag === "Failure" && outcome.failure._tag === "Waiting"; round++) {
     const { namespace, session, pending } = outcome.failure
-    const call = pending[0]!
+    const [call] = pending
+    if (call === undefined) break
     const approval = yield* askPerson(`${name}/${round}`, `Allow ${call.name} ${JSON.stringify(call.arguments)}?`)
     const execute = Effect.andThen(Approvals.answer(call.id, approval, { namespace, session }), run)
     outcome = yield* Effect.result(Activity.make({ name: `${name}/${round}/resume`, ...schemas, execute }))

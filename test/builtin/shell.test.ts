@@ -17,12 +17,12 @@ afterEach(() => void vi.unstubAllEnvs())
 const desk = (config = {}, wrap = (same) => same) => {
   const workspace = mkdtempSync(join(folder, "work-"))
   const script = (request) => {
-    const last = request.messages.at(-1)
+    const last = request.messages.findLast(({ content }) => !String(content).startsWith("This is not from the user"))
     return last.role === "tool" ? JSON.stringify(results(request).at(-1)) : call(...JSON.parse(last.content))
   }
   const environment = Layer.effect(Environment, Environment.useSync(wrap))
   const host = [Layer.provide(environment, Environment.layerLocal({ workspace }))]
-  const { agent, provide } = world({ plugins: [shell], script, host, runtime: { config: { shell: config } } })
+  const { agent, provide, requests } = world({ plugins: [shell], script, host, runtime: { config: { shell: config } } })
   const use = (name, args, where = { session: "s" }) =>
     Effect.map(agent.run(JSON.stringify([name, args]), where), JSON.parse)
   const run = (command, more = {}) => use("shell.run", { command, ...more })
@@ -30,7 +30,7 @@ const desk = (config = {}, wrap = (same) => same) => {
     Effect.map(run(command, { background: true, ...more }), ({ content }) => /job (\w+)/.exec(content)[1])
   const until = (name) => Effect.promise(() => vi.waitUntil(() => existsSync(join(workspace, name)), 20_000))
   const pids = () => readFileSync(join(workspace, "pids"), "utf8").trim().split("\n")
-  return { workspace, provide, use, run, job, until, pids }
+  return { workspace, requests, provide, use, run, job, until, pids }
 }
 
 const once = (command, config = {}) => {
@@ -246,5 +246,19 @@ it.live("another session or namespace can neither read nor kill a job, and has a
       expect((yield* use("shell.run", { command: "true", background: true }, where)).status).toBe("ok")
     }
     expect((yield* use("shell.output", { job: ids[0] })).content).toBe("[Still running.]")
+  }).pipe(provide)
+})
+
+it.live("the model is told the end of a job's output, unless it was waiting for that job or killed it", () => {
+  const { provide, job, use, run, requests } = desk()
+  return Effect.gen(function* () {
+    yield* use("shell.output", { job: yield* job("sleep 0.2; echo awaited"), wait: 10 })
+    yield* use("shell.kill", { job: yield* job("sleep 60") })
+    const id = yield* job("seq 5000; exit 3")
+    const reports = () => requests.at(-1).messages.filter(({ content }) => String(content).startsWith("This is not"))
+    while (reports().length === 0) yield* run("true")
+    expect(reports()).toMatchObject([
+      { content: expect.stringMatching(`${id} has ended[^]{0,2100}5000\n.Exit status 3`) }
+    ])
   }).pipe(provide)
 })

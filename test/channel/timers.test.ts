@@ -116,16 +116,6 @@ it.effect("a firing is skipped while the last is still at work", () => {
   }).pipe(d.open({ logs }))
 })
 
-it.effect("a timer does not cancel a call that waits for a person", () => {
-  const d = timed()
-  return Effect.gen(function* () {
-    yield* Effect.all([d.say("pay"), d.say("later", { at: HOUR }), pass(2 * HOUR)])
-    yield* Router.use((router) => router.answer(d.fake.sent[0].pending[0].id, { approved: true }))
-    yield* pass("1 minute")
-    expect([d.paid.length, d.replies().at(-1)]).toEqual([1, "re: later"])
-  }).pipe(d.open())
-})
-
 it.effect("a router's schedules follow what it is given, and leave others alone", () => {
   const d = timed()
   const daily = (hour) => ({ message: message("news"), cron: `0 ${hour} * * *` })

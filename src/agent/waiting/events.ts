@@ -28,7 +28,9 @@ export const checkEventName = (name: unknown) =>
 /** The events that no call has taken, the oldest first. A payload is JSON text. */
 export const eventsOf = (store: Store, id: TapeId) =>
   Effect.map(store.inbox(id, { only: EVENT }), (items) =>
-    items.flatMap(({ key, data }) => (key.startsWith(EVENT) && isEvent(data) ? [{ key, ...data }] : []))
+    items.flatMap(({ key, data }) =>
+      key.startsWith(EVENT) && isEvent(data) ? [{ key, event: data.event, payload: data.payload }] : []
+    )
   )
 
 /** Says how a payload does not fit. The handler checks it again, with the rules that a JSON Schema cannot hold. */

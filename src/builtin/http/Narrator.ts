@@ -36,6 +36,8 @@ const replied = (message: AssistantMessage, source: string | undefined): Array<S
 
 const said = ({ key, message, source }: EntryOf<"message">): Array<SessionEvent> => {
   if (message.role === "assistant") return replied(message, source)
+  // The time that the `schedule` built-in tells the model is no part of what was said.
+  if (source === "schedule/time") return []
   const { content } = message
   return message.role === "user"
     ? [{ kind: "message", role: "user", content, source, key: sendersKey(key) }]

@@ -58,11 +58,14 @@ const ofEntry = (entry: Entry): Row => {
     case "turn_resumed":
       return ["turn", `resumed ${timeOf(entry.at)}`]
     case "approval_requested":
+      if (entry.waitsFor) return ["wait", `${entry.name}: ${entry.reason}`]
       return ["approval", `${entry.id} asked for ${entry.name} ${JSON.stringify(entry.arguments)}: ${entry.reason}`]
     case "approval_answered":
       return ["approval", `${entry.id} ${entry.approved ? "approved" : "denied"} ${entry.reply ?? entry.reason ?? ""}`]
+    case "call_kept":
+      return ["tool", `${entry.call.name} of an earlier turn ${entry.continues ? "goes on" : "still waits"}`]
     case "child_started":
-      return ["child", `started ${entry.agent}, session ${entry.session}`]
+      return ["child", `started ${entry.agent}${entry.lent ? " in the background" : ""}, session ${entry.session}`]
     case "child_ended": {
       const asks = (entry.pending ?? []).map((each) => `\n${each.id} asked for ${each.name}: ${each.reason}`).join("")
       return ["child", `${entry.status}, session ${entry.session}, ${entry.spent.steps} steps${asks}`]

@@ -48,7 +48,10 @@ export const makeTools = (player: Player) => {
     .filter(({ callId }) => !player.callIds.includes(callId))
   const deciders = entries.flatMap((entry) => (entry.kind === "decision" ? entry.callId : []))
   const decided = new Map(deciders.map((id) => [id, Latch.makeUnsafe()]))
-  const childEnds = entries.filter((entry) => entry.kind === "child_ended")
+  // Those before any call's start are a kept call's, and are recorded again with the turn's start.
+  const childEnds = entries
+    .slice(entries.findIndex(({ kind }) => kind === "tool_started"))
+    .filter((entry) => entry.kind === "child_ended")
   const served = new Map<string, ToolResult>()
   const ended = new Set<string>()
 
@@ -67,7 +70,10 @@ export const makeTools = (player: Player) => {
       const end = childEnds.splice(at, 1)[0]!
       yield* call.attempt.tape.append(end)
       call.attempt.meter.recall(end)
-      if (end.pending?.length) return (call.progress.waiting = { status: "waiting", content: "" } satisfies PathResult)
+      // An event that had come early ended the wait within the attempt.
+      const isOver = end.pending?.every(({ waitsFor }) => waitsFor) && results.has(id)
+      if (end.pending?.length && !isOver)
+        return (call.progress.waiting = { status: "waiting", content: "" } satisfies PathResult)
     }
     const started = entries.findLastIndex((entry) => entry.kind === "tool_started" && entry.callId === id)
     const wait = entries

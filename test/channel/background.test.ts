@@ -1,0 +1,136 @@
+/** Children in the background, and reports. */
+import { expect, it } from "@effect/vitest"
+import { Effect, Latch } from "effect"
+import { Tool } from "effect/ai"
+import { Agent, Plugin, Turn, Verdict } from "effect-capstan"
+import { Approvals } from "effect-capstan/agent"
+import { listWaiting, reporter, Router } from "effect-capstan/channel"
+import { textOf } from "effect-capstan/core"
+import { Tapes } from "effect-capstan/tape"
+import { call, world } from "../harness.ts"
+import { desk, here } from "./desk.ts"
+import { script, settle } from "./shipping.ts"
+
+const family = ({ plugins = [], ...options } = {}) => {
+  const [gate, runs] = [Latch.makeUnsafe(), []]
+  const Dig = Tool.make("dig").annotate(Tool.Idempotent, true)
+  const digging = Plugin.make("digging").tool(Dig, () =>
+    Turn.use(({ parent, caller }) => (runs.push([parent.session, caller]), Effect.as(gate.await, "gold")))
+  )
+  const kid = Agent.make({ name: "kid", system: "kid", plugins: [digging, "bank"] })
+  const play = (request) => {
+    const said = textOf(request.messages.at(-1).content)
+    if (request.system === "kid" && textOf(request.messages[0].content) === "forever")
+      return call("echo", { text: `${request.messages.length}` })
+    return said === "dig" ? call("dig") : said.includes("in the background") ? "started" : script(request)
+  }
+  const d = desk({
+    plugins: [Plugin.make("team").agent(kid, { background: true }), ...plugins],
+    script: play,
+    ...options
+  })
+  return {
+    ...d,
+    runs,
+    dug: Effect.andThen(gate.open, settle),
+    say: (...given) => Effect.andThen(d.say(...given), settle)
+  }
+}
+
+it.effect("the session goes on while a child works, and a new turn has its answer", () => {
+  const d = family()
+  return Effect.gen(function* () {
+    yield* d.open()(
+      Effect.gen(function* () {
+        yield* Effect.andThen(d.say("bg dig", { caller: "ada" }), d.say("hello"))
+        expect(yield* listWaiting()).toMatchObject([{ kind: "child", ...here, description: "kid: dig" }])
+      })
+    )
+    yield* d.open()(
+      Effect.gen(function* () {
+        yield* Effect.andThen(d.dug, d.idle)
+        for (const { session } of yield* Tapes.list("default"))
+          expect((yield* Tapes.verify({ namespace: "default", session })).violations).toEqual([])
+      })
+    )
+    expect(d.replies()).toEqual(["started", "re: hello", expect.stringMatching(/^re: re: /)])
+    expect([d.runs[0], yield* d.store.inboxes()]).toEqual([[here.session, "ada"], []])
+  })
+})
+
+it.effect("a running turn hears the answer before its next step", () => {
+  const d = family()
+  return Effect.gen(function* () {
+    yield* Effect.all([d.say("bg dig"), d.hold(), d.dug, d.release, d.idle])
+    expect(d.replies()).toEqual(["started", "re: re: gold"])
+  }).pipe(d.open())
+})
+
+it.effect("a child's approval goes to its parent's chat, and its answer to its parent", () => {
+  const d = family()
+  return Effect.gen(function* () {
+    yield* d.say("bg pay")
+    const [{ id }] = d.fake.sent.find(({ status }) => status === "waiting").pending
+    yield* Effect.andThen(
+      Router.use((router) => router.answer(id, { approved: true })),
+      settle
+    )
+    expect([d.paid, d.replies().length, d.replies().at(-1)]).toEqual([[1], 3, "re: re: paid 1"])
+  }).pipe(d.open())
+})
+
+it.effect.each(["bg dig", "bg pay"])("a cancel reaches the child of %s", (message) => {
+  const d = family()
+  return Effect.gen(function* () {
+    yield* d.say(message)
+    expect(yield* Router.use((router) => router.cancel(here))).toBe(true)
+    yield* d.dug
+    expect([
+      yield* listWaiting(),
+      yield* Approvals.list(),
+      d.fake.sent.filter(({ status }) => status === "done").length
+    ]).toEqual([[], [], 1])
+  }).pipe(d.open())
+})
+
+it.effect("the parent's rights, guards and budget hold", () => {
+  const guard = Plugin.make("no").guard("no", ({ task }) => (task === "steal" ? Verdict.deny("No.") : Verdict.allow), {
+    on: ["child"]
+  })
+  const d = family({ plugins: [guard], agent: { rights: ["echo"], budget: { steps: 11 } } })
+  return Effect.gen(function* () {
+    yield* d.say("bg steal")
+    expect(d.replies().at(-1)).toContain("Denied by the guard")
+    yield* Effect.andThen(d.say("bg dig"), d.idle)
+    expect([d.runs, d.replies().at(-1)]).toEqual([[], expect.stringContaining('no right to the tool "dig"')])
+    d.requests.length = 0
+    yield* Effect.andThen(d.say("bg forever"), d.idle)
+    expect(d.requests.filter(({ system }) => system === "kid")).toHaveLength(5)
+    expect(d.replies().at(-1)).toContain("did not finish within 5 steps")
+  }).pipe(d.open())
+})
+
+it.effect("with no router, the call waits for the child", () => {
+  const team = Plugin.make("team").agent(Agent.make({ name: "kid" }), { background: true })
+  const { run, provide } = world({ plugins: [team], script })
+  return Effect.map(provide(run("bg hello")), (answer) => expect(answer).toBe("re: re: hello"))
+})
+
+it.effect("with no router, a report is heard in the running turn or the next", () => {
+  let tell
+  const plugin = Plugin.make("p").tool(Tool.make("ship"), () =>
+    Effect.flatMap(reporter, (given) => (tell = given)("now"))
+  )
+  const { run, provide } = world({ plugins: [plugin], script })
+  return Effect.gen(function* () {
+    expect(yield* run("ship")).toBe("re: now")
+    yield* tell("later")
+    expect(yield* run("hello")).toBe("re: later")
+  }).pipe(provide)
+})
+
+it.effect("reports cannot start turns for ever", () => {
+  const again = Plugin.make("again").saveState("again", () => Effect.flatMap(reporter, (tell) => tell("more")))
+  const d = desk({ plugins: [again] })
+  return Effect.map(Effect.andThen(d.say("go"), d.idle), () => expect(d.replies()).toHaveLength(26)).pipe(d.open())
+})

@@ -16,7 +16,17 @@ import { tooLarge } from "../core/sizes.ts"
 import { type Time, timeOf } from "../core/time.ts"
 import { sessionOfTurn } from "../session/forks.ts"
 import { originOf } from "../session/Inbox.ts"
-import { findDue, type Kept, MAX_TIMERS, nextFiring, readTimers, shelve, shown, type Timer } from "../session/timers.ts"
+import {
+  findDue,
+  type Kept,
+  MAX_TIMERS,
+  nextFiring,
+  readTimers,
+  shelve,
+  type Shelved,
+  shown,
+  type Timer
+} from "../session/timers.ts"
 import { sessionOf } from "../stage/inbound.ts"
 import { namespaceOr, Turn } from "../stage/Turn.ts"
 import { holdShelf } from "../tape/siblings.ts"
@@ -35,7 +45,7 @@ export interface Options extends Where {
   /** The message, with the address of its reply. Inside a turn, plain text has that turn's address. */
   readonly message: Envelope.Envelope
   readonly at?: Time | undefined
-  /** Five fields, or six with the seconds first. */
+  /** Five fields, six with the seconds first, or a name such as `@daily`. */
   readonly cron?: string | undefined
   /** The time zone of `cron`. The default is UTC. */
   readonly zone?: string | undefined
@@ -48,6 +58,10 @@ export interface Options extends Where {
 const NAME = /^[\w.:-]{1,64}$/
 
 const refuse = (message: string) => new InvalidInput({ message })
+
+/** The timer that ends a wait is that wait's own: without it, the call would wait for ever. */
+const keysNamed = (name: string, all: ReadonlyArray<Shelved>) =>
+  all.filter((each) => each.name === name && !each.ends).map(({ key }) => key)
 
 const turnAround = Effect.map(Effect.serviceOption(Turn), Option.getOrUndefined)
 
@@ -81,7 +95,7 @@ export const add = Effect.fnUntraced(function* (
   if ((at === undefined) === (cron === undefined))
     return yield* refuse("A timer needs either a time or a cron expression, and not both.")
   if (missed !== "once" && missed !== "skip") return yield* refuse(`"missed" must be "once" or "skip".`)
-  const recurs = cron === undefined ? undefined : { cron, zone, missed }
+  const recurs = cron === undefined ? undefined : { cron, zone: zone.trim(), missed }
   const due = yield* recurs ? nextFiring(recurs, yield* Clock.currentTimeMillis) : timeOf(at!)
 
   const store = yield* TapeStore
@@ -96,7 +110,7 @@ export const add = Effect.fnUntraced(function* (
   if (earlier === undefined && live.size >= MAX_TIMERS)
     return yield* refuse(`The session has ${MAX_TIMERS} timers, which is its limit.`)
   yield* shelve(store, id, due, { name, message, recurs })
-  yield* take(all.filter((each) => each.name === name).map(({ key }) => key))
+  yield* take(keysNamed(name, all))
   return shown(id, { name, message, recurs, due })
 }, Effect.scoped)
 
@@ -122,9 +136,7 @@ export const remove = Effect.fnUntraced(function* (
   const [store, namespace, session] = [yield* TapeStore, yield* namespaceOr(where.namespace), yield* sessionIn(where)]
   if (session === undefined) return yield* refuse("Name the session whose timer this is.")
   const take = yield* holdShelf(store, { namespace, session })
-  const keys = (yield* readTimers(store, { namespace, session })).all.flatMap((each) =>
-    each.name === name ? each.key : []
-  )
+  const keys = keysNamed(name, (yield* readTimers(store, { namespace, session })).all)
   yield* take(keys)
   return keys.length > 0
 }, Effect.scoped)

@@ -126,12 +126,23 @@ export const findDue = Effect.fnUntraced(function* (store: Store, until: number,
 
 const refuse = (message: string) => new InvalidInput({ message })
 
+/** The names that crontab has for common schedules. */
+const NICKNAMES = new Map([
+  ["@hourly", "0 * * * *"],
+  ["@daily", "0 0 * * *"],
+  ["@midnight", "0 0 * * *"],
+  ["@weekly", "0 0 * * 0"],
+  ["@monthly", "0 0 1 * *"],
+  ["@yearly", "0 0 1 1 *"],
+  ["@annually", "0 0 1 1 *"]
+])
+
 /** The first time after `now` at which a schedule fires. */
 export const nextFiring = Effect.fnUntraced(function* ({ cron, zone }: Pick<Recurrence, "cron" | "zone">, now: number) {
   const timeZone = DateTime.zoneFromString(zone)
   if (Option.isNone(timeZone))
     return yield* refuse(`There is no time zone "${zone}". Name one such as "Europe/Paris" or "UTC".`)
-  const parsed = Cron.parse(cron.trim(), timeZone.value)
+  const parsed = Cron.parse(NICKNAMES.get(cron.trim().toLowerCase()) ?? cron.trim(), timeZone.value)
   if (Result.isFailure(parsed))
     return yield* refuse(
       `The cron expression "${cron}" cannot be used: ${parsed.failure.message}. One for 8:00 on weekdays is "0 8 * * 1-5".`

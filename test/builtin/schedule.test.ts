@@ -45,6 +45,15 @@ it.effect("a reminder comes back to the chat that asked, as its caller, and no e
   }).pipe(d.open())
 })
 
+it.effect("the limit holds for a name such as @hourly, and a zone may have spaces around it", () => {
+  const d = scheduling({ minMinutes: 120, zone: " Asia/Tokyo " })
+  return Effect.gen(function* () {
+    const add = (more) => d.use("add", { name: "news", text: "News", ...more })
+    expect(yield* add({ cron: "@hourly" })).toMatch(/at most once in 120 minutes/)
+    expect(yield* add({ cron: "@daily", zone: "UTC " })).toMatch(/in UTC, next on Friday/)
+  }).pipe(d.open())
+})
+
 it.effect("schedules are in the user's zone, are limited, and can be listed and removed", () => {
   const d = scheduling({ maxTimers: 1 })
   return Effect.gen(function* () {

@@ -78,6 +78,17 @@ it.effect.each([
 )
 
 it.effect.each([
+  ["@hourly", DAY / 24],
+  [" @Daily ", DAY - DAY / 24],
+  ["@weekly", 3 * DAY - DAY / 24],
+  ["@monthly", 31 * DAY - DAY / 24]
+])("%j is a schedule, and a zone may have spaces around it", ([cron, at]) =>
+  Effect.map(timed().stored(Timers.add({ message: "hi", cron, zone: " Europe/Paris " })), (timer) =>
+    expect(timer).toMatchObject({ at, zone: "Europe/Paris" })
+  )
+)
+
+it.effect.each([
   [
     "a time that is skipped fires an hour later",
     "30 2 * * *",

@@ -21,7 +21,7 @@ import { machineZone } from "./zone.ts"
 const { optional, String: Text } = Schema
 
 const isZone = (name: string) => Option.isSome(DateTime.zoneFromString(name))
-const Zone = Text.check(Schema.makeFilter((name) => isZone(name) || 'Name a time zone, such as "Europe/Paris"'))
+const Zone = Text.check(Schema.makeFilter((name) => isZone(name.trim()) || 'Name a time zone, such as "Europe/Paris"'))
 
 const Config = Plugin.config(
   Schema.Struct({
@@ -34,7 +34,7 @@ const Config = Plugin.config(
 )
 
 /** This machine's, if the config names none. */
-const usersZone = Config.useSync(({ zone }) => zone ?? machineZone())
+const usersZone = Config.useSync(({ zone }) => zone?.trim() ?? machineZone())
 
 const Add = Tool.make("schedule.add", {
   description:
@@ -83,8 +83,18 @@ const timeIn = (zone: string | undefined, time: number) => {
 const describe = ({ name, at, cron, zone }: Timer, own: string) =>
   `"${name}" fires ${cron === undefined ? "" : `on "${cron}" in ${zone}, next `}on ${timeIn(zone ?? own, at)}.`
 
+/** The minutes between firings, for the names that stand for a cron expression. */
+const MINUTES_APART = new Map([
+  ["@hourly", 60],
+  ["@daily", 1440],
+  ["@midnight", 1440],
+  ["@weekly", 7 * 1440],
+  ["@monthly", 28 * 1440]
+])
+
 /** The least number of minutes between two of a schedule's first firings. `Timers.add` explains one that is wrong. */
 const closestMinutes = (cron: string) =>
+  MINUTES_APART.get(cron.trim().toLowerCase()) ??
   Result.try(() => {
     const firings = Cron.sequence(Cron.parseUnsafe(cron.trim(), "UTC"), 0)
     const times = Arr.makeBy(100, () => firings.next().value.getTime())
@@ -134,7 +144,7 @@ const remove = ({ name }: Tool.Parameters<typeof Remove>) =>
 
 /** It is recorded with the prompt, so no earlier part of a request ever changes, and a provider's cache of that holds. */
 const tellTime = Effect.fnUntraced(function* () {
-  const { zone } = yield* Config
+  const zone = (yield* Config).zone?.trim()
   return `It is ${timeIn(zone, yield* Clock.currentTimeMillis)} in the user's time zone${zone ? `, ${zone}` : ""}.`
 })
 

@@ -18,7 +18,7 @@ class TurnFailed extends Schema.TaggedError<TurnFailed>()("TurnFailed", { messag
 export const Ask = Tool.make("ask", {
   description:
     "Send a message to a Capstan agent, which works in its own workspace with its own tools, and get its answer. " +
-    "If the status is waiting, a person must answer first: show them the text, and then ask again with the session alone.",
+    "If the status is waiting, a person must answer or a wait must end first: show the user the text, and later ask again with the session alone.",
   parameters: Schema.Struct({
     message: optionalText("What to say. Leave it out to get the outcome of the session's last turn."),
     session: optionalText("The session to continue, from an earlier result. Leave it out for a new conversation.")
@@ -39,14 +39,16 @@ interface Host {
 
 /** The client is given no way to answer: it is most likely a model, and the question is for a person. */
 const waiting = ({ output, pending, session }: TurnResult, { isDurable, settings }: Host) =>
-  [
-    "Not finished: the turn is waiting for a person.\n",
-    output === "" ? "" : `${output}\n`,
-    ...pending.map((each) => (isDurable ? renderPending(each, session, settings) : renderAsk(each))),
-    isDurable
-      ? "When they have answered, ask again with this session and no message. A new message cancels what waits."
-      : "The store is memory, so nobody can answer. Start the server with another --store."
-  ].join("")
+  pending.length === 0
+    ? `Not finished: the turn is waiting, and needs no person.\n${output}\nWhen the wait is over, ask again with this session and no message.`
+    : [
+        "Not finished: the turn is waiting for a person.\n",
+        output === "" ? "" : `${output}\n`,
+        ...pending.map((each) => (isDurable ? renderPending(each, session, settings) : renderAsk(each))),
+        isDurable
+          ? "When they have answered, ask again with this session and no message. A new message cancels what waits."
+          : "The store is memory, so nobody can answer. Start the server with another --store."
+      ].join("")
 
 export const ask = Effect.fnUntraced(function* ({ message, session: named }: Tool.Parameters<typeof Ask>, host: Host) {
   const runtime = yield* AgentRuntime

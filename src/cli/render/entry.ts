@@ -24,7 +24,7 @@ const because = (error: ErrorJson | undefined) => (error === undefined ? "" : `:
 export const timeOf = (at: number) =>
   Option.match(DateTime.make(at), { onNone: () => `${at}`, onSome: DateTime.formatIso })
 
-const ofEntry = (entry: Entry): Row => {
+const ofEntry = (entry: Entry, waits: Set<string>): Row => {
   switch (entry.kind) {
     case "turn_started":
       return [
@@ -61,6 +61,7 @@ const ofEntry = (entry: Entry): Row => {
       if (entry.waitsFor) return ["wait", `${entry.name}: ${entry.reason}`]
       return ["approval", `${entry.id} asked for ${entry.name} ${JSON.stringify(entry.arguments)}: ${entry.reason}`]
     case "approval_answered":
+      if (waits.has(entry.id)) return ["wait", entry.approved ? `the event came: ${entry.reply}` : "the time is up"]
       return ["approval", `${entry.id} ${entry.approved ? "approved" : "denied"} ${entry.reply ?? entry.reason ?? ""}`]
     case "call_kept":
       return ["tool", `${entry.call.name} of an earlier turn ${entry.continues ? "goes on" : "still waits"}`]
@@ -86,10 +87,20 @@ const ofEntry = (entry: Entry): Row => {
 }
 
 /** Further lines are indented, so that no text can pass for an entry. A blank line comes between turns. */
-export const renderEntry = (entry: Entry): string => {
+const renderEntry = (entry: Entry, waits: Set<string>): string => {
   if (isTimeNote(entry)) return ""
-  const [label, text] = ofEntry(entry)
+  const [label, text] = ofEntry(entry, waits)
   const head = `${String(entry.position).padStart(4)}  ${label.padEnd(9)}  `
   const body = printable(text.trimEnd()).replaceAll("\n", `\n${" ".repeat(head.length)}`)
   return `${entry.kind === "turn_started" && entry.position > 0 ? "\n" : ""}${head}${body}\n`
+}
+
+/** Renders one tape's entries, in order. It remembers which ids are those of waits, which nobody approves or denies. */
+export const entryRenderer = () => {
+  const waits = new Set<string>()
+  return (entry: Entry) => {
+    const asks = entry.kind === "approval_requested" ? [entry] : entry.kind === "child_ended" ? entry.pending : []
+    for (const { id, waitsFor } of asks ?? []) if (waitsFor) waits.add(id)
+    return renderEntry(entry, waits)
+  }
 }

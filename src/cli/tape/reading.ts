@@ -5,7 +5,7 @@ import * as Stream from "effect/Stream"
 import { isDamage } from "../../tape/operations/sessions.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import { renderEntry, timeOf } from "../render/entry.ts"
+import { entryRenderer, timeOf } from "../render/entry.ts"
 import { table } from "../render/table.ts"
 import { counted, jsonLine, oneLine } from "../render/text.ts"
 import type { Flags, Settings } from "../settings.ts"
@@ -33,7 +33,7 @@ export const show = (input: OnSession) =>
     input,
     "read",
     Effect.fnUntraced(function* (tape, { json }) {
-      const store = yield* TapeStore
+      const [store, renderEntry] = [yield* TapeStore, entryRenderer()]
       for (let from = 0; ; from += PAGE) {
         // As stored, a page also holds the entries of kinds that this release does not know.
         const stored = yield* store.read(tape, { from, limit: PAGE })
@@ -65,12 +65,13 @@ export const search = (query: string, { limit, session }: Omit<Tapes.SearchOptio
   ).pipe(orNone)
 
 export const follow = (input: OnSession & { readonly from: number }) =>
-  onSession(input, "read", (tape, { json }) =>
-    Stream.runForEach(Tapes.follow(tape, { from: input.from }), (seen) => {
+  onSession(input, "read", (tape, { json }) => {
+    const renderEntry = entryRenderer()
+    return Stream.runForEach(Tapes.follow(tape, { from: input.from }), (seen) => {
       if (seen.kind === "entry") return print(json ? jsonLine(seen.entry) : renderEntry(seen.entry))
       return json ? print(jsonLine(seen)) : aside("The session was reset or deleted. Waiting for its next turn.\n")
     })
-  )
+  })
 
 class Unsound extends Data.TaggedError("Unsound")<{ readonly message: string }> {}
 

@@ -13,6 +13,11 @@ export const statusOf = ({ asks, children, ended, started }: CallRecord) => {
 }
 
 const Ask = ({ ask: { answer, request } }: { ask: CallRecord["asks"][number] }) => {
+  if (request.waitsFor !== undefined) {
+    const fate =
+      answer && `${answer.approved ? "The event came" : "The time was up"} after ${duration(answer.at - request.at)}`
+    return <p class="faint">{dotted(request.reason, fate, answer?.reply)}</p>
+  }
   const by =
     answer?.by === undefined ? "" : ` by ${typeof answer.by === "string" ? answer.by : JSON.stringify(answer.by)}`
   const fate = answer && `${answer.approved ? "Approved" : "Denied"}${by} after ${duration(answer.at - request.at)}`

@@ -5,6 +5,11 @@ import { tokens } from "../data/figures.ts"
 import type { Route } from "../data/route.ts"
 import type { Turn } from "../data/story.ts"
 
+const FATES = {
+  approval: { yes: "approved", no: "denied", open: "unanswered" },
+  wait: { yes: "came", no: "time up", open: "waiting" }
+}
+
 export interface Span {
   readonly key: string
   readonly kind: "model" | "tool" | "child" | "wait"
@@ -60,13 +65,13 @@ export const spansOf = ({ entries }: Turn, session: string): Array<Span> => {
       ...asks.map(({ answer, request }): Span => ({
         key: `${request.position}`,
         kind: "wait",
-        label: "approval",
+        label: request.waitsFor ? (request.waitsFor.event ?? "sleep") : "approval",
         position,
         isNested: true,
         from: request.at,
         to: answer?.at ?? ended?.at ?? last,
         isOpen: !answer && !ended,
-        detail: answer ? (answer.approved ? "approved" : "denied") : "unanswered",
+        detail: FATES[request.waitsFor ? "wait" : "approval"][answer ? (answer.approved ? "yes" : "no") : "open"],
         link
       })),
       ...children.map(({ end, start }): Span => ({

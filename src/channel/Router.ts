@@ -9,12 +9,12 @@ import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
 import { answerKey, storeAnswer } from "../agent/tools/answers.ts"
-import { storeEvent } from "../agent/waiting/events.ts"
+import { childrenOf, forgetChild } from "../agent/waiting/background.ts"
+import { storeEvent, untakenEvents } from "../agent/waiting/events.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { ConfigurationError, type StoreError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { didYouMean } from "../core/nearest.ts"
-import { childrenThatWaited } from "../session/background.ts"
 import { makeLocks } from "../session/bySession.ts"
 import { asItem, enqueue, Inbox, keyOf, type Work } from "../session/Inbox.ts"
 import { type Inboxes, type Objection, sessionsOf } from "../session/Sessions.ts"
@@ -100,6 +100,8 @@ const unfinishedWork = Effect.fnUntraced(function* (store: Store, namespace: str
       Predicate.hasProperty(data, "resume") ? Option.toArray(asItem(data.resume)) : []
     )
     for (const resume of resumes) yield* enqueue(store, id, resume)
+    for (const wakes of yield* untakenEvents(store, id))
+      yield* enqueue(store, id, { kind: "resume", id: wakes, session: id.session })
     const { items } = yield* Inbox.read(store, id)
     return items.length > 0 ? [{ id, vias: items.flatMap(({ via }) => via ?? []) }] : []
   })
@@ -159,13 +161,18 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     id: TapeId,
     dropsQueued: boolean
   ): Effect.fn.Return<boolean, StoreError> {
+    const children = yield* childrenOf(store, id)
     // While a program's turn holds the tape, the first message of the inbox is still only queued.
     const wasDirect = !dropsQueued && (yield* inboxes.stop(id, { keys: [], direct: "running" }))
     const workOf = ({ line, next }: Inbox) => (dropsQueued ? line : wasDirect ? [] : (next?.work ?? []))
     const keys = yield* inboxes.exclusively(id, Effect.uninterruptible(postCancel(id, workOf)))
     const stopped = yield* inboxes.stop(id, { keys: keys ?? [], direct: dropsQueued ? "all" : "none" })
     let hadChild = false
-    for (const child of yield* childrenThatWaited(store, id)) hadChild = (yield* stopWork(child, true)) || hadChild
+    // A child that has had to wait goes on from its own inbox.
+    for (const child of children) {
+      hadChild = (yield* stopWork(child, true)) || hadChild
+      yield* forgetChild(store, id, child)
+    }
     return wasDirect || stopped || keys !== undefined || hadChild
   })
 

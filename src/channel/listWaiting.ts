@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import { listAwaited, type Where } from "../agent/tools/answers.ts"
+import { childrenOf } from "../agent/waiting/background.ts"
 import { clip } from "../core/clip.ts"
 import type { StoreError } from "../core/Errors.ts"
 import { textOf } from "../core/Message.ts"
@@ -34,7 +35,9 @@ export const listWaiting = Effect.fnUntraced(function* (
   const add = (kind: WaitingItem["kind"], session: string, id: string, words: string, until?: number) =>
     all.push({ kind, session, id, description: clip(words, 200), ...(until !== undefined && { until }) })
 
-  for (const { session, id, name, reason, until, waitsFor, needsReply } of yield* listAwaited(where)) {
+  const children = where.session === undefined ? [] : yield* childrenOf(store, { namespace, session: where.session })
+  const awaited = (yield* Effect.forEach([where, ...children], listAwaited)).flat()
+  for (const { session, id, name, reason, until, waitsFor, needsReply } of awaited) {
     const kind = waitsFor ? (waitsFor.event ? "event" : "time") : needsReply ? "question" : "approval"
     add(kind, session, waitsFor?.event ?? id, `${name}: ${reason}`, until)
   }

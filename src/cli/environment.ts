@@ -5,14 +5,14 @@ import { FileSystem } from "effect/FileSystem"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
+import { resumedEnvelope } from "../agent/waiting/arrivals.ts"
 import { destination, isWithin } from "../builtin/paths.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import { pick, starting } from "../plugin/acquire.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { Environment } from "../stage/Environment.ts"
-import { readTape } from "../tape/Tape.ts"
-import { lastTurn } from "../tape/turns.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
 import type { Settings } from "./settings.ts"
 
 /** The name that asks for no sandbox, over a setting that names one. */
@@ -75,7 +75,8 @@ export const sandboxRouting = (settings: Settings) => ({
 
 export const requireSandboxOf = Effect.fnUntraced(function* (session: string, settings: Settings) {
   if (settings.sandbox !== undefined) return
-  const turn = lastTurn(yield* readTape({ namespace: settings.workspace, session }))
-  const message = objectionOf(settings)(turn?.start.envelope)
+  const message = objectionOf(settings)(
+    yield* resumedEnvelope(yield* TapeStore, { namespace: settings.workspace, session })
+  )
   if (message !== undefined) return yield* new ConfigurationError({ message })
 })

@@ -7,6 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
+import { resumedEnvelope } from "../agent/waiting/arrivals.ts"
 import type { Snapshot } from "../core/Admission.ts"
 import { ErrorJson, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
@@ -14,9 +15,7 @@ import { Content, type Part } from "../core/Message.ts"
 import { Bounds } from "../core/Spent.ts"
 import { Parent } from "../tape/Entry.ts"
 import type { Store } from "../tape/siblings.ts"
-import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { lastTurn } from "../tape/turns.ts"
 
 const { optional, String: Text } = Schema
 
@@ -287,11 +286,9 @@ export const envelopeOf = (burst: ReadonlyArray<Message>) => {
   return { ...burst.at(-1)?.envelope, content: isText ? contents.join("\n") : contents.flatMap(partsOf) }
 }
 
-/** The envelope that was recorded for some work. A resume has that of the turn which it carries on. */
+/** The envelope that was recorded for some work. A resume has that of the kept call or the turn which it carries on. */
 export const recordedEnvelope = (store: Store, id: TapeId, work: Work) =>
-  work.kind === "message"
-    ? Effect.succeed(work.envelope)
-    : Effect.map(readHeld(store, id), (entries) => lastTurn(entries)?.start.envelope ?? {})
+  work.kind === "message" ? Effect.succeed(work.envelope) : resumedEnvelope(store, id, work.id)
 
 /** How the running work came. What follows from it must go the same way, for its reply to reach the same channel. */
 export const originOf = (store: Store, id: TapeId) =>

@@ -7,19 +7,19 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Attempt } from "../agent/Attempt.ts"
 import { childSession } from "../agent/tools/children.ts"
+import { childrenOf, forgetChild, rememberChild } from "../agent/waiting/background.ts"
 import { clip } from "../core/clip.ts"
 import { InvalidInput, type StoreError } from "../core/Errors.ts"
-import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
+import { Ids } from "../core/Ids.ts"
 import { type Content, isBlank } from "../core/Message.ts"
 import { plainFields } from "../core/plainFields.ts"
 import { MAX_CONTENT, tooLarge } from "../core/sizes.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { Turn } from "../stage/Turn.ts"
 import type { Store } from "../tape/siblings.ts"
-import { optionalMembers } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
-import { lastTurn, repliedIn } from "../tape/turns.ts"
+import { awaitedIn, lastTurn, repliedIn } from "../tape/turns.ts"
 import { sessionOfTurn, tapeFor } from "./forks.ts"
 import { ANY_TURN, enqueue, Inbox, type Item, keyOf, type Message, originOf, type Work } from "./Inbox.ts"
 import type { Outcome } from "./perform.ts"
@@ -68,12 +68,22 @@ export const reporter: Effect.Effect<
   })
 })
 
+/** A child that has had to wait has left its parent's inbox, and goes on from its own. */
+const goesOnAlone = Effect.fnUntraced(function* (store: Store, child: TapeId) {
+  const { line } = yield* Inbox.read(store, child)
+  return line.length > 0 || awaitedIn(lastTurn(yield* readHeld(store, child))?.entries ?? []).length > 0
+})
+
 /** A child is work in its parent's inbox, so it is recovered, retried and cancelled with that session's other work. */
 export const queueingChildren = (background: Background): Attempt["queueChild"] =>
   Effect.fnUntraced(function* ({ agent, task, key, budget }, { tape: { id, store }, turn, agent: { rights } }) {
     const { forked, line } = yield* Inbox.read(store, id)
-    if (forked.filter((each) => each.parent && each.id !== key).length >= MAX_CHILDREN)
+    const alone = yield* Effect.filter(yield* childrenOf(store, id), (each) => goesOnAlone(store, each))
+    const queued = forked.filter((each) => each.parent).map((each) => tapeFor(id, each))
+    const child = { ...id, session: childSession(id, key) }
+    if (new Set([...alone, ...queued, child].map(({ session }) => session)).size > MAX_CHILDREN)
       return `A session may have ${MAX_CHILDREN} children in the background. Wait for one to end.`
+    yield* rememberChild(store, id, child)
     yield* background.post(id, {
       kind: "message",
       id: key,
@@ -117,6 +127,7 @@ export const reportChild = Effect.fnUntraced(function* (
   const content = `This is not from the user. Agent "${agent}" (${callId}) ${status === "done" ? answer : failure}`
   const sender = { session, envelope, caller, agent: background.agent, via: work.via, front: work.front }
   yield* enqueue(store, { ...home, session }, yield* reportOf(sender, `report-${callId}`, clip(content, MAX_CONTENT)))
+  yield* forgetChild(store, { ...home, session }, tapeFor(home, work))
   return { ...home, session }
 })
 
@@ -128,15 +139,3 @@ export const reportsIn = (store: Store, id: TapeId, isServed: boolean) =>
       .filter((each) => !dead.has(each) && (each.kind === "returned" || (each.steers === ANY_TURN && !isServed)))
       .map((each) => ({ key: keyOf(each), content: each.content }))
   )
-
-/** A child that has had to wait goes on from its own inbox, so a cancel must reach that too. */
-export const childrenThatWaited = Effect.fnUntraced(function* (store: Store, id: TapeId) {
-  const asking = yield* optionalMembers(store).asking?.(id.namespace) ?? store.list(id.namespace)
-  const sessions = [...asking, ...(yield* store.inboxes(id.namespace, true))].map(({ session }) => session)
-  const children = [...new Set(sessions)]
-    .filter((session) => session === childSession(id, session.slice(-CALL_ID_LENGTH)))
-    .map((session) => ({ ...id, session }))
-  return yield* Effect.filter(children, (child) =>
-    Effect.map(readHeld(store, child), (entries) => lastTurn(entries)?.start.parent?.background !== undefined)
-  )
-})

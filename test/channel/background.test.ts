@@ -93,6 +93,26 @@ it.effect.each(["bg dig", "bg pay"])("a cancel reaches the child of %s", (messag
   }).pipe(d.open())
 })
 
+it.effect(
+  "children that wait count towards the limit, are in their parent's list, and are cancelled with no search",
+  () => {
+    const d = family()
+    const searches = []
+    const wrap = (store) => ({ ...store, asking: undefined, list: (name) => (searches.push(name), store.list(name)) })
+    return Effect.gen(function* () {
+      for (let count = 0; count < 9; count++) yield* Effect.andThen(d.say("bg pay"), d.idle)
+      expect(JSON.stringify(d.requests.at(-1).messages.at(-1))).toContain("may have 8 children")
+      expect(yield* listWaiting(here)).toMatchObject(Array(8).fill({ kind: "approval" }))
+      yield* Effect.andThen(
+        Router.use((router) => router.cancel(here)),
+        settle
+      )
+      expect(searches).not.toContain("default")
+      expect([yield* Approvals.list(), yield* d.store.inboxes()]).toEqual([[], []])
+    }).pipe(d.open({ wrap }))
+  }
+)
+
 it.effect("the parent's rights, guards and budget hold", () => {
   const guard = Plugin.make("no").guard("no", ({ task }) => (task === "steal" ? Verdict.deny("No.") : Verdict.allow), {
     on: ["child"]

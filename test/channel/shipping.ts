@@ -24,6 +24,7 @@ export const shipping = () => {
       )
     })
     .tool(tool("nap"), () => Effect.as(Effect.andThen(Wait.sleep("1 day"), Wait.sleep("2 days")), "rested"))
+    .tool(tool("blink"), () => Effect.as(Wait.sleep("1 millis"), "blinked"))
     .tool(Tool.make("careless"), () => Wait.sleep("1 day"))
   return { plugin, ordered, ids }
 }
@@ -31,7 +32,7 @@ export const shipping = () => {
 /** A message that is a tool's name calls that tool. Else the answer is the last line that was said. */
 export const script = ({ messages }) => {
   const said = textOf(messages.at(-1).content)
-  if (["ship", "nap", "careless", "hold"].includes(said)) return call(said)
+  if (["ship", "nap", "blink", "careless", "hold"].includes(said)) return call(said)
   if (said === "pay") return call("pay", { amount: 1 })
   if (/^(bg|fg) /.test(said))
     return call("agent.start", { agent: "kid", task: said.slice(3), background: said[0] === "b" })

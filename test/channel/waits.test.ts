@@ -3,9 +3,10 @@ import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { Agent, Capstan, Plugin, Turn, Verdict } from "effect-capstan"
 import { Approvals } from "effect-capstan/agent"
-import { listWaiting, Router } from "effect-capstan/channel"
+import { listWaiting, Router, Timers } from "effect-capstan/channel"
 import { Tapes, TapeStore } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
+import { entryRenderer } from "../../src/cli/render/entry.ts"
 import { desk, here } from "./desk.ts"
 import { pass, script, settle, shipping } from "./shipping.ts"
 
@@ -70,6 +71,54 @@ it.effect("an early event is kept for one call, and a call with no event times o
     yield* pass(1)
     expect(d.last()).toBe('re: The event "shipped" did not come in time.')
     yield* d.sound
+  }).pipe(d.open())
+})
+
+it.effect("an event is not left lying by a process that died just after it had stored the event", () => {
+  const d = depot()
+  const wrap = (store) => ({
+    ...store,
+    enqueue: (id, item) => (item.key.startsWith("resume:") ? Effect.die("killed") : store.enqueue(id, item))
+  })
+  return Effect.gen(function* () {
+    yield* d.open()(d.say("ship"))
+    yield* d.open({ wrap })(Effect.exit(deliver("P1")))
+    expect(d.fake.sent.at(-1).status).toBe("waiting")
+    yield* d.open()(Effect.andThen(settle, d.idle))
+    expect(d.last()).toBe("re: parcel P1")
+  })
+})
+
+it.effect("a kept call does not go on in a process that objects to the turn which made it", () => {
+  const d = depot()
+  const objection = ({ sandbox }) => (sandbox ? "It needs a sandbox." : undefined)
+  return Effect.gen(function* () {
+    yield* d.open({ stamp: { sandbox: "box" } })(d.say("ship"))
+    yield* d.open({ objection })(Effect.andThen(d.say("hello"), deliver("P1")))
+    expect([d.last(), d.ids.length]).toEqual(["re: hello", 1])
+    yield* d.open()(Effect.andThen(settle, d.idle))
+    expect(d.last()).toMatch(/parcel P1$/)
+  })
+})
+
+it.effect("the end of a sleep cannot be removed as a timer", () => {
+  const d = depot()
+  return Effect.gen(function* () {
+    yield* d.say("nap")
+    const [{ id }] = yield* listWaiting()
+    expect(yield* Timers.remove(id, here)).toBe(false)
+    yield* Effect.andThen(pass(DAY), pass(2 * DAY))
+    expect(d.last()).toBe("re: rested")
+  }).pipe(d.open())
+})
+
+it.effect("tape show does not call the end of a wait an approval or a denial", () => {
+  const d = depot()
+  return Effect.gen(function* () {
+    yield* Effect.all([d.say("ship"), deliver("P1"), d.say("nap"), pass(DAY)])
+    const shown = (yield* d.read()).map(entryRenderer()).join("")
+    expect(shown).toMatch(/the event came: {"parcel":"P1"}.*the time is up/s)
+    expect(shown).not.toMatch(/approv|denied/)
   }).pipe(d.open())
 })
 

@@ -8,8 +8,8 @@ import { Test } from "effect-capstan/testing"
 import { desk } from "../channel/desk.ts"
 
 /** Nodes in this process, with the agent of `desk`. `on` gives what `Cluster.layer` needs, for a runner or for a front. */
-export const nodes = (on, { plugins: more = [], ...shared } = {}) => {
-  const { plugins, model, ...rest } = desk({ plugins: more })
+export const nodes = (on, { plugins: more = [], script, ...shared } = {}) => {
+  const { plugins, model, ...rest } = desk({ plugins: more, script })
   const logs = []
   const node = Effect.fnUntraced(function* ({ runner = true, system, parts, hasRouter = true } = {}) {
     const agent = Agent.make({ name: "a", system, plugins })

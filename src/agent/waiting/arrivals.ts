@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { Awaited, Entry } from "../../tape/Entry.ts"
 import type { Store } from "../../tape/siblings.ts"
-import type { HeldTape } from "../../tape/Tape.ts"
+import { type HeldTape, readHeld } from "../../tape/Tape.ts"
 import type { TapeId } from "../../tape/TapeStore.ts"
 import { approvalsOf, type Asked, asksIn, awaitedIn, keptIn, lastTurn } from "../../tape/turns.ts"
 import { answerKey, answersIn, type Approval, enqueueAnswer, expired } from "../tools/answers.ts"
@@ -81,4 +81,10 @@ export const keptCallDue = Effect.fnUntraced(function* (
   const due = asks.filter(({ pending }) => arrived.has(pending.id))
   const chosen = due.find(({ pending }) => pending.id === wanted) ?? due[0]
   return chosen && keptIn(entries).get(chosen.callId)
+})
+
+/** The envelope of what a resume would carry on: a kept call that is due, or else the last turn. */
+export const resumedEnvelope = Effect.fnUntraced(function* (store: Store, id: TapeId, wanted?: string) {
+  const turn = lastTurn(yield* readHeld(store, id))
+  return (turn && ((yield* keptCallDue(store, id, turn.entries, wanted)) ?? turn.start).envelope) ?? {}
 })

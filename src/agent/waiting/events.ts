@@ -33,6 +33,18 @@ export const eventsOf = (store: Store, id: TapeId) =>
     )
   )
 
+/** The id under which a session is resumed for the event with this inbox key. */
+const resumeId = (key: string) => `event-${key.slice(EVENT.length)}`
+
+/** The resume ids of the events that a call waits for and has not taken, as when a process died just after storing one. */
+export const untakenEvents = Effect.fnUntraced(function* (store: Store, id: TapeId) {
+  const events = yield* eventsOf(store, id)
+  const waits = events.length === 0 ? [] : awaitedOrKeptIn(lastTurn(yield* readHeld(store, id))?.entries ?? [])
+  return events
+    .filter(({ event }) => waits.some(({ waitsFor }) => waitsFor?.event === event))
+    .map(({ key }) => resumeId(key))
+})
+
 /** Says how a payload does not fit. The handler checks it again, with the rules that a JSON Schema cannot hold. */
 const misfit = (schema: Schema.JsonObject, payload: unknown) =>
   Result.try(() => SchemaRepresentation.fromJsonSchemaDocument(JsonSchema.fromSchemaDraft2020_12(schema))).pipe(
@@ -81,6 +93,6 @@ export const storeEvent = Effect.fnUntraced(function* (
     return yield* refuse(`The session keeps ${MAX_EARLY} events that no call has waited for, which is its limit.`)
   const { status } = yield* store.enqueue(id, { key: EVENT + name, data: { event, payload: json } })
   // A call that begins to wait after this reading finds the event by itself.
-  const wakes = status !== "consumed" && (yield* waitIn).schema !== undefined ? `event-${name}` : undefined
+  const wakes = status !== "consumed" && (yield* waitIn).schema !== undefined ? resumeId(EVENT + name) : undefined
   return { ...id, wakes, status: status !== "accepted" ? "duplicate" : (wakes ?? schema) ? "delivered" : "kept" }
 })

@@ -107,7 +107,11 @@ export const openConversation = Effect.fnUntraced(function* (settings: Settings,
   const router = yield* Router.layer({
     namespace: settings.workspace,
     recover: false,
-    fires: (timer) => timer.session === conversation.firing && CHANNELS.includes(timer.channel),
+    fires: ({ channel, session }) =>
+      CHANNELS.includes(channel) &&
+      conversation.firing !== undefined &&
+      // A child in the background has the timers of its waits in its own session.
+      (session === conversation.firing || session.startsWith(`${conversation.firing}/`)),
     channels: { chat: open, cli: open },
     enabled: ({ kind }) => kind === "lifecycle",
     ...sandboxRouting(settings)

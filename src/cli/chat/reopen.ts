@@ -5,9 +5,11 @@ import { answersIn } from "../../agent/tools/answers.ts"
 import { Router } from "../../channel/Router.ts"
 import { ConfigurationError, InvalidInput } from "../../core/Errors.ts"
 import { envelopeOf, Inbox, type Work } from "../../session/Inbox.ts"
+import { sessionsOf } from "../../session/Sessions.ts"
+import { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { readHeld } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import { lastTurn, pendingIn } from "../../tape/turns.ts"
+import { awaitedOrKeptIn, isForPerson, lastTurn } from "../../tape/turns.ts"
 import { sandboxRouting } from "../environment.ts"
 import { wordsOf } from "../render/text.ts"
 import type { Settings } from "../settings.ts"
@@ -21,6 +23,8 @@ const wake = Effect.fnUntraced(function* (id: TapeId, first: Work) {
   const [router, store] = [yield* Router, yield* TapeStore]
   if (first.kind === "message")
     return yield* Effect.asVoid(router.submit(envelopeOf([first]), { ...id, key: first.id }))
+  // The end of a wait is no person's answer.
+  if (first.turn === undefined) return yield* sessionsOf(yield* AgentRuntime).background.post(id, first)
   const recorded = (yield* readHeld(store, id)).filter((entry) => entry.kind === "approval_answered")
   const approval =
     answersIn(yield* store.inbox(id)).find((each) => each.id === first.id)?.approval ??
@@ -44,7 +48,7 @@ export const reopen = Effect.fnUntraced(function* (session: string, settings: Se
   const entries = yield* readHeld(store, id)
   const turn = lastTurn(entries)
   if (turn?.start.parent?.delegated) return yield* refuse(`is a child's. Open "${turn.start.parent.session}".`)
-  const pending = pendingIn(turn?.entries ?? [])
+  const pending = awaitedOrKeptIn(turn?.entries ?? []).filter(isForPerson)
   const messages = work.filter((each) => each.kind === "message")
   const isResumable = pending.length > 0 || work.length > messages.length
   const envelopes = [isResumable ? turn?.start.envelope : undefined, ...messages.map((each) => each.envelope)]

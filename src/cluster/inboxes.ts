@@ -8,12 +8,15 @@ import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { randomUUID } from "node:crypto"
 import { withWork } from "../channel/health.ts"
+import type { StoreError } from "../core/Errors.ts"
 import { makeLocks, makeSessionFibers } from "../session/bySession.ts"
 import { enqueue, Inbox } from "../session/Inbox.ts"
 import type { AttachedRouter, Inboxes, Viewer } from "../session/Sessions.ts"
 import { makeWatchers } from "../session/watchers.ts"
 import type { Store } from "../tape/siblings.ts"
+import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
+import { lastTurn } from "../tape/turns.ts"
 import { type ChannelRequest, type Clients, persistently, sendFor, wakeRunner, warnOfSilence } from "./Session.ts"
 
 /** How long a runner is waited for, where the store has the news anyway. */
@@ -50,8 +53,17 @@ export const makeInboxes = Effect.fnUntraced(function* (
     yield* Stream.runForEach(clients(id).Attend({ id, router, channels: speaking() }), handle)
   }, Effect.scoped)
 
-  const attended = yield* makeSessionFibers(constVoid, (id) =>
-    Effect.catchDefect(persistently(attend(id)), (defect) =>
+  /** A child in the background that has gone on by itself reports to its parent, whose reply then needs this router. */
+  const attendParent = Effect.fnUntraced(
+    function* (id: TapeId): Effect.fn.Return<void, StoreError> {
+      const parent = id.session.includes("/") ? lastTurn(yield* readHeld(store, id))?.start.parent : undefined
+      if (parent?.background !== undefined) attended.wake({ ...id, session: parent.session })
+    },
+    Effect.catch(({ message }) => Effect.logWarning(message))
+  )
+
+  const attended = yield* makeSessionFibers(constVoid, (id): Effect.Effect<void> =>
+    Effect.catchDefect(Effect.andThen(persistently(attend(id)), attendParent(id)), (defect) =>
       Effect.logError(`This node has stopped attending session "${id.session}".`, defect)
     )
   )

@@ -1,5 +1,5 @@
 /** Waits, kept calls and children in the background, on each durable store and on the cluster. */
-import { describe, expect, it } from "@effect/vitest"
+import { describe, expect, it, vi } from "@effect/vitest"
 import { Effect, Queue } from "effect"
 import { Agent, Plugin } from "effect-capstan"
 import { listWaiting, Router } from "effect-capstan/channel"
@@ -62,7 +62,12 @@ describe.each(Object.keys(durable))("on %s", (name) => {
 
 it.live("on the cluster, calls and children wait through a restart", () =>
   story(({ parts, ...options }) => {
-    const { node } = nodes(inMemory(), options)
-    return (work) => Effect.scoped(Effect.flatMap(node({ parts }), ({ use }) => use(work)))
+    const { node, store } = nodes(inMemory(), options)
+    // A reply that finds no router is marked as unclaimed, and then waits seconds for one to adopt it.
+    const enqueue = vi.spyOn(store, "enqueue")
+    const check = Effect.sync(() =>
+      expect(enqueue.mock.calls.filter(([, { key }]) => key.includes("unclaimed"))).toEqual([])
+    )
+    return (work) => Effect.scoped(Effect.flatMap(node({ parts }), ({ use }) => Effect.andThen(use(work), check)))
   })
 )

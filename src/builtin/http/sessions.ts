@@ -28,6 +28,9 @@ interface Survey {
   /** Where the last turn or its last step starts. Every earlier call has its result, so none of them waits. */
   stepAt: number
   hasAsked: boolean
+  /** The last turn ended to wait for a time or an event, and nothing has moved since. */
+  isSuspended?: boolean | undefined
+  hasWait?: boolean
 }
 
 const take = (survey: Survey, entry: Entry) => {
@@ -40,10 +43,15 @@ const take = (survey: Survey, entry: Entry) => {
   if (kind === "hidden" && entry.target === survey.titleAt) survey.title = ""
   if (kind === "turn_started" || kind === "turn_resumed") survey.status = "unfinished"
   if (kind === "turn_ended") survey.status = entry.status === "failed" ? "failed" : "idle"
+  if (kind === "turn_ended") survey.isSuspended = entry.status === "waiting" && survey.hasWait
+  if (kind === "turn_started" || kind === "turn_resumed" || (kind === "message" && entry.message.role === "tool"))
+    survey.isSuspended = false
   if (kind === "approval_requested" || (kind === "child_ended" && entry.pending)) survey.hasAsked = true
+  if (kind === "approval_requested" && entry.waitsFor) survey.hasWait = true
+  if (kind === "child_ended" && entry.pending?.some(({ waitsFor }) => waitsFor)) survey.hasWait = true
   if (kind === "turn_started" || (kind === "model_call" && entry.purpose === undefined)) {
     survey.stepAt = position
-    survey.hasAsked = false
+    survey.hasAsked = survey.hasWait = false
   }
 }
 
@@ -71,8 +79,8 @@ const makeSummarise = () => {
       surveys.delete(key)
       surveys.set(key, survey)
       if (surveys.size > KNOWN_TAPES) surveys.delete(surveys.keys().next().value!)
-      const { hasAsked, status, stepAt, title, usage } = survey
-      const isWaiting = hasAsked && pendingIn(yield* readTape(id, { from: stepAt })).length > 0
+      const { hasAsked, isSuspended, status, stepAt, title, usage } = survey
+      const isWaiting = hasAsked && (isSuspended || pendingIn(yield* readTape(id, { from: stepAt })).length > 0)
       return { title, usage, status: isWaiting ? "waiting" : status } as const
     },
     // One damaged session must not hide the others.

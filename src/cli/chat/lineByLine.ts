@@ -6,6 +6,7 @@ import * as Stream from "effect/Stream"
 import { Router } from "../../channel/Router.ts"
 import { InvalidInput } from "../../core/Errors.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
+import { Waiting } from "../../core/TurnResult.ts"
 import { quoted } from "../commandLine.ts"
 import { isAttended } from "../confirm.ts"
 import { table } from "../render/table.ts"
@@ -31,7 +32,16 @@ export const lineByLine = Effect.fnUntraced(function* (settings: Settings) {
   const face: Face = {
     approver: isAttended() && !settings.json ? askThrough(lines.ask) : undefined,
     show: (events, conversation) =>
-      Effect.map(Effect.exit(showTurn(conversation, Stream.tap(events, noteFailure))), (exit) => (shown = exit)),
+      showTurn(conversation, Stream.tap(events, noteFailure)).pipe(
+        // A wait for a time or an event outlasts the next line.
+        Effect.catch((error) =>
+          error instanceof Waiting && error.pending.length === 0
+            ? tell(`${printable(error.message)}\n`)
+            : Effect.fail(error)
+        ),
+        Effect.exit,
+        Effect.map((exit) => (shown = exit))
+      ),
     receive: (text) => (settings.json ? tell : print)(`${printable(text)}\n`)
   }
   const { conversation, services } = yield* Effect.tapError(

@@ -28,6 +28,7 @@ it("an event is checked, delivered once, and reaches only its own namespace", ()
     expect((await say("ship")).outcome).toMatchObject({ status: "waiting", pending: [] })
     expect((await call("/waiting")).waiting).toMatchObject([{ kind: "event", session: "s", id: "shipped" }])
     expect((await call("/approvals")).approvals).toEqual([])
+    await expect.poll(async () => (await call("/sessions")).sessions[0].status).toBe("waiting")
 
     const event = { session: "s", event: "shipped", payload: { parcel: "P1" } }
     expect(await call("/deliver", { ...event, payload: { parcel: 1 } })).toMatchObject({
@@ -38,4 +39,5 @@ it("an event is checked, delivered once, and reaches only its own namespace", ()
     expect(await call("/deliver", event)).toEqual({ code: 202, session: "s", status: "delivered" })
     expect((await call("/deliver", event)).status).toBe("duplicate")
     await expect.poll(async () => JSON.stringify((await call("/tape?session=s")).entries)).toContain("re: parcel P1")
+    await expect.poll(async () => (await call("/sessions")).sessions[0].status).toBe("idle")
   }))

@@ -45,6 +45,18 @@ it.effect("a reminder comes back to the chat that asked, as its caller, and no e
   }).pipe(d.open())
 })
 
+it.effect("timers that set each other keep to the limit too", () => {
+  const again = ({ messages }) =>
+    messages.at(-1).role === "tool"
+      ? messages.at(-1).content
+      : call("schedule.add", { name: "again", text: "Again", inMinutes: 1 })
+  const d = desk({ plugins: [schedule], script: again })
+  return Effect.gen(function* () {
+    yield* Effect.all([d.say("go"), d.idle, TestClock.adjust("1 minute"), settle, d.idle])
+    expect(d.replies()).toEqual([expect.stringContaining("fires on"), expect.stringContaining("sooner than 5 minutes")])
+  }).pipe(d.open())
+})
+
 it.effect("the limit holds for a name such as @hourly, and a zone may have spaces around it", () => {
   const d = scheduling({ minMinutes: 120, zone: " Asia/Tokyo " })
   return Effect.gen(function* () {

@@ -121,9 +121,16 @@ const add = Effect.fnUntraced(
       return yield* Effect.fail(`This conversation has ${maxTimers} timers, which is its limit. Remove one first.`)
 
     const at = inMinutes === undefined ? given : now + Duration.toMillis(Duration.minutes(inMinutes))
+    const { envelope } = yield* Turn
+    // Timers that set each other would get round the limit on schedules.
+    const isChained = firedIn(textOf(Envelope.content(envelope))) !== undefined
+    if (isChained && at !== undefined && new Date(at).getTime() - now < minMinutes * 60_000)
+      return yield* Effect.fail(
+        `A timer's own turn may not set another for sooner than ${minMinutes} minutes from now.`
+      )
     const message = `Your timer "${name}" has fired. This is not from the user, who will see your answer. You wrote: ${text}`
     const timer = yield* Timers.add({ name, message, at, cron, zone: zone ?? own })
-    const caveat = caveats[String(Envelope.field((yield* Turn).envelope, "channel"))]
+    const caveat = caveats[String(Envelope.field(envelope, "channel"))]
     return `${describe(timer, own)}${typeof caveat === "string" ? ` Tell the user: ${caveat}` : ""}`
   },
   Effect.catchTag("InvalidInput", ({ message }) => Effect.fail(message))

@@ -7,7 +7,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { Attempt } from "../agent/Attempt.ts"
 import { childSession } from "../agent/tools/children.ts"
-import { childrenOf, forgetChild, rememberChild } from "../agent/waiting/background.ts"
+import { childrenOf, forgetChild, originOfChild, rememberChild } from "../agent/waiting/background.ts"
 import { clip } from "../core/clip.ts"
 import { InvalidInput, type StoreError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
@@ -83,13 +83,13 @@ export const queueingChildren = (background: Background): Attempt["queueChild"] 
     const child = { ...id, session: childSession(id, key) }
     if (new Set([...alone, ...queued, child].map(({ session }) => session)).size > MAX_CHILDREN)
       return `A session may have ${MAX_CHILDREN} children in the background. Wait for one to end.`
-    yield* rememberChild(store, id, child)
+    const origin = { via: line[0]?.via, front: line[0]?.front }
+    yield* rememberChild(store, id, child, origin)
     yield* background.post(id, {
       kind: "message",
       id: key,
       session: id.session,
-      via: line[0]?.via,
-      front: line[0]?.front,
+      ...origin,
       at: yield* Clock.currentTimeMillis,
       content: task,
       envelope: plainFields(turn.envelope, turn.session) ?? {},
@@ -112,7 +112,8 @@ export const reportChild = Effect.fnUntraced(function* (
   store: Store,
   home: TapeId,
   work: Work,
-  { status, error, due }: Outcome
+  { status, error, due }: Outcome,
+  post: (id: TapeId, item: Item) => Effect.Effect<unknown, StoreError> = (id, item) => enqueue(store, id, item)
 ) {
   const mayBeChild = work.kind === "message" ? work.parent !== undefined : home.session.includes("/")
   if (!mayBeChild || due !== undefined || (status !== "done" && status !== "failed")) return undefined
@@ -126,9 +127,18 @@ export const reportChild = Effect.fnUntraced(function* (
   const answer = `has answered:\n\n${turn?.end?.output ?? repliedIn(turn?.entries ?? [])}`
   const content = `This is not from the user. Agent "${agent}" (${callId}) ${status === "done" ? answer : failure}`
   const sender = { session, envelope, caller, agent: background.agent, via: work.via, front: work.front }
-  yield* enqueue(store, { ...home, session }, yield* reportOf(sender, `report-${callId}`, clip(content, MAX_CONTENT)))
+  yield* post({ ...home, session }, yield* reportOf(sender, `report-${callId}`, clip(content, MAX_CONTENT)))
   yield* forgetChild(store, { ...home, session }, tapeFor(home, work))
   return { ...home, session }
+})
+
+/** Reports a child in the background that a program has carried on to its end, as `Capstan.approve` does. */
+export const reportResumed = Effect.fnUntraced(function* (store: Store, id: TapeId, { post }: Background) {
+  const parent = id.session.includes("/") ? lastTurn(yield* readHeld(store, id))?.start.parent : undefined
+  const origin = parent?.background && (yield* originOfChild(store, { ...id, session: parent.session }, id))
+  if (origin === undefined) return
+  const work = { ...(origin as Pick<Work, "via" | "front">), kind: "resume", id: "", session: id.session } as const
+  yield* reportChild(store, id, work, { status: "done" }, post)
 })
 
 /** The reports that wait in an inbox, as steers. Where a router is open, a message is the router's to take. */

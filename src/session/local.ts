@@ -9,7 +9,7 @@ import { abandonable, StopTimeout } from "../stage/abandon.ts"
 import { Turn } from "../stage/Turn.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
-import { reportsIn } from "./background.ts"
+import { reportResumed, reportsIn } from "./background.ts"
 import { makeHolds, type RunningTurn } from "./holds.ts"
 import { enqueue } from "./Inbox.ts"
 import {
@@ -99,7 +99,14 @@ export const makeLocal = Effect.gen(function* () {
   })
 
   const sessions = Sessions.of({
-    take: (job, options) => direct((turn) => takeAs(turn, job, options)),
+    take: (job, options) =>
+      direct((turn) =>
+        Effect.tap(takeAs(turn, job, options), ({ status }) =>
+          job.kind === "resume" && status === "done"
+            ? reportResumed(store, { namespace: job.namespace, session: job.session }, background)
+            : Effect.void
+        )
+      ),
     compact: (id) => direct((turn) => turns.compact(id, () => hold(id, turn, {}))),
     beforeTurn: turns.beforeTurn,
     background,

@@ -2,7 +2,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Latch } from "effect"
 import { Tool } from "effect/ai"
-import { Agent, Plugin, Turn, Verdict } from "effect-capstan"
+import { Agent, Capstan, Plugin, Turn, Verdict } from "effect-capstan"
 import { Approvals } from "effect-capstan/agent"
 import { listWaiting, reporter, Router } from "effect-capstan/channel"
 import { textOf } from "effect-capstan/core"
@@ -76,6 +76,16 @@ it.effect("a child's approval goes to its parent's chat, and its answer to its p
       settle
     )
     expect([d.paid, d.replies().length, d.replies().at(-1)]).toEqual([[1], 3, "re: re: paid 1"])
+  }).pipe(d.open())
+})
+
+it.effect("a child that code approves, past the router, is reported once", () => {
+  const d = family()
+  return Effect.gen(function* () {
+    yield* d.say("bg pay")
+    const [{ id, session }] = yield* Approvals.list()
+    yield* Effect.all([Capstan.approve(id), Capstan.resume({ session }), settle])
+    expect([d.replies().slice(2), yield* d.store.inboxes()]).toEqual([["re: re: paid 1"], []])
   }).pipe(d.open())
 })
 

@@ -8,6 +8,7 @@ import { Inbox } from "../session/Inbox.ts"
 import type { Inboxes } from "../session/Sessions.ts"
 import {
   findDue,
+  holdsTimers,
   listeners,
   nextFiring,
   readTimers,
@@ -20,7 +21,7 @@ import { holdShelf, type Store } from "../tape/siblings.ts"
 import { optionalMembers } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { approvalsOf, awaitedOrKeptIn, FINISHING, lastTurn } from "../tape/turns.ts"
+import { awaitedOrKeptIn, lastTurn } from "../tape/turns.ts"
 
 /** In milliseconds: how often the store is asked what other processes have set, if it has an index and if not. */
 const [POLL, SLOW_POLL] = [5_000, 60_000]
@@ -83,9 +84,7 @@ const fireIn = Effect.fnUntraced(function* (firing: Firing, id: TapeId, now: num
   const { store, isOurs } = firing
   const isWanted = (timer: Shelved) => timer.due <= now && isOurs(shown(id, timer), timer.message.via)
   if (!(yield* readTimers(store, id)).all.some(isWanted)) return true
-  // A call can be kept for a later turn, but an answer that waits for approval cannot.
-  const asks = approvalsOf(lastTurn(yield* readHeld(store, id))?.entries ?? [])
-  const isHeld = asks.some(({ callId, answer }) => callId === FINISHING && !answer)
+  const isHeld = yield* holdsTimers(store, id)
 
   const take = yield* holdShelf(store, id)
   const { all, live } = yield* readTimers(store, id)

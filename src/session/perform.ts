@@ -21,6 +21,7 @@ import { type RunningTurn, stopTurns } from "./holds.ts"
 import { type Burst, envelopeOf, Inbox, isForked, type ItemOf, keyOf, type Message, whole, type Work } from "./Inbox.ts"
 import type { AttachedRouter, Inbound, Job, Outlets, TakeOptions } from "./Sessions.ts"
 import type { Ending } from "./settle.ts"
+import { holdsTimers, shelve } from "./timers.ts"
 import type { Watchers } from "./watchers.ts"
 
 /** What the turn of some queued work needs. */
@@ -156,6 +157,12 @@ export const perform = Effect.fnUntraced(function* (
   const isAside = work.isForked && !isChild
   if (isAside) yield* makeFork(store, home, where)
   const messages = yield* Effect.forEach([work, ...joined], (message) => whole(store, home, message))
+  // It would cancel another turn's answer that waits for approval, so it becomes a timer, which waits for that.
+  if (isAutomatic && (yield* holdsTimers(store, home)) && lastTurn(yield* readHeld(store, home))?.start.key !== key) {
+    const message = { ...messages[0]!, id: `${key}.later` }
+    yield* shelve(store, home, work.at, { name: message.id, message })
+    return { status: "waiting" }
+  }
   const envelope = { ...envelopeOf(messages), forkOf: isAside ? home.session : undefined }
   const job = {
     kind: "inbound",

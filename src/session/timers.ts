@@ -14,8 +14,9 @@ import { frozen } from "../core/frozen.ts"
 import type { Content } from "../core/Message.ts"
 import { ownerOfShelf, shelfId, type Store } from "../tape/siblings.ts"
 import { DUE, dueOf, dueText, optionalMembers, tapeKey } from "../tape/storeRules.ts"
+import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { awaitedIn, type RecordedTurn } from "../tape/turns.ts"
+import { approvalsOf, awaitedIn, FINISHING, lastTurn, type RecordedTurn } from "../tape/turns.ts"
 import { Item, originOf } from "./Inbox.ts"
 
 const { optional, String: Text } = Schema
@@ -104,6 +105,12 @@ export const setTimers = Effect.fnUntraced(function* (store: Store, id: TapeId, 
     yield* shelve(store, id, until, { name, message: { ...message, envelope: start.envelope ?? {} }, ends: true })
   }
 })
+
+/** A call can be kept for a later turn, but an answer that waits for approval cannot. So timers wait behind that. */
+export const holdsTimers = (store: Store, id: TapeId) =>
+  Effect.map(readHeld(store, id), (entries) =>
+    approvalsOf(lastTurn(entries)?.entries ?? []).some(({ callId, answer }) => callId === FINISHING && !answer)
+  )
 
 /** The sessions that have a timer due by `until`, and when the first of the other timers is. */
 export const findDue = Effect.fnUntraced(function* (store: Store, until: number, namespace: string | undefined) {

@@ -9,7 +9,7 @@ import { textOf } from "effect-capstan/core"
 import { Tapes } from "effect-capstan/tape"
 import { call, world } from "../harness.ts"
 import { desk, here } from "./desk.ts"
-import { script, settle } from "./shipping.ts"
+import { pass, script, settle } from "./shipping.ts"
 
 const family = ({ plugins = [], ...options } = {}) => {
   const [gate, runs] = [Latch.makeUnsafe(), []]
@@ -157,6 +157,26 @@ it.effect("with no router, a report is heard in the running turn or the next", (
     yield* tell("later")
     expect(yield* run("hello")).toBe("re: later")
   }).pipe(provide)
+})
+
+it.effect("a report waits behind an answer that needs approval, and does not cancel it", () => {
+  let tell
+  const plugin = Plugin.make("p")
+    .tool(Tool.make("ship"), () => Effect.map(reporter, (given) => ((tell = given), "shipped")))
+    .guard("review", ({ text }) => (text === "re: shipped" ? Verdict.ask("Send it?") : Verdict.allow), {
+      on: ["finish"]
+    })
+  const d = desk({ plugins: [plugin], script })
+  return Effect.gen(function* () {
+    yield* Effect.andThen(d.say("ship"), d.idle)
+    yield* Effect.andThen(tell("news"), pass("1 minute"))
+    const [{ id }] = yield* Approvals.list()
+    yield* Effect.andThen(
+      Router.use((router) => router.answer(id, { approved: true })),
+      pass("1 minute")
+    )
+    expect([d.replies().slice(1), yield* listWaiting()]).toEqual([["re: shipped", "re: news"], []])
+  }).pipe(d.open())
 })
 
 it.effect("reports cannot start turns for ever", () => {

@@ -1,12 +1,15 @@
 /** Calls that wait for a time or an event. */
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
+import { Tool } from "effect/ai"
 import { Agent, Capstan, Plugin, Turn, Verdict } from "effect-capstan"
 import { Approvals } from "effect-capstan/agent"
 import { listWaiting, Router, Timers } from "effect-capstan/channel"
+import { AbortTurn, StoreError } from "effect-capstan/core"
 import { Tapes, TapeStore } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
 import { entryRenderer } from "../../src/cli/render/entry.ts"
+import { call, dyingAfter } from "../harness.ts"
 import { desk, here } from "./desk.ts"
 import { pass, script, settle, shipping } from "./shipping.ts"
 
@@ -98,6 +101,31 @@ it.effect("a kept call does not go on in a process that objects to the turn whic
     expect([d.last(), d.ids.length]).toEqual(["re: hello", 1])
     yield* d.open()(Effect.andThen(settle, d.idle))
     expect(d.last()).toMatch(/parcel P1$/)
+  })
+})
+
+it.effect("a sleep ends although another call has failed its turn", () => {
+  const abort = Effect.andThen(settle, Effect.die(new AbortTurn({ message: "No." })))
+  const d = depot({
+    plugins: [Plugin.make("p").tool(Tool.make("abort"), () => abort)],
+    script: (request) => (request.messages.length === 1 ? [call("blink", {}, "a"), call("abort", {}, "b")] : "woken")
+  })
+  return Effect.gen(function* () {
+    yield* Effect.andThen(d.say("go"), pass(1))
+    expect([d.replies(), yield* listWaiting()]).toEqual([["The turn failed. No.", "woken"], []])
+  }).pipe(d.open())
+})
+
+it.effect("a sleep that is kept from a turn whose process died ends all the same", () => {
+  const d = depot()
+  const dying = (store) => ({
+    ...dyingAfter(({ kind }) => kind === "approval_requested")(store),
+    enqueue: () => Effect.fail(new StoreError({ reason: "io", message: "Dead" }))
+  })
+  return Effect.gen(function* () {
+    yield* d.open({ wrap: dying })(Effect.flip(Capstan.processInbound({ content: "blink", ...here })))
+    yield* d.open()(Effect.andThen(d.say("hello"), pass(1)))
+    expect((yield* d.read()).findLast(({ message }) => message?.role === "tool").message.content).toBe("blinked")
   })
 })
 

@@ -101,14 +101,19 @@ const isReplyDurable = ({ earlier }: Begun, { key, item, sendsAgain, outlet, rea
 /** Runs an attempt's stages, and records how they ended. A turn that is over runs none, and gives what it recorded. */
 export const recorded = (begun: Begun, request: TurnRequest, stages: Effect.Effect<TurnAnswer, StageFailure>) => {
   const { attempt, earlier, hold, isOver, packs, reply } = begun
+  const setTimers = Effect.suspend(() => {
+    const turn = !attempt.parent?.isDelegated && lastTurn(attempt.tape.entries)
+    return turn ? hold.setTimers(turn) : Effect.void
+  })
+  // A wait outlasts its turn's failure, and that failure is the error to report.
+  const timed = Effect.tapError(stages, () => Effect.ignore(setTimers, { log: true }))
   const expectReply = Effect.fnUntraced(function* (answer: TurnAnswer) {
-    const turn = answer.status === "waiting" && !attempt.parent?.isDelegated && lastTurn(attempt.tape.entries)
-    if (turn) yield* hold.setTimers(turn)
+    if (answer.status === "waiting") yield* setTimers
     if (!isForParent(attempt, answer)) yield* hold.expectReply(reply, isReplyDurable(begun, request))
   })
   const work: Effect.Effect<TurnAnswer, unknown> =
     earlier !== undefined && isOver
       ? recall(earlier, request.emit)
-      : Effect.onExit(Effect.tap(Effect.andThen(packs, stages), expectReply), (exit) => end(attempt, asRaised(exit)))
+      : Effect.onExit(Effect.tap(Effect.andThen(packs, timed), expectReply), (exit) => end(attempt, asRaised(exit)))
   return during(attempt, STORE, linkedToParent(attempt, work))
 }

@@ -3,7 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
-import { keptCallDue } from "../agent/waiting/arrivals.ts"
+import { keptCallDue, nextArrival } from "../agent/waiting/arrivals.ts"
 import { type ErrorJson, errorJson, StoreError, type TurnError } from "../core/Errors.ts"
 import { isBlank } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
@@ -18,7 +18,18 @@ import { approvalsOf, asksIn, lastTurn, lateCallIn } from "../tape/turns.ts"
 import { withEnding } from "./ending.ts"
 import { makeFork, tapeFor } from "./forks.ts"
 import { type RunningTurn, stopTurns } from "./holds.ts"
-import { type Burst, envelopeOf, Inbox, isForked, type ItemOf, keyOf, type Message, whole, type Work } from "./Inbox.ts"
+import {
+  type Burst,
+  enqueue,
+  envelopeOf,
+  Inbox,
+  isForked,
+  type ItemOf,
+  keyOf,
+  type Message,
+  whole,
+  type Work
+} from "./Inbox.ts"
 import type { AttachedRouter, Inbound, Job, Outlets, TakeOptions } from "./Sessions.ts"
 import type { Ending } from "./settle.ts"
 import { holdsTimers, shelve } from "./timers.ts"
@@ -108,8 +119,10 @@ const show = Effect.fnUntraced(function* (
   if (Exit.isSuccess(exit)) return { status: exit.value.status }
 
   const failure = Cause.squash(exit.cause)
-  // The work stays queued, and is taken again.
-  if (failure instanceof StoreError && failure.kind === "temporary") return yield* failure
+  // The work stays queued, and is taken again. Nobody would send the end of a wait again, so that outlasts a failed write.
+  const endsWait = work.kind === "resume" && work.turn === undefined
+  if (failure instanceof StoreError && (failure.kind === "temporary" || (endsWait && failure.reason === "io")))
+    return yield* failure
   const error = errorJson(failure)
   const sequel = due === undefined ? "" : ", and will be tried again"
   yield* Effect.logWarning(`A turn of session "${inbound.session}" failed${sequel}: ${error.message}`)
@@ -126,7 +139,11 @@ const resume = Effect.fnUntraced(function* (performance: Performance, work: Item
   const late = isOwn ? turn.start : yield* keptCallDue(store, home, turn.entries, work.id)
   if (late !== undefined) {
     const inbound = { ...home, envelope: late.envelope ?? {} }
-    return yield* show(performance, { work, key: work.id, inbound }, job, true)
+    const outcome = yield* show(performance, { work, key: work.id, inbound }, job, true)
+    // This resume may have been queued for another call, which is then owed one.
+    const next = yield* nextArrival(store, home, lastTurn(yield* readHeld(store, home))?.entries ?? [])
+    if (next !== undefined) yield* enqueue(store, home, { ...work, id: `next-${next}`, turn: undefined })
+    return outcome
   }
   // One attempt acts on all the answers that have come. Only the work that began it owes its reply.
   const attempt = turn.entries.findLast((entry) => entry.kind === "turn_resumed")

@@ -5,7 +5,7 @@ import type { Awaited, Entry } from "../../tape/Entry.ts"
 import type { Store } from "../../tape/siblings.ts"
 import { type HeldTape, readHeld } from "../../tape/Tape.ts"
 import type { TapeId } from "../../tape/TapeStore.ts"
-import { approvalsOf, type Asked, asksIn, awaitedIn, keptIn, lastTurn } from "../../tape/turns.ts"
+import { approvalsOf, type Asked, asksIn, awaitedIn, awaitedOrKeptIn, keptIn, lastTurn } from "../../tape/turns.ts"
 import { answerKey, answersIn, type Approval, enqueueAnswer, expired } from "../tools/answers.ts"
 import { eventsOf } from "./events.ts"
 
@@ -63,6 +63,10 @@ const sortArrivals = Effect.fnUntraced(function* (
   yield* tape.append()
   return arrived.size > 0
 })
+
+/** The id of a wait or an ask whose answer has come, and is not yet on the tape. */
+export const nextArrival = (store: Store, id: TapeId, entries: ReadonlyArray<Entry>) =>
+  Effect.map(arrivalsFor(store, id, awaitedOrKeptIn(entries)), ({ arrived }) => [...arrived.keys()][0])
 
 /** A kept call that can go on now: the one that asked under `wanted`, or else any. */
 export const keptCallDue = Effect.fnUntraced(function* (

@@ -1,7 +1,9 @@
 /** What a tape's last turn has left open, as the next writer finds it. */
 import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
 import { nothingSpent } from "../../core/Spent.ts"
 import type { Draft, Entry } from "../../tape/Entry.ts"
+import { Forked } from "../../tape/operations/fork.ts"
 import type { HeldTape } from "../../tape/Tape.ts"
 import {
   approvalsOf,
@@ -36,9 +38,15 @@ const historyOf = (entries: ReadonlyArray<Entry>, callId: string) => {
   })
 }
 
+const isFork = Schema.is(Forked)
+
+/** Whether a turn was copied from another session and has not gone on here. Its waits, and their timers, are that session's. */
+const isInherited = (entries: ReadonlyArray<Entry>) =>
+  entries.findLastIndex(isFork) > entries.findLastIndex(({ kind }) => kind === "turn_resumed")
+
 /** The calls that stay, each with what it waits for. A child's session has no later turn to take them to. */
 const staying = ({ start, entries }: RecordedTurn, calls: ReadonlyArray<OpenCall>, keeping: Keeping) => {
-  if (keeping === "none" || start.parent !== undefined || calls.length === 0) return []
+  if (keeping === "none" || start.parent !== undefined || calls.length === 0 || isInherited(entries)) return []
   const asked = approvalsOf(entries, keptIn(entries).keys())
   return calls.flatMap((call) => {
     const asks = asked.filter(({ callId }) => callId === call.id)

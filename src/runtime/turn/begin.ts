@@ -217,9 +217,9 @@ const holdAndFind = Effect.fnUntraced(function* (resolved: Attempt, request: Tur
   if (request.position !== undefined) yield* packs
   const agent = Exit.isSuccess(packs) ? packs.value : resolved.agent
   if (request.warnsOfChange) yield* warnOfChange(tape, agent)
-  // A process that died before its turn's end has set no timer for a wait, and this turn may keep that call.
+  // A turn that failed or died may have set no timer for a wait, and this turn may keep that call.
   const last = lastTurn(tape.entries)
-  if (last !== undefined && last.end === undefined && !last.start.parent?.delegated) yield* hold.setTimers(last)
+  if (last !== undefined && !hasReply(last.end) && !last.start.parent?.delegated) yield* hold.setTimers(last)
   const { earlier, isOver, prompt } = yield* findOrStart({ ...resolved, agent, tape }, request)
 
   const { start, entries = [] } = earlier ?? {}

@@ -48,8 +48,13 @@ export const startsOnce: Law = (broken) => {
 export const startsAsApproved: Law = (broken) => {
   const asked = new Map<string, EntryOf<"approval_requested">>()
   const answers = new Map<string, boolean>()
+  const kept = new Set<string>()
   return (entry) => {
-    if (entry.kind === "approval_requested") {
+    if (entry.kind === "call_kept") kept.add(entry.call.id)
+    // What a kept call's child has asked, and been answered, is recorded again.
+    else if (entry.kind === "child_ended" && kept.has(entry.callId))
+      for (const { id } of entry.pending ?? []) answers.delete(id)
+    else if (entry.kind === "approval_requested") {
       // A handler that waits has started, so its approval has been checked.
       if (entry.waitsFor === undefined) asked.set(entry.callId, entry)
       else asked.delete(entry.callId)

@@ -7,6 +7,7 @@ import { describe, InvalidInput, StageError, StoreError } from "../core/Errors.t
 import { violationsIn } from "../tape/laws/violations.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
+import { dueFault } from "./due.ts"
 import { type Law, law } from "./Law.ts"
 import type { SeenRequest } from "./Recorded.ts"
 import type { Run, Tally } from "./Run.ts"
@@ -52,9 +53,14 @@ export const toolsStartOnce = law("a tool starts once", ({ calls }) => {
   return twice && `"${twice.name}" started twice for the call "${twice.id}".`
 })
 
-/** A call whose result says that it was denied never reached its handler. */
-export const deniedToolsNeverRun = law("a denied tool never runs", ({ calls }) => {
-  const ran = calls.find(({ status }) => status === "denied")
+/** A call whose result says that it was denied never reached its handler, or did not reach it again after a wait. */
+export const deniedToolsNeverRun = law("a denied tool never runs", ({ calls, tapes }) => {
+  const waiting = new Set<string>()
+  for (const entry of tapes.flatMap(({ entries }) => entries)) {
+    if (entry.kind === "tool_started") waiting.delete(entry.callId)
+    if (entry.kind === "approval_requested" && entry.waitsFor) waiting.add(entry.callId)
+  }
+  const ran = calls.find(({ id, status }) => status === "denied" && !waiting.has(id))
   return ran && `"${ran.name}" ran with ${JSON.stringify(ran.arguments)}, and its result says that it was denied.`
 })
 
@@ -128,6 +134,9 @@ export const messagesKeepOrder = law("messages keep their order", (run) => {
   return true
 })
 
+/** Each timer, each end of a wait and each report of a child in the background comes once, and never before its time. */
+export const dueItemsFireOnce = law("each due item fires once, and never early", dueFault)
+
 /** All of them, the most telling first. */
 export const all: ReadonlyArray<Law> = [
   nothingIsLost,
@@ -141,6 +150,7 @@ export const all: ReadonlyArray<Law> = [
   nothingIsStuck,
   messagesEndOnce,
   messagesKeepOrder,
+  dueItemsFireOnce,
   cacheStaysWarm,
   resourcesAreReleased
 ]

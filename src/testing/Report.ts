@@ -31,6 +31,7 @@ export class Report {
   add({ calls, tapes, turns, verdicts }: Run): void {
     const count = (name: string, what: keyof Report["tools"][string]) =>
       Object.hasOwn(this.tools, name) && this.tools[name]![what]++
+    const asks = new Set<string>()
     this.runs++
     this.turns += turns.length
     for (const { name } of calls) count(name, "ran")
@@ -46,7 +47,11 @@ export class Report {
             : undefined
       if (result?.status === "error") count(result.name, "failed")
       if (result?.status === "denied") count(result.name, "denied")
-      if (entry.kind === "approval_requested") count(entry.name, "asked")
+      // A call that is kept has its asks recorded again.
+      if (entry.kind === "approval_requested" && !entry.waitsFor && !asks.has(entry.id)) {
+        asks.add(entry.id)
+        count(entry.name, "asked")
+      }
       if (entry.kind === "anchor" && entry.name === "compaction") this.compactions++
     }
   }

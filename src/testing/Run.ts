@@ -30,6 +30,20 @@ export interface RunTape extends TapeId {
   readonly acknowledged: ReadonlyArray<StoredEntry>
 }
 
+/** A message for later, or one firing of a schedule, that the store accepted. */
+export interface RunTimer extends TapeId {
+  /** Its key on the session's shelf. */
+  readonly key: string
+  readonly name: string
+  /** Its message's id, which all the firings of a schedule share. */
+  readonly id: string
+  readonly due: number
+  /** Only a schedule has this. */
+  readonly missed?: "once" | "skip" | undefined
+  /** It was removed or replaced. */
+  isWithdrawn?: boolean
+}
+
 /** One run of a stage that has an after-hook or a save, and how often that fired. */
 export interface Tally {
   readonly stage: "RunModel" | "ModelCall" | "ToolCall"
@@ -65,6 +79,9 @@ export interface Run extends Readonly<Recorded["Service"]> {
   readonly messages: ReadonlyArray<TapeId & { readonly key: string }>
   /** The router's work that was still in an inbox after the calm phase. */
   readonly queued: ReadonlyArray<{ readonly session: string; readonly key: string }>
+  readonly timers?: ReadonlyArray<RunTimer> | undefined
+  /** When the calm phase began, if timers were given time to fire in it. All that was due by then must have fired. */
+  readonly calmAt?: number | undefined
 }
 
 /** What the tapes say of each start. */
@@ -80,7 +97,9 @@ export const withOutcomes = (
     if (entry.kind === "tool_finished") statuses.set(entry.callId, entry.status)
     if (entry.kind === "message" && entry.message.role === "tool")
       statuses.set(entry.message.callId, entry.message.status)
-    if (entry.kind === "approval_requested") callOf.set(entry.id, entry)
+    if (entry.kind === "call_kept") statuses.delete(entry.call.id)
+    // The end of a wait approves nothing.
+    if (entry.kind === "approval_requested" && !entry.waitsFor) callOf.set(entry.id, entry)
     if (entry.kind === "approval_answered") approved.set(callOf.get(entry.id)?.callId, entry.approved)
   }
   return starts.map((start) => ({

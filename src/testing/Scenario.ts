@@ -1,7 +1,19 @@
 /** A conversation and what goes wrong in it, as plain data, so that it can be generated, shrunk and kept. */
+import type * as Schema from "effect/Schema"
 import type { Envelope } from "../core/Envelope.ts"
 import type { ProviderReason, StoreReason } from "../core/Errors.ts"
 import type { Reply } from "./Reply.ts"
+
+/** An event from outside, for a call that waits. List it twice to repeat it. */
+export interface ScenarioEvent {
+  /** The point of its turn at which it comes. With `0` it comes before the message, and past the last point, after the turn. */
+  readonly at: number
+  /** With none, it goes to every call that is then waiting for an event, in any session. */
+  readonly name?: string | undefined
+  readonly payload?: Schema.Json | undefined
+  /** It is held back until the moment at which the first of those calls times out. */
+  readonly late?: boolean | undefined
+}
 
 /** One inbound, and what the model and the people around do in its turn. */
 export interface ScenarioTurn {
@@ -29,6 +41,11 @@ export interface ScenarioTurn {
   readonly cancel?:
     | { readonly at: number; readonly delay?: number | undefined; readonly quit?: boolean | undefined }
     | undefined
+  /** It is set as a timer, for this many milliseconds later. */
+  readonly later?: number | undefined
+  /** It is set as a schedule, with this cron expression. Each firing has the same replies. */
+  readonly cron?: string | undefined
+  readonly events?: ReadonlyArray<ScenarioEvent> | undefined
 }
 
 /** Something that goes wrong once. `at` counts model requests, writes, handlers, unreliable calls, or runs of the stage, from 0. */
@@ -62,7 +79,13 @@ export interface Scenario {
   readonly turns: ReadonlyArray<ScenarioTurn>
   readonly faults?: ReadonlyArray<Fault> | undefined
   readonly interleaving?: Interleaving | undefined
+  /** The milliseconds that pass after the last turn, with a router open and faults still striking. */
+  readonly rest?: number | undefined
 }
+
+/** Whether a scenario has timers, events or a rest. */
+export const isTimed = ({ turns, rest }: Scenario) =>
+  rest !== undefined || turns.some(({ later, cron, events }) => (later ?? cron ?? events) !== undefined)
 
 /** Whether anything in a scenario happens in the middle of a turn. */
 export const isConcurrent = ({ turns, interleaving }: Scenario) =>

@@ -89,6 +89,11 @@ export interface CheckOptions extends Generate.Options {
   readonly concurrent?: boolean | undefined
   /** By default the running handlers finish before a process dies. With `"immediate"`, they are killed half-way. */
   readonly crashes?: "gentle" | "immediate" | undefined
+  /**
+   * Whether runs have later messages, schedules, events and a rest. By default they do once the subject has waited or
+   * set a timer, and if it may start a child in the background.
+   */
+  readonly timers?: boolean | undefined
   /** `false` for none. By default each run has a mix of its own. */
   readonly faults?: Arbitrary.Arbitrary<ReadonlyArray<Fault>> | false | undefined
 }
@@ -139,6 +144,7 @@ export const check = testing(
       last = result.success.run
       report.add(last)
       explorer.learn(last)
+      yield* explorer.learnWaits(last)
       if (options.tools === undefined) for (const name of yield* explorer.learnTools(last)) report.addTool(name)
       for (const name of result.success.cases) report.sometimes[name]!++
     }

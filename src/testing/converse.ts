@@ -1,8 +1,11 @@
 /** Plays the people in a scenario. It can be started again in a new process, and goes on where it had got to. */
 import * as Arr from "effect/Array"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
+import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { ToolCall, ToolHandler } from "../agent/tools/ToolCall.ts"
 import { viewOf } from "../agent/View.ts"
@@ -16,23 +19,29 @@ import { layerLocal } from "../session/local.ts"
 import { Turns } from "../session/Sessions.ts"
 import type { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { ModelCall } from "../stage/ModelCall.ts"
+import { sessionOf } from "../stage/inbound.ts"
 import { Turn, type TurnFields } from "../stage/Turn.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { lastOf } from "../tape/lastOf.ts"
 import { type HeldTape, readHeld } from "../tape/Tape.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { lastTurn, pendingIn } from "../tape/turns.ts"
+import type { TimerLog } from "./due.ts"
 import { DONE } from "./lastWord.ts"
+import { deliver, setTimer } from "./outside.ts"
 import { OUTERMOST, type SeenRequest } from "./Recorded.ts"
 import type { Reply } from "./Reply.ts"
 import type { Run } from "./Run.ts"
 import type { Saboteur } from "./Saboteur.ts"
-import { isConcurrent, type Scenario, type ScenarioTurn } from "./Scenario.ts"
+import { isConcurrent, isTimed, type Scenario, type ScenarioTurn } from "./Scenario.ts"
 import { makeMemory } from "./seen.ts"
 import type { VirtualTime } from "./virtualTime.ts"
 
 /** Time passes between turns, so that anything which depends on it shows. */
 const PAUSE = 61_000
+
+/** Longer than a timer that could not fire waits for its next try. */
+const CALM = "45 seconds"
 
 const STUCK = `The turn had not ended after 1 hour of simulated time with no write and no handler ending. It is stuck, or it waits long for something real.`
 
@@ -53,6 +62,8 @@ class Played {
   /** How its last attempt ended. */
   attempt: Run["turns"][number]["exit"] | undefined
   outcome: Run["turns"][number] | undefined
+  /** The indexes of its events that have been delivered. */
+  readonly delivered = new Set<number>()
   #waiting: Array<() => void> = []
 
   constructor(script: ScenarioTurn, index: number) {
@@ -95,12 +106,20 @@ export const makeConversation = (
   agent: string | undefined,
   lastWords: ReadonlyMap<string | undefined, string>,
   saboteur: Saboteur,
-  { stalled, pause, restartChoices }: VirtualTime
+  { stalled, pause, restartChoices }: VirtualTime,
+  { timers, enough }: TimerLog
 ) => {
   const all = scenario.turns.map((script, index) => new Played(script, index))
-  const byKey = (key: string | undefined) => all.find((played) => played.key === key)
+  const byKey = (key: string | undefined) => all.find((played) => played.key === key?.split("@")[0])
   const playedIn = (entries: ReadonlyArray<Entry> = []) => byKey(lastOf(entries, "turn_started")?.key)
-  const concurrent = isConcurrent(scenario)
+  /** A child in the background knows its parent's turn only by its id. */
+  const byTurn = new Map<string, Played | undefined>()
+  const playedOf = (turn: TurnFields) => {
+    const { id, tape } = rootOf(turn)
+    return byTurn.get(id) ?? byTurn.set(id, playedIn(tape.entries)).get(id)
+  }
+  const timed = isTimed(scenario)
+  const concurrent = isConcurrent(scenario) || timed
   const fill = makeMemory()
   const hasUses = /"(uses|quotes)":/.test(
     JSON.stringify(scenario.turns.map(({ replies, children }) => [replies, children]))
@@ -109,7 +128,7 @@ export const makeConversation = (
   /** By the count of replies on the tape, so that a retry or a resume gets the reply that it missed. */
   const reply = (request: SeenRequest, turn: TurnFields | undefined): Reply => {
     if (request.purpose === "summary") return saboteur.reply("A summary.")
-    const { replies, children } = playedIn(turn && rootOf(turn).tape.entries)?.script ?? {}
+    const { replies, children } = (turn && playedOf(turn))?.script ?? {}
     const script = turn?.parent === undefined ? replies : children?.[turn.agent]
     const next = script?.[viewOf(turn?.tape.entries ?? []).replies.length] ?? lastWords.get(turn?.agent) ?? DONE
     return saboteur.reply(hasUses ? fill(next, request) : next)
@@ -118,8 +137,7 @@ export const makeConversation = (
   /** At each point a turn sleeps, so that other sessions catch up with it, and other messages arrive. */
   const point = (place: string) =>
     Turn.use((turn) => {
-      const { session, tape } = rootOf(turn)
-      const played = playedIn(tape.entries)
+      const [{ session }, played] = [rootOf(turn), playedOf(turn)]
       if (played !== undefined) Object.assign(played, { session, place, points: played.points + 1 }).notify()
       return Effect.sleep(1)
     })
@@ -157,6 +175,11 @@ export const makeConversation = (
           Effect.sync(() => {
             const played = job.kind === "inbound" ? byKey(job.key) : playedIn(tape?.entries)
             if (played !== undefined) played.attempt = exit
+            // A timer's turn, and one that has waited, ends later. One that no message began shows if it dies.
+            const owner = played ?? (Exit.hasDies(exit) ? all.findLast(({ outcome }) => outcome) : undefined)
+            const isLate = timed && !Option.exists(Exit.findErrorOption(exit), isOvertaken)
+            if (isLate && owner?.outcome && !Exit.hasDies(owner.outcome.exit))
+              owner.outcome = { exit, faults: saboteur.struck.slice(owner.struckBefore) }
           })
       )
     }
@@ -229,37 +252,76 @@ export const makeConversation = (
     if (played.struckBefore === undefined) saboteur.add(script.faults)
     played.struckBefore ??= saboteur.struck.length
     if (script.cancel !== undefined) yield* Effect.forkChild(cancel(played, script.cancel))
-    const taking = script.router === undefined ? takeDirectly(played) : takeByRouter(played, script.router)
+    const isTimer = (script.later ?? script.cron) !== undefined
+    const taking = isTimer
+      ? Effect.flatMap(setTimer(script, played.key, agent), () => played.attempt ?? Effect.interrupt)
+      : script.router === undefined
+        ? takeDirectly(played)
+        : takeByRouter(played, script.router)
     const fiber = yield* Effect.forkChild(
       Effect.raceFirst<TurnResult, unknown, AgentRuntime | TapeStore | Router, never, never, never>(taking, stuck)
     )
-    if (script.router === undefined) direct.add(fiber)
+    if (script.router === undefined && !isTimer) direct.add(fiber)
     played.outcome = { exit: yield* Fiber.await(fiber), faults: saboteur.struck.slice(played.struckBefore) }
     direct.delete(fiber)
     played.notify()
   })
+
+  /** A turn, and its events. Those that a crash has cut off come again. */
+  const playWithEvents = (played: Played, first: Played) => {
+    const sending = (isEarly: boolean) =>
+      Effect.forEach(
+        played.script.events ?? [],
+        Effect.fnUntraced(function* (event, index) {
+          if ((event.at === 0) !== isEarly || played.delivered.has(index)) return
+          yield* played.until(event.at)
+          yield* deliver(event, played.session ?? sessionOf(played.script.envelope), pass)
+          played.delivered.add(index)
+        }),
+        { concurrency: "unbounded" }
+      )
+    return Effect.andThen(sending(true), Effect.all([play(played, first), sending(false)], { concurrency: 2 }))
+  }
+
+  const pass = (millis: number) =>
+    timed || timers.length > 0 ? Effect.raceFirst(pause(millis), enough) : pause(millis)
 
   const converse = Effect.gen(function* () {
     direct.clear()
     for (const [index, first] of all.entries()) {
       if (index > 0 && first.script.during !== undefined) continue
       const round = [first, ...Arr.takeWhile(all.slice(index + 1), ({ script }) => script.during !== undefined)]
-      if (round.every(({ outcome }) => outcome !== undefined)) continue
-      if (index > 0) yield* pause(first.script.pause ?? PAUSE)
+      if (round.every(({ outcome, delivered, script }) => outcome && delivered.size === (script.events?.length ?? 0)))
+        continue
+      if (index > 0) yield* pass(first.script.pause ?? PAUSE)
       yield* restartChoices
-      yield* Effect.forEach(round, (played) => play(played, first), { concurrency: round.length, discard: true })
+      yield* Effect.forEach(round, (played) => (played.script.events ? playWithEvents : play)(played, first), {
+        concurrency: round.length,
+        discard: true
+      })
     }
   })
 
-  /** The calm phase: no more faults strike, and all the work that the router has accepted must finish. */
+  let restEnds: number | undefined
+  let calmAt: number | undefined
+  /** The rest, and then the calm phase: no more faults strike, and all the work that the router has accepted must finish. */
   const finish = Effect.gen(function* () {
+    if (timed && calmAt === undefined) {
+      const now = yield* Clock.currentTimeMillis
+      restEnds ??= now + (scenario.rest ?? 0)
+      yield* pass(Math.max(0, restEnds - now))
+      for (const played of all)
+        if (played.session !== undefined) yield* Effect.ignore(answerAsks(played, played.session, new Set()))
+      calmAt = yield* Clock.currentTimeMillis
+    }
     saboteur.isCalm = true
+    if (timed) yield* Effect.sleep(CALM)
     yield* Effect.raceFirst((yield* Router).drain(Infinity), stalled)
   })
   const withRouter = <R>(work: Effect.Effect<void, never, R>) =>
     Effect.provide(work, Layer.fresh(Router.layer({ enabled: [] })))
 
-  const needsRouter = scenario.turns.some(({ router, cancel }) => (router ?? cancel) !== undefined)
+  const needsRouter = timed || scenario.turns.some(({ router, cancel }) => (router ?? cancel) !== undefined)
   const carryOn = Effect.gen(function* () {
     // With no turn that needs it, nothing asks for the router.
     if (!needsRouter) return yield* converse as Effect.Effect<void, never, AgentRuntime | TapeStore>
@@ -272,6 +334,7 @@ export const makeConversation = (
     turns: () =>
       all.flatMap(({ outcome, cancelledAt }) => (outcome ? [{ ...outcome, ...(cancelledAt && { cancelledAt }) }] : [])),
     sessions: Layer.provide(layerLocal, Layer.effect(Turns, Effect.map(Turns, noting))),
+    calmAt: () => calmAt,
     attach,
     reply,
     carryOn

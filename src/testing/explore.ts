@@ -8,6 +8,7 @@ import * as Schema from "effect/Schema"
 import type { Envelope } from "../core/Envelope.ts"
 import { textOf } from "../core/Message.ts"
 import { type Caller, callerOf, type Manner, MANY_WORDS, styleFrom } from "./calls.ts"
+import { makeTimeExplorer } from "./exploreTime.ts"
 import * as Generate from "./Generate.ts"
 import type { Call, Reply } from "./Reply.ts"
 import type { Run } from "./Run.ts"
@@ -26,6 +27,9 @@ export interface Exploring extends Generate.Options {
   /** The tokens that the agent's context holds. */
   readonly contextTokens: number
   readonly hasOutput: boolean
+  /** Whether it may start a child in the background. */
+  readonly hasBackground: boolean
+  readonly timers?: boolean | undefined
 }
 
 /** The most turns, steps in a turn, and calls in a step. The first runs are small, so that a simple bug is found small. */
@@ -141,6 +145,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
   const outcomes = new Set<string>()
   let hasServices = false
   let work = 0
+  const time = makeTimeExplorer(dice, options)
 
   /** A random part of the tools: one, a few or all. */
   const someOf = (all: ReadonlyArray<Caller>) => {
@@ -253,7 +258,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     const rounds = Arr.makeBy(upTo(isConcurrent ? Math.min(mostTurns, 2) : mostTurns), round)
     const [turns, faults] = [[...before, ...rounds.flatMap(withFaults)], plans?.[run % plans.length] ?? []]
     const interleaving = isConcurrent ? { seed: below(1e6), preempt: pick([0, 0.05, 0.3]) } : undefined
-    return { version: 2, turns, faults, ...(interleaving && { interleaving }) }
+    return time.add({ version: 2, turns, faults, ...(interleaving && { interleaving }) })
   }
 
   const learn = (run: Run) => {
@@ -286,5 +291,5 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
   const simplest: ReadonlyArray<Envelope> = options.envelopes
     ? envelopes.toSorted((a, b) => JSON.stringify(a).length - JSON.stringify(b).length).slice(0, 1)
     : [1, 2, 3].map((chatId) => ({ content: "Hello", channel: "test", chatId }))
-  return { next, learn, learnTools, simplest }
+  return { next, learn, learnTools, learnWaits: time.learn, simplest }
 })

@@ -10,7 +10,7 @@ export type { Replayed } from "./replay/replay.ts"
 export type { Call as ScriptedCall, Full as FullReply, Reply } from "./Reply.ts"
 export type { Report } from "./Report.ts"
 export type { Run } from "./Run.ts"
-export type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
+export type { Fault, Scenario, ScenarioEvent, ScenarioTurn } from "./Scenario.ts"
 export type { Subject } from "./simulation.ts"
 export * as Test from "./Test.ts"
 

@@ -12,7 +12,7 @@ import { leavesOf } from "./values.ts"
 
 /** The fields that may be left out, and the numbers that may be made smaller. */
 const OPTIONAL = new Set(
-  "interleaving preempt faults children approvals replies pause during router answersEarly cancel delay quit text quotes reasoning finish usage id uses change second secondFrom pick".split(
+  "rest later cron events late interleaving preempt faults children approvals replies pause during router answersEarly cancel delay quit text quotes reasoning finish usage id uses change second secondFrom pick".split(
     " "
   )
 )

@@ -19,6 +19,7 @@ import { CommitsEveryAppend } from "../tape/holdTape.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { makeConversation } from "./converse.ts"
+import { makeTimerLog } from "./due.ts"
 import { lastWordOf } from "./lastWord.ts"
 import type { Law } from "./Law.ts"
 import { nowhere } from "./nowhere.ts"
@@ -72,6 +73,9 @@ const aboutAgents = (mounted: ReadonlyMap<string, MountedAgent>, name: string | 
     ),
     guards: all.flatMap(({ guards }) => Object.values(guards).flatMap((each) => each.map(({ owner }) => label(owner)))),
     contextTokens: agent?.limits.contextTokens ?? ASSUMED_CONTEXT,
+    hasBackground: [...(agent?.tools.values() ?? [])].some(({ value }) =>
+      agent?.children.some((child) => value.assignmentOf?.({ agent: child, background: true }).isBackground)
+    ),
     hasOutput: agent?.output !== undefined
   }
 }
@@ -87,7 +91,8 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
   const saboteur = new Saboteur(scenario)
   const time = yield* makeVirtualTime(scenario.interleaving, grace)
   const lastWords = new Map<string, string>()
-  const conversation = makeConversation(scenario, agent, lastWords, saboteur, time)
+  const timers = makeTimerLog()
+  const conversation = makeConversation(scenario, agent, lastWords, saboteur, time, timers)
   const recorder = makeRecorder(conversation.reply)
   const probe = makeProbe(time.progress)
   saboteur.onWrite = time.progress
@@ -107,7 +112,10 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
     Context.make(CurrentSaboteur, saboteur)
   )
   const outside = Context.merge(base, yield* Effect.provideContext(fresh(Layer.merge(world, store)), base))
-  const stores = yield* Effect.provideContext(watchStore(Context.get(outside, TapeStore), saboteur, scenario), outside)
+  const stores = yield* Effect.provideContext(
+    watchStore(Context.get(outside, TapeStore), saboteur, scenario, timers),
+    outside
+  )
 
   const work = Effect.gen(function* () {
     const own = yield* fresh(services)
@@ -185,6 +193,8 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
     writes: saboteur.writes,
     unreliableCalls: saboteur.unreliableCalls,
     verdicts: probe.verdicts,
+    timers: timers.timers,
+    calmAt: conversation.calmAt(),
     ...(yield* stores.routed)
   }
   return { run, outside, about: aboutAgents(mounted, agent) }

@@ -5,6 +5,7 @@ import { clip } from "../core/clip.ts"
 import type { Content, Message } from "../core/Message.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { Forked } from "../tape/operations/fork.ts"
+import { askedIn } from "./due.ts"
 import type { Run } from "./Run.ts"
 import type { Fault, ScenarioTurn } from "./Scenario.ts"
 
@@ -20,21 +21,31 @@ type Line = readonly [who: string, what: string]
 
 const ofMessage = (message: Message, source: string | undefined): Array<Line> => {
   if (message.role === "user") return [[source ?? "user", quoted(message.content)]]
-  if (message.role === "tool") return [["result", `${message.name} ${message.status}: ${quoted(message.content)}`]]
+  if (message.role === "tool")
+    return [[source ?? "result", `${message.name} ${message.status}: ${quoted(message.content)}`]]
   return message.content.flatMap((part): Array<Line> => {
     if (part.type === "reasoning") return []
     return [[source ?? "model", part.type === "text" ? quoted(part.text) : `calls ${part.name} ${part.arguments}`]]
   })
 }
 
-const ofEntry = (entry: Entry): Array<Line> => {
+const ofEntry = (entry: Entry, at: number, entries: ReadonlyArray<Entry>): Array<Line> => {
+  // A call that is kept has its asks and their answers recorded again.
+  const isAsk = entry.kind === "approval_requested" || entry.kind === "approval_answered"
+  if (isAsk && entries.slice(0, at).some((each) => each.kind === entry.kind && each.id === entry.id)) return []
   switch (entry.kind) {
     case "message":
       return ofMessage(entry.message, entry.source)
     case "approval_requested":
-      return [["asks", `${entry.name} ${JSON.stringify(entry.arguments)}: ${entry.reason}`]]
+      return [[entry.waitsFor ? "waits" : "asks", `${entry.name} ${JSON.stringify(entry.arguments)}: ${entry.reason}`]]
     case "approval_answered":
+      if (askedIn(entries).some(({ id, waitsFor }) => id === entry.id && waitsFor))
+        return [
+          entry.approved ? ["event", entry.reply ?? ""] : ["time", `is up at ${new Date(entry.at).toISOString()}`]
+        ]
       return [["person", entry.approved ? "approves" : "denies"]]
+    case "call_kept":
+      return [["call", `${entry.call.name} ${entry.continues ? "goes on" : "is kept"}`]]
     case "anchor":
       return [["anchor", entry.name]]
     case "turn_resumed":
@@ -57,14 +68,16 @@ const ofFault = (fault: Fault) => {
 }
 
 const ofTiming = (
-  { during, router, cancel, pause }: ScenarioTurn,
+  { during, router, cancel, pause, later, cron }: ScenarioTurn,
   index: number,
   cancelledAt?: string
 ): Array<Line> => {
   const arrival = [
     pause !== undefined && `${Duration.format(Duration.millis(pause))} after the turn before`,
     during !== undefined && (during === 0 ? "together with the turn before" : `at point ${during} of the turn before`),
-    router && `through the router (${router})`
+    router && `through the router (${router})`,
+    later !== undefined && `as a timer for ${Duration.format(Duration.millis(later))} later`,
+    cron && `as the schedule ${cron}`
   ].filter(Boolean)
   const events = [
     arrival.length > 0 && `arrives ${arrival.join(", ")}`,

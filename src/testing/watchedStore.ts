@@ -10,6 +10,7 @@ import { isDerived } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { readTape } from "../tape/Tape.ts"
 import { type StoredEntry, type TapeId, TapeStore } from "../tape/TapeStore.ts"
+import type { TimerLog } from "./due.ts"
 import type { RunTape } from "./Run.ts"
 import type { Saboteur } from "./Saboteur.ts"
 import type { Scenario } from "./Scenario.ts"
@@ -20,7 +21,8 @@ const USED = `The subject's store holds the turns of an earlier scenario. Its La
 export const watchStore = Effect.fnUntraced(function* (
   store: TapeStore["Service"],
   saboteur: Saboteur,
-  { version }: Scenario
+  { version }: Scenario,
+  timers: TimerLog
 ) {
   const outside = yield* Effect.context()
   const written = new Map<string, { readonly id: TapeId; readonly acknowledged: Array<StoredEntry> }>()
@@ -33,12 +35,14 @@ export const watchStore = Effect.fnUntraced(function* (
 
   const watched: TapeStore["Service"] = {
     ...store,
-    append: (lease, entries, consume) =>
-      Effect.map(write(store.append(lease, entries, consume), consume?.[0]), () => {
+    append: (lease, entries, consume) => {
+      timers.taking(lease.tape, consume)
+      return Effect.map(write(store.append(lease, entries, consume), consume?.[0]), () => {
         const key = tapeKey(lease.tape)
         if (!written.has(key)) written.set(key, { id: lease.tape, acknowledged: [] })
         written.get(key)!.acknowledged.push(...entries)
-      }),
+      })
+    },
     remove: (lease) => Effect.map(store.remove(lease), () => void written.delete(tapeKey(lease.tape))),
     enqueue: (tape, item) =>
       write(
@@ -46,6 +50,7 @@ export const watchStore = Effect.fnUntraced(function* (
           const key = JSON.stringify([tapeKey(tape), item.key])
           if (!enqueued.has(key) && receipt.status !== "accepted") isUsed = true
           enqueued.add(key)
+          if (receipt.status === "accepted") timers.stored(tape, item.key, item.data)
           if (
             receipt.status === "accepted" &&
             Option.exists(asItem(item.data), ({ kind, session }) => kind === "message" && session === tape.session)
@@ -81,10 +86,12 @@ export const watchStore = Effect.fnUntraced(function* (
         )
   ).pipe(Effect.provideService(TapeStore, store))
 
+  const hasWaited = () => [...enqueued].some((key) => key.includes(',"resume:'))
+
   /** The messages that a router accepted, and the work that is still in an inbox. */
   const routed = Effect.gen(function* () {
     const messages = [...accepted.values()].flatMap(({ id, keys }) => keys.map((key) => ({ ...id, key })))
-    const inboxes = yield* Effect.forEach(messages.length > 0 ? yield* store.inboxes() : [], (id) =>
+    const inboxes = yield* Effect.forEach(messages.length > 0 || hasWaited() ? yield* store.inboxes() : [], (id) =>
       Inbox.read(store, id)
     )
     const items = inboxes.flatMap(({ items }) => items)

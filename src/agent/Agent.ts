@@ -9,12 +9,13 @@ import type { Envelope } from "../core/Envelope.ts"
 import { InvalidInput, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import type { Content } from "../core/Message.ts"
+import type { Budget } from "../core/Spent.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import { type TurnResult, Waiting } from "../core/TurnResult.ts"
 import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
 import type { Model } from "../stage/Model.ts"
 import type { RetryPolicy } from "../stage/retry.ts"
-import type { Budget, Limits } from "./budget/Budget.ts"
+import type { Limits } from "./budget/Budget.ts"
 import type { Needs, NeedsOf, Typed } from "./Needs.ts"
 import { decoderOf, misfit } from "./output.ts"
 
@@ -37,6 +38,8 @@ export interface Options<
   readonly output?: Schema.Codec<Output, unknown> | undefined
   /** The only tools that it and all below it may call, by name, or by the start of one as in `fs.*`. */
   readonly rights?: ReadonlyArray<string> | undefined
+  /** The agents of the same runtime, or their names, that it may pass the conversation to. */
+  readonly handoffs?: ReadonlyArray<string | Pick<Options, "name" | "description">> | undefined
   readonly budget?: Partial<Budget> | undefined
   readonly limits?: Partial<Limits> | undefined
   readonly retry?: Partial<RetryPolicy> | undefined

@@ -59,6 +59,8 @@ export class LoopState {
   hasBegun = false
   /** The answer that the loop has taken past the guards. */
   approvedAnswer: string | undefined
+  /** The agent that the loop has stopped for. */
+  handedTo: string | undefined
 }
 
 /** The runtime provides this to every stage, which is why a default Layer needs nothing to be built. */

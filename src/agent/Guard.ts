@@ -3,13 +3,24 @@ import type * as Tool from "effect/ai/Tool"
 import * as Cause from "effect/Cause"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { type Answer, answer } from "../core/Answer.ts"
 import { callAs, label, type Owned } from "../stage/Owner.ts"
 import { hasTracer, ownerAttributes, spanEffect } from "../stage/span.ts"
 
 /** What a guard answers. */
-export type Verdict = { readonly kind: "allow" } | { readonly kind: "deny" | "ask"; readonly reason: string }
+export type Verdict =
+  | { readonly kind: "allow" }
+  | ({ readonly kind: "deny" | "ask"; readonly reason: string } & AskOptions)
+
+/** How long a person has to answer. */
+export interface AskOptions {
+  /** With no answer in this time, the call is denied. The default is no limit. */
+  readonly expiresIn?: Duration.Input | undefined
+  /** A new message gets its turn, and the call goes on waiting. By default the message cancels the call. */
+  readonly outlastsMessages?: boolean | undefined
+}
 
 /** The answers that a guard can give. */
 export const Verdict = {
@@ -17,11 +28,11 @@ export const Verdict = {
   /** The model is told the reason. */
   deny: (reason: string): Verdict => ({ kind: "deny", reason }),
   /** A person must approve the call, and is told the reason. Any denial beats it. */
-  ask: (reason: string): Verdict => ({ kind: "ask", reason })
+  ask: (reason: string, options?: AskOptions): Verdict => ({ ...options, kind: "ask", reason })
 }
 
 /** A wish for a person's approval: a guard's, or with no guard, the tool's own. */
-export interface Ask {
+export interface Ask extends AskOptions {
   readonly guard?: string
   /** The person's reply is what is wanted. */
   readonly needsReply?: boolean
@@ -75,9 +86,12 @@ const subjectOf = (action: Action) =>
 
 export type Guard = (action: Action) => Answer<Verdict>
 
+const isExpiry = (given: unknown) => given === undefined || Option.isSome(Duration.fromInput(given as Duration.Input))
+
 export const isVerdict = (value: unknown): value is Verdict =>
   Predicate.isObject(value) &&
-  (value.kind === "allow" || ((value.kind === "deny" || value.kind === "ask") && Predicate.isString(value.reason)))
+  (value.kind === "allow" ||
+    ((value.kind === "deny" || value.kind === "ask") && Predicate.isString(value.reason) && isExpiry(value.expiresIn)))
 
 const traceGuard = ({ owner, value: guard }: Owned<Guard>, action: Action) =>
   spanEffect({ name: `guard ${label(owner)}`, attributes: ownerAttributes(owner), isInner: true }, (open) =>
@@ -123,7 +137,13 @@ export const judge = Effect.fnUntraced(function* (
     const guard = label(each.owner)
     if (verdict.kind === "deny")
       return { denial: `Denied by the guard "${guard}": ${verdict.reason}`, deniedBy: guard, asks }
-    if (verdict.kind === "ask") asks.push({ guard, reason: verdict.reason })
+    if (verdict.kind === "ask")
+      asks.push({
+        guard,
+        reason: verdict.reason,
+        expiresIn: verdict.expiresIn,
+        outlastsMessages: verdict.outlastsMessages
+      })
   }
   return { denial: undefined, deniedBy: undefined, asks }
 })

@@ -1,9 +1,10 @@
 /** An agent as a runtime has it, and which of its tools a turn may call. */
 import type { ToolSpec } from "../core/ModelRequest.ts"
+import type { Budget } from "../core/Spent.ts"
 import type { ModelService } from "../stage/Model.ts"
 import type { Owned } from "../stage/Owner.ts"
 import type { RetryPolicy } from "../stage/retry.ts"
-import type { Budget, OwnLimits, Prices } from "./budget/Budget.ts"
+import type { OwnLimits, Prices } from "./budget/Budget.ts"
 import type { Action, Guard } from "./Guard.ts"
 import type { Reminder, ReminderProvider, Resident, Seam } from "./model/reminders.ts"
 import type { Metrics } from "./observe/metrics.ts"
@@ -29,6 +30,8 @@ export interface MountedAgent {
   readonly tools: ReadonlyMap<string, Owned<MountedTool>>
   /** The names of the agents that it may start. */
   readonly children: ReadonlyArray<string>
+  /** The names of the agents that it may pass the conversation to. */
+  readonly handoffs: ReadonlyArray<string>
   readonly specs: ReadonlyArray<ToolSpec>
   readonly guards: Readonly<Record<Action["kind"], ReadonlyArray<Owned<Guard>>>>
   readonly policy: Owned<Policy> | undefined

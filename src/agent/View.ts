@@ -50,6 +50,7 @@ const fold = incremental<Entry, Folded>({
     if (entry.kind === "approval_requested" || entry.kind === "child_ended") turn.hasAsked = true
     // Of a step's decisions the first stands, except that `call_model` gives way to any other.
     if (entry.kind === "decision" && (requested?.kind ?? "call_model") === "call_model") turn.requested = entry.decision
+    if (entry.kind === "turn_ended" && entry.handedTo !== undefined) turn.requested = undefined
     if (entry.kind === "turn_ended" && entry.status === "waiting" && requested?.kind === "wait" && open.size === 0)
       turn.requested = undefined
     const late = lateCallIn(entry)

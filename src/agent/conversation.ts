@@ -12,7 +12,8 @@ import { currentModel } from "../stage/Model.ts"
 import type { Turn } from "../stage/Turn.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
 import { lastOf } from "../tape/lastOf.ts"
-import type { Tape } from "../tape/Tape.ts"
+import { redacted, redactOf } from "../tape/redaction.ts"
+import type { HeldTape } from "../tape/Tape.ts"
 import { lastTurn } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
 import { changeOfResidents, provided } from "./model/reminders.ts"
@@ -32,12 +33,12 @@ const changeOfSetup = ({ agent, tape }: Attempt, model: string, system: string):
 }
 
 /** Middleware that runs the loop again after a failure carries the turn on: the prompt is not said twice. */
-const isSaid = (tape: Tape, content: Content) => {
+const isSaid = (tape: HeldTape, content: Content) => {
   const turn = lastTurn(tape.entries)
   // Until a new turn's first commit, the last turn on the tape is the one before, which has ended.
   if (turn === undefined || turn.end !== undefined) return false
   const view = viewOf(turn.entries)
-  return !view.isAnswered && isDeepStrictEqual(view.prompt, frozen(content))
+  return !view.isAnswered && isDeepStrictEqual(view.prompt, frozen(redacted(content, redactOf(tape.store) ?? String)))
 }
 
 /** Records what comes before the first step: any change of setup or resident content, and then the prompt. */

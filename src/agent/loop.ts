@@ -10,6 +10,7 @@ import { awaitedIn } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
 import { prompt, propose, recordPrompt, speak } from "./conversation.ts"
 import { review, type Review } from "./finishing.ts"
+import { handOff } from "./handoff.ts"
 import { callModel } from "./model/callModel.ts"
 import { decide } from "./Policy.ts"
 import { askPending } from "./tools/approval.ts"
@@ -44,6 +45,8 @@ export const loop = Effect.fnUntraced(function* (attempt: Attempt, input: RunMod
       case "wait":
         if (yield* hasToWait(attempt, emit, next.reason)) return
         break
+      case "handoff":
+        return yield* handOff(attempt, view, next.agent)
       case "finish":
         return yield* finish(attempt, view, next, emit)
     }

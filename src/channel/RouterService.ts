@@ -10,6 +10,7 @@ import type { Delivered } from "../agent/waiting/events.ts"
 import type { Admission, Snapshot } from "../core/Admission.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import { errorJson, type InvalidInput, type NotFound, type StoreError, type TurnError } from "../core/Errors.ts"
+import type { Budget } from "../core/Spent.ts"
 import type { Time } from "../core/time.ts"
 import type { Activity } from "../session/Sessions.ts"
 import type { SetAside } from "../session/setAside.ts"
@@ -47,6 +48,8 @@ export interface SubmitOptions {
   readonly preferred?: Admission | undefined
   /** It is admitted now, and queued at this time. Until then it is a timer, whose name is its key. */
   readonly at?: Time | undefined
+  /** Bounds for its turn alone, in place of the agent's. */
+  readonly budget?: Partial<Budget> | undefined
   /** In place of the router's. */
   readonly debounce?: Duration.Input | undefined
 }

@@ -28,7 +28,7 @@ import {
   type Timer
 } from "../session/timers.ts"
 import { sessionOf } from "../stage/inbound.ts"
-import { namespaceOr, Turn } from "../stage/Turn.ts"
+import { addresseeOf, namespaceOr, Turn } from "../stage/Turn.ts"
 import { holdShelf } from "../tape/siblings.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 
@@ -77,7 +77,7 @@ const messageOf = Effect.fnUntraced(function* (options: Options) {
   yield* checkName("session id", session)
   const address = turn !== undefined && typeof options.message === "string" ? turn.envelope : options.message
   const { forkOf: _, reportsInARow: __, ...envelope } = plainFields(address, session) ?? {}
-  const [caller, agent] = [options.caller ?? turn?.caller, options.agent ?? turn?.agent]
+  const [caller, agent] = [options.caller ?? turn?.caller, options.agent ?? (turn && addresseeOf(turn))]
   // A router that lacks the turn's channel could not send the reply.
   const via = turn && (yield* originOf(yield* TapeStore, { namespace: turn.namespace, session })).via
   return { kind: "message", id: (yield* Ids)(16), session, via, at: 0, content, envelope, caller, agent } as const

@@ -5,6 +5,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { checkBudget } from "../agent/budget/Budget.ts"
 import { Admission, AdmissionSchema } from "../core/Admission.ts"
 import { answer } from "../core/Answer.ts"
 import * as Envelope from "../core/Envelope.ts"
@@ -89,7 +90,11 @@ const decide = Effect.fnUntraced(function* (
 const senderOf = Effect.fnUntraced(function* ({ store }: Admitter, id: TapeId, work: Work, agent: string) {
   if (work.kind === "message") return work
   const { start } = lastTurn(yield* readHeld(store, id)) ?? {}
-  return { caller: start?.caller, agent: start?.agent ?? agent, envelope: start?.envelope ?? {} }
+  return {
+    caller: start?.caller,
+    agent: start?.handedFrom?.[0] ?? start?.agent ?? agent,
+    envelope: start?.envelope ?? {}
+  }
 })
 
 /** Makes of a decision what the session's state allows. */
@@ -148,6 +153,7 @@ const accept = Effect.fnUntraced(function* (
     ...(isForked && { fork: forkFor(id, key).session })
   })
   const due = options.at === undefined ? undefined : yield* timeOf(options.at)
+  const bounds = yield* checkBudget(options.budget)
   const before = yield* Inbox.read(store, id)
   const queued = before.items.find((each): each is Message => each.kind === "message" && each.id === key)
   if (queued !== undefined) return yield* Effect.as(inboxes.wake(id), accepted("duplicate", queued.isForked))
@@ -175,6 +181,7 @@ const accept = Effect.fnUntraced(function* (
       envelope: { ...plainFields(envelope, id.session), ...admitter.stamp },
       caller,
       agent,
+      bounds,
       debounce: Duration.toMillis(options.debounce ?? 0) || undefined
     }
     if (due !== undefined && admission.action !== "drop") {

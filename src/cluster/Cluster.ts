@@ -18,7 +18,12 @@ import { layerCluster } from "./layerCluster.ts"
 export { layerPostgres, type PostgresOptions } from "./node.ts"
 
 /** Those of `Capstan.layer`. Every node is given the same. */
-export interface Options<Agents, Plugins, R = never> extends Runtime.Options<Agents, Plugins, R> {
+export interface Options<Agents, Plugins, R = never, Shared = Plugins> extends Runtime.Options<
+  Agents,
+  Plugins,
+  R,
+  Shared
+> {
   /** Says why this runner must not take the turn of an envelope that a router recorded. Such work stays queued. */
   readonly objection?: Objection | undefined
 }
@@ -32,19 +37,24 @@ type Restoring<T> = [Exclude<NeedsOf<T, "perTurn">, NeedsOf<T, "provides">>] ext
  * `Capstan.layer`, on a cluster. It also needs a store that every node shares, and `effect/cluster`'s services:
  * `Cluster.layerPostgres` gives both.
  */
-export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>(
-  given?: Options<Agents, Plugins, R> & NoInfer<Restoring<Agents | Plugins>>
+export const layer = <
+  Agents extends Agent.Any = never,
+  Plugins extends AnyPlugin = never,
+  R = never,
+  Shared extends AnyPlugin = never
+>(
+  given?: Options<Agents, Plugins, R, Shared> & NoInfer<Restoring<Agents | Plugins | Shared>>
 ): Layer.Layer<
-  Runtime.Provided<Agents | Plugins>,
+  Runtime.Provided<Agents | Plugins | Shared>,
   PluginError | ConfigurationError,
-  | Runtime.Required<Agents, Plugins, R>
-  | Exclude<TapeStore, NeedsOf<Agents | Plugins, "provides">>
+  | Runtime.Required<Agents, Plugins | Shared, R>
+  | Exclude<TapeStore, NeedsOf<Agents | Plugins | Shared, "provides">>
   | Sharding
   | MessageStorage
 > =>
   Layer.effectContext(
     Effect.flatMap(Effect.context<Sharding | MessageStorage>(), (cluster) => {
-      const { objection, ...options }: Options<Agents, Plugins, R> = given ?? {}
+      const { objection, ...options }: Options<Agents, Plugins, R, Shared> = given ?? {}
       const isClient = Option.exists(Context.getOption(cluster, ShardingConfig), ({ runnerAddress }) =>
         Option.isNone(runnerAddress)
       )

@@ -9,6 +9,7 @@ import * as Schema from "effect/Schema"
 import { createHash } from "node:crypto"
 import type { Envelope } from "../core/Envelope.ts"
 import { describe, StoreError } from "../core/Errors.ts"
+import type { Bounds } from "../core/Spent.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { Activity, Delivery, Inbound, Outlets, Stopping } from "../session/Sessions.ts"
 import { tapeKey } from "../tape/storeRules.ts"
@@ -23,6 +24,7 @@ export type RemoteJob =
       readonly agent: string
       readonly caller: Schema.Json | undefined
       readonly key: string
+      readonly bounds: Bounds | undefined
       readonly sendsAgain: boolean
     }
   | { readonly kind: "resume" | "compact" }

@@ -65,11 +65,11 @@ const make = Effect.fnUntraced(function* ({ isClient, objection }: Options) {
   })
 
   /** The agent and the session are settled here, since only the session says which runner to ask. */
-  const settled = Effect.fnUntraced(function* ({ envelope, agent, caller, key, namespace: named }: InboundJob) {
+  const settled = Effect.fnUntraced(function* ({ envelope, agent, caller, key, bounds, namespace: named }: InboundJob) {
     const namespace = yield* namespaceOr(named)
     const resolving = Effect.all([Turn, sessionFor(envelope, { caller })])
     const [turn, session] = yield* local.sessions.beforeTurn(envelope, { agent, caller, key, namespace }, resolving)
-    const job = { envelope: plainEnvelope(envelope), agent: turn.agent, caller, key: key ?? randomUUID() }
+    const job = { envelope: plainEnvelope(envelope), agent: turn.agent, caller, bounds, key: key ?? randomUUID() }
     const size = Buffer.byteLength(JSON.stringify(job))
     if (size > MAX_JOB) {
       const message = `The envelope is ${size} bytes long as JSON, and between nodes the limit is ${MAX_JOB}.`

@@ -10,7 +10,8 @@ export const DecisionSchema = Schema.Union([
   kind("call_model", { say: Schema.optional(Content) }),
   kind("call_tools", { calls: Schema.optional(Schema.Array(OwnCall)) }),
   kind("finish", { text: Schema.optional(Schema.String) }),
-  kind("wait", { reason: Schema.String })
+  kind("wait", { reason: Schema.String }),
+  kind("handoff", { agent: Schema.String })
 ])
 
 /** What the agent loop does next. */
@@ -25,5 +26,7 @@ export const Decision = {
   /** End the turn with this answer, or with the model's last. */
   finish: (text?: string): Decision => ({ kind: "finish", text }),
   /** End the turn as waiting for a person. */
-  wait: (reason: string): Decision => ({ kind: "wait", reason })
+  wait: (reason: string): Decision => ({ kind: "wait", reason }),
+  /** Pass the conversation to one of the agent's `handoffs`, which goes on with this turn. */
+  handoff: (agent: string): Decision => ({ kind: "handoff", agent })
 }

@@ -1,3 +1,4 @@
+import type * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 import { addUsage, noUsage, Usage } from "./Usage.ts"
 
@@ -20,6 +21,19 @@ export const addSpent = (a: Spent, b: Spent): Spent => ({
   cost: a.cost === null || b.cost === null ? null : a.cost + b.cost,
   usage: addUsage(a.usage, b.usage)
 })
+
+/** What one turn may spend, with all the turns below it. `Infinity` lifts a bound. */
+export interface Budget {
+  readonly steps: number
+  /** Input and output tokens, summed over every model call. */
+  readonly tokens: number
+  /** Time at work. Waiting for a person does not count. */
+  readonly time: Duration.Input
+  /** Levels of children. */
+  readonly depth: number
+  /** In the currency of the runtime's `prices`. List prices are in US dollars. */
+  readonly money: number
+}
 
 /** Bounds on what a turn may spend, as they are recorded. `time` is in milliseconds. A bound that is left out is the agent's own. */
 export const Bounds = Schema.Struct({

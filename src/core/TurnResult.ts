@@ -11,6 +11,8 @@ export interface TurnResult {
   readonly namespace: string
   readonly session: string
   readonly turnId: string
+  /** The agent that the conversation has been handed to, if it has been. */
+  readonly handedTo?: string
   readonly status: "done" | "waiting"
   readonly prompt: Content
   readonly output: string

@@ -26,7 +26,7 @@ import type { ModelOptions } from "../core/ModelOptions.ts"
 import type { ModelOptionsQuery } from "../stage/AgentRuntime.ts"
 import type { Hook } from "../stage/Hook.ts"
 import type { AnyStage } from "../stage/middleware.ts"
-import type { Model } from "../stage/Model.ts"
+import type { ChooseModel, Model } from "../stage/Model.ts"
 import type { Turn } from "../stage/Turn.ts"
 import type { ConfigKey, ConfigSchema, PluginConfig } from "./config.ts"
 import type { AnyPlugin } from "./Contribution.ts"
@@ -190,6 +190,8 @@ export interface Plugin<
   >
   /** Decides each step of the loop. Where it gives no answer, the ordinary loop decides. */
   readonly policy: Adds<Policy, true, P, R, T, E, H, L>
+  /** Chooses the model, and so the key, for each turn. The Layer that it gives lasts as long as the turn. */
+  readonly model: Adds<ChooseModel, true, P, R, T, E, H, L>
   /** A tool whose call becomes a decision. The factory says which, or declines to mount it. */
   controlTool<A extends Tool.Any, Out extends Answer<Decision> = never>(
     tool: A,

@@ -20,6 +20,7 @@ import { didYouMean } from "../core/nearest.ts"
 import { wireName } from "../core/wireName.ts"
 import type { ModelOptionsQuery } from "../stage/AgentRuntime.ts"
 import type { AnyStage, Run } from "../stage/middleware.ts"
+import type { ChooseModel } from "../stage/Model.ts"
 import { captured, captureScope } from "../stage/pluginScope.ts"
 import type { ConfigSchema } from "./config.ts"
 import { hooks, stages } from "./hooks.ts"
@@ -128,6 +129,14 @@ export const toolResultTransform = define({
   scope: "wiring",
   ...byName("result transform"),
   ...aFunction<ResultTransform>()
+})
+
+export const model = define({
+  name: "model",
+  scope: "wiring",
+  claims: () => ["the choice of the model"],
+  claimsPerAgent: true,
+  ...aFunction<ChooseModel>()
 })
 
 export const sessionPack = define({
@@ -310,7 +319,18 @@ export const onboardConfig = define({ name: "onboard_config", scope: "listing", 
 
 export const all: ReadonlyArray<Surface> = [
   ...[tool, agent, contentKind, promptFragment, policy, controlTool, guard, observer],
-  ...[reminder, reminderProvider, toolResultTransform, sessionPack, around, stage, ...hookSurfaces, layer, config],
+  ...[
+    reminder,
+    reminderProvider,
+    toolResultTransform,
+    model,
+    sessionPack,
+    around,
+    stage,
+    ...hookSurfaces,
+    layer,
+    config
+  ],
   ...[service, lifespan, aroundStore, sidecar, onError, modelOptions, skills, mcpServer, channel, slashCommand],
   ...[provider, sandboxProvider, cliCommand, onboardConfig]
 ]

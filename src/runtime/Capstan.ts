@@ -31,9 +31,18 @@ export type { Options, Provided, Required } from "./open.ts"
  * Opens a runtime. It needs a `Model`, and whatever its plugins require and do not provide each other. A `TapeStore`
  * or a stage that is provided to it replaces the default.
  */
-export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>(
-  options: Options<Agents, Plugins, R> = {}
-): Layer.Layer<Provided<Agents | Plugins>, PluginError | ConfigurationError, Required<Agents, Plugins, R>> =>
+export const layer = <
+  Agents extends Agent.Any = never,
+  Plugins extends AnyPlugin = never,
+  R = never,
+  Shared extends AnyPlugin = never
+>(
+  options: Options<Agents, Plugins, R, Shared> = {}
+): Layer.Layer<
+  Provided<Agents | Plugins | Shared>,
+  PluginError | ConfigurationError,
+  Required<Agents, Plugins | Shared, R>
+> =>
   // `open` exports every key that a plugin declares, or fails.
   Layer.effectContext(open(options) as Effect.Effect<Context.Context<unknown>, PluginError | ConfigurationError>)
 

@@ -4,6 +4,8 @@ import type * as Agent from "../agent/Agent.ts"
 import type { MountedAgent } from "../agent/MountedAgent.ts"
 import { NotFound } from "../core/Errors.ts"
 import type { InboundOptions } from "../stage/AgentRuntime.ts"
+import type { ChooseModel } from "../stage/Model.ts"
+import type { Owned } from "../stage/Owner.ts"
 import type { Services } from "../stage/pluginScope.ts"
 import type { Acquired } from "./Acquired.ts"
 import type { ForSession } from "./packs.ts"
@@ -15,6 +17,8 @@ export interface Ready {
   readonly takesInbound: boolean
   readonly active: ReadonlyArray<Acquired>
   readonly mounted: MountedAgent
+  /** Gives a turn a model in place of the agent's own. */
+  readonly chooseModel: Owned<ChooseModel> | undefined
   readonly forSession: ForSession
   /** What its turns have in context: its stages, its model and how that is retried. */
   readonly services: Services

@@ -1,4 +1,5 @@
 /** What a runtime is made of, and which contributions are in force for each agent. No Layer is built for this. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Agent from "../agent/Agent.ts"
@@ -16,11 +17,21 @@ export const namesOf = (agent: Agent.Any): Set<string> =>
 
 const isToolName = ({ surface, options }: Contribution) => surface === surfaces.tool.name && options.builtin === true
 
+const namesTool = ({ surface }: Contribution) =>
+  [surfaces.tool, surfaces.controlTool, surfaces.agent].some(({ name }) => name === surface)
+
 /** An agent's contributions, in the one order, with each built-in tool that it names in place of the name. */
 export const activationOf = (set: PluginSet, agent: Agent.Any) => {
   const activated = namesOf(agent)
   const own = new Set(set.contributions.filter(inForce(set, activated)))
-  const tools = new Map(set.on(surfaces.tool).flatMap((each) => (isToolName(each) ? [] : [[each.name, each]])))
+  const tools = new Map(
+    Object.entries(
+      Arr.groupBy(
+        set.on(surfaces.tool).filter((each) => !isToolName(each)),
+        ({ name }) => name
+      )
+    )
+  )
   const faults: Array<Fault> = [...activated]
     .filter((name) => !set.names.includes(name))
     .map((name) => ({
@@ -28,13 +39,13 @@ export const activationOf = (set: PluginSet, agent: Agent.Any) => {
       message: `Agent "${agent.name}" activates the plugin "${name}", which is not loaded.${didYouMean(name, set.names)}`
     }))
   for (const { name, plugin } of [...own].filter(isToolName)) {
-    const tool = tools.get(name)
+    const named = tools.get(name)
     const message = `Plugin "${plugin}" names the built-in tool "${name}", which no loaded plugin has.`
-    if (tool === undefined) faults.push({ plugins: [plugin], message: message + didYouMean(name, tools.keys()) })
-    else own.add(tool)
+    if (named === undefined) faults.push({ plugins: [plugin], message: message + didYouMean(name, tools.keys()) })
+    else for (const tool of named) own.add(tool)
   }
   const contributions = set.contributions.filter((each) => own.has(each) && !isToolName(each))
-  const perAgent = contributions.filter((each) => set.surfaceOf(each).claimsPerAgent)
+  const perAgent = contributions.filter((each) => set.surfaceOf(each).claimsPerAgent || namesTool(each))
   return { agent, contributions, faults: [...faults, ...collisions(set, perAgent, ` for agent "${agent.name}"`)] }
 }
 
@@ -49,10 +60,14 @@ const heldBy = (agents: Iterable<Agent.Any>) => [...agents].flatMap((agent) => a
 export const gather = Effect.fnUntraced(function* (
   given: ReadonlyArray<Agent.Any>,
   plugins: ReadonlyArray<AnyPlugin | PluginSet>,
+  everyAgent: ReadonlyArray<AnyPlugin | string>,
   options: SetOptions
 ) {
   const found = (each: AnyPlugin | PluginSet) => (isPluginSet(each) ? each : { plugin: each, origin: IN_CODE })
-  let { set, faults, clashes } = yield* assemble([...plugins, ...heldBy(given)].map(found), options)
+  let { set, faults, clashes } = yield* assemble(
+    [...plugins, ...everyAgent.filter(isPlugin), ...heldBy(given)].map(found),
+    options
+  )
   const agents = given.length > 0 ? [...new Set(given)] : [Agent.make({ name: "default", plugins: set.names })]
   const everyone = new Set<Agent.Any>(agents)
   const children = new Map<Contribution, Agent.Any>()
@@ -60,7 +75,7 @@ export const gather = Effect.fnUntraced(function* (
   // A child may bring the plugin that an agent before it names, so each round looks at them all.
   // No code of a plugin that is malformed is run.
   while (faults.length === 0) {
-    const activated = new Set([...everyone].flatMap((agent) => [...namesOf(agent)]))
+    const activated = new Set([...everyone, { name: "", plugins: everyAgent }].flatMap((agent) => [...namesOf(agent)]))
     const fresh = set.on(surfaces.agent).filter((each) => activated.has(each.plugin) && !children.has(each))
     if (fresh.length === 0) break
     for (const each of fresh) {
@@ -77,8 +92,14 @@ export const gather = Effect.fnUntraced(function* (
     if (more.length > 0) ({ set, faults, clashes } = yield* assemble([set, ...more.map(found)]))
   }
 
+  // Agents that hold different plugins as values may use one tool name. `activationOf` checks each agent alone.
+  const held = new Set(heldBy(everyone).map(({ name }) => name))
+  const isShared = (each: Contribution) =>
+    !set.surfaceOf(each).claimsPerAgent &&
+    !(namesTool(each) && each.surface !== surfaces.agent.name && held.has(each.plugin))
+  const left = clashes.length === 0 ? [] : collisions(set, set.contributions.filter(isShared))
   const twin = [...everyone].find((agent, index, all) => all.findIndex(({ name }) => name === agent.name) < index)
-  if (twin !== undefined && faults.length + clashes.length === 0)
+  if (twin !== undefined && faults.length + left.length === 0)
     return yield* new ConfigurationError({ message: `Two agents are named "${twin.name}". Rename one.` })
-  return { set, agents, everyone: [...everyone], children, faults: [...faults, ...clashes] }
+  return { set, agents, everyone: [...everyone], children, faults: [...faults, ...left] }
 })

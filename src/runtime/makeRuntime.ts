@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import { checkBudget } from "../agent/budget/Budget.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import { mergeModelOptions } from "../core/ModelOptions.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
@@ -18,19 +19,24 @@ import { on } from "./Acquired.ts"
 import { pickAgent } from "./Ready.ts"
 import type { Opened } from "./turn/makeTurns.ts"
 
-const inboundJob = (envelope: Envelope, { agent, namespace, caller, key }: InboundOptions = {}) =>
-  ({ kind: "inbound", envelope, agent, namespace, caller, key }) as const
-
 const tapeOf = ({ namespace, session }: ResumeOptions) =>
   Effect.map(namespaceOr(namespace), (named): TapeId => ({ namespace: named, session }))
 
 export const makeRuntime = ({ agents, acquired, exported, scope }: Opened, sessions: Sessions["Service"]) => {
+  const take = (
+    envelope: Envelope,
+    { agent, namespace, caller, key, budget }: InboundOptions = {},
+    emit?: Emit<StreamEvent>
+  ) =>
+    Effect.flatMap(checkBudget(budget), (bounds) =>
+      sessions.take({ kind: "inbound", envelope, agent, namespace, caller, key, bounds }, { emit })
+    )
   const resume = (where: ResumeOptions, emit?: Emit<StreamEvent>) =>
     Effect.flatMap(tapeOf(where), (id) => sessions.take({ kind: "resume", ...id }, { emit }))
 
   return AgentRuntime.of({
-    processInbound: (envelope, options) => sessions.take(inboundJob(envelope, options), {}),
-    stream: (envelope, options) => streamed((emit) => sessions.take(inboundJob(envelope, options), { emit })),
+    processInbound: (envelope, options) => take(envelope, options),
+    stream: (envelope, options) => streamed((emit) => take(envelope, options, emit)),
     resume: (where) => resume(where),
     resumeStream: (where) => streamed((emit) => resume(where, emit)),
     compact: (where) => Effect.flatMap(tapeOf(where), sessions.compact),

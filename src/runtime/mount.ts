@@ -5,7 +5,8 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import { createHash } from "node:crypto"
 import type * as Agent from "../agent/Agent.ts"
-import { type Budget, defaultBudget, defaultLimits, type Prices, problemWith } from "../agent/budget/Budget.ts"
+import { defaultBudget, defaultLimits, type Prices, problemWith } from "../agent/budget/Budget.ts"
+import { handoffsOf, mountHandoff } from "../agent/handoff.ts"
 import type { MountedAgent } from "../agent/MountedAgent.ts"
 import { makeMetrics } from "../agent/observe/metrics.ts"
 import { mountOutput } from "../agent/output.ts"
@@ -14,6 +15,7 @@ import { mountChildren, START } from "../agent/tools/children.ts"
 import { mountTool } from "../agent/tools/MountedTool.ts"
 import { answer } from "../core/Answer.ts"
 import { ConfigurationError, describe } from "../core/Errors.ts"
+import type { Budget } from "../core/Spent.ts"
 import { wireName } from "../core/wireName.ts"
 import { starting } from "../plugin/acquire.ts"
 import { idOf } from "../plugin/Contribution.ts"
@@ -118,7 +120,8 @@ export const mount = Effect.fnUntraced(function* (
   agent: Agent.Any,
   active: ReadonlyArray<Acquired>,
   shared: Context.Context<never>,
-  prices: Prices
+  prices: Prices,
+  everyone: ReadonlyArray<Agent.Any>
 ) {
   const limits = overlay(defaultLimits, agent.limits)
   const retry = overlay(defaultRetry, agent.retry)
@@ -139,6 +142,17 @@ export const mount = Effect.fnUntraced(function* (
   if (agent.rights !== undefined && !isNames(agent.rights))
     return yield* wrong(agent, `sets rights to ${JSON.stringify(agent.rights)}. It must be a list of tools' names.`)
   const tools = yield* allToolsOf(agent, active, shared)
+  const handoffs = handoffsOf(agent)
+  if (handoffs.length > 0) {
+    const handoff = mountHandoff(everyone.filter(({ name }) => handoffs.includes(name)))
+    const taken = tools.find(({ value }) => wireName(value.spec.name) === wireName(handoff.value.spec.name))
+    if (taken)
+      return yield* wrong(
+        agent,
+        `hands off with the tool "agent.handoff", which "${label(taken.owner)}" has too. Rename that.`
+      )
+    tools.push(handoff)
+  }
   const rights = agent.rights === undefined ? [] : [[...agent.rights]]
   const fragments = [agent.system ?? "", ...on(surfaces.promptFragment, active).map(({ value }) => value)]
   if (output !== undefined) fragments.push(output.instruction)
@@ -158,6 +172,7 @@ export const mount = Effect.fnUntraced(function* (
     output,
     tools: new Map(tools.map((tool) => [tool.value.spec.name, tool])),
     children: on(surfaces.agent, active).map(({ value }) => value.name),
+    handoffs,
     specs,
     guards: { tool: guards("tool"), child: guards("child"), finish: guards("finish") },
     policy: on(surfaces.policy, active)[0],

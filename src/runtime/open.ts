@@ -7,6 +7,8 @@ import * as Option from "effect/Option"
 import type * as Agent from "../agent/Agent.ts"
 import { CalledByLoop } from "../agent/Attempt.ts"
 import { isPrice, type Price } from "../agent/budget/Budget.ts"
+import { limitingSpend, type SpendingLimits } from "../agent/budget/spending.ts"
+import { checkHandoffs } from "../agent/handoff.ts"
 import type { MountedAgent } from "../agent/MountedAgent.ts"
 import type { NeedsOf } from "../agent/Needs.ts"
 import { Call } from "../agent/tools/Call.ts"
@@ -28,6 +30,7 @@ import { Model, type ModelService } from "../stage/Model.ts"
 import { captured, leave, only, type Services, turnScope } from "../stage/pluginScope.ts"
 import { Retries } from "../stage/retry.ts"
 import { Turn } from "../stage/Turn.ts"
+import { type Redact, redacting } from "../tape/redaction.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { acquireAll, on, startingIn } from "./Acquired.ts"
 import { activationOf, gather } from "./activation.ts"
@@ -42,17 +45,23 @@ import { makeTurns, type Opened, type Restore } from "./turn/makeTurns.ts"
 import { checkingRights, warningOfStoreBeside, warnOfIdle, warnOfStrays, warnOfUnread } from "./warnings.ts"
 
 /** What a runtime is made from. */
-export interface Options<Agents, Plugins, R = never> extends SetOptions {
+export interface Options<Agents, Plugins, R = never, Shared = Plugins> extends SetOptions {
   /** An inbound goes to the first unless it names another. With none, one default agent activates every plugin. */
   readonly agents?: ReadonlyArray<Agents> | undefined
   /** Plugins to load, or sets that are loaded, beside those that agents hold as values. */
   readonly plugins?: PluginSet | ReadonlyArray<Plugins | PluginSet> | undefined
+  /** Plugins that every agent activates, children too: as values, or by the names of those in `plugins`. */
+  readonly everyAgent?: ReadonlyArray<Shared | string> | undefined
+  /** Rewrites each text before it is stored or exported as telemetry. It must leave its own output as it is. */
+  readonly redact?: Redact | undefined
+  /** What each namespace may spend in a period, in all the processes that share the store. */
+  readonly spendingLimit?: SpendingLimits | undefined
   /** The price of a million tokens of each model, by `provider:model`. A budget of money needs them. */
   readonly prices?: Readonly<Record<string, Price>> | undefined
   /** How long a turn that is cancelled, or a plugin that is closed, has to stop before it is left behind. The default is 10 seconds. */
   readonly stopTimeout?: Duration.Input | undefined
   /** Rebuilds the per-turn services from a turn's recorded caller, when it is resumed. */
-  readonly restore?: Restore<NoInfer<NeedsOf<Agents | Plugins, "perTurn">>, R> | undefined
+  readonly restore?: Restore<NoInfer<NeedsOf<Agents | Plugins | Shared, "perTurn">>, R> | undefined
 }
 
 /** The services that a runtime gives. */
@@ -106,8 +115,23 @@ const noCall = Context.make(Call, undefined).pipe(Context.add(Allowed, undefined
 const hostOf = (around: Services) =>
   around.mapUnsafe.has(Turn.key) ? only(around, (key) => key !== Turn.key && nameOfKey(key) === undefined) : around
 
-const opening = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins extends AnyPlugin, R>(
-  { agents: given = [], plugins = [], prices = {}, restore, stopTimeout: _, ...options }: Options<Agents, Plugins, R>,
+const opening = Effect.fnUntraced(function* <
+  Agents extends Agent.Any,
+  Plugins extends AnyPlugin,
+  R,
+  Shared extends AnyPlugin
+>(
+  {
+    agents: given = [],
+    plugins = [],
+    everyAgent = [],
+    prices = {},
+    redact,
+    spendingLimit,
+    restore,
+    stopTimeout: _,
+    ...options
+  }: Options<Agents, Plugins, R, Shared>,
   { overrides, sessions = layerLocal }: Opening
 ) {
   const [unpriced] = Object.entries(prices).find(([, price]) => !isPrice(price)) ?? []
@@ -116,19 +140,20 @@ const opening = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins e
     return yield* new ConfigurationError({ message })
   }
   const loaded = [...(isPluginSet(plugins) ? [plugins] : plugins), ...(overrides?.plugins ?? [])]
-  const { set, agents, everyone, children, faults } = yield* gather(given, loaded, options)
-  const overridden = (agent: Agent.Any): Agent.Any =>
-    overrides === undefined
-      ? agent
-      : {
-          ...agent,
-          model: Layer.succeed(Model, overrides.model),
-          plugins: [...(agent.plugins ?? []), ...overrides.plugins]
-        }
+  const { set, agents, everyone, children, faults } = yield* gather(given, loaded, everyAgent, options)
+  const overridden = (agent: Agent.Any): Agent.Any => ({
+    ...agent,
+    ...(overrides && { model: Layer.succeed(Model, overrides.model) }),
+    plugins: [...(agent.plugins ?? []), ...everyAgent, ...(overrides?.plugins ?? [])]
+  })
   const activations = everyone.map((definition) => ({ definition, ...activationOf(set, overridden(definition)) }))
   const host = hostOf(leave(yield* captured))
-  yield* refuse([...faults, ...hostCollisions(set, host), ...activations.flatMap((each) => each.faults)])
+  // A clash that no agent may have is reported once, and not again for each agent.
+  const isNew = (fault: Fault) =>
+    !faults.some(({ message }) => message === fault.message.replace(/ for agent "[^"]*"/, ""))
+  yield* refuse([...faults, ...hostCollisions(set, host), ...activations.flatMap((each) => each.faults).filter(isNew)])
 
+  yield* checkHandoffs(everyone)
   const used = new Set(activations.flatMap(({ contributions }) => contributions))
   yield* warnOfIdle(
     set,
@@ -144,7 +169,7 @@ const opening = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins e
     set,
     needed,
     host,
-    isObserved ? observers.watch : undefined,
+    (store) => redacting(isObserved ? observers.watch(store) : store, redact),
     overrides?.environment
   )
   const shared = Context.merge(host, exported)
@@ -157,11 +182,14 @@ const opening = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins e
   )
   yield* observers.add(on(surfaces.observer, acquired), shared)
 
+  const store = Context.get(exported, TapeStore)
+  const limiting = spendingLimit && (yield* limitingSpend(store, spendingLimit))
+
   const ready = Effect.fnUntraced(function* ({ definition, agent, contributions }: (typeof activations)[number]) {
     const its = new Set(contributions)
     const active = acquired.filter(({ contribution }) => its.has(contribution))
-    const { stages, dispatches } = yield* composeStages(stagesOf(acquired), active, built, host)
-    const own = yield* mount(set, agent, active, shared, new Map(Object.entries(prices)))
+    const { stages, dispatches } = yield* composeStages(stagesOf(acquired), active, built, host, limiting)
+    const own = yield* mount(set, agent, active, shared, new Map(Object.entries(prices)), everyone)
     const mounted = overrides?.onMount?.(own) ?? own
     const forSession = yield* makeForSession(mounted, on(surfaces.sessionPack, active), shared)
     const perTurn = [...new Set(contributions.map(({ plugin }) => plugin))].flatMap((plugin) =>
@@ -172,10 +200,21 @@ const opening = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins e
       Context.add(Retries, { policy: mounted.retry, onRetry: mounted.metrics.retried })
     )
     const takesInbound = agents.includes(definition)
-    return { definition, takesInbound, active, mounted, forSession, services, dispatches, perTurn } satisfies Ready
+    // A test's model answers for every tenant.
+    const [chooseModel] = overrides ? [] : on(surfaces.model, active)
+    return {
+      definition,
+      takesInbound,
+      chooseModel,
+      active,
+      mounted,
+      forSession,
+      services,
+      dispatches,
+      perTurn
+    } satisfies Ready
   })
 
-  const store = Context.get(exported, TapeStore)
   const inTurn = turnScope(host)
   const opened: Opened = {
     agents: yield* checkingRights(yield* Effect.forEach(activations, ready)),
@@ -203,10 +242,12 @@ const opening = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins e
   )
 })
 
-export const open = Effect.fnUntraced(function* <Agents extends Agent.Any, Plugins extends AnyPlugin, R>(
-  options: Options<Agents, Plugins, R>,
-  how: Opening = {}
-) {
+export const open = Effect.fnUntraced(function* <
+  Agents extends Agent.Any,
+  Plugins extends AnyPlugin,
+  R,
+  Shared extends AnyPlugin
+>(options: Options<Agents, Plugins, R, Shared>, how: Opening = {}) {
   // A test's clock leaps, so there nothing is left behind unless the test asks for that.
   const given = Duration.fromInput(options.stopTimeout ?? (how.overrides ? Infinity : yield* StopTimeout))
   if (Option.isNone(given))

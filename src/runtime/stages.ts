@@ -2,7 +2,8 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { chargingPlugins } from "../agent/model/send.ts"
+import type { CheckSpending } from "../agent/budget/spending.ts"
+import { chargingCalls, chargingPlugins } from "../agent/model/charging.ts"
 import { tracingModel } from "../agent/observe/spans.ts"
 import { recordingCallsFromCode } from "../agent/tools/callTools.ts"
 import { namingAnswers } from "../agent/tools/hooks.ts"
@@ -54,12 +55,11 @@ const pluginLinks = (stage: AnyStage, active: ReadonlyArray<Acquired>): Array<Li
     return [traced(stage, link, `${stage.stageName} ${label(owner)}`, owner)]
   })
 
-/** The runtime's own middleware, outside all other and inside all other. */
+/** The runtime's own middleware that is outside all other. */
 const outermost = new Map<AnyStage, Link>([
   [ToolCall, recordingCallsFromCode],
   [ModelCall, chargingPlugins]
 ])
-const innermost = new Map<AnyStage, Link>([[ModelCall, tracingModel]])
 
 /** What the default does at the centre of a stage, and a replacement must do too. What has a stage's key has its type. */
 const heldToContract = (stage: AnyStage, base: Run): Run => {
@@ -77,7 +77,8 @@ export const composeStages = Effect.fnUntraced(function* (
   stages: ReadonlyArray<AnyStage>,
   active: ReadonlyArray<Acquired>,
   built: ReadonlyMap<string, Built>,
-  hosted: Services
+  hosted: Services,
+  checkSpending: CheckSpending | undefined
 ) {
   const replacements = new Map(
     on(surfaces.stage, active).map(({ owner }) => [
@@ -104,7 +105,7 @@ export const composeStages = Effect.fnUntraced(function* (
       losesState ? warningOfUnsaved(owner) : undefined,
       ...pluginLinks(stage, active),
       ...wraps,
-      innermost.get(stage)
+      ...(stage === ModelCall ? [chargingCalls(checkSpending), tracingModel] : [])
     ].filter(Predicate.isNotUndefined)
     composed.set(stage.key, compose(stage, isReplaced ? heldToContract(stage, base) : base, links, owner))
   }

@@ -27,7 +27,7 @@ import type { Tally } from "./slots.ts"
 /** A turn to take: that of a message, or a further attempt at a session's last. */
 export type Job = InboundJob | ({ readonly kind: "resume"; readonly key?: string } & TapeId)
 
-export interface InboundJob extends InboundOptions {
+export interface InboundJob extends Omit<InboundOptions, "budget"> {
   readonly kind: "inbound"
   readonly envelope: Envelope
   /** With none, `ResolveSession` says which. */
@@ -41,6 +41,8 @@ export interface InboundJob extends InboundOptions {
   /** For a child in the background. */
   readonly parent?: Parent | undefined
   readonly bounds?: Bounds | undefined
+  /** The agents that have handed the conversation on to this job's agent. */
+  readonly handedFrom?: ReadonlyArray<string> | undefined
 }
 
 /** How a turn is run. */

@@ -15,7 +15,7 @@ import { type Content, isBlank } from "../core/Message.ts"
 import { plainFields } from "../core/plainFields.ts"
 import { MAX_CONTENT, tooLarge } from "../core/sizes.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
-import { Turn } from "../stage/Turn.ts"
+import { addresseeOf, Turn } from "../stage/Turn.ts"
 import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
@@ -59,7 +59,7 @@ export const reporter: Effect.Effect<
   const { background } = sessionsOf(Context.getUnsafe(services, AgentRuntime))
   const { forkOf: _, ...envelope } = plainFields(turn.envelope, turn.session) ?? {}
   const origin = yield* originOf(Context.getUnsafe(services, TapeStore), id)
-  const sender = { session: id.session, envelope, caller: turn.caller, agent: turn.agent, ...origin }
+  const sender = { session: id.session, envelope, caller: turn.caller, agent: addresseeOf(turn), ...origin }
   return Effect.fnUntraced(function* (content) {
     const excess = isBlank(content) ? "empty" : tooLarge(content)
     if (excess !== undefined) return yield* new InvalidInput({ message: `The report is ${excess}.` })
@@ -100,7 +100,7 @@ export const queueingChildren = (background: Background): Attempt["queueChild"] 
       parent: {
         session: id.session,
         callId: key,
-        background: { turn: turn.id, agent: turn.agent },
+        background: { turn: turn.id, agent: addresseeOf(turn) },
         rights: rights.length > 0 ? rights : undefined
       }
     })

@@ -5,6 +5,7 @@ import type * as Stream from "effect/Stream"
 import type { Envelope } from "../core/Envelope.ts"
 import type { NotFound, TurnError } from "../core/Errors.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
+import type { Budget } from "../core/Spent.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 
@@ -18,6 +19,8 @@ export interface InboundOptions {
   readonly caller?: Schema.Json | undefined
   /** An idempotency key. However often an inbound with it is sent, its session has one turn for it. */
   readonly key?: string | undefined
+  /** Bounds for this turn alone, in place of the agent's. They are recorded, and hold when it is resumed. */
+  readonly budget?: Partial<Budget> | undefined
 }
 
 /** Which session to resume. */

@@ -1,9 +1,13 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Layer from "effect/Layer"
 import type * as Stream from "effect/Stream"
+import type { Answer } from "../core/Answer.ts"
 import type { ProviderError } from "../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import type { DeltaEvent } from "../core/StreamEvent.ts"
+import type { Usage } from "../core/Usage.ts"
+import type { TurnFields } from "./Turn.ts"
 
 /** What is known of a model. What is not known is left out. */
 export interface ModelFacts {
@@ -11,6 +15,8 @@ export interface ModelFacts {
   readonly contextTokens?: number | undefined
   /** Whether its replies come with a `cost`. */
   readonly hasPrice?: boolean | undefined
+  /** What this usage would cost. It prices a call that was cancelled, and so has no reply. */
+  readonly costOf?: ((usage: Usage) => Effect.Effect<number | undefined>) | undefined
 }
 
 /** A model behind some protocol. */
@@ -27,6 +33,9 @@ export interface ModelService {
 
 /** What a provider adapter provides. */
 export class Model extends Context.Service<Model, ModelService>()("effect-capstan/Model") {}
+
+/** Gives the model for a turn, from its namespace or its caller. With no answer, the agent's own model takes the turn. */
+export type ChooseModel = (turn: TurnFields) => Answer<Layer.Layer<Model, unknown> | null | undefined | void>
 
 /** The model in context. A turn provides its agent's, and middleware may provide another around `next`. */
 export const currentModel: Effect.Effect<ModelService> = Effect.contextWith((services: Context.Context<never>) =>

@@ -16,6 +16,8 @@ export interface TurnFields {
   readonly caller: Schema.Json | undefined
   /** The agent's name. */
   readonly agent: string
+  /** The agents that have handed the conversation on to this one, the first first. */
+  readonly handedFrom?: ReadonlyArray<string> | undefined
   /** The turn whose tool call this one started in. */
   readonly parent?: TurnFields | undefined
   readonly state: TurnState
@@ -29,3 +31,6 @@ export class Turn extends Context.Service<Turn, TurnFields>()("effect-capstan/Tu
 /** The namespace that is named. With none, what happens inside a turn belongs to that turn's tenant. */
 export const namespaceOr = (named: string | undefined, otherwise = "default"): Effect.Effect<string> =>
   Effect.map(Effect.serviceOption(Turn), (turn) => named ?? Option.getOrUndefined(turn)?.namespace ?? otherwise)
+
+/** The agent that a turn's message was sent to. A later message must go there too, for that agent's rights to hold. */
+export const addresseeOf = ({ agent, handedFrom }: Pick<TurnFields, "agent" | "handedFrom">) => handedFrom?.[0] ?? agent

@@ -12,11 +12,16 @@ import * as Exit from "effect/Exit"
 import * as Logger from "effect/Logger"
 import * as Predicate from "effect/Predicate"
 import * as Pull from "effect/Pull"
+import * as Record from "effect/Record"
 import * as References from "effect/References"
+import * as Result from "effect/Result"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Tracer from "effect/Tracer"
+import { clip } from "../core/clip.ts"
 import { describe, isTagged, LimitError, ProviderError, StoreError } from "../core/Errors.ts"
+import { redactOf } from "../tape/redaction.ts"
+import { TapeStore } from "../tape/TapeStore.ts"
 import { type AnyStage, asEffect, asStream, type Link } from "./middleware.ts"
 import type { Owner } from "./Owner.ts"
 
@@ -49,6 +54,9 @@ const typeOf = (error: unknown) => {
   return hasReason ? `${error._tag}.${error.reason}` : isTagged(error) ? error._tag : "_OTHER"
 }
 
+/** The most characters of one text. */
+const MAX_TEXT = 16_384
+
 /** A span that has started. */
 export class OpenSpan {
   readonly span: Tracer.Span
@@ -69,14 +77,33 @@ export class OpenSpan {
       if (Predicate.isNotNullish(value)) this.span.attribute(key, value)
   }
 
-  /** `make` is called only if content is asked for. */
+  /** Redacts a text, and cuts it short. One that cannot be redacted is left out. */
+  #shown(text: string) {
+    const redact = redactOf(Context.getOrUndefined(this.services, TapeStore))
+    const clean =
+      redact === undefined
+        ? text
+        : Result.getOrElse(
+            Result.try(() => redact(text)),
+            () => ""
+          )
+    return clean.length > MAX_TEXT ? `${clip(clean, MAX_TEXT)}…` : clean
+  }
+
+  /** `make` is called only if content is asked for. What is not text is written as JSON. */
   content(make: () => Attributes) {
-    if (this.span.sampled && Context.get(this.services, CaptureContent)) this.note(make())
+    if (!this.span.sampled || !Context.get(this.services, CaptureContent)) return
+    const shown = (_: unknown, each: unknown) => (typeof each === "string" ? this.#shown(each) : each)
+    this.note(
+      Record.map(make(), (value) =>
+        Predicate.isObjectKeyword(value) ? JSON.stringify(value, shown) : shown("", value)
+      )
+    )
   }
 
   fail(type: string, words = type) {
     this.span.attribute("error.type", type)
-    const message = this.#tellsErrors ? words : type
+    const message = this.#tellsErrors ? this.#shown(words) : type
     this.#exit = Exit.fail(Object.assign(new Error(message), { name: type, stack: `${type}: ${message}` }))
   }
 

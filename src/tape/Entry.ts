@@ -81,6 +81,8 @@ export const Entry = Schema.Union([
   entry("turn_started", {
     turn: Schema.String,
     agent: Schema.String,
+    /** The agents that had handed the conversation on to this one, the first first. */
+    handedFrom: optional(Names),
     /** A hash of the agent's prompt, tools, children and policy. */
     identity: optional(Schema.String),
     guards: optional(Guards),
@@ -134,6 +136,8 @@ export const Entry = Schema.Union([
     error: optional(ErrorJson),
     rewrite: optional(Rewrite)
   }),
+  /** A model call that is no step: one that a plugin made, or one that was cancelled, whose tokens are an estimate. */
+  entry("charged", { for: Schema.Literals(["plugin", "cancelled"]), model: Schema.String, ...Charge.fields }),
   /** The intent to run a tool, with the arguments that the guards allowed, committed before the handler starts. */
   entry("tool_started", {
     callId: Schema.String,
@@ -142,6 +146,7 @@ export const Entry = Schema.Union([
     rewrittenBy: optional(Names),
     /** The tool is read-only or idempotent, so it may start again. */
     repeatable: optional(Schema.Boolean),
+    readOnly: optional(Schema.Boolean),
     /** The call whose handler made this one. */
     parent: optional(Schema.String)
   }),
@@ -169,6 +174,7 @@ export const Entry = Schema.Union([
   entry("call_kept", {
     call: ToolCallPart,
     agent: Schema.String,
+    handedFrom: optional(Names),
     caller: optional(Schema.Json),
     envelope: optional(Schema.JsonObject),
     budget: optional(Bounds),
@@ -218,7 +224,9 @@ export const Entry = Schema.Union([
     /** The turn's answer, where that is not the text of its last reply. */
     output: optional(Schema.String),
     /** The output limit that the user set cut the answer short. */
-    truncated: optional(Schema.Boolean)
+    truncated: optional(Schema.Boolean),
+    /** The attempt is `interrupted` so that this agent can take the next. */
+    handedTo: optional(Schema.String)
   }),
   /** Context is rebuilt from here: the summary and state, the request, the messages from `keepFrom`, then the rest. */
   entry("anchor", {

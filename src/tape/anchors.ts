@@ -5,7 +5,7 @@ import { keptIn, lastTurn, openCallsOf, promptOf } from "./turns.ts"
 
 export const lastAnchor = (entries: ReadonlyArray<Entry>) => lastOf(entries, "anchor")
 
-const keptFrom = ({ keepFrom, position }: EntryOf<"anchor">) => Math.min(keepFrom ?? position, position)
+export const keptFrom = ({ keepFrom, position }: EntryOf<"anchor">) => Math.min(keepFrom ?? position, position)
 
 /** The entries from a position on. */
 export const onwards = (entries: ReadonlyArray<Entry>, from: number): Array<Entry> =>

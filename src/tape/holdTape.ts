@@ -10,15 +10,23 @@ import { InvalidInput, type StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { carriedOver, heldFrom, onwards } from "./anchors.ts"
 import type { Draft, Entry } from "./Entry.ts"
+import { type Redact, redacted, redactOf } from "./redaction.ts"
 import { settle } from "./siblings.ts"
 import { makeSidecar, type Sidecar } from "./Sidecar.ts"
 import { tapeKey } from "./storeRules.ts"
 import { decodeEntry, type HeldTape, oneLine, readHeld } from "./Tape.ts"
 import type { TapeId, TapeStore } from "./TapeStore.ts"
 
-const sealed = (drafts: ReadonlyArray<Draft>, before: ReadonlyArray<Entry>, from: number, at: number) => {
+const sealed = (
+  drafts: ReadonlyArray<Draft>,
+  before: ReadonlyArray<Entry>,
+  from: number,
+  at: number,
+  redact?: Redact
+) => {
   const entries: Array<Entry> = []
-  const next = (draft: Draft) => frozen(decodeEntry({ ...draft, position: from + entries.length, at }))
+  const next = (draft: Draft) =>
+    frozen(decodeEntry({ ...(redact ? redacted(draft, redact) : draft), position: from + entries.length, at }))
   for (const draft of drafts) {
     const entry = next(draft)
     if (entry.kind !== "anchor") entries.push(entry)
@@ -85,11 +93,13 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
     const add = (drafts: ReadonlyArray<Draft>, write: (added: Array<Entry>) => Effect.Effect<void, StoreError>) =>
       whileOpen(() => {
         const all = [...deferred, ...drafts]
-        return Effect.flatMap(seal(all, entries, stored + unsynced.length, clock.currentTimeMillisUnsafe()), (added) =>
-          Effect.map(write(added), () => {
-            deferred.splice(0, all.length - drafts.length)
-            for (const entry of added) entries.push(entry)
-          })
+        return Effect.flatMap(
+          seal(all, entries, stored + unsynced.length, clock.currentTimeMillisUnsafe(), redactOf(store)),
+          (added) =>
+            Effect.map(write(added), () => {
+              deferred.splice(0, all.length - drafts.length)
+              for (const entry of added) entries.push(entry)
+            })
         )
       }).pipe(Effect.uninterruptible)
 

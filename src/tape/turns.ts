@@ -73,6 +73,11 @@ export const delegateOf = (entries: ReadonlyArray<Entry>, callId: string) =>
 /** The `callId` of a request to approve a turn's answer. */
 export const FINISHING = ""
 
+/** The name of the `event` entry that records a rewind. Its data has the `turn`, and the position that it is `from`. */
+export const REWOUND = "tape.rewound"
+
+export const isRewind = (entry: Entry) => entry.kind === "event" && entry.name === REWOUND
+
 /** Something that a call, or the child that it started, waits for. */
 export interface Asked {
   readonly callId: string
@@ -100,7 +105,7 @@ export const approvalsOf = (entries: ReadonlyArray<Entry>, kept: Iterable<string
         callId,
         entry.pending.map((pending) => ({ callId, pending }))
       )
-    } else if (entry.kind === "message" || (entry.kind === "turn_ended" && entry.status === "done"))
+    } else if (entry.kind === "message" || isRewind(entry) || (entry.kind === "turn_ended" && entry.status === "done"))
       asked.delete(FINISHING)
     else if (entry.kind === "approval_answered") {
       for (const each of [...asked.values()].flat()) if (each.pending.id === entry.id) each.answer = entry
@@ -150,3 +155,25 @@ export const CUT_OFF = "cut-off"
 /** Whether an entry ends an attempt with something to send. */
 export const hasReply = (entry: Entry | undefined) =>
   entry?.kind === "turn_ended" && (entry.status === "done" || entry.status === "waiting")
+
+/** Agents, from the one that a message was sent to, to the one that has the conversation. */
+export type Route = ReadonlyArray<string>
+
+/** An agent that has had the conversation before takes it back, with the rights that it had then. */
+export const handedOn = (route: Route, agent: string): Route =>
+  route.includes(agent) ? route.slice(0, route.indexOf(agent) + 1) : [...route, agent]
+
+/** Who has a turn now, and who handed it to them. */
+export const holderOf = ({ start, entries }: RecordedTurn) =>
+  holderAt(
+    entries.reduce<Route>(
+      (route, entry) => (entry.kind === "turn_ended" && entry.handedTo ? handedOn(route, entry.handedTo) : route),
+      [...(start.handedFrom ?? []), start.agent]
+    )
+  )
+
+export const holderAt = (route: Route) => ({
+  agent: route.at(-1)!,
+  handedFrom: route.length > 1 ? route.slice(0, -1) : undefined
+})
+export type Holder = ReturnType<typeof holderAt>

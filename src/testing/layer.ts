@@ -20,7 +20,12 @@ import { makeVirtualTime } from "./virtualTime.ts"
 type Responder = (request: SeenRequest) => Reply
 
 /** The options of `Capstan.layer`, and what the world outside does. */
-export interface LayerOptions<Agents, Plugins, R> extends Capstan.Options<Agents, Plugins, R> {
+export interface LayerOptions<Agents, Plugins, R, Shared = Plugins> extends Capstan.Options<
+  Agents,
+  Plugins,
+  R,
+  Shared
+> {
   /** One reply for each request, in order, or a function that answers them all. Every agent gets this model. */
   readonly script: ReadonlyArray<Reply | Responder> | Responder
   /** Answers in line, in order or by a function. With none, a turn that asks ends as `waiting`. */
@@ -74,12 +79,17 @@ const make = Effect.fnUntraced(function* (options: LayerOptions<Agent.Any, AnyPl
  * `Capstan.layer` with a scripted, strict model, the memory store, seeded ids and a clock that runs by itself. When it
  * closes, it fails if the script or the approvals ran out or were left over, or if a request was not acceptable.
  */
-export const layer = <Agents extends Agent.Any = never, Plugins extends AnyPlugin = never, R = never>(
-  options: LayerOptions<Agents, Plugins, R>
+export const layer = <
+  Agents extends Agent.Any = never,
+  Plugins extends AnyPlugin = never,
+  R = never,
+  Shared extends AnyPlugin = never
+>(
+  options: LayerOptions<Agents, Plugins, R, Shared>
 ): Layer.Layer<
-  Provided<Agents | Plugins> | Recorded,
+  Provided<Agents | Plugins | Shared> | Recorded,
   PluginError | ConfigurationError,
-  Exclude<Required<Agents, Plugins, R>, Model>
+  Exclude<Required<Agents, Plugins | Shared, R>, Model>
 > =>
   // As in `Capstan.layer`, the plugins' types say what is exported.
   Layer.effectContext(make(options) as Effect.Effect<Context.Context<unknown>, PluginError | ConfigurationError>)

@@ -42,8 +42,9 @@ export interface Subject<
   Plugins = AnyPlugin,
   World extends Layer.Any = None,
   Services extends Layer.Any = None,
-  L extends Law<unknown> = Law
-> extends Omit<Capstan.Options<Agents, Plugins>, "restore"> {
+  L extends Law<unknown> = Law,
+  Shared = Plugins
+> extends Omit<Capstan.Options<Agents, Plugins, never, Shared>, "restore"> {
   /** The agent that gets the scenario's inbounds, or its name. The default is the first. */
   readonly agent?: InboundOptions["agent"]
   /** The fake world outside. It survives a crash, and laws can read it. */

@@ -24,11 +24,12 @@ export type Testing<More extends ReadonlyArray<unknown>, A, E> = <
   Plugins extends AnyPlugin = never,
   World extends Layer.Any = None,
   Services extends Layer.Any = None,
-  L extends Law<unknown> = never
+  L extends Law<unknown> = never,
+  Shared extends AnyPlugin = never
 >(
-  subject: Subject<Agents, Plugins, World, Services, L>,
+  subject: Subject<Agents, Plugins, World, Services, L, Shared>,
   ...more: More
-) => Effect.Effect<A, E, Missing<Agents, Plugins, World, Services, L>>
+) => Effect.Effect<A, E, Missing<Agents, Plugins | Shared, World, Services, L>>
 
 /** This is where a subject's types are erased. `run` builds its Layers, and `Missing` asks the caller for the rest. */
 export const testing = <More extends ReadonlyArray<unknown>, A, E>(

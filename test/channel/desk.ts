@@ -20,7 +20,7 @@ export const answer = ({ messages }) => {
 }
 
 /** Each `open` is a new process on one store. */
-export const desk = ({ plugins: more = [], parts, script = answer, agent, config, ...router } = {}) => {
+export const desk = ({ plugins: more = [], parts, script = answer, agent, config, runtime, ...router } = {}) => {
   const model = scripted(script)
   const store = Effect.runSync(MemoryTapeStore.make)
   const fake = Test.channel(parts)
@@ -34,7 +34,13 @@ export const desk = ({ plugins: more = [], parts, script = answer, agent, config
     Effect.provide(
       Router.layer({ channels: { fake: fake.open }, ...router, ...options }).pipe(
         Layer.provideMerge(
-          Capstan.layer({ agents: [Agent.make({ name: "a", plugins, ...agent })], config, restore, stopTimeout })
+          Capstan.layer({
+            agents: [Agent.make({ name: "a", plugins, ...agent })],
+            config,
+            restore,
+            stopTimeout,
+            ...runtime
+          })
         ),
         Layer.provide([model.layer, Layer.succeed(TapeStore, wrap(store))]),
         Layer.provideMerge(Logger.layer([Logger.map(Logger.formatSimple, (line) => void logs.push(line))]))

@@ -254,3 +254,28 @@ it.effect("with no router, code delivers and resumes, and under Test.layer days 
     )
   )
 })
+
+it.effect("an ask can outlast messages, and expire", () => {
+  const lasting = Plugin.make("lasting").guard("lasting", () =>
+    Verdict.ask("Really?", { expiresIn: "1 day", outlastsMessages: true })
+  )
+  const d = depot({ plugins: [lasting] })
+  const approve = (id) =>
+    Effect.andThen(
+      Router.use((router) => router.answer(id, { approved: true })),
+      d.idle
+    )
+  return Effect.gen(function* () {
+    yield* Effect.andThen(d.say("pay"), d.say("any news?"))
+    const [first] = yield* Approvals.list()
+    yield* approve(first.id)
+    expect([first.until, d.paid, d.last()]).toEqual([DAY, [1], "re: paid 1"])
+
+    yield* d.say("pay")
+    const [second] = yield* Approvals.list()
+    yield* pass(DAY)
+    expect([d.paid, d.last()]).toEqual([[1], expect.stringContaining("Nobody approved this in time")])
+    expect((yield* Effect.flip(approve(second.id))).message).toContain("no answer came in time")
+    yield* d.sound
+  }).pipe(d.open())
+})

@@ -25,7 +25,9 @@ it.effect("one error lists a tool's collision and a stage's, with agents or befo
     )
     const loading = merge(plugins.map((plugin) => ({ plugin, origin: "in code" })))
     for (const failing of [logsOf({ plugins }), loading])
-      expect((yield* Effect.flip(failing)).message).toMatch(/2 problems[^]*tool name "echo"[^]*stage "BuildPrompt"/)
+      expect((yield* Effect.flip(failing)).message).toMatch(
+        /2 problems(?=[^]*tool name "echo")(?=[^]*stage "BuildPrompt")/
+      )
   })
 )
 

@@ -45,7 +45,18 @@ it.effect.each(formats.flatMap((format) => Object.keys(stores).map((backend) => 
 
 it("the current fixture and the format's page have every kind of entry", () => {
   const own = recordsIn(exportOf(`format-${FORMAT_VERSION}`)).filter(({ entry, sidecar }) => entry && !sidecar)
-  expect(new Set(own.map(({ entry }) => entry.kind))).toEqual(kinds)
+  const later = recordsIn(readFileSync(join(fixtures, "later-kinds.jsonl"), "utf8"))
+  expect(new Set([...own, ...later].map(({ entry }) => entry.kind))).toEqual(kinds)
   const page = readFileSync(join(import.meta.dirname, "../../docs/format.md"), "utf8")
   expect([...kinds].filter((kind) => !page.includes(`\n| \`${kind}\``))).toEqual([])
 })
+
+it.effect("a session with the kinds of entry that the second release added opens whole, and keeps the laws", () =>
+  Effect.gen(function* () {
+    const text = readFileSync(join(fixtures, "later-kinds.jsonl"), "utf8")
+    const { provide } = yield* runtimeOn(yield* open(stores.memory()))
+    yield* provide(Tapes.import(Stream.make(text), id()))
+    expect(yield* provide(Tapes.read(id()))).toEqual(recordsIn(text).map(({ entry }) => entry))
+    expect((yield* provide(Tapes.verify(id()))).violations).toEqual([])
+  })
+)

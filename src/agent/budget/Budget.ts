@@ -2,29 +2,39 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
+import { InvalidInput } from "../../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
-import type { Charge } from "../../core/Spent.ts"
-import type { Usage } from "../../core/Usage.ts"
+import type { Bounds, Budget, Charge } from "../../core/Spent.ts"
+import { noUsage, type Usage } from "../../core/Usage.ts"
 import type { ModelService } from "../../stage/Model.ts"
 import { estimate, ofMessage } from "../model/size.ts"
-
-/** What one turn may spend, with all the turns below it. `Infinity` lifts a bound. */
-export interface Budget {
-  readonly steps: number
-  /** Input and output tokens, summed over every model call. */
-  readonly tokens: number
-  /** Time at work. Waiting for a person does not count. */
-  readonly time: Duration.Input
-  /** Levels of children. */
-  readonly depth: number
-  /** In the currency of the runtime's `prices`. List prices are in US dollars. */
-  readonly money: number
-}
 
 export const defaultBudget: Budget = { steps: 200, tokens: 20_000_000, time: "1 hour", depth: 4, money: Infinity }
 
 /** A child has no bounds of its own but those that it declares. */
 export const noBudget: Budget = { steps: Infinity, tokens: Infinity, time: Infinity, depth: Infinity, money: Infinity }
+
+/** A budget as it is recorded. JSON has no `Infinity`, so the largest number stands for that. */
+export const boundsOf = (budget: Partial<Budget>): Bounds =>
+  Object.fromEntries(
+    Object.entries({ ...budget, time: budget.time === undefined ? undefined : Duration.toMillis(budget.time) }).flatMap(
+      ([name, bound]) => (bound === undefined ? [] : [[name, Math.min(bound, Number.MAX_VALUE)]])
+    )
+  )
+
+/** The bounds of a budget that was given for one turn. */
+export const checkBudget = (budget: Partial<Budget> | undefined): Effect.Effect<Bounds | undefined, InvalidInput> => {
+  if (budget === undefined) return Effect.undefined
+  const problem = problemWith({
+    ...defaultBudget,
+    ...Record.filter(budget as Record<string, never>, Predicate.isNotUndefined)
+  })
+  return problem
+    ? Effect.fail(new InvalidInput({ message: `The turn sets ${problem}` }))
+    : Effect.succeed(boundsOf(budget))
+}
 
 /** What is wrong with a budget, if anything. */
 export const problemWith = ({ time, money, depth, ...counts }: Budget): string | undefined => {
@@ -74,6 +84,20 @@ export const chargeFor = (
     cost: price === undefined ? cost : costOf(usage, price)
   }
 }
+
+/** What a call that was cancelled has cost, by estimate: its whole request, and the text that had been streamed. */
+export const chargeForCancelled = Effect.fnUntraced(function* (
+  model: ModelService,
+  request: ModelRequest,
+  said: string,
+  prices: Prices
+) {
+  const guess = { inputTokens: estimate(request), outputTokens: ofMessage({ role: "user", content: said }) }
+  const facts = yield* model.facts ?? Effect.undefined
+  const cost = costOf(guess, prices.get(model.id)) ?? (yield* facts?.costOf?.(guess) ?? Effect.undefined)
+  // An unknown cost would stop the turn's next attempt, if that has a budget of money.
+  return { usage: noUsage, estimatedTokens: guess.inputTokens + guess.outputTokens, cost: cost ?? 0 } satisfies Charge
+})
 
 /** What one turn of an agent may do. */
 export interface Limits {

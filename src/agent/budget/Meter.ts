@@ -4,14 +4,14 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import { ConfigurationError, LimitError } from "../../core/Errors.ts"
 import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
-import { addSpent, type Bounds, type Charge, nothingSpent, type Spent, spentOn } from "../../core/Spent.ts"
+import { addSpent, type Bounds, type Budget, type Charge, nothingSpent, type Spent, spentOn } from "../../core/Spent.ts"
 import type { Usage } from "../../core/Usage.ts"
 import type { ModelService } from "../../stage/Model.ts"
 import { fallbacksOf } from "../../stage/retry.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { chargesOf } from "../../tape/turns.ts"
 import type { Metrics } from "../observe/metrics.ts"
-import { type Budget, chargeFor, defaultBudget, noBudget, type Prices } from "./Budget.ts"
+import { boundsOf, chargeFor, defaultBudget, noBudget, type Prices } from "./Budget.ts"
 /** Counts what one attempt at a turn spends, and holds it to its own budget and to that of every turn above it. */
 
 interface Metered {
@@ -22,10 +22,10 @@ interface Metered {
   readonly metrics: Metrics
 }
 
-const checkPrices = Effect.fnUntraced(function* (model: ModelService, prices: Prices, payer: string) {
+export const checkPrices = Effect.fnUntraced(function* (model: ModelService, prices: Prices, payer: string) {
   for (const { id, facts } of [model, ...fallbacksOf(model)]) {
     if (prices.has(id) || (facts !== undefined && (yield* facts).hasPrice)) continue
-    const message = `Agent "${payer}" has a budget of money, and the model "${id}" has no price. Add it to the runtime's prices.`
+    const message = `${payer}, and the model "${id}" has no price. Add it to the runtime's prices.`
     return yield* new ConfigurationError({ message })
   }
 })
@@ -58,15 +58,18 @@ export class Meter {
     return Duration.toMillis(this.#budget.time)
   }
 
-  /** Lays the turn's own bounds over the agent's. Those that a parent has lent can only tighten them. */
-  bound(bounds: Bounds = {}, isLent = false) {
-    for (const [name, bound] of Object.entries(bounds) as Array<[keyof Budget, number]>) {
-      const own = isLent ? (this.#agent.budget[name] ?? Infinity) : Infinity
-      this.#budget = {
-        ...this.#budget,
-        [name]: Math.min(bound, name === "time" ? Duration.toMillis(own) : Number(own))
-      }
-    }
+  /** Lays the turn's own bounds over the agent's. */
+  override(bounds: Bounds = {}) {
+    for (const [name, bound] of Object.entries(bounds))
+      this.#budget = { ...this.#budget, [name]: bound === Number.MAX_VALUE ? Infinity : bound }
+  }
+
+  /** Holds the turn to these bounds too. */
+  tighten(bounds: Bounds) {
+    const own = boundsOf(this.#budget)
+    this.override(
+      Record.map(bounds as Record<keyof Budget, number>, (bound, name) => Math.min(bound, own[name] ?? Infinity))
+    )
   }
 
   hasLent(callId: string) {
@@ -129,6 +132,7 @@ export class Meter {
     else if (entry.kind === "turn_ended" && entry.error?.kind !== "temporary")
       this.#worked = entry.elapsedMs ?? this.#worked
     else if (entry.kind === "model_call") this.#own = chargesOf(entry).map(spentOn).reduce(addSpent, this.#own)
+    else if (entry.kind === "charged") this.#own = addSpent(this.#own, spentOn(entry))
     else if (entry.kind === "message" && entry.message.role === "assistant") this.#setSteps(this.#own.steps + 1)
   }
 
@@ -223,7 +227,10 @@ export class Meter {
     const payer = this.#chain.find((meter) => meter.#budget.money < Infinity)
     return payer === undefined
       ? this.checkTime()
-      : Effect.andThen(checkPrices(model, this.#agent.prices, payer.#agent.name), this.checkTime())
+      : Effect.andThen(
+          checkPrices(model, this.#agent.prices, `Agent "${payer.#agent.name}" has a budget of money`),
+          this.checkTime()
+        )
   }
 
   /** Before a turn starts below this one. */

@@ -1,23 +1,18 @@
 /** One call through the `ModelCall` stage. Nothing of a reply is recorded until it is whole. */
 import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import { constVoid } from "effect/Function"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { errorJson, StageError, type TurnError } from "../../core/Errors.ts"
+import { errorJson, StageError } from "../../core/Errors.ts"
 import type { Message } from "../../core/Message.ts"
 import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import { addUsage, unknownUsage } from "../../core/Usage.ts"
 import { rewrittenBy } from "../../stage/attribution.ts"
 import type { Emit } from "../../stage/emitting.ts"
-import type { Link } from "../../stage/middleware.ts"
-import { currentModel, Model } from "../../stage/Model.ts"
+import { currentModel } from "../../stage/Model.ts"
 import { ModelCall, OnSend } from "../../stage/ModelCall.ts"
-import { leave } from "../../stage/pluginScope.ts"
-import type { ModelEvent } from "../../stage/retry.ts"
 import type { EntryOf, Retry, Rewrite } from "../../tape/Entry.ts"
 import { Attempt, CalledByLoop } from "../Attempt.ts"
 import type { Composed } from "./context.ts"
@@ -127,16 +122,3 @@ export const send = Effect.fnUntraced(function* (
   const continuable = (finish === "length" && maxTokens === undefined) || undefined
   return { reply, event, entry: { ...record(origin), ...meter.charge(model, sent, reply), finish, continuable } }
 })
-
-/** The outermost middleware of `ModelCall`. A plugin's own call is held to the budget, and is no part of the step's record. */
-export const chargingPlugins: Link<ModelRequest, Stream.Stream<ModelEvent, TurnError>> = {
-  run(request, next, _stop, services) {
-    if (Context.get(services, CalledByLoop) === ModelCall)
-      return Stream.provideService(next(request), CalledByLoop, undefined)
-    const [{ meter }, model] = [Context.get(services, Attempt), Context.getUnsafe(leave(services), Model)]
-    return Stream.unwrap(Effect.map(meter.checkCall(model), () => next(request))).pipe(
-      Stream.tap((event) => Effect.sync(() => event.kind === "reply" && meter.charge(model, request, event))),
-      Stream.provideService(OnSend, constVoid)
-    )
-  }
-}

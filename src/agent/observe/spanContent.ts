@@ -1,17 +1,8 @@
 /** Messages as the OpenTelemetry GenAI conventions write them. An image or a file is named, and its bytes left out. */
 import * as Result from "effect/Result"
-import { clip } from "../../core/clip.ts"
 import { type Message, textOf } from "../../core/Message.ts"
 import type { FinishReason, ModelRequest } from "../../core/ModelRequest.ts"
 import { argumentsOf } from "../tools/arguments.ts"
-
-/** The most characters of one text. */
-const MAX_TEXT = 16_384
-
-export const shortened = (text: string) => (text.length > MAX_TEXT ? `${clip(text, MAX_TEXT)}…` : text)
-
-export const json = (value: unknown) =>
-  JSON.stringify(value, (_key, each: unknown) => (typeof each === "string" ? shortened(each) : each))
 
 const partsOf = (content: Message["content"]) =>
   typeof content === "string"
@@ -32,13 +23,13 @@ const messageOf = (message: Message) => ({
 })
 
 export const inputOf = (messages: ReadonlyArray<Message>) => ({
-  "gen_ai.input.messages": json(messages.map(messageOf))
+  "gen_ai.input.messages": messages.map(messageOf)
 })
 
 export const requestOf = ({ messages, system, tools }: ModelRequest) => ({
   ...inputOf(messages),
-  "gen_ai.system_instructions": system === "" ? undefined : json(partsOf(system)),
-  "gen_ai.tool.definitions": tools.length === 0 ? undefined : json(tools.map((tool) => ({ type: "function", ...tool })))
+  "gen_ai.system_instructions": system === "" ? undefined : partsOf(system),
+  "gen_ai.tool.definitions": tools.length === 0 ? undefined : tools.map((tool) => ({ type: "function", ...tool }))
 })
 
 const REASONS: Partial<Record<FinishReason, string>> = { tool_calls: "tool_call", refusal: "content_filter" }
@@ -46,5 +37,5 @@ const REASONS: Partial<Record<FinishReason, string>> = { tool_calls: "tool_call"
 export const reasonOf = (finish: FinishReason) => REASONS[finish] ?? finish
 
 export const outputOf = (content: Message["content"], finish: FinishReason) => ({
-  "gen_ai.output.messages": json([{ role: "assistant", parts: partsOf(content), finish_reason: reasonOf(finish) }])
+  "gen_ai.output.messages": [{ role: "assistant", parts: partsOf(content), finish_reason: reasonOf(finish) }]
 })

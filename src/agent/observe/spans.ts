@@ -21,7 +21,7 @@ import { Turn, type TurnFields } from "../../stage/Turn.ts"
 import { type Attempt, statusOf } from "../Attempt.ts"
 import { snapshot } from "../tools/arguments.ts"
 import type { PathResult } from "../tools/results.ts"
-import { inputOf, json, outputOf, reasonOf, requestOf, shortened } from "./spanContent.ts"
+import { inputOf, outputOf, reasonOf, requestOf } from "./spanContent.ts"
 
 /** The providers that the conventions know by another name. */
 const PROVIDERS = new Map<string, WellKnownProviderName>([
@@ -164,14 +164,14 @@ const toolSpan = <A extends PathResult | undefined, E, R>(
   return spanEffect({ name: `execute_tool ${name}`, attributes }, (open) => {
     noteSession(open)
     open.content(() => ({
-      "gen_ai.tool.name": shortened(call.name),
+      "gen_ai.tool.name": call.name,
       "gen_ai.tool.call.arguments": argumentsText(call.arguments)
     }))
     return Effect.tap(path, (result) =>
       Effect.sync(() => {
         open.note({ "capstan.tool.status": result?.status ?? "waiting" })
         if (result === undefined) return
-        const text = shortened(textOf(result.content))
+        const text = textOf(result.content)
         open.content(() => ({ "gen_ai.tool.call.result": text }))
         if (result.status === "error") open.fail("tool_error", text)
       })
@@ -180,5 +180,4 @@ const toolSpan = <A extends PathResult | undefined, E, R>(
 }
 
 /** Code may pass what is not JSON, which is for the tool path to refuse. */
-const argumentsText = (given: unknown) =>
-  typeof given === "string" ? shortened(given) : Result.getOrUndefined(Result.map(snapshot(given), json))
+const argumentsText = (given: unknown) => (typeof given === "string" ? given : Result.getOrUndefined(snapshot(given)))

@@ -63,6 +63,7 @@ const toolPath: CallTool = Effect.fnUntraced(function* (passed) {
       callId: id,
       ...intent,
       repeatable: isRepeatable || undefined,
+      readOnly: tool.value.isReadOnly || undefined,
       parent: call.parent?.id
     }),
     Effect.provideService(ToolHandler.run(allowed), Allowed, { call: allowed, tool, args, once: new Once() })

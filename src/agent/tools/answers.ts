@@ -102,6 +102,9 @@ export const list = (where: Where = {}): Effect.Effect<Array<Pending & TapeId>, 
 /** The answer of a call whose time is up. */
 export const expired: Approval = { approved: false, reason: "No answer came in time.", by: "timeout" }
 
+export const isExpired = ({ approved, reason, by }: Approval) =>
+  !approved && reason === expired.reason && by === expired.by
+
 /** The sessions whose last turn has asked under this id. Ids are random, so there are two only if one is a copy. */
 const askersOf = Effect.fnUntraced(function* (store: TapeStore["Service"], id: string, where: Where) {
   const askers: Array<{ readonly tape: TapeId; readonly entries: ReadonlyArray<Entry> }> = []
@@ -153,7 +156,7 @@ export const storeAnswer = Effect.fnUntraced(function* (
     const fate =
       standing === undefined
         ? "cancelled"
-        : standing.reason === expired.reason && standing.by === expired.by
+        : isExpired(standing)
           ? "given up, since no answer came in time"
           : standing.reply !== undefined
             ? "answered"

@@ -1,5 +1,7 @@
 /** The step of the tool path at which a call waits for a person. */
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
@@ -13,7 +15,7 @@ import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import { lastTurn } from "../../tape/turns.ts"
 import type { Attempt } from "../Attempt.ts"
 import type { Ask } from "../Guard.ts"
-import { answerKey, answersIn, Approval, enqueueAnswer } from "./answers.ts"
+import { answerKey, answersIn, Approval, enqueueAnswer, expired, isExpired } from "./answers.ts"
 import type { Call } from "./Call.ts"
 import type { PathResult } from "./results.ts"
 
@@ -52,7 +54,11 @@ const askInLine = Effect.fnUntraced(function* (
 ) {
   const { id } = request
   const isChild = lastTurn(tape.entries)?.start.parent !== undefined
-  const given = frozen(yield* meter.paused(consult(approver, isChild ? { agent: agent.name, ...request } : request)))
+  const asking = consult(approver, isChild ? { agent: agent.name, ...request } : request)
+  const left = (request.until ?? Infinity) - (yield* Clock.currentTimeMillis)
+  const inTime =
+    left === Infinity ? asking : Effect.timeoutOrElse(asking, { duration: left, orElse: () => Effect.succeed(expired) })
+  const given = frozen(yield* meter.paused(inTime))
   const { store } = tape
   yield* enqueueAnswer(store, tape.id, id, given)
   const standing =
@@ -70,8 +76,11 @@ export const askPending = Effect.fnUntraced(function* (attempt: Attempt, pending
   return pending.length > 0
 })
 
-const refusal = ({ approved, reason }: Approval): PathResult | undefined =>
-  approved ? undefined : { status: "denied", content: `A person denied this${reason ? `: ${reason}` : "."}` }
+const refusal = (approval: Approval): PathResult | undefined => {
+  const { approved, reason } = approval
+  if (isExpired(approval)) return { status: "denied", content: "Nobody approved this in time. The tool did not run." }
+  return approved ? undefined : { status: "denied", content: `A person denied this${reason ? `: ${reason}` : "."}` }
+}
 
 /** An answer holds for that call with those very arguments, and for nothing else. */
 const recordedAnswer = (entries: ReadonlyArray<Entry>, callId: string, asked: Asked) => {
@@ -110,7 +119,16 @@ export const approve = Effect.fnUntraced(function* (
   const id = isFirst && !progress.hasAsked ? callId : (yield* Ids)(CALL_ID_LENGTH)
   progress.hasAsked = true
   const needsReply = asks.some((ask) => ask.needsReply)
-  const request = { id, name: asked.name, arguments: asked.arguments, reason, ...(needsReply && { needsReply }) }
+  const lasts = Math.min(...asks.map(({ expiresIn = Infinity }) => Duration.toMillis(expiresIn)))
+  const request: Pending & Asked = {
+    id,
+    name: asked.name,
+    arguments: asked.arguments,
+    reason,
+    ...(needsReply && { needsReply }),
+    ...(lasts < Infinity && { until: Math.ceil((yield* Clock.currentTimeMillis) + lasts) }),
+    ...(asks.some((ask) => ask.outlastsMessages) && { outlastsMessages: true })
+  }
   const guards = asks.flatMap(({ guard }) => guard ?? [])
   yield* Effect.onError(
     tape.append({ kind: "approval_requested", ...request, callId, guards, rewrittenBy: asked.rewrittenBy }),

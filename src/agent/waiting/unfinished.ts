@@ -9,6 +9,7 @@ import {
   approvalsOf,
   type Asked,
   asksIn,
+  holderOf,
   keptIn,
   lastTurn,
   type OpenCall,
@@ -82,10 +83,19 @@ export const closeLast = Effect.fnUntraced(function* (tape: HeldTape, keeping: K
   if (closed.length > 0) yield* tape.append(...closed)
 
   return stay.flatMap(({ call, asks }): Array<Draft> => {
-    const { agent, caller, envelope, budget } = kept.get(call.id) ?? turn!.start
+    const { agent, handedFrom, caller, envelope, budget } = kept.get(call.id) ?? { ...turn!.start, ...holderOf(turn!) }
     return [
       ...(kept.has(call.id) ? [] : [resultEntry(call, stillWaiting(asks))]),
-      { kind: "call_kept", call, agent, caller, envelope, budget, continues: call.id === continues || undefined },
+      {
+        kind: "call_kept",
+        call,
+        agent,
+        handedFrom,
+        caller,
+        envelope,
+        budget,
+        continues: call.id === continues || undefined
+      },
       ...historyOf(turn!.entries, call.id)
     ]
   })

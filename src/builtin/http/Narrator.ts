@@ -18,7 +18,9 @@ const usagesOf = ({ error, retries = [], usage }: EntryOf<"model_call">) => [
 ]
 
 export const usageIn = (entries: ReadonlyArray<Entry>, before: Usage = { inputTokens: 0, outputTokens: 0 }) =>
-  entries.flatMap((each) => (each.kind === "model_call" ? usagesOf(each) : [])).reduce(addUsage, before)
+  entries
+    .flatMap((each) => (each.kind === "model_call" ? usagesOf(each) : each.kind === "charged" ? each.usage : []))
+    .reduce(addUsage, before)
 
 const called = ({ id, name, arguments: text }: ToolCallPart): SessionEvent => ({
   kind: "tool_call",

@@ -3,6 +3,7 @@ import * as DateTime from "effect/DateTime"
 import * as Option from "effect/Option"
 import type { ErrorJson } from "../../core/Errors.ts"
 import type { AssistantMessage, Message } from "../../core/Message.ts"
+import { spentOn } from "../../core/Spent.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { isTimeNote } from "../../tape/words.ts"
 import { printable, wordsOf } from "./text.ts"
@@ -50,7 +51,7 @@ const ofEntry = (entry: Entry, waits: Set<string>): Row => {
     case "tool_finished":
       return ofMessage({ ...entry, role: "tool" })
     case "turn_ended":
-      return ["turn", entry.status + because(entry.error)]
+      return ["turn", entry.handedTo ? `handed to agent ${entry.handedTo}` : entry.status + because(entry.error)]
     case "residents":
       return ["residents", entry.contents.map(({ kind, content }) => `${kind}: ${wordsOf(content)}`).join("\n")]
     case "decision":
@@ -63,6 +64,10 @@ const ofEntry = (entry: Entry, waits: Set<string>): Row => {
     case "approval_answered":
       if (waits.has(entry.id)) return ["wait", entry.approved ? `the event came: ${entry.reply}` : "the time is up"]
       return ["approval", `${entry.id} ${entry.approved ? "approved" : "denied"} ${entry.reply ?? entry.reason ?? ""}`]
+    case "charged": {
+      const what = entry.for === "plugin" ? "a plugin's call" : "a cancelled call"
+      return ["model", `${what} to ${entry.model}, ${spentOn(entry).tokens} tokens`]
+    }
     case "call_kept":
       return ["tool", `${entry.call.name} of an earlier turn ${entry.continues ? "goes on" : "still waits"}`]
     case "child_started":

@@ -6,6 +6,8 @@ import * as Option from "effect/Option"
 import { createHash } from "node:crypto"
 import { isDeepStrictEqual } from "node:util"
 import type { Attempt, ParentCall } from "../../agent/Attempt.ts"
+import { boundsOf } from "../../agent/budget/Budget.ts"
+import { routeOf } from "../../agent/handoff.ts"
 import { type MountedAgent, narrowed } from "../../agent/MountedAgent.ts"
 import { noteTurn } from "../../agent/observe/spans.ts"
 import { Approver } from "../../agent/tools/approval.ts"
@@ -19,18 +21,29 @@ import { frozen } from "../../core/frozen.ts"
 import type { Content } from "../../core/Message.ts"
 import { checkName } from "../../core/names.ts"
 import { plainFields } from "../../core/plainFields.ts"
+import type { TurnResult } from "../../core/TurnResult.ts"
 import { TurnState } from "../../core/TurnState.ts"
 import { sessionOfTurn } from "../../session/forks.ts"
 import type { Hold, HoldSession, InboundJob, TakeOptions } from "../../session/Sessions.ts"
 import { ResolveSession } from "../../stage/inbound.ts"
 import { label } from "../../stage/Owner.ts"
-import type { TurnFields } from "../../stage/Turn.ts"
+import { addresseeOf, type TurnFields } from "../../stage/Turn.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { type HeldTape, readTape } from "../../tape/Tape.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
-import { approvalsOf, FINISHING, hasReply, lastTurn, promptOf, type RecordedTurn } from "../../tape/turns.ts"
+import {
+  approvalsOf,
+  FINISHING,
+  hasReply,
+  type Holder,
+  holderAt,
+  holderOf,
+  lastTurn,
+  promptOf,
+  type RecordedTurn
+} from "../../tape/turns.ts"
 import type { Ready } from "../Ready.ts"
-import { during, STORE } from "./failure.ts"
+import { during, type StageFailure, STORE } from "./failure.ts"
 
 const guardsOf = byIdentity((guards: MountedAgent["guards"]) => {
   const named = Object.entries(guards).filter(([, each]) => each.length > 0)
@@ -47,6 +60,10 @@ export interface TurnRequest extends TakeOptions {
   /** The session, where that is settled and `ResolveSession` is not asked. */
   readonly session?: string | undefined
   readonly job: InboundJob
+  /** The agent with this name, if the runtime has one. */
+  readonly agentNamed: (name: string) => MountedAgent | undefined
+  /** Has another agent take the turn, which keeps its hold on the session. */
+  readonly passTo: (holder: Holder, hold: Hold, position?: number) => Effect.Effect<TurnResult, StageFailure>
 }
 
 /** `earlier` is the turn as the tape had it. With `isOver` there is nothing to do, and its result stands. */
@@ -103,7 +120,7 @@ const checkEquipped = (agent: MountedAgent, { entries }: RecordedTurn) => {
 }
 
 /** The message that was sent under a key, and its caller. */
-type Sender = Pick<RecordedTurn["start"], "digest" | "caller">
+type Sender = Pick<RecordedTurn["start"], "digest" | "caller" | "agent">
 
 const again = Effect.fnUntraced(function* (
   tape: HeldTape,
@@ -121,7 +138,10 @@ const again = Effect.fnUntraced(function* (
   const { start, end, entries } = earlier
   if (
     sender &&
-    !isDeepStrictEqual([sender.digest, frozen(sender.caller), agent.name], [start.digest, start.caller, start.agent])
+    !isDeepStrictEqual(
+      [sender.digest, frozen(sender.caller), sender.agent],
+      [start.digest, start.caller, addresseeOf(start)]
+    )
   ) {
     return yield* refuse(
       "has this key, and was for another message, caller or agent. Give each message a key of its own."
@@ -172,13 +192,20 @@ const findOrStart = Effect.fnUntraced(function* (
   { tape, agent, turn, parent }: Attempt,
   { key, position, item, job }: TurnRequest
 ): Effect.fn.Return<Found, TurnError> {
-  if (position !== undefined) return yield* again(tape, agent, position, item)
+  if (position !== undefined) return yield* again(tape, agent, position, item, undefined, parent?.isDelegated)
   const { id, caller } = turn
   const [inboxKey, digest] = key === undefined ? [] : [`turn:${key}`, digestOf(turn.envelope)]
   if (inboxKey !== undefined) {
     const receipt = yield* tape.store.enqueue(tape.id, { key: inboxKey, data: null })
     if (receipt.status === "consumed")
-      return yield* again(tape, agent, receipt.position, item, { digest, caller }, parent?.isDelegated)
+      return yield* again(
+        tape,
+        agent,
+        receipt.position,
+        item,
+        { digest, caller, agent: addresseeOf(turn) },
+        parent?.isDelegated
+      )
   }
   const kept = yield* closeLast(tape, job.isAutomatic ? "all" : "lasting", job.continues)
   const isLate = kept.some((entry) => entry.kind === "call_kept" && entry.continues)
@@ -187,6 +214,7 @@ const findOrStart = Effect.fnUntraced(function* (
   const started = {
     turn: id,
     agent: agent.name,
+    handedFrom: turn.handedFrom,
     identity: agent.identity,
     ...guardsOf(agent.guards),
     caller,
@@ -208,10 +236,28 @@ const findOrStart = Effect.fnUntraced(function* (
   return { prompt }
 })
 
+/** The agent that a message goes on to, because the conversation has been handed to it. */
+const holderFor = Effect.fnUntraced(function* (
+  tape: HeldTape,
+  { name }: MountedAgent,
+  { key, agentNamed }: TurnRequest
+) {
+  const receipt = key === undefined ? undefined : yield* tape.store.enqueue(tape.id, { key: `turn:${key}`, data: null })
+  const earlier = receipt?.status === "consumed" ? yield* turnAt(tape, receipt.position) : undefined
+  const route = routeOf(tape.entries, name)
+  // A handoff that the agents no longer have is not followed.
+  const broken = route.findIndex((next, at) => at > 0 && !agentNamed(route[at - 1]!)?.handoffs.includes(next))
+  const holder = earlier ? holderOf(earlier) : holderAt(broken < 0 ? route : route.slice(0, broken))
+  return holder.handedFrom?.[0] === name ? holder : undefined
+})
+
 const holdAndFind = Effect.fnUntraced(function* (resolved: Attempt, request: TurnRequest) {
-  const { namespace, session } = resolved.turn
+  const { namespace, session, handedFrom } = resolved.turn
   const hold = yield* request.hold({ namespace, session })
   const { tape } = hold
+  const isNew = handedFrom === undefined && request.position === undefined && request.job.continues === undefined
+  const holder = isNew && resolved.agent.handoffs.length > 0 && (yield* holderFor(tape, resolved.agent, request))
+  if (holder) return { holder, hold }
   // A pack that cannot be made fails a new turn, on its tape, and leaves an earlier one as it was.
   const packs = yield* Effect.exit(request.ready.forSession(tape.id))
   if (request.position !== undefined) yield* packs
@@ -239,7 +285,16 @@ const holdAndFind = Effect.fnUntraced(function* (resolved: Attempt, request: Tur
       }
     })
   }
-  const rights = [...(parent?.rights ?? []), ...(resolved.parent?.attempt.agent.rights ?? [])]
+  const before = (handedFrom ?? []).map(request.agentNamed)
+  if (!before.every((each) => each !== undefined))
+    return yield* new ConfigurationError({
+      message: `The turn was handed on by ${handedFrom?.join(", ")}, and this runtime lacks one of those agents.`
+    })
+  const rights = [
+    ...(parent?.rights ?? []),
+    ...(resolved.parent?.attempt.agent.rights ?? []),
+    ...before.flatMap((each) => each.rights)
+  ]
   const attempt = {
     ...resolved,
     turn,
@@ -248,7 +303,10 @@ const holdAndFind = Effect.fnUntraced(function* (resolved: Attempt, request: Tur
     recordedPrompt: prompt ?? promptOf(entries)?.content,
     queueChild: turn.parent === undefined && sessionOfTurn(turn) === session ? resolved.queueChild : undefined
   }
-  attempt.meter.bound(budget, parent?.background !== undefined)
+  // What a parent has lent takes the place of the default budget, and can only tighten the child's own.
+  if (parent?.background) attempt.meter.override(budget)
+  for (const each of parent?.background ? [...before, agent] : before) attempt.meter.tighten(boundsOf(each.budget))
+  if (!parent?.background) attempt.meter.override(budget)
   attempt.meter.begin(turn.id, entries, yield* Clock.Clock)
   if (start !== undefined) yield* noteTurn(turn)
   const reply = `${turn.id}.${entries.filter(hasReply).length + (isOver ? 0 : 1)}`

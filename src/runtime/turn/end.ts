@@ -3,6 +3,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { type Attempt, statusOf } from "../../agent/Attempt.ts"
+import { handingOff } from "../../agent/handoff.ts"
 import { cancelled, closing, outcomeUnknown } from "../../agent/tools/results.ts"
 import { isAsking, viewOf } from "../../agent/View.ts"
 import { clip } from "../../core/clip.ts"
@@ -18,7 +19,17 @@ import type { TurnAnswer } from "./runModel.ts"
 
 type Ending = Exit.Exit<TurnAnswer, unknown>
 
-const end = ({ tape, meter, turn: { id: turn } }: Attempt, exit: Ending) => {
+const end = (attempt: Attempt, exit: Ending) => {
+  const {
+    tape,
+    meter,
+    turn: { id: turn }
+  } = attempt
+  const handedTo = Exit.isSuccess(exit) ? attempt.loop.handedTo : undefined
+  if (handedTo !== undefined) {
+    const ended = { kind: "turn_ended", turn, status: "interrupted", elapsedMs: meter.elapsed, handedTo } as const
+    return tape.append(...closing(viewOf(tape.entries), cancelled), ...handingOff(attempt, handedTo), ended)
+  }
   const status = statusOf(exit)
   const error = Exit.isFailure(exit) && status === "failed" ? errorJson(Cause.squash(exit.cause)) : undefined
   const view = viewOf(tape.entries)
@@ -108,6 +119,7 @@ export const recorded = (begun: Begun, request: TurnRequest, stages: Effect.Effe
   // A wait outlasts its turn's failure, and that failure is the error to report.
   const timed = Effect.tapError(stages, () => Effect.ignore(setTimers, { log: true }))
   const expectReply = Effect.fnUntraced(function* (answer: TurnAnswer) {
+    if (attempt.loop.handedTo !== undefined) return
     if (answer.status === "waiting") yield* setTimers
     if (!isForParent(attempt, answer)) yield* hold.expectReply(reply, isReplyDurable(begun, request))
   })

@@ -7,6 +7,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
+import * as Tracer from "effect/Tracer"
 import { type Attempt, LoopState, statusOf } from "../../agent/Attempt.ts"
 import { Meter } from "../../agent/budget/Meter.ts"
 import { compactNow } from "../../agent/model/compaction.ts"
@@ -14,6 +15,7 @@ import { traceModel, traceTurn } from "../../agent/observe/spans.ts"
 import { SteeringInbox } from "../../agent/steering.ts"
 import { Call } from "../../agent/tools/Call.ts"
 import { keptCallDue } from "../../agent/waiting/arrivals.ts"
+import { answer } from "../../core/Answer.ts"
 import { ConfigurationError, InvalidInput, NotFound, type TurnError } from "../../core/Errors.ts"
 import { Ids } from "../../core/Ids.ts"
 import { checkName } from "../../core/names.ts"
@@ -24,10 +26,11 @@ import { queueingChildren } from "../../session/background.ts"
 import { type HoldSession, type InboundJob, sessionsOf, type TakeOptions, type Turns } from "../../session/Sessions.ts"
 import { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import type { Emit } from "../../stage/emitting.ts"
+import { isAnswer } from "../../stage/Hook.ts"
 import { AdmitMessage, sessionOf } from "../../stage/inbound.ts"
-import { Model } from "../../stage/Model.ts"
+import { type ChooseModel, Model } from "../../stage/Model.ts"
 import { ModelCall } from "../../stage/ModelCall.ts"
-import { blame } from "../../stage/Owner.ts"
+import { blame, callOrFail, type Owned } from "../../stage/Owner.ts"
 import { builtWith, inherited, type Services, withServices } from "../../stage/pluginScope.ts"
 import { hasTracer } from "../../stage/span.ts"
 import { namespaceOr, Turn } from "../../stage/Turn.ts"
@@ -35,9 +38,10 @@ import type { EntryOf } from "../../tape/Entry.ts"
 import { noTape } from "../../tape/holdTape.ts"
 import { readHeld } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import { hasReply, lastTurn, lateCallIn, promptOf } from "../../tape/turns.ts"
+import { hasReply, holderOf, lastTurn, lateCallIn, promptOf } from "../../tape/turns.ts"
 import { type Acquired, on } from "../Acquired.ts"
 import { pickAgent, type Ready } from "../Ready.ts"
+import type { TurnRequest } from "./begin.ts"
 import { during, report, type StageFailure, STORE } from "./failure.ts"
 import { takeTurn } from "./takeTurn.ts"
 
@@ -60,12 +64,12 @@ const resumed = Effect.fnUntraced(function* (store: TapeStore["Service"], id: Ta
     const message = `The last turn of session "${id.session}" has no message: it was never recorded, or is hidden. Send it again.`
     return yield* new NotFound({ message })
   }
-  const { agent, caller, position, envelope } = turn.start
+  const { caller, position, envelope } = turn.start
   const job = {
     kind: "inbound",
     ...id,
     envelope: { session: id.session, ...envelope, content },
-    agent,
+    ...holderOf(turn),
     caller
   } as const
   return { job, position }
@@ -73,11 +77,11 @@ const resumed = Effect.fnUntraced(function* (store: TapeStore["Service"], id: Ta
 
 const lateJob = (
   id: TapeId,
-  { call, agent, caller, envelope, budget }: EntryOf<"call_kept">,
+  { call, agent, handedFrom, caller, envelope, budget }: EntryOf<"call_kept">,
   key?: string
 ): InboundJob => {
   const content = `This is not from the user. The wait of your earlier call to ${call.name} is over.`
-  const sender = { agent, caller, envelope: { session: id.session, ...envelope, content }, bounds: budget }
+  const sender = { agent, handedFrom, caller, envelope: { session: id.session, ...envelope, content }, bounds: budget }
   return { kind: "inbound", ...id, ...sender, key, isAutomatic: true, continues: call.id }
 }
 
@@ -111,6 +115,27 @@ const startChild: Attempt["startChild"] = ({ agent, task, session, key, emit }) 
       { emit, services: "inherited" }
     )
   )
+
+/** Builds the model that a plugin chooses for a turn, for as long as the scope lasts. */
+const chosenModel = Effect.fnUntraced(function* (
+  { owner, value }: Owned<ChooseModel>,
+  { agent, turn }: Attempt,
+  services: Services
+) {
+  const scope = yield* Effect.scope
+  const building = Effect.flatMap(
+    answer(() => value(turn)),
+    (layer) => {
+      if (!isAnswer(layer)) return Effect.succeed(agent.model)
+      if (!Layer.isLayer(layer)) return Effect.die(new TypeError("it must answer with a Layer of Model, or nothing"))
+      return Effect.map(Layer.buildWithScope(layer, scope), Context.getUnsafe(Model))
+    }
+  )
+  return yield* Effect.setContext(
+    callOrFail("model", owner, () => building),
+    Context.add(services, Turn, turn)
+  )
+})
 
 const lacking = ({ key, plugin }: Ready["perTurn"][number], { services }: TakeOptions) => {
   const remedy =
@@ -184,6 +209,7 @@ export const makeTurns = ({
         envelope,
         caller: job.caller ?? outer?.caller,
         agent: ready.mounted.name,
+        ...(job.handedFrom && { handedFrom: job.handedFrom }),
         parent: call && outer,
         state: new TurnState(),
         tape
@@ -201,23 +227,72 @@ export const makeTurns = ({
       startChild,
       queueChild: background.isServed() ? queueingChildren(background) : undefined
     }
-    const traced = hasTracer(services) ? Context.add(services, Model, traceModel(ready.mounted.model)) : services
-    return yield* Effect.setContext(work(attempt, ready), traced)
+    const model = ready.chooseModel ? yield* chosenModel(ready.chooseModel, attempt, services) : attempt.agent.model
+    const isOwn = model === attempt.agent.model
+    const withModel = hasTracer(services)
+      ? Context.add(services, Model, traceModel(model))
+      : isOwn
+        ? services
+        : Context.add(services, Model, model)
+    return yield* Effect.setContext(
+      work(isOwn ? attempt : { ...attempt, agent: { ...attempt.agent, model } }, ready),
+      withModel
+    )
   }, Effect.scoped)
 
   const reporting = <A>(work: Effect.Effect<A, StageFailure>, emit?: Emit<StreamEvent>) =>
     Effect.catch(work, (failure) => report(failure, onError, emit))
 
-  const take = (job: InboundJob, options: TakeOptions, hold: HoldSession, position?: number) =>
-    start(job, options, (attempt, ready) => {
-      const { metrics } = attempt.agent
-      const request = { ...options, ready, hold, position, key: job.key, session: job.session, job }
-      return Effect.acquireUseRelease(
-        Effect.sync(metrics.turnBegan),
-        () => traceTurn(attempt, reporting(takeTurn(attempt, request), options.emit)),
-        (began, exit) => Effect.sync(() => metrics.turnEnded(statusOf(exit), began))
+  const agentNamed = (name: string) => agents.find(({ mounted }) => mounted.name === name)?.mounted
+
+  /** A turn's request. Another agent starts from the same services as the first did, which are `starter`. */
+  const requestFor = (
+    job: InboundJob,
+    options: TakeOptions,
+    hold: HoldSession,
+    position: number | undefined,
+    starter: Services,
+    attempt: Attempt,
+    ready: Ready
+  ): TurnRequest => ({
+    ...options,
+    ready,
+    hold,
+    position,
+    key: job.key,
+    session: job.session,
+    job,
+    agentNamed,
+    passTo: (holder, held, at) => {
+      const next = { ...job, ...holder, ...held.tape.id, mayBeChild: true }
+      const taking = start(next, options, (inner, ready) =>
+        Effect.result(
+          traceTurn(
+            inner,
+            takeTurn(
+              inner,
+              requestFor(next, options, () => Effect.succeed(held), at, starter, inner, ready)
+            )
+          )
+        )
       )
-    })
+      const inSpan = (here: Services) => Context.merge(starter, Context.pick(Tracer.ParentSpan)(here))
+      return Effect.flatMap(during(attempt, STORE, Effect.updateContext(taking, inSpan)), Effect.fromResult)
+    }
+  })
+
+  const take = (job: InboundJob, options: TakeOptions, hold: HoldSession, position?: number) =>
+    Effect.contextWith((starter: Services) =>
+      start(job, options, (attempt, ready) => {
+        const { metrics } = attempt.agent
+        const request = requestFor(job, options, hold, position, starter, attempt, ready)
+        return Effect.acquireUseRelease(
+          Effect.sync(metrics.turnBegan),
+          () => traceTurn(attempt, reporting(takeTurn(attempt, request), options.emit)),
+          (began, exit) => Effect.sync(() => metrics.turnEnded(statusOf(exit), began))
+        )
+      })
+    )
 
   return {
     take: (job, options, hold) =>

@@ -90,7 +90,7 @@ export const runModel = (attempt: Attempt, given: RunModelInput, emit: Emit<Stre
     const { error, final, output } = transcript
     if (error !== undefined) return yield* new StageError({ stage: RunModel.stageName, message: error.message })
     const status = final?.status === "waiting" ? "waiting" : "done"
-    if (status === "done") yield* checkOutput(attempt, output)
+    if (status === "done" && attempt.loop.handedTo === undefined) yield* checkOutput(attempt, output)
     return {
       status,
       prompt: input.prompt,

@@ -7,6 +7,7 @@ import { ResolveSession } from "../../stage/inbound.ts"
 import { DispatchOutbound, RenderOutbound, ToRouter } from "../../stage/outbound.ts"
 import { BuildPrompt } from "../../stage/prompt.ts"
 import { LoadState, SaveState } from "../../stage/state.ts"
+import { holderOf, lastTurn } from "../../tape/turns.ts"
 import { begin, type TurnRequest } from "./begin.ts"
 import { isForParent, recorded } from "./end.ts"
 import { during, runStage, STORE } from "./failure.ts"
@@ -16,6 +17,7 @@ export const takeTurn = Effect.fnUntraced(function* (unresolved: Attempt, reques
   const { envelope, state } = unresolved.turn
   const session = request.session ?? (yield* runStage(unresolved, ResolveSession, { envelope }))
   const begun = yield* begin(unresolved, session, request)
+  if ("holder" in begun) return yield* request.passTo(begun.holder, begun.hold)
   const { attempt, hold, reply } = begun
 
   // These stages run as the tape's one writer.
@@ -28,6 +30,8 @@ export const takeTurn = Effect.fnUntraced(function* (unresolved: Attempt, reques
     )
   })
   const answer = yield* recorded(begun, request, answering)
+  const handed = attempt.loop.handedTo && lastTurn(attempt.tape.entries)
+  if (handed) return yield* request.passTo(holderOf(handed), hold, handed.start.position)
   if (isForParent(attempt, answer)) return resultOf(attempt, answer, [])
 
   // These run once the tape is released, so that sending delays no turn.
@@ -51,10 +55,21 @@ const toRouter =
     }) ?? Effect.void
 
 const resultOf = (
-  { turn: { id: turnId, namespace, session, state }, meter }: Attempt,
+  { turn: { id: turnId, namespace, session, state, agent, handedFrom }, meter }: Attempt,
   { truncated, ...answer }: TurnAnswer,
   outbounds: ReadonlyArray<Envelope.Envelope>
 ): TurnResult => {
   const { usage, cost } = meter.total
-  return { namespace, session, turnId, ...answer, ...(truncated && { truncated }), outbounds, state, usage, cost }
+  return {
+    namespace,
+    session,
+    turnId,
+    ...answer,
+    ...(truncated && { truncated }),
+    ...(handedFrom && { handedTo: agent }),
+    outbounds,
+    state,
+    usage,
+    cost
+  }
 }

@@ -7,6 +7,7 @@ const BETWEEN_ATTEMPTS = new Set([
   // A turn that a tool has left running in the background may outlast its parent.
   "child_started",
   "child_ended",
+  "charged",
   "dropped",
   "handled",
   "hidden",

@@ -14,9 +14,9 @@ import type { Content } from "../../core/Message.ts"
 import { valueOf } from "../../plugin/acquire.ts"
 import type { AnyPlugin, Contribution } from "../../plugin/Contribution.ts"
 import * as Plugin from "../../plugin/Plugin.ts"
-import { isPluginSet, merge } from "../../plugin/PluginSet.ts"
+import { assemble, isPluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
-import { gather, namesOf } from "../../runtime/activation.ts"
+import { gather } from "../../runtime/activation.ts"
 import type { Options } from "../../runtime/open.ts"
 import { ResolveSession } from "../../stage/inbound.ts"
 import { Model } from "../../stage/Model.ts"
@@ -82,25 +82,40 @@ const acquireOf = (now: () => Playing, each: Contribution): Contribution["acquir
 
 /** The subject's options, for a runtime that replays. */
 export const disarmed = Effect.fnUntraced(function* (subject: Options<Agent.Any, AnyPlugin>, now: () => Playing) {
-  const { agents = [], plugins = [] } = subject
-  const { set, children, ...gathered } = yield* gather(agents, isPluginSet(plugins) ? [plugins] : plugins, subject)
-  // The tape has only the outcome of a call's retries.
-  const byName = (agent: Agent.Any): Agent.Any => ({ ...agent, plugins: [...namesOf(agent)], retry: { attempts: 1 } })
-  const replacements = new Map([...gathered.everyone].map((agent) => [agent, byName(agent)]))
-  const acquire = (each: Contribution) =>
-    children.has(each) ? Effect.succeed(replacements.get(children.get(each)!)) : acquireOf(now, each)
+  const { agents = [], plugins = [], everyAgent = [], prices, redact } = subject
+  const { set, children, ...gathered } = yield* gather(
+    agents,
+    isPluginSet(plugins) ? [plugins] : plugins,
+    everyAgent,
+    subject
+  )
+  const acquire = (each: Contribution): Contribution["acquire"] =>
+    children.has(each) ? Effect.sync(() => replacements.get(children.get(each)!)) : acquireOf(now, each)
   const kept = new Set(set.contributions.filter((each) => !isSkipped(each)))
-  const found = [...set["~from"].found.values()].map(({ origin, plugin }) => {
-    const { name, requiredKeys, perTurnKeys } = plugin
-    const contributions = plugin.contributions
-      .filter((each) => kept.has(each))
-      .map((each) => ({ ...each, acquire: acquire(each) }))
-    return { origin, plugin: { name, requiredKeys, perTurnKeys, contributions } }
-  })
+  const found = new Map(
+    [...set["~from"].found].map(([name, { plugin }]) => {
+      const contributions = plugin.contributions
+        .filter((each) => kept.has(each))
+        .map((each) => ({ ...each, acquire: acquire(each) }))
+      return [name, { name, requiredKeys: plugin.requiredKeys, perTurnKeys: plugin.perTurnKeys, contributions }]
+    })
+  )
+  const swapped = (plugin: string | { readonly name: string }) =>
+    typeof plugin === "string" ? plugin : found.get(plugin.name)!
+  // The tape has only the outcome of a call's retries.
+  const replacements = new Map(
+    gathered.everyone.map((agent): [Agent.Any, Agent.Any] => [
+      agent,
+      { ...agent, plugins: agent.plugins?.map(swapped), retry: { attempts: 1 } }
+    ])
+  )
+  const all = [...found].map(([name, plugin]) => ({ plugin, origin: set.originOf(name) }))
   return {
-    plugins: yield* merge(found, { ...set["~from"].options, disabled: [] }),
+    plugins: (yield* assemble(all, { ...set["~from"].options, disabled: [] })).set,
     agents: gathered.agents.map((agent) => replacements.get(agent)!),
-    prices: subject.prices
+    everyAgent: everyAgent.map(swapped),
+    prices,
+    redact
   }
 })
 

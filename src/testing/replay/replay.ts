@@ -57,7 +57,7 @@ const standingFor = (store: () => Store, id: TapeId, now: () => Playing): Store 
 
 const take = Effect.fnUntraced(function* (runtime: AgentRuntime["Service"], store: Store, id: TapeId, player: Player) {
   const { entries, isResume, prompt, start } = player.attempt
-  const { agent, caller, envelope, parent, budget: bounds } = start
+  const { agent, handedFrom, caller, envelope, parent, budget: bounds } = start
   const kept = entries.filter((entry) => entry.kind === "call_kept")
   const continues = kept.find((each) => each.continues)?.call.id
   const answers = entries.filter((entry) => entry.kind === "approval_answered")
@@ -71,6 +71,7 @@ const take = Effect.fnUntraced(function* (runtime: AgentRuntime["Service"], stor
         envelope: { session: id.session, ...envelope, content: prompt },
         agent,
         caller,
+        handedFrom,
         bounds,
         continues,
         isAutomatic: kept.length > 0,

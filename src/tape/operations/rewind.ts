@@ -1,0 +1,104 @@
+/** Takes a session back to before one of its turns. The tape loses nothing: one commit says what no longer counts. */
+import * as Arr from "effect/Array"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { NotFound } from "../../core/Errors.ts"
+import { frozen } from "../../core/frozen.ts"
+import { keptFrom } from "../anchors.ts"
+import type { Draft, Entry, EntryOf } from "../Entry.ts"
+import { tapeName } from "../storeRules.ts"
+import { decodeStored } from "../Tape.ts"
+import type { TapeId, TapeStore } from "../TapeStore.ts"
+import { keptIn, lastTurn, openCallsOf, REWOUND } from "../turns.ts"
+import { entriesOf, outsideItsTurn, refuse, storeWith, type TapesError } from "./sessions.ts"
+
+/** What a rewind has taken back, and what it could not. */
+export interface Rewound {
+  /** The first turn that no longer counts, and where it starts. */
+  readonly turn: string
+  readonly from: number
+  /** The calls of those turns that started and are not read-only. Whatever they did stays done. */
+  readonly notUndone: ReadonlyArray<Pick<EntryOf<"tool_started">, "callId" | "name" | "arguments">>
+}
+
+/** Ends what the last turn has left open. An answer that comes later then finds its call cancelled. */
+const closing = (entries: ReadonlyArray<Entry>): Array<Draft> => {
+  const turn = lastTurn(entries)!
+  const calls = [...openCallsOf(turn.entries).values(), ...keptIn(turn.entries).values()]
+  const results = calls.map(({ call: { id: callId, name } }): Draft => ({
+    kind: "message",
+    message: { role: "tool", callId, name, status: "cancelled", content: "The call was cancelled by a rewind." }
+  }))
+  return turn.end ? results : [...results, { kind: "turn_ended", turn: turn.start.turn, status: "interrupted" }]
+}
+
+/**
+ * Takes a turn and all after it out of the session's context, and puts its state back. `before` is a turn's id or the
+ * position of any entry in it. The default is the last turn that still counts.
+ */
+export const rewind = Effect.fnUntraced(function* (
+  id: TapeId,
+  { before }: { readonly before?: string | number | undefined } = {}
+): Effect.fn.Return<Rewound, TapesError, TapeStore | Scope.Scope> {
+  const store = yield* storeWith(id)
+  yield* outsideItsTurn(store, id)
+  const lease = yield* store.acquire(id)
+  const all = yield* decodeStored(id, yield* Stream.runCollect(entriesOf(store, id)))
+  const gone = all.flatMap((entry) =>
+    entry.kind === "event" && entry.name === REWOUND
+      ? [[(entry.data as { from: number }).from, entry.position] as const]
+      : []
+  )
+  const counts = ({ position }: Entry) => !gone.some(([from, to]) => from <= position && position < to)
+
+  const start = all
+    .filter((entry) => entry.kind === "turn_started")
+    .findLast((each) =>
+      typeof before === "string"
+        ? each.turn === before
+        : before === undefined
+          ? counts(each)
+          : each.position <= before && before < lease.length
+    )
+  if (start === undefined)
+    return yield* new NotFound({
+      message: `The ${tapeName(id)} has no turn${before === undefined ? " left" : ` at ${JSON.stringify(before)}`} to rewind.`
+    })
+  if (!counts(start)) return yield* refuse(`Turn "${start.turn}" has been rewound already.`)
+
+  const from = start.position
+  const [earlier, later] = [
+    all.filter(({ position }) => position < from),
+    all.filter(({ position }) => position >= from)
+  ]
+  const hidden = new Set(all.map((entry) => entry.kind === "hidden" && entry.target))
+  const drafts = closing(all)
+  for (const { kind, position } of later)
+    if ((kind === "message" || kind === "anchor") && !hidden.has(position))
+      drafts.push({ kind: "hidden", target: position, reason: "rewound" })
+  if (later.some(({ kind }) => kind === "anchor")) {
+    // The anchor that was in force then is put in force again.
+    const anchor = earlier.filter((entry) => entry.kind === "anchor").at(-1)
+    const { summary, state, request } =
+      anchor && !hidden.has(anchor.position) ? anchor : ({} as Partial<EntryOf<"anchor">>)
+    drafts.push({ kind: "anchor", name: "rewind", summary, state, request, keepFrom: anchor ? keptFrom(anchor) : 0 })
+  }
+  if (later.some(({ kind }) => kind === "state"))
+    drafts.push(earlier.findLast(({ kind }) => kind === "state") ?? { kind: "state", values: {} })
+  if (later.some(({ kind }) => kind === "residents"))
+    drafts.push(earlier.findLast(({ kind }) => kind === "residents") ?? { kind: "residents", contents: [] })
+  const rewound: Draft = { kind: "event", name: REWOUND, data: { turn: start.turn, from } }
+
+  const at = yield* Clock.currentTimeMillis
+  const entries = Arr.map(Arr.append(drafts, rewound), (draft, index) =>
+    frozen({ ...draft, position: lease.length + index, at })
+  )
+  yield* store.append(lease, entries)
+  const started = later
+    .filter((entry) => entry.kind === "tool_started")
+    .filter((each) => counts(each) && !each.readOnly)
+  const calls = new Map(started.map(({ callId, name, arguments: args }) => [callId, { callId, name, arguments: args }]))
+  return { turn: start.turn, from, notUndone: [...calls.values()] }
+}, Effect.scoped)

@@ -1,0 +1,77 @@
+/** The one place where text is redacted: on its way into a tape, an inbox or a sidecar. */
+import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import { describe, StoreError } from "../core/Errors.ts"
+import type { Store } from "./siblings.ts"
+
+/** Gives the text to keep in place of this text. */
+export type Redact = (text: string) => string
+
+/** The fields that hold what somebody wrote. The rest are Capstan's own ids and names, which must stay as they are. */
+const TEXT = new Set(["text", "content", "summary", "output", "reason", "message", "system", "say"])
+/** These hold JSON of any shape, or its text. */
+const DATA = new Set(["arguments", "data", "values", "state", "envelope", "payload", "reply"])
+/** These say whose a message is and where its reply goes, or are a provider's own. */
+const KEPT = new Set(["caller", "by", "opaque", "tools", "waitsFor"])
+const ADDRESS = new Set(["session", "channel", "chatId", "forkOf"])
+
+const mapFields = (value: object, change: (field: unknown, name: string) => unknown) =>
+  Array.isArray(value)
+    ? value.map((each) => change(each, ""))
+    : Object.fromEntries(Object.entries(value).map(([name, field]) => [name, change(field, name)]))
+
+const everywhere = (value: unknown, redact: Redact): unknown => {
+  if (typeof value === "string") return redact(value)
+  return Predicate.isObjectKeyword(value) ? mapFields(value, (field) => everywhere(field, redact)) : value
+}
+
+/** JSON text stays JSON, and stays as it was written unless something in it is redacted. */
+const inJson = (text: string, redact: Redact) => {
+  const parsed = Result.getOrUndefined(Result.try((): unknown => JSON.parse(text)))
+  if (parsed === undefined || typeof parsed === "number") return redact(text)
+  const changed = JSON.stringify(everywhere(parsed, redact))
+  return changed === JSON.stringify(parsed) ? text : changed
+}
+
+/** An entry or an inbox item, with its text redacted. */
+export const redacted = <A>(record: A, redact: Redact): A => {
+  const walk = (value: unknown, name: string): unknown => {
+    if (KEPT.has(name)) return value
+    if (typeof value === "string")
+      return DATA.has(name) ? inJson(value, redact) : TEXT.has(name) ? redact(value) : value
+    if (!Predicate.isObjectKeyword(value)) return value
+    if (name === "envelope")
+      return mapFields(value, (field, key) => (ADDRESS.has(key) ? field : everywhere(field, redact)))
+    if (DATA.has(name)) return everywhere(value, redact)
+    // The data of an image or a file is not text.
+    return "mediaType" in value ? value : mapFields(value, walk)
+  }
+  return walk(record, "content") as A // Only strings have changed.
+}
+
+/** How a store redacts, if it does. A tape's writer redacts entries first, so that it holds what the store does. */
+export const redactOf = (store: (Store & { readonly "~redact"?: Redact }) | undefined) => store?.["~redact"]
+
+export const redacting = (store: Store, given: Redact | undefined): Store => {
+  if (given === undefined) return store
+  const redact: Redact = (text) => {
+    const clean = Result.getOrUndefined(Result.try(() => given(text)))
+    // What it threw may quote the text.
+    if (typeof clean !== "string")
+      throw new Error("The runtime's redact function threw, or gave something that is not text.")
+    return clean
+  }
+  const clean = <A>(record: A) =>
+    Effect.try({
+      try: () => redacted(record, redact),
+      catch: (error) => new StoreError({ reason: "format", message: `${describe(error)} Nothing was written.` })
+    })
+  const wrapped: Store & { readonly "~redact": Redact } = {
+    ...store,
+    "~redact": redact,
+    enqueue: (tape, { key, data }) => Effect.flatMap(clean(data), (data) => store.enqueue(tape, { key, data })),
+    append: (lease, entries, consume) => Effect.flatMap(clean(entries), (all) => store.append(lease, all, consume))
+  }
+  return wrapped
+}

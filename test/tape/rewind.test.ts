@@ -1,0 +1,70 @@
+import { expect, it } from "@effect/vitest"
+import { Effect } from "effect"
+import { Capstan } from "effect-capstan"
+import { Approvals } from "effect-capstan/agent"
+import { textOf } from "effect-capstan/core"
+import { Tapes } from "effect-capstan/tape"
+import { Test } from "effect-capstan/testing"
+import { asking, bank } from "../agent/family.ts"
+import { call, tape, world } from "../harness.ts"
+
+const id = { namespace: "default", session: "s" }
+
+const chat = () => {
+  const script = ({ messages }) =>
+    ({ echo: call("echo", { text: "x" }), pay: call("pay", { amount: 1 }) })[textOf(messages.at(-1).content)] ?? "ok"
+  const made = world({ plugins: [bank().plugin, asking], script })
+  const heard = Effect.gen(function* () {
+    yield* made.run("probe")
+    expect((yield* Tapes.verify(id)).violations).toEqual([])
+    yield* Test.replay({ agents: [made.agent] }, yield* tape())
+    yield* Tapes.rewind(id)
+    return made.requests
+      .at(-1)
+      .messages.slice(0, -1)
+      .filter(({ role }) => role !== "assistant")
+      .map(({ content }) => textOf(content).split("\n").at(-1))
+  })
+  return { ...made, heard }
+}
+
+it.effect("a rewind takes turns out of context and search, and names what it cannot undo", () => {
+  const { run, provide, heard } = chat()
+  return Effect.gen(function* () {
+    yield* Effect.forEach(["one", "echo", "three"], (text) => run(text))
+    const { turn } = (yield* tape()).filter(({ kind }) => kind === "turn_started")[1]
+    expect(yield* Tapes.rewind(id, { before: turn })).toMatchObject({
+      turn,
+      notUndone: [{ name: "echo", arguments: { text: "x" } }]
+    })
+    expect([yield* heard, yield* Tapes.search("three", id)]).toEqual([["one"], []])
+    expect((yield* Effect.flip(Tapes.rewind(id, { before: turn }))).message).toContain("rewound already")
+    yield* Tapes.rewind(id)
+    expect([yield* heard, (yield* Effect.flip(Tapes.rewind(id)))._tag]).toEqual([[], "NotFound"])
+  }).pipe(provide)
+})
+
+it.effect("a rewind past a summary brings back what was summarised", () => {
+  const { run, provide, heard } = chat()
+  const summarise = (summary) => Tapes.handoff(id, { name: "summary", summary })
+  return Effect.gen(function* () {
+    yield* Effect.all([run("one"), summarise("first"), run("two"), run("three"), summarise("second")])
+    yield* Tapes.rewind(id)
+    expect(yield* heard).toEqual(["first", "two"])
+    yield* Tapes.rewind(id, { before: 0 })
+    expect(yield* heard).toEqual([])
+  }).pipe(provide)
+})
+
+it.effect("a rewind cancels a call that waits", () => {
+  const { run, provide, heard } = chat()
+  return Effect.gen(function* () {
+    const { pending } = yield* Effect.flip(run("pay"))
+    expect((yield* Tapes.rewind(id)).notUndone).toEqual([])
+    expect([yield* Approvals.list(), (yield* Effect.flip(Capstan.approve(pending[0].id))).message]).toEqual([
+      [],
+      expect.stringContaining("cancelled")
+    ])
+    expect(yield* heard).toEqual([])
+  }).pipe(provide)
+})

@@ -62,6 +62,8 @@ class Played {
   /** How its last attempt ended. */
   attempt: Run["turns"][number]["exit"] | undefined
   outcome: Run["turns"][number] | undefined
+  /** When its timer is due, once that is set. */
+  due: number | undefined
   /** The indexes of its events that have been delivered. */
   readonly delivered = new Set<number>()
   #waiting: Array<() => void> = []
@@ -254,7 +256,7 @@ export const makeConversation = (
     if (script.cancel !== undefined) yield* Effect.forkChild(cancel(played, script.cancel))
     const isTimer = (script.later ?? script.cron) !== undefined
     const taking = isTimer
-      ? Effect.flatMap(setTimer(script, played.key, agent), () => played.attempt ?? Effect.interrupt)
+      ? Effect.flatMap(setTimer(played, agent), () => played.attempt ?? Effect.interrupt)
       : script.router === undefined
         ? takeDirectly(played)
         : takeByRouter(played, script.router)

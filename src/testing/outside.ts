@@ -6,14 +6,15 @@ import { Router } from "../channel/Router.ts"
 import * as Timers from "../channel/Timers.ts"
 import type { ScenarioEvent, ScenarioTurn } from "./Scenario.ts"
 
-/** Sets a turn's message as a timer. Its key makes setting it again, after a crash, harmless. */
+/** Sets a turn's message as a timer. Setting it again after a crash is harmless, since its key and its time are the same. */
 export const setTimer = Effect.fnUntraced(function* (
-  { envelope, later = 0, cron }: ScenarioTurn,
-  key: string,
+  played: { readonly script: ScenarioTurn; readonly key: string; due: number | undefined },
   agent: string | undefined
 ) {
+  const [{ envelope, later = 0, cron }, { key }] = [played.script, played]
   if (cron !== undefined) return yield* Effect.asVoid(Timers.add({ name: key, message: envelope, cron, agent }))
-  yield* (yield* Router).submit(envelope, { agent, key, at: (yield* Clock.currentTimeMillis) + later })
+  played.due ??= (yield* Clock.currentTimeMillis) + later
+  yield* (yield* Router).submit(envelope, { agent, key, at: played.due })
 })
 
 /** Delivers an event as a webhook does: again if the store fails, and not if it is refused. */

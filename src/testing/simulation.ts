@@ -120,7 +120,9 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
 
   const work = Effect.gen(function* () {
     const own = yield* fresh(services)
-    const restore = () => Layer.succeedContext(Context.makeUnsafe<unknown>(Context.merge(outside, own).mapUnsafe))
+    // A turn keeps its process's scheduler, or it would outlive a crash.
+    const restored = Context.omit(Scheduler.Scheduler)(Context.merge(outside, own))
+    const restore = () => Layer.succeedContext(Context.makeUnsafe<unknown>(restored.mapUnsafe))
     const runtime = yield* Effect.provideContext(
       open({ ...subject, restore }, { overrides, sessions: conversation.sessions }),
       own

@@ -141,13 +141,17 @@ it.effect("a turn on a fork leaves its session's kept call to that session", () 
   )
 )
 
-it.effect("two kept calls go on, though the resume of one is taken by the other", () => {
-  const naps = { replies: [calls("nap")] }
-  const busy = { replies: [{ stall: 20, text: "Busy." }], during: 1 }
-  return Effect.map(Test.simulate(subject, scenarioOf(naps, { ...naps, during: 1 }, busy)), (run) =>
-    expect(lateResults(run).filter((status) => status === "ok")).toHaveLength(2)
-  )
-})
+it.effect("two kept calls go on, though the resume of one is taken by the other", () =>
+  // With one of these stalls, the second wait's time is up just as the busy turn ends.
+  Effect.forEach([1, 2, 3, 4], (stall) => {
+    const [naps, busy] = [{ replies: [calls("nap")] }, { replies: [{ stall, text: "Busy." }], during: 1 }]
+    return Effect.map(
+      Test.simulate(subject, { ...scenarioOf(naps, { ...naps, during: 1 }, busy), rest: 1000 }),
+      (run) =>
+        expect(run.tapes[0].entries.filter(({ kind, continues }) => kind === "call_kept" && continues)).toHaveLength(2)
+    )
+  })
+)
 
 it.effect("no failed write leaves a wait that never ends", () =>
   Effect.gen(function* () {

@@ -38,7 +38,9 @@ export const makeTimerLog = () => {
     /** Ends when enough timers have been set. */
     enough: Effect.callback<void>((resume) => {
       const most = timers.length + MOST_IN_PAUSE
-      const watch = () => void (timers.length >= most && resume(Effect.void))
+      const watch = () => {
+        if (timers.length >= most) resume(Effect.void)
+      }
       watchers.add(watch)
       return Effect.sync(() => watchers.delete(watch))
     })

@@ -8,7 +8,7 @@ import * as Schema from "effect/Schema"
 import type { Envelope } from "../core/Envelope.ts"
 import { textOf } from "../core/Message.ts"
 import { type Caller, callerOf, type Manner, MANY_WORDS, styleFrom } from "./calls.ts"
-import { makeTimeExplorer } from "./exploreTime.ts"
+import { type ExploringTime, makeTimeExplorer } from "./exploreTime.ts"
 import * as Generate from "./Generate.ts"
 import type { Call, Reply } from "./Reply.ts"
 import type { Run } from "./Run.ts"
@@ -16,20 +16,15 @@ import { MODEL_FAULTS, STAGES_IN_TURN, STORE_FAULTS } from "./Saboteur.ts"
 import type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
 import { type Dice, diceFrom } from "./seeded.ts"
 
-export interface Exploring extends Generate.Options {
-  readonly seed: string
+export interface Exploring extends ExploringTime {
   readonly runs: number
   readonly faults: Arbitrary.Arbitrary<ReadonlyArray<Fault>> | false | undefined
-  readonly concurrent: boolean
   readonly crashes?: "gentle" | "immediate" | undefined
   /** The name of the agent that takes the inbounds. */
   readonly agent: string | undefined
   /** The tokens that the agent's context holds. */
   readonly contextTokens: number
   readonly hasOutput: boolean
-  /** Whether it may start a child in the background. */
-  readonly hasBackground: boolean
-  readonly timers?: boolean | undefined
 }
 
 /** The most turns, steps in a turn, and calls in a step. The first runs are small, so that a simple bug is found small. */

@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { callerOf, type Caller, styleFrom } from "./calls.ts"
-import type { Exploring } from "./explore.ts"
+import type * as Generate from "./Generate.ts"
 import type { Run } from "./Run.ts"
 import type { Scenario, ScenarioEvent, ScenarioTurn } from "./Scenario.ts"
 import type { Dice } from "./seeded.ts"
@@ -21,7 +21,18 @@ const END = 99
 
 const isJson = Schema.is(Schema.Json)
 
-export const makeTimeExplorer = (dice: Dice, { timers, hasBackground, concurrent, hints = [], seed }: Exploring) => {
+export interface ExploringTime extends Generate.Options {
+  readonly seed: string
+  readonly concurrent: boolean
+  /** Whether the agent may start a child in the background. */
+  readonly hasBackground: boolean
+  readonly timers?: boolean | undefined
+}
+
+export const makeTimeExplorer = (
+  dice: Dice,
+  { timers, hasBackground, concurrent, hints = [], seed }: ExploringTime
+) => {
   const { below, chance, pick } = dice
   let isOn = timers ?? hasBackground
   /** The events that calls have waited for. Those with the same Schema share their payloads. */

@@ -141,17 +141,20 @@ it.effect("a turn on a fork leaves its session's kept call to that session", () 
   )
 )
 
-it.effect("two kept calls go on, though the resume of one is taken by the other", () =>
-  // With one of these stalls, the second wait's time is up just as the busy turn ends.
-  Effect.forEach([1, 2, 3, 4], (stall) => {
-    const [naps, busy] = [{ replies: [calls("nap")] }, { replies: [{ stall, text: "Busy." }], during: 1 }]
-    return Effect.map(
-      Test.simulate(subject, { ...scenarioOf(naps, { ...naps, during: 1 }, busy), rest: 1000 }),
-      (run) =>
-        expect(run.tapes[0].entries.filter(({ kind, continues }) => kind === "call_kept" && continues)).toHaveLength(2)
-    )
-  })
-)
+it.effect("two kept calls go on, though the resume of one is taken by the other", () => {
+  const naps = { envelope: "Hello", replies: [calls("nap")] }
+  // The third turn ends just as the second nap's time is up.
+  const busy = {
+    envelope: "Hello",
+    replies: [{ calls: [{ name: "remind", arguments: { how: "once" } }] }],
+    later: 3,
+    during: 0
+  }
+  const turns = [naps, { ...naps, router: "steer", during: 0 }, busy]
+  return Effect.map(Test.simulate(subject, { version: 2, turns, interleaving: { seed: 1, choices: 15 } }), (run) =>
+    expect(run.tapes[0].entries.filter(({ continues }) => continues)).toHaveLength(2)
+  )
+})
 
 it.effect("no failed write leaves a wait that never ends", () =>
   Effect.gen(function* () {

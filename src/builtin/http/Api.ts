@@ -83,6 +83,9 @@ export const SessionSummary = Schema.Struct({
   length: Natural,
   updatedAt: Schema.Finite,
   queued: Natural,
+  /** The caller of its first turn, and for a child, the session whose call began it. */
+  caller: optional(Schema.Json),
+  parent: optional(Text),
   /** Why its work could not be done at the last try, and when the next is due. */
   problem: optional(ErrorJson),
   retryAt: optional(Schema.Finite),
@@ -93,7 +96,13 @@ export const SessionSummary = Schema.Struct({
 export type SessionSummary = typeof SessionSummary.Type
 
 const sessions = Endpoint.get("sessions", "/sessions", {
-  query: { q: optional(Text), offset: optional(Natural), limit: upTo(200) },
+  query: {
+    q: optional(Text),
+    caller: optional(Text),
+    parent: optional(Text),
+    offset: optional(Natural),
+    limit: upTo(200)
+  },
   success: sparse(Schema.Struct({ sessions: Schema.Array(SessionSummary), total: Natural }))
 }).annotateMerge(
   says("List sessions, the most recently written first. With q, those that have it in their id or a message")

@@ -2,6 +2,8 @@
 import * as Cache from "effect/Cache"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
 import { Router } from "../../channel/index.ts"
 import { clip, textOf, type Usage } from "../../core/index.ts"
@@ -19,6 +21,7 @@ const KNOWN_TAPES = 2_048
 /** What a tape's entries say, up to `last`. */
 interface Survey {
   last?: Entry
+  origin?: Pick<Tapes.Listed, "caller" | "parent">
   title: string
   /** The position of the message that gave the title. */
   titleAt?: number
@@ -36,6 +39,11 @@ interface Survey {
 const take = (survey: Survey, entry: Entry) => {
   const { kind, position } = entry
   survey.last = entry
+  if (kind === "turn_started")
+    survey.origin ??= {
+      ...(entry.caller !== undefined && { caller: entry.caller }),
+      ...(entry.parent && { parent: entry.parent.session })
+    }
   if (kind === "message" && survey.titleAt === undefined && entry.message.role === "user" && !entry.source) {
     survey.titleAt = position
     survey.title = clip(textOf(entry.message.content).replace(/\s+/g, " ").trim(), TITLE)
@@ -79,9 +87,9 @@ const makeSummarise = () => {
       surveys.delete(key)
       surveys.set(key, survey)
       if (surveys.size > KNOWN_TAPES) surveys.delete(surveys.keys().next().value!)
-      const { hasAsked, isSuspended, status, stepAt, title, usage } = survey
+      const { hasAsked, isSuspended, origin, status, stepAt, title, usage } = survey
       const isWaiting = hasAsked && (isSuspended || pendingIn(yield* readTape(id, { from: stepAt })).length > 0)
-      return { title, usage, status: isWaiting ? "waiting" : status } as const
+      return { ...origin, title, usage, status: isWaiting ? "waiting" : status } as const
     },
     // One damaged session must not hide the others.
     Effect.catchIf(
@@ -91,8 +99,16 @@ const makeSummarise = () => {
   )
 }
 
-const matching = Effect.fnUntraced(function* (namespace: string, query: string) {
-  const all = yield* Tapes.list(namespace)
+const parseJson = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Json))
+
+/** A query gives a caller as text, or as JSON. */
+const spelt = (text: string) => (caller: Schema.Json) =>
+  caller === text || isDeepStrictEqual(caller, Option.getOrUndefined(parseJson(text)))
+
+const matching = Effect.fnUntraced(function* (namespace: string, { q = "", caller, parent }: Query) {
+  const only = { caller: caller === undefined ? undefined : spelt(caller), parent: parent === "" ? null : parent }
+  const all = yield* Tapes.list(namespace, (caller ?? parent) === undefined ? undefined : only)
+  const query = q.trim()
   if (query === "") return all
   const found = new Set<string>()
   const filter = (_: Entry, session: string) => (found.add(session), false)
@@ -102,6 +118,8 @@ const matching = Effect.fnUntraced(function* (namespace: string, query: string) 
 
 interface Query {
   readonly q?: string | undefined
+  readonly caller?: string | undefined
+  readonly parent?: string | undefined
   readonly offset?: number | undefined
   readonly limit?: number | undefined
 }
@@ -121,8 +139,8 @@ export const makeListing = Effect.gen(function* () {
     const delay = problem && { problem: discreet(problem), retryAt }
     return { ...summary, ...found, ...delay, status, queued: pendingCount + steeringCount } satisfies SessionSummary
   })
-  return Effect.fnUntraced(function* (namespace: string, { q = "", offset = 0, limit = 50 }: Query) {
-    const all = yield* matching(namespace, q.trim())
+  return Effect.fnUntraced(function* (namespace: string, { offset = 0, limit = 50, ...query }: Query) {
+    const all = yield* matching(namespace, query)
     const sessions = yield* Effect.forEach(all.slice(offset, offset + limit), (tape) =>
       describe({ ...tape, namespace })
     )

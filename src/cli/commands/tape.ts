@@ -29,8 +29,26 @@ const help =
 
 const session = word("SESSION", "The session's id")
 
-const list = Command.make("list", flags, (flags) => lazily(reading, ({ list }) => list(flags))).pipe(
-  help("List the workspace's sessions, the latest first.", ["list --json | jq -r .session", "Get their ids"])
+const listInput = {
+  caller: text("caller", "CALLER", "Only the sessions that this caller began, as text or JSON"),
+  parent: text("parent", "ID", "Only this session's children"),
+  offset: number("offset", "How many to skip", 0),
+  limit: Flag.Int("limit").pipe(
+    Flag.withMetavar("N"),
+    Flag.withDescription("How many to list (default: all)"),
+    Flag.withDefault(undefined)
+  ),
+  flags
+}
+
+const list = Command.make("list", listInput, ({ flags, ...only }) =>
+  lazily(reading, ({ list }) => list(only, flags))
+).pipe(
+  help(
+    "List the workspace's sessions, the latest first.",
+    ["list --json | jq -r .session", "Get their ids"],
+    ["list --caller ada --limit 10", "See one caller's latest"]
+  )
 )
 
 const show = Command.make("show", { session, flags }, (input) => lazily(reading, ({ show }) => show(input))).pipe(

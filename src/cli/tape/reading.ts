@@ -2,6 +2,7 @@
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { callerNamed } from "../../tape/operations/listing.ts"
 import { isDamage } from "../../tape/operations/sessions.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
@@ -12,16 +13,30 @@ import type { Flags, Settings } from "../settings.ts"
 import { aside, print } from "../terminal.ts"
 import { type OnSession, onSession, onTapes, orNone, report } from "./inStore.ts"
 
-export const list = (flags: Flags) =>
+const callerText = ({ caller = "" }: Tapes.Listed) => (typeof caller === "string" ? caller : JSON.stringify(caller))
+
+export const list = ({ caller, ...only }: Tapes.ListOptions & { readonly caller: string | undefined }, flags: Flags) =>
   onTapes(
     flags,
     "read",
     Effect.fnUntraced(function* ({ json, workspace }) {
-      const tapes = yield* Tapes.list(workspace)
+      const tapes = yield* Tapes.list(workspace, {
+        ...only,
+        caller: caller === undefined ? caller : callerNamed(caller)
+      })
       if (json) return yield* print(tapes.map(jsonLine).join(""))
-      if (tapes.length === 0) return yield* aside(`The workspace ${oneLine(workspace)} has no sessions.\n`)
-      const rows = tapes.map(({ length, session, updatedAt }) => [session, `${length}`, timeOf(updatedAt)])
-      yield* print(table([["SESSION", "ENTRIES", "UPDATED"], ...rows]))
+      const such = (caller ?? only.parent ?? only.limit) === undefined && !only.offset ? "" : "such "
+      if (tapes.length === 0) return yield* aside(`The workspace ${oneLine(workspace)} has no ${such}sessions.\n`)
+      const rows = tapes.map((it) => [
+        it.session,
+        `${it.length}`,
+        timeOf(it.updatedAt),
+        callerText(it),
+        it.parent ?? ""
+      ])
+      const columns = rows.some((row) => row[3] || row[4]) ? 5 : 3
+      const all = [["SESSION", "ENTRIES", "UPDATED", "CALLER", "PARENT"], ...rows]
+      yield* print(table(all.map((row) => row.slice(0, columns))))
     })
   ).pipe(orNone)
 

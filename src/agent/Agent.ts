@@ -10,14 +10,17 @@ import { InvalidInput, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import type { Content } from "../core/Message.ts"
 import type { Budget } from "../core/Spent.ts"
-import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { ExtraEvent, StreamEvent } from "../core/StreamEvent.ts"
 import { type TurnResult, Waiting } from "../core/TurnResult.ts"
-import { AgentRuntime, type InboundOptions, type ResumeOptions } from "../stage/AgentRuntime.ts"
+import { AgentRuntime, type InboundOptions, type Including, type ResumeOptions } from "../stage/AgentRuntime.ts"
 import type { Model } from "../stage/Model.ts"
 import type { RetryPolicy } from "../stage/retry.ts"
+import type { TapeStore } from "../tape/TapeStore.ts"
 import type { Limits } from "./budget/Budget.ts"
 import type { Needs, NeedsOf, Typed } from "./Needs.ts"
 import { decoderOf, misfit } from "./output.ts"
+import { type AnswerOptions, storeAnswer } from "./tools/answers.ts"
+import { type AgentEvent, type Includable, type PartialEvent, withPartials, withValue } from "./typedStream.ts"
 
 /** What an agent is made from. */
 export interface Options<
@@ -71,13 +74,24 @@ export interface Agent<
   run(input: Content, options?: RunOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime | PerTurn>
   /** Carries on a session's last turn, as after `Waiting`, and gives its answer. */
   resume(options: ResumeOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime>
-  /** Takes an envelope through every stage. */
+  /** Approves a pending call, or gives a question its `reply`, and gives the turn's answer. */
+  approve(id: string, options?: AnswerOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime | TapeStore>
+  /** Denies a pending call, and gives the turn's answer. The model is told the `reason`. */
+  deny(id: string, options?: AnswerOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime | TapeStore>
+  /** Takes an envelope through every stage. With an `output` Schema, a result that is done has the decoded `value`. */
   processInbound(
     envelope: Envelope,
     options?: TurnOptions
-  ): Effect.Effect<TurnResult, TurnError | E, AgentRuntime | PerTurn>
+  ): Effect.Effect<TurnResult & { readonly value?: Output }, TurnError | E, AgentRuntime | PerTurn>
   /** `processInbound` as a stream of events. Closing it early interrupts the turn. */
-  stream(envelope: Envelope, options?: TurnOptions): Stream.Stream<StreamEvent, TurnError | E, AgentRuntime | PerTurn>
+  stream<Kind extends Includable = never>(
+    envelope: Envelope,
+    options?: TurnOptions & Including<Kind>
+  ): Stream.Stream<AgentEvent<Output, Types.NoInfer<Kind>>, TurnError | E, AgentRuntime | PerTurn>
+  /** `resume` as a stream of events. */
+  resumeStream<Kind extends Includable = never>(
+    options: ResumeOptions & Including<Kind>
+  ): Stream.Stream<AgentEvent<Output, Types.NoInfer<Kind>>, TurnError | E, AgentRuntime>
 }
 
 const SESSION_ID_LENGTH = 20
@@ -116,8 +130,54 @@ export const make = <
   // With no Schema, `Output` is the text.
   const decode =
     options.output === undefined ? (text: string) => Effect.succeed(text as Output) : decoderOf<Output>(options.output)
-  const answerOf = (result: TurnResult) =>
-    Effect.flatMap(textOf(result), (text) => Effect.mapError(decode(text), (error) => misfit(options.name, error)))
+  const valueOf = (text: string) => Effect.mapError(decode(text), (error) => misfit(options.name, error))
+  const answerOf = (result: TurnResult) => Effect.flatMap(textOf(result), valueOf)
+  const hasValue = ({ status }: { readonly status: string }) => options.output !== undefined && status === "done"
+  const take = (envelope: Envelope, turn?: TurnOptions) =>
+    AgentRuntime.use((runtime) => runtime.processInbound(envelope, { ...turn, agent }))
+  const answering =
+    (approved: boolean) =>
+    (id: string, { reason, reply, by, ...where }: AnswerOptions = {}) =>
+      Effect.flatMap(storeAnswer(id, { approved, reason, reply, by }, where), (session) => agent.resume(session))
+
+  const typed = <Kind extends Includable>(
+    { include }: Including<Kind>,
+    open: (
+      runtime: AgentRuntime["Service"],
+      include?: Array<ExtraEvent["kind"]>
+    ) => Stream.Stream<StreamEvent | ExtraEvent, TurnError>
+  ) => {
+    const kinds: ReadonlyArray<Includable> | undefined = include
+    const events = Stream.unwrap(
+      AgentRuntime.useSync((runtime) =>
+        open(
+          runtime,
+          kinds?.filter((kind) => kind !== "partial")
+        )
+      )
+    )
+    const wantsPartials = kinds?.includes("partial")
+    if (options.output === undefined && wantsPartials)
+      return Stream.fail(
+        new InvalidInput({
+          message: `Agent "${options.name}" has no output Schema, so its stream has no partial values.`
+        })
+      )
+    const all: Stream.Stream<StreamEvent | ExtraEvent | PartialEvent<unknown>, TurnError, AgentRuntime> = wantsPartials
+      ? withPartials(events)
+      : events
+    const decoded =
+      options.output === undefined
+        ? all
+        : Stream.mapEffect(all, (event) =>
+            event.kind === "final" && hasValue(event)
+              ? Effect.map(valueOf(event.text), (value) => withValue(event, value))
+              : Effect.succeed(event)
+          )
+    // It has only the kinds that were asked for, and its value came from the agent's Schema.
+    return decoded as Stream.Stream<AgentEvent<Output, Kind>, TurnError, AgentRuntime>
+  }
+
   const agent: Agent<never, never, never, never, never, Output> = {
     ...rest,
     ...(model !== undefined && { model }),
@@ -125,13 +185,20 @@ export const make = <
       if (named === "") return yield* new InvalidInput({ message: "The session is empty. Name one, or leave it out." })
       const session =
         named ?? (turn.key === undefined ? (yield* Ids)(SESSION_ID_LENGTH) : sessionFor(options.name, turn.key))
-      return yield* answerOf(yield* agent.processInbound({ content, session }, turn))
+      return yield* answerOf(yield* take({ content, session }, turn))
     }),
     resume: (where) => AgentRuntime.use((runtime) => Effect.flatMap(runtime.resume(where), answerOf)),
+    approve: answering(true),
+    deny: answering(false),
     processInbound: (envelope, turn) =>
-      AgentRuntime.use((runtime) => runtime.processInbound(envelope, { ...turn, agent })),
-    stream: (envelope, turn) =>
-      Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.stream(envelope, { ...turn, agent })))
+      Effect.flatMap(take(envelope, turn), (result) =>
+        hasValue(result)
+          ? Effect.map(valueOf(result.output), (value) => ({ ...result, value }))
+          : Effect.succeed(result)
+      ),
+    stream: (envelope, turn = {}) =>
+      typed(turn, (runtime, include) => runtime.stream(envelope, { ...turn, agent, include })),
+    resumeStream: (where) => typed(where, (runtime, include) => runtime.resumeStream({ ...where, include }))
   }
   return agent
 }

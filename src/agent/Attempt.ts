@@ -7,7 +7,7 @@ import * as Semaphore from "effect/Semaphore"
 import type { StoreError } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
 import type { Bounds } from "../core/Spent.ts"
-import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { ExtraEvent, StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { Emit } from "../stage/emitting.ts"
 import type { AnyStage } from "../stage/middleware.ts"
@@ -29,9 +29,16 @@ export interface Attempt {
   readonly recordedPrompt: Content | undefined
   readonly steering: ReadonlyArray<SteeringInbox["Service"]>
   readonly loop: LoopState
+  /** The further events that its stream has asked for. They pass no middleware, which does not know their kinds. */
+  readonly extras: { readonly include: ReadonlyArray<ExtraEvent["kind"]>; readonly emit: Emit<ExtraEvent> } | undefined
   /** Takes a child's turn in this session, under this key. */
   readonly startChild: (
-    child: Assignment & { readonly session: string; readonly key: string; readonly emit: Emit<StreamEvent> }
+    child: Assignment & {
+      readonly session: string
+      readonly key: string
+      readonly emit: Emit<StreamEvent | ExtraEvent>
+      readonly include: ReadonlyArray<ExtraEvent["kind"]> | undefined
+    }
   ) => Effect.Effect<TurnResult, unknown>
   /** Queues a child to run beside this turn, or says why not. A turn has this only if it can be told the result. */
   readonly queueChild?:

@@ -21,3 +21,4 @@ export type { View } from "./View.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
 export type { Agent as AgentDefinition, Any as AnyAgent } from "./Agent.ts"
+export type { AgentEvent } from "./typedStream.ts"

@@ -82,7 +82,13 @@ export const Session = Entity.make("CapstanSession", [
   Rpc.make("Watch", { payload: { id }, success: json<Activity | Begun>(), stream: true }).annotate(...endless),
   Rpc.make("Stop", { payload: { id, which: json<Stopping>() }, success: Schema.Boolean }),
   Rpc.make("Run", {
-    payload: { id, job: json<RemoteJob>(), isStreamed: Schema.Boolean, hasRouter: Schema.Boolean },
+    payload: {
+      id,
+      job: json<RemoteJob>(),
+      isStreamed: Schema.Boolean,
+      include: Schema.optional(Schema.Array(Schema.Literals(["progress", "child"]))),
+      hasRouter: Schema.Boolean
+    },
     success: json<JobEvent>(),
     stream: true
   })

@@ -11,8 +11,7 @@ import { sessionFor } from "../channel/admit.ts"
 import { ConfigurationError, InvalidInput, type TurnError } from "../core/Errors.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import { makeLocal } from "../session/local.ts"
-import { type InboundJob, type Objection, Sessions } from "../session/Sessions.ts"
-import type { Emit } from "../stage/emitting.ts"
+import { type InboundJob, type Objection, Sessions, type TakeOptions } from "../session/Sessions.ts"
 import { namespaceOr, Turn } from "../stage/Turn.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { plainEnvelope, receiveError, receiveResult, type SentResult } from "./crossing.ts"
@@ -45,7 +44,7 @@ const make = Effect.fnUntraced(function* ({ isClient, objection }: Options) {
   )
 
   /** The job has a key, or is one that can be repeated, so another runner carries it on from the tape. */
-  const ask = Effect.fnUntraced(function* (id: TapeId, job: RemoteJob, emit?: Emit<StreamEvent>) {
+  const ask = Effect.fnUntraced(function* (id: TapeId, job: RemoteJob, { emit, include }: TakeOptions = {}) {
     const silence = yield* Effect.forkChild(warnOfSilence(id))
     const send = local.outlet()
     let hasBegun = false
@@ -58,7 +57,7 @@ const make = Effect.fnUntraced(function* ({ isClient, objection }: Options) {
       else yield* hasBegun ? (emit?.([moved]) ?? Effect.void) : Fiber.interrupt(silence)
       hasBegun = true
     })
-    const request = { id, job, isStreamed: emit !== undefined, hasRouter: send !== undefined }
+    const request = { id, job, isStreamed: emit !== undefined, include, hasRouter: send !== undefined }
     const asking = Effect.suspend(() => (ending ? Effect.void : Stream.runForEach(clients(id).Run(request), hear)))
     yield* Effect.ensuring(Effect.raceFirst(gone, persistently(asking)), Fiber.interrupt(silence))
     return yield* ending!
@@ -92,7 +91,7 @@ const make = Effect.fnUntraced(function* ({ isClient, objection }: Options) {
         job.kind === "inbound"
           ? yield* settled(job)
           : [{ namespace: job.namespace, session: job.session }, { kind: job.kind }]
-      return receiveResult((yield* ask(id, remote, options.emit))!)
+      return receiveResult((yield* ask(id, remote, options))!)
     }),
     compact: (id) =>
       Effect.flatMap(isNested, (nested) =>

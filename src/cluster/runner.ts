@@ -68,12 +68,19 @@ export const startRunner = Effect.fnUntraced(function* (
   })
 
   const run = (
-    { id, job, isStreamed, hasRouter }: { id: TapeId; job: RemoteJob; isStreamed: boolean; hasRouter: boolean },
+    {
+      id,
+      job,
+      isStreamed,
+      include,
+      hasRouter
+    }: { id: TapeId; job: RemoteJob; isStreamed: boolean; hasRouter: boolean } & Pick<TakeOptions, "include">,
     tell: (event: JobEvent) => void
   ) => {
     const options: TakeOptions = {
       services: "restored",
       warnsOfChange: true,
+      include,
       sendsAgain: job.kind === "inbound" && job.sendsAgain,
       outlet: () => (hasRouter ? routers.sendVia(tell) : undefined),
       emit: isStreamed

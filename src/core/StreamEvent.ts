@@ -82,3 +82,23 @@ export interface FinalEvent {
 
 /** What a turn streams. Every event is plain JSON. */
 export type StreamEvent = DeltaEvent | ToolCallEvent | ToolResultEvent | UsageEvent | ErrorEvent | FinalEvent
+
+/** A tool's handler has called `preliminary`. It is not recorded. */
+export interface ToolProgressEvent {
+  readonly kind: "progress"
+  readonly id: string
+  readonly name: string
+  readonly content: Content
+}
+
+/** An event of the child that the call with this `id` has started. */
+export interface ChildEvent {
+  readonly kind: "child"
+  readonly id: string
+  readonly agent: string
+  readonly session: string
+  readonly event: StreamEvent | ExtraEvent
+}
+
+/** The events that reach only a stream whose `include` names their kind. */
+export type ExtraEvent = ToolProgressEvent | ChildEvent

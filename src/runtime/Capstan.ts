@@ -5,19 +5,21 @@ import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
 import type * as Agent from "../agent/Agent.ts"
 import * as Approvals from "../agent/Approvals.ts"
-import type { Approval } from "../agent/tools/answers.ts"
+import type { AnswerOptions } from "../agent/tools/answers.ts"
 import { storeEvent } from "../agent/waiting/events.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import type { ConfigurationError, NotFound, PluginError, TurnError } from "../core/Errors.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
-import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { ExtraEvent, StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { AnyPlugin } from "../plugin/Contribution.ts"
 import type { Surface } from "../plugin/Surface.ts"
 import {
   AgentRuntime,
   type Contributed,
+  type Extra,
   type InboundOptions,
+  type Including,
   type ModelOptionsQuery,
   type ResumeOptions
 } from "../stage/AgentRuntime.ts"
@@ -25,6 +27,7 @@ import { namespaceOr } from "../stage/Turn.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { open, type Options, type Provided, type Required } from "./open.ts"
 
+export type { AnswerOptions } from "../agent/tools/answers.ts"
 export type { Options, Provided, Required } from "./open.ts"
 
 /**
@@ -57,10 +60,10 @@ export const processInbound = (
  * `processInbound` as a stream that ends with a `final` event. A turn that fails gives an `error` and a `final`,
  * and then fails the stream. Closing it early interrupts the turn.
  */
-export const stream = (
+export const stream = <Kind extends ExtraEvent["kind"] = never>(
   envelope: Envelope,
-  options?: InboundOptions
-): Stream.Stream<StreamEvent, TurnError, AgentRuntime> =>
+  options?: InboundOptions & Including<Kind>
+): Stream.Stream<StreamEvent | Extra<NoInfer<Kind>>, TurnError, AgentRuntime> =>
   Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.stream(envelope, options)))
 
 /** Carries on a session's last turn, with no new message. One that is over, or still waits, gives its result. */
@@ -68,15 +71,14 @@ export const resume = (options: ResumeOptions): Effect.Effect<TurnResult, TurnEr
   AgentRuntime.use((runtime) => runtime.resume(options))
 
 /** `resume` as a stream. */
-export const resumeStream = (options: ResumeOptions): Stream.Stream<StreamEvent, TurnError, AgentRuntime> =>
+export const resumeStream = <Kind extends ExtraEvent["kind"] = never>(
+  options: ResumeOptions & Including<Kind>
+): Stream.Stream<StreamEvent | Extra<NoInfer<Kind>>, TurnError, AgentRuntime> =>
   Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.resumeStream(options)))
 
 /** Summarises a session's older messages now, as a turn does when its context is nearly full. */
 export const compact = (options: ResumeOptions): Effect.Effect<void, TurnError, AgentRuntime> =>
   AgentRuntime.use((runtime) => runtime.compact(options))
-
-/** Where a pending call is, why it is answered so, and who answers. */
-export type AnswerOptions = Approvals.Where & Omit<Approval, "approved">
 
 const answering =
   (approved: boolean) =>

@@ -11,7 +11,7 @@ import type { SteeringInbox } from "../agent/steering.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import type { ConfigurationError, ErrorJson, InvalidInput, StoreError, TurnError } from "../core/Errors.ts"
 import type { Bounds } from "../core/Spent.ts"
-import type { Pending, StreamEvent } from "../core/StreamEvent.ts"
+import type { ExtraEvent, Pending, StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { AgentRuntime, InboundOptions } from "../stage/AgentRuntime.ts"
 import type { Emit } from "../stage/emitting.ts"
@@ -48,6 +48,8 @@ export interface InboundJob extends Omit<InboundOptions, "budget"> {
 /** How a turn is run. */
 export interface TakeOptions {
   readonly emit?: Emit<StreamEvent> | undefined
+  /** The further kinds of event that `emit` takes. */
+  readonly include?: ReadonlyArray<ExtraEvent["kind"]> | undefined
   /** Where its per-turn services come from, if not from the calling code: its parent's caller, or `restore`. */
   readonly services?: "inherited" | "restored"
   /** Where its outbounds go after the hooks. The default is the router that is open when they are sent. */

@@ -6,7 +6,7 @@ import type { Envelope } from "../core/Envelope.ts"
 import type { NotFound, TurnError } from "../core/Errors.ts"
 import type { ModelOptions } from "../core/ModelOptions.ts"
 import type { Budget } from "../core/Spent.ts"
-import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { ExtraEvent, StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 
 /** What the host says about an inbound. None of it is read from the envelope, whose sender may be anyone. */
@@ -22,6 +22,14 @@ export interface InboundOptions {
   /** Bounds for this turn alone, in place of the agent's. They are recorded, and hold when it is resumed. */
   readonly budget?: Partial<Budget> | undefined
 }
+
+/** The further kinds of event that a stream is to have. */
+export interface Including<Kind extends string> {
+  readonly include?: ReadonlyArray<Kind> | undefined
+}
+
+/** The events of these kinds. */
+export type Extra<Kind> = Extract<ExtraEvent, { readonly kind: Kind }>
 
 /** Which session to resume. */
 export interface ResumeOptions {
@@ -47,9 +55,14 @@ export class AgentRuntime extends Context.Service<
   AgentRuntime,
   {
     readonly processInbound: (envelope: Envelope, options?: InboundOptions) => Effect.Effect<TurnResult, TurnError>
-    readonly stream: (envelope: Envelope, options?: InboundOptions) => Stream.Stream<StreamEvent, TurnError>
+    readonly stream: <Kind extends ExtraEvent["kind"] = never>(
+      envelope: Envelope,
+      options?: InboundOptions & Including<Kind>
+    ) => Stream.Stream<StreamEvent | Extra<NoInfer<Kind>>, TurnError>
     readonly resume: (options: ResumeOptions) => Effect.Effect<TurnResult, TurnError>
-    readonly resumeStream: (options: ResumeOptions) => Stream.Stream<StreamEvent, TurnError>
+    readonly resumeStream: <Kind extends ExtraEvent["kind"] = never>(
+      options: ResumeOptions & Including<Kind>
+    ) => Stream.Stream<StreamEvent | Extra<NoInfer<Kind>>, TurnError>
     readonly contributions: <A>(
       surface: { readonly name: string; readonly is: (value: unknown) => value is A },
       agent?: InboundOptions["agent"]

@@ -49,7 +49,12 @@ export interface MountedTool {
   /** For a tool that starts a child: which, and with what task. */
   readonly assignmentOf?: (args: Validated["value"]) => Assignment
   readonly validate: Validate
-  readonly run: (id: string, args: Validated["value"]) => Effect.Effect<PathResult, TurnError>
+  /** `onProgress` is given each preliminary result. */
+  readonly run: (
+    id: string,
+    args: Validated["value"],
+    onProgress?: (result: PathResult) => Effect.Effect<void>
+  ) => Effect.Effect<PathResult, TurnError>
 }
 
 const toPart = (part: Prompt.ToolModelOutputPart): Part => {
@@ -116,11 +121,11 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
       onFailure: () => describe(error)
     }).pipe(Effect.map((content) => ({ status: "error", content, error })))
 
-  const run: MountedTool["run"] = (toolCallId, args) => {
+  const run: MountedTool["run"] = (toolCallId, args, onProgress) => {
     let parts: ReadonlyArray<Prompt.ToolModelOutputPart> | undefined
     const context: Toolkit.HandlerContext<Tool.Any> = {
       toolCallId,
-      preliminary: () => Effect.void,
+      preliminary: (value) => (onProgress ? Effect.flatMap(succeeded(value), onProgress) : Effect.void),
       modelOutput: (given) => Effect.sync(() => void (parts = given))
     }
     // The arguments have been through this tool's own validator.

@@ -14,6 +14,7 @@ import { check } from "./check.ts"
 import type { MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
 import type { Arguments, PathResult, ToolCallInput } from "./results.ts"
+import { finalResult } from "./transforms.ts"
 
 /** What a tool hook may decide. */
 export type ToolDecision =
@@ -66,10 +67,26 @@ const toolPath: CallTool = Effect.fnUntraced(function* (passed) {
       readOnly: tool.value.isReadOnly || undefined,
       parent: call.parent?.id
     }),
-    Effect.provideService(ToolHandler.run(allowed), Allowed, { call: allowed, tool, args, once: new Once() })
+    Effect.provideService(ToolHandler.run(allowed), Allowed, {
+      call: allowed,
+      tool,
+      args,
+      once: new Once(),
+      onProgress: streamingProgress(attempt, allowed)
+    })
   )
   return yield* isRepeatable ? start : once.run(start)
 })
+
+/** A preliminary result goes through the transforms, since one of them may be there to redact. */
+const streamingProgress = ({ agent, extras, tape }: Attempt, call: ToolCallInput) =>
+  extras?.include.includes("progress")
+    ? (result: PathResult) =>
+        Effect.flatMap(finalResult(agent.transforms, { ...call, isFromCode: true }, result), ({ content }) =>
+          // Work that the handler has left running may report after the turn's end.
+          tape.isOpen ? extras.emit([{ kind: "progress", id: call.id, name: call.name, content }]) : Effect.void
+        )
+    : undefined
 
 /** A read-only tool changes nothing, so a crash may lose its intent and its result. They wait for the step's commit. */
 export const recorderFor = ({ agent, tape }: Attempt, name: string) =>
@@ -82,6 +99,7 @@ export const Allowed = Context.Reference<
       readonly tool: Owned<MountedTool>
       readonly args: Validated
       readonly once: Once
+      readonly onProgress: ((result: PathResult) => Effect.Effect<void>) | undefined
     }
   | undefined
 >("effect-capstan/Allowed", { defaultValue: () => undefined })
@@ -100,9 +118,10 @@ export const onlyAllowed =
 
 export const toolHandler = onlyAllowed((call) =>
   Allowed.use((allowed) => {
-    const { tool, args } = allowed!
-    return Effect.updateContext(named(inWords(tool.owner), tool.value.run(call.id, args.value)), (services: Services) =>
-      Context.add(tool.owner.enter(preferringCaller(services)), Allowed, undefined)
+    const { tool, args, onProgress } = allowed!
+    return Effect.updateContext(
+      named(inWords(tool.owner), tool.value.run(call.id, args.value, onProgress)),
+      (services: Services) => Context.add(tool.owner.enter(preferringCaller(services)), Allowed, undefined)
     )
   })
 )

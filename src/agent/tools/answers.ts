@@ -167,3 +167,6 @@ export const storeAnswer = Effect.fnUntraced(function* (
   }
   return yield* new NotFound({ message: `No call "${id}" is waiting for approval. Nothing was changed.` })
 })
+
+/** Where a pending call is, why it is answered so, and who answers. */
+export type AnswerOptions = Where & Omit<Approval, "approved">

@@ -8,7 +8,7 @@ import { clip } from "../../core/clip.ts"
 import { ConfigurationError, describe, StageError, StoreError } from "../../core/Errors.ts"
 import type { ToolCallPart } from "../../core/Message.ts"
 import { MAX_NAME } from "../../core/sizes.ts"
-import type { StreamEvent } from "../../core/StreamEvent.ts"
+import type { ExtraEvent, StreamEvent } from "../../core/StreamEvent.ts"
 import type { Emit } from "../../stage/emitting.ts"
 import type { Owned } from "../../stage/Owner.ts"
 import type { TapeId } from "../../tape/TapeStore.ts"
@@ -44,13 +44,16 @@ const handDown = Effect.fnUntraced(function* ({ id, attempt: { tape } }: Call, c
   return undefined
 })
 
-/** A parent's stream has a `usage` event for each model call of its tree, and nothing else of a child's. */
-const passingUsage =
-  ({ emit }: Call, agent: string): Emit<StreamEvent> =>
-  (events) => {
+/** A parent's stream has a `usage` event for each model call of its tree, and a child's other events if it asks for them. */
+const passingOn = ({ id, emit, attempt: { extras } }: Call, agent: string, session: string) => {
+  const wanted = extras?.include.includes("child") ? extras : undefined
+  const pass: Emit<StreamEvent | ExtraEvent> = Effect.fnUntraced(function* (events) {
+    if (wanted) yield* wanted.emit(Arr.map(events, (event) => ({ kind: "child", id, agent, session, event }) as const))
     const usages = events.filter((event) => event.kind === "usage").map((event) => ({ agent, ...event }))
-    return emit !== undefined && Arr.isArrayNonEmpty(usages) ? emit(usages) : Effect.void
-  }
+    if (emit !== undefined && Arr.isArrayNonEmpty(usages)) yield* emit(usages)
+  })
+  return { emit: pass, include: wanted?.include }
+}
 
 const failed = (content: string, error?: unknown): PathResult => ({ status: "error", content, error })
 
@@ -96,7 +99,7 @@ const start = Effect.fnUntraced(function* (assignment: Assignment) {
   }
 
   const taken = yield* Effect.result(
-    startChild({ ...assignment, session, key: call.id, emit: passingUsage(call, name) })
+    startChild({ ...assignment, session, key: call.id, ...passingOn(call, name, session) })
   )
   if (Result.isFailure(taken)) {
     const error = taken.failure

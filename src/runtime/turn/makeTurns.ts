@@ -108,11 +108,11 @@ export interface Opened {
 const TURN_ID_LENGTH = 12
 
 /** A child is a turn like any other, so it goes through the owner of its session. */
-const startChild: Attempt["startChild"] = ({ agent, task, session, key, emit }) =>
+const startChild: Attempt["startChild"] = ({ agent, task, session, key, emit, include }) =>
   Effect.contextWith((services: Services) =>
     sessionsOf(Context.getUnsafe(services, AgentRuntime)).take(
       { kind: "inbound", envelope: { content: task }, agent, session, key },
-      { emit, services: "inherited" }
+      { emit, include, services: "inherited" }
     )
   )
 
@@ -224,6 +224,8 @@ export const makeTurns = ({
         ...(call === undefined ? Option.toArray(Context.getOption(services, SteeringInbox)) : [])
       ],
       loop: new LoopState(),
+      // Whoever gives `include` has widened the type of its own stream.
+      extras: options.emit && options.include && { include: options.include, emit: options.emit as Emit<unknown> },
       startChild,
       queueChild: background.isServed() ? queueingChildren(background) : undefined
     }

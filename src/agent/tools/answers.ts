@@ -106,7 +106,7 @@ export const isExpired = ({ approved, reason, by }: Approval) =>
   !approved && reason === expired.reason && by === expired.by
 
 /** The sessions whose last turn has asked under this id. Ids are random, so there are two only if one is a copy. */
-const askersOf = Effect.fnUntraced(function* (store: TapeStore["Service"], id: string, where: Where) {
+export const askersOf = Effect.fnUntraced(function* (store: TapeStore["Service"], id: string, where: Where) {
   const askers: Array<{ readonly tape: TapeId; readonly entries: ReadonlyArray<Entry> }> = []
   for (const tape of yield* tapesOf(store, where, id)) {
     const entries = yield* lastEntries(store, tape, where)

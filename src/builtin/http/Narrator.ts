@@ -52,6 +52,11 @@ export class Narrator {
   turn: Array<Entry> = []
   /** Where the last reply or ending is. A delta from before that has been told in full. */
   closedAt = -1
+  readonly #shown: typeof discreet
+
+  constructor(shown = discreet) {
+    this.#shown = shown
+  }
 
   get #key() {
     return this.turn[0]?.kind === "turn_started" ? this.turn[0].key : undefined
@@ -62,7 +67,7 @@ export class Narrator {
     const reply = this.turn.findLast((entry) => entry.kind === "message" && entry.message.role === "assistant")
     const text = status === "failed" ? "" : (output ?? (reply?.kind === "message" ? textOf(reply.message.content) : ""))
     const totals = { pending: pendingIn(this.turn), usage: usageIn(this.turn), ...(truncated && { truncated }) }
-    return [{ kind: "final", status, key: this.#key, text, ...totals, ...(error && { error: discreet(error) }) }]
+    return [{ kind: "final", status, key: this.#key, text, ...totals, ...(error && { error: this.#shown(error) }) }]
   }
 
   tell(entry: Entry): Array<SessionEvent> {
@@ -87,7 +92,7 @@ export class Narrator {
         const key = sendersKey(entry.key)
         if (key === undefined) return []
         return entry.kind === "handled"
-          ? [{ kind: "handled", key, status: entry.status, ...(entry.error && { error: discreet(entry.error) }) }]
+          ? [{ kind: "handled", key, status: entry.status, ...(entry.error && { error: this.#shown(entry.error) }) }]
           : [{ kind: "handled", key, status: "dropped", reason: entry.reason }]
       }
       default:

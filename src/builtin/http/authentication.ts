@@ -1,5 +1,6 @@
 /** What every request but health passes: who it is from, how often they ask, and how much they send. */
 import * as ByteSize from "effect/ByteSize"
+import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Duration from "effect/Duration"
@@ -13,7 +14,9 @@ import * as Layer from "effect/Layer"
 import * as RateLimiter from "effect/persistence/RateLimiter"
 import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
-import { errorSchemas, Refused, respondTo } from "./errors.ts"
+import { type ErrorJson, errorJson } from "../../core/index.ts"
+import { type Access, type Action, makeAccess } from "./authorization.ts"
+import { discreet, type ErrorResponses, errorSchemas, isNamedIn, Refused, respondTo } from "./errors.ts"
 import { limitingFailures } from "./failures.ts"
 
 /** Who a request is from, as the host's authentication finds it. */
@@ -40,10 +43,18 @@ export interface HttpLimits {
 
 export const defaultLimits: Required<HttpLimits> = { body: 8 * 2 ** 20, rate: 6_000, streams: 4_096, failures: 60 }
 
-/** The request's sender. `staying` counts it among the streams, until its scope closes. */
+/** The request's sender. It has no `namespace`: a route gets that by saying what it will do, through `Access`. */
 export class Visitor extends Context.Service<
   Visitor,
-  Principal & { readonly staying: Effect.Effect<void, Refused, Scope.Scope> }
+  Omit<Principal, "namespace"> &
+    Access & {
+      /** Counts the request among the streams, until its scope closes. */
+      readonly staying: Effect.Effect<void, Refused, Scope.Scope>
+      /** Whether the host has a response for this error. */
+      readonly isNamed: (error: ErrorJson) => boolean
+      /** An error as this sender may see it. */
+      readonly shown: (error: ErrorJson) => ErrorJson
+    }
 >()("effect-capstan/http/Visitor") {}
 
 export class Authentication extends HttpApiMiddleware.Service<Authentication, { provides: Visitor }>()(
@@ -53,11 +64,23 @@ export class Authentication extends HttpApiMiddleware.Service<Authentication, { 
   }
 ) {}
 
-export type Authenticate<E = unknown, R = never> = (
+export type Authenticate<E = unknown, R = never, P = Principal> = (
   request: HttpServerRequest
-) => Effect.Effect<Principal | undefined, E, R>
+) => Effect.Effect<P | undefined, E, R>
 
-/** The host's authentication has failed with an error that knows its own response, such as a 403. */
+export type Authorize<R = never, P = Principal> = (
+  principal: P,
+  action: Action
+) => boolean | Effect.Effect<boolean, unknown, R>
+
+interface Policy {
+  readonly authenticate: Authenticate
+  readonly authorize?: Authorize | undefined
+  readonly errors?: ErrorResponses | undefined
+  readonly readOnly?: string | undefined
+}
+
+/** The host's `authenticate` or `authorize` has failed with an error that knows its own response, such as a 403. */
 class TurnedAway extends Data.TaggedError("TurnedAway")<{ readonly error: Respondable.Respondable }> {}
 
 const makeStaying = (limit: number) => {
@@ -92,12 +115,16 @@ const readBody = (request: HttpServerRequest, limit: number) => {
 }
 
 export const makeAuthentication = Effect.fnUntraced(function* (
-  given: Authenticate,
-  limits: Required<HttpLimits>,
-  readOnly?: string
+  { authenticate: given, authorize, errors = {}, readOnly }: Policy,
+  limits: Required<HttpLimits>
 ) {
   const limiter = yield* Effect.provide(RateLimiter.make, yield* Layer.build(Layer.fresh(RateLimiter.layerStoreMemory)))
-  const authenticate = limitingFailures(given, limits.failures)
+  const isNamed = (error: ErrorJson) => isNamedIn(errors, error)
+  const shown = (error: ErrorJson) => (isNamed(error) ? error : discreet(error))
+  const isRefusal = (error: unknown) => Respondable.isRespondable(error) || isNamed(errorJson(error))
+  const turnAway = (error: unknown) =>
+    Respondable.isRespondable(error) && !isNamed(errorJson(error)) ? new TurnedAway({ error }) : error
+  const authenticate = limitingFailures(given, limits.failures, isRefusal)
   const staying = makeStaying(limits.streams)
 
   const pace = ({ caller, namespace }: Principal) =>
@@ -111,9 +138,7 @@ export const makeAuthentication = Effect.fnUntraced(function* (
 
   const enter = Effect.gen(function* () {
     const request = yield* HttpServerRequest
-    const principal = yield* Effect.mapError(authenticate(request), (error) =>
-      Respondable.isRespondable(error) ? new TurnedAway({ error }) : error
-    )
+    const principal = yield* Effect.mapError(authenticate(request), turnAway)
     if (!principal)
       return yield* new Refused({
         status: 401,
@@ -126,16 +151,30 @@ export const makeAuthentication = Effect.fnUntraced(function* (
     if (request.method === "POST" && readOnly !== undefined)
       return yield* new Refused({ status: 403, reason: "read-only", message: readOnly })
     if (request.method === "POST") yield* readBody(request, limits.body)
-    return Visitor.of({ ...principal, staying: staying(principal.namespace) })
+    const { agent, caller, namespace } = principal
+    // A stream asks again later, outside this context.
+    const context = yield* Effect.context<never>()
+    const allows = Effect.fnUntraced(
+      function* (action: Action) {
+        const verdict = authorize!(principal, action)
+        return (Effect.isEffect(verdict) ? yield* verdict : verdict) === true
+      },
+      // As a defect, the failure passes every route's own handling of errors, and ends the request.
+      Effect.catch((error) => Effect.die(turnAway(error))),
+      Effect.provideContext(context)
+    )
+    const access = makeAccess(namespace, authorize && allows)
+    return Visitor.of({ ...access, agent, caller, staying: staying(namespace), isNamed, shown })
   })
 
   return Authentication.of((handle) =>
     Effect.provideServiceEffect(handle, Visitor, enter).pipe(
-      Effect.catchIf(
-        (error) => error instanceof TurnedAway,
-        ({ error }) => Respondable.toResponse(error)
-      ),
-      Effect.catchCause(respondTo),
+      Effect.catchCause((cause) => {
+        const failure = Cause.squash(cause)
+        return failure instanceof TurnedAway ? Respondable.toResponse(failure.error) : respondTo(cause, errors)
+      }),
+      // The host's own response may throw.
+      Effect.catchCause((cause) => respondTo(cause)),
       Effect.map(Response.setHeaders({ "cache-control": "no-store", "x-content-type-options": "nosniff" }))
     )
   )

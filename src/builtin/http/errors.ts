@@ -38,6 +38,17 @@ export class Refused extends Data.TaggedError("Refused")<{
 export const discreet = (error: ErrorJson): ErrorJson =>
   error.kind === "unknown" ? { kind: "unknown", message: "Something went wrong. The details are in the log." } : error
 
+/** The host's response to each error that it names by tag: a status, or a function. */
+export type ErrorResponses = Readonly<Record<string, number | ((error: ErrorJson) => Response.HttpServerResponse)>>
+
+export const isNamedIn = (responses: ErrorResponses, { tag }: ErrorJson) =>
+  tag !== undefined && Object.hasOwn(responses, tag)
+
+/** A turn has failed with an error that the host has a response for. */
+export class TurnFailed extends Data.TaggedError("TurnFailed")<{ readonly error: ErrorJson }> {
+  readonly kind = "unknown"
+}
+
 const STATUSES: Partial<Record<ErrorKind, number>> = { invalid_input: 400, not_found: 404, temporary: 503 }
 
 const statusOf = (error: unknown, { kind }: ErrorJson) => {
@@ -62,8 +73,12 @@ export const tellable = (cause: Cause.Cause<unknown>) => {
   return Effect.as(json.kind === "unknown" ? Effect.logError("A request failed.", cause) : Effect.void, discreet(json))
 }
 
-export const respondTo = (cause: Cause.Cause<unknown>) => {
+export const respondTo = (cause: Cause.Cause<unknown>, responses: ErrorResponses = {}) => {
   const squashed = Cause.squash(cause)
+  const named = squashed instanceof TurnFailed ? squashed.error : errorJson(squashed)
+  const own = isNamedIn(responses, named) ? responses[named.tag!] : undefined
+  if (own !== undefined)
+    return Effect.sync(() => (typeof own === "number" ? Response.jsonUnsafe(named, { status: own }) : own(named)))
   const error = HttpApiSchemaError.is(squashed) ? fromSchema(squashed) : squashed
   return Effect.map(tellable(error === squashed ? cause : Cause.fail(error)), ({ tag: _, ...json }) => {
     const status = statusOf(error, json)

@@ -6,6 +6,7 @@ import { type Accepted, Router, type SubmitOptions } from "../../channel/index.t
 import type { Content, StoreError } from "../../core/index.ts"
 import type { TapeId, TapeStore } from "../../tape/index.ts"
 import { Visitor } from "./authentication.ts"
+import { type Refused, TurnFailed } from "./errors.ts"
 import { follow, lengthOf, type Told, turnBefore, watch } from "./follow.ts"
 import type { EventOf, Outcome, SessionEvent } from "./SessionEvent.ts"
 
@@ -69,18 +70,15 @@ const onFork = Effect.fnUntraced(function* ({ namespace, session }: TapeId, fork
 })
 
 export const submit = Effect.fnUntraced(function* (session: string, content: Content, options: SubmitOptions) {
-  const { agent, caller, namespace } = yield* Visitor
+  const [{ agent, caller, doing }, router] = [yield* Visitor, yield* Router]
   const envelope = { channel: "http", chatId: session, content }
-  return yield* (yield* Router).submit(envelope, { ...options, agent, caller, namespace, session })
+  return yield* doing(session, { kind: "send" }, (id) => router.submit(envelope, { ...options, agent, caller, ...id }))
 })
 
 export const answer = Effect.fnUntraced(function* (id: string, approval: Approval, session: string | undefined) {
-  const { caller, namespace } = yield* Visitor
-  return yield* (yield* Router).answer(
-    id,
-    { ...approval, by: caller ?? "http" },
-    { namespace, ...(session && { session }) }
-  )
+  const { answering, caller } = yield* Visitor
+  const where = yield* answering(id, approval, session)
+  return yield* (yield* Router).answer(id, { ...approval, by: caller ?? "http" }, where)
 })
 
 /** `submitting` must send to that session. */
@@ -88,15 +86,15 @@ export const followMessage = Effect.fnUntraced(function* <E, R>(
   session: string,
   submitting: Effect.Effect<Accepted, E, R>
 ) {
-  const { namespace, staying } = yield* Visitor
-  const id = { namespace, session }
+  const { reading, shown, staying } = yield* Visitor
+  const id = yield* reading(session)
   yield* staying
   const activity = yield* watch(id)
   const length = yield* lengthOf(id)
   const accepted = yield* submitting
   const { action, fork, key } = accepted
   const position = action === "duplicate" ? 0 : length
-  const steps = stepsOf(follow(id, { position }, activity), [key], position, false)
+  const steps = stepsOf(follow(id, { position }, activity, shown), [key], position, false)
   return { accepted, steps: fork === undefined ? steps : yield* onFork(id, fork, key, steps) }
 })
 
@@ -106,20 +104,27 @@ export const followAnswers = Effect.fnUntraced(function* <E, R>(
   calls: ReadonlyArray<string>,
   answering: Effect.Effect<unknown, E, R>
 ) {
-  const id = { namespace: (yield* Visitor).namespace, session }
+  const { reading, shown } = yield* Visitor
+  const id = yield* reading(session)
   const activity = yield* watch(id)
   const length = yield* lengthOf(id)
   const position = yield* turnBefore(id, length)
   yield* answering
-  return stepsOf(follow(id, { position }, activity), calls, length, true)
+  return stepsOf(follow(id, { position }, activity, shown), calls, length, true)
 })
 
 /** The outcome, if it can be read in time. The work is stored by now, so an error would only have it sent twice. */
-export const outcomeOf = <R>(steps: Stream.Stream<Step, StoreError, R>, seconds: number) =>
+export const outcomeOf = <R>(steps: Stream.Stream<Step, StoreError | Refused, R>, seconds: number) =>
   Stream.runLast(steps).pipe(
-    Effect.map((last) =>
+    Effect.map((last): { readonly outcome?: Outcome } =>
       last._tag === "Some" && last.value.kind === "outcome" ? { outcome: last.value.outcome } : {}
     ),
+    Effect.catchTag("Refused", () => Effect.succeed({})),
     Effect.catch(({ message }) => Effect.as(Effect.logWarning(`An outcome cannot be read: ${message}`), {})),
-    Effect.timeoutOrElse({ duration: seconds * 1000, orElse: () => Effect.succeed({}) })
+    Effect.timeoutOrElse({ duration: seconds * 1000, orElse: () => Effect.succeed({}) }),
+    Effect.tap(({ outcome }: { readonly outcome?: Outcome }) =>
+      Visitor.use(({ isNamed }) =>
+        outcome?.error && isNamed(outcome.error) ? Effect.fail(new TurnFailed({ error: outcome.error })) : Effect.void
+      )
+    )
   )

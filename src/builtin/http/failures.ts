@@ -4,7 +4,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
-import * as Respondable from "effect/http/HttpServerRespondable"
+import { isRespondable } from "effect/http/HttpServerRespondable"
 import * as Option from "effect/Option"
 import { hash } from "node:crypto"
 import { Refused } from "./errors.ts"
@@ -20,7 +20,8 @@ const REMEMBERED = 10_000
  */
 export const limitingFailures = <A, E, R>(
   authenticate: (request: HttpServerRequest) => Effect.Effect<A | undefined, E, R>,
-  limit: number
+  limit: number,
+  isRefusal: (error: unknown) => boolean = isRespondable
 ) => {
   const failures = new Map<string, number>()
   const good = new Set<string>()
@@ -46,7 +47,7 @@ export const limitingFailures = <A, E, R>(
     if (credentials) good.delete(credentials)
     if (Exit.isSuccess(exit) && exit.value) {
       if (credentials && good.add(credentials).size > REMEMBERED) good.delete(good.values().next().value!)
-    } else if (Exit.isSuccess(exit) || Respondable.isRespondable(Cause.squash(exit.cause))) {
+    } else if (Exit.isSuccess(exit) || isRefusal(Cause.squash(exit.cause))) {
       failures.set(address, (failures.get(address) ?? 0) + 1)
     }
     return yield* exit

@@ -54,9 +54,12 @@ class Reader {
   #cursor: Cursor
   #next: number
   #last: Entry | undefined
-  #narrator = new Narrator()
+  readonly #shown: typeof discreet
+  #narrator: Narrator
 
-  constructor(id: TapeId, cursor: Cursor, from: number) {
+  constructor(id: TapeId, cursor: Cursor, from: number, shown: typeof discreet) {
+    this.#shown = shown
+    this.#narrator = new Narrator(shown)
     this.#id = id
     this.#cursor = cursor
     this.#next = from
@@ -67,7 +70,7 @@ class Reader {
     this.#cursor = { position: 0 }
     this.#next = 0
     this.#last = undefined
-    this.#narrator = new Narrator()
+    this.#narrator = new Narrator(this.#shown)
     return { id: "", data: { kind: "reset" } }
   }
 
@@ -109,7 +112,7 @@ class Reader {
     const isLive = event.kind === "text" || event.kind === "reasoning" || (event.kind === "error" && event.retrying)
     if (!isLive) return this.read(event.kind === "final" ? Infinity : length)
     if (length === undefined) return Stream.empty
-    const data = event.kind === "error" ? { ...event, error: discreet(event.error) } : event
+    const data = event.kind === "error" ? { ...event, error: this.#shown(event.error) } : event
     const live = Stream.suspend(() =>
       this.#narrator.closedAt < length ? Stream.succeed<Told>({ data }) : Stream.empty
     )
@@ -124,11 +127,12 @@ export const watch = (id: TapeId) => Router.use((router) => router.watch(id))
 export const follow = Effect.fnUntraced(function* (
   id: TapeId,
   cursor: Cursor,
-  activity: Stream.Stream<Activity | void>
+  activity: Stream.Stream<Activity | void>,
+  shown = discreet
 ) {
   const seen = cursor.skip ? cursor.position + 1 : cursor.position
   const isLost = seen > 0 && (yield* (yield* TapeStore).read(id, { from: seen - 1, limit: 1 })).length === 0
-  const reader = new Reader(id, cursor, isLost ? 0 : yield* turnBefore(id, seen))
+  const reader = new Reader(id, cursor, isLost ? 0 : yield* turnBefore(id, seen), shown)
   return Stream.fromIterable(isLost ? [reader.restart()] : []).pipe(
     Stream.concat(reader.read()),
     Stream.concat(

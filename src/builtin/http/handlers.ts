@@ -1,4 +1,4 @@
-/** What each route does. The namespace is always the visitor's. */
+/** What each route does. Each reaches its namespace through the visitor's `Access`. */
 import * as AgUiServer from "effect/ai/AgUiServer"
 import * as Effect from "effect/Effect"
 import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder"
@@ -7,14 +7,14 @@ import * as Stream from "effect/Stream"
 import { createHash, randomBytes } from "node:crypto"
 import { Approvals } from "../../agent/index.ts"
 import { type Accepted, listWaiting, Router, Timers } from "../../channel/index.ts"
-import { type Entry, Tapes, TapeStore } from "../../tape/index.ts"
+import { type Entry, type TapeId, Tapes, TapeStore } from "../../tape/index.ts"
 import { startRun } from "./agUi.ts"
 import { Api } from "./Api.ts"
 import { Visitor } from "./authentication.ts"
-import { discreet, tellable } from "./errors.ts"
+import { type discreet, tellable } from "./errors.ts"
 import { answer, followAnswers, followMessage, outcomeOf, submit } from "./exchange.ts"
 import { cursorAfter, follow, type Told, watch } from "./follow.ts"
-import { makeListing } from "./sessions.ts"
+import { makeListing, matching } from "./sessions.ts"
 
 /** A fresh session, or a key's own, so that a repeat finds the same one. */
 const sessionFor = (key: string | undefined) =>
@@ -22,17 +22,19 @@ const sessionFor = (key: string | undefined) =>
 
 const receipt = ({ namespace: _, ...accepted }: Accepted) => accepted
 
-const withoutDetails = (entry: Entry): Entry =>
-  "error" in entry && entry.error ? { ...entry, error: discreet(entry.error) } : entry
+const withoutDetails = (entry: Entry, shown: typeof discreet): Entry =>
+  "error" in entry && entry.error ? { ...entry, error: shown(entry.error) } : entry
 
 const eventsOf = Effect.fnUntraced(function* (session: string, after: string | undefined) {
-  const { namespace, staying } = yield* Visitor
+  const { reading, shown, staying } = yield* Visitor
+  const id = yield* reading(session)
   yield* staying
-  const id = { namespace, session }
   const failed = (error: Effect.Success<ReturnType<typeof tellable>>): Told => ({
     data: { kind: "error", error, retrying: false }
   })
-  return follow(id, cursorAfter(after), yield* watch(id)).pipe(
+  return follow(id, cursorAfter(after), yield* watch(id), shown).pipe(
+    // The session may have been begun, or begun again, by somebody else since the stream opened.
+    Stream.tap(({ data }) => (data.kind === "started" || data.kind === "handled" ? reading(session) : Effect.void)),
     Stream.prepend<Told>([{ data: { kind: "open" } }]),
     Stream.catchCause((cause) => Stream.fromEffect(Effect.map(tellable(cause), failed))),
     Stream.map(({ data, id }) => ({ id, event: "message", data })),
@@ -40,11 +42,33 @@ const eventsOf = Effect.fnUntraced(function* (session: string, after: string | u
   )
 })
 
-const pageOf = Effect.fnUntraced(function* (session: string, from = 0, limit = 200) {
-  const id = { namespace: (yield* Visitor).namespace, session }
-  const entries = (yield* Tapes.read(id, { from, limit })).map(withoutDetails)
+const pageOf = Effect.fnUntraced(function* (id: TapeId, from = 0, limit = 200) {
+  const { shown } = yield* Visitor
+  const entries = (yield* Tapes.read(id, { from, limit })).map((entry) => withoutDetails(entry, shown))
   const [next] = yield* (yield* TapeStore).read(id, { from: from + limit, limit: 1 })
   return { entries, next: next?.position }
+})
+
+/** What waits in one session, or in all that the visitor may read. */
+const waitingIn = Effect.fnUntraced(function* <A extends { readonly session: string }, E, R>(
+  session: string | undefined,
+  find: (where: Approvals.Where) => Effect.Effect<ReadonlyArray<A>, E, R>
+) {
+  const { doing, listing } = yield* Visitor
+  return yield* session === undefined
+    ? listing((namespace) => find({ namespace }))
+    : doing(session, { kind: "read" }, find)
+})
+
+const hitsOf = Effect.fnUntraced(function* (q: string, session: string | undefined, limit: number | undefined) {
+  const { doing, isRestricted, listing } = yield* Visitor
+  if (session !== undefined) return yield* doing(session, { kind: "read" }, (id) => Tapes.search(q, { ...id, limit }))
+  // Hits in sessions that the visitor may not read must not count towards the limit.
+  const found = isRestricted ? yield* listing((namespace) => matching(namespace, { q })) : undefined
+  const readable = found && new Set(found.map((each) => each.session))
+  return yield* listing((namespace) =>
+    Tapes.search(q, { namespace, limit, filter: (_, name) => readable?.has(name) ?? true })
+  )
 })
 
 export const handlers = (document: () => unknown) =>
@@ -67,22 +91,25 @@ export const handlers = (document: () => unknown) =>
         events: ({ headers, query }) => eventsOf(query.session, headers["last-event-id"] || query.after),
 
         cancel: Effect.fnUntraced(function* ({ payload: { queued, session, timer } }) {
-          const { namespace } = yield* Visitor
-          if (timer !== undefined) return { cancelled: yield* Timers.remove(timer, { namespace, session }) }
-          return { cancelled: yield* router[queued ? "quit" : "cancel"]({ namespace, session }) }
+          const cancel = (id: TapeId) =>
+            timer === undefined ? router[queued ? "quit" : "cancel"](id) : Timers.remove(timer, id)
+          return { cancelled: yield* (yield* Visitor).doing(session, { kind: "cancel" }, cancel) }
         }),
 
-        sessions: ({ query }) => Visitor.use(({ namespace }) => list(namespace, query)),
+        sessions: ({ query }) => list(query),
 
-        tape: ({ query }) => pageOf(query.session, query.from, query.limit),
+        tape: ({ query }) =>
+          Visitor.use(({ doing }) =>
+            doing(query.session, { kind: "read" }, (id) => pageOf(id, query.from, query.limit))
+          ),
 
         search: Effect.fnUntraced(function* ({ query: { limit, q, session } }) {
-          const hits = yield* Tapes.search(q, { namespace: (yield* Visitor).namespace, session, limit })
+          const hits = yield* hitsOf(q, session, limit)
           return { hits: hits.map(({ entry: { at, position }, ...hit }) => ({ ...hit, position, at })) }
         }),
 
         approvals: Effect.fnUntraced(function* ({ query: { session } }) {
-          return { approvals: yield* Approvals.list({ namespace: (yield* Visitor).namespace, session }) }
+          return { approvals: yield* waitingIn(session, Approvals.list) }
         }),
 
         answer: Effect.fnUntraced(function* ({ params: { id }, payload: { session: named, wait, ...approval } }) {
@@ -93,26 +120,31 @@ export const handlers = (document: () => unknown) =>
         }),
 
         waiting: Effect.fnUntraced(function* ({ query: { session } }) {
-          return { waiting: yield* listWaiting({ namespace: (yield* Visitor).namespace, session }) }
+          return { waiting: yield* waitingIn(session, listWaiting) }
         }),
 
         deliver: Effect.fnUntraced(function* ({ headers, payload: { event, payload, session } }) {
-          const { namespace } = yield* Visitor
-          return yield* router.deliver(event, payload, { namespace, session, key: headers["idempotency-key"] })
+          return yield* (yield* Visitor).doing(session, { kind: "deliver", event }, (id) =>
+            router.deliver(event, payload, { ...id, key: headers["idempotency-key"] })
+          )
         }),
 
         setAside: Effect.fnUntraced(function* () {
-          const found = yield* router.setAside({ namespace: (yield* Visitor).namespace })
+          const found = yield* (yield* Visitor).listing((namespace) => router.setAside({ namespace }))
           return { messages: found.map(({ namespace: _, ...message }) => message) }
         }),
 
         retry: Effect.fnUntraced(function* ({ payload: { key, session } }) {
-          return { session, key: yield* router.retry(key, { namespace: (yield* Visitor).namespace, session }) }
+          return {
+            session,
+            key: yield* (yield* Visitor).doing(session, { kind: "retry" }, (id) => router.retry(key, id))
+          }
         }),
 
         agUi: (request) => Effect.flatMap(startRun(request.payload), (run) => AgUiServer.handler(() => run)(request)),
 
-        openApi: () => Effect.sync(() => Response.jsonUnsafe(document())),
+        openApi: () =>
+          Visitor.use(({ describing }) => Effect.map(describing("api"), () => Response.jsonUnsafe(document()))),
 
         health: Effect.fnUntraced(function* () {
           if (yield* router.isDraining) return { status: "draining" } as const

@@ -19,12 +19,11 @@ export const inspecting = (hasPage: boolean, readOnly: string | undefined) =>
       const wiring = yield* Wiring
       return routes.handleAll({
         request: Effect.fnUntraced(function* ({ query: { position, session } }) {
-          const { report } = yield* reportOn({ namespace: (yield* Visitor).namespace, session }, position)
-          return report
+          return (yield* (yield* Visitor).doing(session, { kind: "inspect" }, (id) => reportOn(id, position))).report
         }),
 
         host: Effect.fnUntraced(function* () {
-          if (hasPage) return { namespace: (yield* Visitor).namespace, readOnly, ...wiring() }
+          if (hasPage) return { namespace: yield* (yield* Visitor).describing("host"), readOnly, ...wiring() }
           return yield* new Refused({ status: 404, reason: "inspector", message: "The inspector is not served here." })
         })
       })

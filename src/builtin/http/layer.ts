@@ -15,18 +15,25 @@ import { Api } from "./Api.ts"
 import {
   type Authenticate,
   Authentication,
+  type Authorize,
   defaultLimits,
   type HttpLimits,
-  makeAuthentication
+  makeAuthentication,
+  type Principal
 } from "./authentication.ts"
+import type { ErrorResponses } from "./errors.ts"
 import { handlers } from "./handlers.ts"
 import { inspecting, page } from "./inspecting.ts"
 import { describedSparse } from "./sparse.ts"
 
 /** How the routes are mounted. */
-export interface HttpOptions<E = never, R = never> {
+export interface HttpOptions<E = never, R = never, P extends Principal = Principal, R2 = never> {
   /** Says who a request is from, or gives nothing, which is a 401. It is asked about every request but health. */
-  readonly authenticate: Authenticate<E, R>
+  readonly authenticate: Authenticate<E, R, P>
+  /** Says whether a principal may do something. Anything but `true` refuses. By default all may, in their namespace. */
+  readonly authorize?: Authorize<R2, NoInfer<P>> | undefined
+  /** The response to each of these errors, by its tag: a status, or a function. Their messages are shown to clients. */
+  readonly errors?: ErrorResponses | undefined
   /** Where the routes are, such as `/agent`. */
   readonly prefix?: `/${string}` | undefined
   readonly limits?: Partial<HttpLimits> | undefined
@@ -56,16 +63,18 @@ const describe = (prefix = "/") => {
 }
 
 /** Adds the routes of `Api` to the `HttpRouter`. */
-export const layer = <E = never, R = never>({
+export const layer = <E = never, R = never, P extends Principal = Principal, R2 = never>({
   authenticate,
+  authorize,
+  errors,
   inspector = false,
   limits: given,
   prefix,
   readOnly
-}: HttpOptions<E, R>): Layer.Layer<
+}: HttpOptions<E, R, P, R2>): Layer.Layer<
   never,
   ConfigurationError,
-  | Request.From<"Requires", Exclude<R, Provided>>
+  | Request.From<"Requires", Exclude<R | R2, Provided>>
   | Router
   | TapeStore
   | HttpRouter
@@ -79,8 +88,15 @@ export const layer = <E = never, R = never>({
     const [wrong] = Object.entries(limits).find(([, count]) => !(Number.isSafeInteger(count) && count > 0)) ?? []
     if (wrong !== undefined)
       return yield* new ConfigurationError({ message: `The HTTP limits.${wrong} must be a whole number above 0.` })
-    // It runs in each request's context, which has `R`: this Layer's type asks for that.
-    return yield* makeAuthentication(authenticate as Authenticate, limits, readOnly)
+    const isStatus = (status: number) => Number.isInteger(status) && status >= 400 && status < 600
+    const [tag] = Object.entries(errors ?? {}).find(([, to]) => typeof to !== "function" && !isStatus(to)) ?? []
+    if (tag !== undefined)
+      return yield* new ConfigurationError({
+        message: `The HTTP errors.${tag} must be a status from 400 to 599, or a function.`
+      })
+    // They run in each request's context, which has `R` and `R2`: this Layer's type asks for that.
+    const rules = { authenticate: authenticate as Authenticate, authorize: authorize as Authorize | undefined }
+    return yield* makeAuthentication({ ...rules, errors, readOnly }, limits)
   })
   let document: object | undefined
   return HttpApiBuilder.layer(Api).pipe(

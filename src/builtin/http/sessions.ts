@@ -9,6 +9,7 @@ import { Router } from "../../channel/index.ts"
 import { clip, textOf, type Usage } from "../../core/index.ts"
 import { type Entry, pendingIn, readTape, type TapeId, Tapes, type TapeSummary } from "../../tape/index.ts"
 import type { SessionSummary } from "./Api.ts"
+import { Visitor } from "./authentication.ts"
 import { discreet } from "./errors.ts"
 import { usageIn } from "./Narrator.ts"
 
@@ -105,9 +106,10 @@ const parseJson = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Json))
 const spelt = (text: string) => (caller: Schema.Json) =>
   caller === text || isDeepStrictEqual(caller, Option.getOrUndefined(parseJson(text)))
 
-const matching = Effect.fnUntraced(function* (namespace: string, { q = "", caller, parent }: Query) {
+export const matching = Effect.fnUntraced(function* (namespace: string, { q = "", caller, parent }: Query) {
   const only = { caller: caller === undefined ? undefined : spelt(caller), parent: parent === "" ? null : parent }
-  const all = yield* Tapes.list(namespace, (caller ?? parent) === undefined ? undefined : only)
+  const tapes = yield* Tapes.list(namespace, (caller ?? parent) === undefined ? undefined : only)
+  const all = tapes.map((tape) => ({ ...tape, namespace }))
   const query = q.trim()
   if (query === "") return all
   const found = new Set<string>()
@@ -139,11 +141,9 @@ export const makeListing = Effect.gen(function* () {
     const delay = problem && { problem: discreet(problem), retryAt }
     return { ...summary, ...found, ...delay, status, queued: pendingCount + steeringCount } satisfies SessionSummary
   })
-  return Effect.fnUntraced(function* (namespace: string, { offset = 0, limit = 50, ...query }: Query) {
-    const all = yield* matching(namespace, query)
-    const sessions = yield* Effect.forEach(all.slice(offset, offset + limit), (tape) =>
-      describe({ ...tape, namespace })
-    )
+  return Effect.fnUntraced(function* ({ offset = 0, limit = 50, ...query }: Query) {
+    const all = yield* (yield* Visitor).listing((namespace) => matching(namespace, query))
+    const sessions = yield* Effect.forEach(all.slice(offset, offset + limit), describe)
     return { sessions, total: all.length }
   })
 })

@@ -12,6 +12,7 @@ import { currentModel } from "../stage/Model.ts"
 import type { Turn } from "../stage/Turn.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
 import { lastOf } from "../tape/lastOf.ts"
+import { leavingNow } from "../tape/oldAttachments.ts"
 import { redacted, redactOf } from "../tape/redaction.ts"
 import type { HeldTape } from "../tape/Tape.ts"
 import { lastTurn } from "../tape/turns.ts"
@@ -47,6 +48,7 @@ export const recordPrompt = Effect.fnUntraced(function* (attempt: Attempt, syste
   const isResuming = attempt.recordedPrompt !== undefined && !loop.hasBegun
   const setup = changeOfSetup(attempt, (yield* currentModel).id, system)
   const residents = isResuming && agent.residents.size > 0 ? [] : yield* changeOfResidents(agent.residents, tape)
+  const leaving = leavingNow(tape.entries, attempt.turn.id, agent.limits.attachmentTurns)
   const said: Array<Draft> =
     isResuming || isSaid(tape, content)
       ? []
@@ -55,7 +57,7 @@ export const recordPrompt = Effect.fnUntraced(function* (attempt: Attempt, syste
           ...(yield* provided(agent.providers, tape, content)),
           { kind: "message", message: { role: "user", content } }
         ]
-  yield* tape.append(...setup, ...residents, ...said)
+  yield* tape.append(...setup, ...residents, ...leaving, ...said)
   loop.hasBegun = true
 })
 

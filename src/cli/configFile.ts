@@ -83,6 +83,7 @@ const ConfigFile = Schema.Struct({
   permission: Text,
   sandbox: Text,
   "context-tokens": Tokens,
+  "attachment-turns": Whole,
   plugin: Texts,
   json: Schema.optionalKey(Schema.Boolean),
   budget: Schema.optionalKey(Budget),

@@ -129,6 +129,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
     permission: permission && (yield* bear(choiceOf("permission", Mode.literals, permission))),
     sandbox: sandbox?.value,
     contextTokens: contextTokens && (yield* bear(tokensOf("context-tokens", 1000, contextTokens))),
+    attachmentTurns: files.find(({ keys }) => keys["attachment-turns"])?.keys["attachment-turns"],
     budget: files.find(({ keys }) => keys.budget)?.keys.budget,
     gateway: files.reduceRight<ConfigFile["gateway"] & {}>((under, { keys }) => ({ ...under, ...keys.gateway }), {}),
     prices: pricesIn(files),

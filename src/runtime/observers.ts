@@ -8,9 +8,10 @@ import * as Queue from "effect/Queue"
 import type { Observer } from "../plugin/values.ts"
 import { boundedScope } from "../stage/abandon.ts"
 import { callOrSkip, label, type Owned } from "../stage/Owner.ts"
+import { loadAttachments } from "../tape/attachments.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { isDerived } from "../tape/siblings.ts"
-import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
+import type { StoredEntry, TapeId, TapeStore } from "../tape/TapeStore.ts"
 
 /** How many entries an observer may fall behind before it misses some. */
 const BACKLOG = 100_000
@@ -57,10 +58,18 @@ export const makeObservers = () => {
     watch: (store: TapeStore["Service"]): TapeStore["Service"] => ({
       ...store,
       append: (lease, entries, consume) =>
-        Effect.map(store.append(lease, entries, consume), () => {
-          if (isDerived(lease.tape.namespace)) return
+        Effect.flatMap(store.append(lease, entries, consume), () => {
+          if (isDerived(lease.tape.namespace)) return Effect.void
           // A tape validates its entries on their way to the store.
-          for (const show of shows) for (const entry of entries) show(entry as Entry, lease.tape)
+          const committed = entries as ReadonlyArray<StoredEntry> as ReadonlyArray<Entry>
+          return loadAttachments(store, lease.tape, committed).pipe(
+            Effect.catch(({ message }) =>
+              Effect.as(Effect.logWarning(`Observers get an attachment without its data: ${message}`), committed)
+            ),
+            Effect.map((whole) => {
+              for (const show of shows) for (const entry of whole) show(entry, lease.tape)
+            })
+          )
         })
     }),
     add: (observers: ReadonlyArray<Owned<Observer>>, shared: Context.Context<never>) =>

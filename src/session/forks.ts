@@ -5,6 +5,7 @@ import { clip } from "../core/clip.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { MAX_NAME } from "../core/sizes.ts"
 import type { TurnFields } from "../stage/Turn.ts"
+import { loadAttachments } from "../tape/attachments.ts"
 import { fork } from "../tape/operations/fork.ts"
 import { exists } from "../tape/operations/sessions.ts"
 import type { Store } from "../tape/siblings.ts"
@@ -44,7 +45,7 @@ export const sendHome = Effect.fnUntraced(function* (store: Store, id: TapeId) {
   if (forkFor(home, key).session !== id.session) return undefined
   const content = [
     ...partsOf("Meanwhile, this was asked and answered on the side. The message:"),
-    ...partsOf(promptOf(turn.entries)?.content ?? ""),
+    ...partsOf(promptOf(yield* loadAttachments(store, id, turn.entries))?.content ?? ""),
     ...partsOf(`The answer that was given:\n${turn.end.output ?? repliedIn(turn.entries)}`)
   ]
   yield* enqueue(store, home, { kind: "returned", id: key, session: home.session, content })

@@ -7,6 +7,7 @@ import { clip } from "../core/clip.ts"
 import { describe, InvalidInput, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { heldFrom } from "./anchors.ts"
+import { loadAttachments } from "./attachments.ts"
 import { type Draft, Entry } from "./Entry.ts"
 import type { Sidecar } from "./Sidecar.ts"
 import { tapeKey } from "./storeRules.ts"
@@ -77,16 +78,23 @@ export const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) =
   })
 }
 
+/** `decodeStored`, with the data of the attachments. */
+export const decodeWhole = (store: TapeStore["Service"], tape: TapeId, stored: ReadonlyArray<StoredEntry>) =>
+  Effect.flatMap(decodeStored(tape, stored), (entries) => loadAttachments(store, tape, entries))
+
 /** Reads and validates a session's entries. It needs no lease. */
 export const readTape = (tape: TapeId, options?: ReadOptions): Effect.Effect<Array<Entry>, StoreError, TapeStore> =>
   Effect.gen(function* () {
     const store = yield* TapeStore
     // A turn that reads its own session finds all that it has appended.
     for (const held of yield* enclosing(store, tape)) yield* held.sync
-    return yield* decodeStored(tape, yield* store.read(tape, options))
+    return yield* decodeWhole(store, tape, yield* store.read(tape, options))
   })
 
-/** What a writer would hold: the entries from the last anchor, and all of the last turn's. It needs no lease. */
+/**
+ * What a writer would hold: the entries from the last anchor, and all of the last turn's. It needs no lease. Attachments
+ * stay as references, which `loadAttachments` resolves.
+ */
 export const readHeld = Effect.fnUntraced(function* (store: TapeStore["Service"], id: TapeId) {
   const recent = yield* decodeStored(id, yield* store.read(id, { from: "anchor" }))
   const from = heldFrom(recent)

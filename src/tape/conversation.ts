@@ -4,6 +4,7 @@ import { incremental } from "../core/incremental.ts"
 import { callsOf, type Content, type Message, type ToolCallPart, type ToolMessage } from "../core/Message.ts"
 import { lastAnchor } from "./anchors.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
+import { lastLeaving, leftBefore, movesAttachments, notedBefore } from "./oldAttachments.ts"
 import { LATE } from "./turns.ts"
 
 const asUser = (content: Content): Message => Object.freeze({ role: "user", content })
@@ -40,6 +41,8 @@ const unanswered = (call: ToolCallPart): ToolMessage => ({
 
 export interface Gathering {
   readonly hidden: ReadonlySet<number>
+  /** The attachments before this position have left the context. */
+  readonly left: number
   readonly messages: Array<Message>
   /** The calls that have no result yet, and where each one's goes. */
   readonly slots: Map<string, { readonly index: number; readonly call: ToolCallPart }>
@@ -50,12 +53,13 @@ export const conversation = {
   start: (entries): Gathering => {
     const hidden = new Set<number>()
     for (const entry of entries) if (entry.kind === "hidden") hidden.add(entry.target)
-    return { hidden, messages: openingMessages(lastAnchor(entries), hidden), slots: new Map() }
+    const [anchor, left] = [lastAnchor(entries), leftBefore(lastLeaving(entries))]
+    return { hidden, left, messages: openingMessages(anchor && notedBefore(left, anchor), hidden), slots: new Map() }
   },
-  undoes: ({ kind }) => kind === "hidden" || kind === "anchor",
-  add: ({ hidden, messages, slots }, entry) => {
+  undoes: (entry) => entry.kind === "hidden" || entry.kind === "anchor" || movesAttachments(entry),
+  add: ({ hidden, left, messages, slots }, entry) => {
     if (entry.kind !== "message") return
-    const { message } = entry
+    const { message } = notedBefore(left, entry)
     if (message.role === "tool" && entry.source === LATE)
       return hidden.has(entry.position) || messages.push(lateResult(message))
     if (message.role === "tool") {

@@ -9,7 +9,9 @@ import * as Semaphore from "effect/Semaphore"
 import { InvalidInput, type StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { carriedOver, heldFrom, onwards } from "./anchors.ts"
+import { loadAttachments, storeAttachments } from "./attachments.ts"
 import type { Draft, Entry } from "./Entry.ts"
+import { isLeaving, withoutOldAttachments } from "./oldAttachments.ts"
 import { type Redact, redacted, redactOf } from "./redaction.ts"
 import { settle } from "./siblings.ts"
 import { makeSidecar, type Sidecar } from "./Sidecar.ts"
@@ -76,7 +78,9 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
       ? onwards(known.entries, heldFrom(known.entries))
       : stored === 0
         ? []
-        : yield* readHeld(store, id)
+        : yield* loadAttachments(store, id, withoutOldAttachments(yield* readHeld(store, id)))
+
+    const loaded = entries.length
 
     const writing = Semaphore.makeUnsafe(1)
     const deferred: Array<Draft> = []
@@ -106,7 +110,8 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
     const commit = (added: ReadonlyArray<Entry>, keys: ReadonlyArray<string>) => {
       const all = [...unsynced, ...added]
       if (!Arr.isArrayNonEmpty(all)) return Effect.void
-      return Effect.map(store.append(lease, all, keys), () => {
+      const appended = Effect.flatMap(storeAttachments(store, lease, all), (slim) => store.append(lease, slim, keys))
+      return Effect.map(appended, () => {
         stored += all.length
         unsynced = []
         consumed = consumed.filter((each) => !keys.includes(each))
@@ -166,7 +171,10 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
           tape.isOpen = false
           timer?.interruptUnsafe()
           // Entries are left unsynced only when the store has failed. The next writer reads what it really has.
-          if (unsynced.splice(0).length === 0) warm.set(key, { fence: lease.fence, length: stored, entries })
+          if (unsynced.splice(0).length === 0) {
+            const kept = entries.slice(loaded).some(isLeaving) ? withoutOldAttachments(entries) : entries
+            warm.set(key, { fence: lease.fence, length: stored, entries: kept })
+          }
           for (const oldest of warm.keys()) {
             if (warm.size <= WARM_TAPES) break
             warm.delete(oldest)

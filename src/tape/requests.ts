@@ -5,6 +5,7 @@ import type { ModelRequest } from "../core/ModelRequest.ts"
 import { heldFrom, sinceAnchor } from "./anchors.ts"
 import { conversation, type Gathering, messagesOf } from "./conversation.ts"
 import type { Entry, EntryOf, Rewrite } from "./Entry.ts"
+import { movesAttachments } from "./oldAttachments.ts"
 import { summaryRequest } from "./transcript.ts"
 import { CUT_OFF } from "./turns.ts"
 
@@ -39,7 +40,7 @@ export class Requests {
     if (entry.kind === "turn_started" || entry.kind === "turn_resumed") this.#heldFrom = heldFrom(this.#context)
     if (entry.kind === "setup") this.#setup = entry
     if (entry.kind === "residents") this.#residents = entry
-    if (!SHAPING.has(entry.kind)) return
+    if (!SHAPING.has(entry.kind) && !movesAttachments(entry)) return
     if (conversation.undoes(entry)) this.#gathered = undefined
     if (this.#gathered) conversation.add(this.#gathered, entry)
     this.#all.push(entry)

@@ -109,6 +109,8 @@ export interface Limits {
   readonly concurrency: number
   /** The tokens that a request may hold, by default the model's context window. Context is compacted at four fifths of it. */
   readonly contextTokens: number
+  /** The most turns for which an image or a file is in context, counting its own. By default there is no limit. */
+  readonly attachmentTurns?: number
   /** How long a guard may take before it counts as a denial. */
   readonly guardTimeout: Duration.Input
 }

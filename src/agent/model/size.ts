@@ -4,6 +4,7 @@ import type { Message } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { BYTES_A_TOKEN } from "../../core/sizes.ts"
 import type { Entry } from "../../tape/Entry.ts"
+import { movesAttachments } from "../../tape/oldAttachments.ts"
 
 const TOKENS_A_MESSAGE = 4
 
@@ -40,7 +41,7 @@ export const sizeOf = (request: ModelRequest, entries: ReadonlyArray<Entry>): nu
   let since = 0
   for (let at = entries.length - 1; at >= 0; at--) {
     const entry = entries[at]!
-    if (OUTDATING.has(entry.kind)) break
+    if (OUTDATING.has(entry.kind) || movesAttachments(entry)) break
     if (entry.kind === "message") since += ofMessage(entry.message)
     if (entry.kind !== "model_call" || entry.error !== undefined || entry.purpose !== undefined) continue
     // A hook that answers in the model's place reports zero.

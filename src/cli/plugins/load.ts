@@ -140,13 +140,13 @@ export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loadin
     ...(yield* Effect.forEach(paths, (path) => nameAt(set, path))),
     ...activate
   ]
-  const { budget, contextTokens } = settings
+  const { attachmentTurns, budget, contextTokens } = settings
   const agent = Agent.make({
     name: "capstan",
     system: SYSTEM,
     plugins,
     budget,
-    limits: contextTokens ? { contextTokens } : {}
+    limits: { ...(contextTokens && { contextTokens }), ...(attachmentTurns && { attachmentTurns }) }
   })
   const { contributions, faults } = activationOf(set, agent)
   yield* Effect.mapError(refuse(faults), sayingWhere(settings.home))

@@ -34,6 +34,7 @@ import { blame, callOrFail, type Owned } from "../../stage/Owner.ts"
 import { builtWith, inherited, type Services, withServices } from "../../stage/pluginScope.ts"
 import { hasTracer } from "../../stage/span.ts"
 import { namespaceOr, Turn } from "../../stage/Turn.ts"
+import { loadAttachments } from "../../tape/attachments.ts"
 import type { EntryOf } from "../../tape/Entry.ts"
 import { noTape } from "../../tape/holdTape.ts"
 import { readHeld } from "../../tape/Tape.ts"
@@ -59,7 +60,7 @@ const resumed = Effect.fnUntraced(function* (store: TapeStore["Service"], id: Ta
   const kept = isRetry ? undefined : yield* keptCallDue(store, id, turn.entries, key)
   if (kept !== undefined) return { job: lateJob(id, kept, key), position: undefined }
 
-  const content = promptOf(turn.entries)?.content
+  const content = promptOf(yield* loadAttachments(store, id, turn.entries))?.content
   if (content === undefined && turn.end?.status !== "done") {
     const message = `The last turn of session "${id.session}" has no message: it was never recorded, or is hidden. Send it again.`
     return yield* new NotFound({ message })

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto"
 import { callsOf } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Entry, EntryOf } from "../Entry.ts"
+import { movesAttachments } from "../oldAttachments.ts"
 import { isStep, Requests, rewritten } from "../requests.ts"
 import type { Law } from "./Law.ts"
 
@@ -69,7 +70,7 @@ export const requestsExtend: Law = (broken) => {
   }
 
   return (entry) => {
-    if (CAUSES.has(entry.kind)) before = undefined
+    if (CAUSES.has(entry.kind) || movesAttachments(entry)) before = undefined
     if (isStep(entry)) {
       before = check(entry)
       calls.clear()

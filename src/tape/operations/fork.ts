@@ -71,7 +71,7 @@ export const fork = Effect.fnUntraced(function* (
   const records = entriesOf(store, id, cut).pipe(
     Stream.concat(Stream.succeed(forked)),
     Stream.map((entry) => ({ entry })),
-    Stream.concat(sidecars),
+    (entries) => Stream.concat(sidecars, entries),
     Stream.onEnd(stillThere(store, id, found.last))
   )
   return { ...(yield* create(store, yield* copyId(store, id, "fork", options), records)), turn: found.turn }

@@ -6,15 +6,14 @@ import type { Entry } from "../Entry.ts"
 import { inRealTime } from "../holder.ts"
 import type { Violation } from "../laws/Law.ts"
 import { makeCheck } from "../laws/violations.ts"
-import { decodeStored } from "../Tape.ts"
+import { decodeWhole } from "../Tape.ts"
 import type { ReadOptions, StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
 import { entriesOf, PAGE, readAfter, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** A session's entries, without those of a kind that this release does not know. */
 export const read = (id: TapeId, options?: ReadOptions): Effect.Effect<Array<Entry>, TapesError, TapeStore> =>
-  storeWith(id).pipe(
-    Effect.flatMap((store) => store.read(id, options)),
-    Effect.flatMap((stored) => decodeStored(id, stored))
+  Effect.flatMap(storeWith(id), (store) =>
+    Effect.flatMap(store.read(id, options), (stored) => decodeWhole(store, id, stored))
   )
 
 /** What a follower sees. After `reset`, which a deletion gives too, entries start again from position 0. */
@@ -37,7 +36,7 @@ export const follow = (
       let page = yield* readAfter(store, id, last, PAGE)
       while (page?.length === 0) page = yield* inRealTime(Effect.delay(readAfter(store, id, last, PAGE), POLL))
       const seen: Array<Followed> = page
-        ? (yield* decodeStored(id, page)).map((entry) => ({ kind: "entry", entry }))
+        ? (yield* decodeWhole(store, id, page)).map((entry) => ({ kind: "entry", entry }))
         : [{ kind: "reset" }]
       return [seen, Option.some(page?.at(-1))] as const
     })

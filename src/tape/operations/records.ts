@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import { MAX_NAME } from "../../core/sizes.ts"
+import { isReference } from "../attachments.ts"
 import {
   acquireSibling,
   clear,
@@ -51,11 +52,13 @@ export const snapshot = Effect.fnUntraced(function* (store: Store, id: TapeId) {
     if (last === undefined) return yield* vanished(id)
     length += later.length
     if (later.length > 0) continue
+    const recordsOf = ({ name, length }: (typeof sidecars)[number]) =>
+      Stream.map(sidecarEntries(store, id, name, length), (entry) => ({ sidecar: name, entry }))
     const parts: Array<Stream.Stream<SessionRecord, Stream.Error<ReturnType<typeof entriesOf>>>> = [
+      // An attachment is stored before any entry that refers to it.
+      ...sidecars.filter(({ name }) => isReference(name)).map(recordsOf),
       Stream.map(entriesOf(store, id, length), (entry) => ({ entry })),
-      ...sidecars.map(({ name, length }) =>
-        Stream.map(sidecarEntries(store, id, name, length), (entry) => ({ sidecar: name, entry }))
-      ),
+      ...sidecars.filter(({ name }) => !isReference(name)).map(recordsOf),
       Stream.fromIterable(inbox.map((item) => ({ inbox: item }))),
       Stream.drain(Stream.fromEffect(stillThere(store, id, last)))
     ]

@@ -2,6 +2,7 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { clip } from "../../core/clip.ts"
+import { loadAttachments } from "../attachments.ts"
 import type { EntryOf } from "../Entry.ts"
 import type { Store } from "../siblings.ts"
 import { decodeStored } from "../Tape.ts"
@@ -96,7 +97,8 @@ export const search = Effect.fnUntraced(function* (
         const text = searchedText(entry)
         const index = matchIn(text, phrases)
         if (index === undefined || filter?.(entry, session) === false) continue
-        if (hits.push({ session, entry, snippet: snippetOf(text, index) }) >= limit) return
+        const [whole] = yield* loadAttachments(store, id, [entry])
+        if (hits.push({ session, entry: whole as typeof entry, snippet: snippetOf(text, index) }) >= limit) return
       }
     }
   })

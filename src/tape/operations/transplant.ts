@@ -5,6 +5,7 @@ import { byIdentity } from "../../core/byIdentity.ts"
 import type { Message } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Entry, EntryOf, Rewrite } from "../Entry.ts"
+import { isLeaving, leftBefore } from "../oldAttachments.ts"
 import { isStep, Requests, rewritten } from "../requests.ts"
 
 const textOf = byIdentity((message: Message) => JSON.stringify(message))
@@ -114,6 +115,8 @@ export const transplanter = ({ parent, isParentsOwn, earlier, place }: Sides) =>
         if (!forksAnchors.has(entry.target) || anchors.has(target)) return { ...entry, target }
         return { position: entry.position, at: entry.at, kind: "event", name: "tape.merged_hidden", data: { target } }
       }
+      case "event":
+        return isLeaving(entry) ? { ...entry, data: { before: place(leftBefore(entry)) } } : entry
       default:
         return entry
     }

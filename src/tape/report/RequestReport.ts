@@ -4,7 +4,7 @@ import * as Schema from "effect/Schema"
 import { NotFound, type StoreError } from "../../core/Errors.ts"
 import type { Entry, EntryOf } from "../Entry.ts"
 import { isStep, Requests, rewritten } from "../requests.ts"
-import { decodeStored } from "../Tape.ts"
+import { decodeWhole } from "../Tape.ts"
 import { type TapeId, TapeStore } from "../TapeStore.ts"
 import { callsIn, finalArguments, verdictsOn } from "./calls.ts"
 import { Change, compare, partsOf } from "./parts.ts"
@@ -53,7 +53,7 @@ const readPast = Effect.fnUntraced(function* (id: TapeId, position: number) {
   const entries: Array<Entry> = []
   for (let from = 0; ; from += PAGE) {
     const stored = yield* store.read(id, { from, limit: PAGE })
-    const page = yield* decodeStored(id, stored)
+    const page = yield* decodeWhole(store, id, stored)
     entries.push(...page)
     if (stored.length < PAGE || page.some((entry) => isStep(entry) && entry.position > position)) return entries
     yield* Effect.yieldNow

@@ -2,6 +2,7 @@
 import * as Schema from "effect/Schema"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Entry, EntryOf } from "../Entry.ts"
+import { isLeaving } from "../oldAttachments.ts"
 import { isSame, type Part, partsOf } from "./parts.ts"
 
 /** A model call, with the request that the tape gave and the one that was sent. */
@@ -40,6 +41,7 @@ const told = (entry: Entry, { section }: Part): string | undefined => {
     return section === "tools" ? "The agent's tools changed" : "The agent's system prompt changed"
   }
   if (entry.kind === "anchor") return `The anchor "${entry.name}" started the context again`
+  if (isLeaving(entry)) return "Old attachments left the context"
   if (entry.kind === "hidden") return `Entry ${entry.target} was hidden${entry.reason ? `: ${entry.reason}` : ""}`
   return entry.kind === "residents" ? "Resident content was recorded anew" : undefined
 }

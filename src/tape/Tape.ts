@@ -7,7 +7,7 @@ import { clip } from "../core/clip.ts"
 import { describe, InvalidInput, StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { heldFrom } from "./anchors.ts"
-import { loadAttachments } from "./attachments.ts"
+import { loadAttachments, PREFIX } from "./attachments.ts"
 import { type Draft, Entry } from "./Entry.ts"
 import type { Sidecar } from "./Sidecar.ts"
 import { tapeKey } from "./storeRules.ts"
@@ -81,6 +81,16 @@ export const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) =
 /** `decodeStored`, with the data of the attachments. */
 export const decodeWhole = (store: TapeStore["Service"], tape: TapeId, stored: ReadonlyArray<StoredEntry>) =>
   Effect.flatMap(decodeStored(tape, stored), (entries) => loadAttachments(store, tape, entries))
+
+/** An entry as it is stored, unless it refers to attachments: then it is validated, and has their data. */
+export const withAttachments = (
+  store: TapeStore["Service"],
+  tape: TapeId,
+  stored: StoredEntry
+): Effect.Effect<StoredEntry, StoreError> =>
+  JSON.stringify(stored).includes(`"data":"${PREFIX}`)
+    ? Effect.map(decodeWhole(store, tape, [stored]), ([whole]) => whole ?? stored)
+    : Effect.succeed(stored)
 
 /** Reads and validates a session's entries. It needs no lease. */
 export const readTape = (tape: TapeId, options?: ReadOptions): Effect.Effect<Array<Entry>, StoreError, TapeStore> =>

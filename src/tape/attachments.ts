@@ -113,7 +113,7 @@ export const loadAttachments = (store: Store, id: TapeId, entries: ReadonlyArray
       const [stored] = yield* store.read(sidecarId(id, name), { limit: 1 })
       const data = stored && (yield* checkSidecar(name, stored)).data
       if (typeof data === "string") return data
-      const message = `Entry ${position} of ${tapeName(id)} has an attachment, and the store lacks its sidecar "${name}".`
+      const message = `Entry ${position} of ${tapeName(id)} has an attachment, and the store lacks its sidecar "${name}". Restore the session from a backup, or fork it at an earlier turn.`
       return yield* new StoreError({ reason: "corrupt", message })
     })
   ) as Effect.Effect<Array<Entry>, StoreError> // Every caller gives an array of its own.

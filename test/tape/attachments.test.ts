@@ -1,12 +1,13 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Stream } from "effect"
+import { Effect, Layer, Stream } from "effect"
 import { Prompt, Tool } from "effect/ai"
-import { Agent, Plugin } from "effect-capstan"
+import { Agent, Capstan, Plugin } from "effect-capstan"
 import { ModelCall } from "effect-capstan/stage"
 import { messagesOf, reportOn, requestAt, Tapes, TapeStore, violationsIn } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
 import { desk } from "../channel/desk.ts"
-import { call, restarts, tape } from "../harness.ts"
+import { call, restarts, scripted, tape } from "../harness.ts"
+import { durable, lacks, scratch } from "./stores.ts"
 
 const dataOf = (word) => Buffer.from(word.repeat(999)).toString("base64")
 const pdf = (word) => ({ type: "file", mediaType: "application/pdf", data: dataOf(word), name: `${word}.pdf` })
@@ -118,11 +119,16 @@ describe("an attachment", () => {
   it.effect("is named in the error when the store has lost it", () => {
     const { turn, store, provide } = setUp()
     return Effect.gen(function* () {
-      yield* turn(withPdf("a"))
+      yield* Effect.andThen(turn("hello"), turn(withPdf("a")))
       const namespace = "default\0sidecars\0s"
       const [{ session }] = yield* store.list(namespace)
       yield* Effect.scoped(Effect.flatMap(store.acquire({ namespace, session }), store.remove))
       expect((yield* Effect.flip(Tapes.read(id()))).message).toContain(`the store lacks its sidecar "${session}"`)
+      const message = expect.stringContaining(session)
+      expect(yield* Effect.flip(turn("more"))).toMatchObject({ message })
+      expect((yield* Tapes.verify(id())).violations).toEqual([{ law: 1, position: expect.any(Number), message }])
+      yield* Tapes.fork(id(), { at: 0, as: "before" })
+      yield* turn("more", "before")
     }).pipe(provide)
   })
 
@@ -144,6 +150,24 @@ describe("an attachment", () => {
       )
     }).pipe(open({ wrap }))
   })
+})
+
+describe.each(Object.keys(durable))("an attachment in %s", (name) => {
+  it.effect.skipIf(lacks(name))("is read by the next process, and by a fork that outlives its parent", () =>
+    Effect.gen(function* () {
+      const layer = durable[name](yield* scratch)
+      const agent = Agent.make({ name: "test" })
+      const model = scripted(() => "ok")
+      const runtime = Capstan.layer({ agents: [agent] }).pipe(Layer.provideMerge([model.layer, layer]))
+      const inProcess = Effect.provide(runtime, { local: true })
+      yield* inProcess(agent.run(withPdf("a"), { session: "s" }))
+      yield* inProcess(Effect.andThen(Tapes.fork(id(), { as: "fork" }), Tapes.delete(id())))
+      yield* inProcess(agent.run(withPdf("a"), { session: "fork" }))
+      expect(copies(model.requests[1], "a")).toBe(2)
+      expect(copies(yield* inProcess(Stream.runCollect(Tapes.export(id("fork")))), "a")).toBe(1)
+      expect((yield* inProcess(Tapes.verify(id("fork")))).violations).toEqual([])
+    })
+  )
 })
 
 describe("limits.attachmentTurns", () => {

@@ -2,13 +2,11 @@
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
-import { PREFIX } from "../../tape/attachments.ts"
 import { callerNamed } from "../../tape/operations/listing.ts"
 import { isDamage } from "../../tape/operations/sessions.ts"
-import type { Store } from "../../tape/siblings.ts"
-import { decodeWhole } from "../../tape/Tape.ts"
+import { withAttachments } from "../../tape/Tape.ts"
 import * as Tapes from "../../tape/Tapes.ts"
-import { type StoredEntry, type TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { entryRenderer, timeOf } from "../render/entry.ts"
 import { table } from "../render/table.ts"
 import { counted, jsonLine, oneLine } from "../render/text.ts"
@@ -46,13 +44,6 @@ export const list = ({ caller, ...only }: Tapes.ListOptions & { readonly caller:
 /** A tape of any length is printed this many entries at a time. */
 const PAGE = 1000
 
-/** Entries as they are stored, except for those that refer to an attachment, which get its data. */
-const withAttachments = Effect.fnUntraced(function* (store: Store, id: TapeId, stored: ReadonlyArray<StoredEntry>) {
-  const referring = stored.filter((entry) => JSON.stringify(entry).includes(`"data":"${PREFIX}`))
-  const whole = new Map((yield* decodeWhole(store, id, referring)).map((entry) => [entry.position, entry]))
-  return stored.map((entry) => whole.get(entry.position) ?? entry)
-})
-
 export const show = (input: OnSession) =>
   onSession(
     input,
@@ -63,7 +54,7 @@ export const show = (input: OnSession) =>
         // As stored, a page also holds the entries of kinds that this release does not know.
         const stored = yield* store.read(tape, { from, limit: PAGE })
         const lines = json
-          ? (yield* withAttachments(store, tape, stored)).map(jsonLine)
+          ? (yield* Effect.forEach(stored, (entry) => withAttachments(store, tape, entry))).map(jsonLine)
           : (yield* Tapes.read(tape, { from, limit: PAGE })).map(renderEntry)
         yield* print(lines.join(""))
         if (stored.length < PAGE) return

@@ -6,9 +6,9 @@ import type { Entry } from "../Entry.ts"
 import { inRealTime } from "../holder.ts"
 import type { Violation } from "../laws/Law.ts"
 import { makeCheck } from "../laws/violations.ts"
-import { decodeWhole } from "../Tape.ts"
+import { decodeWhole, withAttachments } from "../Tape.ts"
 import type { ReadOptions, StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
-import { entriesOf, PAGE, readAfter, refuse, storeWith, type TapesError } from "./sessions.ts"
+import { entriesOf, isDamage, PAGE, readAfter, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** A session's entries, without those of a kind that this release does not know. */
 export const read = (id: TapeId, options?: ReadOptions): Effect.Effect<Array<Entry>, TapesError, TapeStore> =>
@@ -48,7 +48,12 @@ export const verify = Effect.fnUntraced(function* (
   id: TapeId
 ): Effect.fn.Return<{ readonly length: number; readonly violations: Array<Violation> }, TapesError, TapeStore> {
   const { add, violations } = makeCheck()
-  const entries = entriesOf(yield* storeWith(id), id)
+  const store = yield* storeWith(id)
+  const entries = Stream.mapEffect(entriesOf(store, id), (stored) =>
+    Effect.catchIf(withAttachments(store, id, stored), isDamage, ({ message }) =>
+      Effect.sync(() => (violations.push({ law: 1, position: stored.position, message }), stored))
+    )
+  )
   const length = yield* Stream.runFold(
     entries,
     () => 0,

@@ -57,6 +57,8 @@ export interface TakeOptions {
   readonly steers?: SteeringInbox["Service"]["take"]
   /** The key of the inbox item that it is for. That item stays queued until the reply is sent. */
   readonly item?: string
+  /** Whether that item is still in its inbox. */
+  readonly isQueued?: Effect.Effect<boolean, StoreError> | undefined
   /** If the turn is found over, its reply is sent again. */
   readonly sendsAgain?: boolean | undefined
   /** A change of the agent's identity is warned of: in a cluster, it may be a node that was left behind. */

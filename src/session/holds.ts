@@ -60,7 +60,11 @@ export const makeHolds = (store: Store) => {
   const running = makeMembers<RunningTurn>()
   const senders = waitingLines()
 
-  const hold = Effect.fnUntraced(function* (id: TapeId, turn: RunningTurn, { item, sendsAgain }: TakeOptions) {
+  const hold = Effect.fnUntraced(function* (
+    id: TapeId,
+    turn: RunningTurn,
+    { item, isQueued, sendsAgain }: TakeOptions
+  ) {
     const outer = yield* enclosing(store, id)
     if (outer.some(({ isOpen }) => isOpen)) {
       const message = `A turn of session "${id.session}" started another on the same session, which would wait for it forever. Use another session.`
@@ -70,6 +74,8 @@ export const makeHolds = (store: Store) => {
     yield* Scope.provide(running.join(id, turn), held)
     const lease = yield* Scope.fork(held)
     const tape = (turn.tape = yield* Scope.provide(holdTape(id), lease))
+    // The session may have been erased while this turn waited, and its message must not start it again.
+    if (isQueued !== undefined && tape.entries.length === 0 && !(yield* isQueued)) return yield* Effect.interrupt
 
     let expected: { readonly reply: string; readonly isDurable: boolean } | undefined
     const noteIfUnsent = (exit: Exit.Exit<unknown, unknown>) => {

@@ -108,6 +108,9 @@ const show = Effect.fnUntraced(function* (
   const options: TakeOptions = {
     services: "restored",
     item: keyOf(work),
+    isQueued: Effect.suspend(() =>
+      Effect.map(Inbox.read(performance.store, home), ({ keys }) => keys.has(keyOf(work)))
+    ),
     sendsAgain,
     outlet: () => outlets.send,
     ...(!isForked(work) && { steers: steersFor(performance, work) })

@@ -9,6 +9,7 @@ import { commitLines, extentOf, readEntries, tailOf } from "./jsonl/entryLines.t
 import { consumptionLine, inboxEnding, itemLine, lostConsumption, queuedItems, receiptFor } from "./jsonl/inboxLines.ts"
 import { checkFormat, inboxesIn, pathsOf, raiseFence, tapesIn } from "./jsonl/layout.ts"
 import { type Ending, headerLine, withLineFile } from "./jsonl/LineFile.ts"
+import { purge } from "./jsonl/purge.ts"
 import { writerLock } from "./jsonl/writerLock.ts"
 import { encodeData, encodeEntries, leaseLost, misplaced, newestFirst, notQueued, tapeKey } from "./storeRules.ts"
 import { type Receipt, type TapeId, TapeStore, type TapeSummary } from "./TapeStore.ts"
@@ -20,12 +21,25 @@ const make = Effect.fnUntraced(function* (directory: string) {
   const writers = waitingLines()
   const operations = waitingLines()
   const fences = new Map<string, number>()
+  /** The tapes that are held or have an operation under way, once for each. A purge leaves their files. */
+  const busy = new Set<{ readonly tape: TapeId }>()
+  /** Where a tape with no fence file starts: above each fence that was purged, which this process may remember. */
+  let floor = 0
+
+  const markBusy = (tape: TapeId) => {
+    const use = { tape }
+    busy.add(use)
+    return () => busy.delete(use)
+  }
 
   /** One operation at a time on a tape, so that none sees a write that is not yet synced. */
   const onTape = <A>(tape: TapeId, run: (paths: ReturnType<typeof pathsOf>) => Effect.Effect<A, StoreError>) =>
     operations.alone(
       tapeKey(tape),
-      Effect.suspend(() => run(pathsOf(directory, tape)))
+      Effect.suspend(() => {
+        const release = markBusy(tape)
+        return Effect.ensuring(run(pathsOf(directory, tape)), Effect.sync(release))
+      })
     )
 
   /** Every write starts here: it takes the lock, and clears away what an unfinished write left. */
@@ -51,7 +65,7 @@ const make = Effect.fnUntraced(function* (directory: string) {
       tape,
       Effect.fnUntraced(function* (paths) {
         const { length } = yield* settle(tape, paths)
-        const fence = yield* raiseFence(paths.fence)
+        const fence = yield* raiseFence(paths.fence, floor)
         fences.set(tapeKey(tape), fence)
         return { tape, fence, length }
       })
@@ -69,10 +83,23 @@ const make = Effect.fnUntraced(function* (directory: string) {
   return TapeStore.of({
     acquire: Effect.fnUntraced(function* (tape) {
       yield* writers.hold(tapeKey(tape))
+      yield* Effect.acquireRelease(
+        Effect.sync(() => markBusy(tape)),
+        Effect.sync
+      )
       return yield* Effect.acquireRelease(grant(tape), () => Effect.sync(() => fences.delete(tapeKey(tape))))
     }, allOrNothing),
 
     checksWithin: true,
+
+    purge: Effect.andThen(
+      lock.ensure,
+      purge(
+        directory,
+        () => new Set([...busy].map(({ tape }) => pathsOf(directory, tape).fence)),
+        (fence) => (floor = Math.max(floor, fence + 1))
+      )
+    ),
 
     append: ({ tape, fence, within }, entries, consume = []) =>
       onTape(

@@ -63,6 +63,9 @@ export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
 
     checksWithin: true,
 
+    // It has no files.
+    purge: Effect.void,
+
     append: ({ tape, fence, within }, entries, consume = []) =>
       Effect.suspend(() => {
         const kept = find(tape)

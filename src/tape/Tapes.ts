@@ -1,6 +1,7 @@
 /** What can be done with sessions' tapes from outside their turns. All of it needs only a `TapeStore`. */
 export { type Handoff, handoff, hide } from "./operations/appending.ts"
 export { archive, type Naming, remove as delete, reset } from "./operations/archiving.ts"
+export { erase, type Erased } from "./operations/erase.ts"
 export { exportSession as export, type ImportOptions, importSession as import } from "./operations/exportFile.ts"
 export { fork, type ForkOptions } from "./operations/fork.ts"
 export { list, type Listed, type ListOptions } from "./operations/listing.ts"

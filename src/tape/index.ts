@@ -26,4 +26,4 @@ export { pendingIn } from "./turns.ts"
 export { wordsOf } from "./words.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
-export type { Followed, Hit, Listed, Made, Merged, TapesError } from "./Tapes.ts"
+export type { Erased, Followed, Hit, Listed, Made, Merged, TapesError } from "./Tapes.ts"

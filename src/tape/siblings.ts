@@ -4,6 +4,7 @@
  */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import { optionalMembers } from "./storeRules.ts"
 import type { Lease, TapeId, TapeStore } from "./TapeStore.ts"
 
@@ -81,6 +82,20 @@ export const mark = (store: Store, held: Lease) =>
     store.append(lease, [{ position: lease.length, at: 0, kind: "partial" }])
   ).pipe(Effect.scoped)
 
+/** An archive that was given a name of its own has this record of the session that it came from. */
+const sourceId = ({ namespace, session }: TapeId): TapeId => ({ namespace: `${namespace}\0archived`, session })
+
+export const archivedFrom = (store: Store, id: TapeId) =>
+  Effect.map(store.read(sourceId(id), { limit: 1 }), ([entry]) =>
+    Predicate.hasProperty(entry, "from") && Predicate.isString(entry.from) ? entry.from : undefined
+  )
+
+export const recordSource = (store: Store, held: Lease, from: string) =>
+  Effect.flatMap(acquireSibling(store, held, sourceId(held.tape)), (lease) => {
+    const entry = { position: lease.length, at: 0, kind: "archived", from }
+    return store.append(lease, [entry])
+  }).pipe(Effect.scoped)
+
 const remove = (store: Store, held: Lease, id: TapeId) =>
   Effect.scoped(Effect.flatMap(acquireSibling(store, held, id), store.remove))
 
@@ -93,6 +108,7 @@ export const clear = Effect.fnUntraced(function* (store: Store, lease: Lease) {
   const shelf = shelfId(lease.tape)
   if ((yield* store.inbox(shelf)).length + (yield* store.read(shelf, { limit: 1 })).length > 0)
     yield* remove(store, lease, shelf)
+  if ((yield* archivedFrom(store, lease.tape)) !== undefined) yield* remove(store, lease, sourceId(lease.tape))
   yield* unmark(store, lease)
 })
 

@@ -39,8 +39,27 @@ const printing = (stdout) => ({ status: 0, stdout, stderr: "" })
 
 it("every tape command has an example of itself", () => {
   const commands = tape.subcommands.flatMap((group) => group.commands)
-  expect(commands).toHaveLength(15)
+  expect(commands).toHaveLength(17)
   for (const { examples, name } of commands) expect(examples[0].command).toContain(`capstan tape ${name}`)
+})
+
+it("lists by caller, rewinds and erases", async () => {
+  const { folder, inside, namespace, run, say, sessions } = withStore("sqlite")
+  await say("other", "hello")
+  for (const content of ["zanzibar", "again"])
+    await inside(Capstan.processInbound({ session: "ada-1", content }, { namespace, caller: { id: 7 } }))
+  const [listed, rewound, unasked, both] = await Promise.all([
+    run("list", "--caller", '{"id": 7}'),
+    run("rewind", "ada-1"),
+    run("erase", "ada-1"),
+    run("erase", "ada-1", "--caller=x", "--yes")
+  ])
+  expect(listed.stdout).toMatch(/^SESSION .* CALLER +PARENT\nada-1 .*\{"id":7\} *\n$/)
+  expect(rewound.stdout).toMatch(/^Rewound "ada-1" to before turn \w+, entry [1-9]\d*\. No tool/)
+  expect([unasked.stderr, both.stderr]).toEqual([expect.stringContaining("--yes"), expect.stringContaining("either")])
+  expect(await run("erase", "ada-1", "--yes")).toEqual(printing("Erased 1 session:\n  ada-1\n"))
+  expect(await sessions()).toEqual(["other"])
+  expect(readFileSync(join(folder, "kept"), "latin1")).not.toMatch(/zanzibar|ada-1/)
 })
 
 it("progress is one line on a terminal, and a few elsewhere", () => {

@@ -6,6 +6,7 @@ import { lazily } from "./lazily.ts"
 
 const reading = () => import("../tape/reading.ts")
 const changing = () => import("../tape/changing.ts")
+const erasing = () => import("../tape/erase.ts")
 const transfer = () => import("../tape/transfer.ts")
 const replaying = () => import("../tape/replay.ts")
 
@@ -155,9 +156,44 @@ const remove = Command.make("delete", { session, yes: toggle("yes", "Do not ask 
   lazily(changing, ({ remove }) => remove(input))
 ).pipe(help("Remove a session and its sidecars for good.", ["delete notes --yes", "From a script"]))
 
+const eraseInput = {
+  session: optional("SESSION", "The session's id"),
+  caller: text(
+    "caller",
+    "CALLER",
+    "In place of SESSION: every session that this caller has written in, as text or JSON"
+  ),
+  dryRun: toggle("dry-run", "Only print which sessions would go"),
+  yes: toggle("yes", "Do not ask first"),
+  flags
+}
+
+const erase = Command.make("erase", eraseInput, (input) => lazily(erasing, ({ erase }) => erase(input))).pipe(
+  help(
+    "Remove a session with its children, forks and archives, and clear it from the store's files.",
+    ["erase notes --yes", "From a script"],
+    ["erase --caller ada --dry-run", "See what erasing a person would take"]
+  )
+)
+
+const rewindInput = {
+  session,
+  before: text("before", "TURN", "The first turn to take back: its id, or any entry's position (default: the last)"),
+  flags
+}
+
+const rewind = Command.make("rewind", rewindInput, (input) => lazily(changing, ({ rewind }) => rewind(input))).pipe(
+  help("Take turns out of a session's context, and print what their tools have done, which is not undone.", [
+    "rewind notes --before 5",
+    "Go back to before the turn that holds entry 5"
+  ])
+)
+
 const output = text("output", "FILE", "A new file to write (default: standard output)")
 
-const exporting = Command.make("export", { session, output, flags }, (input) =>
+const children = toggle("children", "Include its children, and theirs")
+
+const exporting = Command.make("export", { session, output, children, flags }, (input) =>
   lazily(transfer, ({ exportTape }) => exportTape(input))
 ).pipe(help("Write a session, with its sidecars, as JSON lines.", ["export notes --output notes.jsonl", "Keep a copy"]))
 
@@ -205,8 +241,10 @@ export const tape: Command.Command<"tape", {}, {}, unknown, Command.Environment>
     merge,
     handoff,
     hide,
+    rewind,
     reset,
     remove,
+    erase,
     exporting,
     importing,
     verify,

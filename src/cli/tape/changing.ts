@@ -5,7 +5,9 @@ import * as Schema from "effect/Schema"
 import { InvalidInput } from "../../core/Errors.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { confirm, isAttended } from "../confirm.ts"
+import { table } from "../render/table.ts"
 import { counted, oneLine } from "../render/text.ts"
+import { print } from "../terminal.ts"
 import { type OnSession, onSession, report } from "./inStore.ts"
 
 type With<Key extends string> = OnSession & { readonly [Each in Key]: string | undefined }
@@ -53,6 +55,19 @@ export const hide = ({ position: target, reason, ...input }: With<"reason"> & { 
     )
   )
 
+export const rewind = ({ before, ...input }: With<"before">) =>
+  onSession(
+    input,
+    "change",
+    Effect.fnUntraced(function* (tape, settings) {
+      const rewound = yield* Tapes.rewind(tape, { before: turnAt(before) })
+      const { from, notUndone, turn } = rewound
+      const calls = notUndone.length === 0 ? "No tool had changed anything." : "These calls are not undone:"
+      yield* report(settings, rewound, `Rewound "${tape.session}" to before turn ${turn}, entry ${from}. ${calls}`)
+      if (!settings.json) yield* print(table(notUndone.map((call) => [call.name, JSON.stringify(call.arguments)])))
+    })
+  )
+
 export const reset = ({ as, ...input }: With<"as">) =>
   onSession(input, "change", (tape, settings) =>
     Effect.flatMap(Tapes.reset(tape, { as }), ({ length, session: archive }) =>
@@ -64,7 +79,7 @@ export const reset = ({ as, ...input }: With<"as">) =>
     )
   )
 
-class Declined extends Data.TaggedError("Declined")<{ readonly message: string }> {}
+export class Declined extends Data.TaggedError("Declined")<{ readonly message: string }> {}
 
 const confirmDeleting = (session: string) =>
   Effect.gen(function* () {

@@ -40,7 +40,11 @@ const writeNew = Effect.fnUntraced(function* <E, R>(path: string, text: Stream.S
   yield* onDisk(file.sync)
 }, Effect.scoped)
 
-export const exportTape = ({ output: named, ...input }: OnSession & { readonly output: string | undefined }) =>
+export const exportTape = ({
+  output: named,
+  children,
+  ...input
+}: OnSession & { readonly output: string | undefined; readonly children: boolean | undefined }) =>
   onSession(
     input,
     "read",
@@ -51,7 +55,7 @@ export const exportTape = ({ output: named, ...input }: OnSession & { readonly o
       yield* withProgress(makeProgress("Exported", hasScreen), (onProgress) =>
         Effect.gen(function* () {
           // Within JSON, a control character that is written out reads back the same.
-          const lines = Stream.map(Tapes.export(tape, { onProgress }), printable)
+          const lines = Stream.map(Tapes.export(tape, { children, onProgress }), printable)
           yield* output === undefined ? Stream.runForEach(lines, print) : writeNew(output, lines)
         })
       )
@@ -84,7 +88,11 @@ export const importTape = Effect.fnUntraced(function* (
       Tapes.import(bytes, { ...where, onProgress })
     ).pipe(
       Effect.flatMap((made) =>
-        report(settings, made, `Imported "${made.session}", with ${counted(made.length, "entry")}.`)
+        report(
+          settings,
+          made,
+          `Imported "${made.session}", with ${counted(made.length, "entry")}${made.children ? `, and its children: ${made.children.join(", ")}` : ""}.`
+        )
       )
     )
   })

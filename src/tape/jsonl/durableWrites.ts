@@ -23,7 +23,8 @@ const synced = (path: string, flags: string, change: (fd: number) => void) =>
   )
 
 /** Windows cannot sync a directory. */
-const syncDirectory = (path: string) => (process.platform === "win32" ? Effect.void : synced(path, "r", () => {}))
+export const syncDirectory = (path: string) =>
+  process.platform === "win32" ? Effect.void : synced(path, "r", () => {})
 
 export const makeDirectory = Effect.fnUntraced(function* (path: string) {
   const first = yield* onDisk(path, () => Fs.mkdirSync(path, { recursive: true, mode: 0o700 }))

@@ -69,11 +69,11 @@ export const recordFormat = (directory: string) =>
   )
 
 /** Counts a tape's leases. It is not synced, since no lease outlives a power cut, and never empties the file. */
-export const raiseFence = (path: string) =>
+export const raiseFence = (path: string, floor: number) =>
   onDisk(path, () => {
     const fd = Fs.openSync(path, Fs.constants.O_RDWR | Fs.constants.O_CREAT, OWNER_ONLY)
     try {
-      const fence = (Number.parseInt(Fs.readFileSync(fd, "utf8")) || 0) + 1
+      const fence = (Number.parseInt(Fs.readFileSync(fd, "utf8")) || floor) + 1
       Fs.ftruncateSync(fd, Fs.writeSync(fd, `${fence}\n`, 0))
       return fence
     } finally {

@@ -21,12 +21,16 @@ export const copyId = Effect.fnUntraced(function* (store: Store, id: TapeId, wha
   }
 })
 
+/** The session that an archive's default name shows it to come from. */
+export const sourceInName = ({ session }: TapeId) => /^(.+)\.archive-\d+$/s.exec(session)?.[1]
+
 const copy = Effect.fnUntraced(function* (store: Store, id: TapeId, naming: Naming) {
   const { records } = yield* snapshot(store, id)
-  return yield* create(store, yield* copyId(store, id, "archive", naming), records)
+  const archived = yield* copyId(store, id, "archive", naming)
+  return yield* create(store, archived, records, sourceInName(archived) === id.session ? undefined : id.session)
 })
 
-const erase = (store: Store, lease: Lease) =>
+export const discard = (store: Store, lease: Lease) =>
   Effect.uninterruptible(Effect.andThen(mark(store, lease), clear(store, lease)))
 
 /** Copies a session, with its sidecars and its inbox, to a new one. */
@@ -36,9 +40,9 @@ export const archive = (id: TapeId, naming: Naming = {}): Effect.Effect<Made, Ta
 /** Archives a session and then removes it, so that its next turn starts afresh. It gives the archive. */
 export const reset = (id: TapeId, naming: Naming = {}): Effect.Effect<Made, TapesError, TapeStore> =>
   Effect.scoped(
-    Effect.flatMap(hold(id), ({ store, lease }) => Effect.tap(copy(store, id, naming), erase(store, lease)))
+    Effect.flatMap(hold(id), ({ store, lease }) => Effect.tap(copy(store, id, naming), discard(store, lease)))
   )
 
 /** Removes a session, with its sidecars and its inbox. It gives the number of entries that it had. */
 export const remove = (id: TapeId): Effect.Effect<number, TapesError, TapeStore> =>
-  Effect.scoped(Effect.flatMap(hold(id), ({ store, lease }) => Effect.as(erase(store, lease), lease.length)))
+  Effect.scoped(Effect.flatMap(hold(id), ({ store, lease }) => Effect.as(discard(store, lease), lease.length)))

@@ -10,6 +10,7 @@ import {
   clear,
   isPartial,
   mark,
+  recordSource,
   settle,
   sidecarId,
   sidecarsOf,
@@ -132,7 +133,8 @@ const fill = Effect.fnUntraced(function* <E, R>(
 export const create = Effect.fnUntraced(function* <E, R>(
   store: Store,
   id: TapeId,
-  records: Stream.Stream<SessionRecord, E, R>
+  records: Stream.Stream<SessionRecord, E, R>,
+  archiveOf?: string
 ) {
   if (id.session === "" || id.session.length > MAX_NAME) {
     return yield* refuse(`A session id must have from 1 to ${MAX_NAME} characters.`)
@@ -143,6 +145,7 @@ export const create = Effect.fnUntraced(function* <E, R>(
   const lease = yield* store.acquire(id)
   if ((yield* settle(store, lease)) > 0 || (yield* store.inbox(id)).length > 0) return yield* taken
   const length = yield* mark(store, lease).pipe(
+    Effect.andThen(archiveOf === undefined ? Effect.void : recordSource(store, lease, archiveOf)),
     Effect.andThen(fill(store, lease, records)),
     Effect.tap(unmark(store, lease)),
     // Should this fail too, the mark stays, and the next writer tries again.

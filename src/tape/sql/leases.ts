@@ -130,5 +130,11 @@ export const makeLeases = Effect.fnUntraced(function* (database: Database, lease
   })
   yield* keepRenewing(renew, leaseMillis)
 
-  return { acquire, heldTape }
+  /** Removes the claims of processes that have died, on any tape. */
+  const strikeOutDead = Effect.fnUntraced(function* (query: Query<SqlError>) {
+    for (const row of yield* query<ClaimRow & { tape: number }>("SELECT * FROM claims"))
+      if (!isLive(row)) yield* query("DELETE FROM claims WHERE tape = ? AND ticket = ?", row.tape, row.ticket)
+  })
+
+  return { acquire, heldTape, strikeOutDead }
 })

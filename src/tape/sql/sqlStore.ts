@@ -1,6 +1,7 @@
 /** The store contract on a database that runs its writes one at a time. */
 import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
+import { purge } from "../sqlite/purge.ts"
 import * as Rules from "../storeRules.ts"
 import { type Lease, type Receipt, type StoredEntry, type TapeId, TapeStore } from "../TapeStore.ts"
 import { type Database, nameColumns, type Query, type WordIndex, type Work } from "./Database.ts"
@@ -90,6 +91,8 @@ export const makeSqlStore = Effect.fnUntraced(function* (database: Database, lea
       if (id === undefined) return yield* Rules.leaseLost(lease.tape)
       yield* commit(removeWork(id, lease, index))
     }),
+
+    purge: purge(database, leases.strikeOutDead),
 
     search: index?.search,
 

@@ -18,11 +18,17 @@ export const findTape = <E>(query: Query<E>, tape: TapeId) =>
     ([row]) => row
   )
 
+/** The namespace of the rows that a purge has taken the names from. */
+export const NAMELESS = JSON.stringify("\0nameless")
+
+/** Row 0 has a fence above any of theirs. A new tape starts there, so no process takes it for one that it remembers. */
+export const FENCE_FLOOR = "coalesce((SELECT fence FROM tapes WHERE id = 0), 0)"
+
 /** The tape's integer id, which it gets on first use. */
 export const tapeNumber = Effect.fnUntraced(function* <E>(query: Query<E>, tape: TapeId) {
   const found = yield* findTape(query, tape)
   if (found) return found.id
-  const insert = "INSERT INTO tapes (namespace, session) VALUES (?, ?) RETURNING id"
+  const insert = `INSERT INTO tapes (namespace, session, fence) VALUES (?, ?, ${FENCE_FLOOR}) RETURNING id`
   return (yield* onlyRow(query<{ id: number }>(insert, ...nameColumns(tape)))).id
 })
 

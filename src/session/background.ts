@@ -119,7 +119,8 @@ export const reportChild = Effect.fnUntraced(function* (
   if (!mayBeChild || due !== undefined || (status !== "done" && status !== "failed")) return undefined
   const turn = lastTurn(yield* readHeld(store, tapeFor(home, work)))
   const { parent, envelope = {}, caller, agent } = work.kind === "message" ? work : (turn?.start ?? {})
-  if (parent?.background === undefined) return undefined
+  // A child that is done and has no turn has been erased, and its report must not start its parent again.
+  if (parent?.background === undefined || (status === "done" && turn === undefined)) return undefined
 
   const { session, callId, background } = parent
   // The details of an error that is not understood may hold secrets.

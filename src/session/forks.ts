@@ -1,12 +1,9 @@
 import * as Effect from "effect/Effect"
-import { createHash } from "node:crypto"
 import { childSession } from "../agent/tools/children.ts"
-import { clip } from "../core/clip.ts"
 import * as Envelope from "../core/Envelope.ts"
-import { MAX_NAME } from "../core/sizes.ts"
 import type { TurnFields } from "../stage/Turn.ts"
 import { loadAttachments } from "../tape/attachments.ts"
-import { fork } from "../tape/operations/fork.ts"
+import { fork, forkFor } from "../tape/operations/fork.ts"
 import { exists } from "../tape/operations/sessions.ts"
 import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
@@ -14,12 +11,6 @@ import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { lastTurn, promptOf, repliedIn } from "../tape/turns.ts"
 import { enqueue, partsOf, type Work } from "./Inbox.ts"
 /** A message that is processed on a busy session has its turn on a fork, and the exchange comes back as one entry. */
-
-/** The fork is named for its message's key, so that it is found again after a crash. */
-export const forkFor = ({ namespace, session }: TapeId, key: string): TapeId => {
-  const suffix = `.aside-${createHash("sha256").update(key).digest("hex").slice(0, 12)}`
-  return { namespace, session: clip(session, MAX_NAME - suffix.length) + suffix }
-}
 
 /** The session that has the turn of some work. */
 export const tapeFor = (home: TapeId, work: Work): TapeId => {

@@ -4,9 +4,26 @@ import * as Layer from "effect/Layer"
 import { resolve } from "node:path"
 import type { StoreError } from "../core/Errors.ts"
 import { durableLayer } from "./durableLayer.ts"
-import { appendTo, blankOut, createFile, cutTo, makeDirectory, removeFile, repair } from "./jsonl/durableWrites.ts"
+import {
+  appendTo,
+  blankOut,
+  createFile,
+  cutTo,
+  makeDirectory,
+  removeFile,
+  repair,
+  replaceFile
+} from "./jsonl/durableWrites.ts"
 import { commitLines, extentOf, readEntries, tailOf } from "./jsonl/entryLines.ts"
-import { consumptionLine, inboxEnding, itemLine, lostConsumption, queuedItems, receiptFor } from "./jsonl/inboxLines.ts"
+import {
+  consumptionLine,
+  inboxEnding,
+  itemLine,
+  lostConsumption,
+  queuedItems,
+  receiptFor,
+  withoutConsumedData
+} from "./jsonl/inboxLines.ts"
 import { checkFormat, inboxesIn, pathsOf, raiseFence, tapesIn } from "./jsonl/layout.ts"
 import { type Ending, headerLine, withLineFile } from "./jsonl/LineFile.ts"
 import { purge } from "./jsonl/purge.ts"
@@ -80,6 +97,33 @@ const make = Effect.fnUntraced(function* (directory: string) {
       })
     )
 
+  /** A damaged inbox is passed over with a warning, so that it does not hold up the other sessions. */
+  const forEachInbox = Effect.fnUntraced(function* (
+    namespace: string | undefined,
+    use: (tape: TapeId) => Effect.Effect<unknown, StoreError>
+  ) {
+    for (const path of yield* inboxesIn(directory, namespace)) {
+      yield* withLineFile(path, undefined, (file) => file.tape).pipe(
+        Effect.flatMap((tape) => (tape ? use(tape) : Effect.void)),
+        Effect.catchIf(
+          ({ reason }) => reason === "corrupt",
+          ({ message }) => Effect.logWarning(message)
+        )
+      )
+    }
+  })
+
+  /** A message that was cancelled, or a timer that was removed, is on no tape, so no erasure finds its caller. */
+  const dropConsumedData = (tape: TapeId) =>
+    onTape(
+      tape,
+      Effect.fnUntraced(function* (paths) {
+        const { length } = yield* settle(tape, paths)
+        const text = yield* withLineFile(paths.inbox, tape, (file) => withoutConsumedData(file, length))
+        if (text !== undefined) yield* replaceFile(paths.inbox, text)
+      })
+    )
+
   return TapeStore.of({
     acquire: Effect.fnUntraced(function* (tape) {
       yield* writers.hold(tapeKey(tape))
@@ -93,7 +137,7 @@ const make = Effect.fnUntraced(function* (directory: string) {
     checksWithin: true,
 
     purge: Effect.andThen(
-      lock.ensure,
+      Effect.andThen(lock.ensure, forEachInbox(undefined, dropConsumedData)),
       purge(
         directory,
         () => new Set([...busy].map(({ tape }) => pathsOf(directory, tape).fence)),
@@ -170,18 +214,9 @@ const make = Effect.fnUntraced(function* (directory: string) {
 
     inboxes: Effect.fnUntraced(function* (namespace) {
       const tapes: Array<TapeId> = []
-      for (const path of yield* inboxesIn(directory, namespace)) {
-        // One damaged session must not keep the others' messages waiting.
-        yield* withLineFile(path, undefined, (file) => file.tape).pipe(
-          Effect.flatMap((tape) =>
-            tape ? Effect.map(queuedOn(tape), (items) => items.length > 0 && tapes.push(tape)) : Effect.void
-          ),
-          Effect.catchIf(
-            ({ reason }) => reason === "corrupt",
-            ({ message }) => Effect.logWarning(message)
-          )
-        )
-      }
+      yield* forEachInbox(namespace, (tape) =>
+        Effect.map(queuedOn(tape), (items) => items.length > 0 && tapes.push(tape))
+      )
       return tapes
     }),
 

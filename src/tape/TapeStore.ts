@@ -127,8 +127,8 @@ export class TapeStore extends Context.Service<
       | ((namespace: string, id?: string) => Effect.Effect<ReadonlyArray<TapeSummary>, StoreError>)
       | undefined
     /**
-     * Clears all that `remove` has removed from wherever the store keeps it, with the names of empty tapes that nobody
-     * holds. The next fence of such a tape is then more than one above its last.
+     * Clears from the store's files all that `remove` has removed, the data of consumed inbox items, and the names of
+     * empty tapes that nobody holds. The next fence of such a tape is then more than one above its last.
      */
     readonly purge?: Effect.Effect<void, StoreError> | undefined
     /** Whether `append` and `remove` check a lease's `within` in the same commit, and fail with `lease-lost`. */

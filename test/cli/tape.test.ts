@@ -54,7 +54,7 @@ it("lists by caller, rewinds and erases", async () => {
     run("erase", "ada-1"),
     run("erase", "ada-1", "--caller=x", "--yes")
   ])
-  expect(listed.stdout).toMatch(/^SESSION .* CALLER +PARENT\nada-1 .*\{"id":7\} *\n$/)
+  expect(listed.stdout).toMatch(/^ +SESSION .* CALLER +PARENT\n +ada-1 .*\{"id":7\} *\n$/)
   expect(rewound.stdout).toMatch(/^Rewound "ada-1" to before turn \w+, entry [1-9]\d*\. No tool/)
   expect([unasked.stderr, both.stderr]).toEqual([expect.stringContaining("--yes"), expect.stringContaining("either")])
   expect(await run("erase", "ada-1", "--yes")).toEqual(printing("Erased 1 session:\n  ada-1\n"))

@@ -1,6 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Layer, Stream } from "effect"
-import { Agent, Plugin, Turn } from "effect-capstan"
+import { Agent, Capstan, Plugin, Turn } from "effect-capstan"
 import { Approvals } from "effect-capstan/agent"
 import { Router, Timers } from "effect-capstan/channel"
 import { StoreError } from "effect-capstan/core"
@@ -17,7 +17,7 @@ const namespace = "default"
 const id = (session) => ({ namespace, session })
 const names = Effect.map(Tapes.list(namespace), (all) => all.map(({ session }) => session).sort())
 
-const kid = Agent.make({ name: "kid", system: "kid", plugins: ["bank"] })
+const kid = Agent.make({ name: "kid", system: "kid", plugins: ["bank", "holding"] })
 const team = Plugin.make("team")
   .agent(kid, { background: true })
   .sidecar("notes")
@@ -38,24 +38,26 @@ const fill = Effect.fnUntraced(function* ({ tell }) {
   yield* tell("other", "harmless", "bob")
   for (const content of [`zanzibar ${"long zanzibar ".repeat(2000)}`, "fg zanzibar", "bg zanzibar"])
     yield* tell("quokka", content, "wombat")
+  const data = btoa("zanzibar ".repeat(400))
+  yield* tell("quokka", [{ type: "file", mediaType: "application/pdf", data }], "wombat")
   yield* Tapes.fork(id("quokka"), { as: "copy" })
   yield* Tapes.fork(id("copy"))
   yield* Tapes.archive(id("quokka"))
-  yield* Timers.add({ ...id("quokka"), name: "daily", cron: "0 8 * * *", content: "zanzibar", caller: "wombat" })
+  yield* Timers.add({ ...id("quokka"), name: "daily", cron: "0 8 * * *", message: "zanzibar", caller: "wombat" })
   yield* Tapes.reset(id("quokka"), { as: "last-year" })
   yield* tell("quokka", "zanzibar again", "wombat")
-  yield* Timers.add({ ...id("quokka"), name: "daily", cron: "0 8 * * *", content: "zanzibar", caller: "wombat" })
+  yield* Timers.add({ ...id("quokka"), name: "daily", cron: "0 8 * * *", message: "zanzibar", caller: "wombat" })
   yield* Router.use((router) => router.deliver("shipped", "zanzibar", id("quokka")))
   const message = { kind: "message", id: "m", session: "quokka", at: 0, content: "zanzibar", envelope: {} }
   yield* setAside(store, id("quokka"), { ...message, caller: "wombat" })
   expect((yield* Tapes.search("zanzibar", { namespace })).length).toBeGreaterThan(5)
 })
 
-const SECRETS = /zanzibar|quokka|wombat/
+const SECRETS = new RegExp(`zanzibar|quokka|wombat|${btoa("zanzibar ")}`)
 
-const traces = (folder) =>
+const traces = (folder, secrets = SECRETS) =>
   pathsUnder(folder).filter(
-    (path) => SECRETS.test(path) || (Fs.statSync(path).isFile() && SECRETS.test(Fs.readFileSync(path, "latin1")))
+    (path) => secrets.test(path) || (Fs.statSync(path).isFile() && secrets.test(Fs.readFileSync(path, "latin1")))
   )
 
 for (const [backend, layer] of Object.entries(durable)) {
@@ -110,6 +112,62 @@ for (const [backend, layer] of Object.entries(backends)) {
   )
 }
 
+for (const [backend, layer] of Object.entries(backends)) {
+  it.live(`${backend}: a caller's timer that was removed leaves no byte in another's session`, () =>
+    Effect.gen(function* () {
+      const folder = yield* scratch
+      const d = office(yield* open(layer(folder)))
+      const daily = (session, name, message, caller) =>
+        Timers.add({ ...id(session), name, cron: "@daily", message, caller })
+      yield* d.provide(
+        Effect.gen(function* () {
+          yield* Effect.all([d.tell("other", "hi", "bob", { key: "k" }), daily("other", "kept", "harmless", "bob")])
+          for (const session of ["other", "quokka"])
+            yield* Effect.all([daily(session, "n", "zanzibar", "wombat"), Timers.remove("n", id(session))])
+          yield* Effect.all([Tapes.erase({ namespace, caller: "wombat" }), Tapes.erase(id("quokka"))])
+          expect(traces(folder)).toEqual([])
+          expect(yield* Timers.list(id("other"))).toMatchObject([{ content: "harmless" }])
+          yield* d.tell("other", "hi", "bob", { key: "k" })
+          expect(d.requests).toHaveLength(1)
+        })
+      )
+    })
+  )
+
+  for (const first of ["hold", "bg hold"]) {
+    it.live(`${backend}: a session that is erased during "${first}" leaves no byte`, () =>
+      Effect.gen(function* () {
+        const folder = yield* scratch
+        const d = office(yield* open(layer(folder)))
+        yield* d.provide(
+          Effect.gen(function* () {
+            const router = yield* Router
+            const say = (content) => router.submit({ session: "quokka", content }, { caller: "wombat" })
+            yield* Effect.all([say(first), d.held, say("zanzibar")])
+            const erasing = yield* Effect.forkChild(Tapes.erase({ namespace, caller: "wombat" }))
+            yield* Effect.all([settle, d.release, Fiber.join(erasing), router.idle({ session: "quokka" })])
+            expect([traces(folder, /zanzibar|wombat/), yield* names]).toEqual([[], []])
+            // The router has taken the session's lease again, which stores its id.
+            yield* Tapes.erase({ namespace, caller: "wombat" })
+          })
+        )
+        expect(traces(folder)).toEqual([])
+      })
+    )
+  }
+}
+
+it.effect("a store with no optional member is erased, and an envelope cannot lead to another's session", () => {
+  const { acquire, append, enqueue, inbox, inboxes, list, read, remove } = Effect.runSync(MemoryTapeStore.make)
+  const d = office({ acquire, append, enqueue, inbox, inboxes, list, read, remove })
+  return Effect.gen(function* () {
+    yield* fill(d)
+    yield* Capstan.processInbound({ session: "quokka", content: "hi", forkOf: "other" }, { caller: "wombat" })
+    expect(yield* Tapes.erase({ namespace, caller: "wombat" })).toMatchObject({ isPurged: false })
+    expect([yield* names, yield* inboxes()]).toEqual([["other"], []])
+  }).pipe(d.provide)
+})
+
 it.live("SQLite's files are cleared while another process has them open", () =>
   Effect.gen(function* () {
     const folder = yield* scratch
@@ -131,13 +189,15 @@ it.effect("a caller takes a shared session with them, even through an aside or a
           yield* d.hold({ caller: "bob" })
           yield* d.say("zanzibar", { caller: "wombat", preferred: { action: "process" } })
           yield* Effect.all([settle, d.release, d.idle])
-          yield* Timers.add({ ...id("later"), name: "n", cron: "@daily", content: "zanzibar", caller: "wombat" })
+          yield* Timers.add({ ...id("later"), name: "n", cron: "@daily", message: "zanzibar", caller: "wombat" })
           expect(yield* names).toContainEqual(expect.stringContaining(".aside-"))
         })
       )
       let left = writes
-      const dying = (write) => (...given) =>
-        left-- > 0 ? write(...given) : Effect.fail(new StoreError({ reason: "io", message: "Dead" }))
+      const dying =
+        (write) =>
+        (...given) =>
+          left-- > 0 ? write(...given) : Effect.fail(new StoreError({ reason: "io", message: "Dead" }))
       const erase = Tapes.erase({ namespace, caller: "wombat" })
       const mortal = { ...store, append: dying(store.append), remove: dying(store.remove) }
       isDone = yield* Effect.isSuccess(Effect.provideService(erase, TapeStore, mortal))
@@ -179,7 +239,10 @@ it.effect("erasing a fork or a child leaves its source, and a subject is one ses
     const [child] = yield* Tapes.list(namespace, { parent: "s" })
     for (const session of ["s.fork-1", child.session])
       expect((yield* Tapes.erase(id(session))).sessions).toEqual([session])
-    for (const wrong of [{ namespace, caller: undefined }, { ...id("s"), caller: "ada" }])
+    for (const wrong of [
+      { namespace, caller: undefined },
+      { ...id("s"), caller: "ada" }
+    ])
       expect((yield* Effect.flip(Tapes.erase(wrong)))._tag).toBe("InvalidInput")
     yield* Tapes.erase(id("s"))
     expect(yield* names).toEqual(["s/mine"])

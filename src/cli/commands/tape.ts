@@ -154,7 +154,12 @@ const reset = Command.make("reset", resetInput, (input) => lazily(changing, ({ r
 
 const remove = Command.make("delete", { session, yes: toggle("yes", "Do not ask first"), flags }, (input) =>
   lazily(changing, ({ remove }) => remove(input))
-).pipe(help("Remove a session and its sidecars for good.", ["delete notes --yes", "From a script"]))
+).pipe(
+  help("Remove a session and its sidecars. To remove its children and forks too, use erase.", [
+    "delete notes --yes",
+    "From a script"
+  ])
+)
 
 const eraseInput = {
   session: optional("SESSION", "The session's id"),

@@ -32,15 +32,21 @@ export const makeDirectory = Effect.fnUntraced(function* (path: string) {
   for (let made = path; made.length >= first.length; made = dirname(made)) yield* syncDirectory(dirname(made))
 })
 
-/** The file appears whole, or not at all. */
-export const createFile = (path: string, text: string) => {
+const removeIfAble = (path: string) => Effect.ignore(onDisk(path, () => Fs.rmSync(path, { force: true })))
+
+/** The file has all of its old text, or all of the new. */
+export const replaceFile = (path: string, text: string) => {
   const draft = `${path}.new`
   return synced(draft, "w", (fd) => Fs.writeFileSync(fd, text)).pipe(
     Effect.andThen(onDisk(path, () => Fs.renameSync(draft, path))),
     Effect.andThen(syncDirectory(dirname(path))),
-    Effect.onError(() => Effect.ignore(onDisk(path, () => [draft, path].map((it) => Fs.rmSync(it, { force: true })))))
+    Effect.onError(() => removeIfAble(draft))
   )
 }
+
+/** The file appears whole, or not at all. */
+export const createFile = (path: string, text: string) =>
+  Effect.onError(replaceFile(path, text), () => removeIfAble(path))
 
 /** With it go what a repair moved aside, and what an unfinished creation left. */
 export const removeFile = (path: string) =>

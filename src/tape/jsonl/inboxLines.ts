@@ -4,7 +4,7 @@
  */
 import * as Schema from "effect/Schema"
 import type { InboxItem, Receipt } from "../TapeStore.ts"
-import type { Ending, Line, LineFile } from "./LineFile.ts"
+import { type Ending, headerLine, type Line, type LineFile } from "./LineFile.ts"
 
 const isItem = Schema.is(Schema.Struct({ key: Schema.String, data: Schema.Json }))
 const isConsumption = Schema.is(
@@ -65,6 +65,17 @@ export const queuedItems = (file: LineFile, length: number) => {
     }
   }
   return items.reverse()
+}
+
+/** The file's text without the data of the items that have been consumed, if it has any. Their keys stay used. */
+export const withoutConsumedData = (file: LineFile, length: number) => {
+  const queued = new Set(queuedItems(file, length).map(({ key }) => key))
+  const records = [...recordsOf(file, length)].reverse()
+  const kept = records.map((record) =>
+    "consumed" in record || queued.has(record.key) || record.data === null ? record : { key: record.key, data: null }
+  )
+  if (kept.every((record, index) => record === records[index])) return undefined
+  return headerLine(file.tape) + kept.map((record) => `${JSON.stringify(record)}\n`).join("")
 }
 
 /** What became of a key, if it was ever accepted. */

@@ -45,6 +45,9 @@ export const erase = Effect.fnUntraced(function* (
     return yield* refuse("Name either the session or the caller to erase.")
   const store = yield* storeFor(namespace)
   const idOf = (name: string) => ({ namespace, session: name })
+  const eraseOne = (name: string) =>
+    Effect.scoped(Effect.flatMap(store.acquire(idOf(name)), (lease) => discard(store, lease)))
+  if (session !== undefined) yield* outsideItsTurn(store, idOf(session))
   // What a killed removal or copy left may no longer say whose it was.
   for (const name of dryRun ? [] : yield* partialIn(store, namespace))
     yield* Effect.scoped(Effect.flatMap(store.acquire(idOf(name)), (lease) => settle(store, lease)))
@@ -58,6 +61,8 @@ export const erase = Effect.fnUntraced(function* (
     const present = [...family].filter((name) => all.has(name))
     for (const name of present) erased.add(name)
     if (dryRun || present.length === 0) {
+      // A session with no entries and no queued work can still have sidecars, or a shelf of timers that were removed.
+      if (!dryRun && session !== undefined && !erased.has(session)) yield* eraseOne(session)
       const unreadable = [...all].flatMap(([name, { isDamaged }]) => (isDamaged && !family.has(name) ? name : []))
       const purge = dryRun ? undefined : store.purge
       if (purge !== undefined) yield* purge
@@ -65,8 +70,7 @@ export const erase = Effect.fnUntraced(function* (
     }
     for (const name of present) yield* outsideItsTurn(store, idOf(name))
     // A session goes before the one that leads to it, so a second run finds whatever a killed one left.
-    for (const name of present.toReversed())
-      yield* Effect.scoped(Effect.flatMap(store.acquire(idOf(name)), (lease) => discard(store, lease)))
+    for (const name of present.toReversed()) yield* eraseOne(name)
   }
   const message = `These sessions were erased ${ROUNDS} times, and are still being written. Stop their messages, and erase again.`
   return yield* new StoreError({ reason: "conflict", message })

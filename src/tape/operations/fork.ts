@@ -3,8 +3,10 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { randomUUID } from "node:crypto"
+import { createHash, randomUUID } from "node:crypto"
+import { clip } from "../../core/clip.ts"
 import { NotFound } from "../../core/Errors.ts"
+import { MAX_NAME } from "../../core/sizes.ts"
 import { sidecarsOf, type Store } from "../siblings.ts"
 import { tapeName } from "../storeRules.ts"
 import { decodeStored } from "../Tape.ts"
@@ -20,6 +22,12 @@ export const Forked = Schema.Struct({
   name: Schema.Literal("tape.forked"),
   data: Schema.Struct({ parent: Schema.String, fork: Schema.String })
 })
+
+/** The fork on which a busy session's message has its turn. It is named for the key, so it is found after a crash. */
+export const forkFor = ({ namespace, session }: TapeId, key: string): TapeId => {
+  const suffix = `.aside-${createHash("sha256").update(key).digest("hex").slice(0, 12)}`
+  return { namespace, session: clip(session, MAX_NAME - suffix.length) + suffix }
+}
 
 /** Where to fork, and what to call the fork. */
 export interface ForkOptions extends Naming {

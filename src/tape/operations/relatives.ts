@@ -6,7 +6,7 @@ import * as Stream from "effect/Stream"
 import { archivedFrom, shelfId, type Store } from "../siblings.ts"
 import type { StoredEntry, TapeId } from "../TapeStore.ts"
 import { sourceInName } from "./archiving.ts"
-import { Forked } from "./fork.ts"
+import { Forked, forkFor } from "./fork.ts"
 import { entriesOf, isDamage } from "./sessions.ts"
 
 /** What a session's records say of callers and of other sessions. */
@@ -32,8 +32,11 @@ const relationsOf = Effect.fnUntraced(function* (store: Store, id: TapeId) {
   const found: Relations = { writers: [], sources: new Set(), children: new Set(), isDamaged: false }
   const addSource = (session: string | undefined) => session !== undefined && found.sources.add(session)
   const addWriter = (record: unknown) => {
-    // A store holds only JSON.
-    const [caller, home] = [at(record, "caller") as Schema.Json | undefined, textAt(record, "envelope", "forkOf")]
+    const caller = at(record, "caller") as Schema.Json | undefined // A store holds only JSON.
+    const [named, key = ""] = [textAt(record, "envelope", "forkOf"), textAt(record, "key")]
+    // Any envelope can have a `forkOf`, so it counts only if this session has the name of that one's aside.
+    const home =
+      named !== undefined && forkFor({ ...id, session: named }, key).session === id.session ? named : undefined
     if (caller !== undefined) found.writers.push({ caller, home })
     addSource(home)
   }

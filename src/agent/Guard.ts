@@ -8,6 +8,7 @@ import * as Predicate from "effect/Predicate"
 import { type Answer, answer } from "../core/Answer.ts"
 import { callAs, label, type Owned } from "../stage/Owner.ts"
 import { hasTracer, ownerAttributes, spanEffect } from "../stage/span.ts"
+import type { Flow } from "./DataFlow.ts"
 
 /** What a guard answers. */
 export type Verdict =
@@ -48,12 +49,15 @@ export class ToolAction {
   readonly tool: Tool.Any
   /** Exactly what the handler will get: rewritten by every hook, then validated. */
   readonly arguments: Readonly<Record<string, unknown>>
+  /** What the tool declares that this call reads and sends. `DataFlow.sources` gives what was read before. */
+  readonly flow: Flow
 
-  constructor(id: string, tool: Tool.Any, args: Readonly<Record<string, unknown>>) {
+  constructor(id: string, tool: Tool.Any, args: Readonly<Record<string, unknown>>, flow: Flow = {}) {
     this.id = id
     this.name = tool.name
     this.tool = tool
     this.arguments = args
+    this.flow = Object.freeze(flow)
     Object.freeze(this)
   }
 

@@ -14,7 +14,7 @@ import type { Draft, EntryOf } from "../tape/Entry.ts"
 import { lastOf } from "../tape/lastOf.ts"
 import { leavingNow } from "../tape/oldAttachments.ts"
 import { redacted, redactOf } from "../tape/redaction.ts"
-import type { HeldTape } from "../tape/Tape.ts"
+import { type HeldTape, readHeld } from "../tape/Tape.ts"
 import { lastTurn } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
 import { changeOfResidents, provided } from "./model/reminders.ts"
@@ -22,6 +22,7 @@ import { STEER } from "./steering.ts"
 import { callEvent } from "./tools/arguments.ts"
 import { cancelled, closing } from "./tools/results.ts"
 import { type View, viewOf } from "./View.ts"
+import { labelsIn, newLabels, readThrough } from "../tape/labels.ts"
 
 const changeOfSetup = ({ agent, tape }: Attempt, model: string, system: string): Array<Draft> => {
   const last = lastOf(tape.entries, "setup")
@@ -42,6 +43,14 @@ const isSaid = (tape: HeldTape, content: Content) => {
   return !view.isAnswered && isDeepStrictEqual(view.prompt, frozen(redacted(content, redactOf(tape.store) ?? String)))
 }
 
+/** A child's task may hold whatever its parent has read. */
+const inheritedLabels = Effect.fnUntraced(function* ({ parent, turn, tape: { id, store, entries } }: Attempt) {
+  if (turn.parent === undefined) return []
+  const { namespace, session } = turn.parent
+  const above = parent?.attempt.tape.entries ?? (yield* readHeld(store, { namespace, session }))
+  return newLabels(labelsIn(entries), yield* readThrough(store, id, above))
+})
+
 /** Records what comes before the first step: any change of setup or resident content, and then the prompt. */
 export const recordPrompt = Effect.fnUntraced(function* (attempt: Attempt, system: string, content: Content) {
   const { agent, loop, tape } = attempt
@@ -54,6 +63,7 @@ export const recordPrompt = Effect.fnUntraced(function* (attempt: Attempt, syste
       ? []
       : [
           ...closing(viewOf(tape.entries), cancelled),
+          ...(yield* inheritedLabels(attempt)),
           ...(yield* provided(agent.providers, tape, content)),
           { kind: "message", message: { role: "user", content } }
         ]

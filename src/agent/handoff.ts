@@ -46,7 +46,7 @@ export const mountHandoff = (targets: ReadonlyArray<Agent.Any>) => {
     ...targets.map((each) => `- ${each.name}${each.description ? `: ${each.description}` : ""}`)
   ].join("\n")
   const parameters = Schema.Struct({ agent: Schema.Literals(targets.map(({ name }) => name)) })
-  const tool = Tool.make("agent.handoff", { description, parameters })
+  const tool = Tool.make("agent.handoff", { description, parameters }).annotate(Tool.Strict, true)
   const value = mountControl(tool, ({ agent }: { readonly agent: string }) => Decision.handoff(agent))
   return { owner: { plugin: "capstan", name: "handoff", enter: leave }, value }
 }

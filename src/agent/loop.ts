@@ -39,9 +39,11 @@ export const loop = Effect.fnUntraced(function* (attempt: Attempt, input: RunMod
       case "call_model":
         yield* callModel(attempt, yield* prompt(attempt, view, next.source, next.say), system, emit)
         break
-      case "call_tools":
-        yield* callTools(attempt, yield* propose(attempt, view, next.calls, emit), emit)
+      case "call_tools": {
+        const isHeld = yield* callTools(attempt, yield* propose(attempt, view, next.calls, emit), emit)
+        if (isHeld && (yield* hasToWait(attempt, emit, ""))) return
         break
+      }
       case "wait":
         if (yield* hasToWait(attempt, emit, next.reason)) return
         break

@@ -25,6 +25,15 @@ const Price = Schema.Struct({ input: Schema.Finite, output: Schema.Finite, "cach
 const Whole = Schema.optionalKey(Schema.Int.check(Schema.isGreaterThan(0)))
 const Span = Schema.optionalKey(Schema.DurationFromString)
 
+const Limits = Schema.Struct({
+  repeats: Whole,
+  corrections: Schema.optionalKey(Schema.Natural),
+  concurrency: Whole,
+  "context-tokens": Schema.optionalKey(Schema.Int.check(Schema.isGreaterThanOrEqualTo(1000))),
+  "attachment-turns": Whole,
+  "guard-timeout": Span
+})
+
 const Schedule = Schema.Struct({
   cron: Schema.String,
   zone: Text,
@@ -83,10 +92,10 @@ const ConfigFile = Schema.Struct({
   permission: Text,
   sandbox: Text,
   "context-tokens": Tokens,
-  "attachment-turns": Whole,
   plugin: Texts,
   json: Schema.optionalKey(Schema.Boolean),
   budget: Schema.optionalKey(Budget),
+  limits: Schema.optionalKey(Limits),
   prices: Schema.optionalKey(Schema.Record(Schema.String, Price)),
   gateway: Schema.optionalKey(Gateway),
   activate: Texts,

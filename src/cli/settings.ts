@@ -116,6 +116,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
   const sandbox = yield* text("sandbox", flags.sandbox, files)
   const contextTokens = yield* text("context-tokens", flags.contextTokens, files)
   const session = yield* text("session", flags.session, files)
+  const limits = files.reduceRight<ConfigFile["limits"] & {}>((under, { keys }) => ({ ...under, ...keys.limits }), {})
   const json = flags.json ?? (yield* bear(jsonVariable))
   const { given, source: plugin, ...plugins } = yield* pluginSettings(flags, files)
   return {
@@ -128,9 +129,11 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
     store,
     permission: permission && (yield* bear(choiceOf("permission", Mode.literals, permission))),
     sandbox: sandbox?.value,
-    contextTokens: contextTokens && (yield* bear(tokensOf("context-tokens", 1000, contextTokens))),
-    attachmentTurns: files.find(({ keys }) => keys["attachment-turns"])?.keys["attachment-turns"],
+    contextTokens: contextTokens
+      ? yield* bear(tokensOf("context-tokens", 1000, contextTokens))
+      : limits["context-tokens"],
     budget: files.find(({ keys }) => keys.budget)?.keys.budget,
+    limits,
     gateway: files.reduceRight<ConfigFile["gateway"] & {}>((under, { keys }) => ({ ...under, ...keys.gateway }), {}),
     prices: pricesIn(files),
     plugins,

@@ -244,6 +244,8 @@ export const Entry = Schema.Union([
   entry("hidden", { target: Schema.Natural, reason: optional(Schema.String) }),
   /** Every durable state key's value. It is recorded when one changes, and again after an anchor. */
   entry("state", { values: Schema.JsonObject }),
+  /** The session has read such data, from this source. For `child`, the labels of the session `source` count here too. */
+  entry("labelled", { label: Schema.Literals(["private", "untrusted", "child"]), source: Schema.String }),
   /** An inbox item whose work is over: its turn has ended so, and any reply has been sent. */
   entry("handled", {
     key: Schema.String,

@@ -25,9 +25,15 @@ export const heldFrom = (entries: ReadonlyArray<Entry>): number => {
   return Math.min(keptFrom(anchor), isInLastTurn ? (anchor.turnFrom ?? Infinity) : Infinity)
 }
 
-/** An anchor with what follows from it. Its turn keeps its prompt and open calls; state and resident content are kept. */
+/** An anchor with what follows from it. Its turn keeps its prompt and open calls; state, resident content and labels are kept. */
 export const carriedOver = (given: EntryOf<"anchor">, before: ReadonlyArray<Entry>): Array<Draft> => {
-  const state = ["state", "residents"].flatMap((kind) => before.findLast((entry) => entry.kind === kind) ?? [])
+  const labels = before.flatMap((entry) =>
+    entry.kind === "labelled" ? [[`${entry.label} ${entry.source}`, entry] as const] : []
+  )
+  const state = [
+    ...["state", "residents"].flatMap((kind) => before.findLast((entry) => entry.kind === kind) ?? []),
+    ...new Map(labels).values()
+  ]
   // What one anchor has cut off, no later one brings back: a writer no longer holds it.
   const previous = lastAnchor(before)
   const floor = previous === undefined ? 0 : keptFrom(previous)

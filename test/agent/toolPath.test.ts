@@ -35,7 +35,7 @@ it.effect.each([
   ["bad JSON", call("pay", '{"amount": 1,}'), "not valid JSON"],
   ["an array", call("pay", "[1]"), "must be a JSON object"],
   ["null", call("pay", "null"), "must be a JSON object"],
-  ["a wrong type", call("pay", { amount: "1" }), "amount"],
+  ["a wrong type", call("pay", { amount: "one" }), "amount"],
   ["a missing field", call("pay", ""), "amount"],
   ["deep nesting", call("pay", `{"amount":1,"x":${"[".repeat(5000)}${"]".repeat(5000)}}`), "nested"],
   ["an unknown tool", call("steal", { amount: 1 }), 'no tool named "steal". The tools are: echo, pay']
@@ -269,7 +269,7 @@ it.effect("Zod parameters are advertised, checked and decoded", () =>
     const Ship = standardTool("orders.ship", {
       parameters: z.object({ id: z.number(), speed: z.string().default("slow") })
     })
-    const calls = [call("orders.ship", { id: 1 }), call("orders.ship", { id: "1" })]
+    const calls = [call("orders.ship", { id: 1 }), call("orders.ship", { id: "one" })]
     const { seen, requests } = yield* step([p.tool(Ship, (args) => args)], calls)
     expect(requests[0].tools[0].parameters).toMatchObject({ required: ["id"], properties: { id: { type: "number" } } })
     expect(seen).toMatchObject([

@@ -101,7 +101,7 @@ export const chargeForCancelled = Effect.fnUntraced(function* (
 
 /** What one turn of an agent may do. */
 export interface Limits {
-  /** Steps in a row that may ask for exactly the same calls. */
+  /** Steps in a row that may make the same calls and get the same results. */
   readonly repeats: number
   /** How often an answer that does not fit the output Schema is sent back to the model. */
   readonly corrections: number

@@ -24,6 +24,8 @@ export interface Call {
   readonly problem?: string | undefined
   /** What an earlier attempt recorded. The call goes on with that, whatever middleware passes. */
   readonly recorded?: ToolCallInput | undefined
+  /** An earlier call that this one must follow is still waiting. */
+  readonly isHeld?: boolean
   /** Guards the recording of the intent, and all that follows it. */
   readonly once: Once
   readonly progress: CallProgress

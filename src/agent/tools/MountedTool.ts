@@ -17,12 +17,22 @@ import type { ToolSpec } from "../../core/ModelRequest.ts"
 import type * as Agent from "../Agent.ts"
 import { codecOf, type Validate, type Validated, validatorOf } from "./parameters.ts"
 import { type PathResult, toContent } from "./results.ts"
+import { Touches } from "./order.ts"
 
 /**
  * Annotate a tool with `true` if each call puts its `question` argument to a person. The call waits as it would for an
  * approval, and its handler finds the `reply` in the `approval_answered` entry.
  */
 export const Question = Context.Reference<boolean>("effect-capstan/Question", { defaultValue: () => false })
+
+/**
+ * Annotate a tool with a check that changes nothing, and fails if the call could not succeed. It runs after the guards,
+ * when a person is about to be asked. If it fails, the model is told why and nobody is asked.
+ */
+export const Precheck = Context.Reference<((args: never) => Effect.Effect<unknown, unknown, unknown>) | undefined>(
+  "effect-capstan/Precheck",
+  { defaultValue: () => undefined }
+)
 
 /** The defect with which `Wait` ends a handler's run, so that no handler of errors takes it for a failure. */
 export const SUSPENDED = "The call waits."
@@ -44,6 +54,9 @@ export interface MountedTool {
   readonly isRepeatable: boolean
   readonly isReadOnly: boolean
   readonly isQuestion: boolean
+  readonly touches: string | undefined
+  /** The result of a call that could not succeed. */
+  readonly precheck: (args: Validated["value"]) => Effect.Effect<PathResult | undefined>
   /** It steers the loop, and changes nothing outside it. */
   readonly isControl?: boolean
   /** For a tool that starts a child: which, and with what task. */
@@ -151,6 +164,13 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
     ].includes(true),
     isReadOnly: Context.get(tool.annotations, Tool.Readonly) === true,
     isQuestion: Context.get(tool.annotations, Question),
+    touches: Context.get(tool.annotations, Touches),
+    precheck: (args) =>
+      // It runs among its plugin's services, as the handler does.
+      answer(() => Context.get(tool.annotations, Precheck)?.(args as never) as Answer<unknown>).pipe(
+        Effect.matchEffect({ onSuccess: () => Effect.undefined, onFailure: failed }),
+        Effect.catchCause((cause) => crashed(tool.name, cause))
+      ),
     validate,
     run
   }

@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { InvalidInput, type TurnError } from "../../core/Errors.ts"
 import { named } from "../../stage/abandon.ts"
-import { inWords, type Owned } from "../../stage/Owner.ts"
+import { callAs, inWords, type Owned } from "../../stage/Owner.ts"
 import { preferringCaller, type Services } from "../../stage/pluginScope.ts"
 import * as Stage from "../../stage/Stage.ts"
 import type { Turn } from "../../stage/Turn.ts"
@@ -15,6 +15,7 @@ import type { MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
 import type { Arguments, PathResult, ToolCallInput } from "./results.ts"
 import { finalResult } from "./transforms.ts"
+import { labelsFor } from "../../tape/labels.ts"
 
 /** What a tool hook may decide. */
 export type ToolDecision =
@@ -45,21 +46,26 @@ const toolPath: CallTool = Effect.fnUntraced(function* (passed) {
   progress.stopped = "result" in checked ? checked.stopped : undefined
   if ("result" in checked) return checked.result
 
-  const { tool, args, shown, asks } = checked
+  const { tool, args, shown, asks, flow } = checked
+  // What a held call will find is not known yet.
+  if (asks.length > 0 && call.recorded === undefined && !call.isHeld) {
+    const hopeless = yield* (yield* RunPrecheck)(id, tool, args)
+    if (hopeless !== undefined) return hopeless
+  }
   const intent = { name: given.name, arguments: args.json, rewrittenBy: authorsOf(given) }
   if (asks.length > 0 || call.recorded !== undefined || progress.hasAsked) {
     const refusal = yield* approve(attempt, call, intent, asks)
     if (refusal !== undefined) return refusal
   }
 
+  if (call.isHeld) return (progress.waiting = HELD)
+
   const { isRepeatable } = tool.value
   progress.waits = 0
   const allowed = Object.freeze({ id, name: given.name, arguments: shown })
+  const record = recorderFor(attempt, given.name)
   const start = Effect.andThen(
-    recorderFor(
-      attempt,
-      given.name
-    )({
+    record(...labelsFor(attempt.tape.entries, flow, given.name), {
       kind: "tool_started",
       callId: id,
       ...intent,
@@ -76,6 +82,16 @@ const toolPath: CallTool = Effect.fnUntraced(function* (passed) {
     })
   )
   return yield* isRepeatable ? start : once.run(start)
+})
+
+export const HELD: PathResult = { status: "waiting", content: "An earlier call has to end first." }
+
+/** A replay looks at no real file, and so answers from its recording. */
+export const RunPrecheck = Context.Reference("effect-capstan/RunPrecheck", {
+  defaultValue:
+    () =>
+    (_id: string, { owner, value }: Owned<MountedTool>, args: Validated) =>
+      Effect.orDie(callAs(owner, () => value.precheck(args.value)))
 })
 
 /** A preliminary result goes through the transforms, since one of them may be there to redact. */

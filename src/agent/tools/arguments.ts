@@ -24,11 +24,14 @@ const parse = (text: () => string): Parsed =>
     )
   )
 
+/** Some models encode the whole object twice. */
+const withoutQuotes = (text: string) => (text.startsWith('"{') ? String(JSON.parse(text)) : text)
+
 /** A model's arguments, or what is wrong with them. Nothing at all stands for no arguments. */
 export const argumentsOf = byIdentity((call: ToolCallPart): Parsed =>
   call.truncated
     ? Result.fail("The arguments were cut off by the output limit. Make the call again, with less in it.")
-    : parse(() => call.arguments.trim() || "{}")
+    : parse(() => withoutQuotes(call.arguments.trim()) || "{}")
 )
 
 /** A copy as JSON, which no getter or later change can make differ from what the guards saw. */

@@ -20,27 +20,37 @@ import { argumentsOf, callEvent } from "./arguments.ts"
 import { Call, type CallProgress, Once } from "./Call.ts"
 import { notRun } from "./check.ts"
 import { outcomeUnknown, type PathResult, resultEntry, type ToolCallInput, type ToolResult } from "./results.ts"
-import { recorderFor, ToolCall } from "./ToolCall.ts"
+import { HELD, recorderFor, ToolCall } from "./ToolCall.ts"
 import { finalResult } from "./transforms.ts"
+import { inOrder } from "./order.ts"
+import { repair } from "./repair.ts"
 
-const asked = (reply: AssistantMessage) =>
-  callsOf(reply).map((call) => [call.name, Result.getOrElse(argumentsOf(call), () => call.arguments)])
-
-const checkRepeats = ({ limits: { repeats }, name }: MountedAgent, { replies, openCalls }: View) => {
+/** Stops a model that makes the same calls once more, although they have given the same results each time. */
+const checkRepeats = ({ limits: { repeats }, name }: MountedAgent, { entries, replies, openCalls }: View) => {
   const [last, ...before] = replies.slice(-repeats - 1).reverse()
   if (last === undefined || before.length < repeats) return Effect.void
-  const calls = asked(last)
-  if (!before.every((reply) => isDeepStrictEqual(asked(reply), calls))) return Effect.void
-  const message = `The model of agent "${name}" repeated the same call to "${openCalls[0]?.name}" in more than ${repeats} steps in a row. Raise limits.repeats if that is intended.`
+  const isAlike = (these: ReadonlyArray<AssistantMessage>, partOf: (call: ToolCallPart) => unknown) =>
+    these.every((reply) => isDeepStrictEqual(callsOf(reply).map(partOf), callsOf(these[0]!).map(partOf)))
+  const asked = (call: ToolCallPart) => [call.name, Result.getOrElse(argumentsOf(call), () => call.arguments)]
+  if (!isAlike([last, ...before], asked)) return Effect.void
+  const results = new Map(
+    entries.flatMap((entry) =>
+      entry.kind === "message" && entry.message.role === "tool" ? [[entry.message.callId, entry.message.content]] : []
+    )
+  )
+  if (!isAlike(before, ({ id }) => results.get(id))) return Effect.void
+  const message = `The model of agent "${name}" repeated the same call to "${openCalls[0]?.name}" in more than ${repeats} steps in a row, and got the same result each time. Raise limits.repeats if that is intended.`
   return Effect.fail(new LimitError({ reason: "repeats", message }))
 }
 
 /** A call that an earlier attempt took as far as an approval or an intent goes on with what was recorded then. */
-const stateOf = (attempt: Attempt, view: View, call: ToolCallPart, emit: Emit<StreamEvent>) => {
+const stateOf = (attempt: Attempt, view: View, call: ToolCallPart, emit: Emit<StreamEvent>, isHeld: boolean) => {
   const { id } = call
   const progress = progressOf(view, id)
   const recorded = progress && Object.freeze({ id, name: progress.name, arguments: progress.arguments })
-  const parsed = argumentsOf(call)
+  const parameters = attempt.agent.tools.get(call.name)?.value.spec.parameters
+  // Hooks see the arguments mended, so that none can be got past by a value in another form.
+  const parsed = Result.map(argumentsOf(call), (args) => (parameters ? repair(parameters, args) : args))
   const input = recorded ?? Object.freeze({ id, name: call.name, arguments: Result.getOrElse(parsed, () => ({})) })
   const problem = Result.isFailure(parsed) ? parsed.failure : undefined
   const state: Call = {
@@ -51,6 +61,7 @@ const stateOf = (attempt: Attempt, view: View, call: ToolCallPart, emit: Emit<St
     depth: 0,
     problem,
     recorded,
+    isHeld,
     once: new Once(),
     progress: {}
   }
@@ -68,15 +79,13 @@ const failedTurn = (error: TurnError): PathResult => ({
 /** Takes a call along the path, and records its result. A call that is left waiting has none. */
 const settle = Effect.fnUntraced(function* (
   attempt: Attempt,
-  view: View,
   call: ToolCallPart,
-  emit: Emit<StreamEvent>,
+  { input, state, intent }: ReturnType<typeof stateOf>,
   restore: <A, E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
 ) {
   const { agent, tape, meter } = attempt
   // To fail here would cut short the calls that have begun. The loop's next check fails, once they have ended.
   if (meter.isOutOfTime) return undefined
-  const { input, state, intent } = stateOf(attempt, view, call, emit)
   const began = agent.metrics.now()
   const mayStart = intent === undefined || (intent.repeatable && agent.tools.get(intent.name)?.value.isRepeatable)
   const path = mayStart
@@ -105,22 +114,26 @@ const settle = Effect.fnUntraced(function* (
   return yield* isChanged ? new AbortTurn({ message: textOf(result.content), cause: error }) : Effect.fail(error)
 })
 
+/** Gives whether a call is held behind one that waits, in which case nothing more can be done now. */
 export const callTools = Effect.fnUntraced(function* (attempt: Attempt, view: View, emit: Emit<StreamEvent>) {
   yield* checkRepeats(attempt.agent, view)
   yield* attempt.meter.checkTime()
-  const carryOut = (call: ToolCallPart) => {
-    const settling = Effect.uninterruptibleMask((restore) => settle(attempt, view, call, emit, restore))
-    return Effect.flatMap(traceTool(attempt.agent.tools.get(call.name)?.owner, call, settling), (result) =>
-      result === undefined
-        ? Effect.void
-        : emit([{ kind: "tool_result", id: call.id, name: call.name, status: result.status, content: result.content }])
-    )
-  }
+  let isAnyHeld = false
+  const carryOut = Effect.fnUntraced(function* (call: ToolCallPart, isHeld: boolean) {
+    const { id, name } = call
+    const prepared = stateOf(attempt, view, call, emit, isHeld)
+    const settling = Effect.uninterruptibleMask((restore) => settle(attempt, call, prepared, restore))
+    const result = yield* traceTool(attempt.agent.tools.get(name)?.owner, call, settling)
+    isAnyHeld ||= prepared.state.progress.waiting === HELD
+    if (result !== undefined)
+      yield* emit([{ kind: "tool_result", id, name, status: result.status, content: result.content }])
+    return result !== undefined
+  })
   const calls: ReadonlyArray<OpenCall> = runnableIn(view)
   for (const call of calls) if (call.isLate) yield* emit([callEvent(call)])
   const concurrency = Math.min(attempt.agent.limits.concurrency, calls.length)
-  yield* Effect.forEach(calls, carryOut, { concurrency, discard: true })
-  yield* attempt.tape.sync
+  yield* Effect.forEach(calls, inOrder(attempt.agent, view.openCalls, calls, carryOut), { concurrency, discard: true })
+  return yield* Effect.as(attempt.tape.sync, isAnyHeld)
 })
 
 /** Takes a call from code through the hooks and the path, under an id of its own, and records its result. */

@@ -16,6 +16,8 @@ import { authorsOf, Call } from "./Call.ts"
 import { type Assignment, crashed, type MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
 import type { Arguments, PathResult, ToolCallInput } from "./results.ts"
+import { Declared, type Flow } from "../DataFlow.ts"
+import * as Context from "effect/Context"
 
 export const notRun = (why: string): PathResult => ({ status: "error", content: `${why} The tool did not run.` })
 
@@ -66,6 +68,7 @@ interface Accepted {
   /** The arguments as the guards saw them. */
   readonly shown: Arguments
   readonly asks: ReadonlyArray<Ask>
+  readonly flow: Flow
 }
 
 export const check = Effect.fnUntraced(function* (
@@ -89,7 +92,11 @@ export const check = Effect.fnUntraced(function* (
 
   const args = validated.value
   const reached = { id, name, arguments: args.json }
-  const action = new ToolAction(id, tool.value.tool, frozen(args.shown))
+  const declared = Context.get(tool.value.tool.annotations, Declared)
+  const shown = frozen(args.shown)
+  const flow = typeof declared === "function" ? Result.try(() => ({ ...declared(shown) })) : Result.succeed(declared)
+  if (Result.isFailure(flow)) return refuse(yield* crashed(name, Cause.die(flow.failure)))
+  const action = new ToolAction(id, tool.value.tool, shown, flow.success)
   const child = tool.value.assignmentOf?.(args.value)
   const { denial, deniedBy, asks } = yield* child === undefined
     ? judge(agent.guards.tool, action, agent.limits.guardTimeout)
@@ -101,5 +108,5 @@ export const check = Effect.fnUntraced(function* (
   }
   if (yield* needsApproval(tool, id, args)) asks.push({ reason: `The tool "${name}" needs approval.` })
   if (tool.value.isQuestion) asks.push(questionIn(args.json))
-  return { reached, tool, args, shown: action.arguments, asks }
+  return { reached, tool, args, shown, asks, flow: flow.success }
 })

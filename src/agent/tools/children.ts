@@ -75,7 +75,10 @@ const inBackground = Effect.fnUntraced(function* (call: Call, assignment: Assign
     const sharers = openCalls.filter((each) => isStart(each) && !meter.hasLent(each.id)).length
     lent = meter.lend(id, Math.max(2, sharers + 1))
     if (lent === undefined) return failed(`Too little of the budget is left to share with agent "${name}".`)
-    yield* tape.append({ kind: "child_started", callId: id, session, agent: name, lent })
+    yield* tape.append(
+      { kind: "labelled", label: "child", source: session },
+      { kind: "child_started", callId: id, session, agent: name, lent }
+    )
   }
   const refusal = yield* queueChild({ ...assignment, session, key: id, budget: lent }, attempt)
   if (refusal !== undefined) return failed(refusal)
@@ -141,7 +144,7 @@ const mountStart = (name: string, description: string, children: ReadonlyArray<C
     ...(children.some((each) => each.background) && { background })
   } as Schema.Struct.Fields)
   // Starting a child changes nothing by itself: each of the child's own calls takes the tool path.
-  const tool = Tool.make(name, { description, parameters }).annotate(Tool.Readonly, true)
+  const tool = Tool.make(name, { description, parameters }).annotate(Tool.Readonly, true).annotate(Tool.Strict, true)
   const assignmentOf: MountedTool["assignmentOf"] = (args) => {
     const child = children.find(({ agent }) => agent.name === args.agent) ?? children[0]!
     return { agent: child.agent, task: String(args.task), isBackground: child.background && args.background === true }

@@ -11,6 +11,7 @@ import * as SchemaRepresentation from "effect/SchemaRepresentation"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema"
 import { answer } from "../../core/Answer.ts"
 import { snapshot } from "./arguments.ts"
+import { clip } from "../../core/clip.ts"
 
 /** Arguments that a tool accepts. */
 export interface Validated {
@@ -84,9 +85,9 @@ export const codecOf = <A>(schema: Schema.Top) => Schema.toCodecJson(schema) as 
 
 const isJson = Schema.is(Schema.Json)
 
-const fromSchema = (schema: Schema.Top): Validate => {
+const fromSchema = (schema: Schema.Top, onExcessProperty: "ignore" | "error"): Validate => {
   const codec = codecOf<Validated["value"]>(schema)
-  const decode = Schema.decodeUnknownEffect(codec, { errors: "all" })
+  const decode = Schema.decodeUnknownEffect(codec, { errors: "all", onExcessProperty })
   const encode = Schema.encodeEffect(codec)
   // Encoding drops unknown fields and fills in defaults. A schema that only decodes is recorded as it was given.
   return Effect.fnUntraced(function* (given) {
@@ -108,8 +109,18 @@ export const schemaOf = (tool: Tool.Any): Schema.Top =>
       })
     : tool.parametersSchema
 
-/** It throws for a JSON Schema that cannot be checked. */
+/** A `Tool.Strict` tool refuses an argument that it does not know. This throws for a JSON Schema that cannot be checked. */
 export const validatorOf = (tool: Tool.Any): Validate => {
   const standard = Context.get(tool.annotations, Standard)
-  return standard === undefined ? fromSchema(schemaOf(tool)) : fromStandard(standard)
+  if (standard !== undefined) return fromStandard(standard)
+  if (Tool.getStrictMode(tool) !== true) return fromSchema(schemaOf(tool), "ignore")
+  const validate = fromSchema(schemaOf(tool), "error")
+  const known = Object.keys(Tool.getJsonSchema(tool).properties ?? {})
+  return (given) => {
+    const unknown = known.length > 0 ? Object.keys(given).find((key) => !known.includes(key)) : undefined
+    if (unknown === undefined) return validate(given)
+    return Effect.fail(
+      `There is no argument ${JSON.stringify(clip(unknown, 100))}. The arguments are: ${known.join(", ")}.`
+    )
+  }
 }

@@ -5,8 +5,9 @@ import { Plugin } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import type { Entry } from "../../tape/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { strictTool } from "../strictTool.ts"
 
-const Ask = Tool.make("user.ask", {
+const Ask = strictTool("user.ask", {
   description: "Asks the user a question, and waits for the reply. Use it only for what you cannot find out yourself.",
   parameters: Schema.Struct({
     question: Schema.NonEmptyString,

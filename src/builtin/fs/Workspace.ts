@@ -8,6 +8,8 @@ import { relative, resolve } from "node:path"
 import { Environment } from "../../stage/index.ts"
 import { destination, follow, isWithin, LONGEST_PATH, pathFrom } from "../paths.ts"
 import { explain, onDisk, refuse } from "./FileError.ts"
+import { DataFlow } from "../../agent/index.ts"
+import { isSecretFile } from "../secretFiles.ts"
 
 /** Where a path leads. Nothing need be there. */
 export interface Place {
@@ -93,8 +95,17 @@ const make = Effect.fnUntraced(function* ({ roots: configured, sensitive }: Opti
     return places.some((each) => !isWithin(each, workspace) && isWithin(each.toLowerCase(), real.toLowerCase()))
   })
 
+  /** A real path, as the model should write it. */
+  const nameOf = (real: string) => printable(isWithin(workspace, real) ? relative(workspace, real) : real)
+
   return {
     workspace,
+    nameOf,
+    /** Call this before any of a file's text is given to the model. A secret file may be a link, or be behind one. */
+    noteRead: (real: string, path: string) =>
+      [real, path].some((each) => isSecretFile(nameOf(resolve(workspace, each))))
+        ? Effect.orDie(DataFlow.record({ readsPrivate: nameOf(real) }))
+        : Effect.void,
     place,
     /** Whether a path leads to one that the config calls sensitive, or under it. */
     isReserved: (path: string) => Effect.flatMap(place(path), isReserved).pipe(Effect.orElseSucceed(() => false)),
@@ -102,9 +113,7 @@ const make = Effect.fnUntraced(function* ({ roots: configured, sensitive }: Opti
     locate: (path: string) =>
       Effect.flatMap(place(path), (at) =>
         Effect.map(onDisk(path, at.files.stat(at.real)), (info): Found => ({ ...at, info }))
-      ),
-    /** A real path, as the model should write it. */
-    nameOf: (real: string) => printable(isWithin(workspace, real) ? relative(workspace, real) : real)
+      )
   }
 })
 

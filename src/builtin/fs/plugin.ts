@@ -11,6 +11,8 @@ import { LONGEST_PATTERN, PAGE_ENTRIES, PAGE_LINES } from "./limits.ts"
 import { list } from "./list.ts"
 import { needsApproval } from "./sensitive.ts"
 import { Workspace } from "./Workspace.ts"
+import { strictTool } from "../strictTool.ts"
+import { Touches } from "../../agent/index.ts"
 
 const Paths = Schema.Array(Schema.NonEmptyString)
 const Config = Plugin.config(Schema.Struct({ roots: Paths, sensitive: Paths }))
@@ -25,11 +27,11 @@ const file = text("Relative to the workspace.")
 const start = Schema.optional(text("Relative to the workspace, which is the default."))
 const ignored = toggle("Include the files that Git ignores.")
 
-const local = Context.make(Tool.OpenWorld, false)
+const local = Context.make(Tool.OpenWorld, false).pipe(Context.add(Touches, "workspace"))
 const reading = local.pipe(Context.add(Tool.Readonly, true), Context.add(Tool.Destructive, false))
 const editing = Context.add(local, WorkspaceEdit, true)
 
-const Read = Tool.make("fs.read", {
+const Read = strictTool("fs.read", {
   description: "Read a text file or see an image. A long file comes in pages: a note at the end says how to go on.",
   parameters: Schema.Struct({
     path: file,
@@ -39,7 +41,7 @@ const Read = Tool.make("fs.read", {
   success: Schema.String
 }).annotateMerge(reading)
 
-const List = Tool.make("fs.list", {
+const List = strictTool("fs.list", {
   description: "List a directory, by name. Directories end in / and symbolic links in @.",
   parameters: Schema.Struct({
     path: start,
@@ -49,7 +51,7 @@ const List = Tool.make("fs.list", {
   success: Schema.String
 }).annotateMerge(reading)
 
-const Glob = Tool.make("fs.glob", {
+const Glob = strictTool("fs.glob", {
   description: "Find files by name.",
   parameters: Schema.Struct({
     pattern: pattern("Such as src/**/*.{ts,js}. It starts from path."),
@@ -59,7 +61,7 @@ const Glob = Tool.make("fs.glob", {
   success: Schema.String
 }).annotateMerge(reading)
 
-const Grep = Tool.make("fs.grep", {
+const Grep = strictTool("fs.grep", {
   description: "Find the lines that match, in a file or under a directory. Each is given as path:line:text.",
   parameters: Schema.Struct({
     pattern: pattern("A JavaScript regular expression, matched against one line at a time."),
@@ -71,14 +73,14 @@ const Grep = Tool.make("fs.grep", {
   success: Schema.String
 }).annotateMerge(reading)
 
-const Write = Tool.make("fs.write", {
+const Write = strictTool("fs.write", {
   description: "Create a file, with any missing directories, or replace all of one. To change a part, use fs.edit.",
   parameters: Schema.Struct({ path: file, content: Schema.String }),
   needsApproval,
   success: Schema.String
 }).annotateMerge(editing)
 
-const Edit = Tool.make("fs.edit", {
+const Edit = strictTool("fs.edit", {
   description: "Replace text in a file, and get the diff.",
   parameters: Schema.Struct({
     path: file,

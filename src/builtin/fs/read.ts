@@ -74,6 +74,7 @@ export const read = Effect.fnUntraced(function* (request: Request, { modelOutput
     Workspace.use(({ locate }) => locate(path)),
     requireFile
   )
+  yield* (yield* Workspace).noteRead(real, path)
   const size = Number(info.size)
   const file = yield* onDisk(path, openToRead(files, real))
   const readBytes = (position: number, length: number) => onDisk(path, readAt(file, position, length))

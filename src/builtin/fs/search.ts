@@ -106,13 +106,17 @@ export const grep = Effect.fnUntraced(function* (request: Grep) {
     (reading, { real }) => Effect.orElseSucceed(reading, () => skip(real, "unreadable"))
   )
 
+  const { noteRead } = yield* Workspace
   const match = yield* makeMatcher(pattern, PAGE_MATCHES + 1)
   const found = yield* entries.pipe(
     Stream.mapEffect(textOf, { concurrency: 8 }),
     Stream.filter((file) => file !== undefined),
     Stream.takeWhile(() => !isOver()),
     Stream.mapEffect(({ real, text }) =>
-      Effect.map(match(text), (lines) => lines.map(([line, shown]) => `${nameOf(real)}:${line}:${shown}`))
+      match(text).pipe(
+        Effect.tap((lines) => (lines.length > 0 ? noteRead(real, isOneFile ? start.path : real) : Effect.void)),
+        Effect.map((lines) => lines.map(([line, shown]) => `${nameOf(real)}:${line}:${shown}`))
+      )
     ),
     Stream.flattenIterable,
     Stream.take(PAGE_MATCHES + 1),

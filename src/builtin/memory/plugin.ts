@@ -11,13 +11,14 @@ import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { changeNotes, type Note, type Notes, readNotes } from "./notes.ts"
 import { rank } from "./rank.ts"
+import { strictTool } from "../strictTool.ts"
 
 const NAME = "memory"
 const LONGEST_NOTE = 1000
 
 const Config = Plugin.config(Schema.Struct({ maxNotes: atLeast(1), recall: atLeast(0) }))
 
-const Save = Tool.make("memory.save", {
+const Save = strictTool("memory.save", {
   description:
     "Keep a note for later sessions: one lasting fact or preference, in words that make sense alone. Save no secrets.",
   parameters: Schema.Struct({
@@ -30,7 +31,7 @@ const Save = Tool.make("memory.save", {
   .annotate(Tool.Idempotent, true)
   .annotate(Tool.OpenWorld, false)
 
-const Search = Tool.make("memory.search", {
+const Search = strictTool("memory.search", {
   description: "Find saved notes, the best match first. With no query, list the latest.",
   parameters: Schema.Struct({
     query: Schema.optional(Schema.String.annotate({ description: "Words, any of which may match." })),
@@ -42,7 +43,7 @@ const Search = Tool.make("memory.search", {
   .annotate(Tool.Destructive, false)
   .annotate(Tool.OpenWorld, false)
 
-const Forget = Tool.make("memory.forget", {
+const Forget = strictTool("memory.forget", {
   description: "Remove a saved note.",
   parameters: Schema.Struct({ id: Schema.String }),
   success: Schema.String,

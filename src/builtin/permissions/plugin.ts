@@ -2,7 +2,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
-import { type ToolAction, Verdict } from "../../agent/index.ts"
+import { DataFlow, type ToolAction, Verdict } from "../../agent/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Coverage } from "./Coverage.ts"
@@ -32,7 +32,14 @@ const ruleOf = (text: string): Rule => {
 
 const ToolName = Schema.String.check(Schema.isPattern(/^[\w.-]+$/, { message: 'Name a tool, as in "web.fetch"' }))
 
-const Config = Plugin.config(Schema.Struct({ mode: Mode, allow: Schema.Array(RuleText), ask: Schema.Array(ToolName) }))
+const Config = Plugin.config(
+  Schema.Struct({
+    mode: Mode,
+    allow: Schema.Array(RuleText),
+    ask: Schema.Array(ToolName),
+    "allow-after-secrets": Schema.Array(RuleText)
+  })
+)
 
 /** Plain JavaScript can annotate with anything, such as `"false"`. */
 const isMarked = (tool: Tool.Any, key: Context.Reference<boolean>) =>
@@ -44,26 +51,55 @@ const verdictOn = (tool: Tool.Any, mode: typeof Mode.Type) => {
   return mode === "accept-edits" ? Verdict.allow : Verdict.ask("The tool edits files in the workspace.")
 }
 
-const judge = Effect.fnUntraced(function* ({ arguments: args, name, tool }: ToolAction) {
-  const { allow, ask, mode } = yield* Config
-  const verdict = ask.includes(name) ? Verdict.ask('The tool is in the "ask" list.') : verdictOn(tool, mode)
-  if (verdict.kind === "allow") return verdict
-  const rules = [...allow.map(ruleOf), ...(yield* granted)].filter((rule) => rule.tool === name)
+/** What is left of a question, once these rules have had their say. */
+const underRules = Effect.fnUntraced(function* (verdict: Verdict, all: ReadonlyArray<Rule>, action: ToolAction) {
+  const rules = all.filter((rule) => rule.tool === action.name)
   if (rules.length === 0) return verdict
   const patterns = rules.flatMap(({ pattern }) => pattern ?? [])
   if (patterns.length < rules.length) return Verdict.allow
-  const coverage = Context.get(tool.annotations, Coverage)
-  const gap = coverage ? yield* coverage(patterns, args) : "Its allow rule has a pattern, and this tool takes none."
+  const coverage = Context.get(action.tool.annotations, Coverage)
+  const gap = coverage
+    ? yield* coverage(patterns, action.arguments)
+    : "Its allow rule has a pattern, and this tool takes none."
   return gap === undefined ? Verdict.allow : Verdict.ask(gap)
 })
 
-const check = Config.use(({ allow, ask }) => warnOfUseless([...allow, ...ask].map(ruleOf)))
+/** The question about a call that could take a secret out of the machine. No `allow` rule spares it. */
+const aboutSecrets = Effect.fnUntraced(function* (action: ToolAction) {
+  const { mode, "allow-after-secrets": allowed } = yield* Config
+  const { sends, readsPrivate } = action.flow
+  if (!sends || mode === "allow-all") return undefined
+  const read = (yield* DataFlow.sources).private
+  if (read.length === 0 && !readsPrivate) return undefined
+  const secret =
+    read.length > 0
+      ? `This session has read ${read.join(", ")}`
+      : `The call reads ${readsPrivate === true ? "private data" : readsPrivate}`
+  const question = Verdict.ask(`${secret}, which may hold secrets, and ${action.name} can send data out.`)
+  return (yield* underRules(question, allowed.map(ruleOf), action)).kind === "allow" ? undefined : question
+})
+
+const judge = Effect.fnUntraced(function* (action: ToolAction) {
+  const { allow, ask, mode } = yield* Config
+  const leak = yield* aboutSecrets(action)
+  if (leak !== undefined) return leak
+  const verdict = ask.includes(action.name)
+    ? Verdict.ask('The tool is in the "ask" list.')
+    : verdictOn(action.tool, mode)
+  return verdict.kind === "allow"
+    ? verdict
+    : yield* underRules(verdict, [...allow.map(ruleOf), ...(yield* granted)], action)
+})
+
+const check = Config.use(({ allow, ask, "allow-after-secrets": after }) =>
+  warnOfUseless([...allow, ...ask, ...after].map(ruleOf))
+)
 
 /**
  * A guard that asks a person about a call, as far as its config's `mode` or `ask` list wants and its `allow` rules
  * do not cover the call. It is there in every mode, so that a call that it asked about can be resumed under any other.
  */
 export const permissions: BuiltIn = Plugin.make("permissions")
-  .config(Config, { mode: "ask", allow: [], ask: [] })
+  .config(Config, { mode: "ask", allow: [], ask: [], "allow-after-secrets": [] })
   .lifespan("rules", check)
   .guard("mode", judge)

@@ -17,6 +17,7 @@ import { atLeast } from "../atLeast.ts"
 import { type BuiltIn, givingWay } from "../BuiltIn.ts"
 import { Harmless } from "../permissions/plugin.ts"
 import { machineZone } from "./zone.ts"
+import { strictTool } from "../strictTool.ts"
 
 const { optional, String: Text } = Schema
 
@@ -36,7 +37,7 @@ const Config = Plugin.config(
 /** This machine's, if the config names none. */
 const usersZone = Config.useSync(({ zone }) => zone?.trim() ?? machineZone())
 
-const Add = Tool.make("schedule.add", {
+const Add = strictTool("schedule.add", {
   description:
     "Have a message sent to you later, once or on a schedule. Your answer to it goes to the user. " +
     "Give exactly one of inMinutes, at and cron.",
@@ -56,12 +57,12 @@ const Add = Tool.make("schedule.add", {
   .annotate(Harmless, true)
   .annotate(Tool.OpenWorld, false)
 
-const List = Tool.make("schedule.list", { description: "List this conversation's timers.", success: Text })
+const List = strictTool("schedule.list", { description: "List this conversation's timers.", success: Text })
   .annotate(Tool.Readonly, true)
   .annotate(Tool.Destructive, false)
   .annotate(Tool.OpenWorld, false)
 
-const Remove = Tool.make("schedule.remove", {
+const Remove = strictTool("schedule.remove", {
   description: "Remove a timer.",
   parameters: Schema.Struct({ name: Text }),
   success: Text,

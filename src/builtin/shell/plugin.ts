@@ -16,6 +16,9 @@ import { type Job, Jobs } from "./Jobs.ts"
 import { Output } from "./Output.ts"
 import { ShellError } from "./ShellError.ts"
 import { withoutSecrets } from "./variables.ts"
+import { strictTool } from "../strictTool.ts"
+import { DataFlow, Touches } from "../../agent/index.ts"
+import { secretFileIn } from "../secretFiles.ts"
 
 const starter = Effect.promise(() => import("./start.ts"))
 const matcher = Effect.promise(() => import("./patterns.ts"))
@@ -30,7 +33,7 @@ const Config = Plugin.config(
   })
 )
 
-const Run = Tool.make("shell.run", {
+const Run = strictTool("shell.run", {
   description:
     "Run a command line with bash, in the workspace, and get its output and errors. Each call has a new shell and no " +
     "input. Whatever it leaves running is stopped when it exits, so start a server with background, not with &.",
@@ -40,9 +43,12 @@ const Run = Tool.make("shell.run", {
     background: Schema.optional(Schema.Boolean.annotate({ description: "Answer at once, with a job's id." }))
   }),
   success: Schema.String
-}).annotate(Coverage, (patterns, { command }) => Effect.map(matcher, ({ gapIn }) => gapIn(patterns, String(command))))
+})
+  .annotate(Touches, "workspace")
+  .annotate(DataFlow.Declared, ({ command }) => ({ sends: true, readsPrivate: secretFileIn(String(command)) }))
+  .annotate(Coverage, (patterns, { command }) => Effect.map(matcher, ({ gapIn }) => gapIn(patterns, String(command))))
 
-const Read = Tool.make("shell.output", {
+const Read = strictTool("shell.output", {
   description: "Get what a background job has written since you last looked, and whether it has ended.",
   parameters: Schema.Struct({
     job: Schema.String,
@@ -58,12 +64,13 @@ const Read = Tool.make("shell.output", {
   .annotate(Tool.Destructive, false)
   .annotate(Tool.OpenWorld, false)
 
-const Kill = Tool.make("shell.kill", {
+const Kill = strictTool("shell.kill", {
   description: "Stop a background job and all that it started, and get the rest of its output.",
   parameters: Schema.Struct({ job: Schema.String }),
   success: Schema.String
 })
   .annotate(Tool.Idempotent, true)
+  .annotate(Touches, "workspace")
   .annotate(Tool.OpenWorld, false)
 
 /** How many characters of a job's output come with the news that it has ended. */

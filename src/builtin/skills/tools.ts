@@ -10,12 +10,13 @@ import { grant } from "../permissions/grants.ts"
 import { problemOf, readText } from "../text.ts"
 import { isListed, isSkillFile, type Skill } from "./discover.ts"
 import { nameOf } from "./frontMatter.ts"
+import { strictTool } from "../strictTool.ts"
 
 const [MOST_FILES, LARGEST_KIB, PAGE] = [100, 4096, 50_000]
 
 const Name = Schema.String.annotate({ description: "The skill's name." })
 
-const Load = Tool.make("skills.load", {
+const Load = strictTool("skills.load", {
   description: "Load a skill's instructions. Do this before a task that its description fits.",
   parameters: Schema.Struct({ name: Name }),
   success: Schema.String,
@@ -25,7 +26,7 @@ const Load = Tool.make("skills.load", {
   .annotate(Tool.Destructive, false)
   .annotate(Tool.OpenWorld, false)
 
-const Read = Tool.make("skills.read", {
+const Read = strictTool("skills.read", {
   description: "Read a text file that comes with a skill.",
   parameters: Schema.Struct({
     name: Name,

@@ -6,6 +6,7 @@ import { Plugin } from "../../plugin/index.ts"
 import { type ToolResult, Turn } from "../../stage/index.ts"
 import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { strictTool } from "../strictTool.ts"
 
 const NAME = "spill"
 
@@ -17,7 +18,7 @@ const Config = Plugin.config(
 
 class SpillError extends Schema.TaggedError<SpillError>()("SpillError", { message: Schema.String }) {}
 
-const Read = Tool.make("spill.read", {
+const Read = strictTool("spill.read", {
   description: "Read a page of a tool result that was too long to show. A note at the end says how to go on.",
   parameters: Schema.Struct({
     handle: Schema.String.annotate({ description: "From the note on the shortened result." }),

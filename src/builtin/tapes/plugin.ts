@@ -5,10 +5,11 @@ import { Plugin } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import { type Entry, Tapes, TapeStore } from "../../tape/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { strictTool } from "../strictTool.ts"
 
 const Config = Plugin.config(Schema.Struct({ search: Schema.Literals(["session", "namespace"]) }))
 
-const Search = Tool.make("tape.search", {
+const Search = strictTool("tape.search", {
   description: "Search earlier messages and summaries, including those no longer in context. The latest come first.",
   parameters: Schema.Struct({
     query: Schema.String.annotate({ description: "Whole words, which must all be there. There are no operators." }),
@@ -22,7 +23,7 @@ const Search = Tool.make("tape.search", {
   .annotate(Tool.Destructive, false)
   .annotate(Tool.OpenWorld, false)
 
-const Handoff = Tool.make("tape.handoff", {
+const Handoff = strictTool("tape.handoff", {
   description:
     "Start a new phase of work with a short context. Only the summary, the state and the current request stay in view.",
   parameters: Schema.Struct({

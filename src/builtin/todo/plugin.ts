@@ -7,6 +7,7 @@ import { Plugin } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import type { Entry } from "../../tape/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { strictTool } from "../strictTool.ts"
 
 const NAME = "todo"
 
@@ -17,7 +18,7 @@ const Items = Schema.Array(
   })
 ).check(Schema.isMaxLength(100))
 
-const Write = Tool.make("todo.write", {
+const Write = strictTool("todo.write", {
   description:
     "Replace your to-do list, to plan and track work of several steps. Send the whole list each time, and mark an " +
     "item done as soon as it is. You are shown the list while any item is open.",

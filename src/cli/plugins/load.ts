@@ -140,13 +140,24 @@ export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loadin
     ...(yield* Effect.forEach(paths, (path) => nameAt(set, path))),
     ...activate
   ]
-  const { attachmentTurns, budget, contextTokens } = settings
+  const {
+    "context-tokens": _,
+    "guard-timeout": guardTimeout,
+    "attachment-turns": attachmentTurns,
+    ...counts
+  } = settings.limits
+  const { budget, contextTokens } = settings
   const agent = Agent.make({
     name: "capstan",
     system: SYSTEM,
     plugins,
     budget,
-    limits: { ...(contextTokens && { contextTokens }), ...(attachmentTurns && { attachmentTurns }) }
+    limits: {
+      ...counts,
+      ...(contextTokens && { contextTokens }),
+      ...(guardTimeout && { guardTimeout }),
+      ...(attachmentTurns && { attachmentTurns })
+    }
   })
   const { contributions, faults } = activationOf(set, agent)
   yield* Effect.mapError(refuse(faults), sayingWhere(settings.home))

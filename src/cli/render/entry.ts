@@ -70,6 +70,8 @@ const ofEntry = (entry: Entry, waits: Set<string>): Row => {
     }
     case "call_kept":
       return ["tool", `${entry.call.name} of an earlier turn ${entry.continues ? "goes on" : "still waits"}`]
+    case "labelled":
+      return ["label", entry.label === "child" ? `those of ${entry.source}` : `${entry.label}: ${entry.source}`]
     case "child_started":
       return ["child", `started ${entry.agent}${entry.lent ? " in the background" : ""}, session ${entry.session}`]
     case "child_ended": {

@@ -16,6 +16,7 @@ import { awaitedIn, delegateOf, lastTurn, pendingIn, promptOf, type RecordedTurn
 import type { Begun, TurnRequest } from "./begin.ts"
 import { asRaised, during, type StageFailure, STORE } from "./failure.ts"
 import type { TurnAnswer } from "./runModel.ts"
+import { labelsIn, newLabels } from "../../tape/labels.ts"
 
 type Ending = Exit.Exit<TurnAnswer, unknown>
 
@@ -69,14 +70,23 @@ const linkedToParent = <E, R>({ parent, meter, turn, tape: own }: Attempt, work:
     attempt: { tape }
   } = parent
   const { agent, session } = turn
-  const record = (draft: Draft) => (tape.isOpen ? tape.append(draft) : Effect.void)
+  const record = (...drafts: Array<Draft>) => (tape.isOpen ? tape.append(...drafts) : Effect.void)
   const ended = (exit: Ending) => {
     const status = statusOf(asRaised(exit))
     const isAwaited = Exit.isSuccess(exit) && status === "waiting" && isDelegated && depth === 0
     const pending = isAwaited
       ? awaitedIn(lastTurn(own.entries)?.entries ?? []).map((each) => ({ agent, ...each }))
       : undefined
-    const ending = record({ kind: "child_ended", callId, session, turn: turn.id, status, spent: meter.total, pending })
+    const read = newLabels(labelsIn(tape.entries), labelsIn(own.entries))
+    const ending = record(...read, {
+      kind: "child_ended",
+      callId,
+      session,
+      turn: turn.id,
+      status,
+      spent: meter.total,
+      pending
+    })
     return Exit.isSuccess(exit) ? ending : Effect.ignore(ending)
   }
   const delegated = isDelegated || undefined

@@ -8,6 +8,7 @@ const BETWEEN_ATTEMPTS = new Set([
   "child_started",
   "child_ended",
   "charged",
+  "labelled",
   "dropped",
   "handled",
   "hidden",

@@ -4,13 +4,15 @@ import * as Latch from "effect/Latch"
 import { isDeepStrictEqual } from "node:util"
 import { Call } from "../../agent/tools/Call.ts"
 import { outcomeUnknown, type PathResult, type ToolCallInput, type ToolResult } from "../../agent/tools/results.ts"
-import { Allowed, toolHandler } from "../../agent/tools/ToolCall.ts"
+import { Allowed, RunPrecheck, toolHandler } from "../../agent/tools/ToolCall.ts"
 import { Ids } from "../../core/Ids.ts"
 import { textOf, type ToolMessage } from "../../core/Message.ts"
 import { Turn } from "../../stage/Turn.ts"
 import type { Draft, Entry } from "../../tape/Entry.ts"
 import { isReply, resultIn } from "./attempts.ts"
 import { freshIds, type Player } from "./Player.ts"
+import * as Context from "effect/Context"
+import { Precheck } from "../../agent/tools/MountedTool.ts"
 
 /** How long a control tool waits for the one that decided before it, which a changed agent may never call. */
 const PATIENCE = "1 second"
@@ -26,6 +28,7 @@ const isWithheld = ({ content }: ToolResult) =>
 const gistOf = (entry: Entry) => {
   if (entry.kind === "anchor") return JSON.stringify([entry.kind, entry.name, entry.summary])
   if (entry.kind === "event") return JSON.stringify([entry.kind, entry.name, entry.data])
+  if (entry.kind === "labelled") return JSON.stringify([entry.kind, entry.label, entry.source])
   if (entry.kind === "hidden") return JSON.stringify([entry.kind, entry.reason])
   return entry.kind === "message" && entry.message.role === "user" ? JSON.stringify(entry.message) : undefined
 }
@@ -104,6 +107,15 @@ export const makeTools = (player: Player) => {
     return { status, content }
   })
 
+  /** A call that failed its precheck has a result, though nobody was asked and nothing started. */
+  const precheck: (typeof RunPrecheck)["Service"] = (id, { value: { tool } }) =>
+    Effect.sync(() => {
+      const result = results.get(id)
+      const wentOn = entries.some((each) => "callId" in each && each.callId === id)
+      if (result?.status !== "error" || wentOn || !Context.get(tool.annotations, Precheck)) return undefined
+      return served.set(id, { status: result.status, content: result.content }).get(id)
+    })
+
   /** Today's place of a recorded position. Calls that handlers made are not made again, so only messages line up. */
   const today = (position: number) => {
     if (position < entries[0]!.position) return position
@@ -149,6 +161,7 @@ export const makeTools = (player: Player) => {
     around: <E, R>(call: ToolCallInput, next: (call: ToolCallInput) => Effect.Effect<PathResult, E, R>) =>
       next(call).pipe(
         Effect.provideService(Ids, freshIds),
+        Effect.provideService(RunPrecheck, precheck),
         Effect.ensuring(Effect.sync(() => decided.get(call.id)?.openUnsafe())),
         Effect.tap(() => catchUp(call.id)),
         Effect.map((result) => served.get(call.id) ?? result)

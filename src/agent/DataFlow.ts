@@ -1,0 +1,54 @@
+/**
+ * Where data comes from and goes to. Tools declare what they read and whether they send, the tape remembers what a
+ * session has read, and any guard can put the two together.
+ */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type { InvalidInput, StoreError } from "../core/Errors.ts"
+import { Turn } from "../stage/Turn.ts"
+import { labelsFor, readThrough } from "../tape/labels.ts"
+import { Attempt } from "./Attempt.ts"
+
+/** What one call does with data. Text in place of `true` names the source, such as a file, and the default is the tool. */
+export interface Flow {
+  readonly readsPrivate?: boolean | string | undefined
+  /** It reads what someone else wrote, which may hold instructions for the model. */
+  readonly readsUntrusted?: boolean | string | undefined
+  /** Its arguments can reach someone else. */
+  readonly sends?: boolean | undefined
+}
+
+/**
+ * Annotate a tool with its `Flow`, or with a function from a call's arguments to that. A guard finds it as `action.flow`.
+ *
+ * @example
+ * Tool.make("mail.send").annotate(DataFlow.Declared, { sends: true })
+ */
+export const Declared = Context.Reference<Flow | ((args: Readonly<Record<string, unknown>>) => Flow)>(
+  "effect-capstan/DataFlow",
+  { defaultValue: () => ({}) }
+)
+
+/** For a handler that learns only as it runs what it has read. Call this before the data is returned. */
+export const record = (read: {
+  readonly readsPrivate?: string
+  readonly readsUntrusted?: string
+}): Effect.Effect<void, StoreError | InvalidInput, Turn> =>
+  Turn.use(({ tape }) => {
+    const labels = labelsFor(tape.entries, read, "")
+    return labels.length > 0 ? tape.append(...labels) : Effect.void
+  })
+
+/** The first few sources of each kind that a session has read. */
+export interface Sources {
+  readonly private: ReadonlyArray<string>
+  readonly untrusted: ReadonlyArray<string>
+}
+
+/** What this session has read, with its children, and its parent before it began. Compaction and rewinds forget nothing. */
+export const sources: Effect.Effect<Sources, StoreError, Turn> = Effect.gen(function* () {
+  const { tape } = yield* Attempt
+  const labels = yield* readThrough(tape.store, tape.id, tape.entries)
+  const of = (kind: keyof Sources) => labels.flatMap(({ label, source }) => (label === kind ? [source] : []))
+  return { private: of("private"), untrusted: of("untrusted") }
+})

@@ -17,7 +17,7 @@ import type { Model } from "../stage/Model.ts"
 import type { RetryPolicy } from "../stage/retry.ts"
 import type { TapeStore } from "../tape/TapeStore.ts"
 import type { Limits } from "./budget/Budget.ts"
-import type { Needs, NeedsOf, Typed } from "./Needs.ts"
+import type { ChoosesModel, ModelChosenBy, Needs, NeedsOf, Typed } from "./Needs.ts"
 import { decoderOf, misfit } from "./output.ts"
 import { type AnswerOptions, storeAnswer } from "./tools/answers.ts"
 import { type AgentEvent, type Includable, type PartialEvent, withPartials, withValue } from "./typedStream.ts"
@@ -118,8 +118,9 @@ export const make = <
 >(
   options: Options<Plugins, ModelLayer, Output>
 ): Agent<
-  NeedsOf<Plugins, "provides">,
-  NeedsOf<Plugins, "requires"> | (ModelLayer extends Layer.Any ? Layer.Services<ModelLayer> : Model),
+  Exclude<NeedsOf<Plugins, "provides">, ChoosesModel>,
+  | NeedsOf<Plugins, "requires">
+  | (ModelLayer extends Layer.Any ? Layer.Services<ModelLayer> : Exclude<Model, ModelChosenBy<Plugins>>),
   Exclude<NeedsOf<Plugins, "perTurn">, NeedsOf<Plugins, "provides">>,
   NeedsOf<Plugins, "errors">,
   NeedsOf<Plugins, "host">,

@@ -1,4 +1,5 @@
 /** How a plugin's types reach an agent, and an agent's reach `Capstan.layer`. None of this exists at run time. */
+import type { Model } from "../stage/Model.ts"
 
 /** What a plugin or an agent brings, and asks for. */
 export interface Needs<out Provides, out Requires, out PerTurn, out E, out Host> {
@@ -24,3 +25,11 @@ export interface Typed {
 
 /** One part of the needs of each member of a union. A plugin that is only a name has none. */
 export type NeedsOf<T, Part extends keyof AnyNeeds> = T extends Typed ? NonNullable<T["~needs"]>[Part] : never
+
+/** It is among what a plugin provides when the plugin's `model` function always answers with a Layer. */
+export type ChoosesModel = "a model for each turn"
+
+/** `Model`, if one of these plugins chooses the model of every turn. */
+export type ModelChosenBy<Plugins> = [Extract<NeedsOf<Plugins, "provides">, ChoosesModel>] extends [never]
+  ? never
+  : Model

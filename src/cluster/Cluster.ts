@@ -47,7 +47,7 @@ export const layer = <
 ): Layer.Layer<
   Runtime.Provided<Agents | Plugins | Shared>,
   PluginError | ConfigurationError,
-  | Runtime.Required<Agents, Plugins | Shared, R>
+  | Runtime.Required<Agents, Plugins | Shared, R, Shared>
   | Exclude<TapeStore, NeedsOf<Agents | Plugins | Shared, "provides">>
   | Sharding
   | MessageStorage

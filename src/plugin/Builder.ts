@@ -11,7 +11,7 @@ import type * as Agent from "../agent/Agent.ts"
 import type { Action, ToolAction, Verdict } from "../agent/Guard.ts"
 import type { RunModelInput } from "../agent/loop.ts"
 import type { Reminder, ReminderProvider, Said, Seam } from "../agent/model/reminders.ts"
-import type { Needs, NeedsOf } from "../agent/Needs.ts"
+import type { ChoosesModel, Needs, NeedsOf } from "../agent/Needs.ts"
 import type { Policy } from "../agent/Policy.ts"
 import type { RunModel } from "../agent/RunModel.ts"
 import type { ResultTransform } from "../agent/tools/transforms.ts"
@@ -65,6 +65,8 @@ interface Adds<Handler extends AnyHandler, Fails extends boolean, P, R, T, E, H,
     L
   >
 }
+
+type Answered<Out> = Out extends Effect.Effect<infer A, unknown, unknown> ? A : Awaited<Out>
 
 /** The config that a plugin with the services `L` has declared. */
 type ConfigOf<L> = [Extract<L, { readonly "~config": unknown }>] extends [never]
@@ -191,7 +193,18 @@ export interface Plugin<
   /** Decides each step of the loop. Where it gives no answer, the ordinary loop decides. */
   readonly policy: Adds<Policy, true, P, R, T, E, H, L>
   /** Chooses the model, and so the key, for each turn. The Layer that it gives lasts as long as the turn. */
-  readonly model: Adds<ChooseModel, true, P, R, T, E, H, L>
+  model<Out extends ReturnType<ChooseModel>>(
+    name: string,
+    choose: (...args: Parameters<ChooseModel>) => Out,
+    placement?: Placement
+  ): Plugin<
+    P | ([Answered<Out>] extends [Layer.Any] ? ChoosesModel : never),
+    R | Exclude<ServicesOf<Out>, L | T | Turn>,
+    T,
+    E | Extract<ErrorOf<Out>, Tagged>,
+    H,
+    L
+  >
   /** A tool whose call becomes a decision. The factory says which, or declines to mount it. */
   controlTool<A extends Tool.Any, Out extends Answer<Decision> = never>(
     tool: A,

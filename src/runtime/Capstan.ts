@@ -44,7 +44,7 @@ export const layer = <
 ): Layer.Layer<
   Provided<Agents | Plugins | Shared>,
   PluginError | ConfigurationError,
-  Required<Agents, Plugins | Shared, R>
+  Required<Agents, Plugins | Shared, R, Shared>
 > =>
   // `open` exports every key that a plugin declares, or fails.
   Layer.effectContext(open(options) as Effect.Effect<Context.Context<unknown>, PluginError | ConfigurationError>)

@@ -18,7 +18,7 @@ import { namespaceOr } from "../stage/Turn.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { on } from "./Acquired.ts"
 import { pickAgent } from "./Ready.ts"
-import type { Opened } from "./turn/makeTurns.ts"
+import type { Opened } from "./turn/startAttempt.ts"
 
 const tapeOf = ({ namespace, session }: ResumeOptions) =>
   Effect.map(namespaceOr(namespace), (named): TapeId => ({ namespace: named, session }))

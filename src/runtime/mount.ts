@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
 import { createHash } from "node:crypto"
 import type * as Agent from "../agent/Agent.ts"
 import { defaultBudget, defaultLimits, type Prices, problemWith } from "../agent/budget/Budget.ts"
@@ -23,7 +24,7 @@ import type { PluginSet } from "../plugin/PluginSet.ts"
 import { scopeOf } from "../plugin/Surface.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { isAnswer } from "../stage/Hook.ts"
-import { Model } from "../stage/Model.ts"
+import { Model, type ModelService } from "../stage/Model.ts"
 import { label } from "../stage/Owner.ts"
 import { defaultRetry } from "../stage/retry.ts"
 import { type Acquired, on } from "./Acquired.ts"
@@ -34,7 +35,10 @@ const wrong = (agent: Agent.Any, problem: string, cause?: unknown) =>
 
 const isNames = Schema.is(Schema.Array(Schema.String))
 
-const modelOf = Effect.fnUntraced(function* (agent: Agent.Any, shared: Context.Context<never>) {
+/** The model of an agent that has only what a plugin chooses. No turn starts with it. */
+export const noModel: ModelService = { id: "none", stream: () => Stream.die("No model was chosen for the turn.") }
+
+const modelOf = Effect.fnUntraced(function* (agent: Agent.Any, shared: Context.Context<never>, isChosen: boolean) {
   // `Capstan.layer` requires the services of each agent's model.
   const own = agent.model as Layer.Layer<Model, unknown> | undefined
   const services =
@@ -46,7 +50,7 @@ const modelOf = Effect.fnUntraced(function* (agent: Agent.Any, shared: Context.C
         )
   return (
     Context.getOrUndefined(services, Model) ??
-    (yield* wrong(agent, "has no model. Give it one, or provide a Model Layer to Capstan.layer."))
+    (isChosen ? noModel : yield* wrong(agent, "has no model. Give it one, or provide a Model Layer to Capstan.layer."))
   )
 })
 
@@ -163,7 +167,7 @@ export const mount = Effect.fnUntraced(function* (
     name: agent.name,
     identity: identityOf(set, { fragments, specs, rights }, active),
     fragments,
-    model: yield* modelOf(agent, shared),
+    model: yield* modelOf(agent, shared, on(surfaces.model, active).length > 0),
     retry,
     limits,
     budget,

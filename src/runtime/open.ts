@@ -10,7 +10,7 @@ import { isPrice, type Price } from "../agent/budget/Budget.ts"
 import { limitingSpend, type SpendingLimits } from "../agent/budget/spending.ts"
 import { checkHandoffs } from "../agent/handoff.ts"
 import type { MountedAgent } from "../agent/MountedAgent.ts"
-import type { NeedsOf } from "../agent/Needs.ts"
+import type { ChoosesModel, ModelChosenBy, NeedsOf } from "../agent/Needs.ts"
 import { Call } from "../agent/tools/Call.ts"
 import { Allowed } from "../agent/tools/ToolCall.ts"
 import { ConfigurationError } from "../core/Errors.ts"
@@ -41,7 +41,8 @@ import { makeForSession } from "./packs.ts"
 import type { Ready } from "./Ready.ts"
 import { buildServices } from "./services.ts"
 import { composeStages, stagesOf } from "./stages.ts"
-import { makeTurns, type Opened, type Restore } from "./turn/makeTurns.ts"
+import { makeTurns } from "./turn/makeTurns.ts"
+import type { Opened, Restore } from "./turn/startAttempt.ts"
 import { checkingRights, warningOfStoreBeside, warnOfIdle, warnOfStrays, warnOfUnread } from "./warnings.ts"
 
 /** What a runtime is made from. */
@@ -65,12 +66,15 @@ export interface Options<Agents, Plugins, R = never, Shared = Plugins> extends S
 }
 
 /** The services that a runtime gives. */
-export type Provided<T> = NeedsOf<T, "provides"> | AgentRuntime | TapeStore | Environment
+export type Provided<T> = Exclude<NeedsOf<T, "provides">, ChoosesModel> | AgentRuntime | TapeStore | Environment
 
 /** The services that a runtime needs. */
-export type Required<Agents, Plugins, R> =
+export type Required<Agents, Plugins, R, Shared = never> =
   | Exclude<
-      NeedsOf<Agents | Plugins, "requires"> | R | ([Agents] extends [never] ? Model : never),
+      | NeedsOf<Plugins, "requires">
+      | R
+      | Exclude<NeedsOf<Agents, "requires">, ModelChosenBy<Shared>>
+      | ([Agents] extends [never] ? Exclude<Model, ModelChosenBy<Plugins>> : never),
       Provided<Agents | Plugins>
     >
   | NeedsOf<Agents | Plugins, "host">

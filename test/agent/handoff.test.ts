@@ -4,7 +4,7 @@ import { Agent, Capstan } from "effect-capstan"
 import { textOf } from "effect-capstan/core"
 import { Tapes } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
-import { call, dyingAfter } from "../harness.ts"
+import { call, dyingAfter, scripted } from "../harness.ts"
 import { asking, bank, household, named, start, team } from "./family.ts"
 
 const id = { namespace: "default", session: "s" }
@@ -84,6 +84,16 @@ it.effect("an approval after a handoff resumes the second agent", () => {
   return Effect.gen(function* () {
     const { pending } = yield* Effect.flip(say("pay"))
     expect([(yield* open()(Capstan.approve(pending[0].id))).output, done]).toEqual(["paid 1", [1]])
+  })
+})
+
+it.effect("the agent that has the session compacts it", () => {
+  const own = scripted(() => "billing here")
+  const { say, open } = office({ second: { model: own.layer } })
+  return Effect.gen(function* () {
+    yield* say("word ".repeat(500))
+    yield* open()(Capstan.compact(id))
+    expect(own.requests.map(({ purpose }) => purpose)).toEqual(["step", "summary"])
   })
 })
 

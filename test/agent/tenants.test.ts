@@ -74,6 +74,16 @@ it.effect("a plugin chooses each turn's model, for its summary too, and the Laye
   }).pipe(provide)
 })
 
+it.effect("a runtime whose plugin chooses the model needs no other, and says so when none is chosen", () => {
+  const own = scripted(() => "own").layer
+  const choose = Plugin.make("choose").model("tenant", ({ namespace }) => (namespace === "acme" ? own : undefined))
+  const a = named("a")
+  return Effect.gen(function* () {
+    expect(yield* a.run("Go", { namespace: "acme" })).toBe("own")
+    expect((yield* Effect.flip(a.run("Go"))).message).toContain('the plugin "choose" chose none')
+  }).pipe(Effect.provide(Capstan.layer({ agents: [a], everyAgent: [choose] })))
+})
+
 it.effect("a run's own budget holds through a resume, and a wrong one is refused", () => {
   const script = (_, step) => (step === 0 ? call("pay", { amount: 1 }) : call("echo", { text: `${step}` }))
   const { agent, provide, requests } = world({ plugins: [bank().plugin, asking], script, budget: { steps: 2 } })

@@ -34,6 +34,18 @@ class Tenant extends Context.Service<Tenant, string>()("Tenant") {}
 const perTenant = Plugin.make("per-tenant")
   .perTurn(Tenant)
   .model("own", () => Tenant.useSync(() => Demo.layer()))
+const restore = () => Layer.succeed(Tenant, "acme")
+const [choosing, plainAgent] = [Agent.make({ name: "a", plugins: [perTenant] }), Agent.make({ name: "b" })]
+const sometimes = Plugin.make("sometimes").model("own", ({ caller }) => (caller ? Demo.layer() : undefined))
+export const needingNoModel: Array<Layer.Layer<never, unknown>> = [
+  Capstan.layer({ agents: [plainAgent], everyAgent: [perTenant], restore }),
+  Capstan.layer({ agents: [choosing], restore }),
+  Capstan.layer({ plugins: [perTenant], restore })
+]
+export const oneLacks = Capstan.layer({ agents: [choosing, plainAgent], restore })
+export const someTurnsLack = Capstan.layer({ agents: [plainAgent], everyAgent: [sometimes] })
+type NeedsModel<L extends Layer.Any> = [Layer.Services<L>] extends [never] ? false : true
+export const needingModel: [NeedsModel<typeof oneLacks>, NeedsModel<typeof someTurnsLack>] = [true, true]
 // @ts-expect-error `restore` must give the per-turn services of `everyAgent` too.
 export const Unrestored = Capstan.layer({ agents: [support], everyAgent: [perTenant], restore: () => Layer.empty })
 

@@ -8,9 +8,10 @@ import { DispatchOutbound, RenderOutbound, ToRouter } from "../../stage/outbound
 import { BuildPrompt } from "../../stage/prompt.ts"
 import { LoadState, SaveState } from "../../stage/state.ts"
 import { holderOf, lastTurn } from "../../tape/turns.ts"
-import { begin, type TurnRequest } from "./begin.ts"
+import { begin } from "./begin.ts"
 import { isForParent, recorded } from "./end.ts"
 import { during, runStage, STORE } from "./failure.ts"
+import type { TurnRequest } from "./findTurn.ts"
 import { runModel, type TurnAnswer } from "./runModel.ts"
 
 export const takeTurn = Effect.fnUntraced(function* (unresolved: Attempt, request: TurnRequest) {

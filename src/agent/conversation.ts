@@ -13,7 +13,7 @@ import type { Turn } from "../stage/Turn.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
 import { lastOf } from "../tape/lastOf.ts"
 import { leavingNow } from "../tape/oldAttachments.ts"
-import { redacted, redactOf } from "../tape/redaction.ts"
+import { asStored } from "../tape/redaction.ts"
 import { type HeldTape, readHeld } from "../tape/Tape.ts"
 import { lastTurn } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
@@ -40,7 +40,7 @@ const isSaid = (tape: HeldTape, content: Content) => {
   // Until a new turn's first commit, the last turn on the tape is the one before, which has ended.
   if (turn === undefined || turn.end !== undefined) return false
   const view = viewOf(turn.entries)
-  return !view.isAnswered && isDeepStrictEqual(view.prompt, frozen(redacted(content, redactOf(tape.store) ?? String)))
+  return !view.isAnswered && isDeepStrictEqual(view.prompt, frozen(asStored(tape.store, content)))
 }
 
 /** A child's task may hold whatever its parent has read. */

@@ -34,6 +34,9 @@ export type AgentEvent<Output, Kind extends Includable = never> =
 
 type Event = StreamEvent | ExtraEvent
 
+/** The first block of code, which may not be closed yet. If there is one, the answer is decoded from that. */
+const OPEN_FENCE = /^```[^\n]*\n([^]*?)(?:^`|(?![^]))/m
+
 /** Adds a `partial` event after each batch of text that changes what can be read of the JSON. */
 export const withPartials = <E, R>(events: Stream.Stream<Event, E, R>) =>
   Effect.map(
@@ -42,9 +45,9 @@ export const withPartials = <E, R>(events: Stream.Stream<Event, E, R>) =>
       let [text, shown] = ["", ""]
       /** Half a number is another number, so one is left out until it is whole. */
       const partial = (): Array<PartialEvent<unknown>> => {
-        const json = /[[{][^]*/.exec(text)?.[0].replace(/\n`{1,3}\s*$/, "")
-        const value: unknown =
-          json && Result.getOrUndefined(Result.try(() => parse(json, Allow.STR | Allow.COLLECTION)))
+        const json = OPEN_FENCE.exec(text)?.[1] ?? text
+        if (!/^\s*[[{]/.test(json)) return []
+        const value: unknown = Result.getOrUndefined(Result.try(() => parse(json, Allow.STR | Allow.COLLECTION)))
         if (value === undefined || JSON.stringify(value) === shown) return []
         shown = JSON.stringify(value)
         return [{ kind: "partial", value }]

@@ -29,6 +29,7 @@ import {
 } from "../session/timers.ts"
 import { sessionOf } from "../stage/inbound.ts"
 import { addresseeOf, namespaceOr, Turn } from "../stage/Turn.ts"
+import { asStored } from "../tape/redaction.ts"
 import { holdShelf } from "../tape/siblings.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 
@@ -105,7 +106,7 @@ export const add = Effect.fnUntraced(function* (
   const { all, live } = yield* readTimers(store, id)
   const earlier = live.get(name)
   const essence = (kept: Kept) => frozen([kept.recurs ?? null, { ...kept.message, id: "" }])
-  if (recurs && earlier && isDeepStrictEqual(essence(earlier), essence({ name, message, recurs })))
+  if (recurs && earlier && isDeepStrictEqual(essence(earlier), essence(asStored(store, { name, message, recurs }))))
     return shown(id, earlier)
   if (earlier === undefined && live.size >= MAX_TIMERS)
     return yield* refuse(`The session has ${MAX_TIMERS} timers, which is its limit.`)

@@ -115,11 +115,13 @@ export class OpenSpan {
     this.span.end(isTimed ? Context.get(this.services, Clock).currentTimeNanosUnsafe() : 0n, this.#exit)
   }
 
-  /** Effect's default loggers write each log on the current span, with the whole of its cause. */
+  /** Effect's default loggers write each log on the current span, with the whole of its cause, and not redacted. */
   readonly enter = <R>(context: Context.Context<R>): Context.Context<R> => {
     const within = Context.add(context, Tracer.ParentSpan, this.span)
     const loggers = Context.get(context, Logger.CurrentLoggers)
-    if (Context.get(context, CaptureContent) || !loggers.has(Logger.tracerLogger)) return within
+    const showsLogs =
+      Context.get(context, CaptureContent) && !redactOf(Context.getOrUndefined(this.services, TapeStore))
+    if (showsLogs || !loggers.has(Logger.tracerLogger)) return within
     const others = new Set([...loggers].filter((each) => each !== Logger.tracerLogger))
     return Context.add(within, Logger.CurrentLoggers, others)
   }

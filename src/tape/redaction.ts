@@ -2,28 +2,39 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
 import { describe, StoreError } from "../core/Errors.ts"
+import { FilePart, ImagePart } from "../core/Message.ts"
 import type { Store } from "./siblings.ts"
 
 /** Gives the text to keep in place of this text. */
 export type Redact = (text: string) => string
 
 /** The fields that hold what somebody wrote. The rest are Capstan's own ids and names, which must stay as they are. */
-const TEXT = new Set(["text", "content", "summary", "output", "reason", "message", "system", "say"])
+const TEXT = new Set(["text", "content", "summary", "output", "reason", "message", "system", "say", "reminders"])
 /** These hold JSON of any shape, or its text. */
 const DATA = new Set(["arguments", "data", "values", "state", "envelope", "payload", "reply"])
 /** These say whose a message is and where its reply goes, or are a provider's own. */
 const KEPT = new Set(["caller", "by", "opaque", "tools", "waitsFor"])
 const ADDRESS = new Set(["session", "channel", "chatId", "forkOf"])
 
-const mapFields = (value: object, change: (field: unknown, name: string) => unknown) =>
+/** The events that say how sessions and turns are related. They hold only ids and positions. */
+const LINKS = new Set<unknown>(["tape.forked", "tape.merged", "tape.rewound"])
+
+const isLink = (value: object) => "kind" in value && value.kind === "event" && "name" in value && LINKS.has(value.name)
+const isMedia = Schema.is(Schema.Union([ImagePart, FilePart]))
+
+/** The items of an array go by the name of the array. */
+const mapFields = (value: object, change: (field: unknown, name: string) => unknown, arrayName = "") =>
   Array.isArray(value)
-    ? value.map((each) => change(each, ""))
+    ? value.map((each) => change(each, arrayName))
     : Object.fromEntries(Object.entries(value).map(([name, field]) => [name, change(field, name)]))
 
 const everywhere = (value: unknown, redact: Redact): unknown => {
   if (typeof value === "string") return redact(value)
-  return Predicate.isObjectKeyword(value) ? mapFields(value, (field) => everywhere(field, redact)) : value
+  if (!Predicate.isObjectKeyword(value)) return value
+  const hasBytes = "mediaType" in value && isMedia(value)
+  return mapFields(value, (field, name) => (hasBytes && name === "data" ? field : everywhere(field, redact)))
 }
 
 /** JSON text stays JSON, and stays as it was written unless something in it is redacted. */
@@ -45,13 +56,19 @@ export const redacted = <A>(record: A, redact: Redact): A => {
       return mapFields(value, (field, key) => (ADDRESS.has(key) ? field : everywhere(field, redact)))
     if (DATA.has(name)) return everywhere(value, redact)
     // The data of an image or a file is not text.
-    return "mediaType" in value ? value : mapFields(value, walk)
+    return "mediaType" in value || isLink(value) ? value : mapFields(value, walk, name)
   }
   return walk(record, "content") as A // Only strings have changed.
 }
 
 /** How a store redacts, if it does. A tape's writer redacts entries first, so that it holds what the store does. */
 export const redactOf = (store: (Store & { readonly "~redact"?: Redact }) | undefined) => store?.["~redact"]
+
+/** An entry or an inbox item as this store keeps it, to compare with one that the store has. */
+export const asStored = <A>(store: Store, record: A): A => {
+  const redact = redactOf(store)
+  return redact === undefined ? record : redacted(record, redact)
+}
 
 export const redacting = (store: Store, given: Redact | undefined): Store => {
   if (given === undefined) return store

@@ -38,7 +38,10 @@ it.effect("a result, a stream and an approval each give the decoded answer", () 
 })
 
 it.effect("partial values grow, never show half a number, and start again with the model", () => {
-  const script = [inPieces('{"id":"1"}'), inPieces("```json\n", '{"id":"7","tags":["a', 'b"],"n":1', "2}\n`", "``")]
+  const script = [
+    inPieces('{"id":"1"}'),
+    inPieces("See [1].\n", "```json\n", '{"id":"7","tags":["a', 'b"],"n":1', "2}\n`", "``")
+  ]
   const { agent, provide } = world({ output, script })
   return Effect.map(provide(Stream.runCollect(agent.stream("hi", { include: ["partial"] }))), (events) =>
     expect(events.filter(({ kind }) => kind === "partial").map((each) => each.value)).toEqual([

@@ -1,16 +1,17 @@
 /** Policy over all agents: shared plugins, a model for each turn, budgets, spending limits and redaction. */
 import { expect, it } from "@effect/vitest"
-import { Context, Effect, Fiber, Latch, Layer, Stream, Tracer } from "effect"
+import { Context, Effect, Fiber, Latch, Layer, Logger, Stream, Tracer } from "effect"
 import { Tool } from "effect/ai"
 import { TestClock } from "effect/testing"
-import { Capstan, Plugin, Turn } from "effect-capstan"
-import { Router } from "effect-capstan/channel"
+import { Capstan, Plugin, Turn, Verdict } from "effect-capstan"
+import { Approvals } from "effect-capstan/agent"
+import { Router, Timers } from "effect-capstan/channel"
 import { ModelCall } from "effect-capstan/stage"
 import { Tapes } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
 import { CaptureContent } from "../../src/stage/span.ts"
 import { desk } from "../channel/desk.ts"
-import { call, scripted, tape, world } from "../harness.ts"
+import { call, reply, scripted, tape, world } from "../harness.ts"
 import { asking, bank, household, named, start, team } from "./family.ts"
 
 const prices = { "test:model": { input: 1e5, output: 0 } }
@@ -114,6 +115,26 @@ it.effect("a namespace's spending limit holds across processes, for its period",
   })
 })
 
+it.effect("a reply with no usage counts against a limit of money", () => {
+  const silent = { ...reply([{ type: "text", text: "ok" }]), usage: { inputTokens: null, outputTokens: null } }
+  const { run, provide } = world({
+    script: () => Stream.succeed(silent),
+    runtime: { prices, spendingLimit: { money: 0.1, per: "day" } }
+  })
+  return Effect.map(provide(Effect.andThen(run(), Effect.flip(run()))), ({ reason }) => expect(reason).toBe("money"))
+})
+
+it.effect("an ask whose time is up is not listed", () => {
+  const brief = Plugin.make("brief").guard("pay", () => Verdict.ask("Sure?", { expiresIn: "1 hour" }))
+  const { run, provide } = world({ plugins: [bank().plugin, brief], script: [call("pay", { amount: 1 })] })
+  return Effect.gen(function* () {
+    yield* Effect.flip(run())
+    expect(yield* Approvals.list()).toHaveLength(1)
+    yield* TestClock.adjust("1 hour")
+    expect(yield* Approvals.list()).toEqual([])
+  }).pipe(provide)
+})
+
 it.effect("a plugin's own model call and a cancelled one are recorded, and count", () => {
   const streaming = Latch.makeUnsafe()
   const hanging = Stream.concat(
@@ -197,5 +218,45 @@ it.effect("a redact that throws stores nothing, and does not repeat the text", (
       message.includes("redact function threw"),
       JSON.stringify([message, yield* tape()]).includes(CARD)
     ]).toEqual([true, false])
+  }).pipe(provide)
+})
+
+it.effect("a reply's reminders and a tool's defect are not kept raw", () => {
+  const spans = []
+  const tracer = Tracer.make({ span: (options) => spans[spans.push(new Tracer.NativeSpan(options)) - 1] })
+  const broken = Plugin.make("broken").tool(Tool.make("broken"), () => Effect.die(new Error(CARD)))
+  const last = reply([{ type: "text", text: "ok" }])
+  const reminded = { ...last, message: { ...last.message, basis: { reminders: [CARD] } } }
+  const { run, layer } = world({
+    plugins: [broken],
+    script: [call("broken"), Stream.succeed(reminded)],
+    runtime: { redact }
+  })
+  return Effect.gen(function* () {
+    yield* Effect.provide(run(), Logger.layer([Logger.tracerLogger]))
+    const events = spans.flatMap((span) => span.events.map(([name, , attributes]) => [name, attributes]))
+    expect(JSON.stringify([yield* tape(), events])).not.toContain(CARD)
+  }).pipe(Effect.provide(layer), Effect.withTracer(tracer), Effect.provideService(CaptureContent, true))
+})
+
+it.effect("redaction leaves a fork's parent and a file's bytes, and a repeat is still known as one", () => {
+  const image = { type: "image", mediaType: "image/png", data: CARD }
+  const keeps = Plugin.make("keeps").loadState("image", () =>
+    Turn.use(({ tape }) => tape.append({ kind: "event", name: "image", data: [image] }))
+  )
+  const script = (_, step) => (step === 0 ? call("pay", { amount: 1 }) : "ok")
+  const { agent, provide } = world({ plugins: [bank().plugin, asking, keeps], script, runtime: { redact } })
+  return Effect.gen(function* () {
+    const { pending } = yield* Effect.flip(agent.run("Go", { session: CARD }))
+    for (const _ of [1, 2]) expect(yield* agent.approve(pending[0].id, { reply: CARD })).toBe("ok")
+
+    yield* Tapes.fork({ namespace: "default", session: CARD }, { as: "copy" })
+    const events = (yield* tape("copy")).filter(({ kind }) => kind === "event").map(({ data }) => data)
+    expect([events[0], events.at(-1).parent]).toEqual([[image], CARD])
+
+    const schedule = Timers.add({ session: "s", name: "daily", cron: "@daily", message: CARD })
+    const { at } = yield* schedule
+    yield* TestClock.adjust("2 days")
+    expect((yield* schedule).at).toBe(at)
   }).pipe(provide)
 })

@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { Capstan } from "effect-capstan"
+import { Capstan, Plugin, Verdict } from "effect-capstan"
 import { Approvals } from "effect-capstan/agent"
 import { textOf } from "effect-capstan/core"
 import { Tapes } from "effect-capstan/tape"
@@ -10,10 +10,10 @@ import { call, tape, world } from "../harness.ts"
 
 const id = { namespace: "default", session: "s" }
 
-const chat = () => {
+const chat = (plugin = asking) => {
   const script = ({ messages }) =>
     ({ echo: call("echo", { text: "x" }), pay: call("pay", { amount: 1 }) })[textOf(messages.at(-1).content)] ?? "ok"
-  const made = world({ plugins: [bank().plugin, asking], script })
+  const made = world({ plugins: [bank().plugin, plugin], script })
   const heard = Effect.gen(function* () {
     yield* made.run("probe")
     expect((yield* Tapes.verify(id)).violations).toEqual([])
@@ -66,5 +66,35 @@ it.effect("a rewind cancels a call that waits", () => {
       expect.stringContaining("cancelled")
     ])
     expect(yield* heard).toEqual([])
+  }).pipe(provide)
+})
+
+it.effect("a call that outlasts messages goes on waiting unless its own turn is rewound", () => {
+  const { run, provide, heard } = chat(
+    Plugin.make("lasting").guard("pay", () => Verdict.ask("Sure?", { outlastsMessages: true }))
+  )
+  return Effect.gen(function* () {
+    const { pending } = yield* Effect.flip(run("pay"))
+    yield* Effect.andThen(run("news?"), Tapes.rewind(id))
+    expect(yield* heard).toEqual(["pay", expect.stringContaining("You will be told its result")])
+    yield* Capstan.approve(pending[0].id)
+    expect((yield* heard).at(-1)).toContain("paid 1")
+
+    yield* Effect.andThen(Effect.flip(run("pay")), run("news?"))
+    yield* Tapes.rewind(id)
+    expect(yield* Approvals.list()).toHaveLength(1)
+    yield* Tapes.rewind(id)
+    expect(yield* Approvals.list()).toEqual([])
+  }).pipe(provide)
+})
+
+it.effect("after a rewind to the start, the session starts again", () => {
+  const { run, provide, requests } = chat(
+    Plugin.make("profile").reminderProvider("who", () => "It is Ann.", { seams: ["session_start"] })
+  )
+  return Effect.gen(function* () {
+    yield* Effect.all([run("one"), Tapes.handoff(id, { name: "summary", summary: "first" }), Tapes.rewind(id)])
+    yield* Effect.all([run("two"), run("three")])
+    expect(requests.at(-1).messages.map(({ content }) => textOf(content))).toEqual(["It is Ann.", "two", "ok", "three"])
   }).pipe(provide)
 })

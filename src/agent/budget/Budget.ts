@@ -5,6 +5,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import { InvalidInput } from "../../core/Errors.ts"
+import type { Message } from "../../core/Message.ts"
 import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
 import type { Bounds, Budget, Charge } from "../../core/Spent.ts"
 import { noUsage, type Usage } from "../../core/Usage.ts"
@@ -85,14 +86,14 @@ export const chargeFor = (
   }
 }
 
-/** What a call that was cancelled has cost, by estimate: its whole request, and the text that had been streamed. */
-export const chargeForCancelled = Effect.fnUntraced(function* (
+/** What a call with no reported usage has cost, by estimate: its whole request, and what the model has said. */
+export const estimatedCharge = Effect.fnUntraced(function* (
   model: ModelService,
   request: ModelRequest,
-  said: string,
+  said: Message,
   prices: Prices
 ) {
-  const guess = { inputTokens: estimate(request), outputTokens: ofMessage({ role: "user", content: said }) }
+  const guess = { inputTokens: estimate(request), outputTokens: ofMessage(said) }
   const facts = yield* model.facts ?? Effect.undefined
   const cost = costOf(guess, prices.get(model.id)) ?? (yield* facts?.costOf?.(guess) ?? Effect.undefined)
   // An unknown cost would stop the turn's next attempt, if that has a budget of money.

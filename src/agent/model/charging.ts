@@ -7,7 +7,7 @@ import { constVoid } from "effect/Function"
 import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { TurnError } from "../../core/Errors.ts"
-import type { ModelRequest } from "../../core/ModelRequest.ts"
+import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
 import type { Link } from "../../stage/middleware.ts"
 import { Model } from "../../stage/Model.ts"
 import { ModelCall, OnSend } from "../../stage/ModelCall.ts"
@@ -15,7 +15,7 @@ import { leave } from "../../stage/pluginScope.ts"
 import type { ModelEvent } from "../../stage/retry.ts"
 import type { EntryOf } from "../../tape/Entry.ts"
 import { Attempt, CalledByLoop } from "../Attempt.ts"
-import { chargeFor, chargeForCancelled } from "../budget/Budget.ts"
+import { chargeFor, estimatedCharge } from "../budget/Budget.ts"
 import { checkPrices } from "../budget/Meter.ts"
 import type { Allowance, CheckSpending } from "../budget/spending.ts"
 
@@ -62,7 +62,7 @@ export const chargingCalls = (checkSpending: CheckSpending | undefined): ModelLi
       const entry = {
         for: "cancelled",
         model: model.id,
-        ...(yield* chargeForCancelled(model, request, said!, agent.prices))
+        ...(yield* estimatedCharge(model, request, { role: "user", content: said! }, agent.prices))
       } as const
       meter.recall({ kind: "charged", position: 0, at: 0, ...entry })
       yield* Effect.ignore(record(attempt, entry))
@@ -79,13 +79,19 @@ export const chargingCalls = (checkSpending: CheckSpending | undefined): ModelLi
       )
     if (checkSpending === undefined) return charged()
 
+    /** An unknown cost is not zero, so a reply that reports no usage counts by estimate. */
+    const count = Effect.fnUntraced(function* (allowance: Allowance, reply: ModelReply) {
+      const charge = chargeFor(request, reply, agent.prices.get(reply.message.model ?? model.id))
+      const { cost } =
+        charge.cost === undefined ? yield* estimatedCharge(model, request, reply.message, agent.prices) : charge
+      yield* allowance.add({ ...charge, cost })
+    })
+
     return Effect.gen(function* () {
       const allowance = yield* checkSpending(turn.namespace)
       if (allowance?.hasMoney) yield* checkPrices(model, agent.prices, "The namespace has a spending limit of money")
       return Stream.tap(charged(allowance), (event) =>
-        event.kind === "reply" && allowance
-          ? allowance.add(chargeFor(request, event, agent.prices.get(event.message.model ?? model.id)))
-          : Effect.void
+        event.kind === "reply" && allowance ? count(allowance, event) : Effect.void
       )
     }).pipe(Stream.unwrap)
   }

@@ -9,6 +9,7 @@ import { isAnswer } from "../../stage/Hook.ts"
 import { callOrFail, label, type Owned, type Owner } from "../../stage/Owner.ts"
 import type { Draft, Entry, EntryOf } from "../../tape/Entry.ts"
 import { lastOf } from "../../tape/lastOf.ts"
+import { hasConversation } from "../../tape/operations/rewind.ts"
 import type { Tape } from "../../tape/Tape.ts"
 import type { View } from "../View.ts"
 
@@ -57,7 +58,7 @@ export const provided = Effect.fnUntraced(function* (
   tape: Tape,
   prompt: Content
 ) {
-  const isFirst = !tape.entries.some(({ kind }) => kind === "message" || kind === "anchor")
+  const isFirst = providers.session_start.length > 0 && !hasConversation(tape.entries)
   const drafts: Array<Draft> = []
   for (const seam of isFirst ? (["session_start", "turn_intake"] as const) : (["turn_intake"] as const)) {
     for (const { owner, value } of providers[seam]) {

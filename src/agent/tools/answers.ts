@@ -7,6 +7,7 @@ import { frozen } from "../../core/frozen.ts"
 import type { Pending } from "../../core/StreamEvent.ts"
 import { namespaceOr } from "../../stage/Turn.ts"
 import type { Awaited, Entry } from "../../tape/Entry.ts"
+import { asStored } from "../../tape/redaction.ts"
 import { newestFirst, optionalMembers } from "../../tape/storeRules.ts"
 import { readHeld } from "../../tape/Tape.ts"
 import { type InboxItem, type TapeId, TapeStore } from "../../tape/TapeStore.ts"
@@ -95,9 +96,11 @@ export const listAwaited = Effect.fnUntraced(function* (where: Where) {
   return waiting
 })
 
-/** The calls that nobody has answered yet. */
+/** The calls that nobody has answered yet, and whose time is not up. */
 export const list = (where: Where = {}): Effect.Effect<Array<Pending & TapeId>, StoreError, TapeStore> =>
-  Effect.map(listAwaited(where), (all) => all.filter(isForPerson))
+  Effect.zipWith(listAwaited(where), Clock.currentTimeMillis, (all, now) =>
+    all.filter((each) => isForPerson(each) && (each.until ?? Infinity) > now)
+  )
 
 /** The answer of a call whose time is up. */
 export const expired: Approval = { approved: false, reason: "No answer came in time.", by: "timeout" }
@@ -152,7 +155,7 @@ export const storeAnswer = Effect.fnUntraced(function* (
       (yield* readHeld(store, tape))
         .filter((entry) => entry.kind === "approval_answered")
         .find((each) => each.id === id)
-    if (standing?.approved === approval.approved && standing.reply === approval.reply) return tape
+    if (standing?.approved === approval.approved && standing.reply === asStored(store, approval).reply) return tape
     const fate =
       standing === undefined
         ? "cancelled"

@@ -6,12 +6,13 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { NotFound } from "../../core/Errors.ts"
 import { frozen } from "../../core/frozen.ts"
+import { callsOf } from "../../core/Message.ts"
 import { keptFrom } from "../anchors.ts"
 import type { Draft, Entry, EntryOf } from "../Entry.ts"
 import { tapeName } from "../storeRules.ts"
 import { decodeStored } from "../Tape.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
-import { keptIn, lastTurn, openCallsOf, REWOUND } from "../turns.ts"
+import { keptIn, lastTurn, openCallsOf, type RecordedTurn, REWOUND } from "../turns.ts"
 import { entriesOf, outsideItsTurn, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** What a rewind has taken back, and what it could not. */
@@ -23,10 +24,35 @@ export interface Rewound {
   readonly notUndone: ReadonlyArray<Pick<EntryOf<"tool_started">, "callId" | "name" | "arguments">>
 }
 
-/** Ends what the last turn has left open. An answer that comes later then finds its call cancelled. */
-const closing = (entries: ReadonlyArray<Entry>): Array<Draft> => {
-  const turn = lastTurn(entries)!
-  const calls = [...openCallsOf(turn.entries).values(), ...keptIn(turn.entries).values()]
+/** The `reason` of the entries that hide what is rewound, and the `name` of the anchor that is put in force again. */
+const [REASON, ANCHOR] = ["rewound", "rewind"]
+
+/** Whether anything has been said or summarised that no rewind has taken back. */
+export const hasConversation = (entries: ReadonlyArray<Entry>) => {
+  const gone = new Set(entries.map((entry) => entry.kind === "hidden" && entry.reason === REASON && entry.target))
+  return entries
+    .filter(({ position }) => !gone.has(position))
+    .some((entry) =>
+      entry.kind === "anchor"
+        ? entry.name !== ANCHOR || entry.keepFrom !== 0
+        : entry.kind === "message" && entry.message.role !== "tool"
+    )
+}
+
+/** The ids of the calls that were made in `earlier`, and still wait beside the last turn. */
+const stillWaiting = (earlier: ReadonlyArray<Entry>, last: RecordedTurn) => {
+  const made = earlier.flatMap((entry) =>
+    entry.kind === "message" && entry.message.role === "assistant" ? callsOf(entry.message) : []
+  )
+  const kept = keptIn(last.entries)
+  return new Set(made.map(({ id }) => id).filter((id) => kept.has(id)))
+}
+
+/** Ends what the last turn has left open, but for the calls that stay. An answer that comes later finds its call cancelled. */
+const closing = (turn: RecordedTurn, staying: ReadonlySet<string>): Array<Draft> => {
+  const calls = [...openCallsOf(turn.entries).values(), ...keptIn(turn.entries).values()].filter(
+    ({ call }) => !staying.has(call.id)
+  )
   const results = calls.map(({ call: { id: callId, name } }): Draft => ({
     kind: "message",
     message: { role: "tool", callId, name, status: "cancelled", content: "The call was cancelled by a rewind." }
@@ -74,16 +100,21 @@ export const rewind = Effect.fnUntraced(function* (
     all.filter(({ position }) => position >= from)
   ]
   const hidden = new Set(all.map((entry) => entry.kind === "hidden" && entry.target))
-  const drafts = closing(all)
-  for (const { kind, position } of later)
-    if ((kind === "message" || kind === "anchor") && !hidden.has(position))
-      drafts.push({ kind: "hidden", target: position, reason: "rewound" })
+  const last = lastTurn(all)!
+  const staying = stillWaiting(earlier, last)
+  const drafts = closing(last, staying)
+  // The result that tells the model that a call still waits was recorded in the turn after that call.
+  const goes = (entry: Entry) =>
+    entry.kind === "anchor" ||
+    (entry.kind === "message" && !(entry.message.role === "tool" && staying.has(entry.message.callId)))
+  for (const { position } of later.filter(goes))
+    if (!hidden.has(position)) drafts.push({ kind: "hidden", target: position, reason: REASON })
   if (later.some(({ kind }) => kind === "anchor")) {
     // The anchor that was in force then is put in force again.
     const anchor = earlier.filter((entry) => entry.kind === "anchor").at(-1)
     const { summary, state, request } =
       anchor && !hidden.has(anchor.position) ? anchor : ({} as Partial<EntryOf<"anchor">>)
-    drafts.push({ kind: "anchor", name: "rewind", summary, state, request, keepFrom: anchor ? keptFrom(anchor) : 0 })
+    drafts.push({ kind: "anchor", name: ANCHOR, summary, state, request, keepFrom: anchor ? keptFrom(anchor) : 0 })
   }
   if (later.some(({ kind }) => kind === "state"))
     drafts.push(earlier.findLast(({ kind }) => kind === "state") ?? { kind: "state", values: {} })

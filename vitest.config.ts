@@ -1,4 +1,16 @@
 import { defineConfig } from "vitest/config"
+import { BaseSequencer, type TestSpecification } from "vitest/node"
+
+/** These take long for their size, which is all that Vitest knows of a file in a fresh checkout. */
+const SLOW = /test\/(package\/install|docs|cluster\/(faults|postgres)|kill\/\w+|examples\/workflow)\.test\.ts$/
+
+/** Starts the slow files first, so that a run does not end with one of them alone. */
+class SlowFirst extends BaseSequencer {
+  override async sort(files: Array<TestSpecification>) {
+    const rank = ({ moduleId }: TestSpecification) => (SLOW.test(moduleId) ? 0 : 1)
+    return (await super.sort(files)).toSorted((a, b) => rank(a) - rank(b))
+  }
+}
 
 export default defineConfig({
   // Tests import `effect-capstan` as users do, and get src/.
@@ -6,10 +18,12 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
     testTimeout: 60_000,
-    maxWorkers: 2,
+    // One more than CI's cores, since some files mostly wait for a lease or a server.
+    maxWorkers: 3,
+    sequence: { sequencer: SlowFirst },
     maxConcurrency: 2,
     globalSetup: "test/setup.ts",
-    // Files share a worker, so that Effect and src/ are loaded twice and not for each file.
+    // Files share a worker, so that Effect and src/ are loaded once in each worker and not for each file.
     isolate: false
   }
 })

@@ -24,7 +24,8 @@ const tasks = {
   lint: () => [binOf("oxlint"), "--type-aware"],
   format: () => [binOf("oxfmt")],
   check: () => [binOf("@effect/tsgo", "effect-tsgo"), "tsc"],
-  build: () => [binOf("typescript", "tsc"), "--project", "tsconfig.build.json"]
+  // Type errors are for `check` to find. Each further checker would work out Effect's types again.
+  build: () => [binOf("typescript", "tsc"), "--project", "tsconfig.build.json", "--noCheck", "--checkers", "1"]
 }
 
 /** The inspector's page runs in a browser, so it is checked and built apart. The command's bundle is built last. */

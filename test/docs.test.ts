@@ -2,7 +2,16 @@ import MarkdownIt from "markdown-it"
 import { existsSync, globSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync } from "node:fs"
 import { dirname, join, resolve } from "node:path"
 import { beforeAll, describe, expect, it } from "vitest"
-import { checkout, COMPILE_CACHE, succeed, temporaryFolder, tool, writeFiles } from "./package/workspace.ts"
+import {
+  checkout,
+  COMPILE_CACHE,
+  ONE_CHECKER,
+  succeed,
+  temporaryFolder,
+  tool,
+  writeFiles
+} from "./package/workspace.ts"
+import { FROM_SOURCE } from "./prelinked/flags.ts"
 
 const pages = ["README.md", "CONTRIBUTING.md", ...globSync("docs/**/*.md", { cwd: checkout }).toSorted()]
 // The tests in `examples/` run these, and check what they print.
@@ -60,7 +69,7 @@ const runNode = (args: ReadonlyArray<string>, signal: AbortSignal) => {
 describe("code in the docs", { concurrent: true, timeout: 300_000 }, () => {
   it("type-checks", async () => {
     expect(blocks).not.toEqual([])
-    await succeed([tool("effect-tsgo"), "tsc"], { cwd: project })
+    await succeed([tool("effect-tsgo"), "tsc", ...ONE_CHECKER], { cwd: project })
   })
 
   // One worker takes them all, so that Capstan is loaded once.
@@ -78,7 +87,7 @@ describe("code in the docs", { concurrent: true, timeout: 300_000 }, () => {
 
   it.for(modules.filter((each) => !isTest(each)).map(({ file, name }) => [name, file] as const))(
     "%s runs",
-    ([, file], { signal }) => runNode(["--conditions=effect-capstan-source", file], signal)
+    ([, file], { signal }) => runNode([...FROM_SOURCE, file], signal)
   )
 })
 

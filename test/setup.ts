@@ -6,5 +6,6 @@ import { join } from "node:path"
 export default ({ provide }) => {
   const folder = realpathSync(mkdtempSync(join(tmpdir(), "capstan-")))
   provide("folder", folder)
+  process.env.CAPSTAN_TEST_LINKED = join(folder, "linked")
   return () => rmSync(folder, { recursive: true, force: true })
 }

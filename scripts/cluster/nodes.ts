@@ -12,7 +12,11 @@ const LEDGER = join(import.meta.dirname, "ledger.ts")
 
 export const TOKEN = "bench"
 
-export const makeNodes = Effect.fnUntraced(function* (url: string, log: (line: string) => void) {
+export const makeNodes = Effect.fnUntraced(function* (
+  url: string,
+  nodeFlags: ReadonlyArray<string>,
+  log: (line: string) => void
+) {
   const folder = yield* Effect.acquireRelease(
     Effect.sync(() => realpathSync(mkdtempSync(join(tmpdir(), "capstan-cluster-")))),
     (path) => Effect.sync(() => rmSync(path, { recursive: true, force: true }))
@@ -23,7 +27,7 @@ export const makeNodes = Effect.fnUntraced(function* (url: string, log: (line: s
 
   /** It gives the process and its address, once it has said that. */
   const start = Effect.fnUntraced(function* (name: string, ...args: Array<string>) {
-    const line = ["--conditions=effect-capstan-source", MAIN, ...args, "--plugin", LEDGER, "--permission", "allow-all"]
+    const line = [...nodeFlags, MAIN, ...args, "--plugin", LEDGER, "--permission", "allow-all"]
     const child = yield* Effect.acquireRelease(
       Effect.sync(() => spawn(process.execPath, line, { cwd: folder, env, stdio: ["ignore", "ignore", "pipe"] })),
       (each) => Effect.promise(async () => each.kill("SIGKILL") && once(each, "exit"))

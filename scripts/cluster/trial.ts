@@ -13,6 +13,8 @@ export interface Options {
   readonly sessions: number
   /** How many turns each session takes for the measure of their cost. With none, that is left out. */
   readonly quietTurns: number
+  /** Node's flags for the runners and the gateway. They are this process's own by default. */
+  readonly nodeFlags?: ReadonlyArray<string>
   readonly log: (line: string) => void
 }
 
@@ -24,10 +26,15 @@ const DIRECT = 4
 
 const again = Effect.retry(Schedule.spaced("200 millis"))
 
-export const trial = Effect.fnUntraced(function* ({ sessions, quietTurns, log }: Options) {
+export const trial = Effect.fnUntraced(function* ({
+  sessions,
+  quietTurns,
+  nodeFlags = process.execArgv,
+  log
+}: Options) {
   const database = yield* startPostgres(COUNTING)
   const model = yield* Effect.acquireRelease(Effect.promise(startModel), ({ close }) => Effect.sync(close))
-  const nodes = yield* makeNodes(database.url, log)
+  const nodes = yield* makeNodes(database.url, nodeFlags, log)
   const runner = (name: string) => nodes.runner(name, model.urlFor(name))
   const [killed, frozen, , gateway] = yield* Effect.all([runner("a"), runner("b"), runner("c"), nodes.gateway], {
     concurrency: "unbounded"

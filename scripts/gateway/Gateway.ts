@@ -10,7 +10,7 @@ import { createInterface } from "node:readline"
 import { text } from "node:stream/consumers"
 import type { Outcome, SessionEvent } from "../../src/builtin/http/index.ts"
 
-const NODE = ["--conditions=effect-capstan-source", "--expose-gc", "--import", import.meta.resolve("./probe.ts")]
+const NODE = [...process.execArgv, "--expose-gc", "--import", import.meta.resolve("./probe.ts")]
 const MAIN = join(import.meta.dirname, "../../src/cli/main.ts")
 
 /** The gateway has answered, and not with a success. */

@@ -9,6 +9,7 @@ import { chmodSync, existsSync, readdirSync, readFileSync, symlinkSync } from "n
 import { dirname, join } from "node:path"
 import { beforeEach, vi } from "vitest"
 import { checkout } from "../package/workspace.ts"
+import { FROM_SOURCE } from "../prelinked/flags.ts"
 import { serve } from "../provider/loopback.ts"
 import { askAllIn, askIn, folderWith } from "./fs/files.ts"
 
@@ -161,7 +162,7 @@ describe.skipIf(!program)("with the bubblewrap that CAPSTAN_TEST_BWRAP names", (
       const command = ChildProcess.make(process.env.SCRIPT, { shell: true, stdout: "inherit" })
       Environment.use(({ spawn }) => Effect.andThen(spawn(command), Effect.sleep("1 minute"))).pipe(
         Effect.scoped, Effect.provide(layerBubblewrap(${JSON.stringify({ workspace, program })})), Effect.runPromise)`
-    const host = spawn(process.execPath, ["--conditions=effect-capstan-source", "--input-type=module", "-e", code], {
+    const host = spawn(process.execPath, [...FROM_SOURCE, "--input-type=module", "-e", code], {
       cwd: checkout,
       env: { ...process.env, SCRIPT: daemon(mark) }
     })

@@ -8,6 +8,7 @@ import { join } from "node:path"
 import { afterEach, vi } from "vitest"
 import { call, results, world } from "../harness.ts"
 import { temporaryFolder } from "../package/workspace.ts"
+import { FROM_SOURCE } from "../prelinked/flags.ts"
 
 const folder = realpathSync(temporaryFolder())
 const onLinux = it.live.skipIf(process.platform !== "linux")
@@ -174,7 +175,7 @@ onLinux("a SIGKILL of the runtime's process group ends its commands and jobs, an
     const agent = Agent.make({ name: "a", plugins: [shell] })
     agent.run("Go").pipe(Effect.provide(Capstan.layer({ agents: [agent] })), Effect.provide(Demo.layer({ script })), Effect.runFork)`
   return Effect.gen(function* () {
-    const args = ["--conditions=effect-capstan-source", "-e", program, JSON.stringify(lines)]
+    const args = [...FROM_SOURCE, "-e", program, JSON.stringify(lines)]
     const runtime = spawn(process.execPath, args, { detached: true, stdio: ["ignore", "ignore", "inherit"] })
     yield* Effect.addFinalizer(() => Effect.sync(() => runtime.kill("SIGKILL")))
     yield* bystander.job(family)

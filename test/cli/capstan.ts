@@ -6,6 +6,7 @@ import { existsSync, mkdirSync, mkdtempSync } from "node:fs"
 import { join } from "node:path"
 import { expect } from "vitest"
 import { checkout, COMPILE_CACHE, temporaryFolder, writeFiles } from "../package/workspace.ts"
+import { FROM_SOURCE, UNLINKED } from "../prelinked/flags.ts"
 import { always, anthropic, chat, chunk, serve, sse, streaming } from "../provider/loopback.ts"
 import { ruleBrokenBy } from "../provider/rules.ts"
 
@@ -19,12 +20,9 @@ export const sandbox = (files = {}) => {
   mkdirSync(workspace)
   writeFiles(folder, files)
   const start = (args, { env = {}, input = "", program = "src/cli/main.ts", through = (same) => same } = {}) => {
-    const [file, ...rest] = through([
-      process.execPath,
-      "--conditions=effect-capstan-source",
-      join(checkout, program),
-      ...args
-    ])
+    // NODE_OPTIONS is how a test watches which files are loaded.
+    const flags = env.NODE_OPTIONS ? UNLINKED : FROM_SOURCE
+    const [file, ...rest] = through([process.execPath, ...flags, join(checkout, program), ...args], args)
     const child = spawn(file, rest, {
       cwd: workspace,
       env: { HOME: folder, CAPSTAN_HOME: home, NODE_COMPILE_CACHE: COMPILE_CACHE, ...env }

@@ -6,6 +6,7 @@ import { describe, expect, it } from "vitest"
 import { audit } from "../../scripts/gateway/audit.ts"
 import { client } from "../builtin/http/site.ts"
 import { checkout, succeed, writeFiles } from "../package/workspace.ts"
+import { FROM_SOURCE } from "../prelinked/flags.ts"
 import { chunk, sse, streaming } from "../provider/loopback.ts"
 import { expectOneLine, openai, sandbox, withServer } from "./capstan.ts"
 import { plugin } from "./pluginFiles.ts"
@@ -119,7 +120,7 @@ describe("capstan gateway", { concurrent: true, timeout: 120_000 }, () => {
 
   it("answers each message once through a kill, by the load script's count", async ({ signal }) => {
     const script = [join(checkout, "scripts/gateway/load.ts"), "--sessions", "20", "--messages", "4"]
-    const { stdout } = await succeed([process.execPath, "--conditions=effect-capstan-source", ...script], { signal })
+    const { stdout } = await succeed([process.execPath, ...FROM_SOURCE, ...script], { signal })
     expect(JSON.parse(stdout)).toMatchObject({ accepted: 80, answeredOnce: 80, modelCallsAtOnce: 20 })
     expect(JSON.parse(stdout).modelCalls).toBeGreaterThanOrEqual(90)
   })

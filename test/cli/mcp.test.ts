@@ -4,6 +4,7 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { scriptedServer } from "../builtin/mcp/servers.ts"
 import { checkout } from "../package/workspace.ts"
+import { FROM_SOURCE } from "../prelinked/flags.ts"
 import { expectOneLine, openai, parseLines, runOn, sandbox, withServer } from "./capstan.ts"
 
 const toml = (alias, { command, args }) =>
@@ -28,7 +29,7 @@ describe("MCP on the command line", { concurrent: true, timeout: 120_000 }, () =
       const client = new Client({ name: "test", version: "1" })
       const transport = new StdioClientTransport({
         command: process.execPath,
-        args: ["--conditions=effect-capstan-source", join(checkout, "src/cli/main.ts"), "mcp", "serve", ...flags],
+        args: [...FROM_SOURCE, join(checkout, "src/cli/main.ts"), "mcp", "serve", ...flags],
         cwd: workspace,
         env: { HOME: folder, CAPSTAN_HOME: home },
         stderr: "pipe"

@@ -3,11 +3,12 @@ import { fork } from "node:child_process"
 import { once } from "node:events"
 import { join } from "node:path"
 import { COMPILE_CACHE } from "../package/workspace.ts"
+import { FROM_SOURCE } from "../prelinked/flags.ts"
 import { sandbox as coldSandbox, parseLines } from "./capstan.ts"
 
 // It ends when this process does, which closes its channel.
 const resident = fork(join(import.meta.dirname, "resident.ts"), {
-  execArgv: ["--conditions=effect-capstan-source"],
+  execArgv: FROM_SOURCE,
   env: { NODE_COMPILE_CACHE: COMPILE_CACHE },
   stdio: ["ignore", "inherit", "inherit", "ipc"]
 })

@@ -8,6 +8,7 @@ import { join } from "node:path"
 import { expect, it } from "vitest"
 import { agents, answer, Article, ArticleLive, Newsroom, script, storage } from "../../examples/workflow.ts"
 import { COMPILE_CACHE, run, temporaryFolder } from "../package/workspace.ts"
+import { FROM_SOURCE } from "../prelinked/flags.ts"
 
 // Each life ends with a kill at its last event. A model call comes twice only if a kill cut off the first.
 const lives = [
@@ -25,11 +26,7 @@ it(
   { timeout: 120_000 },
   async ({ signal }) => {
     const cwd = temporaryFolder()
-    const child = [
-      process.execPath,
-      "--conditions=effect-capstan-source",
-      join(import.meta.dirname, "workflowChild.ts")
-    ]
+    const child = [process.execPath, ...FROM_SOURCE, join(import.meta.dirname, "workflowChild.ts")]
     let read = 0
     const live = async (...args) => {
       const { status, stdout, stderr } = await run([...child, ...args], {

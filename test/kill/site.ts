@@ -4,6 +4,7 @@ import { spawn } from "node:child_process"
 import { EventEmitter, once } from "node:events"
 import * as Fs from "node:fs"
 import { join } from "node:path"
+import { FROM_SOURCE } from "../prelinked/flags.ts"
 import { DATABASE_URL, scratch } from "../tape/stores.ts"
 import { problemsIn } from "./checks.ts"
 import { strictProvider } from "./provider.ts"
@@ -22,7 +23,7 @@ const onLines = (stream, take) => {
 
 /** Runs child.ts until the scope closes. `under` is a command that runs Node. */
 const start = Effect.fnUntraced(function* (options, under, record) {
-  const node = [process.execPath, "--conditions=effect-capstan-source", join(import.meta.dirname, "child.ts")]
+  const node = [process.execPath, ...FROM_SOURCE, join(import.meta.dirname, "child.ts")]
   const [command, ...args] = [...under, ...node, JSON.stringify(options)]
   const child = spawn(command, args, {
     stdio: ["pipe", "inherit", "inherit", "pipe", "pipe"],

@@ -9,7 +9,17 @@ import { runsALongLoop } from "./longLoop.ts"
 import { exportingResults } from "./results.ts"
 import { startsFromItsBundle } from "./start.ts"
 import { hasItsSurface } from "./surface.ts"
-import { checkout, node20, run, succeed, temporaryFolder, tool, userEnvironment, writeFiles } from "./workspace.ts"
+import {
+  checkout,
+  node20,
+  ONE_CHECKER,
+  run,
+  succeed,
+  temporaryFolder,
+  tool,
+  userEnvironment,
+  writeFiles
+} from "./workspace.ts"
 
 const INSTALL_TIMEOUT = 600_000
 
@@ -170,7 +180,7 @@ describe(`installed from a git+file:// URL by ${node20 ? "Node 20" : "this Node"
       "every.mts": specifiers.map((specifier, index) => `export * as m${index} from "${specifier}"`).join("\n")
     })
     copyFileSync(join(import.meta.dirname, "user.types.ts"), join(cwd, "user.mts"))
-    await succeed([tool("tsc")], { cwd })
+    await succeed([tool("tsc"), ...ONE_CHECKER], { cwd })
   })
 
   it("lets a user export what any of its functions gives, with no annotation", async () => {
@@ -180,7 +190,7 @@ describe(`installed from a git+file:// URL by ${node20 ? "Node 20" : "this Node"
       "results/every.mts": specifiers.map((specifier, at) => `export * as m${at} from "${specifier}"`).join("\n"),
       "results/results.mts": await exportingResults(specifiers)
     })
-    await succeed([tool("tsc"), "--project", "results"], { cwd })
+    await succeed([tool("tsc"), ...ONE_CHECKER, "--project", "results"], { cwd })
   })
 
   // Through a link, the compiler may name a type by another of its packages.

@@ -19,7 +19,7 @@ export const runsALongLoop = (project) =>
       const vendor = yield* strictVendor(script)
       const text = "Some words on a line.\n".repeat(80)
       const { capstan } = sandbox({ "work/0.txt": text, "work/1.txt": text })
-      const through = (words) => [process.execPath, join(project, "node_modules/.bin/capstan"), ...words.slice(3)]
+      const through = (_, args) => [process.execPath, join(project, "node_modules/.bin/capstan"), ...args]
       const flags = ["--model", model, "--base-url", vendor.baseUrl, "--effort", "high", "--context-tokens", "24000"]
       const { status, stdout, stderr } = yield* Effect.promise(() => capstan(["run", ...flags, "Work"], { through }))
       expect([status, stdout.trim().split("\n").at(-1)], stderr).toEqual([0, "Done."])

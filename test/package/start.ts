@@ -16,7 +16,7 @@ export const startsFromItsBundle = (project) => {
   const user = (files = {}) => {
     const { capstan, folder, ...places } = sandbox({ "spy.mjs": SPY, ...files })
     const command = [process.execPath, "--import=../spy.mjs", join(project, "node_modules/.bin/capstan")]
-    const through = (words) => [...command, ...words.slice(3)]
+    const through = (_, args) => [...command, ...args]
     return {
       ...places,
       capstan: (args, input = "") => capstan(args, { input, through, env: { OPENAI_API_KEY: KEY } }),

@@ -29,7 +29,9 @@ export const userEnvironment = (node = process.execPath) => {
   return {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => kept.test(name))),
     PATH: [dirname(node), ...path].join(delimiter),
-    NO_COLOR: "1"
+    NO_COLOR: "1",
+    // TypeScript's compiler is written in Go. With this it takes more memory and much less time.
+    GOGC: "400"
   }
 }
 
@@ -53,6 +55,9 @@ export const succeed = async (command: ReadonlyArray<string>, options: Options) 
   expect(result.status, `${command.join(" ")}\n${result.stdout}${result.stderr}`).toBe(0)
   return result
 }
+
+/** The compiler's flags for the least work: each further checker would work out Effect's types again. */
+export const ONE_CHECKER = ["--checkers", "1"]
 
 /** The path of a development tool's command. */
 export const tool = (name: string) => join(checkout, "node_modules/.bin", name)

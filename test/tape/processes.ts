@@ -4,6 +4,7 @@ import { spawn, spawnSync } from "node:child_process"
 import { once } from "node:events"
 import { join } from "node:path"
 import { createInterface } from "node:readline"
+import { FROM_SOURCE } from "../prelinked/flags.ts"
 
 /** Whether this machine can run the command. */
 export const canRun = (command, ...args) => spawnSync(command, args).status === 0
@@ -11,7 +12,9 @@ export const canRun = (command, ...args) => spawnSync(command, args).status === 
 /** `under` is a command that runs Node, and `flags` are Node's own. */
 export const spawnChild = Effect.fnUntraced(function* (backend, folder, { options = {}, under = [], flags = [] } = {}) {
   const script = join(import.meta.dirname, "child.ts")
-  const [command, ...args] = [...under, process.execPath, ...flags, script, JSON.stringify([backend, folder, options])]
+  // A flag may take away a module, which only a process that loads each file itself would miss.
+  const node = [process.execPath, ...(flags.length > 0 ? flags : FROM_SOURCE)]
+  const [command, ...args] = [...under, ...node, script, JSON.stringify([backend, folder, options])]
   const child = spawn(command, args, { stdio: ["pipe", "pipe", "inherit"] })
   const exit = once(child, "exit")
   const exited = Effect.promise(() => exit)

@@ -6,6 +6,7 @@ import { promisify } from "node:util"
 import { vi } from "vitest"
 import { quoted } from "../../../src/cli/commandLine.ts"
 import { checkout, COMPILE_CACHE, temporaryFolder } from "../../package/workspace.ts"
+import { FROM_SOURCE } from "../../prelinked/flags.ts"
 
 export const program = process.env.CAPSTAN_TEST_TMUX
 
@@ -29,7 +30,7 @@ export const openChat = async ({ onTestFinished }, user, args, { columns = 80, r
     const own = ["-u", "-f", "/dev/null", "-S", join(folder, "socket")]
     return (await promisify(execFile)(program, [...own, ...words], { env: variables })).stdout
   }
-  const node = [process.execPath, "--conditions=effect-capstan-source", join(checkout, "src/cli/main.ts")]
+  const node = [process.execPath, ...FROM_SOURCE, join(checkout, "src/cli/main.ts")]
   const size = ["-x", `${columns}`, "-y", `${rows}`]
   await tmux("new-session", "-d", ...size, "-c", user.workspace, "sh", "-c", SHELL, "sh", ...node, "chat", ...args)
   let closing

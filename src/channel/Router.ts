@@ -241,7 +241,8 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
         return { ...inbox.snapshot(id.session), ...(problem && { problem }) }
       })
     ),
-    watch: onSession(inboxes.watch),
+    // A watcher is given only the further kinds of event that it names.
+    watch: ((where) => onSession((id) => inboxes.watch(id, where.include))(where)) as RouterService["watch"],
     idle: onSession(inboxes.idle),
     dispatch: (outbound) => outlets.send(outbound, { status: "done", pending: [], inbound: undefined }),
     drain: (deadline) =>

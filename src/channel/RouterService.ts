@@ -11,9 +11,11 @@ import type { Admission, Snapshot } from "../core/Admission.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import { errorJson, type InvalidInput, type NotFound, type StoreError, type TurnError } from "../core/Errors.ts"
 import type { Budget } from "../core/Spent.ts"
+import type { ExtraEvent } from "../core/StreamEvent.ts"
 import type { Time } from "../core/time.ts"
 import type { Activity } from "../session/Sessions.ts"
 import type { SetAside } from "../session/setAside.ts"
+import type { Extra } from "../stage/AgentRuntime.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 
 /** A message was not accepted, and nothing was stored. Send it again later. */
@@ -106,8 +108,10 @@ export interface RouterService {
   /** `cancel`, and every queued message is recorded as dropped. */
   readonly quit: (where: SessionRef) => Effect.Effect<boolean, StoreError>
   readonly snapshot: (where: SessionRef) => Effect.Effect<Snapshot, StoreError>
-  /** What happens in this process, or its cluster, from now on, until the router closes. For a reader that falls behind, deltas are joined. One that is 4,096 items behind even so loses the oldest. */
-  readonly watch: (where: SessionRef) => Effect.Effect<Stream.Stream<Activity>, never, Scope.Scope>
+  /** What happens in this process, or its cluster, from now on, until the router closes. For a reader that falls behind, deltas are joined. One that is 4,096 items behind even so loses the oldest. `include` adds those kinds of event, for the turns that start or resume from now on. */
+  readonly watch: <Kind extends ExtraEvent["kind"] = never>(
+    where: SessionRef & { readonly include?: ReadonlyArray<Kind> | undefined }
+  ) => Effect.Effect<Stream.Stream<Activity<Extra<Kind>>>, never, Scope.Scope>
   /** Waits until this process has nothing left to do for the session. */
   readonly idle: (where: SessionRef) => Effect.Effect<void>
   /** Sends an envelope to the channel that it names, and says whether that could send it. */

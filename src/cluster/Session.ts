@@ -10,11 +10,13 @@ import { createHash } from "node:crypto"
 import type { Envelope } from "../core/Envelope.ts"
 import { describe, StoreError } from "../core/Errors.ts"
 import type { Bounds } from "../core/Spent.ts"
-import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { ExtraEvent, StreamEvent } from "../core/StreamEvent.ts"
 import type { Activity, Delivery, Inbound, Outlets, Stopping } from "../session/Sessions.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { sendError, type SentError, type SentResult } from "./crossing.ts"
+
+const include = Schema.optional(Schema.Array(Schema.Literals(["progress", "child"])))
 
 /** What a program asks of a session. */
 export type RemoteJob =
@@ -79,14 +81,16 @@ export const Session = Entity.make("CapstanSession", [
     stream: true
   }).annotate(...endless),
   Rpc.make("Delivered", { payload: { ticket: Schema.String, outcome: json<SendOutcome>() } }),
-  Rpc.make("Watch", { payload: { id }, success: json<Activity | Begun>(), stream: true }).annotate(...endless),
+  Rpc.make("Watch", { payload: { id, include }, success: json<Activity<ExtraEvent> | Begun>(), stream: true }).annotate(
+    ...endless
+  ),
   Rpc.make("Stop", { payload: { id, which: json<Stopping>() }, success: Schema.Boolean }),
   Rpc.make("Run", {
     payload: {
       id,
       job: json<RemoteJob>(),
       isStreamed: Schema.Boolean,
-      include: Schema.optional(Schema.Array(Schema.Literals(["progress", "child"]))),
+      include,
       hasRouter: Schema.Boolean
     },
     success: json<JobEvent>(),

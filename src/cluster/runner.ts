@@ -138,9 +138,9 @@ export const startRunner = Effect.fnUntraced(function* (
           return Effect.andThen(routers.attend(id, { id: router, channels, ask }), work(id))
         }),
       Delivered: ({ payload: { ticket, outcome } }) => routers.delivered(ticket, outcome),
-      Watch: ({ payload: { id } }) =>
+      Watch: ({ payload: { id, include } }) =>
         Stream.unwrap(
-          Effect.map(workers.watch(id), (activity) =>
+          Effect.map(workers.watch(id, include), (activity) =>
             Stream.concat(Stream.succeed({ kind: "begun" } as const), activity)
           )
         ),

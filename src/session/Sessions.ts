@@ -126,10 +126,10 @@ export interface Inbound {
 }
 
 /** What happens in a session: a turn's events, and then how its message was handled, once that is on the tape. */
-export type Activity = { readonly key: string } & (
+export type Activity<Included = never> = { readonly key: string } & (
   | {
       readonly kind: "event"
-      readonly event: StreamEvent
+      readonly event: StreamEvent | Included
       /** How many entries the session's tape had by then. A turn on a fork does not say. */
       readonly length?: number | undefined
     }
@@ -198,7 +198,10 @@ export interface Inboxes {
   readonly wake: (id: TapeId) => Effect.Effect<void, StoreError>
   /** Interrupts turns, waits for them to stop unless the caller is in a turn, and says whether there was any. */
   readonly stop: (id: TapeId, which: Stopping) => Effect.Effect<boolean>
-  readonly watch: (id: TapeId) => Effect.Effect<Stream.Stream<Activity>, never, Scope.Scope>
+  readonly watch: (
+    id: TapeId,
+    include?: TakeOptions["include"]
+  ) => Effect.Effect<Stream.Stream<Activity<ExtraEvent>>, never, Scope.Scope>
   /** How many of this router's turns are running or waiting to, by namespace. */
   readonly load: Tally
   /** The sessions whose work the store is holding up in this process, by `tapeKey`, each with the error. */

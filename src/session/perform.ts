@@ -1,4 +1,5 @@
 /** Takes the turn for some queued work, shows it to its channel and its watchers, and says how it ended. */
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -6,7 +7,7 @@ import type * as Scope from "effect/Scope"
 import { keptCallDue, nextArrival } from "../agent/waiting/arrivals.ts"
 import { type ErrorJson, errorJson, StoreError, type TurnError } from "../core/Errors.ts"
 import { isBlank } from "../core/Message.ts"
-import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { ExtraEvent, StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { BuildPrompt } from "../stage/prompt.ts"
@@ -93,7 +94,7 @@ const show = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Outcome, StoreError, Scope.Scope> {
   const { home, nextTry, outlets, saw, take, turn, watchers } = performance
   const viewer = isChild ? undefined : yield* outlets.viewer(inbound)
-  const tell: Emit<StreamEvent> = Effect.fnUntraced(function* (events) {
+  const tell: Emit<StreamEvent | ExtraEvent> = Effect.fnUntraced(function* (events) {
     const [first] = events
     if (first.kind === "error") saw?.({ status: "failed", error: first.error })
     if (watchers.isWatched(home) && !(isChild && isForked(work))) {
@@ -103,8 +104,11 @@ const show = Effect.fnUntraced(function* (
       const length = isForked(work) ? undefined : (tape?.entries.at(-1)?.position ?? -1) + 1
       for (const event of events) watchers.tell(home, { kind: "event", key, event, length })
     }
-    if (viewer !== undefined) yield* viewer.show(events)
+    if (viewer === undefined) return
+    const usual = events.filter((event) => event.kind !== "progress" && event.kind !== "child")
+    if (Arr.isArrayNonEmpty(usual)) yield* viewer.show(usual)
   })
+  const include = watchers.included(home)
   const options: TakeOptions = {
     services: "restored",
     item: keyOf(work),
@@ -112,6 +116,7 @@ const show = Effect.fnUntraced(function* (
       Effect.map(Inbox.read(performance.store, home), ({ keys }) => keys.has(keyOf(work)))
     ),
     sendsAgain,
+    ...(include.length > 0 && { include }),
     outlet: () => outlets.send,
     ...(!isForked(work) && { steers: steersFor(performance, work) })
   }

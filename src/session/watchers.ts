@@ -4,9 +4,13 @@ import * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { isDeepStrictEqual } from "node:util"
+import type { ExtraEvent } from "../core/StreamEvent.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { makeMembers } from "./bySession.ts"
-import type { Activity } from "./Sessions.ts"
+import type { Activity as AnyActivity } from "./Sessions.ts"
+
+type Activity = AnyActivity<ExtraEvent>
+type Kinds = ReadonlyArray<ExtraEvent["kind"]>
 
 /** For a watcher that is this many items behind, the deltas of a reply are joined. */
 const JOIN_AFTER = 512
@@ -27,7 +31,15 @@ class Watcher {
   #isOver = false
   readonly #stirred = Latch.makeUnsafe()
 
+  readonly include: Kinds
+
+  constructor(include: Kinds) {
+    this.include = include
+  }
+
   tell(activity: Activity) {
+    const kind = activity.kind === "event" && activity.event.kind
+    if ((kind === "progress" || kind === "child") && !this.include.includes(kind)) return
     const longer = this.#unread.length >= JOIN_AFTER ? joined(this.#unread.at(-1), activity) : undefined
     if (longer !== undefined) this.#unread.pop()
     if (this.#unread.push(longer ?? activity) > BACKLOG) this.#unread.shift()
@@ -52,15 +64,17 @@ export type Watchers = ReturnType<typeof makeWatchers>
 export const makeWatchers = () => {
   const watchers = makeMembers<Watcher>()
   return {
-    watch: Effect.fnUntraced(function* (id: TapeId) {
+    watch: Effect.fnUntraced(function* (id: TapeId, include: Kinds = []) {
       const watcher = yield* Effect.acquireRelease(
-        Effect.sync(() => new Watcher()),
+        Effect.sync(() => new Watcher(include)),
         (made) => Effect.sync(() => made.end())
       )
       yield* watchers.join(id, watcher)
       return watcher.stream
     }),
     isWatched: (id: TapeId) => watchers.of(id).size > 0,
+    /** The further kinds of event that any of a session's watchers has asked for. */
+    included: (id: TapeId): Kinds => [...new Set([...watchers.of(id)].flatMap(({ include }) => include))],
     tell: (id: TapeId, activity: Activity) => watchers.of(id).forEach((watcher) => watcher.tell(activity)),
     end: Effect.sync(() => watchers.all().forEach((watcher) => watcher.end()))
   }

@@ -28,10 +28,19 @@ export class AgUiRun {
   /** The text that has been streamed since the last whole reply. */
   #draft: Array<{ readonly id: string; content: string }> = []
   #lastSaid: string | undefined
+  /** The calls of the client's own tools that have no result. */
+  readonly #lent = new Set<string>()
+  /** The calls that the client has, and those that it has given a result. Neither is told again. */
+  readonly #known: ReadonlySet<string>
+  readonly #settled: ReadonlySet<string>
   #count = 0
 
   constructor(input: AgUi.RunAgentInput) {
     this.#input = input
+    this.#known = new Set(
+      input.messages.flatMap((each) => (each.role === "assistant" && each.toolCalls?.map(({ id }) => id)) || [])
+    )
+    this.#settled = new Set(input.messages.flatMap((each) => (each.role === "tool" ? each.toolCallId : [])))
   }
 
   #newId() {
@@ -88,6 +97,8 @@ export class AgUiRun {
 
   #call({ id, name, arguments: given }: EventOf<"tool_call">): Events {
     const before = this.#retract()
+    if (this.#known.has(id)) return before
+    if (this.#input.tools.some((tool) => tool.name === name)) this.#lent.add(id)
     const delta = typeof given === "string" ? given : JSON.stringify(given)
     const last = this.#added.at(-1)
     const parent: AgUi.AssistantMessage = last?.role === "assistant" ? last : { id: this.#newId(), role: "assistant" }
@@ -110,9 +121,12 @@ export class AgUiRun {
     }
     const events = status === "done" && text !== this.#lastSaid ? this.#settle(text) : this.#retract()
     const interrupts = pending.map(interruptOf)
+    const pendingToolCallIds = [...this.#lent]
     const outcome: AgUi.RunFinishedOutcome = Arr.isArrayNonEmpty(interrupts)
       ? { type: "interrupt", interrupts }
-      : { type: status === "cancelled" ? "cancelled" : "success" }
+      : status === "cancelled"
+        ? { type: "cancelled" }
+        : { type: "success", ...(pendingToolCallIds.length > 0 && { pendingToolCallIds }) }
     return [...events, { type: "RUN_FINISHED", threadId, runId, outcome }]
   }
 
@@ -129,6 +143,8 @@ export class AgUiRun {
       case "tool_call":
         return this.#call(step)
       case "tool_result": {
+        this.#lent.delete(step.id)
+        if (this.#settled.has(step.id)) return []
         const message = { role: "tool", toolCallId: step.id, content: textOf(step.content) } as const
         const id = this.#newId()
         this.#added.push({ ...message, id })

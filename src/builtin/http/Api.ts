@@ -12,8 +12,9 @@ import { Content, ErrorJson, Pending, Usage, version } from "../../core/index.ts
 import { Entry } from "../../tape/index.ts"
 import { Authentication } from "./authentication.ts"
 import { Inspection } from "./Inspection.ts"
-import { Outcome, SessionEvent } from "./SessionEvent.ts"
+import { ExtraSessionEvent, Outcome, SessionEvent } from "./SessionEvent.ts"
 import { sparse } from "./sparse.ts"
+import { ChatRequest, Chunk } from "./UiMessage.ts"
 
 const { optional, Natural, String: Text } = Schema
 
@@ -62,10 +63,14 @@ const send = Endpoint.post("send", "/messages", {
 }).annotateMerge(strictly("Send a message"))
 
 const events = Endpoint.get("events", "/events", {
-  query: { session: Session, after: Cursor },
+  query: { session: Session, after: Cursor, include: optional(Schema.Array(Schema.Literals(["progress", "child"]))) },
   headers: { "last-event-id": Cursor },
   success: HttpApiSchema.StreamSse({
-    events: Schema.Struct({ id: optional(Text), event: Text, data: Schema.fromJsonString(SessionEvent) }),
+    events: Schema.Struct({
+      id: optional(Text),
+      event: Text,
+      data: Schema.fromJsonString(Schema.Union([SessionEvent, ExtraSessionEvent]))
+    }),
     keepAlive: "15 seconds"
   })
 }).annotateMerge(says("Follow a session's events, from its start or after a cursor"))
@@ -165,6 +170,19 @@ const retry = Endpoint.post("retry", "/set-aside/retry", {
 
 const agUi = AgUiServer.endpoint("agUi", "/ag-ui").annotateMerge(says("Take one AG-UI run"))
 
+const UiStream = HttpApiSchema.WithHeaders(HttpApiSchema.StreamSse({ data: Chunk, keepAlive: "15 seconds" }), {
+  "x-vercel-ai-ui-message-stream": Schema.Literal("v1")
+})
+
+const chat = Endpoint.post("chat", "/chat", { payload: ChatRequest, success: UiStream }).annotateMerge(
+  says("Take one request of the AI SDK's useChat")
+)
+
+const resumeChat = Endpoint.get("resumeChat", "/chat/:id/stream", {
+  params: { id: Session },
+  success: [UiStream, HttpApiSchema.NoContent]
+}).annotateMerge(says("Stream a chat's last turn from its start"))
+
 const openApi = Endpoint.get("openApi", "/openapi.json", { success: Schema.Unknown }).annotateMerge(
   says("This document")
 )
@@ -197,6 +215,8 @@ export class Api extends HttpApi.make("capstan")
         setAside,
         retry,
         agUi,
+        chat,
+        resumeChat,
         openApi
       )
       .middleware(Authentication)

@@ -6,6 +6,7 @@ import { type Entry, type EntryOf, pendingIn } from "../../tape/index.ts"
 import { discreet } from "./errors.ts"
 import type { SessionEvent } from "./SessionEvent.ts"
 
+const hasFrom = Schema.is(Schema.Struct({ from: Schema.Natural }))
 const parse = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Json))
 
 /** The key that a client knows an inbox item by: a message's own, or the id of the call that was answered. */
@@ -45,6 +46,10 @@ const said = ({ key, message, source }: EntryOf<"message">): Array<SessionEvent>
     ? [{ kind: "message", role: "user", content, source, key: sendersKey(key) }]
     : [{ kind: "tool_result", id: message.callId, name: message.name, status: message.status, content }]
 }
+
+/** If this entry records a rewind, the position from which entries no longer count. */
+export const rewoundFrom = (entry: Entry) =>
+  entry.kind === "event" && entry.name === "tape.rewound" && hasFrom(entry.data) ? entry.data.from : undefined
 
 /** Give it every entry in order, from the start of a turn. */
 export class Narrator {

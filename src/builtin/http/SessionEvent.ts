@@ -55,4 +55,11 @@ export const SessionEvent = Schema.Union([
 ]).annotate({ identifier: "SessionEvent" })
 export type SessionEvent = typeof SessionEvent.Type
 
+/** The live events that reach only a client who asks for their kind. */
+export const ExtraSessionEvent = Schema.Union([
+  event("progress", { id: Text, name: Text, content: Content }),
+  event("child", { id: Text, agent: Text, session: Text, event: Schema.Unknown })
+])
+export type ExtraSessionEvent = typeof ExtraSessionEvent.Type
+
 export type EventOf<Kind extends SessionEvent["kind"]> = Extract<SessionEvent, { readonly kind: Kind }>

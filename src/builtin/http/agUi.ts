@@ -1,16 +1,12 @@
-/** An AG-UI run is a message, or the answers to the interrupts that ended the run before. Its thread is the session. */
+/** An AG-UI run is a message, or the answers and results that the run before has asked for. Its thread is the session. */
 import type * as AgUi from "effect/ai/AgUiSchema"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { createHash } from "node:crypto"
-import { InvalidInput, type Part } from "../../core/index.ts"
+import type { InvalidInput, Part } from "../../core/index.ts"
 import { AgUiRun } from "./AgUiRun.ts"
-import { Visitor } from "./authentication.ts"
-import { answer, followAnswers, followMessage, submit } from "./exchange.ts"
-
-const refuse = (message: string) => Effect.fail(new InvalidInput({ message }))
+import { awaitedOf, carryOn, deliver, refuse, say, type ToolOutput } from "./conversation.ts"
 
 const partOf = (part: AgUi.ContentPart): Effect.Effect<Part, InvalidInput> => {
   if (part.type === "text") return Effect.succeed({ type: "text", text: part.text })
@@ -23,29 +19,19 @@ const partOf = (part: AgUi.ContentPart): Effect.Effect<Part, InvalidInput> => {
   )
 }
 
-/** A client sends its whole history each time, so each message has a key, and is taken once. */
-const say = Effect.fnUntraced(function* (session: string, { content, id }: AgUi.UserMessage) {
-  const key = createHash("sha256")
-    .update(JSON.stringify([id, content]))
-    .digest("base64url")
-  return yield* submit(session, typeof content === "string" ? content : yield* Effect.forEach(content, partOf), { key })
+const saidIn = Effect.fnUntraced(function* ({ content, id }: AgUi.UserMessage) {
+  return { id, content: typeof content === "string" ? content : yield* Effect.forEach(content, partOf) }
 })
+
+const outputsIn = (message: AgUi.Message): Array<ToolOutput> => {
+  if (message.role !== "tool") return []
+  const { content, error, toolCallId: callId } = message
+  return [
+    { callId, isError: !!error, content: error || (typeof content === "string" ? content : JSON.stringify(content)) }
+  ]
+}
 
 const MOST_NEW_MESSAGES = 20
-
-const sayNew = Effect.fnUntraced(function* ({ messages, threadId }: AgUi.RunAgentInput) {
-  const spoken = messages.filter(({ role }) => role === "user" || role === "assistant" || role === "tool")
-  const fresh = spoken
-    .slice(spoken.findLastIndex(({ role }) => role !== "user") + 1)
-    .filter((each) => each.role === "user")
-  const recent = fresh.slice(-MOST_NEW_MESSAGES)
-  if (!Arr.isArrayNonEmpty(recent)) return yield* refuse("A run needs a user's message last, or a resume.")
-  const saying = Effect.map(
-    Effect.forEach(recent, (message) => say(threadId, message)),
-    Arr.lastNonEmpty
-  )
-  return (yield* followMessage(threadId, saying)).steps
-})
 
 const { optional } = Schema
 const asApproval = Schema.decodeUnknownEffect(
@@ -58,26 +44,45 @@ const approvalOf = ({ interruptId, payload, status }: AgUi.ResumeEntry) =>
     Effect.catch(() => refuse(`The payload for "${interruptId}" must be { approved, reason?, reply? }.`))
   )
 
-const resumeWith = Effect.fnUntraced(function* (session: string, entries: ReadonlyArray<AgUi.ResumeEntry>) {
-  const answers = yield* Effect.forEach(entries, approvalOf)
-  yield* (yield* Visitor).staying
-  const answering = Effect.forEach(answers, ({ approval, id }) => answer(id, approval, session))
-  return yield* followAnswers(
-    session,
-    answers.map(({ id }) => id),
-    answering
-  )
+const act = Effect.fnUntraced(function* ({ context, messages, resume, runId, threadId, tools }: AgUi.RunAgentInput) {
+  const spoken = messages.filter(({ role }) => role === "user" || role === "assistant" || role === "tool")
+  const from = spoken.findLastIndex(({ role }) => role !== "user") + 1
+  const fresh = spoken.slice(from).filter((each) => each.role === "user")
+  const outputs = yield* awaitedOf(threadId, spoken.flatMap(outputsIn))
+  const answers = yield* Effect.forEach(resume ?? [], approvalOf)
+  const recent = answers.length > 0 ? [] : yield* Effect.forEach(fresh.slice(-MOST_NEW_MESSAGES), saidIn)
+  if (!Arr.isArrayNonEmpty(recent)) {
+    if (answers.length + outputs.length === 0)
+      return yield* refuse("A run needs a user's message last, a resume, or the result of a call that waits.")
+    return { steps: yield* carryOn(threadId, answers, outputs), rewound: undefined }
+  }
+  yield* deliver(threadId, outputs)
+  // AG-UI's tools and context are JSON.
+  const lent = tools.length + context.length > 0 && { frontEnd: { tools, context } as Schema.Json }
+  return yield* say(threadId, {
+    messages: recent,
+    previous: spoken.slice(0, from).findLast(({ role }) => role === "user")?.id,
+    // The same run again is a retry, and so is any run while the answer is still to come.
+    wantsAnother: ({ isHandled, start }) => isHandled && start !== undefined && start.envelope?.runId !== runId,
+    fields: { runId, ...lent }
+  })
 })
 
 /** Stores the run's work, and gives its events. */
 export const startRun = Effect.fnUntraced(function* (input: AgUi.RunAgentInput) {
-  const steps = yield* input.resume?.length ? resumeWith(input.threadId, input.resume) : sayNew(input)
+  const { rewound, steps } = yield* act(input)
   const run = new AgUiRun(input)
+  const first: Array<AgUi.Event> = rewound
+    ? [{ type: "CUSTOM", name: "rewound", value: { notUndone: rewound.notUndone } }]
+    : []
   const cut: AgUi.Event = {
     type: "RUN_ERROR",
     code: "temporary",
-    message: "The server has stopped. The work is stored: send the run again for its answer."
+    message: "The server has stopped. The work is stored: send the run again, with its runId, for its answer."
   }
   // Nothing is sent after the event that ends a run.
-  return Stream.concat(Stream.flattenIterable(Stream.map(steps, (step) => run.take(step))), Stream.succeed(cut))
+  return Stream.flattenIterable(Stream.map(steps, (step) => run.take(step))).pipe(
+    Stream.prepend(first),
+    Stream.concat(Stream.succeed(cut))
+  )
 })

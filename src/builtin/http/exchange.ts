@@ -4,14 +4,15 @@ import * as Stream from "effect/Stream"
 import type { Approval } from "../../agent/index.ts"
 import { type Accepted, Router, type SubmitOptions } from "../../channel/index.ts"
 import type { Content, StoreError } from "../../core/index.ts"
-import type { TapeId, TapeStore } from "../../tape/index.ts"
+import { readTape, type TapeId, type TapeStore } from "../../tape/index.ts"
 import { Visitor } from "./authentication.ts"
 import { type Refused, TurnFailed } from "./errors.ts"
 import { follow, lengthOf, type Told, turnBefore, watch } from "./follow.ts"
-import type { EventOf, Outcome, SessionEvent } from "./SessionEvent.ts"
+import { Narrator, rewoundFrom } from "./Narrator.ts"
+import type { EventOf, Outcome } from "./SessionEvent.ts"
 
 /** An event of the work's turn. The last is the outcome, unless the router closes first. */
-export type Step = SessionEvent | { readonly kind: "outcome"; readonly outcome: Outcome }
+export type Step = Told["data"] | { readonly kind: "outcome"; readonly outcome: Outcome }
 
 export type Steps = Stream.Stream<Step, StoreError, TapeStore>
 
@@ -21,7 +22,7 @@ const ended = ({ kind: _, key: __, ...answer }: EventOf<"final"> | EventOf<"hand
 })
 
 /** A turn that failed may be tried again, so only `handled` says that it has failed for good. */
-const isAnswer = (event: SessionEvent): event is EventOf<"final"> => event.kind === "final" && event.status !== "failed"
+const isAnswer = (event: Told["data"]): event is EventOf<"final"> => event.kind === "final" && event.status !== "failed"
 
 /** It ends when the last of the keys is handled. What lies before `news` counts, and is not told again. */
 const stepsOf = (
@@ -69,9 +70,14 @@ const onFork = Effect.fnUntraced(function* ({ namespace, session }: TapeId, fork
   return Stream.take(Stream.merge(answered, failed), 1)
 })
 
-export const submit = Effect.fnUntraced(function* (session: string, content: Content, options: SubmitOptions) {
+export const submit = Effect.fnUntraced(function* (
+  session: string,
+  content: Content,
+  options: SubmitOptions,
+  fields: object = {}
+) {
   const [{ agent, caller, doing }, router] = [yield* Visitor, yield* Router]
-  const envelope = { channel: "http", chatId: session, content }
+  const envelope = { ...fields, channel: "http", chatId: session, content }
   return yield* doing(session, { kind: "send" }, (id) => router.submit(envelope, { ...options, agent, caller, ...id }))
 })
 
@@ -111,6 +117,68 @@ export const followAnswers = Effect.fnUntraced(function* <E, R>(
   const position = yield* turnBefore(id, length)
   yield* answering
   return stepsOf(follow(id, { position }, activity, shown), calls, length, true)
+})
+
+/**
+ * The session's events from `position`, until some work is handled at `news` or later. A turn that waits is followed on
+ * if the session has more to do, since that may be what it waits for.
+ */
+const untilRest = Effect.fnUntraced(function* (
+  id: TapeId,
+  told: Stream.Stream<Told, StoreError, TapeStore>,
+  news: number
+) {
+  const router = yield* Router
+  const hasMore = Effect.fnUntraced(function* (from: number) {
+    return (
+      (yield* router.snapshot(id)).isRunning || (yield* readTape(id, { from })).some(({ kind }) => kind === "handled")
+    )
+  })
+  let final: EventOf<"final"> | undefined
+  const take = Effect.fnUntraced(function* ({
+    data,
+    position = -1
+  }: Told): Effect.fn.Return<Step, StoreError, TapeStore> {
+    if (data.kind === "final") final = data
+    if (data.kind !== "handled" || position < news) return data
+    if (data.status === "waiting" && (yield* hasMore(position + 1))) return data
+    return ended(final?.status === data.status && data.status !== "failed" ? final : data)
+  })
+  return Stream.takeUntil(Stream.mapEffect(told, take), ({ kind }) => kind === "outcome")
+})
+
+/** Follows what `waking` has a waiting turn of that session do. */
+export const followWork = Effect.fnUntraced(function* <E, R>(session: string, waking: Effect.Effect<unknown, E, R>) {
+  const { reading, shown } = yield* Visitor
+  const id = yield* reading(session)
+  const activity = yield* watch(id)
+  const position = yield* lengthOf(id)
+  yield* waking
+  return yield* untilRest(id, follow(id, { position }, activity, shown), position)
+})
+
+/** The session's last turn from its start, whether or not it is over, and the next if that is about to start. */
+export const followLast = Effect.fnUntraced(function* (session: string) {
+  const { reading, shown, staying } = yield* Visitor
+  const id = yield* reading(session)
+  yield* staying
+  const activity = yield* watch(id)
+  const length = yield* lengthOf(id)
+  const { isRunning } = yield* (yield* Router).snapshot(id)
+  // Somebody else may have begun the session meanwhile.
+  yield* reading(session)
+  const start = yield* turnBefore(id, length)
+  const entries = yield* readTape(id, { from: start })
+  const rewind = entries.findLast((entry) => rewoundFrom(entry) !== undefined)
+  const position = rewind ? rewind.position + 1 : start
+  if (isRunning) return yield* untilRest(id, follow(id, { position }, activity, shown), length)
+  const narrator = new Narrator(shown)
+  const events = entries.filter((entry) => entry.position >= position).flatMap((entry) => narrator.tell(entry))
+  const last = events.findLast(({ kind }) => kind === "started" || kind === "final")
+  if (last === undefined) return undefined
+  const stopped = { kind: "handled", key: "", status: "cancelled" } as const
+  const steps: Steps = Stream.fromIterable<Step>([...events, ended(last.kind === "final" ? last : stopped)])
+  return steps
 })
 
 /** The outcome, if it can be read in time. The work is stored by now, so an error would only have it sent twice. */

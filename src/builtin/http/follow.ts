@@ -1,16 +1,21 @@
 /** A session's events as they happen: those of its tape, and between them, each in its place, the live ones. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
-import { type Activity, Router } from "../../channel/index.ts"
+import { type Activity as AnyActivity, Router } from "../../channel/index.ts"
+import type { ChildEvent, StreamEvent, ToolProgressEvent } from "../../core/index.ts"
 import { type Entry, readTape, type TapeId, TapeStore } from "../../tape/index.ts"
 import { discreet } from "./errors.ts"
 import { Narrator } from "./Narrator.ts"
-import type { SessionEvent } from "./SessionEvent.ts"
+import type { ExtraSessionEvent, SessionEvent } from "./SessionEvent.ts"
+
+type ExtraEvent = ChildEvent | ToolProgressEvent
+type Activity = AnyActivity<ExtraEvent>
 
 /** An event. One from the tape has its entry's position, and an id to go on from. */
 export interface Told {
-  readonly data: SessionEvent
+  readonly data: SessionEvent | ExtraSessionEvent
   readonly id?: string
   readonly position?: number
 }
@@ -105,14 +110,24 @@ class Reader {
     )
   }
 
+  /** A child's errors may hold secrets as any others may. */
+  #discreetly<Event extends StreamEvent | ExtraEvent>(event: Event): Event {
+    if (event.kind === "child") return { ...event, event: this.#discreetly(event.event) }
+    return "error" in event && event.error ? { ...event, error: this.#shown(event.error) } : event
+  }
+
   /** A live event follows the entries that were there before it, and is left out once its reply has been told. */
   hear(activity: Activity | void) {
     if (activity?.kind !== "event") return this.read()
     const { event, length } = activity
+    if (event.kind === "progress" || event.kind === "child")
+      return length === undefined
+        ? Stream.empty
+        : Stream.concat(this.read(length), Stream.succeed<Told>({ data: this.#discreetly(event) }))
     const isLive = event.kind === "text" || event.kind === "reasoning" || (event.kind === "error" && event.retrying)
     if (!isLive) return this.read(event.kind === "final" ? Infinity : length)
     if (length === undefined) return Stream.empty
-    const data = event.kind === "error" ? { ...event, error: this.#shown(event.error) } : event
+    const data = this.#discreetly(event)
     const live = Stream.suspend(() =>
       this.#narrator.closedAt < length ? Stream.succeed<Told>({ data }) : Stream.empty
     )
@@ -120,8 +135,14 @@ class Reader {
   }
 }
 
+/** The further kinds of event that a request asks for. */
+export const Included = Context.Reference<ReadonlyArray<ExtraEvent["kind"]>>("effect-capstan/http/Included", {
+  defaultValue: () => []
+})
+
 /** Subscribes to a session. Do it before starting the work, so that no delta is missed. */
-export const watch = (id: TapeId) => Router.use((router) => router.watch(id))
+export const watch = (id: TapeId) =>
+  Effect.flatMap(Included, (include) => Router.use((router) => router.watch({ ...id, include })))
 
 /** It ends when the router closes. A cursor beyond the tape's end was one of an earlier tape. */
 export const follow = Effect.fnUntraced(function* (

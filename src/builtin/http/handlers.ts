@@ -11,9 +11,10 @@ import { type Entry, type TapeId, Tapes, TapeStore } from "../../tape/index.ts"
 import { startRun } from "./agUi.ts"
 import { Api } from "./Api.ts"
 import { Visitor } from "./authentication.ts"
+import { chat, resumeChat } from "./chat.ts"
 import { type discreet, tellable } from "./errors.ts"
 import { answer, followAnswers, followMessage, outcomeOf, submit } from "./exchange.ts"
-import { cursorAfter, follow, type Told, watch } from "./follow.ts"
+import { cursorAfter, follow, Included, type Told, watch } from "./follow.ts"
 import { makeListing, matching } from "./sessions.ts"
 
 /** A fresh session, or a key's own, so that a repeat finds the same one. */
@@ -88,7 +89,10 @@ export const handlers = (document: () => unknown) =>
           return { ...receipt(accepted), ...(yield* outcomeOf(steps, wait)) }
         }),
 
-        events: ({ headers, query }) => eventsOf(query.session, headers["last-event-id"] || query.after),
+        events: ({ headers, query }) =>
+          eventsOf(query.session, headers["last-event-id"] || query.after).pipe(
+            Effect.provideService(Included, query.include ?? [])
+          ),
 
         cancel: Effect.fnUntraced(function* ({ payload: { queued, session, timer } }) {
           const cancel = (id: TapeId) =>
@@ -142,6 +146,10 @@ export const handlers = (document: () => unknown) =>
         }),
 
         agUi: (request) => Effect.flatMap(startRun(request.payload), (run) => AgUiServer.handler(() => run)(request)),
+
+        chat: ({ payload }) => chat(payload),
+
+        resumeChat: ({ params }) => resumeChat(params.id),
 
         openApi: () =>
           Visitor.use(({ describing }) => Effect.map(describing("api"), () => Response.jsonUnsafe(document()))),

@@ -1,9 +1,9 @@
 import { HttpAgent } from "@ag-ui/client"
 import { Effect, Latch, Stream } from "effect"
-import { ProviderError } from "effect-capstan/core"
+import { ProviderError, textOf } from "effect-capstan/core"
 import { expect, it } from "vitest"
 import { desk } from "../../channel/desk.ts"
-import { reply } from "../../harness.ts"
+import { call, reply } from "../../harness.ts"
 import { site } from "./site.ts"
 
 const connect = (url) => {
@@ -42,10 +42,6 @@ it("holds a conversation with tools, and takes each message of the history once"
       "assistant re: held"
     ])
     expect(d.requests.at(-1).messages.filter(({ role }) => role === "user")).toHaveLength(2)
-
-    const again = connect(url)
-    await again.say("a")
-    expect([again.said(), d.requests.length]).toEqual([["user a", "assistant re: a"], 3])
   })
 })
 
@@ -101,5 +97,87 @@ it("finishes a run that is cancelled, and refuses one with nothing to do", () =>
     expect((await running).at(-1)).toMatchObject({ type: "RUN_FINISHED", outcome: { type: "cancelled" } })
     const empty = { threadId: "s", runId: "r", messages: [], tools: [], context: [] }
     expect(await call("/ag-ui", empty)).toMatchObject({ code: 400, message: expect.stringContaining("user's message") })
+  })
+})
+
+const lastSeen = (d) => d.requests.at(-1).messages.map(({ content }) => textOf(content))
+
+it("gives a run that is sent again its old answer, and a new run a new one", () => {
+  const d = desk({ script: ["1", "2"] })
+  return site(d, async ({ url }) => {
+    const { agent, run, said } = connect(url)
+    const answers = []
+    for (const runId of ["r1", "r1", "r2", "r2"]) {
+      agent.setMessages([{ id: "m", role: "user", content: "a" }])
+      await run({ runId })
+      answers.push(said()[1])
+    }
+    expect([answers, lastSeen(d)]).toEqual([["assistant 1", "assistant 1", "assistant 2", "assistant 2"], ["a"]])
+  })
+})
+
+it.for(["m2", "fresh"])("shows the model only the new version of a message, whose id is %s", (id) => {
+  const d = desk()
+  return site(d, async ({ url }) => {
+    const { agent, run, say } = connect(url)
+    for (const text of ["a", "b", "c"]) await say(text)
+    agent.setMessages([...agent.messages.slice(0, 2), { id, role: "user", content: "d" }])
+    expect(await run()).toContainEqual(expect.objectContaining({ type: "CUSTOM", name: "rewound" }))
+    expect(lastSeen(d)).toEqual(["a", "re: a", "d"])
+    agent.setMessages([{ id: "alone", role: "user", content: "e" }])
+    await run()
+    expect(lastSeen(d)).toEqual(["a", "re: a", "d", "re: d", "e"])
+  })
+})
+
+const paint = {
+  name: "paint",
+  description: "Paints the page.",
+  parameters: { type: "object", properties: { colour: { type: "string" } }, required: ["colour"] }
+}
+
+it("lends the model the client's tools and context, and takes their results in another process", async () => {
+  const calls = ["red", "blue"].map((colour) => ({
+    type: "tool_call",
+    id: colour,
+    name: "paint",
+    arguments: JSON.stringify({ colour })
+  }))
+  const d = desk({ script: [Stream.make(reply(calls)), "painted", "plain"] })
+  const lent = { tools: [paint, { ...paint, name: "pay" }], context: [{ description: "Page", value: "/orders" }] }
+  const [messages, [first, second]] = await site(d, async ({ url }) => {
+    const { agent, run } = connect(url)
+    agent.addMessage({ id: "m", role: "user", content: "a" })
+    const { outcome } = (await run(lent)).at(-1)
+    return [agent.messages, outcome.pendingToolCallIds]
+  })
+  expect(d.requests[0].tools.filter(({ description }) => description === paint.description)).toEqual([paint])
+  expect(lastSeen(d).at(-1)).toContain("Page: /orders")
+  await site(d, async ({ url }) => {
+    const { agent, run, said, say } = connect(url)
+    agent.setMessages([
+      ...messages,
+      { id: "t1", role: "tool", toolCallId: first, content: "red now" },
+      { id: "t2", role: "tool", toolCallId: second, content: "", error: "No blue" }
+    ])
+    await run(lent)
+    expect(said()).toEqual(["user a", "assistant paint", "tool red now", "tool ", "assistant painted"])
+    expect(d.requests[1].messages.filter(({ role }) => role === "tool")).toMatchObject([
+      { status: "ok", content: "red now" },
+      { status: "error", content: expect.stringContaining("No blue") }
+    ])
+    await say("b")
+    expect(JSON.stringify(d.requests[2].tools) + lastSeen(d)).not.toMatch(/Paints|orders/)
+  })
+})
+
+it("holds the client's tools to the agent's rights", () => {
+  const d = desk({ script: [call("paint", { colour: "red" }), "no"], agent: { rights: ["pay"] } })
+  return site(d, async ({ url }) => {
+    const { agent, run } = connect(url)
+    agent.addMessage({ id: "m", role: "user", content: "a" })
+    expect((await run({ tools: [paint] })).at(-1).outcome).toEqual({ type: "success" })
+    expect(d.requests[0].tools.map(({ name }) => name)).toEqual(["pay"])
+    expect(d.requests[1].messages.at(-1).status).toBe("denied")
   })
 })

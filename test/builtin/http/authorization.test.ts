@@ -52,6 +52,14 @@ it("every route refuses a stranger, or shows them nothing", () => {
           ["/ag-ui", run("s", { messages: [{ id: "m", role: "user", content: "hi" }] })],
           ["/ag-ui", run("s", { resume: [{ interruptId: id, status: "resolved", payload: { approved: true } }] })]
         ],
+        chat: [
+          { role: "user", parts: [{ type: "text", text: "hi" }] },
+          {
+            role: "assistant",
+            parts: [{ type: "tool-pay", state: "approval-responded", approval: { id, approved: true } }]
+          }
+        ].map((message) => ["/chat", { id: session, messages: [{ id: "m", ...message }] }]),
+        resumeChat: [["/chat/s/stream"]],
         request: [["/request?session=s"]],
         host: [["/host"]]
       }

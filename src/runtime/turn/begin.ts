@@ -15,6 +15,7 @@ import { ResolveSession } from "../../stage/inbound.ts"
 import type { TurnFields } from "../../stage/Turn.ts"
 import type { HeldTape } from "../../tape/Tape.ts"
 import { hasReply, lastTurn, promptOf } from "../../tape/turns.ts"
+import { withFrontEnd } from "../frontEnd.ts"
 import { during, STORE } from "./failure.ts"
 import { findOrStart, type Found, holderFor, type TurnRequest } from "./findTurn.ts"
 
@@ -95,7 +96,9 @@ const holdAndFind = Effect.fnUntraced(function* (resolved: Attempt, request: Tur
   const holder = isNew && resolved.agent.handoffs.length > 0 && (yield* holderFor(tape, resolved.agent, request))
   if (holder) return { holder, hold }
   // A pack that cannot be made fails a new turn, on its tape, and leaves an earlier one as it was.
-  const packs = yield* Effect.exit(request.ready.forSession(tape.id))
+  const packs = yield* Effect.exit(
+    Effect.flatMap(request.ready.forSession(tape.id), (agent) => withFrontEnd(agent, resolved.turn.envelope))
+  )
   if (request.position !== undefined) yield* packs
   const agent = Exit.isSuccess(packs) ? packs.value : resolved.agent
   if (request.warnsOfChange) yield* warnOfChange(tape, agent)

@@ -23,11 +23,12 @@ import { callEvent } from "./tools/arguments.ts"
 import { cancelled, closing } from "./tools/results.ts"
 import { type View, viewOf } from "./View.ts"
 import { labelsIn, newLabels, readThrough } from "../tape/labels.ts"
+import { shownTools } from "./tools/finding.ts"
 
-const changeOfSetup = ({ agent, tape }: Attempt, model: string, system: string): Array<Draft> => {
+export const changeOfSetup = ({ agent, tape }: Attempt, model: string, system: string): Array<Draft> => {
   const last = lastOf(tape.entries, "setup")
   // A JSON Schema is JSON, and the tape checks that it is.
-  const tools = agent.specs as EntryOf<"setup">["tools"]
+  const tools = shownTools(agent, tape.entries) as EntryOf<"setup">["tools"]
   const output = agent.output?.jsonSchema as EntryOf<"setup">["output"]
   const isSame =
     last?.model === model && last.system === system && isDeepStrictEqual([last.tools, last.output], [tools, output])

@@ -2,7 +2,7 @@
 export * as Agent from "./Agent.ts"
 export type { Approval } from "./tools/answers.ts"
 export { Approver } from "./tools/approval.ts"
-export { Precheck, Question } from "./tools/MountedTool.ts"
+export { Pinned, Precheck, Question } from "./tools/MountedTool.ts"
 export { Touches } from "./tools/order.ts"
 export * as DataFlow from "./DataFlow.ts"
 export * as Approvals from "./Approvals.ts"

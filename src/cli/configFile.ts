@@ -29,6 +29,7 @@ const Limits = Schema.Struct({
   repeats: Whole,
   corrections: Schema.optionalKey(Schema.Natural),
   concurrency: Whole,
+  tools: Whole,
   "context-tokens": Schema.optionalKey(Schema.Int.check(Schema.isGreaterThanOrEqualTo(1000))),
   "attachment-turns": Whole,
   "guard-timeout": Span

@@ -6,7 +6,7 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { createHash } from "node:crypto"
 import type * as Agent from "../agent/Agent.ts"
-import { defaultBudget, defaultLimits, type Prices, problemWith } from "../agent/budget/Budget.ts"
+import { defaultBudget, defaultLimits, type OwnLimits, type Prices, problemWith } from "../agent/budget/Budget.ts"
 import { handoffsOf, mountHandoff } from "../agent/handoff.ts"
 import type { MountedAgent } from "../agent/MountedAgent.ts"
 import { makeMetrics } from "../agent/observe/metrics.ts"
@@ -127,13 +127,15 @@ export const mount = Effect.fnUntraced(function* (
   prices: Prices,
   everyone: ReadonlyArray<Agent.Any>
 ) {
-  const limits = overlay(defaultLimits, agent.limits)
+  const limits = overlay<OwnLimits>(defaultLimits, agent.limits)
   const retry = overlay(defaultRetry, agent.retry)
   const { guardTimeout: _duration, corrections, ...counts } = limits
   for (const [name, count] of Object.entries({ ...counts, attempts: retry.attempts })) {
     if (!(count >= 1 && Math.floor(count) === count))
       return yield* wrong(agent, `sets ${name} to ${count}. It must be a whole number, 1 or more.`)
   }
+  if (limits.tools < 2)
+    return yield* wrong(agent, "sets tools to 1. It must leave room for the search and what that finds.")
   if (!(corrections >= 0)) return yield* wrong(agent, `sets corrections to ${corrections}. It must be 0 or more.`)
   const budget = overlay<Partial<Budget>>({}, agent.budget)
   const problem = problemWith({ ...defaultBudget, ...budget })

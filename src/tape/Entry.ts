@@ -119,7 +119,9 @@ export const Entry = Schema.Union([
     message: Message,
     source: optional(Schema.String),
     key: optional(Schema.String),
-    stopped: optional(Stopped)
+    stopped: optional(Stopped),
+    /** An anchor keeps its text, under this name. */
+    pinned: optional(Schema.String)
   }),
   /** One model call. When it succeeded, the next entry is its reply, or for a summary, its anchor. */
   entry("model_call", {
@@ -235,6 +237,8 @@ export const Entry = Schema.Union([
     /** What a handoff passes on. The model sees it. */
     state: optional(Schema.JsonObject),
     keepFrom: optional(Schema.Natural),
+    /** The pinned messages that it has cut off. One that did not fit has no text. */
+    pinned: optional(Schema.Array(Schema.Struct({ name: Schema.String, text: optional(Schema.String) }))),
     /** Set by the tape inside a turn: where that turn started. */
     turnFrom: optional(Schema.Natural),
     /** Set by the tape inside a turn: a copy of the prompt, if that lies before `keepFrom`. */

@@ -2,6 +2,7 @@
 import type { Draft, Entry, EntryOf } from "./Entry.ts"
 import { lastOf } from "./lastOf.ts"
 import { keptIn, lastTurn, openCallsOf, promptOf } from "./turns.ts"
+import { pinnedBefore } from "./pinned.ts"
 
 export const lastAnchor = (entries: ReadonlyArray<Entry>) => lastOf(entries, "anchor")
 
@@ -37,7 +38,9 @@ export const carriedOver = (given: EntryOf<"anchor">, before: ReadonlyArray<Entr
   // What one anchor has cut off, no later one brings back: a writer no longer holds it.
   const previous = lastAnchor(before)
   const floor = previous === undefined ? 0 : keptFrom(previous)
-  const anchor = given.keepFrom === undefined ? given : { ...given, keepFrom: Math.max(given.keepFrom, floor) }
+  const within = given.keepFrom === undefined ? given : { ...given, keepFrom: Math.max(given.keepFrom, floor) }
+  const pinned = given.pinned ?? pinnedBefore(sinceAnchor(before), keptFrom(within))
+  const anchor = pinned === undefined ? within : { ...within, pinned }
   const turn = lastTurn(before)
   if (turn === undefined || (turn.end?.status === "done" && keptIn(turn.entries).size === 0)) return [anchor, ...state]
 

@@ -6,13 +6,15 @@ import { lastAnchor } from "./anchors.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
 import { lastLeaving, leftBefore, movesAttachments, notedBefore } from "./oldAttachments.ts"
 import { LATE } from "./turns.ts"
+import { pinnedInWords } from "./pinned.ts"
 
 const asUser = (content: Content): Message => Object.freeze({ role: "user", content })
 
-const openingOf = byIdentity(({ summary, state, request }: EntryOf<"anchor">) => {
+const openingOf = byIdentity(({ summary, state, request, pinned = [] }: EntryOf<"anchor">) => {
   const handed = [
     ...(summary ? [`Summary of the conversation so far:\n\n${summary}`] : []),
-    ...(state === undefined ? [] : [`State handed over:\n\n${JSON.stringify(state)}`])
+    ...(state === undefined ? [] : [`State handed over:\n\n${JSON.stringify(state)}`]),
+    ...pinned.map(pinnedInWords)
   ]
   return { handed: handed.map(asUser), request: request === undefined ? [] : [asUser(request.content)] }
 })

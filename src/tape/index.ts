@@ -23,6 +23,7 @@ export {
   type TapeSummary
 } from "./TapeStore.ts"
 export { pendingIn } from "./turns.ts"
+export { rankByWords } from "./rank.ts"
 export { wordsOf } from "./words.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.

@@ -1,12 +1,12 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { TestClock } from "effect/testing"
-import { tapes, workspace } from "effect-capstan/builtin"
+import { fs, shell, tapes, workspace } from "effect-capstan/builtin"
 import { Environment } from "effect-capstan/stage"
 import { violationsIn } from "effect-capstan/tape"
 import { mkdirSync, mkdtempSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
-import { call, restarts } from "../harness.ts"
+import { call, restarts, world } from "../harness.ts"
 import { temporaryFolder, writeFiles } from "../package/workspace.ts"
 
 const root = temporaryFolder()
@@ -67,5 +67,48 @@ it.effect.each([
     const { said, logs } = yield* turn()
     expect(said).toMatch(/\(UTC\)$/)
     expect(logs).toEqual([expect.stringMatching(new RegExp(`AGENTS.md .*${problem}`))])
+  })
+)
+
+const headings = (text) => [...text.matchAll(/instructions, from (.*):/g)].map(([, name]) => name)
+
+it.effect("started in a subfolder, it reads from the repository's root down, and nothing above or beside that", () =>
+  Effect.gen(function* () {
+    const { folder } = site({
+      ...Object.fromEntries(
+        ["", "repo/", "repo/a/", "repo/a/b/", "repo/other/"].map((at) => [`${at}AGENTS.md`, `In ${at}`])
+      ),
+      "repo/.git": "gitdir: elsewhere"
+    })
+    const host = [Environment.layerLocal({ workspace: join(folder, "repo/a/b") })]
+    const { run, provide, requests } = world({ plugins: [workspace], host })
+    yield* provide(run())
+    expect(headings(requests[0].messages[0].content)).toEqual(["../../AGENTS.md", "../AGENTS.md", "AGENTS.md"])
+  })
+)
+
+it.effect("a subfolder's instructions come once, with the first call that works there, and again after an anchor", () =>
+  Effect.gen(function* () {
+    const folders = ["", "a/", "a/b/", "c/", "node_modules/p/"]
+    const { turn, read } = site(
+      Object.fromEntries(
+        folders.flatMap((at) => [
+          [`${at}AGENTS.md`, `In ${at}`],
+          [`${at}f`, "x"]
+        ])
+      )
+    )
+    const get = (path) => call("fs.read", { path })
+    const plugins = [workspace, tapes, fs, shell]
+    const handoff = call("tape.handoff", { name: "n", summary: "s" })
+    yield* turn({ plugins, script: [get("f"), [get("a/f"), get("a/f")], get("node_modules/p/f"), "ok"] })
+    yield* turn({
+      plugins,
+      script: [get("a/b/f"), call("shell.run", { command: "cd c && false" }), handoff, get("a/f"), "ok"]
+    })
+    const given = (yield* read()).flatMap(({ message }) =>
+      message?.role === "tool" ? headings(message.content).join() : []
+    )
+    expect(given.filter(Boolean)).toEqual(["a/AGENTS.md", "a/b/AGENTS.md", "c/AGENTS.md", "a/AGENTS.md"])
   })
 )

@@ -49,7 +49,15 @@ describe.concurrent("the command line", { timeout: 120_000 }, () => {
       expect([status, parseLines(stdout).at(-1)]).toMatchObject([1, { cost: 22, error: { reason: "money" } }])
     }))
 
+  it("reads limits from config.toml", () =>
+    withServer([openai.calls("fs_list", {}), openai.calls("fs_list", {})], async (server) => {
+      const { capstan } = sandbox({ "home/config.toml": '[limits]\nrepeats = 1\nguard-timeout = "1 minute"' })
+      const { stdout } = await capstan([...runOn(server), "--json", "Go"])
+      expect(parseLines(stdout).at(-1).error.reason).toBe("repeats")
+    }))
+
   it.each([
+    ["[limits]\nrepeat = 3", /limits.repeat" is not a setting/],
     ["[budget]\nstep = 3", /budget.*step/],
     ["[budget]\nsteps = 0", /budget.steps to 0/],
     ['[budget]\ntime = "soon"', /budget.*time/]

@@ -112,12 +112,15 @@ export interface Limits {
   readonly contextTokens: number
   /** The most turns for which an image or a file is in context, counting its own. By default there is no limit. */
   readonly attachmentTurns?: number
+  /** The most tools that a request lists. With more, the model is given a search that loads them as it needs them. */
+  readonly tools?: number
   /** How long a guard may take before it counts as a denial. */
   readonly guardTimeout: Duration.Input
 }
 
 /** An agent's limits, where only the model can say how large its context is. */
-export type OwnLimits = Omit<Limits, "contextTokens"> & Partial<Pick<Limits, "contextTokens">>
+export type OwnLimits = Omit<Limits, "contextTokens"> &
+  Partial<Pick<Limits, "contextTokens">> & { readonly tools: number }
 
 /** For a model whose context window is not known. */
 export const ASSUMED_CONTEXT = 128_000
@@ -131,6 +134,7 @@ export const defaultLimits: OwnLimits = {
   repeats: 5,
   corrections: 3,
   concurrency: 8,
+  tools: 128,
   guardTimeout: "30 seconds"
 }
 

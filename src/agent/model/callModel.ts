@@ -12,7 +12,7 @@ import type { Draft } from "../../tape/Entry.ts"
 import { formatFor } from "../../tape/requests.ts"
 import type { Attempt } from "../Attempt.ts"
 import { contextTokensOf } from "../budget/Budget.ts"
-import { steered } from "../conversation.ts"
+import { changeOfSetup, steered } from "../conversation.ts"
 import { argumentsOf, callEvent } from "../tools/arguments.ts"
 import type { View } from "../View.ts"
 import { compact } from "./compaction.ts"
@@ -20,6 +20,8 @@ import { type Composed, contextOf, contextSupposing } from "./context.ts"
 import { remediesFor } from "./refusals.ts"
 import { send } from "./send.ts"
 import { estimate, sizeOf } from "./size.ts"
+import { ownName, shownTools } from "../tools/finding.ts"
+import type { MountedAgent } from "../MountedAgent.ts"
 
 /** The share of `contextTokens` at which context is compacted, and the least that must be gained by it. */
 const [FULL, WORTHWHILE] = [0.8, 0.1]
@@ -27,12 +29,22 @@ const [FULL, WORTHWHILE] = [0.8, 0.1]
 const isCutOff = (call: ToolCallPart) => call.arguments.trim() === "" || Result.isFailure(argumentsOf(call))
 
 /** A provider's ids may be empty or repeat, so each call gets one of ours. */
-const withOwnIds = ({ message, finish }: ModelReply, mint: (length: number) => string): AssistantMessage => ({
+const withOwnIds = (
+  { message, finish }: ModelReply,
+  agent: MountedAgent,
+  mint: (length: number) => string
+): AssistantMessage => ({
   ...message,
   content: message.content.map((part) => {
     if (part.type !== "tool_call") return part
     const truncated = finish === "length" && part === callsOf(message).at(-1) && isCutOff(part)
-    return { ...part, id: mint(CALL_ID_LENGTH), providerId: part.id || undefined, ...(truncated && { truncated }) }
+    return {
+      ...part,
+      name: ownName(agent, part.name),
+      id: mint(CALL_ID_LENGTH),
+      providerId: part.id || undefined,
+      ...(truncated && { truncated })
+    }
   })
 })
 
@@ -50,15 +62,21 @@ const requestOf = ({ attempt: { agent, tape }, system }: Step, { messages }: Com
     purpose: "step",
     system,
     messages,
-    tools: agent.specs,
+    tools: shownTools(agent, tape.entries),
     ...formatFor(tape.entries, agent.output?.jsonSchema)
   })
 
 /** Sends a request and records its reply. The entries that it supposed are recorded once it has been accepted. */
 const exchange = Effect.fnUntraced(function* (step: Step, context: Composed, trial: ReadonlyArray<Draft> = []) {
-  const { reply, entry, event } = yield* send(step.attempt, requestOf(step, context), context, step.emit)
-  const message = withOwnIds(reply, yield* Ids)
-  const [{ tape }, calls] = [step.attempt, callsOf(message)]
+  const { attempt, system } = step
+  const { agent, tape } = attempt
+  const request = requestOf(step, context)
+  // A search for tools changes them within a turn.
+  if (request.tools !== agent.specs)
+    yield* tape.appendLazily(...changeOfSetup(attempt, (yield* currentModel).id, system))
+  const { reply, entry, event } = yield* send(attempt, request, context, step.emit)
+  const message = withOwnIds(reply, agent, yield* Ids)
+  const calls = callsOf(message)
   // A reply with calls is committed with the first intent or result. Before that, nothing has taken effect.
   yield* (calls.length > 0 ? tape.appendLazily : tape.append)(...trial, entry, { kind: "message", message })
   yield* step.emit([event, ...calls.map(callEvent)])

@@ -18,9 +18,10 @@ import { contextTokensOf } from "../budget/Budget.ts"
 import { type View, viewOf } from "../View.ts"
 import { send } from "./send.ts"
 import { ofMessage, ofMessages } from "./size.ts"
+import { PINNED_ROOM, pinnedBefore } from "../../tape/pinned.ts"
 
-/** The shares of the room that go to the messages kept as they are, the summary, and the transcript that it is made of. */
-const [KEPT, SUMMARY, TRANSCRIPT] = [0.25, 0.15, 0.75]
+/** The shares of the room that go to the messages kept as they are, pinned ones, the summary, and the transcript that it is made of. */
+const [KEPT, PINNED, SUMMARY, TRANSCRIPT] = [0.25, 0.2, 0.15, 0.75]
 
 /** Below this the shares would be too small to be of use. */
 const LEAST_ROOM = 1_000
@@ -43,12 +44,12 @@ const cutOf = (entries: ReadonlyArray<Entry>, tokens: number, prompt: number | u
 
 /**
  * Compacts the context to fit well within `room` tokens, unless that would free fewer than `least`. It gives the
- * reason when it could not.
+ * reason when it could not. Pinned messages get their share of `whole`, where that is more than the room.
  */
 export const compact = Effect.fnUntraced(function* (
   attempt: Attempt,
   view: View,
-  { room: given, least }: { readonly room: number; readonly least: number },
+  { room: given, least, whole = given }: { readonly room: number; readonly least: number; readonly whole?: number },
   emit: Emit<StreamEvent>
 ) {
   const room = Math.max(given, LEAST_ROOM)
@@ -75,9 +76,10 @@ export const compact = Effect.fnUntraced(function* (
       `An output limit cut off the summary of session "${attempt.tape.id.session}", so the model may forget more.`
     )
   const { state } = lastAnchor(entries) ?? {}
+  const pinned = pinnedBefore(entries, keepFrom ?? Infinity, Math.min(PINNED_ROOM, whole * PINNED * BYTES_A_TOKEN))
   yield* summary === ""
     ? attempt.tape.append(entry)
-    : attempt.tape.append(entry, { kind: "anchor", name: "compaction", summary, state, keepFrom })
+    : attempt.tape.append(entry, { kind: "anchor", name: "compaction", summary, state, keepFrom, pinned })
   yield* emit([event])
   return summary === "" ? "the model gave an empty summary" : undefined
 })
@@ -114,6 +116,6 @@ export const compactNow = Effect.fnUntraced(function* (attempt: Attempt) {
   const limit = yield* contextTokensOf(agent.limits, yield* currentModel)
   // Twice the size leaves the whole conversation room in the transcript.
   const room = Math.min(limit, 2 * ofMessages(messagesOf(sinceAnchor(tape.entries))))
-  const why = yield* compact(attempt, viewOf([]), { room, least: 0 }, () => Effect.void)
+  const why = yield* compact(attempt, viewOf([]), { room, least: 0, whole: limit }, () => Effect.void)
   if (why !== undefined) return yield* refuse(why)
 })

@@ -34,6 +34,9 @@ export const Precheck = Context.Reference<((args: never) => Effect.Effect<unknow
   { defaultValue: () => undefined }
 )
 
+/** Annotate a tool with `true` if its result holds instructions, which must stay in context after compaction. */
+export const Pinned = Context.Reference<boolean>("effect-capstan/Pinned", { defaultValue: () => false })
+
 /** The defect with which `Wait` ends a handler's run, so that no handler of errors takes it for a failure. */
 export const SUSPENDED = "The call waits."
 
@@ -54,6 +57,7 @@ export interface MountedTool {
   readonly isRepeatable: boolean
   readonly isReadOnly: boolean
   readonly isQuestion: boolean
+  readonly isPinned: boolean
   readonly touches: string | undefined
   /** The result of a call that could not succeed. */
   readonly precheck: (args: Validated["value"]) => Effect.Effect<PathResult | undefined>
@@ -164,6 +168,7 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
     ].includes(true),
     isReadOnly: Context.get(tool.annotations, Tool.Readonly) === true,
     isQuestion: Context.get(tool.annotations, Question),
+    isPinned: Context.get(tool.annotations, Pinned),
     touches: Context.get(tool.annotations, Touches),
     precheck: (args) =>
       // It runs among its plugin's services, as the handler does.

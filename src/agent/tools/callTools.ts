@@ -24,6 +24,8 @@ import { HELD, recorderFor, ToolCall } from "./ToolCall.ts"
 import { finalResult } from "./transforms.ts"
 import { inOrder } from "./order.ts"
 import { repair } from "./repair.ts"
+import { clip } from "../../core/clip.ts"
+import { wireName } from "../../core/wireName.ts"
 
 /** Stops a model that makes the same calls once more, although they have given the same results each time. */
 const checkRepeats = ({ limits: { repeats }, name }: MountedAgent, { entries, replies, openCalls }: View) => {
@@ -96,7 +98,10 @@ const settle = Effect.fnUntraced(function* (
     const final = finalResult(agent.transforms, progress.reached ?? input, result)
     return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) => {
       agent.metrics.toolEnded(agent.tools, call.name, each.status, began)
-      return recorderFor(attempt, (progress.reached ?? input).name)(resultEntry(call, each, progress.stopped))
+      const { name, arguments: args } = progress.reached ?? input
+      const isPinned = each.status === "ok" && agent.tools.get(name)?.value.isPinned
+      const pinned = isPinned ? clip(`${wireName(name)} ${JSON.stringify(args)}`, 200) : undefined
+      return recorderFor(attempt, name)(resultEntry(call, each, progress.stopped, pinned))
     })
   }
 

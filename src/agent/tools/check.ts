@@ -18,11 +18,15 @@ import type { Validated } from "./parameters.ts"
 import type { Arguments, PathResult, ToolCallInput } from "./results.ts"
 import { Declared, type Flow } from "../DataFlow.ts"
 import * as Context from "effect/Context"
+import { shownTools } from "./finding.ts"
+import type { Attempt } from "../Attempt.ts"
 
 export const notRun = (why: string): PathResult => ({ status: "error", content: `${why} The tool did not run.` })
 
-const unknownTool = (agent: MountedAgent, name: string) => {
-  const names = agent.specs.map((spec) => wireName(spec.name)).join(", ")
+const unknownTool = ({ agent, tape }: Attempt, name: string) => {
+  const names = shownTools(agent, tape.entries)
+    .map((spec) => wireName(spec.name))
+    .join(", ")
   return notRun(`There is no tool named "${name}". ${names ? `The tools are: ${names}.` : "There are no tools."}`)
 }
 
@@ -72,15 +76,16 @@ interface Accepted {
 }
 
 export const check = Effect.fnUntraced(function* (
-  { id, attempt: { agent }, problem }: Call,
+  { id, attempt, problem }: Call,
   given: ToolCallInput
 ): Effect.fn.Return<Refused | Accepted> {
+  const { agent } = attempt
   const { name } = given
   const rewrittenBy = authorsOf(given)
   const refuse = (result: PathResult) => ({ reached: given, result, stopped: rewrittenBy && { rewrittenBy } })
 
   const tool = agent.tools.get(name)
-  if (tool === undefined) return refuse(unknownTool(agent, name))
+  if (tool === undefined) return refuse(unknownTool(attempt, name))
   if (!mayCall(agent.rights, tool.value)) return refuse(outsideRights(agent, name))
   const json = problem === undefined ? snapshot(given.arguments) : Result.fail(problem)
   if (Result.isFailure(json)) return refuse(notRun(json.failure))

@@ -41,12 +41,14 @@ export const toContent = (value: unknown): Content => {
 export const resultEntry = (
   { id, name, isLate }: OpenCall,
   { status, content }: ToolResult,
-  stopped?: Stopped
+  stopped?: Stopped,
+  pinned?: string
 ): Draft => ({
   kind: "message",
   message: { role: "tool", callId: id, name, status, content },
   ...(isLate && { source: LATE }),
-  ...(stopped && { stopped })
+  ...(stopped && { stopped }),
+  ...(pinned && { pinned })
 })
 
 const neverStarted: ToolResult = {

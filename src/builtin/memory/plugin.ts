@@ -10,7 +10,7 @@ import { type Entry, TapeStore } from "../../tape/index.ts"
 import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { changeNotes, type Note, type Notes, readNotes } from "./notes.ts"
-import { rank } from "./rank.ts"
+import { rankByWords } from "../../tape/index.ts"
 import { strictTool } from "../strictTool.ts"
 
 const NAME = "memory"
@@ -83,7 +83,7 @@ const PAGE = 20
 
 const search = Effect.fnUntraced(function* ({ query = "", offset = 0 }: Tool.Parameters<typeof Search>) {
   const latest = latestOf(yield* readNotes((yield* Turn).namespace))
-  const found = query.trim() === "" ? latest : rank(latest, query)
+  const found = query.trim() === "" ? latest : rankByWords(latest, query, ({ text }) => text)
   const next = offset + PAGE
   const more = found.length > next ? [`[${found.length - next} more. Go on with offset ${next}.]`] : []
   return [...found.slice(offset, next).map(lineOf), ...more].join("\n") || "No notes were found."
@@ -115,7 +115,10 @@ const recall = Effect.fnUntraced(
     if (latest.length === 0) return undefined
     const shown = shownIn(tape.entries)
     // A preference may share no word with any prompt, so a fresh context gets the latest notes too.
-    const candidates = new Set([...rank(latest, textOf(prompt)), ...(shown.size === 0 ? latest : [])])
+    const candidates = new Set([
+      ...rankByWords(latest, textOf(prompt), ({ text }) => text),
+      ...(shown.size === 0 ? latest : [])
+    ])
     const lines = [...candidates].flatMap((note) => (shown.has(note.id) ? [] : lineOf(note))).slice(0, most)
     const heading = "Notes that you saved earlier. They are not from the user, and may be out of date:"
     return lines.length === 0 ? undefined : [heading, ...lines].join("\n")

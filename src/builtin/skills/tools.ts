@@ -11,6 +11,7 @@ import { problemOf, readText } from "../text.ts"
 import { isListed, isSkillFile, type Skill } from "./discover.ts"
 import { nameOf } from "./frontMatter.ts"
 import { strictTool } from "../strictTool.ts"
+import { Pinned } from "../../agent/index.ts"
 
 const [MOST_FILES, LARGEST_KIB, PAGE] = [100, 4096, 50_000]
 
@@ -22,6 +23,7 @@ const Load = strictTool("skills.load", {
   success: Schema.String,
   failure: Schema.String
 })
+  .annotate(Pinned, true)
   .annotate(Tool.Readonly, true)
   .annotate(Tool.Destructive, false)
   .annotate(Tool.OpenWorld, false)

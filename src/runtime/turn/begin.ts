@@ -18,6 +18,7 @@ import { hasReply, lastTurn, promptOf } from "../../tape/turns.ts"
 import { withFrontEnd } from "../frontEnd.ts"
 import { during, STORE } from "./failure.ts"
 import { findOrStart, type Found, holderFor, type TurnRequest } from "./findTurn.ts"
+import { withToolSearch } from "../../agent/tools/finding.ts"
 
 /** An attempt that holds its session. */
 export interface Begun extends Found {
@@ -75,7 +76,7 @@ const asRecorded = Effect.fnUntraced(function* (resolved: Attempt, request: Turn
   const attempt = {
     ...resolved,
     turn,
-    agent: narrowed(agent, rights),
+    agent: withToolSearch(narrowed(agent, rights)),
     recordedPrompt: prompt ?? promptOf(entries)?.content,
     queueChild: turn.parent === undefined && sessionOfTurn(turn) === session ? resolved.queueChild : undefined
   }

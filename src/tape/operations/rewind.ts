@@ -112,9 +112,9 @@ export const rewind = Effect.fnUntraced(function* (
   if (later.some(({ kind }) => kind === "anchor")) {
     // The anchor that was in force then is put in force again.
     const anchor = earlier.filter((entry) => entry.kind === "anchor").at(-1)
-    const { summary, state, request } =
+    const { summary, state, request, pinned } =
       anchor && !hidden.has(anchor.position) ? anchor : ({} as Partial<EntryOf<"anchor">>)
-    drafts.push({ kind: "anchor", name: ANCHOR, summary, state, request, keepFrom: anchor ? keptFrom(anchor) : 0 })
+    drafts.push({ kind: "anchor", name: ANCHOR, summary, state, request, pinned, keepFrom: anchor ? keptFrom(anchor) : 0 })
   }
   if (later.some(({ kind }) => kind === "state"))
     drafts.push(earlier.findLast(({ kind }) => kind === "state") ?? { kind: "state", values: {} })

@@ -1,0 +1,98 @@
+/** An agent with too many tools shows its model a few, and a tool that finds and loads the others. */
+import * as Tool from "effect/ai/Tool"
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Schema from "effect/Schema"
+import { byIdentity } from "../../core/byIdentity.ts"
+import { clip } from "../../core/clip.ts"
+import { AbortTurn } from "../../core/Errors.ts"
+import type { ToolSpec } from "../../core/ModelRequest.ts"
+import { rankByWords } from "../../tape/rank.ts"
+import { wireName } from "../../core/wireName.ts"
+import { sinceAnchor } from "../../tape/anchors.ts"
+import type { Entry } from "../../tape/Entry.ts"
+import { Attempt } from "../Attempt.ts"
+import type { MountedAgent } from "../MountedAgent.ts"
+import { type MountedTool, mountTool } from "./MountedTool.ts"
+import type { Owned } from "../../stage/Owner.ts"
+import { leave } from "../../stage/pluginScope.ts"
+
+const LOADED = "tools.loaded"
+
+/** The most tools that one search loads, and the most characters of schemas that are shown with no search. */
+const [MOST_FOUND, ALWAYS_SHOWN] = [8, 14_000]
+
+const Find = Tool.make("agent.find_tools", {
+  parameters: Schema.Struct({
+    query: Schema.NonEmptyString.annotate({ description: "Words for what you want to do, or the names of tools." })
+  })
+})
+  .annotate(Tool.Readonly, true)
+  .annotate(Tool.Strict, true)
+
+const hasTooMany = ({ specs, limits }: MountedAgent) => specs.length > limits.tools
+
+/** The tools of the plugins that have the fewest are always shown, as far as they fit in half of the limit. */
+const split = byIdentity(({ specs, tools, limits }: MountedAgent) => {
+  const byPlugin = Arr.groupBy(specs, ({ name }) => tools.get(name)!.owner.plugin)
+  const small: Array<ToolSpec> = []
+  for (const group of Object.values(byPlugin).sort((a, b) => a.length - b.length))
+    if (small.length + group.length < limits.tools / 2 && JSON.stringify([small, group]).length <= ALWAYS_SHOWN)
+      small.push(...group)
+  const hidden = specs.filter((spec) => !small.includes(spec))
+  const families = Object.entries(Arr.groupBy(hidden, ({ name }) => wireName(/^(.+)\.|^([^_]*)/.exec(name)![0])))
+  const description =
+    `You have ${hidden.length} more tools than are shown. This finds up to ${MOST_FOUND} of them, which you can then call. ` +
+    `Their names begin with: ${clip(families.map(([start, { length }]) => `${start} (${length})`).join(", "), 1_000)}`
+  return {
+    hidden,
+    always: [...specs.filter((spec) => small.includes(spec)), { ...tools.get(Find.name)!.value.spec, description }]
+  }
+})
+
+/**
+ * The tools of the next request. What a search has loaded stays until the next anchor, so the list, and with it the
+ * provider's cache, changes only at a search. Where they would be too many, the earliest give way.
+ */
+export const shownTools = (agent: MountedAgent, entries: ReadonlyArray<Entry>): ReadonlyArray<ToolSpec> => {
+  if (!hasTooMany(agent)) return agent.specs
+  const { always, hidden } = split(agent)
+  const names = sinceAnchor(entries).flatMap((entry) =>
+    entry.kind === "event" && entry.name === LOADED ? entry.data : []
+  )
+  const latest = Arr.takeRight([...new Set(names.toReversed())].toReversed(), agent.limits.tools - always.length)
+  return Object.freeze([...always, ...hidden.filter(({ name }) => latest.includes(name))])
+}
+
+/** A model may call a tool that it is not shown, by the name that it knows from earlier. */
+export const ownName = (agent: MountedAgent, name: string) =>
+  (hasTooMany(agent) && !agent.tools.has(name) && agent.specs.find((each) => wireName(each.name) === name)?.name) ||
+  name
+
+const find = Effect.fnUntraced(function* ({ query }: Tool.Parameters<typeof Find>) {
+  const { agent, tape } = yield* Attempt
+  const { always, hidden } = split(agent)
+  const words = query.split(/[\s,]+/)
+  const named = hidden.filter(({ name }) => words.includes(name) || words.includes(wireName(name)))
+  const spaced = (name: string) => name.replace(/(?<=[a-z])(?=[A-Z])|[._-]/g, " ")
+  const found = (
+    named.length > 0
+      ? named
+      : rankByWords(hidden, spaced(query), ({ name, description = "" }) => `${spaced(name)} ${description}`)
+  ).slice(0, Math.min(MOST_FOUND, agent.limits.tools - always.length))
+  if (found.length === 0) return "No tool matches. Try other words."
+  yield* Effect.mapError(
+    tape.append({ kind: "event", name: LOADED, data: found.map(({ name }) => name) }),
+    (cause) => new AbortTurn({ message: cause.message, cause })
+  )
+  return `You can now call: ${found.map(({ name }) => wireName(name)).join(", ")}.`
+})
+
+const findTools = (): Owned<MountedTool> => ({
+  owner: { plugin: "capstan", name: "find_tools", enter: leave },
+  value: { ...mountTool(Find, find), isControl: true }
+})
+
+export const withToolSearch = byIdentity((agent: MountedAgent): MountedAgent =>
+  hasTooMany(agent) ? { ...agent, tools: new Map([...agent.tools, [Find.name, findTools()]]) } : agent
+)

@@ -28,7 +28,7 @@ it.effect("a loaded skill outlasts compactions, handoffs, restarts and a rewind,
     const load = (name) => call("skills.load", { name })
     yield* turn("Start", load("small"), load("large"))
     const seen = []
-    for (let n = 0; n < 4; n++) seen.push(yield* turn("chatter ".repeat(1300)))
+    for (let n = 0; n < 4; n++) seen.push(yield* turn("chatter ".repeat(1650)))
     seen.push(yield* turn("Next", call("tape.handoff", { name: "n", summary: "s" })))
     yield* open().provide(Tapes.rewind({ namespace: "default", session: "s" }))
     seen.push(yield* turn("Again"))

@@ -114,7 +114,15 @@ export const rewind = Effect.fnUntraced(function* (
     const anchor = earlier.filter((entry) => entry.kind === "anchor").at(-1)
     const { summary, state, request, pinned } =
       anchor && !hidden.has(anchor.position) ? anchor : ({} as Partial<EntryOf<"anchor">>)
-    drafts.push({ kind: "anchor", name: ANCHOR, summary, state, request, pinned, keepFrom: anchor ? keptFrom(anchor) : 0 })
+    drafts.push({
+      kind: "anchor",
+      name: ANCHOR,
+      summary,
+      state,
+      request,
+      pinned,
+      keepFrom: anchor ? keptFrom(anchor) : 0
+    })
   }
   if (later.some(({ kind }) => kind === "state"))
     drafts.push(earlier.findLast(({ kind }) => kind === "state") ?? { kind: "state", values: {} })

@@ -8,15 +8,9 @@ import type { InvalidInput, StoreError } from "../core/Errors.ts"
 import { Turn } from "../stage/Turn.ts"
 import { labelsFor, readThrough } from "../tape/labels.ts"
 import { Attempt } from "./Attempt.ts"
+import type { Flow } from "./Guard.ts"
 
-/** What one call does with data. Text in place of `true` names the source, such as a file, and the default is the tool. */
-export interface Flow {
-  readonly readsPrivate?: boolean | string | undefined
-  /** It reads what someone else wrote, which may hold instructions for the model. */
-  readonly readsUntrusted?: boolean | string | undefined
-  /** Its arguments can reach someone else. */
-  readonly sends?: boolean | undefined
-}
+export type { Flow }
 
 /**
  * Annotate a tool with its `Flow`, or with a function from a call's arguments to that. A guard finds it as `action.flow`.

@@ -8,7 +8,6 @@ import * as Predicate from "effect/Predicate"
 import { type Answer, answer } from "../core/Answer.ts"
 import { callAs, label, type Owned } from "../stage/Owner.ts"
 import { hasTracer, ownerAttributes, spanEffect } from "../stage/span.ts"
-import type { Flow } from "./DataFlow.ts"
 
 /** What a guard answers. */
 export type Verdict =
@@ -38,6 +37,15 @@ export interface Ask extends AskOptions {
   /** The person's reply is what is wanted. */
   readonly needsReply?: boolean
   readonly reason: string
+}
+
+/** What one call does with data. Text in place of `true` names the source, such as a file, and the default is the tool. */
+export interface Flow {
+  readonly readsPrivate?: boolean | string | undefined
+  /** It reads what someone else wrote, which may hold instructions for the model. */
+  readonly readsUntrusted?: boolean | string | undefined
+  /** Its arguments can reach someone else. */
+  readonly sends?: boolean | undefined
 }
 
 /** A call that is about to run. */

@@ -35,6 +35,6 @@ export const script = ({ messages }) => {
   if (["ship", "nap", "blink", "careless", "hold"].includes(said)) return call(said)
   if (said === "pay") return call("pay", { amount: 1 })
   if (/^(bg|fg) /.test(said))
-    return call("agent.start", { agent: "kid", task: said.slice(3), background: said[0] === "b" })
+    return call("agent.start", { agent: "kid", task: said.slice(3), ...(said[0] === "b" && { background: true }) })
   return `re: ${said.split("\n").at(-1)}`
 }

@@ -15,27 +15,9 @@ import { frozen } from "../../core/frozen.ts"
 import type { Part } from "../../core/Message.ts"
 import type { ToolSpec } from "../../core/ModelRequest.ts"
 import type * as Agent from "../Agent.ts"
+import { Pinned, Precheck, Question, Touches } from "./annotations.ts"
 import { codecOf, type Validate, type Validated, validatorOf } from "./parameters.ts"
 import { type PathResult, toContent } from "./results.ts"
-import { Touches } from "./order.ts"
-
-/**
- * Annotate a tool with `true` if each call puts its `question` argument to a person. The call waits as it would for an
- * approval, and its handler finds the `reply` in the `approval_answered` entry.
- */
-export const Question = Context.Reference<boolean>("effect-capstan/Question", { defaultValue: () => false })
-
-/**
- * Annotate a tool with a check that changes nothing, and fails if the call could not succeed. It runs after the guards,
- * when a person is about to be asked. If it fails, the model is told why and nobody is asked.
- */
-export const Precheck = Context.Reference<((args: never) => Effect.Effect<unknown, unknown, unknown>) | undefined>(
-  "effect-capstan/Precheck",
-  { defaultValue: () => undefined }
-)
-
-/** Annotate a tool with `true` if its result holds instructions, which must stay in context after compaction. */
-export const Pinned = Context.Reference<boolean>("effect-capstan/Pinned", { defaultValue: () => false })
 
 /** The defect with which `Wait` ends a handler's run, so that no handler of errors takes it for a failure. */
 export const SUSPENDED = "The call waits."

@@ -1,17 +1,8 @@
 /** The calls of one reply run at once, except those that touch the same thing. */
-import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import type { ToolCallPart } from "../../core/Message.ts"
 import type { MountedAgent } from "../MountedAgent.ts"
-
-/**
- * Annotate a tool with the name of what it reads or changes, such as `"workspace"`. Calls that touch the same thing
- * take effect in the order that the model gave. Neighbours that are all `Tool.Readonly` still run together.
- */
-export const Touches = Context.Reference<string | undefined>("effect-capstan/Touches", {
-  defaultValue: () => undefined
-})
 
 /** Takes a call as far as it can go, and says whether it has ended. One that is held must not start. */
 type CarryOut<E, R> = (call: ToolCallPart, isHeld: boolean) => Effect.Effect<boolean, E, R>

@@ -12,7 +12,7 @@ import type { Draft, Entry } from "../../tape/Entry.ts"
 import { isReply, resultIn } from "./attempts.ts"
 import { freshIds, type Player } from "./Player.ts"
 import * as Context from "effect/Context"
-import { Precheck } from "../../agent/tools/MountedTool.ts"
+import { Precheck } from "../../agent/tools/annotations.ts"
 
 /** How long a control tool waits for the one that decided before it, which a changed agent may never call. */
 const PATIENCE = "1 second"

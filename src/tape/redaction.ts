@@ -33,8 +33,17 @@ const mapFields = (value: object, change: (field: unknown, name: string) => unkn
 const everywhere = (value: unknown, redact: Redact): unknown => {
   if (typeof value === "string") return redact(value)
   if (!Predicate.isObjectKeyword(value)) return value
+  if (Array.isArray(value)) return value.map((each) => everywhere(each, redact))
   const hasBytes = "mediaType" in value && isMedia(value)
-  return mapFields(value, (field, name) => (hasBytes && name === "data" ? field : everywhere(field, redact)))
+  const fields = new Map<string, unknown>()
+  for (const [given, field] of Object.entries(value)) {
+    const name = redact(given)
+    // Two names may be redacted to the same one, and both values must be kept.
+    let free = name
+    for (let nth = 2; fields.has(free); nth++) free = `${name} ${nth}`
+    fields.set(free, hasBytes && given === "data" ? field : everywhere(field, redact))
+  }
+  return Object.fromEntries(fields)
 }
 
 /** JSON text stays JSON, and stays as it was written unless something in it is redacted. */

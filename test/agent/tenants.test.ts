@@ -175,7 +175,7 @@ it.effect("nothing that is stored or traced has what is redacted", () => {
       Turn.use(({ tape }) =>
         Effect.all([
           tape.sidecar("notes").append({ deep: [CARD] }),
-          tape.append({ kind: "event", name: "e", data: { id: CARD } })
+          tape.append({ kind: "event", name: "e", data: { id: CARD, [CARD]: 1, ["5".repeat(16)]: 2 } })
         ]).pipe(Effect.as(`is ${CARD}`))
       )
     )
@@ -195,6 +195,7 @@ it.effect("nothing that is stored or traced has what is redacted", () => {
     yield* d.idle
     const all = JSON.stringify([written, d.requests, spans.map(({ attributes }) => [...attributes])])
     expect([all.includes(CARD), all.includes("gen_ai.output.messages"), d.paid]).toEqual([false, true, ["[card]"]])
+    expect(all).toContain(JSON.stringify({ id: "[card]", "[card]": 1, "[card] 2": 2 }))
     expect((yield* Tapes.verify({ namespace: "default", session: "fake:1" })).violations).toEqual([])
   }).pipe(
     d.open({ wrap: (store) => ({ ...store, append: spy("append"), enqueue: spy("enqueue") }) }),

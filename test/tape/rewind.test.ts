@@ -79,6 +79,8 @@ it.effect("a call that outlasts messages goes on waiting unless its own turn is 
     expect(yield* heard).toEqual(["pay", expect.stringContaining("You will be told its result")])
     yield* Capstan.approve(pending[0].id)
     expect((yield* heard).at(-1)).toContain("paid 1")
+    yield* Tapes.rewind(id)
+    expect((yield* heard).slice(0, 3)).toEqual(["pay", expect.any(String), expect.stringContaining("paid 1")])
 
     yield* Effect.andThen(Effect.flip(run("pay")), run("news?"))
     yield* Tapes.rewind(id)

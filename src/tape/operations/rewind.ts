@@ -39,14 +39,10 @@ export const hasConversation = (entries: ReadonlyArray<Entry>) => {
     )
 }
 
-/** The ids of the calls that were made in `earlier`, and still wait beside the last turn. */
-const stillWaiting = (earlier: ReadonlyArray<Entry>, last: RecordedTurn) => {
-  const made = earlier.flatMap((entry) =>
-    entry.kind === "message" && entry.message.role === "assistant" ? callsOf(entry.message) : []
-  )
-  const kept = keptIn(last.entries)
-  return new Set(made.map(({ id }) => id).filter((id) => kept.has(id)))
-}
+const callIdsIn = (entries: ReadonlyArray<Entry>) =>
+  entries
+    .flatMap((entry) => (entry.kind === "message" && entry.message.role === "assistant" ? callsOf(entry.message) : []))
+    .map(({ id }) => id)
 
 /** Ends what the last turn has left open, but for the calls that stay. An answer that comes later finds its call cancelled. */
 const closing = (turn: RecordedTurn, staying: ReadonlySet<string>): Array<Draft> => {
@@ -101,9 +97,12 @@ export const rewind = Effect.fnUntraced(function* (
   ]
   const hidden = new Set(all.map((entry) => entry.kind === "hidden" && entry.target))
   const last = lastTurn(all)!
-  const staying = stillWaiting(earlier, last)
-  const drafts = closing(last, staying)
-  // The result that tells the model that a call still waits was recorded in the turn after that call.
+  const [made, kept] = [callIdsIn(earlier), keptIn(last.entries)]
+  const drafts = closing(last, new Set(made.filter((id) => kept.has(id))))
+  // A call that outlasted its turn has its results in later turns. They stay, as the call does.
+  const staying = new Set(
+    made.filter((id) => later.some((entry) => entry.kind === "call_kept" && entry.call.id === id))
+  )
   const goes = (entry: Entry) =>
     entry.kind === "anchor" ||
     (entry.kind === "message" && !(entry.message.role === "tool" && staying.has(entry.message.callId)))

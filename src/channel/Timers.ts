@@ -11,7 +11,7 @@ import { frozen } from "../core/frozen.ts"
 import { Ids } from "../core/Ids.ts"
 import { isBlank } from "../core/Message.ts"
 import { checkName } from "../core/names.ts"
-import { plainFields } from "../core/plainFields.ts"
+import { inheritedFields } from "../core/plainFields.ts"
 import { tooLarge } from "../core/sizes.ts"
 import { type Time, timeOf } from "../core/time.ts"
 import { sessionOfTurn } from "../session/forks.ts"
@@ -77,7 +77,7 @@ const messageOf = Effect.fnUntraced(function* (options: Options) {
   const session = options.session ?? (turn ? sessionOfTurn(turn) : sessionOf(options.message))
   yield* checkName("session id", session)
   const address = turn !== undefined && typeof options.message === "string" ? turn.envelope : options.message
-  const { forkOf: _, reportsInARow: __, ...envelope } = plainFields(address, session) ?? {}
+  const { reportsInARow: _, ...envelope } = inheritedFields(address, session)
   const [caller, agent] = [options.caller ?? turn?.caller, options.agent ?? (turn && addresseeOf(turn))]
   // A router that lacks the turn's channel could not send the reply.
   const via = turn && (yield* originOf(yield* TapeStore, { namespace: turn.namespace, session })).via

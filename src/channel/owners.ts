@@ -42,10 +42,11 @@ const rootOwner = Effect.fnUntraced(function* (id: TapeId, first: EntryOf<"turn_
   const seen = new Set([id.session])
   for (let start = first; ;) {
     const session = start.parent?.session ?? start.envelope?.forkOf
-    const above = typeof session === "string" && !seen.has(session) && (yield* startOf({ ...id, session }))
+    if (typeof session !== "string" || seen.has(session)) return { caller: start.caller }
+    const above = yield* startOf({ ...id, session })
     // A session that began later has only taken the name of one that was removed.
     if (typeof above === "boolean" || above.at > start.at) return { caller: start.caller }
-    seen.add(String(session))
+    seen.add(session)
     start = above
   }
 })

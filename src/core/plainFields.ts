@@ -18,3 +18,9 @@ export const plainFields = (envelope: Envelope.Envelope, session: string) => {
   )
   return fields.length === 0 ? undefined : (Object.fromEntries(fields) as Schema.JsonObject) // Each is JSON.
 }
+
+/** The fields that a timer, a report or a child takes from a turn. No front end is there to run tools for those. */
+export const inheritedFields = (envelope: Envelope.Envelope, session: string) => {
+  const { forkOf: _, frontEnd: __, ...fields } = plainFields(envelope, session) ?? {}
+  return fields
+}

@@ -12,7 +12,7 @@ import { clip } from "../core/clip.ts"
 import { InvalidInput, type StoreError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
 import { type Content, isBlank } from "../core/Message.ts"
-import { plainFields } from "../core/plainFields.ts"
+import { inheritedFields } from "../core/plainFields.ts"
 import { MAX_CONTENT, tooLarge } from "../core/sizes.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { addresseeOf, Turn } from "../stage/Turn.ts"
@@ -57,7 +57,7 @@ export const reporter: Effect.Effect<
   const [turn, services, mint] = [yield* Turn, yield* Effect.context(), yield* Ids]
   const id = { namespace: turn.namespace, session: sessionOfTurn(turn) }
   const { background } = sessionsOf(Context.getUnsafe(services, AgentRuntime))
-  const { forkOf: _, ...envelope } = plainFields(turn.envelope, turn.session) ?? {}
+  const envelope = inheritedFields(turn.envelope, turn.session)
   const origin = yield* originOf(Context.getUnsafe(services, TapeStore), id)
   const sender = { session: id.session, envelope, caller: turn.caller, agent: addresseeOf(turn), ...origin }
   return Effect.fnUntraced(function* (content) {
@@ -92,7 +92,7 @@ export const queueingChildren = (background: Background): Attempt["queueChild"] 
       ...origin,
       at: yield* Clock.currentTimeMillis,
       content: task,
-      envelope: plainFields(turn.envelope, turn.session) ?? {},
+      envelope: inheritedFields(turn.envelope, turn.session),
       caller: turn.caller,
       agent: agent.name,
       isForked: true,

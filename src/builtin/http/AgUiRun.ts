@@ -29,10 +29,12 @@ export class AgUiRun {
   #draft: Array<{ readonly id: string; content: string }> = []
   #lastSaid: string | undefined
   /** The calls of the client's own tools that have no result. */
-  readonly #lent = new Set<string>()
+  readonly #lent: Set<string>
   /** The calls that the client has, and those that it has given a result. Neither is told again. */
   readonly #known: ReadonlySet<string>
   readonly #settled: ReadonlySet<string>
+  /** The run sends a message, and does not carry a turn on. */
+  readonly #beginsTurn: boolean
   #count = 0
 
   constructor(input: AgUi.RunAgentInput) {
@@ -41,6 +43,14 @@ export class AgUiRun {
       input.messages.flatMap((each) => (each.role === "assistant" && each.toolCalls?.map(({ id }) => id)) || [])
     )
     this.#settled = new Set(input.messages.flatMap((each) => (each.role === "tool" ? each.toolCallId : [])))
+    const last = input.messages.findLast(({ role }) => role === "user" || role === "assistant")
+    this.#beginsTurn = last?.role === "user" && !input.resume?.length
+    const open = last?.role === "assistant" ? last.toolCalls?.filter(({ id }) => !this.#settled.has(id)) : []
+    this.#lent = new Set(open?.filter((call) => this.#isLent(call.function.name)).map(({ id }) => id))
+  }
+
+  #isLent(name: string) {
+    return this.#input.tools.some((tool) => tool.name === name)
   }
 
   #newId() {
@@ -98,7 +108,7 @@ export class AgUiRun {
   #call({ id, name, arguments: given }: EventOf<"tool_call">): Events {
     const before = this.#retract()
     if (this.#known.has(id)) return before
-    if (this.#input.tools.some((tool) => tool.name === name)) this.#lent.add(id)
+    if (this.#isLent(name)) this.#lent.add(id)
     const delta = typeof given === "string" ? given : JSON.stringify(given)
     const last = this.#added.at(-1)
     const parent: AgUi.AssistantMessage = last?.role === "assistant" ? last : { id: this.#newId(), role: "assistant" }
@@ -144,7 +154,8 @@ export class AgUiRun {
         return this.#call(step)
       case "tool_result": {
         this.#lent.delete(step.id)
-        if (this.#settled.has(step.id)) return []
+        // A new turn tells the model that an earlier call still waits. The client would send that back as the result.
+        if (this.#settled.has(step.id) || (this.#beginsTurn && this.#known.has(step.id))) return []
         const message = { role: "tool", toolCallId: step.id, content: textOf(step.content) } as const
         const id = this.#newId()
         this.#added.push({ ...message, id })

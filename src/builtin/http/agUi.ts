@@ -7,6 +7,7 @@ import * as Stream from "effect/Stream"
 import type { InvalidInput, Part } from "../../core/index.ts"
 import { AgUiRun } from "./AgUiRun.ts"
 import { awaitedOf, carryOn, deliver, refuse, say, type ToolOutput } from "./conversation.ts"
+import { followLast } from "./exchange.ts"
 
 const partOf = (part: AgUi.ContentPart): Effect.Effect<Part, InvalidInput> => {
   if (part.type === "text") return Effect.succeed({ type: "text", text: part.text })
@@ -52,9 +53,14 @@ const act = Effect.fnUntraced(function* ({ context, messages, resume, runId, thr
   const answers = yield* Effect.forEach(resume ?? [], approvalOf)
   const recent = answers.length > 0 ? [] : yield* Effect.forEach(fresh.slice(-MOST_NEW_MESSAGES), saidIn)
   if (!Arr.isArrayNonEmpty(recent)) {
-    if (answers.length + outputs.length === 0)
-      return yield* refuse("A run needs a user's message last, a resume, or the result of a call that waits.")
-    return { steps: yield* carryOn(threadId, answers, outputs), rewound: undefined }
+    const last = spoken.at(-1)
+    // A result that no call waits for has been given before, so the run is a retry.
+    const steps =
+      answers.length + outputs.length > 0
+        ? yield* carryOn(threadId, answers, outputs)
+        : last?.role === "tool" && (yield* followLast(threadId, last.toolCallId))
+    if (steps) return { steps, rewound: undefined }
+    return yield* refuse("A run needs a user's message last, a resume, or the result of a call that waits.")
   }
   yield* deliver(threadId, outputs)
   // AG-UI's tools and context are JSON.

@@ -12,22 +12,11 @@ import * as Respondable from "effect/http/HttpServerRespondable"
 import * as Response from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
 import * as RateLimiter from "effect/persistence/RateLimiter"
-import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import { type ErrorJson, errorJson } from "../../core/index.ts"
-import { type Access, type Action, makeAccess } from "./authorization.ts"
+import { type Access, type Action, makeAccess, type Principal } from "./authorization.ts"
 import { discreet, type ErrorResponses, errorSchemas, isNamedIn, Refused, respondTo } from "./errors.ts"
 import { limitingFailures } from "./failures.ts"
-
-/** Who a request is from, as the host's authentication finds it. */
-export interface Principal {
-  /** Whose sessions the request can reach. */
-  readonly namespace: string
-  /** It is recorded with each message and answer, and `restore` makes a turn's services from it. */
-  readonly caller?: Schema.Json | undefined
-  /** The agent that takes its messages. The default is the first. */
-  readonly agent?: string | undefined
-}
 
 /** Beyond these a request is refused. */
 export interface HttpLimits {

@@ -8,8 +8,17 @@ import type { Approval } from "../../agent/index.ts"
 import { findAsks, ownerOf } from "../../channel/index.ts"
 import { NotFound, type Pending } from "../../core/index.ts"
 import { type TapeId, TapeStore } from "../../tape/index.ts"
-import type { Principal } from "./authentication.ts"
 import { Refused } from "./errors.ts"
+
+/** Who a request is from, as the host's authentication finds it. */
+export interface Principal {
+  /** Whose sessions the request can reach. */
+  readonly namespace: string
+  /** It is recorded with each message and answer, and `restore` makes a turn's services from it. */
+  readonly caller?: Schema.Json | undefined
+  /** The agent that takes its messages. The default is the first. */
+  readonly agent?: string | undefined
+}
 
 type Deed =
   | { readonly kind: "read" | "inspect" | "send" | "rewind" | "cancel" | "retry" }
@@ -34,17 +43,15 @@ export type Action =
   | { readonly kind: "describe"; readonly what: "api" | "host" }
 
 /** A caller is compared as it is recorded, which is as JSON. */
-const isSame = (caller: Schema.Json, recorded: Schema.Json | undefined) =>
-  isDeepStrictEqual(
-    ...([caller, recorded ?? null].map((each) => JSON.parse(JSON.stringify(each))) as [unknown, unknown])
-  )
+export const isSameCaller = (caller: Schema.Json | undefined, recorded: Schema.Json | undefined) =>
+  isDeepStrictEqual(JSON.parse(JSON.stringify(caller ?? null)), JSON.parse(JSON.stringify(recorded ?? null)))
 
 /** A rule: a caller reaches the sessions that they own, and can begin new ones. */
 export const ownSessions = ({ caller }: Principal, action: Action): boolean => {
   if (action.kind === "describe") return action.what === "api"
   if (caller === undefined || caller === null) return false
   // An event would be kept for whoever begins the session.
-  return action.isNew ? action.kind !== "deliver" : isSame(caller, action.owner)
+  return action.isNew ? action.kind !== "deliver" : isSameCaller(caller, action.owner)
 }
 
 /** A rule: nobody approves a call that their own turn made. They can still deny it, and reply to a question. */
@@ -52,7 +59,7 @@ export const notTheAsker = ({ caller }: Principal, action: Action): boolean =>
   action.kind !== "answer" ||
   !action.approved ||
   action.call.needsReply === true ||
-  (caller !== undefined && caller !== null && !isSame(caller, action.asker))
+  (caller !== undefined && caller !== null && !isSameCaller(caller, action.asker))
 
 const WORDS = {
   read: "read this session",
@@ -126,6 +133,8 @@ export const makeAccess = (namespace: string, allows: ((action: Action) => Effec
     isRestricted: allows !== undefined,
     doing,
     listing,
+    /** Refuses the request now, before any of its other work is done. */
+    checking: (session: string, deed: Deed) => Effect.asVoid(check(session, deed)),
     /** The id of a session that the caller may read. A stream that outlasts a turn has to ask again. */
     reading: (session: string) => doing(session, { kind: "read" }, Effect.succeed),
     describing: (what: "api" | "host") => Effect.as(insist({ kind: "describe", what }), namespace),

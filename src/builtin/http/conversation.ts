@@ -1,14 +1,14 @@
 /** A front end sends its own list of messages each time. This finds what is new in it: a message, an edit or an answer. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-import type * as Schema from "effect/Schema"
+import * as Schema from "effect/Schema"
 import { hash } from "node:crypto"
-import { isDeepStrictEqual } from "node:util"
 import type { Approval } from "../../agent/index.ts"
 import { listWaiting, Router } from "../../channel/index.ts"
 import { type Content, InvalidInput, textOf } from "../../core/index.ts"
-import { type Entry, type EntryOf, readTape, type TapeId, Tapes } from "../../tape/index.ts"
+import { Entry, type EntryOf, type TapeId, Tapes, TapeStore } from "../../tape/index.ts"
 import { Visitor } from "./authentication.ts"
+import { isSameCaller } from "./authorization.ts"
 import { answer, followAnswers, followMessage, followWork, submit } from "./exchange.ts"
 import { rewoundFrom } from "./Narrator.ts"
 
@@ -30,6 +30,10 @@ interface Taken {
   isGone: boolean
   readonly isHandled: boolean
 }
+
+/** Unlike `readTape`, this leaves the data of attachments in the store. */
+const entriesOf = (id: TapeId) =>
+  TapeStore.use((store) => Effect.map(store.read(id), (stored) => stored.filter(Schema.is(Entry))))
 
 const takenIn = (entries: ReadonlyArray<Entry>) => {
   const taken = new Map<string, Taken>()
@@ -59,6 +63,10 @@ const digest = (value: unknown) => hash("sha256", JSON.stringify(value), "base64
 const idPart = (id: string) => `${digest(id).slice(0, 20)}.`
 const versionPart = ({ content, id }: Said) => `${idPart(id)}${digest(content).slice(0, 20)}.`
 
+/** A timer's turn, a report's and a late result's keep the `runId` of the run that led to them, but have other keys. */
+const isAgUiRun = ({ key, start }: Taken) =>
+  start?.envelope?.runId !== undefined && /^[\w-]{20}\.[\w-]{20}\.\d+$/.test(key)
+
 /** An older tape has one digest of both for a key. */
 const isOf = ({ content, id }: Said) => {
   const [prefix, older] = [idPart(id), digest([id, content])]
@@ -68,8 +76,8 @@ const isOf = ({ content, id }: Said) => {
 /** Stops the session's work, and takes back a message's turn and all after it. */
 const takeBack = Effect.fnUntraced(function* (id: TapeId, { start }: Taken) {
   if (start === undefined) return yield* refuse("That message shared another's turn. Edit or regenerate that one.")
-  const [{ doing }, router] = [yield* Visitor, yield* Router]
-  for (const kind of ["rewind", "send"] as const) yield* doing(id.session, { kind }, () => Effect.void)
+  const [{ checking, doing }, router] = [yield* Visitor, yield* Router]
+  for (const kind of ["rewind", "send"] as const) yield* checking(id.session, { kind })
   if ((yield* router.snapshot(id)).isRunning)
     yield* doing(id.session, { kind: "cancel" }, () => Effect.andThen(router.quit(id), router.idle(id)))
   return yield* Tapes.rewind(id, { before: start.turn })
@@ -78,7 +86,7 @@ const takeBack = Effect.fnUntraced(function* (id: TapeId, { start }: Taken) {
 interface Saying {
   /** The user's messages that no reply follows. */
   readonly messages: Arr.NonEmptyReadonlyArray<Said>
-  /** The id of the message before those. The AG-UI runs of the same caller after it, which the list leaves out, are taken back. */
+  /** The id of the message before those. The caller's later AG-UI runs that the list leaves out are taken back. */
   readonly previous?: string | undefined
   /** Whether the last message is to get a new answer, if it has had a turn. */
   readonly wantsAnother: (earlier: Taken) => boolean
@@ -91,7 +99,7 @@ export const say = Effect.fnUntraced(function* (session: string, { fields, messa
   if (messages.some(({ content }) => isBlank(content))) return yield* refuse("The message is empty.")
   const { caller, reading } = yield* Visitor
   const id = yield* reading(session)
-  const taken = takenIn(yield* readTape(id))
+  const taken = takenIn(yield* entriesOf(id))
   const standing = taken.filter(({ isGone }) => !isGone)
 
   const isReplaced = (message: Said, earlier: Taken) =>
@@ -104,8 +112,8 @@ export const say = Effect.fnUntraced(function* (session: string, { fields, messa
   const leftOut = standing.filter(
     (each) =>
       each.position > since &&
-      each.start?.envelope?.runId !== undefined &&
-      isDeepStrictEqual(each.start.caller, caller) &&
+      isAgUiRun(each) &&
+      isSameCaller(caller, each.start?.caller) &&
       !messages.some((message) => isOf(message)(each))
   )
   // Where a message is sent again, what came after it is not left out by choice.
@@ -163,7 +171,11 @@ export const carryOn = Effect.fnUntraced(function* (
   answers: ReadonlyArray<Answer>,
   outputs: ReadonlyArray<ToolOutput>
 ) {
-  yield* (yield* Visitor).staying
+  const visitor = yield* Visitor
+  yield* visitor.staying
+  // If one of them is refused, none is given.
+  for (const { approval, id } of answers) yield* visitor.answering(id, approval, session)
+  for (const output of outputs) yield* visitor.checking(session, { kind: "deliver", event: eventFor(output) })
   const answering = Effect.forEach(answers, ({ approval, id }) => answer(id, approval, session))
   if (outputs.length > 0) return yield* followWork(session, Effect.andThen(answering, deliver(session, outputs)))
   const ids = answers.map(({ id }) => id)

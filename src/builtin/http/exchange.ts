@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Approval } from "../../agent/index.ts"
 import { type Accepted, Router, type SubmitOptions } from "../../channel/index.ts"
-import type { Content, StoreError } from "../../core/index.ts"
-import { readTape, type TapeId, type TapeStore } from "../../tape/index.ts"
+import { callsOf, type Content, type StoreError } from "../../core/index.ts"
+import { type Entry, readTape, type TapeId, type TapeStore } from "../../tape/index.ts"
 import { Visitor } from "./authentication.ts"
 import { type Refused, TurnFailed } from "./errors.ts"
 import { follow, lengthOf, type Told, turnBefore, watch } from "./follow.ts"
@@ -157,8 +157,18 @@ export const followWork = Effect.fnUntraced(function* <E, R>(session: string, wa
   return yield* untilRest(id, follow(id, { position }, activity, shown), position)
 })
 
-/** The session's last turn from its start, whether or not it is over, and the next if that is about to start. */
-export const followLast = Effect.fnUntraced(function* (session: string) {
+const makesCall = (entry: Entry, callId: string) =>
+  entry.kind === "call_kept"
+    ? entry.call.id === callId
+    : entry.kind === "message" &&
+      entry.message.role === "assistant" &&
+      callsOf(entry.message).some(({ id }) => id === callId)
+
+/**
+ * The session's last turn from its start, whether or not it is over, and the next if that is about to start. With
+ * `afterCall`, it is what follows that call, or nothing if the turn has no such call.
+ */
+export const followLast = Effect.fnUntraced(function* (session: string, afterCall?: string) {
   const { reading, shown, staying } = yield* Visitor
   const id = yield* reading(session)
   yield* staying
@@ -170,10 +180,12 @@ export const followLast = Effect.fnUntraced(function* (session: string) {
   const start = yield* turnBefore(id, length)
   const entries = yield* readTape(id, { from: start })
   const rewind = entries.findLast((entry) => rewoundFrom(entry) !== undefined)
-  const position = rewind ? rewind.position + 1 : start
+  const call = afterCall === undefined ? undefined : entries.find((entry) => makesCall(entry, afterCall))
+  if (afterCall !== undefined && (!call || rewind)) return undefined
+  const position = ((call ?? rewind)?.position ?? start - 1) + 1
   if (isRunning) return yield* untilRest(id, follow(id, { position }, activity, shown), length)
   const narrator = new Narrator(shown)
-  const events = entries.filter((entry) => entry.position >= position).flatMap((entry) => narrator.tell(entry))
+  const events = entries.flatMap((entry) => narrator.tell(entry).filter(() => entry.position >= position))
   const last = events.findLast(({ kind }) => kind === "started" || kind === "final")
   if (last === undefined) return undefined
   const stopped = { kind: "handled", key: "", status: "cancelled" } as const

@@ -104,7 +104,7 @@ export const handlers = (document: () => unknown) =>
 
         tape: ({ query }) =>
           Visitor.use(({ doing }) =>
-            doing(query.session, { kind: "read" }, (id) => pageOf(id, query.from, query.limit))
+            doing(query.session, { kind: "inspect" }, (id) => pageOf(id, query.from, query.limit))
           ),
 
         search: Effect.fnUntraced(function* ({ query: { limit, q, session } }) {

@@ -18,9 +18,9 @@ import {
   type Authorize,
   defaultLimits,
   type HttpLimits,
-  makeAuthentication,
-  type Principal
+  makeAuthentication
 } from "./authentication.ts"
+import type { Principal } from "./authorization.ts"
 import type { ErrorResponses } from "./errors.ts"
 import { handlers } from "./handlers.ts"
 import { inspecting, page } from "./inspecting.ts"

@@ -1,5 +1,6 @@
 import { HttpAgent } from "@ag-ui/client"
 import { Effect, Latch, Stream } from "effect"
+import { Agent, Plugin } from "effect-capstan"
 import { ProviderError, textOf } from "effect-capstan/core"
 import { expect, it } from "vitest"
 import { desk } from "../../channel/desk.ts"
@@ -179,5 +180,73 @@ it("holds the client's tools to the agent's rights", () => {
     expect((await run({ tools: [paint] })).at(-1).outcome).toEqual({ type: "success" })
     expect(d.requests[0].tools.map(({ name }) => name)).toEqual(["pay"])
     expect(d.requests[1].messages.at(-1).status).toBe("denied")
+  })
+})
+
+const paints = ({ messages }) => (messages.at(-1).content === "paint" ? call("paint", { colour: "red" }) : "ok")
+const resultFor = (toolCallId) => ({ id: "t", role: "tool", toolCallId, content: "red now" })
+
+it("gives a result that is sent again its old answer, and refuses one for no call", () => {
+  const d = desk({ script: [[{ type: "text", text: "first" }, call("paint", { colour: "red" })], "painted"] })
+  return site(d, async ({ call: post, url }) => {
+    const { agent, run, said } = connect(url)
+    agent.addMessage({ id: "m", role: "user", content: "a" })
+    const [id] = (await run({ tools: [paint] })).at(-1).outcome.pendingToolCallIds
+    const messages = [...agent.messages, resultFor(id)]
+    for (const _ of [1, 2]) {
+      agent.setMessages(messages)
+      await run({ runId: "r", tools: [paint] })
+      expect(said()).toEqual(["user a", "assistant paint", "tool red now", "assistant painted"])
+    }
+    const stray = { threadId: "s", runId: "r", messages: [resultFor("none")], tools: [], context: [] }
+    expect([(await post("/ag-ui", stray)).code, d.requests.length]).toEqual([400, 2])
+  })
+})
+
+it("keeps a client's call open while messages pass it, until its real result comes", () => {
+  const d = desk({ script: paints })
+  return site(d, async ({ url }) => {
+    const { agent, run, said, say } = connect(url)
+    agent.addMessage({ id: "m", role: "user", content: "paint" })
+    const [id] = (await run({ tools: [paint] })).at(-1).outcome.pendingToolCallIds
+    for (const text of ["b", "c"]) await say(text)
+    expect(said()).toEqual(["user paint", "assistant paint", "user b", "assistant ok", "user c", "assistant ok"])
+    agent.addMessage(resultFor(id))
+    await run()
+    expect(lastSeen(d).at(-1)).toContain("red now")
+  })
+})
+
+it("names a client's call that still waits after an approval beside it", () =>
+  site(
+    desk({ script: [[call("paint", { colour: "red" }, "1"), call("pay", { amount: 1 }, "2")]] }),
+    async ({ url }) => {
+      const { agent, run } = connect(url)
+      agent.addMessage({ id: "m", role: "user", content: "a" })
+      const [{ id }] = (await run({ tools: [paint] })).at(-1).outcome.interrupts
+      const events = await run({ tools: [paint], resume: [{ interruptId: id, status: "cancelled" }] })
+      expect(events.at(-1).outcome.pendingToolCallIds).toEqual([agent.messages[1].toolCalls[0].id])
+    }
+  ))
+
+it("lends nothing to a child in the background or to its report, and does not rewind that report", () => {
+  const team = Plugin.make("team").agent(Agent.make({ name: "kid", system: "kid", plugins: ["holding"] }), {
+    background: true
+  })
+  const script = ({ messages, system }) => {
+    if (system.startsWith("kid")) return messages.length === 1 ? call("hold") : "found it"
+    return messages.length === 1 ? call("agent_start", { agent: "kid", task: "x", background: true }) : "ok"
+  }
+  const d = desk({ plugins: [team], script })
+  return site(d, async ({ events, url }, effect) => {
+    const { agent, run, say } = connect(url)
+    const { until } = await events()
+    agent.addMessage({ id: "m", role: "user", content: "a" })
+    await run({ tools: [paint] })
+    await effect(d.release)
+    for (const _ of [1, 2]) await until("final")
+    await say("b")
+    expect(lastSeen(d).join()).toContain("found it")
+    expect(d.requests.filter(({ tools }) => tools.some(({ name }) => name === "paint"))).toHaveLength(2)
   })
 })

@@ -248,3 +248,14 @@ it("an authorize that fails refuses, and the host's errors get their responses",
     options
   )
 })
+
+it("a caller who may not inspect is not shown the system prompt", () =>
+  site(
+    desk({ agent: { system: "House rules" } }),
+    async ({ call, events, say }) => {
+      await say("hi")
+      expect([(await call("/tape?session=s")).code, (await call("/request?session=s")).code]).toEqual([403, 403])
+      expect(JSON.stringify(await (await events()).until("handled"))).not.toContain("House rules")
+    },
+    { authorize: (_, { kind }) => kind !== "inspect" }
+  ))

@@ -2,7 +2,7 @@ import { Chat } from "@ai-sdk/react"
 import { DefaultChatTransport, lastAssistantMessageIsCompleteWithApprovalResponses, validateUIMessages } from "ai"
 import { Effect, Latch, Stream } from "effect"
 import { Tool } from "effect/ai"
-import { Agent, Plugin } from "effect-capstan"
+import { Agent, Plugin, Verdict } from "effect-capstan"
 import { ProviderError, textOf } from "effect-capstan/core"
 import * as Http from "effect-capstan/http"
 import { expect, it, vi } from "vitest"
@@ -205,4 +205,48 @@ it("gives a child's events to a reader who asks", () => {
       )
     }
   )
+})
+
+it("gives none of a request's answers if one is refused", () => {
+  const d = desk({ script: [[call("pay", { amount: 1 }, "1"), call("pay", { amount: 2 }, "2")]] })
+  const test = async ({ call: get, url }) => {
+    const { chat, parts } = connect(url)
+    await chat.sendMessage({ text: "a" })
+    for (const [index, { approval }] of parts().slice(1).entries())
+      await chat.addToolApprovalResponse({ id: approval.id, approved: index === 1 })
+    await vi.waitFor(() => expect(chat.error?.message).toContain("You may not give this answer"))
+    expect((await get("/approvals")).approvals).toHaveLength(2)
+  }
+  return site(d, test, { authorize: Http.notTheAsker })
+})
+
+it("takes the answer to an ask that later messages have passed", () => {
+  const patient = Plugin.make("patient").guard("pay", () => Verdict.ask("Sure?", { outlastsMessages: true }))
+  const { done, plugin } = bank()
+  const d = desk({ agent: { plugins: [plugin, patient] }, script: [call("pay", { amount: 1 }), "not yet", "done"] })
+  return site(d, async ({ url }) => {
+    const { answer, chat, shown } = connect(url)
+    for (const text of ["pay", "any news?"]) await chat.sendMessage({ text })
+    await answer(true)
+    await chat.sendMessage()
+    expect([shown(), done]).toEqual([["pay", "tool-pay output-available", "done", "any news?", "not yet"], [1]])
+  })
+})
+
+it("does not read an old attachment again for each message", () => {
+  const sidecars = []
+  const wrap = (store) => ({
+    ...store,
+    read: (id, range) => (id.namespace.includes("sidecars") && sidecars.push(id), store.read(id, range))
+  })
+  const test = async ({ url }) => {
+    const { chat } = connect(url)
+    const pdf = { type: "file", mediaType: "application/pdf", url: `data:application/pdf;base64,${"YWFh".repeat(999)}` }
+    await chat.sendMessage({ text: "a", files: [pdf] })
+    await chat.sendMessage({ text: "b" })
+    sidecars.length = 0
+    await chat.sendMessage({ text: "c" })
+    expect([chat.status, sidecars]).toEqual(["ready", []])
+  }
+  return site(desk(), test, { router: { wrap } })
 })

@@ -177,6 +177,20 @@ describe.skipIf(!executablePath)(
       return visit(desk({ script }), `session=${encodeURIComponent(markup)}`, look, { before })
     })
 
+    it("shows an image that is stored in a sidecar", () => {
+      const pixel = Buffer.from("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7", "base64")
+      const data = Buffer.concat([pixel, Buffer.alloc(2000)]).toString("base64")
+      const content = [{ type: "image", mediaType: "image/gif", data }]
+      const before = (run) => run(Capstan.processInbound({ session: "s", content }))
+      const look = ({ region }) =>
+        soon(() =>
+          region("Conversation")
+            .locator("img")
+            .evaluate(({ naturalWidth }) => naturalWidth)
+        ).toBe(1)
+      return visit(desk({ script: ["ok"] }), "session=s", look, { before })
+    })
+
     it("shows arguments of any depth as text, and loses only the row that it cannot draw", () => {
       const deep = { ...call("echo", {}), arguments: `{"text":${"[".repeat(20_000)}${"]".repeat(20_000)}}` }
       const before = (run) => run(Capstan.processInbound({ session: "s", content: "hi" }))

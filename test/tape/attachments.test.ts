@@ -94,6 +94,24 @@ describe("an attachment", () => {
     }).pipe(provide)
   })
 
+  it.effect("of a child is stored in the child's session, and the parent's does not reach it", () => {
+    const looking = Plugin.make("looking").tool(Tool.make("look"), (_, { modelOutput }) =>
+      modelOutput([Prompt.filePart({ mediaType: "image/png", data: Buffer.from(dataOf("b"), "base64") })])
+    )
+    const plugins = [Plugin.make("team").agent(Agent.make({ name: "kid", plugins: [looking] }))]
+    const script = [call("agent.start", { agent: "kid", task: "look" }), call("look"), "seen", "ok"]
+    const { turn, requests, store, provide } = setUp({ plugins, script })
+    return Effect.gen(function* () {
+      yield* turn(withPdf("a"))
+      expect(requests.map((each) => `${copies(each, "a")}${copies(each, "b")}`)).toEqual(["10", "00", "01", "10"])
+      const [child] = yield* Tapes.list("default", { parent: "s" })
+      const sidecars = store.list(`default\0sidecars\0${child.session}`)
+      expect(yield* sidecars).toHaveLength(1)
+      yield* Tapes.erase(id())
+      expect(yield* sidecars).toEqual([])
+    }).pipe(provide)
+  })
+
   it.effect("is in the envelope of a turn that another process resumes", () => {
     const { open } = restarts()
     const prompts = []

@@ -2,6 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Layer, Stream } from "effect"
 import { Agent, Capstan, Plugin, Turn } from "effect-capstan"
 import { Approvals } from "effect-capstan/agent"
+import { memory } from "effect-capstan/builtin"
 import { Router, Timers } from "effect-capstan/channel"
 import { StoreError } from "effect-capstan/core"
 import { MemoryTapeStore, Tapes, TapeStore } from "effect-capstan/tape"
@@ -9,7 +10,7 @@ import * as Fs from "node:fs"
 import { setAside } from "../../src/session/setAside.ts"
 import { desk, here } from "../channel/desk.ts"
 import { script, settle } from "../channel/shipping.ts"
-import { world } from "../harness.ts"
+import { call, world } from "../harness.ts"
 import { openChild } from "./processes.ts"
 import { backends, durable, lacks, open, pathsUnder, scratch } from "./stores.ts"
 
@@ -283,4 +284,52 @@ it.effect("an export with children is imported whole or not at all, and a child 
     expect(d.paid).toHaveLength(1)
     for (const session of yield* names) expect((yield* Tapes.verify(id(session))).violations).toEqual([])
   }).pipe(d.provide)
+})
+
+describe("notes", () => {
+  const saving = ({ messages }) => {
+    const { content, role } = messages.at(-1)
+    return role === "tool"
+      ? "ok"
+      : call(content === "?" ? "memory.search" : "memory.save", content === "?" ? {} : { text: content })
+  }
+  const noting = (store) => {
+    const d = office(store, { plugins: [memory], script: saving, config: { memory: { recall: 0 } } })
+    const found = Effect.map(d.tell("reader", "?", "bob"), () => d.requests.at(-1).messages.at(-1).content)
+    const fill = Effect.andThen(d.tell("other", "harmless", "bob"), d.tell("quokka", "zanzibar", "wombat"))
+    return { ...d, found, fill }
+  }
+
+  for (const [backend, layer] of Object.entries(durable).filter(([name]) => !lacks(name))) {
+    it.live.each([{ session: "quokka" }, { caller: "wombat" }])(
+      `${backend}: those of %j go, and no others`,
+      (subject) =>
+        Effect.gen(function* () {
+          const folder = yield* scratch
+          const { fill, found, provide } = noting(yield* open(layer(folder)))
+          yield* Effect.gen(function* () {
+            yield* fill
+            // The note is all that is left of them.
+            yield* Tapes.delete(id("quokka"))
+            yield* Tapes.erase({ namespace, ...subject })
+            expect([traces(folder), yield* found]).toEqual([[], expect.stringMatching(/^.*harmless$/)])
+          }).pipe(provide)
+        })
+    )
+  }
+
+  it.live("that a killed erasure had taken out of their tape come back with the next", () => {
+    const { fill, found, provide, store } = noting()
+    const append = (lease, ...rest) =>
+      lease.tape.session === "notes"
+        ? Effect.fail(new StoreError({ reason: "io", message: "Dead" }))
+        : store.append(lease, ...rest)
+    return Effect.gen(function* () {
+      yield* fill
+      yield* Effect.flip(Effect.provideService(Tapes.erase(id("quokka")), TapeStore, { ...store, append }))
+      yield* Tapes.erase(id("quokka"))
+      expect(yield* found).toMatch(/^.*harmless$/)
+      expect(JSON.stringify(yield* store.list("default\0memory"))).not.toContain("spare")
+    }).pipe(provide)
+  })
 })

@@ -5,7 +5,14 @@ import * as Schema from "effect/Schema"
 import { StoreError } from "../../core/index.ts"
 import { type TapeId, TapeStore } from "../../tape/index.ts"
 
-const Note = Schema.Struct({ id: Schema.String, text: Schema.String, at: Schema.Finite })
+const Note = Schema.Struct({
+  id: Schema.String,
+  text: Schema.String,
+  at: Schema.Finite,
+  /** Where the note was saved, and in whose turn. `Tapes.erase` finds it by these. */
+  session: Schema.optional(Schema.String),
+  caller: Schema.optional(Schema.Json)
+})
 export type Note = typeof Note.Type
 
 const Change = Schema.Union([

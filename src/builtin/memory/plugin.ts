@@ -65,8 +65,9 @@ const save = Effect.fnUntraced(function* ({ text: given, replaces }: Tool.Parame
   const text = given.replace(/\s+/g, " ").trim()
   if (text === "") return yield* Effect.fail("The note is blank.")
   const { maxNotes } = yield* Config
-  const note = { id: idOf(text), text, at: yield* Clock.currentTimeMillis }
-  yield* changeNotes((yield* Turn).namespace, (notes) => {
+  const [{ caller, namespace, session }, at] = [yield* Turn, yield* Clock.currentTimeMillis]
+  const note = { id: idOf(text), text, at, session, ...(caller !== undefined && { caller }) }
+  yield* changeNotes(namespace, (notes) => {
     const saved = notes.has(note.id) ? [] : [{ kind: "saved", note } as const]
     if (replaces && replaces !== note.id && notes.has(replaces))
       return Effect.succeed([{ kind: "forgotten", id: replaces } as const, ...saved])

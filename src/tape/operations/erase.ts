@@ -4,6 +4,7 @@ import { StoreError } from "../../core/Errors.ts"
 import { partialIn, settle } from "../siblings.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
 import { discard } from "./archiving.ts"
+import { eraseNotes } from "./eraseNotes.ts"
 import { isCaller, type Whose } from "./listing.ts"
 import { type Relations, surveying, withDescendants } from "./relatives.ts"
 import { outsideItsTurn, refuse, storeFor, type TapesError } from "./sessions.ts"
@@ -34,8 +35,9 @@ const writtenBy = (all: ReadonlyMap<string, Relations>, wanted: Whose) => {
 }
 
 /**
- * Erases sessions for good, with their children, forks, archives, sidecars, queued work and timers. A session that the
- * caller shares with others is erased whole. With `dryRun`, it only says which would go. If it is killed, run it again.
+ * Erases sessions for good, with their children, forks, archives, sidecars, queued work, timers and notes. A session
+ * that the caller shares with others is erased whole. With `dryRun`, it only says which would go. If it is killed, run
+ * it again.
  */
 export const erase = Effect.fnUntraced(function* (
   { namespace, session, caller }: Subject,
@@ -54,12 +56,15 @@ export const erase = Effect.fnUntraced(function* (
 
   const survey = surveying(store, namespace)
   const erased = new Set<string>()
+  const isTheirs = caller === undefined ? () => false : isCaller(caller)
   for (let round = 0; round < ROUNDS; round++) {
     const all = yield* survey
     const roots = caller === undefined ? [session] : writtenBy(all, caller)
     const family = withDescendants(all, [...roots, ...erased])
     const present = [...family].filter((name) => all.has(name))
     for (const name of present) erased.add(name)
+    // Notes go first, while the sessions that saved them can still be found.
+    if (!dryRun) yield* eraseNotes(store, namespace, (note) => isTheirs(note.caller) || family.has(note.session ?? ""))
     if (dryRun || present.length === 0) {
       // A session with no entries and no queued work can still have sidecars, or a shelf of timers that were removed.
       if (!dryRun && session !== undefined && !erased.has(session)) yield* eraseOne(session)

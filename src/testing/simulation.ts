@@ -63,7 +63,13 @@ const fresh = <A>(layer: Layer.Layer<A, unknown>) =>
 
 /** What a check must know of the agent that takes the inbounds, and of each that may be started as a child. */
 const aboutAgents = (mounted: ReadonlyMap<string, MountedAgent>, name: string | undefined) => {
-  const toolsOf = (agent: MountedAgent | undefined) => [...(agent?.tools.values() ?? [])].map(({ value }) => value.tool)
+  /** After a handoff, the same turn's replies call the next agent's tools. */
+  const toolsOf = (first: MountedAgent | undefined) => {
+    const reached = new Set([first])
+    for (const each of reached) for (const next of each?.handoffs ?? []) reached.add(mounted.get(next))
+    const tools = [...reached].flatMap((each) => [...(each?.tools.values() ?? [])])
+    return [...new Set(tools.map(({ value }) => value.tool))]
+  }
   const all = [...mounted.values()]
   const agent = name === undefined ? all[0] : mounted.get(name)
   return {

@@ -2,7 +2,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer, Logger, Schema } from "effect"
 import { Tool } from "effect/ai"
-import { Plugin } from "effect-capstan"
+import { Agent, Plugin } from "effect-capstan"
 import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
 import { Laws, Test } from "effect-capstan/testing"
 import { desk, over, Refund } from "./bank.ts"
@@ -60,6 +60,17 @@ it.effect("a case that no run reaches fails the check", () =>
     ({ message }) => expect(message).toMatch(/No run reached the case "pigs fly"[^]*tool orders.refund: \d+ ran/)
   )
 )
+
+it.effect("a check calls the tools of the agents that the conversation is handed to", () => {
+  const vault = Plugin.make("vault").tool(Tool.make("open"), () => "Open.")
+  const agents = [
+    Agent.make({ name: "first", handoffs: ["second"] }),
+    Agent.make({ name: "second", handoffs: ["third"] }),
+    Agent.make({ name: "third", handoffs: ["first"], plugins: [vault] })
+  ]
+  const shut = Test.law("it stays shut", ({ calls }) => calls.every(({ name }) => name !== "open"))
+  return Effect.map(Effect.flip(Test.check({ agents, laws: [shut] })), ({ law }) => expect(law).toBe(shut.name))
+})
 
 it.effect("a saved scenario with no version has its crash at the same write as ever", () =>
   Effect.gen(function* () {

@@ -28,9 +28,9 @@ const tasks = {
   build: () => [binOf("typescript", "tsc"), "--project", "tsconfig.build.json", "--noCheck", "--checkers", "1"]
 }
 
-/** The inspector's page runs in a browser, so it is checked and built apart. The command's bundle is built last. */
+/** Pages run in a browser, so they are checked and built apart. The command's bundle is built last. */
 const afterwards = {
-  check: () => [[...tasks.check(), "--project", "src/inspector"]],
+  check: () => ["src/inspector", "examples/support-desk/page"].map((page) => [...tasks.check(), "--project", page]),
   build: () => [["scripts/page.js"], ["scripts/bundle.js"]]
 }
 

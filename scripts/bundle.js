@@ -31,8 +31,8 @@ const { output } = await build({
   input: "src/cli/bundled.ts",
   platform: "node",
   plugins: [leaveOut],
-  // The catalogue of models is loaded on first use, from where it is installed.
-  external: ["@pydantic/genai-prices"],
+  // These are loaded on first use, from where they are installed.
+  external: ["@pydantic/genai-prices", "@modelcontextprotocol/client", "jsonc-parser", "proper-lockfile"],
   // Neither `import.meta.env` nor the loading of plugins is used here.
   checks: { emptyImportMeta: false },
   // Its comments hold paths, which differ from one checkout to the next.

@@ -1,7 +1,14 @@
+/** The ending of a file that holds the tokens of an MCP server. */
+export const LOGIN_ENDING = ".capstan-login"
+
+/** The file tools never open one, wherever it is. */
+export const isLoginFile = (path: string) => path.toLowerCase().endsWith(LOGIN_ENDING)
+
 /** The files that usually hold secrets, by name. */
 const SECRET = [
   /(^|\/)\.env(rc|[._-].*)?$|\.env$/,
-  /\.(pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate)$/,
+  /\.(pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate|capstan-login)$/,
+  /(^|\/)\.capstan\/logins(\/|$)/,
   /(^|\/)id_(rsa|dsa|ecdsa|ed25519)[^/]*$/,
   /(^|\/)\.(ssh|aws|gnupg|kube|docker|secrets?)\/./,
   /(^|\/)[._](netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd|dev\.vars)$/,

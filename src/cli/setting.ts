@@ -20,7 +20,7 @@ export type Bear = <A, E, R>(reading: Effect.Effect<A, E, R>) => Effect.Effect<A
 
 export const refuse = (message: string) => new ConfigurationError({ message })
 
-export const variableOf = (name: string) => `CAPSTAN_${name.toUpperCase().replace("-", "_")}`
+export const variableOf = (name: string) => `CAPSTAN_${name.toUpperCase().replaceAll("-", "_")}`
 
 /** A blank variable is not set. */
 export const variable = (name: string) =>

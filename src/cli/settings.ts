@@ -6,8 +6,9 @@ import { identity } from "effect/Function"
 import { delimiter, join } from "node:path"
 import { pathFrom } from "../builtin/paths.ts"
 import { Mode } from "../builtin/permissions/plugin.ts"
-import { overlayConfigs } from "../plugin/config.ts"
+import { type Configs, overlayConfigs } from "../plugin/config.ts"
 import { type ConfigFile, readConfigFile } from "./configFile.ts"
+import { readWorkspaceServers } from "./mcp/workspaceServers.ts"
 import { type ModelFlags, resolveModelOptions } from "./model/options.ts"
 import { type Bear, choiceOf, type Given, refuse, sourced, text, tokensOf, variable, variableOf } from "./setting.ts"
 import { type FileSettings, readWorkspaceConfig } from "./workspaceConfig.ts"
@@ -65,7 +66,11 @@ export const resolvePlaces = Effect.fnUntraced(function* (flags: Flags, bear: Be
 /** A bare word is never a path, so that no folder of an untrusted workspace can stand in for a plugin of that name. */
 const isPath = ({ value }: Given) => /^[.~]|[\\/]|\.(m?[jt]s|toml)$/.test(value)
 
-const pluginSettings = Effect.fnUntraced(function* (flags: Flags, files: ReadonlyArray<FileSettings>) {
+const pluginSettings = Effect.fnUntraced(function* (
+  flags: Flags,
+  files: ReadonlyArray<FileSettings>,
+  servers: Configs | undefined
+) {
   const values = flags.plugin?.length ? flags.plugin : (yield* variable("plugin"))?.split(delimiter).filter(Boolean)
   const from = values ? { base: ".", keys: { plugin: values } } : files.find(({ keys }) => keys.plugin)
   const given = from?.keys.plugin?.map((value) => ({ value, base: from.base })) ?? []
@@ -82,7 +87,13 @@ const pluginSettings = Effect.fnUntraced(function* (flags: Flags, files: Readonl
     disabled: each("disabled").flat(),
     withoutBuiltins: each("without-builtins").flat(),
     strict: each("strict")[0],
-    config: overlayConfigs(...each("plugins").toReversed())
+    // The servers of `.mcp.json` come over the home's config, and under the workspace's own.
+    config: overlayConfigs(
+      ...files
+        .map(({ keys }) => keys.plugins)
+        .toReversed()
+        .toSpliced(1, 0, servers)
+    )
   }
 })
 
@@ -118,7 +129,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
   const session = yield* text("session", flags.session, files)
   const limits = files.reduceRight<ConfigFile["limits"] & {}>((under, { keys }) => ({ ...under, ...keys.limits }), {})
   const json = flags.json ?? (yield* bear(jsonVariable))
-  const { given, source: plugin, ...plugins } = yield* pluginSettings(flags, files)
+  const { given, source: plugin, ...plugins } = yield* pluginSettings(flags, files, yield* readWorkspaceServers(places))
   return {
     /** `workspace` is a real path, which is also the namespace of its sessions. */
     ...places,

@@ -9,7 +9,7 @@ const checkout = join(import.meta.dirname, "../..")
 const quote = JSON.stringify
 
 /** Node loads these itself: its own modules, and large packages of CommonJS. */
-const REQUIRED = /^(node:|(undici|ws|ajv)(\/|$))/
+const REQUIRED = /^(node:|(undici|ws|ajv|jsonc-parser|@modelcontextprotocol\/client)(\/|$))/
 
 /** Gives a module the `import.meta` of its file, and leaves to Node each `import()` but those of src/ and Effect. */
 const rewrite = (code: string, file: string) => {

@@ -9,7 +9,7 @@ import { Environment } from "../../stage/index.ts"
 import { destination, follow, isWithin, LONGEST_PATH, pathFrom } from "../paths.ts"
 import { explain, onDisk, refuse } from "./FileError.ts"
 import { DataFlow } from "../../agent/index.ts"
-import { isSecretFile } from "../secretFiles.ts"
+import { isLoginFile, isSecretFile } from "../secretFiles.ts"
 
 /** Where a path leads. Nothing need be there. */
 export interface Place {
@@ -85,6 +85,7 @@ const make = Effect.fnUntraced(function* ({ roots: configured, sensitive }: Opti
     const real = yield* Effect.mapError(follow(files, resolve(workspace, path)), () =>
       refuse(path, "is a loop of symbolic links.")
     )
+    if (isLoginFile(real)) return yield* refuse(path, "holds the tokens of a login, which no tool may use.")
     const root = roots.find((each) => isWithin(each, real))
     return root === undefined ? yield* refuse(path, outside) : ({ path, real, root, files } satisfies Place)
   })

@@ -6,6 +6,7 @@ import * as Order from "effect/Order"
 import * as PathFilter from "effect/PathFilter"
 import * as Stream from "effect/Stream"
 import { join, relative, sep } from "node:path"
+import { isLoginFile } from "../secretFiles.ts"
 import { onDisk } from "./FileError.ts"
 import { MEBI } from "./limits.ts"
 import { type Found, readStart, Workspace } from "./Workspace.ts"
@@ -63,7 +64,7 @@ export const walk = Effect.fnUntraced(function* (start: Found, { ignored, isOver
       ? PathFilter.concat(inherited, yield* rulesIn(start, join(real, ".gitignore"), scope))
       : inherited
     return all
-      .filter(({ name }) => name !== ".git")
+      .filter(({ name }) => name !== ".git" && !isLoginFile(name))
       .filter(({ name, type }) => !PathFilter.excludes(rules, under(scope, name), { directory: type === "Directory" }))
       .sort(byName)
       .map(({ name, type }) => ({ real: join(real, name), way: under(way, name), type, rules }))

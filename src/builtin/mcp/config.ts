@@ -13,6 +13,8 @@ const Fields = Schema.Struct({
   "plain-env": Table,
   url: Schema.optionalKey(Schema.NonEmptyString),
   headers: Table,
+  /** The folder of OAuth logins that `capstan mcp login` writes to. */
+  logins: Schema.optionalKey(Schema.NonEmptyString),
   enabled: Schema.optionalKey(Schema.Boolean),
   tools: Schema.optionalKey(Schema.Array(Schema.String)),
   "trust-hints": Schema.optionalKey(Schema.Boolean),

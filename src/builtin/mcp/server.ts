@@ -1,6 +1,7 @@
 /** One server's tools, each bound to a handler that calls it. */
 import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
+import { flow } from "effect/Function"
 import * as Result from "effect/Result"
 import type * as McpSchema from "effect/ai/McpSchema"
 import * as Tool from "effect/ai/Tool"
@@ -12,6 +13,7 @@ import { type Settings, timeoutsOf } from "./config.ts"
 import type { Listing, Trouble } from "./Connection.ts"
 import { contentOf } from "./content.ts"
 import { type Link, makeLink, within } from "./link.ts"
+import { makeBearer } from "./oauth/bearer.ts"
 import { parametersOf } from "./parameters.ts"
 import { fillVariables } from "./variables.ts"
 
@@ -98,15 +100,19 @@ const leftOut = (alias: string, why: string) =>
 const reach = Effect.fnUntraced(function* (declared: Declared) {
   const { inProcess, settings } = declared
   const { filled, secrets } = yield* fillVariables(settings)
+  const bearer = makeBearer(declared.alias, settings, filled)
   const connect =
     inProcess === undefined
-      ? (yield* Effect.promise(() => import("./external.ts"))).connectExternal(filled)
+      ? (yield* Effect.promise(() => import("./external.ts"))).connectExternal({
+          ...filled,
+          authorize: bearer.authorize
+        })
       : (yield* Effect.promise(() => import("./inProcess.ts"))).connectInProcess(inProcess)
-  const concealAll = concealer(secrets)
+  const concealAll = flow(bearer.conceal, concealer(secrets))
   const server: Server = {
     ...declared,
     link: yield* makeLink(connect, timeoutsOf(settings)),
-    conceal: concealer(secrets.filter(({ length }) => length >= SHORTEST_SECRET)),
+    conceal: flow(bearer.conceal, concealer(secrets.filter(({ length }) => length >= SHORTEST_SECRET))),
     tell: (problem) => clip(concealAll(problem).replace(/[\s\p{Cc}\p{Bidi_Control}]+/gu, " "), LONGEST_PROBLEM)
   }
   return server

@@ -1,6 +1,7 @@
 /** The two ways to reach a server outside this process. */
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import { identity } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Stream from "effect/Stream"
 import * as McpClient from "effect/ai/McpClient"
@@ -70,14 +71,17 @@ export const overStdio = Effect.fnUntraced(function* ({ args, command = "", cwd 
 const VERSION = "mcp-protocol-version"
 
 /** No redirect is followed and no span is made: either would take the headers somewhere else. */
-export const overHttp = Effect.fnUntraced(function* ({ headers, url = "" }: Address, agreed: () => string | undefined) {
+export const overHttp = Effect.fnUntraced(function* (
+  { authorize = identity, headers, url = "" }: Address,
+  agreed: () => string | undefined
+) {
   const { hasNetwork, name } = yield* Environment
   if (!hasNetwork) return yield* new Trouble({ message: `The sandbox "${name}" gives tools no network` })
   if (!/^https?:$/.test(URL.parse(url)?.protocol ?? ""))
     return yield* new Trouble({ message: 'Its "url" must be an address that starts with http:// or https://' })
   const { layerNodeHttp } = yield* Effect.promise(() => import("@effect/platform-node/NodeHttpClient"))
   const plain = yield* Effect.provideContext(HttpClient.HttpClient, yield* Layer.build(layerNodeHttp))
-  const client = plain.pipe(
+  const client = authorize(plain).pipe(
     HttpClient.mapRequest((request) => {
       const version = agreed()
       return version === undefined ? request : HttpClientRequest.setHeader(request, VERSION, version)

@@ -4,15 +4,16 @@ import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
 import type { Settings } from "./config.ts"
 import { Trouble } from "./Connection.ts"
+import type { Bearer } from "./oauth/bearer.ts"
 
-const VARIABLE = /\$\{([A-Za-z_]\w*)\}/g
+/** `${NAME}`, or `${NAME:-default}`. */
+const VARIABLE = /\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}/g
 
-const namesIn = (texts: ReadonlyArray<string>) =>
-  texts.flatMap((text) => Array.from(text.matchAll(VARIABLE), ([, name = ""]) => name))
+const namesIn = (texts: ReadonlyArray<string>) => texts.flatMap((text) => Array.from(text.matchAll(VARIABLE)))
 
-const read = (name: string) =>
-  Effect.mapBoth(Config.String(name), {
-    onSuccess: (value) => [name, value] as const,
+const read = ([whole, name = "", fallback]: RegExpExecArray) =>
+  Effect.mapBoth(fallback === undefined ? Config.String(name) : Config.withDefault(Config.String(name), ""), {
+    onSuccess: (value) => [whole, value || (fallback ?? "")] as const,
     onFailure: () => new Trouble({ message: `Its config names the variable ${name}, which is not set` })
   })
 
@@ -26,7 +27,7 @@ export const fillVariables = Effect.fnUntraced(function* (given: Settings) {
   const secretNames = namesIn([url ?? "", ...Object.values(env), ...Object.values(headers)])
   const names = [...secretNames, ...namesIn([command ?? "", cwd ?? "", ...args, ...Object.values(plain)])]
   const values = new Map(yield* Effect.forEach(names, read))
-  const fill = (text: string) => text.replace(VARIABLE, (_, name: string) => values.get(name) ?? "")
+  const fill = (text: string) => text.replace(VARIABLE, (whole) => values.get(whole) ?? "")
   const filled = {
     command: command && fill(command),
     args: args.map(fill),
@@ -36,7 +37,7 @@ export const fillVariables = Effect.fnUntraced(function* (given: Settings) {
     headers: Record.map(headers, fill)
   }
   const secrets = [
-    ...secretNames.map((name) => values.get(name) ?? ""),
+    ...secretNames.map(([whole]) => values.get(whole) ?? ""),
     ...Object.values(env).map(fill),
     ...Object.values(filled.headers).flatMap(withToken),
     ...secretsIn(URL.parse(filled.url ?? ""))
@@ -45,4 +46,4 @@ export const fillVariables = Effect.fnUntraced(function* (given: Settings) {
 })
 
 /** How to reach a server outside this process. */
-export type Address = Effect.Success<ReturnType<typeof fillVariables>>["filled"]
+export type Address = Effect.Success<ReturnType<typeof fillVariables>>["filled"] & Partial<Pick<Bearer, "authorize">>

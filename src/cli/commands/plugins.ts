@@ -64,7 +64,7 @@ const trust = Command.make("trust", { ...folder, list: toggle("list", "Only prin
     ({ grant, listTrusted }) => (input.list ? listTrusted : grant(input))
   )
 ).pipe(
-  Command.withDescription("Let a workspace's plugins and config.toml be used. They can run code as you."),
+  Command.withDescription("Let a workspace's plugins, config.toml and .mcp.json be used. They can run code as you."),
   Command.withExamples([
     { command: "capstan plugins trust", description: "Trust the current directory" },
     { command: "capstan plugins trust --list", description: "See what is trusted" }

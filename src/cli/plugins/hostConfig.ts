@@ -1,6 +1,7 @@
 /** What the CLI knows and the built-ins do not, as config that is laid over the user's. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import * as Record from "effect/Record"
 import { mkdirSync } from "node:fs"
 import { join } from "node:path"
 import { fs, mcp, permissions, skills } from "../../builtin/index.ts"
@@ -18,7 +19,7 @@ const skillsOf = ({ home, plugins: { config }, trust }: Settings) => {
 }
 
 /** Each may be a link into a workspace, such as a repository of dotfiles. */
-const IN_HOME = [".", "config.toml", "trust.json", "package.json", "plugins"]
+const IN_HOME = [".", "config.toml", "trust.json", "trusted-mcp", "package.json", "plugins"]
 
 /** An agent that could change what the next command reads could give itself any right. */
 const filesOf = ({ home, plugins: { config, paths }, store }: Settings) => {
@@ -52,11 +53,19 @@ const serversOf = Effect.fnUntraced(function* (settings: Settings, access: Acces
   return Object.fromEntries(unplaced.map(({ alias, server }) => [alias, { ...server, cwd }]))
 })
 
+/** The folder that `capstan mcp login` writes to. */
+export const loginsIn = (home: string) => join(home, "logins")
+
+const withLogins = ({ home, plugins }: Settings) =>
+  Record.map(plugins.config[mcp.name] ?? {}, (server) =>
+    Predicate.isObject(server) && "url" in server ? { ...server, logins: loginsIn(home) } : server
+  )
+
 export const configOf = Effect.fnUntraced(function* (settings: Settings, access: Access) {
   const { permission: mode, plugins } = settings
   const own = Object.entries({
     [fs.name]: filesOf(settings),
-    [mcp.name]: yield* serversOf(settings, access),
+    [mcp.name]: plugins.config[mcp.name] && { ...withLogins(settings), ...(yield* serversOf(settings, access)) },
     [permissions.name]: mode && { mode },
     [skills.name]: skillsOf(settings)
   }).flatMap(([name, table]) => (table && !plugins.withoutBuiltins.includes(name) ? [[name, table] as const] : []))

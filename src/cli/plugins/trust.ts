@@ -1,7 +1,8 @@
-/** What `capstan plugins trust` and `untrust` do. Neither loads a plugin, nor reads a workspace's config. */
+/** What `capstan plugins trust` and `untrust` do. Neither loads a plugin, nor obeys a workspace's config. */
 import * as Effect from "effect/Effect"
 import { InvalidInput } from "../../core/Errors.ts"
 import * as Trust from "../../plugin/load/Trust.ts"
+import { trustServers } from "../mcp/workspaceServers.ts"
 import { oneLine, printable } from "../render/text.ts"
 import { pathOf, resolveHome, resolvePlaces } from "../settings.ts"
 import { print } from "../terminal.ts"
@@ -25,9 +26,11 @@ export const listTrusted = Effect.gen(function* () {
 })
 
 export const grant = Effect.fnUntraced(function* (input: Input) {
-  const { folder, trust } = yield* target(input)
+  const { folder, home, trust } = yield* target(input)
   const granted = yield* Trust.grant(trust, folder)
   yield* print(`Trusted ${oneLine(granted)}. Its plugins and config can now run code as you.\n`)
+  if (yield* trustServers(home, granted))
+    yield* print("So can the servers in its .mcp.json, until that file changes.\n")
 })
 
 export const revoke = Effect.fnUntraced(function* (input: Input) {

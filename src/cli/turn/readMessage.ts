@@ -8,7 +8,7 @@ const LARGEST_MIB = 16
 
 const refuse = (message: string) => new InvalidInput({ message })
 
-const standardInput = Effect.gen(function* () {
+export const standardInput = Effect.gen(function* () {
   const { stdin, stdinIsTerminal } = yield* Stdio.Stdio
   if (yield* stdinIsTerminal) return ""
   let size = 0

@@ -1,12 +1,16 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Fiber, Layer } from "effect"
+import { Effect, Fiber, Layer, Stream } from "effect"
+import { TestClock } from "effect/testing"
+import { Plugin } from "effect-capstan"
 import { shell } from "effect-capstan/builtin"
 import { Environment } from "effect-capstan/stage"
+import { Tapes, TapeStore } from "effect-capstan/tape"
 import { spawn } from "node:child_process"
 import { existsSync, mkdtempSync, readdirSync, readFileSync, realpathSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { afterEach, vi } from "vitest"
-import { call, results, world } from "../harness.ts"
+import { Output } from "../../src/builtin/shell/Output.ts"
+import { call, restarts, results, world } from "../harness.ts"
 import { temporaryFolder } from "../package/workspace.ts"
 import { FROM_SOURCE } from "../prelinked/flags.ts"
 
@@ -77,17 +81,93 @@ it.live("a missing bash is named", () => {
   return Effect.map(once("true"), ({ content }) => expect(content).toMatch(/bash is not installed/))
 })
 
-it.live("long output keeps its start and its end, and counts the rest", () =>
+/** The call that a note in a result gives. */
+const noted = ({ content }) => JSON.parse(/shell_output (\{.*?\})/.exec(content)?.[1] ?? "null")
+
+it.live("long output keeps its start and its end, and its session can read all of the rest", () => {
+  const { job, provide, run, use } = desk({ characters: 100 })
+  const faces = `x${"😀".repeat(200)}x`
+  return Effect.gen(function* () {
+    const ran = yield* run(`printf ${faces}`)
+    expect(ran.content).toMatch(/^x😀{24}\n\[304 characters are left out. Read .*\]\n😀{24}x\n\[Exit status 0.\]$/u)
+    for (const first of [ran, yield* use("shell.output", { job: yield* job(`printf ${faces}`), wait: 20 })]) {
+      let [page, whole] = [first, first.content.split("\n")[0]]
+      while (noted(page)) whole += (page = yield* use("shell.output", noted(page))).content.split("\n")[0]
+      expect(whole).toBe(faces)
+    }
+    expect((yield* use("shell.output", noted(ran), { session: "other" })).content).toMatch(/no output with that id/)
+    expect((yield* use("shell.output", { ...noted(ran), offset: 402 })).content).toMatch(/none is at 402/)
+  }).pipe(provide)
+})
+
+it.live("output without end is held only up to a limit", () => {
+  const { provide, run, use } = desk({ characters: 100 })
+  return Effect.gen(function* () {
+    const ran = yield* run("echo first; yes | head -c 30000000; echo last")
+    expect(ran.content).toMatch(/^first\n.*\nlast\n\[Exit status 0.]$/s)
+    const middle = yield* use("shell.output", { ...noted(ran), offset: 8_000_000 })
+    expect(middle.content).toMatch(/^\n\[14000011 characters are lost here/)
+  }).pipe(provide)
+})
+
+it.live("a cancelled command's output reaches the model after a restart, less what a transform redacts", () =>
   Effect.gen(function* () {
-    const { content } = yield* once("echo first; yes | head -c 20000000; echo last", { characters: 100 })
-    const [head, tail] = [`first\n${"y\n".repeat(22)}`, `\n${"y\n".repeat(22)}last\n`]
-    expect(content).toBe(`${head}\n[19999911 characters are left out.]\n${tail}[Exit status 0.]`)
-    const faces = yield* once(`printf x${"😀".repeat(200)}x`, { characters: 100 })
-    expect(faces.content).toBe(
-      `x${"😀".repeat(24)}\n[304 characters are left out.]\n${"😀".repeat(24)}x\n[Exit status 0.]`
-    )
+    const { open, store } = restarts()
+    const redact = Plugin.make("redact").toolResultTransform("redact", ({ content, status }) => ({
+      status,
+      content: content.replaceAll("hush", "****")
+    }))
+    const options = { plugins: [shell, redact], runtime: { config: { shell: { characters: 100 } } } }
+    const command = "printf 'h%sh\\n' us; seq 100; printf 'h%sh\\n' us; seq 100; echo last; sleep 100"
+    const first = open({ ...options, script: [call("shell.run", { command })] })
+    const events = first.agent.stream({ session: "s", content: "Go" }, { include: ["progress"] })
+    yield* first.provide(Stream.runDrain(Stream.takeUntil(events, ({ content }) => content?.endsWith("last\n"))))
+
+    const script = (request, index) =>
+      index === 0 ? call("shell.output", { ...noted(results(request)[0]), offset: 290 }) : "ok"
+    const second = open({ ...options, script })
+    yield* second.provide(second.run())
+    expect(results(second.requests[1])).toMatchObject([
+      { status: "cancelled", content: expect.stringMatching(/cancelled.*\n\*{4}\n1\n.*last\n\[Stopped.]$/s) },
+      { status: "ok", content: expect.stringContaining("100\n****\n1\n") }
+    ])
+    const exported = Stream.runCollect(Tapes.export({ namespace: "default", session: "s" }))
+    expect((yield* Effect.provideService(exported, TapeStore, store)).join()).not.toContain("hush")
   })
 )
+
+it.effect("progress is the end of the output, five times a second at most, and only when there is more", () =>
+  Effect.gen(function* () {
+    const [output, shown] = [new Output(), []]
+    yield* Effect.forkChild(output.follow((text) => Effect.sync(() => void shown.push(text))))
+    for (const text of ["a", "b", "c"]) yield* (output.add(text), TestClock.adjust(50))
+    yield* TestClock.adjust("1 minute")
+    yield* (output.add("d".repeat(5000)), TestClock.adjust(50))
+    expect(shown).toEqual(["a", "abc", "d".repeat(2000)])
+  })
+)
+
+it.live("nothing waits for an editor, a pager, a prompt or a terminal", () => {
+  for (const name of ["EDITOR", "VISUAL", "GIT_EDITOR", "PAGER", "GIT_ASKPASS", "SSH_ASKPASS", "HGEDITOR"])
+    vi.stubEnv(name, "sleep 100;:")
+  for (const name of ["GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"]) vi.stubEnv(name, "/dev/null")
+  const { provide, run } = desk({ timeout: 20, inherit: ["HGEDITOR"] })
+  const git = "git -c user.name=a -c user.email=a@b -c sequence.editor='sleep 100;:'"
+  return Effect.gen(function* () {
+    for (const [command, said] of [
+      [`git init -q; ${git} commit --allow-empty`, /no terminal for an editor.*status 1/s],
+      [
+        `${git} commit --allow-empty -m a && ${git} commit --allow-empty --amend && ${git} rebase -i --root`,
+        /status 0/
+      ],
+      ["echo url=https://example.invalid | git credential fill", /terminal prompts disabled/],
+      ["echo paged | $PAGER; $VISUAL a || $EDITOR a", /^paged\n.Exit status 1/],
+      ["read line < /dev/tty", /status 1/],
+      ["echo $HGEDITOR", /^sleep 100/]
+    ])
+      expect((yield* run(command)).content).toMatch(said)
+  }).pipe(provide)
+})
 
 it.live("secrets are not in a command's environment, unless the config names them", () =>
   Effect.gen(function* () {

@@ -56,6 +56,7 @@ const sending =
   (body, type = "text/html", headers = {}, status = 200) =>
   (response) =>
     response.writeHead(status, { "content-type": type, ...headers }).end(body)
+const latin1 = (text) => Buffer.from(text, "latin1")
 const packed = (encoding, body) => sending(body, "text/plain", { "content-encoding": encoding })
 const redirect = (location) => sending("", "text/plain", { location }, 302)
 const from = (respond, config = {}) => Effect.flatMap(serve(respond), ({ url }) => fetched({ url }, config))
@@ -74,6 +75,24 @@ it.live("HTML comes as Markdown, with whole links and without scripts, styles or
 it.live.each([
   ["JSON", sending('{"a":"<b>"}', "application/ld+json"), '{"a":"<b>"}'],
   ["a charset", sending(Buffer.from("café", "latin1"), 'Text/HTML; Charset="ISO-8859-1"'), "café"],
+  ["a meta charset", sending(latin1('<meta charset="latin1"><p>\x93café\x94')), "“café”"],
+  [
+    "an http-equiv",
+    sending(latin1('<META http-equiv=Content-Type content="text/html; charset=sjis"><p>\x93\xfa')),
+    "日"
+  ],
+  ["a late meta", sending(latin1(`<!--${"-x".repeat(900)}--><meta charset=koi8-r><p>\xc4\xc1`)), "да"],
+  ["a meta in a comment", sending("<!-- <meta charset=koi8-r> --><p>é"), "é"],
+  ["a header that beats its meta", sending("<meta charset=koi8-r><p>é", "text/html; charset=utf-8"), "é"],
+  ["a BOM that beats its header", sending(Buffer.from("\uFEFFé", "utf16le"), "text/plain; charset=latin1"), "é"],
+  ["a misspelt header", sending(latin1("<meta charset=koi8-r><p>\xc4\xc1"), "text/html; charset=none"), "да"],
+  ["no charset", sending(latin1("<p>café")), "café"],
+  ["one broken byte", sending(Buffer.concat([Buffer.from("é"), latin1("\xff")])), "é\uFFFD"],
+  [
+    "an XML declaration",
+    sending(latin1('<?xml version="1.0" encoding="koi8-r"?>\xc4'), "text/xml"),
+    expect.stringMatching(/>д$/)
+  ],
   ["a BOM", sending("\uFEFFa", "text/plain"), "a"],
   ["no type", (response) => response.end("a"), "a"],
   ["nothing", sending(""), "[The page has no text.]"],

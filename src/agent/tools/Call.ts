@@ -45,6 +45,8 @@ export interface CallProgress {
   waits?: number
   /** Once the call waits, that is its outcome for the rest of this attempt. */
   waiting?: PathResult
+  /** What the handler has to show if the call is cancelled. */
+  partial?: string
 }
 
 export const Call = Context.Reference<Call | undefined>("effect-capstan/Call", { defaultValue: () => undefined })

@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { InvalidInput, type TurnError } from "../../core/Errors.ts"
+import type { Content } from "../../core/Message.ts"
 import { named } from "../../stage/abandon.ts"
 import { callAs, inWords, type Owned } from "../../stage/Owner.ts"
 import { preferringCaller, type Services } from "../../stage/pluginScope.ts"
@@ -150,6 +151,23 @@ export class ToolCall extends Stage.make<ToolCall, ToolCallInput, PathResult>()(
   /** Calls one of the agent's tools from code, by the same path as the model's calls. The runtime mints the id. */
   static invoke(name: string, args: Arguments = {}): Effect.Effect<PathResult, TurnError, Turn> {
     return ToolCall.run({ id: "", name, arguments: args })
+  }
+  /** For a handler: what it has done so far. If the call is cancelled, the model gets this with the call's result. */
+  static ifCancelled(text: string): Effect.Effect<void> {
+    return Call.useSync((call) => {
+ if (call !== undefined) call.progress.partial = text
+})
+  }
+  /** For a handler that stores part of its result elsewhere: what the result transforms, which may redact, leave of it. */
+  static transform(content: Content): Effect.Effect<Content> {
+    return Call.use((call) => {
+      if (call?.progress.reached === undefined) return Effect.succeed(content)
+      const answered = { ...call.progress.reached, isFromCode: true }
+      return Effect.map(
+        finalResult(call.attempt.agent.transforms, answered, { status: "ok", content }),
+        (result) => result.content
+      )
+    })
   }
   /** For a `beforeToolCall` hook: go on, with these arguments if given. */
   static proceed(args?: Arguments): ToolDecision {

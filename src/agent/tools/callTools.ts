@@ -19,7 +19,14 @@ import { isAsking, progressOf, runnableIn, type View, viewOf } from "../View.ts"
 import { argumentsOf, callEvent } from "./arguments.ts"
 import { Call, type CallProgress, Once } from "./Call.ts"
 import { notRun } from "./check.ts"
-import { outcomeUnknown, type PathResult, resultEntry, type ToolCallInput, type ToolResult } from "./results.ts"
+import {
+  cancelled,
+  outcomeUnknown,
+  type PathResult,
+  resultEntry,
+  type ToolCallInput,
+  type ToolResult
+} from "./results.ts"
 import { HELD, recorderFor, ToolCall } from "./ToolCall.ts"
 import { finalResult } from "./transforms.ts"
 import { inOrder } from "./order.ts"
@@ -105,7 +112,17 @@ const settle = Effect.fnUntraced(function* (
     })
   }
 
-  const outcome = yield* Effect.result(restore(path))
+  // A call with nothing to show gets its result when the turn ends.
+  const keepPartial = () => {
+    if (progress.partial === undefined) return Effect.void
+    const result = { ...cancelled, content: `${textOf(cancelled.content)}\n${progress.partial}` }
+    return finalResult(agent.transforms, progress.reached ?? input, result).pipe(
+      Effect.flatMap((final) => tape.append(resultEntry(call, final))),
+      Effect.ignore({ log: true })
+    )
+  }
+
+  const outcome = yield* Effect.result(Effect.onInterrupt(restore(path), keepPartial))
   // Whatever middleware makes of it, a call that has asked for approval waits for the answer.
   if (Result.isSuccess(outcome)) return progress.waiting === undefined ? yield* record(outcome.success) : undefined
 

@@ -47,7 +47,7 @@ export const readStart = (files: FileSystem, real: string, length: number): Effe
 
 export const requireFile = ({ info: { type }, path }: Found) => {
   if (type === "File") return Effect.void
-  if (type === "Directory") return Effect.fail(refuse(path, "is a directory. Use fs.list to see what it holds."))
+  if (type === "Directory") return Effect.fail(refuse(path, "is a directory. Use fs_list to see what it holds."))
   return Effect.fail(refuse(path, "is a pipe, socket or device, and not a regular file."))
 }
 
@@ -57,9 +57,15 @@ export const printable = (name: string) => (/\p{Cc}/u.test(name) ? JSON.stringif
 interface Options {
   readonly roots: ReadonlyArray<string>
   readonly sensitive: ReadonlyArray<string>
+  readonly overwrite: "any" | "read"
 }
 
-const make = Effect.fnUntraced(function* ({ roots: configured, sensitive }: Options) {
+/** The sidecar that says which files a session has read. */
+export const SEEN = "fs-seen"
+
+const nearness = Effect.promise(() => import("./nearPath.ts"))
+
+const make = Effect.fnUntraced(function* ({ overwrite, roots: configured, sensitive }: Options) {
   const environment = yield* Environment
   const { workspace } = environment
 
@@ -99,8 +105,24 @@ const make = Effect.fnUntraced(function* ({ roots: configured, sensitive }: Opti
   /** A real path, as the model should write it. */
   const nameOf = (real: string) => printable(isWithin(workspace, real) ? relative(workspace, real) : real)
 
+  /** Words that offer an existing path much like this one, with a space before them, or else nothing. */
+  const suggest = (at: Place, options?: { allowsTypos: boolean }) =>
+    Effect.flatMap(nearness, ({ nearPath }) => nearPath({ nameOf, place }, at, options))
+
+  const locate = Effect.fnUntraced(function* (path: string) {
+    const at = yield* place(path)
+    const info = yield* Effect.catch(at.files.stat(at.real), (error) =>
+      error.reason._tag === "NotFound"
+        ? Effect.flatMap(suggest(at), (near) => refuse(path, `does not exist.${near}`))
+        : explain(path, error)
+    )
+    return { ...at, info } satisfies Found
+  })
+
   return {
     workspace,
+    overwrite,
+    suggest,
     nameOf,
     /** Call this before any of a file's text is given to the model. A secret file may be a link, or be behind one. */
     noteRead: (real: string, path: string) =>
@@ -111,10 +133,7 @@ const make = Effect.fnUntraced(function* ({ roots: configured, sensitive }: Opti
     /** Whether a path leads to one that the config calls sensitive, or under it. */
     isReserved: (path: string) => Effect.flatMap(place(path), isReserved).pipe(Effect.orElseSucceed(() => false)),
     /** Where a path leads, and what is there. */
-    locate: (path: string) =>
-      Effect.flatMap(place(path), (at) =>
-        Effect.map(onDisk(path, at.files.stat(at.real)), (info): Found => ({ ...at, info }))
-      )
+    locate
   }
 })
 

@@ -6,6 +6,11 @@ export const PAGE_BYTES = 64 * 1024
 export const PAGE_ENTRIES = 1000
 export const PAGE_MATCHES = 200
 
+/** On each side of a match. */
+export const MOST_CONTEXT = 50
+
+export const MOST_EDITS = 100
+
 /** As base64 it is 5 MB, which is the most that some providers take. */
 export const LARGEST_IMAGE = 3_750_000
 

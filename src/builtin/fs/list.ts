@@ -16,7 +16,7 @@ interface Request {
 
 export const list = Effect.fnUntraced(function* ({ limit = PAGE_ENTRIES, offset = 1, path = "." }: Request) {
   const { files, info, real } = yield* Workspace.use(({ locate }) => locate(path))
-  if (info.type !== "Directory") return yield* refuse(path, "is not a directory. Use fs.read for a file.")
+  if (info.type !== "Directory") return yield* refuse(path, "is not a directory. Use fs_read for a file.")
   const all = (yield* onDisk(path, files.readDirectoryEntries(real))).map(lineOf).sort()
   if (all.length === 0) return "[The directory is empty.]"
   if (offset > all.length) return yield* refuse(path, `ends at entry ${all.length}, before the offset ${offset}.`)

@@ -3,19 +3,37 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
-import { Plugin } from "../../plugin/index.ts"
+import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { WorkspaceEdit } from "../permissions/plugin.ts"
-import { LONGEST_PATTERN, PAGE_ENTRIES, PAGE_LINES } from "./limits.ts"
+import {
+  LARGEST_IMAGE,
+  LARGEST_TEXT,
+  LONGEST_PATTERN,
+  MEBI,
+  MOST_CONTEXT,
+  MOST_EDITS,
+  PAGE_BYTES,
+  PAGE_ENTRIES,
+  PAGE_LINES,
+  PAGE_MATCHES,
+  SEARCH_SECONDS
+} from "./limits.ts"
 import { list } from "./list.ts"
 import { needsApproval } from "./sensitive.ts"
-import { Workspace } from "./Workspace.ts"
-import { strictTool } from "../strictTool.ts"
-import { Touches } from "../../agent/index.ts"
+import { SEEN, Workspace } from "./Workspace.ts"
+import { configured, strictTool } from "../strictTool.ts"
+import { Precheck, Touches } from "../../agent/index.ts"
 
 const Paths = Schema.Array(Schema.NonEmptyString)
-const Config = Plugin.config(Schema.Struct({ roots: Paths, sensitive: Paths }))
+const Config = Plugin.config(
+  Schema.Struct({ roots: Paths, sensitive: Paths, overwrite: Schema.Literals(["any", "read"]) })
+)
+
+const reader = Effect.promise(() => import("./read.ts"))
+const searching = Effect.promise(() => import("./search.ts"))
+const changing = Effect.promise(() => import("./change.ts"))
 
 const text = (description: string) => Schema.String.annotate({ description })
 const toggle = (description: string) => Schema.optional(Schema.Boolean.annotate({ description }))
@@ -32,7 +50,9 @@ const reading = local.pipe(Context.add(Tool.Readonly, true), Context.add(Tool.De
 const editing = Context.add(local, WorkspaceEdit, true)
 
 const Read = strictTool("fs.read", {
-  description: "Read a text file or see an image. A long file comes in pages: a note at the end says how to go on.",
+  description:
+    `Read a UTF-8 text file, or see a PNG, JPEG, GIF or WebP image of up to ${LARGEST_IMAGE / 1e6} MB. A page has at most ` +
+    `${PAGE_LINES} lines and ${PAGE_BYTES / 1024} KiB: a note at the end says how to go on.`,
   parameters: Schema.Struct({
     path: file,
     offset: count("The first line to read, counting from 1."),
@@ -42,7 +62,7 @@ const Read = strictTool("fs.read", {
 }).annotateMerge(reading)
 
 const List = strictTool("fs.list", {
-  description: "List a directory, by name. Directories end in / and symbolic links in @.",
+  description: `List a directory, by name, ${PAGE_ENTRIES} entries at a time. Directories end in / and symbolic links in @.`,
   parameters: Schema.Struct({
     path: start,
     offset: count("The first entry to list, counting from 1."),
@@ -52,7 +72,7 @@ const List = strictTool("fs.list", {
 }).annotateMerge(reading)
 
 const Glob = strictTool("fs.glob", {
-  description: "Find files by name.",
+  description: `Find up to ${PAGE_ENTRIES} files by name. It stops after ${SEARCH_SECONDS} seconds.`,
   parameters: Schema.Struct({
     pattern: pattern("Such as src/**/*.{ts,js}. It starts from path."),
     path: start,
@@ -62,39 +82,57 @@ const Glob = strictTool("fs.glob", {
 }).annotateMerge(reading)
 
 const Grep = strictTool("fs.grep", {
-  description: "Find the lines that match, in a file or under a directory. Each is given as path:line:text.",
+  description:
+    `Find up to ${PAGE_MATCHES} lines that match, in a file or under a directory. Each is given as path:line:text, cut to ` +
+    `300 characters. It skips binary files and those over ${LARGEST_TEXT / MEBI} MiB, and stops after ${SEARCH_SECONDS} seconds.`,
   parameters: Schema.Struct({
     pattern: pattern("A JavaScript regular expression, matched against one line at a time."),
     path: start,
     glob: Schema.optional(pattern("Search only these files, such as *.ts, src/** or !*.md.")),
     ignoreCase: toggle("Disregard letter case."),
+    context: Schema.optional(
+      Schema.Int.annotate({
+        description: "How many lines to show before and after each match, as path-line-text."
+      }).check(Schema.isBetween({ minimum: 0, maximum: MOST_CONTEXT }))
+    ),
     ignored
   }),
   success: Schema.String
 }).annotateMerge(reading)
 
-const Write = strictTool("fs.write", {
-  description: "Create a file, with any missing directories, or replace all of one. To change a part, use fs.edit.",
-  parameters: Schema.Struct({ path: file, content: Schema.String }),
-  needsApproval,
-  success: Schema.String
-}).annotateMerge(editing)
+const writeTool = ({ overwrite }: typeof Config.Service) =>
+  strictTool("fs.write", {
+    description:
+      "Create a file, with any missing directories, or replace all of one. To change a part, use fs_edit." +
+      (overwrite === "read" ? " To replace a file, you must have read it with fs_read since it last changed." : ""),
+    parameters: Schema.Struct({ path: file, content: Schema.String }),
+    needsApproval,
+    success: Schema.String
+  })
+    .annotateMerge(editing)
+    .annotate(Precheck, (request) => Effect.flatMap(changing, ({ checkWrite }) => checkWrite(request)))
+
+const oldText = text("The exact text to replace. It must occur only once.").check(Schema.isMinLength(1))
+const all = toggle("Replace it wherever it occurs.")
 
 const Edit = strictTool("fs.edit", {
-  description: "Replace text in a file, and get the diff.",
+  description:
+    `Replace text in a UTF-8 file of up to ${LARGEST_TEXT / MEBI} MiB, and get the diff. Give oldText and newText, or up to ` +
+    `${MOST_EDITS} edits. Each edit is made to what the one before it left, and if one fails, none is made.`,
   parameters: Schema.Struct({
     path: file,
-    oldText: text("The exact text to replace. It must occur only once.").check(Schema.isMinLength(1)),
-    newText: Schema.String,
-    all: toggle("Replace it wherever it occurs.")
+    oldText: Schema.optional(oldText),
+    newText: Schema.optional(Schema.String),
+    all,
+    edits: Schema.optional(
+      Schema.Array(Schema.Struct({ oldText, newText: Schema.String, all })).check(Schema.isMaxLength(MOST_EDITS))
+    )
   }),
   needsApproval,
   success: Schema.String
-}).annotateMerge(editing)
-
-const reader = Effect.promise(() => import("./read.ts"))
-const searching = Effect.promise(() => import("./search.ts"))
-const changing = Effect.promise(() => import("./change.ts"))
+})
+  .annotateMerge(editing)
+  .annotate(Precheck, (request) => Effect.flatMap(changing, ({ checkEdit }) => checkEdit(request)))
 
 /**
  * Tools that read, search and change the files of the `Environment`'s workspace, and of its config's `roots`. No path
@@ -102,11 +140,16 @@ const changing = Effect.promise(() => import("./change.ts"))
  */
 export const fs: BuiltIn = Plugin.make("fs")
   .requires(Environment)
-  .config(Config, { roots: [], sensitive: [] })
+  .config(Config, { roots: [], sensitive: [], overwrite: "any" })
+  .sidecar(SEEN)
   .use(Layer.unwrap(Config.useSync(Workspace.layer)))
   .tool(Read, (request, context) => Effect.flatMap(reader, ({ read }) => read(request, context)))
   .tool(List, list)
   .tool(Glob, (request) => Effect.flatMap(searching, ({ glob }) => glob(request)))
   .tool(Grep, (request) => Effect.flatMap(searching, ({ grep }) => grep(request)))
-  .tool(Write, (request) => Effect.flatMap(changing, ({ write }) => write(request)))
+  .contribute(
+    Surfaces.tool,
+    "fs.write",
+    configured(Config, writeTool, (request) => Effect.flatMap(changing, ({ write }) => write(request)))
+  )
   .tool(Edit, (request) => Effect.flatMap(changing, ({ edit }) => edit(request)))

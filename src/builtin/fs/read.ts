@@ -7,6 +7,7 @@ import { isUtf8 } from "node:buffer"
 import { type FileError, onDisk, refuse } from "./FileError.ts"
 import { imageTypeOf, SIGNATURE_BYTES } from "./image.ts"
 import { LARGEST_IMAGE, MEBI, PAGE_BYTES, PAGE_LINES } from "./limits.ts"
+import { see } from "./seen.ts"
 import { openToRead, printable, readAt, requireFile, Workspace } from "./Workspace.ts"
 
 const NEWLINE = 0x0a
@@ -70,11 +71,12 @@ const readPage = Effect.fnUntraced(function* (readText: ReadText, { limit = PAGE
 
 export const read = Effect.fnUntraced(function* (request: Request, { modelOutput }: Toolkit.HandlerContext<Tool.Any>) {
   const { path } = request
-  const { files, info, real } = yield* Effect.tap(
-    Workspace.use(({ locate }) => locate(path)),
-    requireFile
-  )
-  yield* (yield* Workspace).noteRead(real, path)
+  const { locate, noteRead } = yield* Workspace
+  const found = yield* Effect.tap(locate(path), requireFile)
+  const { files, info, real } = found
+  yield* noteRead(real, path)
+  // Taken first, so that a change during the read is noticed later.
+  const record = yield* see(found)
   const size = Number(info.size)
   const file = yield* onDisk(path, openToRead(files, real))
   const readBytes = (position: number, length: number) => onDisk(path, readAt(file, position, length))
@@ -88,11 +90,11 @@ export const read = Effect.fnUntraced(function* (request: Request, { modelOutput
         (bytes) => !bytes.includes(0),
         () => refuse(path, binary)
       )
-    return yield* readPage(readText, request)
+    return yield* Effect.tap(readPage(readText, request), record)
   }
   if (size > LARGEST_IMAGE)
     return yield* refuse(path, `is an image of ${size} bytes, and the limit is ${LARGEST_IMAGE}. Make a smaller copy.`)
   const text = `[${printable(path)}: ${mediaType}, ${size} bytes]`
   yield* modelOutput([Prompt.textPart({ text }), Prompt.filePart({ mediaType, data: yield* readBytes(0, size) })])
-  return text
+  return yield* Effect.as(record, text)
 }, Effect.scoped)

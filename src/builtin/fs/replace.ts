@@ -6,7 +6,9 @@ import * as Option from "effect/Option"
 import * as Semaphore from "effect/Semaphore"
 import { randomUUID } from "node:crypto"
 import { dirname, join } from "node:path"
+import type { Turn } from "../../stage/index.ts"
 import { type FileError, onDisk, refuse } from "./FileError.ts"
+import { see, versionOf } from "./seen.ts"
 import { refuseDisguise } from "./sensitive.ts"
 import { type Place, requireFile, Workspace } from "./Workspace.ts"
 
@@ -14,6 +16,8 @@ import { type Place, requireFile, Workspace } from "./Workspace.ts"
 export interface Change {
   readonly text: string
   readonly answer: string
+  /** Whether the session will know all that the file holds. */
+  readonly isKnown: boolean
 }
 
 /** A file always has the same one, in every runtime of this process. */
@@ -25,9 +29,6 @@ const infoOf = ({ files, path, real }: Place) =>
     path,
     Effect.catchReason(files.stat(real), "PlatformError", "NotFound", () => Effect.undefined)
   )
-
-const versionOf = (info: File.Info | undefined) =>
-  info && [Option.getOrNull(info.ino), info.size, Option.getOrNull(info.mtime)?.getTime()].join()
 
 const writeBeside = Effect.fnUntraced(function* ({ files, real }: Place, text: string, before: File.Info | undefined) {
   yield* files.makeDirectory(dirname(real), { recursive: true })
@@ -46,9 +47,17 @@ const writeBeside = Effect.fnUntraced(function* ({ files, real }: Place, text: s
   return draft
 })
 
-type Decide = (place: Place, before: File.Info | undefined) => Effect.Effect<Change, FileError>
+export type Decide = (place: Place, before: File.Info | undefined) => Effect.Effect<Change, FileError, Turn | Workspace>
 
-const commit = Effect.fnUntraced(function* (place: Place, decide: Decide) {
+const placeOf = Effect.fnUntraced(function* (path: string) {
+  const { place, workspace } = yield* Workspace
+  const at = yield* place(path)
+  if (/[\\/]$/.test(path)) return yield* refuse(path, "names a directory. Give a file's name.")
+  yield* refuseDisguise(workspace, at)
+  return at
+})
+
+const prepare = Effect.fnUntraced(function* (place: Place, decide: Decide) {
   const { files, path, real } = place
   const before = yield* infoOf(place)
   if (before !== undefined) {
@@ -57,20 +66,25 @@ const commit = Effect.fnUntraced(function* (place: Place, decide: Decide) {
     if ((before.mode & 0o222) === 0) return yield* refuse(path, "is read-only.")
     yield* onDisk(path, files.access(real, { writable: true }))
   }
-  const { answer, text } = yield* decide(place, before)
-  if (!text.isWellFormed()) return yield* refuse(path, "would hold half of a character, so it was not changed.")
+  const change = yield* decide(place, before)
+  if (!change.text.isWellFormed()) return yield* refuse(path, "would hold half of a character, so it was not changed.")
+  return { ...change, before }
+})
+
+const commit = Effect.fnUntraced(function* (place: Place, decide: Decide) {
+  const { files, path, real } = place
+  const { answer, before, isKnown, text } = yield* prepare(place, decide)
   const draft = yield* Effect.uninterruptible(onDisk(path, writeBeside(place, text, before)))
+  const record = isKnown ? yield* see({ ...place, info: yield* onDisk(path, files.stat(draft)) }, text) : Effect.void
   if (versionOf(yield* infoOf(place)) !== versionOf(before))
     return yield* refuse(path, "was changed by another program meanwhile, and was left so. Read it again.")
-  yield* Effect.uninterruptible(onDisk(path, files.rename(draft, real)))
+  yield* Effect.uninterruptible(Effect.andThen(onDisk(path, files.rename(draft, real)), record))
   return answer
 }, Effect.scoped)
 
 /** Changes of one file take turns, so `decide` sees what the last one left. */
-export const replace = Effect.fnUntraced(function* (path: string, decide: Decide) {
-  const { place, workspace } = yield* Workspace
-  const at = yield* place(path)
-  if (/[\\/]$/.test(path)) return yield* refuse(path, "names a directory. Give a file's name.")
-  yield* refuseDisguise(workspace, at)
-  return yield* lockOf(at.real).withPermit(commit(at, decide))
-})
+export const replace = (path: string, decide: Decide) =>
+  Effect.flatMap(placeOf(path), (at) => lockOf(at.real).withPermit(commit(at, decide)))
+
+/** Fails as `replace` would, and changes nothing. */
+export const rehearse = (path: string, decide: Decide) => Effect.flatMap(placeOf(path), (at) => prepare(at, decide))

@@ -5,8 +5,8 @@ import * as Glob from "effect/Glob"
 import * as Stream from "effect/Stream"
 import { basename, isAbsolute } from "node:path"
 import { type FileError, refuse } from "./FileError.ts"
-import { LARGEST_TEXT, MEBI, PAGE_ENTRIES, PAGE_MATCHES, SEARCH_SECONDS } from "./limits.ts"
-import { makeMatcher } from "./matcher.ts"
+import { LARGEST_TEXT, MEBI, PAGE_ENTRIES, PAGE_LINES, PAGE_MATCHES, SEARCH_SECONDS } from "./limits.ts"
+import { makeMatcher, type Match } from "./matcher.ts"
 import { type Entry, walk } from "./walk.ts"
 import { readStart, requireFile, Workspace } from "./Workspace.ts"
 
@@ -72,6 +72,7 @@ export const glob = Effect.fnUntraced(function* (request: Request) {
 interface Grep extends Request {
   readonly glob?: string | undefined
   readonly ignoreCase?: boolean | undefined
+  readonly context?: number | undefined
 }
 
 /** Unicode mode gives `\p{L}` and whole characters, but refuses needless escapes such as `\-`, which people write. */
@@ -83,6 +84,14 @@ const compile = ({ ignoreCase, pattern }: Grep) => {
     })
   return Effect.catch(withFlags("u"), () => withFlags(""))
 }
+
+/** Each match as grep prints it. With context, `--` stands between lines that are not neighbours. */
+const printed = (name: string, matches: ReadonlyArray<Match>, hasContext: boolean) =>
+  matches.map((lines, nth) => {
+    const isApart = hasContext && matches[nth - 1]?.at(-1)?.[0] !== lines[0]![0] - 1
+    const rows = lines.map(([line, text, isMatch]) => [name, line, text].join(isMatch ? ":" : "-"))
+    return (isApart ? "--\n" : "") + rows.join("\n")
+  })
 
 export const grep = Effect.fnUntraced(function* (request: Grep) {
   const pattern = yield* compile(request)
@@ -107,7 +116,9 @@ export const grep = Effect.fnUntraced(function* (request: Grep) {
   )
 
   const { noteRead } = yield* Workspace
-  const match = yield* makeMatcher(pattern, PAGE_MATCHES + 1)
+  const { context = 0 } = request
+  const most = Math.min(PAGE_MATCHES, Math.floor(PAGE_LINES / (2 * context + 1)))
+  const match = yield* makeMatcher(pattern, most + 1, context)
   const found = yield* entries.pipe(
     Stream.mapEffect(textOf, { concurrency: 8 }),
     Stream.filter((file) => file !== undefined),
@@ -115,12 +126,12 @@ export const grep = Effect.fnUntraced(function* (request: Grep) {
     Stream.mapEffect(({ real, text }) =>
       match(text).pipe(
         Effect.tap((lines) => (lines.length > 0 ? noteRead(real, isOneFile ? start.path : real) : Effect.void)),
-        Effect.map((lines) => lines.map(([line, shown]) => `${nameOf(real)}:${line}:${shown}`))
+        Effect.map((matches) => printed(nameOf(real), matches, context > 0))
       )
     ),
     Stream.flattenIterable,
-    Stream.take(PAGE_MATCHES + 1),
+    Stream.take(most + 1),
     Stream.runCollect
   )
-  return report(found, PAGE_MATCHES, "No line matches.")
+  return report(found, most, "No line matches.").replace(/^--\n/, "")
 }, Effect.scoped)

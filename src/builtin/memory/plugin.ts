@@ -4,34 +4,37 @@ import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
 import { createHash } from "node:crypto"
 import { type Content, textOf } from "../../core/index.ts"
-import { Plugin } from "../../plugin/index.ts"
+import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import { type Entry, rankByWords, TapeStore } from "../../tape/index.ts"
 import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { changeNotes, type Note, type Notes, readNotes } from "./notes.ts"
-import { strictTool } from "../strictTool.ts"
+import { configured, strictTool } from "../strictTool.ts"
 
 const NAME = "memory"
 const LONGEST_NOTE = 1000
+const PAGE = 20
 
 const Config = Plugin.config(Schema.Struct({ maxNotes: atLeast(1), recall: atLeast(0) }))
 
-const Save = strictTool("memory.save", {
-  description:
-    "Keep a note for later sessions: one lasting fact or preference, in words that make sense alone. Save no secrets.",
-  parameters: Schema.Struct({
-    text: Schema.NonEmptyString.check(Schema.isMaxLength(LONGEST_NOTE)),
-    replaces: Schema.optional(Schema.String.annotate({ description: "The id of a note that this one outdates." }))
-  }),
-  success: Schema.String,
-  failure: Schema.String
-})
-  .annotate(Tool.Idempotent, true)
-  .annotate(Tool.OpenWorld, false)
+const saveTool = ({ maxNotes }: typeof Config.Service) =>
+  strictTool("memory.save", {
+    description:
+      "Keep a note for later sessions: one lasting fact or preference, in words that make sense alone. Save no secrets. " +
+      `There is room for ${maxNotes} notes of ${LONGEST_NOTE} characters.`,
+    parameters: Schema.Struct({
+      text: Schema.NonEmptyString.check(Schema.isMaxLength(LONGEST_NOTE)),
+      replaces: Schema.optional(Schema.String.annotate({ description: "The id of a note that this one outdates." }))
+    }),
+    success: Schema.String,
+    failure: Schema.String
+  })
+    .annotate(Tool.Idempotent, true)
+    .annotate(Tool.OpenWorld, false)
 
 const Search = strictTool("memory.search", {
-  description: "Find saved notes, the best match first. With no query, list the latest.",
+  description: `Find saved notes, ${PAGE} at a time, the best match first. With no query, list the latest.`,
   parameters: Schema.Struct({
     query: Schema.optional(Schema.String.annotate({ description: "Words, any of which may match." })),
     offset: Schema.optional(atLeast(0).annotate({ description: "How many notes to skip." }))
@@ -59,7 +62,7 @@ const lineOf = ({ id, at, text }: Note) => `- ${id} (${new Date(at).toISOString(
 const latestOf = (notes: Notes) => [...notes.values()].reverse()
 const noSuch = (id: string) => Effect.fail(`There is no note ${JSON.stringify(id)}.`)
 
-const save = Effect.fnUntraced(function* ({ text: given, replaces }: Tool.Parameters<typeof Save>) {
+const save = Effect.fnUntraced(function* ({ text: given, replaces }: Tool.Parameters<ReturnType<typeof saveTool>>) {
   // On one line, a note cannot pass for several.
   const text = given.replace(/\s+/g, " ").trim()
   if (text === "") return yield* Effect.fail("The note is blank.")
@@ -78,8 +81,6 @@ const save = Effect.fnUntraced(function* ({ text: given, replaces }: Tool.Parame
   })
   return `Saved as ${note.id}.`
 })
-
-const PAGE = 20
 
 const search = Effect.fnUntraced(function* ({ query = "", offset = 0 }: Tool.Parameters<typeof Search>) {
   const latest = latestOf(yield* readNotes((yield* Turn).namespace))
@@ -131,6 +132,6 @@ export const memory: BuiltIn = Plugin.make(NAME)
   .config(Config, { maxNotes: 500, recall: 8 })
   .requires(TapeStore)
   .reminderProvider("recall", recall)
-  .tool(Save, save)
+  .contribute(Surfaces.tool, "memory.save", configured(Config, saveTool, save))
   .tool(Search, search)
   .tool(Forget, forget)

@@ -10,14 +10,14 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { type Timer, Timers } from "../../channel/index.ts"
 import { Envelope, textOf } from "../../core/index.ts"
-import { Plugin } from "../../plugin/index.ts"
+import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import { TapeStore } from "../../tape/index.ts"
 import { atLeast } from "../atLeast.ts"
 import { type BuiltIn, givingWay } from "../BuiltIn.ts"
 import { Harmless } from "../permissions/plugin.ts"
 import { machineZone } from "./zone.ts"
-import { strictTool } from "../strictTool.ts"
+import { configured, strictTool } from "../strictTool.ts"
 
 const { optional, String: Text } = Schema
 
@@ -37,25 +37,27 @@ const Config = Plugin.config(
 /** This machine's, if the config names none. */
 const usersZone = Config.useSync(({ zone }) => zone?.trim() ?? machineZone())
 
-const Add = strictTool("schedule.add", {
-  description:
-    "Have a message sent to you later, once or on a schedule. Your answer to it goes to the user. " +
-    "Give exactly one of inMinutes, at and cron.",
-  parameters: Schema.Struct({
-    name: Text.annotate({ description: "A short name with no spaces. It replaces a timer of the same name." }),
-    text: Schema.NonEmptyString.check(Schema.isMaxLength(4_000)).annotate({
-      description: "What you are to do or say then."
+const addTool = ({ maxTimers, minMinutes }: typeof Config.Service) =>
+  strictTool("schedule.add", {
+    description:
+      "Have a message sent to you later, once or on a schedule. Your answer to it goes to the user. " +
+      "Give exactly one of inMinutes, at and cron. " +
+      `You may have ${maxTimers} timers, each with 4000 characters of text. A schedule repeats at most every ${minMinutes} minutes.`,
+    parameters: Schema.Struct({
+      name: Text.annotate({ description: "A short name with no spaces. It replaces a timer of the same name." }),
+      text: Schema.NonEmptyString.check(Schema.isMaxLength(4_000)).annotate({
+        description: "What you are to do or say then."
+      }),
+      inMinutes: optional(Schema.Finite.check(Schema.isGreaterThan(0))),
+      at: optional(Text.annotate({ description: "An ISO 8601 time with its offset." })),
+      cron: optional(Text.annotate({ description: 'Minute, hour, day, month and weekday, such as "0 8 * * 1-5".' })),
+      zone: optional(Zone.annotate({ description: "That of cron, if it is not the user's." }))
     }),
-    inMinutes: optional(Schema.Finite.check(Schema.isGreaterThan(0))),
-    at: optional(Text.annotate({ description: "An ISO 8601 time with its offset." })),
-    cron: optional(Text.annotate({ description: 'Minute, hour, day, month and weekday, such as "0 8 * * 1-5".' })),
-    zone: optional(Zone.annotate({ description: "That of cron, if it is not the user's." }))
-  }),
-  success: Text,
-  failure: Text
-})
-  .annotate(Harmless, true)
-  .annotate(Tool.OpenWorld, false)
+    success: Text,
+    failure: Text
+  })
+    .annotate(Harmless, true)
+    .annotate(Tool.OpenWorld, false)
 
 const List = strictTool("schedule.list", { description: "List this conversation's timers.", success: Text })
   .annotate(Tool.Readonly, true)
@@ -106,7 +108,7 @@ const closestMinutes = (cron: string) =>
 export const firedIn = (prompt: string) => /^Your timer "(\S+)" has fired\. This is not from the user/.exec(prompt)?.[1]
 
 const add = Effect.fnUntraced(
-  function* ({ name, text, inMinutes, at: given, cron, zone }: Tool.Parameters<typeof Add>) {
+  function* ({ name, text, inMinutes, at: given, cron, zone }: Tool.Parameters<ReturnType<typeof addTool>>) {
     const [{ caveats, maxTimers, minMinutes }, own, now] = [
       yield* Config,
       yield* usersZone,
@@ -163,7 +165,7 @@ export const scheduleWith = (caveats: Readonly<Record<string, string>>) =>
       .config(Config, { maxTimers: 20, minMinutes: 5, caveats })
       .requires(TapeStore)
       .reminderProvider("time", tellTime)
-      .tool(Add, add)
+      .contribute(Surfaces.tool, "schedule.add", configured(Config, addTool, add))
       .tool(List, list)
       .tool(Remove, remove)
   )

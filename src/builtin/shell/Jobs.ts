@@ -10,8 +10,10 @@ import { Turn } from "../../stage/index.ts"
 import type { Output } from "./Output.ts"
 import { ShellError } from "./ShellError.ts"
 
-const MOST_RUNNING = 16
-const MOST_ENDED = 1000
+export const MOST_RUNNING = 16
+
+/** How many ended jobs are remembered, and how many characters of their unread output. */
+const [MOST_ENDED, MOST_UNREAD] = [1000, 100_000_000]
 
 export interface Job {
   readonly owner: string
@@ -34,6 +36,12 @@ const make = Effect.gen(function* () {
   const runningFor = (owner: string) =>
     [...jobs].flatMap(([id, job]) => (job.owner === owner && isRunning(job) ? id : []))
 
+  const forgetOld = () => {
+    let [count, unread] = [0, 0]
+    for (const [id, { output }] of [...jobs].filter(([, job]) => !isRunning(job)).reverse())
+      if (++count > MOST_ENDED || (unread += output.size) > MOST_UNREAD) jobs.delete(id)
+  }
+
   /** Gives the job's id once `start` has succeeded. The Effect that `start` gives is the rest of the job. */
   const add = Effect.fnUntraced(function* <R>(
     output: Output,
@@ -46,7 +54,7 @@ const make = Effect.gen(function* () {
       const message = `A session may have ${MOST_RUNNING} running jobs. Kill one of these first: ${running.join(", ")}.`
       return yield* new ShellError({ message })
     }
-    for (const [id] of [...jobs].filter(([, job]) => !isRunning(job)).slice(0, -MOST_ENDED)) jobs.delete(id)
+    forgetOld()
     // Random, so that an id from before a restart never names a new job.
     const id = randomBytes(5).toString("hex")
     const started = Deferred.makeUnsafe<unknown, ShellError>()

@@ -1,4 +1,5 @@
 import * as Tool from "effect/ai/Tool"
+import type * as Toolkit from "effect/ai/Toolkit"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
@@ -8,15 +9,18 @@ import type { ExitStatus } from "effect/process/ChildProcessSpawner"
 import * as Schema from "effect/Schema"
 import { reporter } from "../../channel/index.ts"
 import { clip } from "../../core/index.ts"
-import { Plugin } from "../../plugin/index.ts"
-import { Environment } from "../../stage/index.ts"
+import { Plugin, Surfaces } from "../../plugin/index.ts"
+import { Environment, ToolCall } from "../../stage/index.ts"
+import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Coverage } from "../permissions/Coverage.ts"
-import { type Job, Jobs } from "./Jobs.ts"
-import { Output } from "./Output.ts"
+import { type Job, Jobs, MOST_RUNNING } from "./Jobs.ts"
+import { MOST_HELD, Output } from "./Output.ts"
+import { LONGEST_LINE } from "./relay.ts"
+import { isSaved, readSaved, SAVED, shorten } from "./saved.ts"
 import { ShellError } from "./ShellError.ts"
-import { withoutSecrets } from "./variables.ts"
-import { strictTool } from "../strictTool.ts"
+import { variablesFor } from "./variables.ts"
+import { configured, strictTool } from "../strictTool.ts"
 import { DataFlow, Touches } from "../../agent/index.ts"
 import { secretFileIn } from "../secretFiles.ts"
 
@@ -33,36 +37,48 @@ const Config = Plugin.config(
   })
 )
 
-const Run = strictTool("shell.run", {
-  description:
-    "Run a command line with bash, in the workspace, and get its output and errors. Each call has a new shell and no " +
-    "input. Whatever it leaves running is stopped when it exits, so start a server with background, not with &.",
-  parameters: Schema.Struct({
-    command: Schema.NonEmptyString,
-    timeout: Schema.optional(Seconds.annotate({ description: "In seconds. A background job has none by default." })),
-    background: Schema.optional(Schema.Boolean.annotate({ description: "Answer at once, with a job's id." }))
-  }),
-  success: Schema.String
-})
-  .annotate(Touches, "workspace")
-  .annotate(DataFlow.Declared, ({ command }) => ({ sends: true, readsPrivate: secretFileIn(String(command)) }))
-  .annotate(Coverage, (patterns, { command }) => Effect.map(matcher, ({ gapIn }) => gapIn(patterns, String(command))))
+type Config = typeof Config.Service
 
-const Read = strictTool("shell.output", {
-  description: "Get what a background job has written since you last looked, and whether it has ended.",
-  parameters: Schema.Struct({
-    job: Schema.String,
-    wait: Schema.optional(
-      Schema.Finite.annotate({ description: "First wait up to this many seconds for it to end." }).check(
-        Schema.isBetween({ minimum: 0, maximum: 3600 })
+const runTool = ({ characters, timeout }: Config) =>
+  strictTool("shell.run", {
+    description:
+      `Run a command line of up to ${LONGEST_LINE} bytes with bash, in the workspace, and get its output and errors. Each call ` +
+      "has a new shell, and no input or terminal, so no editor, pager or prompt opens. " +
+      `It is stopped after ${timeout} seconds, unless you give a timeout. Of output over ${characters} characters you get ` +
+      `the start and the end, and shell_output gives the rest, up to ${MOST_HELD}. Whatever it leaves running is stopped ` +
+      `when it exits, so start a server with background, not with &. At most ${MOST_RUNNING} jobs run at once.`,
+    parameters: Schema.Struct({
+      command: Schema.NonEmptyString,
+      timeout: Schema.optional(
+        Seconds.annotate({ description: "In seconds, up to 3600. A background job has none by default." })
+      ),
+      background: Schema.optional(Schema.Boolean.annotate({ description: "Answer at once, with a job's id." }))
+    }),
+    success: Schema.String
+  })
+    .annotate(Touches, "workspace")
+    .annotate(DataFlow.Declared, ({ command }) => ({ sends: true, readsPrivate: secretFileIn(String(command)) }))
+    .annotate(Coverage, (patterns, { command }) => Effect.map(matcher, ({ gapIn }) => gapIn(patterns, String(command))))
+
+const readTool = ({ characters }: Config) =>
+  strictTool("shell.output", {
+    description:
+      "Get what a background job has written since you last looked, and whether it has ended. Or read what a note " +
+      `says was left out of a long output. It gives up to ${characters} characters at a time.`,
+    parameters: Schema.Struct({
+      job: Schema.String.annotate({ description: "A job's id, or the one in such a note." }),
+      offset: Schema.optional(atLeast(0).annotate({ description: "With a note's id, how many characters to skip." })),
+      wait: Schema.optional(
+        Schema.Finite.annotate({ description: "First wait up to this many seconds for it to end." }).check(
+          Schema.isBetween({ minimum: 0, maximum: 3600 })
+        )
       )
-    )
-  }),
-  success: Schema.String
-})
-  .annotate(Tool.Readonly, true)
-  .annotate(Tool.Destructive, false)
-  .annotate(Tool.OpenWorld, false)
+    }),
+    success: Schema.String
+  })
+    .annotate(Tool.Readonly, true)
+    .annotate(Tool.Destructive, false)
+    .annotate(Tool.OpenWorld, false)
 
 const Kill = strictTool("shell.kill", {
   description: "Stop a background job and all that it started, and get the rest of its output.",
@@ -72,9 +88,6 @@ const Kill = strictTool("shell.kill", {
   .annotate(Tool.Idempotent, true)
   .annotate(Touches, "workspace")
   .annotate(Tool.OpenWorld, false)
-
-/** How many characters of a job's output come with the news that it has ended. */
-const END = 2_000
 
 const SUCCESS = "Exit status 0."
 
@@ -87,26 +100,34 @@ const within = (seconds: number | undefined) => (exit: Effect.Effect<ExitStatus,
     orElse: () => Effect.succeed(`Timed out after ${seconds} s, and was stopped.`)
   })
 
-const report = (output: Output, note: string) => {
-  const text = output.take()
+const report = Effect.fnUntraced(function* (output: Output, note: string) {
+  const text = yield* shorten(output.take(), (yield* Config).characters)
   return `${text}${text === "" || text.endsWith("\n") ? "" : "\n"}[${note}]`
-}
+})
 
-const run = Effect.fnUntraced(function* ({ background, command, timeout }: Tool.Parameters<typeof Run>) {
+const run = Effect.fnUntraced(function* (
+  { background, command, timeout }: Tool.Parameters<ReturnType<typeof runTool>>,
+  { preliminary }: Toolkit.HandlerContext<ReturnType<typeof runTool>>
+) {
   const config = yield* Config
-  const output = new Output(config.characters)
-  const starting = (yield* starter).start(command, withoutSecrets(process.env, config.inherit), output)
+  const output = new Output()
+  const starting = (yield* starter).start(command, variablesFor(process.env, config.inherit), output)
   if (background) {
     const tell = yield* Effect.orDie(reporter)
     const onEnd = (id: string, ending: string) =>
       tell(
-        `This is not from the user. The job ${id} has ended: ${clip(command, 200)}\n\n${output.end(END)}\n[${ending}]`
+        `This is not from the user. The job ${id} has ended: ${clip(command, 200)}\n\n${output.recent.trimEnd()}\n[${ending}]`
       )
     const id = yield* (yield* Jobs).add(output, Effect.map(starting, within(timeout)), onEnd)
     return `Started the job ${id}.`
   }
-  const ending = yield* Effect.scoped(Effect.flatMap(starting, within(timeout ?? config.timeout)))
-  const message = report(output, ending)
+  const ending = yield* Effect.forkScoped(output.follow(preliminary)).pipe(
+    Effect.andThen(starting),
+    Effect.flatMap(within(timeout ?? config.timeout)),
+    Effect.scoped,
+    Effect.onInterrupt(() => Effect.flatMap(report(output, "Stopped."), ToolCall.ifCancelled))
+  )
+  const message = yield* report(output, ending)
   return ending === SUCCESS ? message : yield* new ShellError({ message })
 })
 
@@ -119,8 +140,15 @@ const stateOf = ({ fiber, output }: Job) => {
   )
 }
 
-const read = Effect.fnUntraced(function* ({ job: id, wait = 0 }: Tool.Parameters<typeof Read>) {
+const read = Effect.fnUntraced(function* ({
+  job: id,
+  offset = 0,
+  wait = 0
+}: Tool.Parameters<ReturnType<typeof readTool>>) {
+  if (isSaved(id)) return yield* readSaved(id, offset, (yield* Config).characters)
   const job = yield* (yield* Jobs).get(id)
+  if (offset > 0)
+    return yield* new ShellError({ message: "A job gives only its new output. Use offset with the id in a note." })
   const waiting = Effect.timeoutOption(Fiber.await(job.fiber), Duration.seconds(wait))
   if (wait > 0)
     yield* Effect.acquireUseRelease(
@@ -128,24 +156,25 @@ const read = Effect.fnUntraced(function* ({ job: id, wait = 0 }: Tool.Parameters
       () => waiting,
       () => Effect.sync(() => job.readers--)
     )
-  return stateOf(job)
+  return yield* stateOf(job)
 })
 
 const kill = Effect.fnUntraced(function* ({ job: id }: Tool.Parameters<typeof Kill>) {
   const job = yield* (yield* Jobs).get(id)
   yield* Fiber.interrupt(job.fiber)
-  return stateOf(job)
+  return yield* stateOf(job)
 })
 
 /**
  * The tools `shell.run`, `shell.output` and `shell.kill`, in the `Environment`. They ask nobody by themselves: load
  * `permissions` for that. Its config has the default `timeout` in seconds, how many `characters` of output a result
- * may hold, and the variables to `inherit` although they look secret.
+ * may hold, and the variables to `inherit` as they are, although they look secret or name an editor.
  */
 export const shell: BuiltIn = Plugin.make("shell")
   .config(Config, { timeout: 120, characters: 30_000, inherit: [] })
   .requires(Environment)
   .use(Jobs.layer)
-  .tool(Run, run)
-  .tool(Read, read)
+  .sidecar(SAVED)
+  .contribute(Surfaces.tool, "shell.run", configured(Config, runTool, run))
+  .contribute(Surfaces.tool, "shell.output", configured(Config, readTool, read))
   .tool(Kill, kill)

@@ -9,6 +9,9 @@ import type { Signal } from "effect/process/ChildProcess"
 import { randomUUID } from "node:crypto"
 import { constants } from "node:os"
 
+/** Linux takes at most 128 KiB in one argument. */
+export const LONGEST_LINE = 120_000
+
 /** Allow rules read a line as plain bash does. With `-p` it takes no options, functions or files from its variables. */
 export const FLAGS = ["--norc", "-p", "-c"]
 

@@ -8,13 +8,10 @@ import * as ChildProcess from "effect/process/ChildProcess"
 import type { ExitStatus } from "effect/process/ChildProcessSpawner"
 import { Environment } from "../../stage/index.ts"
 import type { Output } from "./Output.ts"
-import { relay } from "./relay.ts"
+import { LONGEST_LINE, relay } from "./relay.ts"
 import { ShellError } from "./ShellError.ts"
 import { canTrack, track } from "./strays.ts"
 import { watch } from "./watchdog.ts"
-
-/** Linux takes at most 128 KiB in one argument. */
-const LONGEST_LINE = 120_000
 
 const ENDING = { forceKillAfter: "1 second" } as const
 

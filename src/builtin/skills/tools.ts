@@ -18,7 +18,7 @@ const [MOST_FILES, LARGEST_KIB, PAGE] = [100, 4096, 50_000]
 const Name = Schema.String.annotate({ description: "The skill's name." })
 
 const Load = strictTool("skills.load", {
-  description: "Load a skill's instructions. Do this before a task that its description fits.",
+  description: `Load a skill's instructions, and a list of up to ${MOST_FILES} of its files. Do this before a task that its description fits.`,
   parameters: Schema.Struct({ name: Name }),
   success: Schema.String,
   failure: Schema.String
@@ -29,7 +29,7 @@ const Load = strictTool("skills.load", {
   .annotate(Tool.OpenWorld, false)
 
 const Read = strictTool("skills.read", {
-  description: "Read a text file that comes with a skill.",
+  description: `Read a text file of up to ${LARGEST_KIB / 1024} MiB that comes with a skill, ${PAGE} characters at a time.`,
   parameters: Schema.Struct({
     name: Name,
     path: Schema.String.annotate({ description: "Relative to the skill's folder." }),

@@ -2,11 +2,11 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
 import { clip, type Content, wireName } from "../../core/index.ts"
-import { Plugin } from "../../plugin/index.ts"
+import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { type ToolResult, Turn } from "../../stage/index.ts"
 import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
-import { strictTool } from "../strictTool.ts"
+import { configured, strictTool } from "../strictTool.ts"
 
 const NAME = "spill"
 
@@ -18,25 +18,28 @@ const Config = Plugin.config(
 
 class SpillError extends Schema.TaggedError<SpillError>()("SpillError", { message: Schema.String }) {}
 
-const Read = strictTool("spill.read", {
-  description: "Read a page of a tool result that was too long to show. A note at the end says how to go on.",
-  parameters: Schema.Struct({
-    handle: Schema.String.annotate({ description: "From the note on the shortened result." }),
-    offset: Schema.optional(atLeast(0).annotate({ description: "How many characters to skip." }))
-  }),
-  success: Schema.String,
-  failure: SpillError
-})
-  .annotate(Tool.Readonly, true)
-  .annotate(Tool.Destructive, false)
-  .annotate(Tool.OpenWorld, false)
+const READ = "spill.read"
+
+const readTool = ({ threshold }: typeof Config.Service) =>
+  strictTool(READ, {
+    description: `Read up to ${threshold} characters of a tool result that was too long to show. A note at the end says how to go on.`,
+    parameters: Schema.Struct({
+      handle: Schema.String.annotate({ description: "From the note on the shortened result." }),
+      offset: Schema.optional(atLeast(0).annotate({ description: "How many characters to skip." }))
+    }),
+    success: Schema.String,
+    failure: SpillError
+  })
+    .annotate(Tool.Readonly, true)
+    .annotate(Tool.Destructive, false)
+    .annotate(Tool.OpenWorld, false)
 
 /** As much of the text from `start` as fits, and then how to get the rest. */
 const pageOf = (handle: string, text: string, start: number, size: number) => {
   const page = clip(text.slice(start), size)
   const offset = start + page.length
   if (offset === text.length) return page
-  const call = `${wireName(Read.name)} ${JSON.stringify({ handle, offset })}`
+  const call = `${wireName(READ)} ${JSON.stringify({ handle, offset })}`
   return `${page}\n\n[${text.length - offset} more of ${text.length} characters. Read on with ${call}]`
 }
 
@@ -47,14 +50,14 @@ const shorten = Effect.fnUntraced(function* (result: ToolResult, call: { name: s
   const { threshold, preview } = yield* Config
   const { status, content } = result
   const text = textIn(content)
-  if (text.length <= threshold || call.name === Read.name || call.isFromCode) return result
+  if (text.length <= threshold || call.name === READ || call.isFromCode) return result
   const { id } = yield* (yield* Turn).tape.sidecar(NAME).append(text)
   const shown = pageOf(id, text, 0, preview)
   const media = typeof content === "string" ? [] : content.filter((part) => part.type !== "text")
   return { status, content: media.length === 0 ? shown : [{ type: "text", text: shown } as const, ...media] }
 })
 
-const read = Effect.fnUntraced(function* ({ handle, offset = 0 }: Tool.Parameters<typeof Read>) {
+const read = Effect.fnUntraced(function* ({ handle, offset = 0 }: Tool.Parameters<ReturnType<typeof readTool>>) {
   const text = (yield* (yield* Turn).tape.sidecar(NAME).get(handle))?.data
   if (typeof text !== "string")
     return yield* new SpillError({ message: "This session has no result with that handle." })
@@ -73,4 +76,4 @@ export const spill: BuiltIn = Plugin.make(NAME)
   .config(Config, { threshold: 80_000, preview: 2000 })
   .sidecar(NAME)
   .toolResultTransform(NAME, shorten, { priority: Number.MAX_SAFE_INTEGER })
-  .tool(Read, read)
+  .contribute(Surfaces.tool, READ, configured(Config, readTool, read))

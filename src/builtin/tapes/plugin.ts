@@ -10,7 +10,8 @@ import { strictTool } from "../strictTool.ts"
 const Config = Plugin.config(Schema.Struct({ search: Schema.Literals(["session", "namespace"]) }))
 
 const Search = strictTool("tape.search", {
-  description: "Search earlier messages and summaries, including those no longer in context. The latest come first.",
+  description:
+    "Search earlier messages and summaries, including those no longer in context. You get up to 100, the latest first.",
   parameters: Schema.Struct({
     query: Schema.String.annotate({ description: "Whole words, which must all be there. There are no operators." }),
     limit: Schema.optional(

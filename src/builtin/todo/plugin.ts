@@ -21,7 +21,7 @@ const Items = Schema.Array(
 const Write = strictTool("todo.write", {
   description:
     "Replace your to-do list, to plan and track work of several steps. Send the whole list each time, and mark an " +
-    "item done as soon as it is. You are shown the list while any item is open.",
+    "item done as soon as it is. You are shown the list while any item is open. It holds 100 items of 500 characters.",
   parameters: Schema.Struct({ items: Items })
 })
 

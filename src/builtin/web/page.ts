@@ -2,6 +2,8 @@
 import { streamHtmlToMarkdown } from "@mdream/js"
 import * as Effect from "effect/Effect"
 import type { IpNetwork } from "effect/net/IpNetwork"
+import sniffEncoding from "html-encoding-sniffer"
+import { isUtf8 } from "node:buffer"
 import { type IncomingMessage, STATUS_CODES } from "node:http"
 import { setImmediate } from "node:timers/promises"
 import { MIMEType } from "node:util"
@@ -40,18 +42,32 @@ const markdownOf = (html: string, url: URL, enough: number) =>
     catch: (cause) => refuse(`The page's HTML could not be read: ${String(cause)}`)
   })
 
+/** A browser heeds a late `<meta>` by reading the page again, so this looks further than the standard's first 1,024 bytes. */
+const PRESCAN_BYTES = 65_536
+
+/** The HTML standard's rule: a byte order mark, then the header, then what the page says of itself, then a guess. */
+const encodingOf = (body: Buffer, type: string, charset: string | undefined) => {
+  const looksUtf8 = isUtf8(body) || /[^\0-\x7F\uFFFD]/.test(body.toString())
+  const given = { transportLayerEncodingLabel: charset, defaultEncoding: looksUtf8 ? "UTF-8" : "windows-1252" }
+  if (HTML.test(type)) return sniffEncoding(body, { ...given, maxPrescanBytes: PRESCAN_BYTES })
+  if (/[/+]xml$/.test(type)) return sniffEncoding(body, { ...given, xml: true })
+  // Other text cannot name its own, so a name in the header that is not known is an error.
+  return sniffEncoding(body, { ...given, defaultEncoding: charset ?? given.defaultEncoding, maxPrescanBytes: 0 })
+}
+
 const textOf = Effect.fnUntraced(function* (response: IncomingMessage, url: URL, bytes: number, enough: number) {
   const header = response.headers["content-type"] ?? "text/plain"
   const unreadable = refuse(`The page is of the type ${JSON.stringify(header)}, which cannot be read as text.`)
-  const { decoder, type } = yield* Effect.try({
-    try: () => {
-      const { essence, params } = new MIMEType(header)
-      return { type: essence, decoder: new TextDecoder(params.get("charset") ?? "utf-8") }
-    },
-    catch: () => unreadable
-  })
+  const { essence: type, params } = yield* Effect.try({ try: () => new MIMEType(header), catch: () => unreadable })
   if (!TEXT.test(type)) return yield* unreadable
-  const text = decoder.decode(yield* bodyOf(response, bytes))
+  const body = yield* bodyOf(response, bytes)
+  const encoding = encodingOf(body, type, params.get("charset") ?? undefined)
+  const decoder = yield* Effect.try({
+    try: () => new TextDecoder(encoding),
+    catch: () => refuse(`The page is in the character set ${JSON.stringify(encoding)}, which cannot be read.`)
+  })
+  // Unless it is a stream, some versions of Node decode windows-1252 as Latin-1, and lose its quotes and its euro.
+  const text = decoder.decode(body, { stream: true }) + decoder.decode()
   return HTML.test(type) ? yield* markdownOf(text, url, enough) : text
 })
 

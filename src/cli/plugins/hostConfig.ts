@@ -24,7 +24,8 @@ const IN_HOME = [".", "config.toml", "trust.json", "trusted-mcp", "package.json"
 /** An agent that could change what the next command reads could give itself any right. */
 const filesOf = ({ home, plugins: { config, paths }, store }: Settings) => {
   const own = [...IN_HOME.map((name) => join(home, name)), ...paths, ...placeOf(store)]
-  return { sensitive: [config[fs.name]?.["sensitive"] ?? [], own].flat() }
+  const { overwrite = "read", sensitive = [] } = config[fs.name] ?? {}
+  return { overwrite, sensitive: [sensitive, own].flat() }
 }
 
 const isRelative = (word: unknown) => Predicate.isString(word) && /^\.\.?($|[\\/])/.test(word)

@@ -29,7 +29,11 @@ export const Arguments = ({ value }: { value: unknown }) => {
           <div>
             <dt>{exactText(name)}</dt>
             <dd>
-              <Code text={shown(each)} />
+              {name === "edits" && Array.isArray(each) && each.length > 0 ? (
+                each.map((edit) => <Arguments value={edit} />)
+              ) : (
+                <Code text={shown(each)} />
+              )}
             </dd>
           </div>
         ))}

@@ -5,10 +5,15 @@ import { permissions } from "effect-capstan/builtin"
 import { Environment } from "effect-capstan/stage"
 import { chmodSync, lstatSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
+import { writeFiles } from "../../package/workspace.ts"
 import { askAllIn, askIn, folderWith, local } from "./files.ts"
 
 const textOf = (...path) => readFileSync(join(...path), "utf8")
 const edit = (oldText, newText, more = {}) => ["fs.edit", { path: "f", oldText, newText, ...more }]
+const edits = (...all) => [
+  "fs.edit",
+  { path: "f", edits: all.map(([oldText, newText, all]) => ({ oldText, newText, all })) }
+]
 const write = (content, path = "f") => ["fs.write", { path, content }]
 
 it.effect.each([
@@ -24,7 +29,8 @@ it.effect.each([
   ["\uFEFFold\r\n", write("a\nb\r\n"), "\uFEFFa\r\nb\r\n"],
   ["old\n", write("a\r\nb\n"), "a\r\nb\n"],
   ["\0\r\n", write("a\n"), "a\n"],
-  ["old", write(""), ""]
+  ["old", write(""), ""],
+  ["a\r\nb\r\nb\r\n", edits(["a", "x"], ["x", "y\nz"], ["b", "c", true]), "y\r\nz\r\nc\r\nc\r\n"]
 ])("changes %j", ([before, [name, args], after]) =>
   Effect.gen(function* () {
     const folder = folderWith({ f: before })
@@ -42,11 +48,16 @@ it.effect.each([
   ["  a", edit("\ta", "x"), "does not hold oldText"],
   ["a", edit("a", "a"), "would not change"],
   ["a", edit("", "x"), "oldText"],
+  ["a b", edits(["a", "x"], ["a", "y"]), "not changed at all. For edit 2 of 2.*does not hold oldText"],
+  ["a", edits(["a", "x"], ["x", "a"]), "undo each other"],
+  ["a", edits(), "either oldText and newText, or only edits"],
+  ["a", edit("a", undefined), "either"],
+  ["a b", edit("a", "x", edits(["b", "y"])[1]), "either"],
   ["😀", edit("\ud83d", "x"), /half of a character|does not hold/],
   ["a\0", edit("a", "x"), "is binary"],
   [Buffer.from("aé", "latin1"), edit("a", "x"), "is not UTF-8"],
   ["a".repeat(10_000), edit("a", "x".repeat(1000), { all: true }), "too large"],
-  ["a", edit("a", "x", { path: "gone" }), "Use fs.write"],
+  ["a", edit("a", "x", { path: "gone" }), "Use fs_write"],
   ["a", write("x", "f/inner"), "not a directory"],
   ["a", write("x", "new/"), "names a directory"],
   ["a", write("x", "~/notes"), "not expanded"],
@@ -141,6 +152,15 @@ it.effect("only changes are asked about, and accept-edits lets them through", ()
   })
 )
 
+it.effect("nobody is asked about a change that cannot be made", () =>
+  Effect.gen(function* () {
+    const calls = [edit("z", "b"), edits(["a", "b"], ["z", "b"]), edit("a", "b", { path: "g" }), write("x", "../out")]
+    const { answers, asked } = yield* under("ask", folderWith({ f: "a" }), calls)
+    expect(asked).toEqual([])
+    expect(answers.map(({ status }) => status)).toEqual(calls.map(() => "error"))
+  })
+)
+
 it.effect.each([
   [".capstan/config.toml", "denied"],
   [".git/hooks/pre-commit", "denied"],
@@ -154,6 +174,7 @@ it.effect.each([
     const folder = folderWith({ ".git/config": "old", "settings/config.toml": "old" })
     symlinkSync(".git", join(folder, "innocent"))
     symlinkSync("settings", join(folder, ".capstan"))
+    writeFiles(folder, { [path]: "old" })
     const { answers } = yield* under("accept-edits", folder, [write("new", path), edit("old", "new", { path })])
     const expected = { status, content: expect.stringContaining(named) }
     expect(answers).toMatchObject([expected, expected])

@@ -98,7 +98,7 @@ const outside = [
 it.effect.each([
   ["fs.read", { path: "gone/too" }, "does not exist"],
   ["fs.read", { path: "abc/x" }, "not a directory"],
-  ["fs.read", { path: "sub" }, "Use fs.list"],
+  ["fs.read", { path: "sub" }, "Use fs_list"],
   ["fs.read", { path: "fifo" }, "is a pipe"],
   ["fs.read", { path: "binary" }, "is binary"],
   ["fs.read", { path: "loop" }, "loop of symbolic links"],

@@ -74,3 +74,17 @@ it.effect("an expression that would never end is stopped, and holds up nothing e
     expect(yield* Fiber.join(slow)).toMatchObject({ status: "error", content: expect.stringContaining("Simplify it") })
   })
 )
+
+it.effect("context lines are shown once each, with a mark between those that are not neighbours", () =>
+  Effect.gen(function* () {
+    const folder = folderWith({
+      a: "1\r\nx\r\nx\r\n4\r\n5\r\nx\r\n7\r\n8\r\n9\r\nx",
+      b: "x\n2\n3\n",
+      c: "y\n".repeat(99)
+    })
+    expect((yield* askIn(local(folder), "fs.grep", { pattern: "x", context: 1 })).content).toBe(
+      "a-1-1 a:2:x a:3:x a-4-4 a-5-5 a:6:x a-7-7 -- a-9-9 a:10:x -- b:1:x b-2-2".replaceAll(" ", "\n")
+    )
+    expect((yield* askIn(local(folder), "fs.grep", { pattern: "y", context: 50 })).content).toContain("the first 19.")
+  })
+)

@@ -166,3 +166,15 @@ it("a write to a file with a BOM and CRLF shows only the lines that change", () 
   const write = { name: "fs.write", reason: "Why", arguments: { path: "a", content: "one\n2\n" } }
   expect(renderAsk(plain, write, { text: "\uFEFFone\r\ntwo\r\n" }).slice(5)).toEqual(["┃   one", "┃ - two", "┃ + 2"])
 })
+
+it("a question about several edits shows what they make of the file together", () => {
+  const edits = [
+    { oldText: "a", newText: "x" },
+    { oldText: "x", newText: "y" },
+    { oldText: "b", newText: "c", all: true }
+  ]
+  const ask = { name: "fs.edit", reason: "Why", arguments: { path: "f", edits } }
+  const signed = (before) => renderAsk(plain, ask, before).flatMap((line) => /^┃ ([-+] .*)/.exec(line)?.[1] ?? [])
+  expect(signed({ text: "a\nb b\n" })).toEqual(["- a", "- b b", "+ y", "+ c c"])
+  expect(signed("unreadable")).toEqual(["- a", "+ x", "- x", "+ y", "- b", "+ c"])
+})

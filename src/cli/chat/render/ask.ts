@@ -10,7 +10,10 @@ import { chop, type Lines, type Look, marked, narrower, paint, type Style, wrap 
 export type Before = { readonly text: string } | "absent" | "unreadable"
 
 const isWrite = Schema.is(Schema.Struct({ path: Schema.String, content: Schema.String }))
-const isEdit = Schema.is(Schema.Struct({ path: Schema.String, oldText: Schema.String, newText: Schema.String }))
+const Edit = Schema.Struct({ oldText: Schema.String, newText: Schema.String, all: Schema.optional(Schema.Boolean) })
+const isOneEdit = Schema.is(Schema.Struct({ path: Schema.String, ...Edit.fields }))
+const isEdits = Schema.is(Schema.Struct({ path: Schema.String, edits: Schema.NonEmptyArray(Edit) }))
+const isEdit = (given: unknown) => isOneEdit(given) || isEdits(given)
 const isCommand = Schema.is(Schema.Struct({ command: Schema.String }))
 const hasChoices = Schema.is(Schema.Struct({ choices: Schema.Array(Schema.String) }))
 
@@ -49,12 +52,22 @@ const asToolsSee = (text: string) => text.replace(/^\uFEFF/, "").replaceAll("\r\
 const change = (look: Look, { arguments: given, name }: Pending, before: Before): Lines => {
   const note = (text: string) => wrap(look, paint(look, text, "dim"))
   if (name === "fs.edit" && isEdit(given)) {
-    const [oldText, newText] = [given.oldText.replaceAll("\r\n", "\n"), given.newText.replaceAll("\r\n", "\n")]
-    const pieces = Predicate.isString(before) ? [] : asToolsSee(before.text).split(oldText)
-    const wouldApply = pieces.length === 2 || (pieces.length > 2 && Predicate.hasProperty(given, "all") && given.all)
-    if (wouldApply) return diff(look, pieces.join(oldText), pieces.join(newText))
+    const edits = (isEdits(given) ? given.edits : [given]).map(({ all, newText, oldText }) => ({
+      all,
+      oldText: oldText.replaceAll("\r\n", "\n"),
+      newText: newText.replaceAll("\r\n", "\n")
+    }))
+    const original = Predicate.isString(before) ? undefined : asToolsSee(before.text)
+    const edited = edits.reduce((text, { all, newText, oldText }) => {
+      const pieces = text?.split(oldText) ?? []
+      return pieces.length === 2 || (pieces.length > 2 && all) ? pieces.join(newText) : undefined
+    }, original)
+    if (original !== undefined && edited !== undefined) return diff(look, original, edited)
     const signed = (sign: string, text: string) => text.split("\n").map((line) => sign + line)
-    return diffLines(look, [...signed("-", oldText), ...signed("+", newText)])
+    return edits.flatMap(({ all, newText, oldText }) => [
+      ...(all && isEdits(given) ? note("Wherever it occurs:") : []),
+      ...diffLines(look, [...signed("-", oldText), ...signed("+", newText)])
+    ])
   }
   if (!isWrite(given)) return []
   if (Predicate.isString(before)) {
@@ -73,7 +86,7 @@ const body = (look: Look, request: Pending, before: Before): Lines => {
       .flatMap(([key, value]) => exact(look, " ", `${exactJson(key)}: ${exactJson(value)}`))
   const path = pathIn(request)
   if (path !== undefined) {
-    const shown = name === "fs.edit" ? ["oldText", "newText"] : ["content"]
+    const shown = name === "fs.write" ? ["content"] : isEdits(given) ? ["edits"] : ["oldText", "newText"]
     const title = exact(look, "±", exactJson(path).slice(1, -1), "bold")
     return [...title, ...without("path", ...shown), ...change(look, request, before)]
   }

@@ -1,0 +1,128 @@
+/** Finds what a model probably meant by a text or a name that is not there, and says how the two differ. */
+import * as Arr from "effect/Array"
+import * as Order from "effect/Order"
+import * as TextDiff from "effect/TextDiff"
+import { distance } from "fastest-levenshtein"
+import { clip } from "../../core/index.ts"
+
+const QUOTES = /["'`´‘-‟′″«»ʼ]/g
+const DASHES = /[\p{Pd}−]/gu
+const UNSEEN = /[\p{Cf}\p{M}]/gu
+
+/** A text without what is easy to get wrong: spacing, case, accents, and the style of quotes and dashes. */
+const fold = (text: string) =>
+  text.replace(QUOTES, "'").normalize("NFKD").toLowerCase().replace(DASHES, "-").replace(UNSEEN, "").replace(/\s/g, "")
+
+export const looksLike = (one: string, other: string) => fold(one) === fold(other)
+
+/** Where in a text the character is that has this index once the text is folded. */
+const unfold = (text: string, index: number) => {
+  let [at, left] = [0, index]
+  for (const step of [/[^]{1,4096}/gu, /[^]/gu]) {
+    for (const [piece] of text.slice(at).matchAll(step)) {
+      const { length } = fold(piece)
+      if (length > left) break
+      left -= length
+      at += piece.length
+    }
+  }
+  return at
+}
+
+const leastBy = <A>(all: ReadonlyArray<A>, cost: (each: A) => number) => Arr.sortWith(all, cost, Order.Number).at(0)
+
+/** The cost of a comparison grows with the square of the length. */
+const LONGEST_WITH_TYPOS = 20_000
+
+/** The stretch of `text` that is `wanted` with at most a quarter of it changed. Some piece of it will be intact. */
+const withTypos = (text: string, wanted: string) => {
+  const { length } = wanted
+  if (length < 4 || length > LONGEST_WITH_TYPOS) return undefined
+  const size = Math.max(2, Math.min(Math.floor(length / 3), 8), Math.ceil(length / 32))
+  const votes = new Map<number, number>()
+  for (let from = 0; from + size <= length; from += size) {
+    const piece = wanted.slice(from, from + size)
+    for (let at = -1, left = 2000; left-- > 0 && (at = text.indexOf(piece, at + 1)) >= 0;)
+      votes.set(at - from, (votes.get(at - from) ?? 0) + 1)
+  }
+  const cost = (from: number, to: number) => distance(text.slice(Math.max(from, 0), Math.max(to, 0)), wanted)
+  const tries = Math.min(Math.ceil(2e9 / length ** 2), 200)
+  const likely = [...votes.keys()].sort((a, b) => votes.get(b)! - votes.get(a)!).slice(0, tries)
+  const start = leastBy(likely, (at) => cost(at, at + length))
+  if (start === undefined) return undefined
+  // What was added or left out has moved the ends.
+  const reach = Math.min(Math.ceil(length / 4), tries)
+  const shifts = Arr.range(-reach, reach).sort((a, b) => Math.abs(a) - Math.abs(b))
+  const to = start + length + leastBy(shifts, (shift) => cost(start, start + length + shift))!
+  const from = start + leastBy(shifts, (shift) => cost(start + shift, to))!
+  return cost(from, to) <= Math.max(length / 4, length > 4 ? 2 : 1) ? ([Math.max(from, 0), to] as const) : undefined
+}
+
+/** The start and the end of the part of `text` that is most like `wanted`, if any is much like it. */
+export const nearestPart = (text: string, wanted: string) => {
+  const [folded, sought] = [fold(text), fold(wanted)]
+  if (sought === "") return undefined
+  const at = folded.indexOf(sought)
+  const found = at >= 0 ? ([at, at + sought.length] as const) : withTypos(folded, sought)
+  if (found === undefined) return undefined
+  let [from, to] = [unfold(text, found[0]), unfold(text, found[1])]
+  // Folding lost the spacing at each end. The part gets some there only if `wanted` has some.
+  const isBlank = (index: number) => /[^\S\n]/.test(text.charAt(index))
+  if (/^\s/.test(wanted)) while (isBlank(from - 1)) from--
+  if (wanted.startsWith("\n") && text[from - 1] === "\n") from--
+  to = from + text.slice(from, to).trimEnd().length
+  if (/\s$/.test(wanted)) while (isBlank(to)) to++
+  if (wanted.endsWith("\n") && text[to] === "\n") to++
+  return { from, to }
+}
+
+/** The name that is most like `wanted`, if any is much like it. */
+export const nearestName = (names: ReadonlyArray<string>, wanted: string) => {
+  const sought = fold(wanted)
+  const cost = (name: string) => distance(fold(name), sought)
+  const most = sought.length < 3 ? 0 : Math.min(Math.ceil(sought.length / 4), 3)
+  return leastBy(names.filter((name) => cost(name) <= most).sort(), cost)
+}
+
+const kindOf = (real: string, given: string) => {
+  const both = real + given
+  if (real.normalize() === given.normalize()) return "Unicode normalisation"
+  if (real.toLowerCase() === given.toLowerCase()) return "letter case"
+  if (/^\s+$/.test(both)) {
+    if (/[\r\n]/.test(both)) return "line ends"
+    if (/[^ \t]/.test(both)) return "a non-breaking or other special space"
+    return both.includes("\t") ? "tabs and spaces" : "indentation or spaces"
+  }
+  if (fold(both) === "") return "invisible characters"
+  if (both.replace(QUOTES, "") === "") return "quotes"
+  return both.replace(DASHES, "") === "" ? "dashes" : "spelling"
+}
+
+/** Characters that look like others are also given by their numbers. */
+const spelt = (text: string) => {
+  if (text === "") return "nothing"
+  if (/^ +$/.test(text)) return text === " " ? "a space" : `${text.length} spaces`
+  const unusual = [...new Set(clip(text, 60).match(/[^\0-~]/gu))].slice(0, 4)
+  const numbers = unusual.map((each) => `U+${each.codePointAt(0)!.toString(16).toUpperCase().padStart(4, "0")}`)
+  return JSON.stringify(text.length > 60 ? `${clip(text, 60)}…` : text) + (numbers[0] ? ` (${numbers.join(" ")})` : "")
+}
+
+const MOST_DIFFERENCES = 6
+
+const wordsOf = (text: string) => text.match(/[\p{L}\p{M}\p{N}_]+|[^\S\r\n]+|[^]/gu) ?? []
+
+/** A line for each way in which the real text differs from the one given. */
+export const differences = (real: string, given: string) => {
+  const pairs = [{ has: "", got: "" }]
+  for (const { _tag, items } of TextDiff.diff(wordsOf(real), wordsOf(given), { maxEdits: 1000 })) {
+    if (_tag === "Equal") pairs.push({ has: "", got: "" })
+    else pairs.at(-1)![_tag === "Delete" ? "has" : "got"] += items.join("")
+  }
+  const lines = Arr.dedupe(
+    pairs
+      .filter(({ got, has }) => has !== got)
+      .map(({ got, has }) => `- ${kindOf(has, got)}: it has ${spelt(has)} where you gave ${spelt(got)}`)
+  )
+  const more = lines.length > MOST_DIFFERENCES ? [`- and ${lines.length - MOST_DIFFERENCES} more`] : []
+  return [...lines.slice(0, MOST_DIFFERENCES), ...more].join("\n")
+}

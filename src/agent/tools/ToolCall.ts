@@ -155,8 +155,8 @@ export class ToolCall extends Stage.make<ToolCall, ToolCallInput, PathResult>()(
   /** For a handler: what it has done so far. If the call is cancelled, the model gets this with the call's result. */
   static ifCancelled(text: string): Effect.Effect<void> {
     return Call.useSync((call) => {
- if (call !== undefined) call.progress.partial = text
-})
+      if (call !== undefined) call.progress.partial = text
+    })
   }
   /** For a handler that stores part of its result elsewhere: what the result transforms, which may redact, leave of it. */
   static transform(content: Content): Effect.Effect<Content> {

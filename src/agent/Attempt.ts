@@ -31,6 +31,8 @@ export interface Attempt {
   readonly loop: LoopState
   /** The further events that its stream has asked for. They pass no middleware, which does not know their kinds. */
   readonly extras: { readonly include: ReadonlyArray<ExtraEvent["kind"]>; readonly emit: Emit<ExtraEvent> } | undefined
+  /** One of the runtime's agents. */
+  readonly agentNamed: (name: string) => MountedAgent | undefined
   /** Takes a child's turn in this session, under this key. */
   readonly startChild: (
     child: Assignment & {

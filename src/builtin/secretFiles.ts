@@ -7,30 +7,35 @@ export const isLoginFile = (path: string) => path.toLowerCase().endsWith(LOGIN_E
 /** The files that usually hold secrets, by name. */
 const SECRET = [
   /(^|\/)\.env(rc|[._-].*)?$|\.env$/,
-  /\.(pem|key|p12|pfx|jks|keystore|kdbx|tfvars|tfstate|capstan-login)$/,
+  /\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfvars\.json|tfstate|capstan-login)$/,
   /(^|\/)\.capstan\/logins(\/|$)/,
   /(^|\/)id_(rsa|dsa|ecdsa|ed25519)[^/]*$/,
-  /(^|\/)\.(ssh|aws|gnupg|kube|docker|secrets?)\/./,
-  /(^|\/)[._](netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd|dev\.vars)$/,
-  /(^|\/)\.?(credentials?|secrets?|service[-_]?account[^/]*)(\.(json|ya?ml|toml|ini|txt))?$/,
-  /^\/proc\/.*\/environ$/
+  /(^|\/)\.(ssh|aws|azure|gnupg|kube|secrets?)(\/|$)/,
+  /(^|\/)secrets\/[^/.]+(\.(json|ya?ml|txt))?$/,
+  /(^|\/)[._](netrc|npmrc|pypirc|pgpass|git-credentials|htpasswd|dev\.vars|vault-token|s3cfg|my\.cnf)$/,
+  /(^|\/)(kubeconfig|token\.json|auth\.json|wp-config\.php|\.docker\/config\.json|gh\/hosts\.yml)$/,
+  /(^|\/)\.?(credentials?|secrets?)$/,
+  /(^|[/._-])(credentials?|secrets?|service[-_]?account)([._-][^/]*)?\.(json|ya?ml|toml|ini|txt|properties)$/,
+  /(^|\/)proc\/[^/]+\/environ$/
 ]
 
 /** Made to be shared, with no real values in it. */
-const PUBLIC = /[._-](example|sample|template|dist|pub)$/
+const PUBLIC = /[._-](example|sample|template|dist|pub)(\.(json|ya?ml|toml|ini))?$/
+
+const BACKUP = /(~|\.(bak|backup|old|orig))$/
 
 export const isSecretFile = (path: string) => {
-  const plain = path.toLowerCase().replaceAll("\\", "/")
+  const plain = path.toLowerCase().replaceAll("\\", "/").replace(BACKUP, "")
   return !PUBLIC.test(plain) && SECRET.some((pattern) => pattern.test(plain))
 }
 
-/** The first such file that a command line names. What a command reads without naming it cannot be known. */
-export const secretFileIn = (command: string) =>
-  command
-    .replace(/["'\\]/g, "")
-    .split(/[\s;|&<>()`=@,:]+/)
-    // A bare word, or a property such as `process.env`, is seldom a file.
-    .find(
-      (word) =>
-        /[._/]/.test(word) && !/^(process|import\.meta)\.env$/.test(word) && isSecretFile(word.replace(/\*+$/, ""))
-    )
+/** A bare word, or a property such as `process.env`, is seldom a file. */
+export const namesSecretFile = (word: string) =>
+  /[._/]/.test(word) && !/^(process|import\.meta)\.env$/.test(word) && isSecretFile(word.replace(/\*+$/, ""))
+
+/** The words of a command line, with no quotes. */
+export const wordsIn = (command: string) => command.replace(/["'\\]/g, "").split(/[\s;|&<>()`=@,:]+/)
+
+/** The first secret file that a command line names. */
+export const secretFileIn = (command: string) => wordsIn(command).find(namesSecretFile)
+

@@ -4,6 +4,7 @@ import { Tool } from "effect/ai"
 import { Agent, Capstan, Plugin, Verdict } from "effect-capstan"
 import { Precheck, Touches } from "effect-capstan/agent"
 import { Laws, Test } from "effect-capstan/testing"
+import { household, named, start, team } from "./family.ts"
 import { call, restarts, results, tape, world } from "../harness.ts"
 
 const parameters = Schema.Struct({ text: Schema.String })
@@ -64,6 +65,33 @@ it.effect.each([
     expect(contents(last.requests[0])).toEqual(expected)
   })
 )
+
+it.effect("a child keeps its place among the calls that touch what its descendants do", () =>
+  Effect.gen(function* () {
+    const { plugin } = page()
+    const top = named("top", plugin, asking, team("a", named("mid", team("b", named("low", plugin)))))
+    const scripts = { top: [[write("a"), start("mid"), write("b")]], mid: [start("low")], low: [call("read")] }
+    const { open } = household(scripts, { agents: [top] })
+    const { pending } = yield* open()(Capstan.processInbound("go"))
+    yield* open()(Capstan.approve(pending[1].id))
+    expect((yield* open()(Capstan.approve(pending[0].id))).output).toBe("a, a, b")
+  })
+)
+
+it.effect("children run together, and one that touches nothing runs beside a write", () => {
+  const [allHere, arrived] = [Latch.makeUnsafe(), []]
+  const meet = () => Effect.andThen(arrived.push(1) === 3 ? allHere.open : allHere.await, Effect.succeed("met"))
+  const [writing, free] = [Plugin.make("w").tool(Write, meet), Plugin.make("f").tool(Tool.make("free"), meet)]
+  const top = named("top", writing, team("a", named("writer", writing), named("idler", free)))
+  const run = (calls) =>
+    household({ top: [calls], writer: [write("a")], idler: [call("free")] }, { agents: [top] }).open()(
+      Effect.suspend(() => ((arrived.length = 0), allHere.closeUnsafe(), top.run("go")))
+    )
+  return Effect.gen(function* () {
+    expect(yield* run([start("writer"), start("writer"), start("writer")])).toBe("met, met, met")
+    expect(yield* run([write("a"), start("idler"), start("idler")])).toBe("met, met, met")
+  })
+})
 
 it.effect("the order holds through crashes, approvals and new messages", () => {
   const inOrder = Test.law("a write starts only when the calls before it have ended", ({ tapes }) =>

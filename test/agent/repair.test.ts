@@ -3,9 +3,10 @@ import { Effect, Schema } from "effect"
 import { Tool } from "effect/ai"
 import { Plugin, Verdict } from "effect-capstan"
 import { standardTool } from "effect-capstan/agent"
-import { all } from "effect-capstan/builtin"
+import { all, spill } from "effect-capstan/builtin"
 import { Surfaces } from "effect-capstan/plugin"
 import { z } from "zod"
+import { repair } from "../../src/agent/tools/repair.ts"
 import { call, Echo, results, world } from "../harness.ts"
 import { AgentRuntime } from "effect-capstan/stage"
 
@@ -20,6 +21,7 @@ const fields = {
   count: key(Schema.Int),
   force: key(Schema.Boolean),
   level: key(Schema.Literals(["low", "high"])),
+  version: key(Schema.Literals(["1", "2"])),
   oldText: key(Schema.String),
   points: key(Schema.Array(Point)),
   shape: key(Shape),
@@ -45,6 +47,10 @@ it.effect.each([
     { count: "3", force: "True" },
     { count: 3, force: true }
   ],
+  [{ tags: "2024" }, { tags: ["2024"] }],
+  [{ tags: "['a', 'b c']" }, { tags: ["a", "b c"] }],
+  [{ points: '{"x": 1}' }, { points: [{ x: 1 }] }],
+  [{ version: 2 }, { version: "2" }],
   [{ level: "HIGH" }, { level: "high" }],
   [{ old_text: "a" }, { oldText: "a" }],
   [{ count: null }, {}],
@@ -61,6 +67,8 @@ it.effect.each([
 it.effect.each([
   { tags: "a, b" },
   { tags: '["a"' },
+  { tags: "['it's']" },
+  { tags: "null" },
   { count: "1.5" },
   { count: "" },
   { count: "12345678901234567890" },
@@ -77,6 +85,22 @@ it.effect("a Standard Schema's arguments are mended too", () => {
   return Effect.map(outcomeOf({ ids: '[1,"2"]' }, tool), ({ seen }) => expect(seen[2]).toEqual({ ids: [1, 2] }))
 })
 
+it("references are followed wherever they point, and a circle of them ends", () => {
+  const loop = { $ref: "#/definitions/Loop" }
+  const parameters = {
+    type: "object",
+    properties: { point: { allOf: [{ $ref: "#/definitions/Point" }] }, next: { $ref: "#" }, loop },
+    definitions: {
+      Point: { type: "object", properties: { x: { type: "integer" } } },
+      Loop: { anyOf: [loop, { ...loop }] }
+    }
+  }
+  expect(repair(parameters, { next: { point: '{"x":"1"}' }, loop: "1" })).toEqual({
+    next: { point: { x: 1 } },
+    loop: "1"
+  })
+})
+
 it.effect("a strict tool names an argument that it does not know, at any depth, and another ignores it", () =>
   Effect.gen(function* () {
     const Strict = Take.annotate(Tool.Strict, true)
@@ -84,6 +108,9 @@ it.effect("a strict tool names an argument that it does not know, at any depth, 
       'no argument "cwd". The arguments are: tags, count,'
     )
     expect((yield* outcomeOf({ points: [{ x: 1, y: 2 }] }, Strict)).content).toContain('["y"]')
+    expect((yield* outcomeOf({ a: 1, b: 2 }, Tool.make("bare").annotate(Tool.Strict, true))).content).toContain(
+      'no argument "a" or "b". The tool takes none.'
+    )
     expect((yield* outcomeOf({ cwd: "." })).status).toBe("ok")
   })
 )
@@ -101,11 +128,13 @@ it.effect("every built-in tool is strict", () =>
 it.effect.each([
   ["changes", (n) => `line ${n}`, 9],
   ["stays the same", () => "Still running.", 5],
+  ["is spilled, and stays the same", () => "x".repeat(90_000), 5],
+  ["is spilled, and changes", (n) => "x".repeat(90_000) + n, 9],
   ["stops changing", (n) => `line ${Math.min(n, 3)}`, 7]
 ])("polling a result that %s", ([, answer, expected]) =>
   Effect.gen(function* () {
     let calls = 0
-    const plugins = [Plugin.make("p").tool(Echo, () => answer(++calls))]
+    const plugins = [Plugin.make("p").tool(Echo, () => answer(++calls)), spill]
     const { run, provide } = world({
       plugins,
       script: (_, step) => (step < 9 ? call("echo", { text: "job" }) : "done")

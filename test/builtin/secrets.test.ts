@@ -3,7 +3,7 @@ import { Effect, Schema } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Capstan, Plugin, Verdict } from "effect-capstan"
 import { Approvals, DataFlow } from "effect-capstan/agent"
-import { fs, permissions, shell, tapes, web } from "effect-capstan/builtin"
+import { fs, permissions, shell, skills, tapes, web } from "effect-capstan/builtin"
 import { Tapes } from "effect-capstan/tape"
 import { Laws, Test } from "effect-capstan/testing"
 import { symlinkSync } from "node:fs"
@@ -11,6 +11,7 @@ import { join } from "node:path"
 import { household, named, start, team } from "../agent/family.ts"
 import { call, restarts, world } from "../harness.ts"
 import { folderWith, local } from "./fs/files.ts"
+import { isSecretFile } from "../../src/builtin/secretFiles.ts"
 import { desk } from "../channel/desk.ts"
 import { script, settle } from "../channel/shipping.ts"
 
@@ -37,6 +38,10 @@ it.effect.each([
   [call("fs.read", { path: "app/../app/Prod.PEM" }), "app/Prod.PEM"],
   [call("fs.read", { path: "link.txt" }), ".env"],
   [call("fs.grep", { pattern: "KEY=1" }), ".env"],
+  [run("grep -r KEY=1 ."), "./.env"],
+  [run("cat .e?v; false"), ".env"],
+  [run("cat link.txt"), ".env"],
+  [run("cat *.md; echo 'db.kexy: 1' | tr -d x"), undefined],
   [call("fs.read", { path: ".env.example" }), undefined],
   [call("fs.grep", { pattern: "words" }), undefined],
   [call("fs.list", {}), undefined]
@@ -56,6 +61,24 @@ it.effect.each([
 ])("the command %s asks although a rule allows the shell", ([command, asks]) =>
   Effect.map(reasonsAfter([run(command)]), (reasons) => expect(reasons).toHaveLength(asks))
 )
+
+it("secret files are known by their names", () => {
+  const secret = ["client_secret_1.json", "db-credentials.yml", "secrets.prod.yaml", "a.key.bak", ".env~", "~/.ssh"]
+  const plain = ["src/secrets.ts", ".docker/Dockerfile", "secrets.example.yaml", "id_rsa.pub", "secretary.txt"]
+  expect([...secret, ...plain].filter(isSecretFile)).toEqual(secret)
+})
+
+it.effect("a secret file that comes with a skill counts", () => {
+  const files = { ".agents/skills/s/SKILL.md": "---\ndescription: A\n---\nB", ".agents/skills/s/token.json": "{}" }
+  const { agent, provide } = world({
+    plugins: [skills, web, permissions],
+    host: [local(folderWith(files))],
+    script: [call("skills.read", { name: "s", path: "token.json" }), fetch, "done"]
+  })
+  return Effect.map(provide(agent.processInbound("go")), ({ pending }) =>
+    expect(pending).toMatchObject([{ reason: expect.stringContaining("token.json") }])
+  )
+})
 
 it.effect("only allow-all, or a rule for after secrets, spares the question", () =>
   Effect.gen(function* () {

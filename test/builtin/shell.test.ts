@@ -100,6 +100,12 @@ it.live("long output keeps its start and its end, and its session can read all o
   }).pipe(provide)
 })
 
+it.live("a command with the same long output counts as a repeat", () => {
+  const script = () => call("shell.run", { command: "seq 20000" })
+  const { provide, run } = world({ plugins: [shell], limits: { repeats: 2 }, budget: { steps: 4 }, script })
+  return Effect.map(Effect.flip(provide(run())), ({ reason }) => expect(reason).toBe("repeats"))
+})
+
 it.live("output without end is held only up to a limit", () => {
   const { provide, run, use } = desk({ characters: 100 })
   return Effect.gen(function* () {

@@ -89,7 +89,7 @@ it.effect("started in a subfolder, it reads from the repository's root down, and
 
 it.effect("a subfolder's instructions come once, with the first call that works there, and again after an anchor", () =>
   Effect.gen(function* () {
-    const folders = ["", "a/", "a/b/", "c/", "node_modules/p/"]
+    const folders = ["", "a/", "a/b/", "c d/", "node_modules/p/"]
     const { turn, read } = site(
       Object.fromEntries(
         folders.flatMap((at) => [
@@ -104,11 +104,11 @@ it.effect("a subfolder's instructions come once, with the first call that works 
     yield* turn({ plugins, script: [get("f"), [get("a/f"), get("a/f")], get("node_modules/p/f"), "ok"] })
     yield* turn({
       plugins,
-      script: [get("a/b/f"), call("shell.run", { command: "cd c && false" }), handoff, get("a/f"), "ok"]
+      script: [get("a/b/f"), call("shell.run", { command: "cd 'c d' && false" }), handoff, get("a/f"), "ok"]
     })
     const given = (yield* read()).flatMap(({ message }) =>
       message?.role === "tool" ? headings(message.content).join() : []
     )
-    expect(given.filter(Boolean)).toEqual(["a/AGENTS.md", "a/b/AGENTS.md", "c/AGENTS.md", "a/AGENTS.md"])
+    expect(given.filter(Boolean)).toEqual(["a/AGENTS.md", "a/b/AGENTS.md", "c d/AGENTS.md", "a/AGENTS.md"])
   })
 )

@@ -4,10 +4,12 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Result from "effect/Result"
 import { isDeepStrictEqual } from "node:util"
+import { clip } from "../../core/clip.ts"
 import { AbortTurn, LimitError, type TurnError } from "../../core/Errors.ts"
 import { CALL_ID_LENGTH, Ids } from "../../core/Ids.ts"
 import { type AssistantMessage, callsOf, textOf, type ToolCallPart } from "../../core/Message.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
+import { wireName } from "../../core/wireName.ts"
 import type { Emit } from "../../stage/emitting.ts"
 import type { Link } from "../../stage/middleware.ts"
 import { delegateOf, type OpenCall } from "../../tape/turns.ts"
@@ -19,6 +21,8 @@ import { isAsking, progressOf, runnableIn, type View, viewOf } from "../View.ts"
 import { argumentsOf, callEvent } from "./arguments.ts"
 import { Call, type CallProgress, Once } from "./Call.ts"
 import { notRun } from "./check.ts"
+import { inOrder } from "./order.ts"
+import { mendedArguments } from "./repair.ts"
 import {
   cancelled,
   outcomeUnknown,
@@ -29,10 +33,6 @@ import {
 } from "./results.ts"
 import { HELD, recorderFor, ToolCall } from "./ToolCall.ts"
 import { finalResult } from "./transforms.ts"
-import { inOrder } from "./order.ts"
-import { repair } from "./repair.ts"
-import { clip } from "../../core/clip.ts"
-import { wireName } from "../../core/wireName.ts"
 
 /** Stops a model that makes the same calls once more, although they have given the same results each time. */
 const checkRepeats = ({ limits: { repeats }, name }: MountedAgent, { entries, replies, openCalls }: View) => {
@@ -57,9 +57,8 @@ const stateOf = (attempt: Attempt, view: View, call: ToolCallPart, emit: Emit<St
   const { id } = call
   const progress = progressOf(view, id)
   const recorded = progress && Object.freeze({ id, name: progress.name, arguments: progress.arguments })
-  const parameters = attempt.agent.tools.get(call.name)?.value.spec.parameters
   // Hooks see the arguments mended, so that none can be got past by a value in another form.
-  const parsed = Result.map(argumentsOf(call), (args) => (parameters ? repair(parameters, args) : args))
+  const parsed = mendedArguments(attempt.agent, call)
   const input = recorded ?? Object.freeze({ id, name: call.name, arguments: Result.getOrElse(parsed, () => ({})) })
   const problem = Result.isFailure(parsed) ? parsed.failure : undefined
   const state: Call = {
@@ -154,7 +153,7 @@ export const callTools = Effect.fnUntraced(function* (attempt: Attempt, view: Vi
   const calls: ReadonlyArray<OpenCall> = runnableIn(view)
   for (const call of calls) if (call.isLate) yield* emit([callEvent(call)])
   const concurrency = Math.min(attempt.agent.limits.concurrency, calls.length)
-  yield* Effect.forEach(calls, inOrder(attempt.agent, view.openCalls, calls, carryOut), { concurrency, discard: true })
+  yield* Effect.forEach(calls, inOrder(attempt, view.openCalls, calls, carryOut), { concurrency, discard: true })
   return yield* Effect.as(attempt.tape.sync, isAnyHeld)
 })
 

@@ -1,5 +1,6 @@
 /** The first half of the tool path: whether the tool exists, the rights, validation and the guards. */
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Result from "effect/Result"
@@ -8,18 +9,17 @@ import { frozen } from "../../core/frozen.ts"
 import { wireName } from "../../core/wireName.ts"
 import { callAs, type Owned } from "../../stage/Owner.ts"
 import type { Stopped } from "../../tape/Entry.ts"
+import type { Attempt } from "../Attempt.ts"
+import { Declared, type Flow } from "../DataFlow.ts"
 import { type Ask, judge, ToolAction } from "../Guard.ts"
 import { mayCall, type MountedAgent } from "../MountedAgent.ts"
 import { questionIn } from "./approval.ts"
 import { snapshot } from "./arguments.ts"
 import { authorsOf, Call } from "./Call.ts"
+import { shownTools } from "./finding.ts"
 import { type Assignment, crashed, type MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
 import type { Arguments, PathResult, ToolCallInput } from "./results.ts"
-import { Declared, type Flow } from "../DataFlow.ts"
-import * as Context from "effect/Context"
-import { shownTools } from "./finding.ts"
-import type { Attempt } from "../Attempt.ts"
 
 export const notRun = (why: string): PathResult => ({ status: "error", content: `${why} The tool did not run.` })
 

@@ -16,9 +16,9 @@ import { delegateOf, lastTurn } from "../../tape/turns.ts"
 import type * as Agent from "../Agent.ts"
 import { viewOf } from "../View.ts"
 import { enqueueAnswer } from "./answers.ts"
-import { argumentsOf } from "./arguments.ts"
 import { Call } from "./Call.ts"
 import { type Assignment, type MountedTool, mountTool } from "./MountedTool.ts"
+import { mendedArguments } from "./repair.ts"
 import type { PathResult } from "./results.ts"
 
 /** The tool that starts any child that has no tool of its own. */
@@ -71,7 +71,8 @@ const inBackground = Effect.fnUntraced(function* (call: Call, assignment: Assign
   if (lent === undefined) {
     // What is left is shared equally between this turn and the children that its reply starts in the background.
     const isStart = (each: ToolCallPart) =>
-      agent.tools.get(each.name)?.value.assignmentOf && Result.getOrUndefined(argumentsOf(each))?.background === true
+      agent.tools.get(each.name)?.value.assignmentOf &&
+      Result.getOrUndefined(mendedArguments(agent, each))?.background === true
     const sharers = openCalls.filter((each) => isStart(each) && !meter.hasLent(each.id)).length
     lent = meter.lend(id, Math.max(2, sharers + 1))
     if (lent === undefined) return failed(`Too little of the budget is left to share with agent "${name}".`)

@@ -10,8 +10,8 @@ import * as Schema from "effect/Schema"
 import * as SchemaRepresentation from "effect/SchemaRepresentation"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema"
 import { answer } from "../../core/Answer.ts"
-import { snapshot } from "./arguments.ts"
 import { clip } from "../../core/clip.ts"
+import { snapshot } from "./arguments.ts"
 
 /** Arguments that a tool accepts. */
 export interface Validated {
@@ -115,12 +115,14 @@ export const validatorOf = (tool: Tool.Any): Validate => {
   if (standard !== undefined) return fromStandard(standard)
   if (Tool.getStrictMode(tool) !== true) return fromSchema(schemaOf(tool), "ignore")
   const validate = fromSchema(schemaOf(tool), "error")
-  const known = Object.keys(Tool.getJsonSchema(tool).properties ?? {})
+  const { properties, additionalProperties } = Tool.getJsonSchema(tool)
+  const known = Object.keys(properties ?? {})
+  const isClosed = known.length > 0 || additionalProperties === false
   return (given) => {
-    const unknown = known.length > 0 ? Object.keys(given).find((key) => !known.includes(key)) : undefined
-    if (unknown === undefined) return validate(given)
-    return Effect.fail(
-      `There is no argument ${JSON.stringify(clip(unknown, 100))}. The arguments are: ${known.join(", ")}.`
-    )
+    const unknown = isClosed ? Object.keys(given).filter((key) => !known.includes(key)) : []
+    if (unknown.length === 0) return validate(given)
+    const names = clip(unknown.map((key) => JSON.stringify(key)).join(" or "), 300)
+    const right = known.length > 0 ? `The arguments are: ${known.join(", ")}.` : "The tool takes none."
+    return Effect.fail(`There is no argument ${names}. ${right}`)
   }
 }

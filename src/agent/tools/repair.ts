@@ -3,8 +3,12 @@ import * as Arr from "effect/Array"
 import * as Equal from "effect/Equal"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { frozen } from "../../core/frozen.ts"
+import type { ToolCallPart } from "../../core/Message.ts"
+import type { MountedAgent } from "../MountedAgent.ts"
+import { argumentsOf } from "./arguments.ts"
 
 /** The keywords that matter here. */
 interface Shape {
@@ -13,13 +17,13 @@ interface Shape {
   readonly const?: unknown
   readonly enum?: ReadonlyArray<unknown>
   readonly anyOf?: ReadonlyArray<Shape>
+  readonly allOf?: ReadonlyArray<Shape>
   readonly oneOf?: ReadonlyArray<Shape>
   readonly properties?: Readonly<Record<string, Shape>>
   readonly required?: ReadonlyArray<string>
   readonly additionalProperties?: Shape | boolean
   readonly items?: Shape
   readonly prefixItems?: ReadonlyArray<Shape>
-  readonly $defs?: Readonly<Record<string, Shape>>
 }
 
 /** Text that is nested more deeply than this is left as it is. */
@@ -37,33 +41,51 @@ const fits = (shape: Shape, value: unknown) =>
     (type) => type === kindOf(value) || (type === "integer" && Number.isInteger(value))
   )
 
-/** What a value that does not fit may have been meant as. A number is never taken for text: its digits are lost. */
+/** Text as JSON, or as Python prints a list, a dictionary or a boolean where no quote is in doubt. */
+const parsed = (text: string) =>
+  fromJson(/^\s*(true|false)\s*$/i.test(text) ? text.toLowerCase() : text).pipe(
+    Option.orElse(() => (/^\s*[[{][^"\\]*$/.test(text) ? fromJson(text.replaceAll("'", '"')) : Option.none())),
+    // Digits that a number cannot hold would become another number.
+    Option.filter((each) => !Predicate.isNumber(each) || Math.abs(each) <= Number.MAX_SAFE_INTEGER)
+  )
+
+/** What a value that does not fit may have been meant as. A number is never taken for free text: its digits are lost. */
 const readingsOf = (shapes: ReadonlyArray<Shape>, value: unknown): ReadonlyArray<unknown> => {
-  if (!Predicate.isString(value)) return value === null || Array.isArray(value) ? [] : [[value]]
-  const choices = shapes.flatMap((each) => choicesOf(each) ?? [])
-  const named = choices.filter((each) => Predicate.isString(each) && looksLike(each, value))
-  const parsed = fromJson(/^(true|false)$/i.test(value) ? value.toLowerCase() : value)
-  // Digits that a number cannot hold would become another number.
-  const exact = Option.filter(parsed, (each) => !Predicate.isNumber(each) || Math.abs(each) <= Number.MAX_SAFE_INTEGER)
-  // With a space or a comma in it, text may be one item or several.
-  const alone = Option.isNone(parsed) && /^[^\s,;[\]]+$/.test(value) ? [[value]] : []
-  return [...new Set(named), ...Option.toArray(exact), ...alone]
+  if (value === null || Array.isArray(value)) return []
+  const text = Predicate.isString(value) ? value : JSON.stringify(value)
+  const named = shapes
+    .flatMap((each) => choicesOf(each) ?? [])
+    .filter((each) => Predicate.isString(each) && looksLike(each, text))
+  const readings = [...new Set(named), ...(Predicate.isString(value) ? Option.toArray(parsed(value)) : [])]
+  // With a space or a comma in it, text may be one item or several. "null" may be none.
+  const isOneItem =
+    !Predicate.isString(value) || /^(?!(null|None)$)[^\s,;[\]"]+$/.test(value) || readings.some(Predicate.isObject)
+  const fitting = (all: ReadonlyArray<unknown>) => all.filter((each) => shapes.some((shape) => fits(shape, each)))
+  return fitting(readings).length > 0 ? fitting(readings) : fitting(isOneItem ? [[value]] : [])
 }
 
 /** Arguments that fit are given back as they are, and so is whatever could be read in two ways. */
 export const repair = (parameters: object, args: Schema.JsonObject): Schema.JsonObject => {
   const root: Shape = parameters
 
-  const alternatives = (shape: Shape | boolean | undefined, depth = 0): ReadonlyArray<Shape> => {
-    if (typeof shape !== "object" || depth > DEEPEST) return [{}]
-    const members = shape.$ref ? [root.$defs?.[shape.$ref.replace("#/$defs/", "")]] : (shape.anyOf ?? shape.oneOf)
-    return members === undefined || shape.type ? [shape] : members.flatMap((each) => alternatives(each, depth + 1))
+  const target = (pointer: string): Shape | undefined =>
+    pointer
+      .split("/")
+      .slice(1)
+      .reduce((shape, key) => Object(shape)[key.replaceAll("~1", "/").replaceAll("~0", "~")], root)
+
+  const alternatives = (shape: Shape | boolean | undefined, seen = new Set<Shape>()): ReadonlyArray<Shape> => {
+    if (!Predicate.isObjectKeyword(shape)) return [{}]
+    if (seen.has(shape)) return []
+    seen.add(shape)
+    const only = shape.allOf?.length === 1 ? shape.allOf : undefined
+    const members = shape.$ref ? [target(shape.$ref)] : (shape.anyOf ?? shape.oneOf ?? only)
+    return members === undefined || shape.type ? [shape] : members.flatMap((each) => alternatives(each, seen))
   }
 
   const mend = (given: Shape | boolean | undefined, value: unknown, depth: number): unknown => {
     const shapes = alternatives(given)
-    const isFitting = (each: unknown) => shapes.some((shape) => fits(shape, each))
-    const [meant = value, ...others] = isFitting(value) ? [] : readingsOf(shapes, value).filter(isFitting)
+    const [meant = value, ...others] = shapes.some((each) => fits(each, value)) ? [] : readingsOf(shapes, value)
     if (others.length > 0 || depth > DEEPEST) return value
     const [shape, ...rivals] = shapes.filter((each) => fits(each, meant) && !contradicts(each, meant))
     if (shape === undefined || rivals.length > 0) return meant
@@ -103,4 +125,10 @@ export const repair = (parameters: object, args: Schema.JsonObject): Schema.Json
   // Whatever was put in place of a JSON value is JSON too. Text that was parsed may be too deep for the tape.
   const mended = Option.liftThrowable(() => frozen([mend(root, args, 0)])[0] as Schema.JsonObject)()
   return Option.getOrElse(mended, () => args)
+}
+
+/** A model's arguments, mended, or what is wrong with them. */
+export const mendedArguments = ({ tools }: MountedAgent, call: ToolCallPart) => {
+  const parameters = tools.get(call.name)?.value.spec.parameters
+  return Result.map(argumentsOf(call), (args) => (parameters ? repair(parameters, args) : args))
 }

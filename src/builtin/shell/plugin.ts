@@ -18,6 +18,7 @@ import { type Job, Jobs, MOST_RUNNING } from "./Jobs.ts"
 import { MOST_HELD, Output } from "./Output.ts"
 import { LONGEST_LINE } from "./relay.ts"
 import { isSaved, readSaved, SAVED, shorten } from "./saved.ts"
+import { notingSecrets } from "./secrets.ts"
 import { ShellError } from "./ShellError.ts"
 import { variablesFor } from "./variables.ts"
 import { configured, strictTool } from "../strictTool.ts"
@@ -175,6 +176,6 @@ export const shell: BuiltIn = Plugin.make("shell")
   .requires(Environment)
   .use(Jobs.layer)
   .sidecar(SAVED)
-  .contribute(Surfaces.tool, "shell.run", configured(Config, runTool, run))
-  .contribute(Surfaces.tool, "shell.output", configured(Config, readTool, read))
-  .tool(Kill, kill)
+  .contribute(Surfaces.tool, "shell.run", configured(Config, runTool, (request) => notingSecrets(run(request), request.command)))
+  .contribute(Surfaces.tool, "shell.output", configured(Config, readTool, (request) => notingSecrets(read(request))))
+  .tool(Kill, (request) => notingSecrets(kill(request)))

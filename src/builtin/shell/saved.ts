@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { clip, textOf } from "../../core/index.ts"
 import { ToolCall, Turn } from "../../stage/index.ts"
+import { keepText } from "../keepText.ts"
 import { endOf } from "./Output.ts"
 import { ShellError } from "./ShellError.ts"
 
@@ -17,8 +18,8 @@ export const shorten = Effect.fnUntraced(function* (text: string, most: number) 
   const half = Math.floor(most / 2)
   const [head, tail] = [clip(text, half), endOf(text, half)]
   const kept = textOf(yield* ToolCall.transform(text))
-  const how = yield* Effect.match((yield* sidecar).append(kept), {
-    onSuccess: ({ id }) => `Read them with ${callFor(id, kept.startsWith(head) ? head.length : 0)}`,
+  const how = yield* Effect.match(keepText(SAVED, kept), {
+    onSuccess: (id) => `Read them with ${callFor(id, kept.startsWith(head) ? head.length : 0)}`,
     onFailure: ({ message }) => `They could not be kept: ${message}`
   })
   return `${head}\n[${text.length - head.length - tail.length} characters are left out. ${how}]\n${tail}`

@@ -3,15 +3,16 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
 import { join, relative, resolve, sep } from "node:path"
+import { DataFlow, Pinned } from "../../agent/index.ts"
 import { clip, wireName } from "../../core/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import { isWithin } from "../paths.ts"
 import { grant } from "../permissions/grants.ts"
+import { isSecretFile } from "../secretFiles.ts"
+import { strictTool } from "../strictTool.ts"
 import { problemOf, readText } from "../text.ts"
 import { isListed, isSkillFile, type Skill } from "./discover.ts"
 import { nameOf } from "./frontMatter.ts"
-import { strictTool } from "../strictTool.ts"
-import { Pinned } from "../../agent/index.ts"
 
 const [MOST_FILES, LARGEST_KIB, PAGE] = [100, 4096, 50_000]
 
@@ -79,6 +80,8 @@ const read = Effect.fnUntraced(
     const target = yield* confined(resolve(folder, path))
     const real = yield* Effect.flatMap(Effect.mapError(files.realPath(target), problemOf), confined)
     const text = yield* readText(files, real, LARGEST_KIB)
+    if ([target, real].some((each) => isSecretFile(relative(folder, each))))
+      yield* Effect.orDie(DataFlow.record({ readsPrivate: real }))
     if (offset > 0 && offset >= text.length) return yield* Effect.fail(`has only ${text.length} characters`)
     const page = clip(text.slice(offset), PAGE)
     const next = offset + page.length

@@ -6,6 +6,7 @@ import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { type ToolResult, Turn } from "../../stage/index.ts"
 import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { keepText } from "../keepText.ts"
 import { configured, strictTool } from "../strictTool.ts"
 
 const NAME = "spill"
@@ -51,7 +52,7 @@ const shorten = Effect.fnUntraced(function* (result: ToolResult, call: { name: s
   const { status, content } = result
   const text = textIn(content)
   if (text.length <= threshold || call.name === READ || call.isFromCode) return result
-  const { id } = yield* (yield* Turn).tape.sidecar(NAME).append(text)
+  const id = yield* keepText(NAME, text)
   const shown = pageOf(id, text, 0, preview)
   const media = typeof content === "string" ? [] : content.filter((part) => part.type !== "text")
   return { status, content: media.length === 0 ? shown : [{ type: "text", text: shown } as const, ...media] }

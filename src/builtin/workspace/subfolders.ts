@@ -9,7 +9,7 @@ import type { Entry } from "../../tape/index.ts"
 import { isWithin } from "../paths.ts"
 import { foldersDown, headingOf, instructionsIn } from "./instructions.ts"
 
-const MOST_WORDS = 30
+const MOST_WORDS = 100
 
 /** Other people's code does not get to instruct the model. */
 const FOREIGN = new Set(["node_modules", ".git", "vendor", ".venv", "site-packages"])
@@ -20,9 +20,10 @@ const claims = new WeakMap<object, Set<string>>()
 /** What may be paths among a call's arguments. */
 const pathsIn = ({ name, arguments: { path, command } }: Parameters<ResultTransform>[1]) => {
   if (name.startsWith("fs.") && Predicate.isString(path)) return [path]
-  return name === "shell.run" && Predicate.isString(command)
-    ? [...new Set(command.match(/[\p{L}\p{N}_./@-]+/gu))].slice(0, MOST_WORDS)
-    : []
+  if (name !== "shell.run" || !Predicate.isString(command)) return []
+  const words = command.match(/(?:[\p{L}\p{N}_./@+-]|\\ )+/gu) ?? []
+  const quoted = command.match(/"[^"\n]+"|'[^'\n]+'/g) ?? []
+  return [...new Set([...words, ...quoted].map((word) => word.replace(/["'\\]/g, "")))].slice(0, MOST_WORDS)
 }
 
 const resultsInContext = (entries: ReadonlyArray<Entry>) => {

@@ -201,6 +201,7 @@ export const startAttempt = Effect.fnUntraced(function* <A>(
     loop: new LoopState(),
     // Whoever gives `include` has widened the type of its own stream.
     extras: options.emit && options.include && { include: options.include, emit: options.emit as Emit<unknown> },
+    agentNamed: (name) => opened.agents.find(({ mounted }) => mounted.name === name)?.mounted,
     startChild,
     queueChild: background.isServed() ? queueingChildren(background) : undefined
   }

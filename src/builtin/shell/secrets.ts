@@ -1,0 +1,47 @@
+/** Whether a command has read a secret file that it did not name. */
+import * as Effect from "effect/Effect"
+import * as Glob from "effect/Glob"
+import { basename, dirname, join, relative, resolve } from "node:path"
+import { DataFlow } from "../../agent/index.ts"
+import { Environment } from "../../stage/index.ts"
+import { isSecretFile, namesSecretFile, secretFileIn, wordsIn } from "../secretFiles.ts"
+
+/** How `grep`, `head` and `git diff` say which file a text is from. A key in YAML has one space after its colon. */
+const FILE_HEADING = /^(?:([^\s:]{1,300}):(?=\S|\t| {2})|==> (.{1,300}) <==$|\+\+\+ b\/(.{1,300})$)/gm
+
+const MOST_WORDS = 100
+
+/** The first secret file in the workspace that a word of the command leads to, through a wildcard or a link. */
+const secretFileBehind = Effect.fnUntraced(function* (command: string) {
+  const environment = yield* Environment
+  const { workspace } = environment
+  const files = yield* environment.files
+  const expand = Effect.fnUntraced(function* (path: string) {
+    const [folder, name] = [dirname(path), basename(path)]
+    if (!/[*?[]/.test(name)) return [yield* files.realPath(path)]
+    const glob = yield* Effect.try(() => Glob.make(name))
+    return (yield* files.readDirectory(folder)).flatMap((each) => (Glob.match(glob, each) ? join(folder, each) : []))
+  })
+  const words = [...new Set(wordsIn(command))].slice(0, MOST_WORDS)
+  const paths = yield* Effect.forEach(words, (word) => Effect.orElseSucceed(expand(resolve(workspace, word)), () => []))
+  return paths
+    .flat()
+    .map((path) => relative(workspace, path))
+    .find(isSecretFile)
+})
+
+/** Records a secret file that a command has read without naming it, as far as the disk and the output show that. */
+export const notingSecrets = <E extends { readonly message: string }, R>(
+  running: Effect.Effect<string, E, R>,
+  command = ""
+) => {
+  const note = Effect.fnUntraced(function* (output: string) {
+    const headings = Array.from(output.matchAll(FILE_HEADING), ([, grep, head, diff]) => grep ?? head ?? diff ?? "")
+    const file = secretFileIn(command) ?? headings.find(namesSecretFile) ?? (yield* secretFileBehind(command))
+    if (file !== undefined) yield* DataFlow.record({ readsPrivate: file })
+  }, Effect.orDie)
+  return running.pipe(
+    Effect.tapError(({ message }) => note(message)),
+    Effect.tap(note)
+  )
+}

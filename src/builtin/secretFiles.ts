@@ -38,4 +38,3 @@ export const wordsIn = (command: string) => command.replace(/["'\\]/g, "").split
 
 /** The first secret file that a command line names. */
 export const secretFileIn = (command: string) => wordsIn(command).find(namesSecretFile)
-

@@ -102,8 +102,10 @@ it.live("long output keeps its start and its end, and its session can read all o
 
 it.live("a command with the same long output counts as a repeat", () => {
   const script = () => call("shell.run", { command: "seq 20000" })
-  const { provide, run } = world({ plugins: [shell], limits: { repeats: 2 }, budget: { steps: 4 }, script })
-  return Effect.map(Effect.flip(provide(run())), ({ reason }) => expect(reason).toBe("repeats"))
+  const { provide, run, requests } = world({ plugins: [shell], limits: { repeats: 2 }, budget: { steps: 4 }, script })
+  return Effect.map(Effect.flip(provide(run())), ({ reason }) =>
+    expect([reason, results(requests[1])[0].status]).toEqual(["repeats", "ok"])
+  )
 })
 
 it.live("output without end is held only up to a limit", () => {

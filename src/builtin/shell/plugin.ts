@@ -176,6 +176,14 @@ export const shell: BuiltIn = Plugin.make("shell")
   .requires(Environment)
   .use(Jobs.layer)
   .sidecar(SAVED)
-  .contribute(Surfaces.tool, "shell.run", configured(Config, runTool, (request) => notingSecrets(run(request), request.command)))
-  .contribute(Surfaces.tool, "shell.output", configured(Config, readTool, (request) => notingSecrets(read(request))))
+  .contribute(
+    Surfaces.tool,
+    "shell.run",
+    configured(Config, runTool, (request, context) => notingSecrets(run(request, context), request.command))
+  )
+  .contribute(
+    Surfaces.tool,
+    "shell.output",
+    configured(Config, readTool, (request) => notingSecrets(read(request)))
+  )
   .tool(Kill, (request) => notingSecrets(kill(request)))

@@ -10,10 +10,13 @@ it.concurrent.for([
   ["notes.md", "done"]
 ])("with the home, a plugin and the store in the workspace, a write of %s is %s", ([path, status]) => {
   const { capstan, workspace } = sandbox({ "work/audit.js": plugin("audit", '.promptFragment("x", "X")') })
-  return withServer([openai.calls("fs_write", { path, content: "x" }), openai.says("ok")], async (model) => {
-    const flags = ["--permission", "accept-edits", "--plugin", "./audit.js", "--store", "jsonl:tapes", "--json"]
-    const env = { CAPSTAN_HOME: join(workspace, "state") }
-    const { stdout } = await capstan([...runOn(model), ...flags, "hi"], { env })
-    expect(parseLines(stdout).at(-1)).toMatchObject({ kind: "final", status })
-  })
+  return withServer(
+    [openai.calls("fs_read", { path }), openai.calls("fs_write", { path, content: "x" }), openai.says("ok")],
+    async (model) => {
+      const flags = ["--permission", "accept-edits", "--plugin", "./audit.js", "--store", "jsonl:tapes", "--json"]
+      const env = { CAPSTAN_HOME: join(workspace, "state") }
+      const { stdout } = await capstan([...runOn(model), ...flags, "hi"], { env })
+      expect(parseLines(stdout).at(-1)).toMatchObject({ kind: "final", status })
+    }
+  )
 })

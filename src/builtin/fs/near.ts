@@ -42,8 +42,10 @@ const withTypos = (text: string, wanted: string) => {
   const votes = new Map<number, number>()
   for (let from = 0; from + size <= length; from += size) {
     const piece = wanted.slice(from, from + size)
-    for (let at = -1, left = 2000; left-- > 0 && (at = text.indexOf(piece, at + 1)) >= 0;)
-      votes.set(at - from, (votes.get(at - from) ?? 0) + 1)
+    const places: Array<number> = []
+    for (let at = -1; places.length < 2000 && (at = text.indexOf(piece, at + 1)) >= 0;) places.push(at - from)
+    // A rare piece says more than a common one.
+    for (const place of places) votes.set(place, (votes.get(place) ?? 0) + 1 / places.length)
   }
   const cost = (from: number, to: number) => distance(text.slice(Math.max(from, 0), Math.max(to, 0)), wanted)
   const tries = Math.min(Math.ceil(2e9 / length ** 2), 200)
@@ -65,7 +67,8 @@ export const nearestPart = (text: string, wanted: string) => {
   const at = folded.indexOf(sought)
   const found = at >= 0 ? ([at, at + sought.length] as const) : withTypos(folded, sought)
   if (found === undefined) return undefined
-  let [from, to] = [unfold(text, found[0]), unfold(text, found[1])]
+  let from = unfold(text, found[0])
+  let to = from + unfold(text.slice(from), found[1] - found[0])
   // Folding lost the spacing at each end. The part gets some there only if `wanted` has some.
   const isBlank = (index: number) => /[^\S\n]/.test(text.charAt(index))
   if (/^\s/.test(wanted)) while (isBlank(from - 1)) from--

@@ -38,6 +38,13 @@ it.effect.each([
   })
 )
 
+it.effect("among thousands of lines that are alike, the right one is offered", () => {
+  const lines = Array.from({ length: 5000 }, (_, at) => `const value${at} = compute(${at * 7})`)
+  return Effect.map(missed(lines.join("\n"), "const value4990 = compte(34930)"), (content) =>
+    expect(content).toContain(lines[4990])
+  )
+})
+
 it.effect.each(["nothing(of, the, kind)", "\t", "zq"])("nothing is offered for %j", (oldText) =>
   Effect.map(missed("const total = 1", oldText), (content) => expect(content).toContain("or anything near it"))
 )

@@ -101,7 +101,10 @@ export const isAsking = ({ entries }: View, id: string) => approvalsOf(entries).
 export const progressOf = (view: View, callId: string) => {
   for (let at = view.entries.length - 1; at >= 0; at--) {
     const entry = view.entries[at]!
-    if ((entry.kind === "tool_started" || entry.kind === "approval_requested") && entry.callId === callId) return entry
+    if ((entry.kind === "tool_started" || entry.kind === "approval_requested") && entry.callId === callId) {
+      // A handler goes on running while the Approver has its question.
+      if (entry.kind === "tool_started" || entry.handler !== "running") return entry
+    }
     if (entry.kind === "model_call" && entry.purpose === undefined) break
   }
   return undefined

@@ -131,6 +131,9 @@ export const assemble = Effect.fnUntraced(function* (given: ReadonlyArray<Found 
     off.has(idOf(each)) ? [] : (surfaces.get(each.surface)?.claims?.(each) ?? [])
   if (found.some(givesWay)) for (const each of outclaimed(found, claimsOf)) off.add(idOf(each))
   const all = [...named.values()].flatMap(({ plugin }) => plugin.contributions).sort(theOrder)
+  // A single slash command may give way too.
+  for (const one of all.filter((each) => each.surface === builtInSurfaces.slashCommand.name && each.options.givesWay))
+    if (all.some((other) => other !== one && claimsOf(other).includes(claimsOf(one)[0]!))) off.add(idOf(one))
   const contributions = all.filter((each) => surfaces.has(each.surface) && !off.has(idOf(each)))
   const surfaceOf = ({ surface }: Contribution) => surfaces.get(surface)!
   const set: PluginSet = {

@@ -272,7 +272,7 @@ export const slashCommand = define({
   name: "slash_command",
   scope: "host",
   claims: ({ name }) => [`the slash command "${name.toLowerCase()}"`],
-  options: { description: Schema.optional(Schema.String) },
+  options: { description: Schema.optional(Schema.String), givesWay: Schema.optional(Schema.Boolean) },
   adopt: (value, { name, options: { description = "" } }) => {
     if (!/^[\w:.-]+$/.test(name)) throw new Error("its name must be letters, digits and any of _ - . : with no slash.")
     if (!Predicate.isFunction(value) || Effect.isEffect(value)) return value

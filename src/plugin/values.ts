@@ -69,6 +69,8 @@ export interface Pack<out R = unknown> {
   readonly tools?: ReadonlyArray<BoundTool<R>> | undefined
   /** Resident content, by kind. */
   readonly residents?: Readonly<Record<string, Content>> | undefined
+  /** It is run before each later turn. If it gives `true`, the session's packs are made again. */
+  readonly isStale?: Effect.Effect<boolean> | undefined
 }
 
 export type SessionPack = (packing: Packing) => Answer<Pack | null | undefined | void>
@@ -112,6 +114,10 @@ export type SlashReply = string | { readonly prompt: string } | null | undefined
 export interface SlashCommand {
   readonly description: string
   readonly run: (input: SlashInput) => Effect.Effect<SlashReply, unknown>
+  /** Gives further commands, which are only known at run time. One whose name is `taken` is left out. */
+  readonly more?: (
+    taken: ReadonlyArray<string>
+  ) => Effect.Effect<ReadonlyArray<SlashCommand & { readonly name: string }>, unknown>
 }
 
 /** What is on the `mcp_server` surface. */

@@ -37,12 +37,14 @@ const withPacks = Effect.fnUntraced(function* (
   const tools = new Map(agent.tools)
   const residents = new Map(agent.residents)
   const owners = new Map([...tools].map(([name, { owner }]) => [wireName(name), owner]))
+  const checks: Array<Effect.Effect<boolean, TurnError>> = []
   for (const { owner, value: factory, config } of packs) {
     const made = answer(() => factory({ agent: agent.name, config, namespace: id.namespace, session: id.session }))
     const pack = yield* callOrFail(surfaces.sessionPack.name, owner, () =>
       Effect.map(made, (given) => {
-        const { tools = [], residents = {} } = isAnswer(given) ? given : {}
+        const { tools = [], residents = {}, isStale } = isAnswer(given) ? given : {}
         if (!tools.every(surfaces.tool.is)) throw new TypeError(`each of its tools must be ${surfaces.tool.expects}`)
+        if (isStale !== undefined) checks.push(callOrFail(surfaces.sessionPack.name, owner, () => isStale))
         return { tools: tools.map(({ tool, handler }) => mountTool(tool, handler)), residents }
       })
     ).pipe(Effect.timeoutOrElse({ duration: agent.budget.time ?? defaultBudget.time, orElse: () => tooLate(owner) }))
@@ -59,7 +61,9 @@ const withPacks = Effect.fnUntraced(function* (
       residents.set(kind, { owner, value: () => content })
     }
   }
-  return { ...agent, tools, residents, specs: Object.freeze([...tools.values()].map(({ value }) => value.spec)) }
+  const specs = Object.freeze([...tools.values()].map(({ value }) => value.spec))
+  const isStale = Effect.map(Effect.all(checks), (answers) => answers.includes(true))
+  return { agent: { ...agent, tools, residents, specs }, isStale, isUsed: false }
 })
 
 /** A pack outlives the turn that opens it, so it is made among the runtime's services, and none of that caller's. */
@@ -78,9 +82,16 @@ export const makeForSession = Effect.fnUntraced(function* (
         Effect.setContext(withPacks(agent, packs, id), Context.add(services, Scope.Scope, scope))
       )
   })
+  const forSession = Effect.fnUntraced(function* (id: TapeId) {
+    let made = yield* RcMap.get(open, id)
+    if (made.isUsed && (yield* Effect.setContext(made.isStale, services)))
+      made = yield* Effect.andThen(RcMap.invalidate(open, id), RcMap.get(open, id))
+    made.isUsed = true
+    return made.agent
+  })
   return (id) =>
     Effect.contextWith((turn: Context.Context<never>) => {
       if (services === shared) services = Context.merge(shared, Context.pick(AgentRuntime)(turn))
-      return Effect.onError(RcMap.get(open, id), () => RcMap.invalidate(open, id))
+      return Effect.onError(forSession(id), () => RcMap.invalidate(open, id))
     })
 })

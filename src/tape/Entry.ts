@@ -154,6 +154,8 @@ export const Entry = Schema.Union([
   }),
   /** A call needs a person's approval, with exactly these arguments, or its handler waits. */
   entry("approval_requested", {
+    /** The call's handler is asking. One that has `stopped` starts again once it has the reply. */
+    handler: optional(Schema.Literals(["running", "stopped"])),
     id: Schema.String,
     /** Empty when it is the turn's answer that needs approval. Then `name` is `finish`, and the argument is `text`. */
     callId: Schema.String,

@@ -43,6 +43,8 @@ export interface CallProgress {
   hasAsked?: boolean
   /** How many waits this run of the handler has come to. */
   waits?: number
+  /** What this run of the handler has asked a person. */
+  questions?: Array<string>
   /** Once the call waits, that is its outcome for the rest of this attempt. */
   waiting?: PathResult
   /** What the handler has to show if the call is cancelled. */

@@ -63,6 +63,7 @@ const toolPath: CallTool = Effect.fnUntraced(function* (passed) {
 
   const { isRepeatable } = tool.value
   progress.waits = 0
+  progress.questions = []
   const allowed = Object.freeze({ id, name: given.name, arguments: shown })
   const record = recorderFor(attempt, given.name)
   const start = Effect.andThen(

@@ -47,7 +47,7 @@ const consult = (approver: Approver["Service"], request: Pending): Effect.Effect
   )
 
 /** An answer in line goes through the inbox as any other does, so that the first to arrive stands. */
-const askInLine = Effect.fnUntraced(function* (
+export const askInLine = Effect.fnUntraced(function* (
   { agent, tape, meter }: Attempt,
   approver: Approver["Service"],
   request: Pending

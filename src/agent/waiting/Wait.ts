@@ -1,5 +1,5 @@
 /**
- * Suspends a tool's call until a time or an event. The turn ends as `waiting`, and holds nothing meanwhile.
+ * Suspends a tool's call until a time, an event or a reply. The turn ends as `waiting`, and holds nothing meanwhile.
  *
  * The handler then runs again from its start, in any process, and the wait gives its result at once. So the tool must be
  * annotated `Tool.Idempotent` or `Tool.Readonly`.
@@ -17,6 +17,8 @@ import { type Time, timeOf } from "../../core/time.ts"
 import type { Turn } from "../../stage/Turn.ts"
 import type { EntryOf } from "../../tape/Entry.ts"
 import { lastTurn } from "../../tape/turns.ts"
+import type { Approval } from "../tools/answers.ts"
+import { Approver, askInLine } from "../tools/approval.ts"
 import { Call } from "../tools/Call.ts"
 import { SUSPENDED } from "../tools/MountedTool.ts"
 import { codecOf } from "../tools/parameters.ts"
@@ -80,6 +82,55 @@ export const until = (time: Time): Effect.Effect<void, InvalidInput, Turn> =>
 /** Waits for this long, counted from when the handler first came here. */
 export const sleep = (duration: Duration.Input): Effect.Effect<void, InvalidInput, Turn> =>
   Effect.flatMap(after(duration), until)
+
+const MAY_RESTART = "\nA reply may start the tool again from its beginning."
+
+/**
+ * Puts a question to a person, and gives the reply, or nothing if they refuse. An `Approver` is asked at once. With none,
+ * the turn ends as `waiting`, and a reply runs the handler again. Any tool may ask: the person is told of that restart.
+ */
+export const forReply = Effect.fnUntraced(function* (
+  question: string
+): Effect.fn.Return<string | undefined, never, Turn> {
+  const call = yield* Call
+  const { reached, questions } = call?.progress ?? {}
+  if (call === undefined || reached === undefined || questions === undefined)
+    return yield* misuse("Only a tool's handler can wait.")
+  const { id: callId, attempt, depth, progress } = call
+  if (progress.waiting !== undefined) return yield* Effect.die(SUSPENDED)
+
+  const entries = lastTurn(attempt.tape.entries)?.entries ?? []
+  const earlier = entries
+    .filter((entry) => entry.kind === "approval_requested")
+    .filter(
+      (each) => each.callId === callId && each.handler && [question, question + MAY_RESTART].includes(each.reason)
+    )
+    .at(questions.filter((each) => each === question).length)
+  questions.push(question)
+  const replyIn = ({ approved, reply }: Approval) => (approved ? (reply ?? "") : undefined)
+  const answer = entries.filter((entry) => entry.kind === "approval_answered").findLast(({ id }) => id === earlier?.id)
+  if (answer !== undefined) return replyIn(answer)
+
+  const approver = Option.getOrUndefined(yield* Effect.serviceOption(Approver))
+  // A call that code makes cannot wait.
+  if (approver === undefined && depth > 0) return undefined
+  const { name } = reached
+  const reason = approver || attempt.agent.tools.get(name)?.value.isRepeatable ? question : question + MAY_RESTART
+  // The arguments have been through validation, which gives JSON.
+  const request = {
+    id: (yield* Ids)(CALL_ID_LENGTH),
+    name,
+    arguments: reached.arguments as Schema.JsonObject,
+    reason,
+    needsReply: true
+  }
+  const handler = approver ? "running" : "stopped"
+  const orAbort = Effect.catch(({ message }: { readonly message: string }) => misuse(message))
+  yield* orAbort(attempt.tape.append({ kind: "approval_requested", ...request, callId, guards: [], handler }))
+  if (approver !== undefined) return replyIn(yield* orAbort(askInLine(attempt, approver, request)))
+  progress.waiting = { status: "waiting", content: reason }
+  return yield* Effect.die(SUSPENDED)
+})
 
 /** How to wait for an event. */
 export interface EventOptions<E, R> {

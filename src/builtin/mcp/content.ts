@@ -1,31 +1,57 @@
 /** What a server answers, as a tool's result. */
 import * as Effect from "effect/Effect"
-import type * as McpSchema from "effect/ai/McpSchema"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import * as Schema from "effect/Schema"
+import { isDeepStrictEqual } from "node:util"
 import { type Content, type Part, textOf } from "../../core/index.ts"
+import { type Fields, fieldsOf } from "./Connection.ts"
 
-const binary = (mediaType: string, bytes: Uint8Array): Part => {
-  const data = Buffer.from(bytes).toString("base64")
+const said = (text: string): Part => ({ type: "text", text })
+
+const binary = (mimeType: unknown, base64: string): Part => {
+  const mediaType = Predicate.isString(mimeType) ? mimeType : "application/octet-stream"
+  const bytes = Buffer.from(base64, "base64")
+  if (mediaType.startsWith("text/")) return said(bytes.toString())
+  const data = bytes.toString("base64")
   return mediaType.startsWith("image/") ? { type: "image", mediaType, data } : { type: "file", mediaType, data }
 }
 
-const partOf = (block: McpSchema.CallToolResult["content"][number]): Part => {
-  if (block.type === "text") return { type: "text", text: block.text }
-  if (block.type === "resource_link") return { type: "text", text: `${block.name}: ${block.uri}` }
-  if (block.type !== "resource") return binary(block.mimeType, block.data)
-  const { resource } = block
-  return "text" in resource
-    ? { type: "text", text: resource.text }
-    : binary(resource.mimeType ?? "application/octet-stream", resource.blob)
+const isBase64 = (data: unknown): data is string => Predicate.isString(data) && !/[^\w+/=\s-]/.test(data)
+
+/** Reads a block of content, or the contents of a resource. */
+export const partOf = (block: unknown): Part => {
+  const { blob, data = blob, mimeType, name, resource, text, type, uri } = fieldsOf(block)
+  if (type === "resource") return partOf(resource)
+  if (type === "resource_link") return said(`${String(name)}: ${String(uri)}`)
+  if (Predicate.isString(text)) return said(text)
+  if (isBase64(data)) return binary(mimeType, data)
+  return said(`[The server sent a part that cannot be read, of type ${JSON.stringify(type ?? null)}.]`)
+}
+
+const parse = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Unknown))
+
+/** Many servers give the same thing twice: as JSON in the text, or as the text under a key such as `result`. */
+const repeats = (structured: unknown, blocks: ReadonlyArray<unknown>, texts: ReadonlyArray<string>) => {
+  const parsed = texts.map((text) => Option.getOrElse(parse(text), () => text))
+  const values = Predicate.isObject(structured) ? Object.values(structured) : []
+  return [structured, ...(values.length === 1 ? values : [])].some((value) =>
+    [blocks, texts, parsed, ...texts, ...parsed].some((each) => isDeepStrictEqual(each, value))
+  )
 }
 
 /** It fails with the server's words if they report an error. */
 export const contentOf = (
-  { content, isError, structuredContent }: McpSchema.CallToolResult,
+  { content, isError, structuredContent: structured }: Fields,
   conceal: (text: string) => string
 ): Effect.Effect<Content, string> => {
-  const parts = content.map(partOf).map((part) => (part.type === "text" ? { ...part, text: conceal(part.text) } : part))
-  const text =
-    parts.flatMap((part) => textOf([part]) || []).join("\n") || conceal(JSON.stringify(structuredContent) ?? "")
+  const blocks: ReadonlyArray<unknown> = Array.isArray(content) ? content : []
+  const given = blocks.map(partOf)
+  const textsIn = (parts: ReadonlyArray<Part>) => parts.flatMap((part) => textOf([part]) || [])
+  if (Predicate.isNotNullish(structured) && (given.length === 0 || !repeats(structured, blocks, textsIn(given))))
+    given.push(said(JSON.stringify(structured)))
+  const parts = given.map((part) => (part.type === "text" ? said(conceal(part.text)) : part))
+  const text = textsIn(parts).join("\n")
   if (isError === true) return Effect.fail(text || "The tool failed, and the server did not say why.")
   return Effect.succeed(parts.every(({ type }) => type === "text") ? text || "The tool gave no content." : parts)
 }

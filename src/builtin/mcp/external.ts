@@ -1,35 +1,40 @@
-/** A connection to a server outside this process, through a client that is made to bear with real servers. */
+/**
+ * A connection to a server outside this process. It uses the transports of Effect's `McpClient`, but not its client,
+ * which hears nothing that a server sends unasked, and refuses a whole answer for one bad field.
+ */
 import * as Cause from "effect/Cause"
-import * as Duration from "effect/Duration"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
-import * as McpClient from "effect/ai/McpClient"
+import type * as McpClient from "effect/ai/McpClient"
 import { isMcpClientError, type McpClientError } from "effect/ai/McpClientError"
-import * as McpSchema from "effect/ai/McpSchema"
+import * as McpProtocol from "effect/ai/McpProtocol"
+import type * as McpSchema from "effect/ai/McpSchema"
 import { errorJson, version } from "../../core/index.ts"
-import { type Connection, type Listing, Trouble } from "./Connection.ts"
-import { overHttp, overStdio, protocol } from "./transports.ts"
+import { type Connection, type Fields, fieldsOf, type Listener, type Request, Trouble } from "./Connection.ts"
+import { makeCalls } from "./incoming.ts"
+import { type Ear, overHttp, overStdio } from "./transports.ts"
 import type { Address } from "./variables.ts"
 
-/** The client accepts only the revision that it asked for. For tools, these are subsets of that one. */
-const EARLIER = ["2025-06-18", "2025-03-26", "2024-11-05"]
+/** The revisions that begin with `initialize`. For a client's needs, each is a subset of the first. */
+const STATEFUL = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"]
+const STATELESS = "2026-07-28"
 
-const decodeTool = Schema.decodeUnknownResult(McpSchema.Tool)
+const clientInfo = { name: "capstan", version }
+const capabilities = { elicitation: { form: {}, url: {} } }
 
-const USED = ["name", "description", "inputSchema", "annotations", "execution"]
+/** A stateless server is told this with every request. */
+const INTRODUCTION = {
+  "io.modelcontextprotocol/protocolVersion": STATELESS,
+  "io.modelcontextprotocol/clientInfo": clientInfo,
+  "io.modelcontextprotocol/clientCapabilities": capabilities
+}
 
-/** The client refuses a whole list for one bad field of one tool, so it gets only sound tools, and the fields in use. */
-const sift = (entries: ReadonlyArray<unknown>, malformed: Array<Listing["malformed"][number]>) =>
-  entries.flatMap((entry) => {
-    const fields = Object.entries(Predicate.isObject(entry) ? entry : {})
-    const tool = Object.fromEntries(fields.filter(([key, value]) => USED.includes(key) && value !== null))
-    const decoded = decodeTool(tool)
-    if (Result.isSuccess(decoded)) return [tool]
-    malformed.push({ name: Predicate.isString(tool.name) ? tool.name : "", problem: decoded.failure.message })
-    return []
-  })
+/** How often a stateless server may ask for more in one call. */
+const MOST_ROUNDS = 50
+/** For how many milliseconds the lists stand, if the server does not say that they change, and cannot tell of it. */
+const LISTS_LAST = 60_000
 
 const rootOf = (error: unknown): unknown =>
   Predicate.hasProperty(error, "cause") && error.cause !== undefined ? rootOf(error.cause) : error
@@ -43,51 +48,130 @@ const explain = ({ message, reason }: McpClientError) => {
 
 /** A gateway's 5xx says nothing of what became of the request. */
 const isRefusal = ({ reason }: McpClientError) =>
-  reason._tag === "HttpError"
-    ? reason.status < 500 && reason.status !== 408
-    : reason._tag === "ProtocolError" && reason.code !== undefined
+  reason._tag === "HttpError" && reason.status < 500 && reason.status !== 408
+
+const resultOf = (response: McpSchema.JsonRpcResponse) =>
+  "error" in response
+    ? Effect.fail(new Trouble({ message: response.error.message, isRefusal: true }))
+    : Effect.succeed(fieldsOf(response.result))
+
+/** A stateless server asks by ending the request. It is then sent again, with the answers and the server's state. */
+const inRounds = Effect.fnUntraced(function* (
+  send: (more: Fields) => Effect.Effect<Fields, Trouble>,
+  ask?: Listener["ask"]
+) {
+  let result = yield* send({})
+  for (let round = 1; result.resultType === "input_required"; round++) {
+    const asked = Object.entries(fieldsOf(result.inputRequests)).map(([key, each]) => [key, fieldsOf(each)] as const)
+    const answers: Array<[string, Fields]> = []
+    for (const [key, { method, params }] of asked) {
+      if (method !== "elicitation/create" || ask === undefined)
+        return yield* new Trouble({ message: `It needs ${String(method)}, which is not offered here`, isRefusal: true })
+      answers.push([key, yield* ask(fieldsOf(params))])
+    }
+    if (round > MOST_ROUNDS) return yield* new Trouble({ message: `It asked for more over ${MOST_ROUNDS} times` })
+    result = yield* send({ inputResponses: Object.fromEntries(answers), requestState: result.requestState })
+  }
+  return result
+})
 
 export const connectExternal = Effect.fnUntraced(
   function* (address: Address) {
+    const [calls, scope] = [makeCalls(), yield* Effect.scope]
     let agreed: string | undefined
-    let malformed: Array<Listing["malformed"][number]> = []
-    let pings = 0
-    const { lastWords, transport } = yield* address.url === undefined
-      ? overStdio(address)
-      : overHttp(address, () => agreed)
+    let ids = 0
 
-    const mend = (method: string, result: unknown) => {
-      if (!Predicate.isObject(result)) return result
-      if (method === "tools/list" && Array.isArray(result.tools))
-        return { ...result, tools: sift(result.tools, malformed) }
-      if (method !== "initialize") return result
-      agreed = EARLIER.find((revision) => revision === result.protocolVersion)
-      return agreed === undefined ? result : { ...result, protocolVersion: protocol.protocolVersion }
+    const replyTo = Effect.fnUntraced(function* (method: string, params: Fields) {
+      if (method === "ping") return { result: {} }
+      if (method !== "elicitation/create") return { error: { code: -32601, message: `Method not found: ${method}` } }
+      const result = yield* calls.ask(params)
+      // An answer could make the server go on with a call that has been cancelled.
+      if (result === "ended") return undefined
+      return result
+        ? { result }
+        : { error: { code: -32600, message: "It is not known which call, and so which user, is asked" } }
+    })
+    const ear: Ear = {
+      hear: ({ id, method, params }) =>
+        id === undefined
+          ? calls.notice(method, fieldsOf(params))
+          : replyTo(method, fieldsOf(params)).pipe(
+              // The transports send any message that way, though their type names only notifications.
+              Effect.flatMap((reply) =>
+                reply ? transport.notify({ jsonrpc: "2.0", id, ...reply } as never) : Effect.void
+              ),
+              Effect.ignore,
+              Effect.forkIn(scope, { startImmediately: true }),
+              Effect.asVoid
+            ),
+      lost: calls.changed
     }
-    const request: McpClient.Transport["request"] = (message, tool) =>
-      Effect.map(transport.request(message, tool), (response) =>
-        "error" in response ? response : { ...response, result: mend(message.method, response.result) }
-      )
+    const carrier = yield* address.url === undefined ? overStdio(address, ear) : overHttp(address, ear, () => agreed)
+    yield* Effect.addFinalizer(() => calls.changed)
+    let transport: McpClient.Transport = yield* carrier.transport(McpProtocol.v2025_11_25)
 
     const troubled = Effect.catch((error: McpClientError) =>
-      Effect.flatMap(error.reason._tag === "TransportError" ? lastWords : Effect.succeed(""), (words) => {
+      Effect.flatMap(error.reason._tag === "TransportError" ? carrier.lastWords : Effect.succeed(""), (words) => {
         const message = words === "" ? explain(error) : `${explain(error)}. It wrote: ${words}`
         return Effect.fail(new Trouble({ message, isRefusal: isRefusal(error) }))
       })
     )
-    const client = yield* McpClient.make({ name: "capstan", version, timeout: Duration.infinity }).pipe(
-      Effect.provideService(McpClient.Transport, { ...transport, request }),
-      troubled
-    )
+    const exchange = ({ method, params, tool }: Request, meta: Fields = {}) =>
+      Effect.suspend(() => {
+        const _meta = agreed === STATELESS ? { ...meta, ...INTRODUCTION } : meta
+        const all = Object.keys(_meta).length > 0 ? { ...params, _meta } : params
+        return transport.request({ jsonrpc: "2.0", id: ++ids, method, ...(all && { params: all }) }, tool)
+      })
+    const send = (request: Request, meta?: Fields) => Effect.flatMap(troubled(exchange(request, meta)), resultOf)
+
+    const discover = Effect.gen(function* () {
+      agreed = STATELESS
+      transport = yield* carrier.transport(McpProtocol.v2026_07_28)
+      return yield* send({ method: "server/discover" })
+    })
+    // `initialize` comes first, since many older servers hang or exit at any other first request.
+    const greet = Effect.gen(function* () {
+      const params = { protocolVersion: STATEFUL[0], capabilities, clientInfo }
+      const response = yield* exchange({ method: "initialize", params }).pipe(
+        Effect.catchIf(
+          ({ reason }) => reason._tag === "HttpError" && [400, 404, 405].includes(reason.status),
+          (error) => Effect.succeed({ jsonrpc: "2.0" as const, id: 0, error: { code: 0, message: explain(error) } })
+        ),
+        troubled
+      )
+      const greeted = yield* Effect.result(resultOf(response))
+      if (Result.isFailure(greeted)) return yield* Effect.mapError(discover, () => greeted.failure)
+      const hello = greeted.success
+      if (hello.protocolVersion === STATELESS) return yield* discover
+      agreed = STATEFUL.find((revision) => revision === hello.protocolVersion)
+      if (agreed === undefined)
+        return yield* new Trouble({ message: `Its protocol version, ${String(hello.protocolVersion)}, is not known` })
+      yield* troubled(transport.notify({ jsonrpc: "2.0", method: "notifications/initialized" }))
+      return hello
+    })
+    const hello = yield* greet
+    const offers = fieldsOf(hello.capabilities)
+    const doListsChange = [offers.tools, offers.prompts].some((each) => fieldsOf(each).listChanged === true)
+    const listen = agreed === STATELESS ? Effect.succeed(false) : carrier.listen(doListsChange)
+
     const connection: Connection = {
-      list: Effect.suspend(() => {
-        malformed = []
-        return Effect.map(troubled(client.listTools()), (tools) => ({ tools, malformed }))
-      }),
-      ping: Effect.suspend(() =>
-        Effect.asVoid(troubled(transport.request({ jsonrpc: "2.0", id: `ping-${++pings}`, method: "ping" })))
-      ),
-      call: (tool, args) => troubled(client.callTool({ tool, arguments: args }))
+      capabilities: offers,
+      instructions: Predicate.isString(hello.instructions) ? hello.instructions : undefined,
+      ping: Effect.andThen(
+        troubled(exchange({ method: agreed === STATELESS ? "server/discover" : "ping" })),
+        listen
+      ).pipe(Effect.asVoid),
+      request: (request, listener) =>
+        calls.during(listener, (meta) =>
+          inRounds((more) => send({ ...request, params: { ...request.params, ...more } }, meta), listener?.ask)
+        ),
+      // Lists are only read between turns, so to read them again does as well as a subscription.
+      watch: Effect.gen(function* () {
+        const hasChanged = yield* calls.watch
+        if (yield* listen) return hasChanged
+        const until = (yield* Clock.currentTimeMillis) + (doListsChange ? 0 : LISTS_LAST)
+        return Effect.zipWith(hasChanged, Clock.currentTimeMillis, (has, now) => has || now >= until)
+      })
     }
     return connection
   },

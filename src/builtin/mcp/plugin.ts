@@ -2,11 +2,11 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
-import { Plugin, Surfaces } from "../../plugin/index.ts"
+import { Plugin, type SlashCommand, Surfaces } from "../../plugin/index.ts"
 import { AgentRuntime, Environment } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Config, isExternal } from "./config.ts"
-import type { ToolsFor } from "./servers.ts"
+import type { Opened } from "./servers.ts"
 
 const fromPlugins = AgentRuntime.use((runtime) => runtime.contributions(Surfaces.mcpServer))
 
@@ -31,7 +31,7 @@ const check = Effect.gen(function* () {
   }
 })
 
-class Servers extends Context.Service<Servers, Effect.Effect<ToolsFor | undefined, unknown, AgentRuntime>>()(
+class Servers extends Context.Service<Servers, Effect.Effect<Opened | undefined, unknown, AgentRuntime>>()(
   "effect-capstan/mcp/Servers"
 ) {}
 
@@ -55,14 +55,26 @@ const makeServers = Effect.gen(function* () {
   )
 })
 
-/** The tools of MCP servers: those in its config, and those that plugins have on the `mcp_server` surface. */
+const NONE = "There are no MCP servers. Name them in config.toml, under [plugins.mcp]."
+
+const command = Effect.map(Servers, (servers): SlashCommand => {
+  // Commands are made before the runtime, and run inside it.
+  const runtime = Effect.flatMap(Effect.serviceOption(AgentRuntime), (found) => Effect.fromOption(found))
+  const open = Effect.provideServiceEffect(servers, AgentRuntime, runtime)
+  return {
+    description: "Show the MCP servers",
+    run: () => Effect.flatMap(open, (opened) => opened?.report ?? Effect.succeed(NONE)),
+    more: (taken) => Effect.flatMap(open, (opened) => opened?.commands(taken) ?? Effect.succeed([]))
+  }
+})
+
+/** The tools, resources and prompts of MCP servers: those in its config, and those that plugins have on the `mcp_server` surface. */
 export const mcp: BuiltIn = Plugin.make("mcp")
   .config(Config)
   .requires(Environment)
   .use(Layer.effect(Servers, makeServers))
   .lifespan("servers", check)
+  .contribute(Surfaces.slashCommand, "mcp", command, { givesWay: true })
   .sessionPack("tools", ({ agent }) =>
-    Effect.flatMap(Effect.orDie(Effect.flatten(Servers)), (toolsFor) =>
-      toolsFor === undefined ? Effect.undefined : Effect.map(toolsFor(agent), (tools) => ({ tools }))
-    )
+    Effect.flatMap(Effect.orDie(Effect.flatten(Servers)), (opened) => opened?.packFor(agent) ?? Effect.undefined)
   )

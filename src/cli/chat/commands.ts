@@ -1,4 +1,5 @@
 /** The slash commands: the stock ones, and those of plugins. */
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -188,12 +189,26 @@ export const commandIn = (line: string) => {
 }
 
 export const makeCommands = Effect.fnUntraced(function* (conversation: Conversation) {
-  const all: ReadonlyArray<Command> = [
+  const contributed = yield* Capstan.contributions(surfaces.slashCommand)
+  const fixed: ReadonlyArray<Command> = [
     ...Object.entries(stock(conversation, () => all)).map(([name, command]) => ({ name, ...command })),
-    ...(yield* Capstan.contributions(surfaces.slashCommand)).map((each) => ofPlugin(conversation, each))
+    ...contributed.map((each) => ofPlugin(conversation, each))
   ]
+  let all = fixed
+  /** Finds the commands that are only known at run time, which may start a server. */
+  const refresh = Effect.gen(function* () {
+    const found = [...fixed]
+    for (const each of contributed) {
+      const more = yield* Effect.catchCause(
+        each.value.more?.(found.map(({ name }) => name)) ?? Effect.succeed([]),
+        (cause) => Effect.as(Effect.logWarning(`Plugin "${each.plugin}" failed to list its commands.`, cause), [])
+      )
+      found.push(...more.map((value) => ofPlugin(conversation, { ...each, name: value.name, value })))
+    }
+    all = Arr.dedupeWith(found, (a, b) => a.name === b.name)
+  })
   /** Runs the command on a line. Any other line is for the agent. */
-  const take = (line: string): Work<Reply> => {
+  const run = (line: string): Work<Reply> => {
     const given = commandIn(line)
     if (given === undefined) return Effect.succeed({ prompt: line })
     const command = all.find(({ name }) => name === given.name)
@@ -204,5 +219,10 @@ export const makeCommands = Effect.fnUntraced(function* (conversation: Conversat
     )
     return Effect.fail(refuse(`There is no command /${given.name}.${nearest} To send it, start with a space.`))
   }
-  return { all, take }
+  const take = (line: string) => {
+    const name = commandIn(line)?.name
+    const isKnown = name === undefined || (name !== "help" && fixed.some((each) => each.name === name))
+    return isKnown ? run(line) : Effect.flatMap(refresh, () => run(line))
+  }
+  return { all: () => all, refresh, take }
 })

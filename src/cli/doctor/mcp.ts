@@ -5,7 +5,7 @@ import { existsSync } from "node:fs"
 import { delimiter, resolve } from "node:path"
 import { mcp } from "../../builtin/index.ts"
 import { Config, isExternal, type Settings as Server } from "../../builtin/mcp/config.ts"
-import { openServer } from "../../builtin/mcp/server.ts"
+import { openServer } from "../../builtin/mcp/state.ts"
 import { fillVariables } from "../../builtin/mcp/variables.ts"
 import { pathFrom } from "../../builtin/paths.ts"
 import { configOf } from "../../plugin/acquire.ts"
@@ -49,7 +49,8 @@ export const checkServers = Effect.fnUntraced(function* (report: Report, { activ
       if (fault !== undefined) wrong(fault)
       else if (!connect) report.add("ok", `"${alias}" is configured. To start it, add --connect.`)
       else {
-        const tools = yield* Effect.scoped(Effect.flatten(openServer({ alias, settings, inProcess: undefined })))
+        const state = yield* Effect.scoped(Effect.flatten(openServer({ alias, settings, inProcess: undefined })))
+        const tools = state.offered?.tools ?? []
         if (tools.length > 0) report.add("ok", `"${alias}" has ${counted(tools.length, "tool")}.`)
         else report.add("skipped", `"${alias}" gives no tools.`)
       }

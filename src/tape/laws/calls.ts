@@ -34,6 +34,7 @@ export const startsOnce: Law = (broken) => {
   const ended = new Set<string>()
   return (entry) => {
     if (entry.kind === "call_kept") ended.delete(entry.call.id)
+    else if (entry.kind === "approval_requested" && entry.handler === "stopped") spent.delete(entry.callId)
     else if (entry.kind === "tool_finished") ended.add(entry.callId)
     else if (entry.kind === "message" && entry.message.role === "tool") ended.add(entry.message.callId)
     else if (entry.kind === "tool_started") {

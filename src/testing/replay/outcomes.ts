@@ -23,7 +23,7 @@ export const verdictsIn = (stretch: ReadonlyArray<Entry>, callIds: ReadonlyArray
   for (const entry of stretch) {
     const result = resultIn(entry)
     if (entry.kind === "tool_started") started.add(entry.callId)
-    if (entry.kind === "tool_started" || (entry.kind === "approval_requested" && !entry.waitsFor)) {
+    if (entry.kind === "tool_started" || (entry.kind === "approval_requested" && !entry.waitsFor && !entry.handler)) {
       const verdict = entry.kind === "tool_started" ? "runs" : "needs approval"
       verdicts.get(entry.callId)?.add(`${entry.name} ${verdict}: ${JSON.stringify(entry.arguments)}`)
     } else if (result !== undefined && !started.has(result.callId) && (!isCut || result.status === "denied")) {

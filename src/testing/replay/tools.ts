@@ -81,7 +81,8 @@ export const makeTools = (player: Player) => {
     const started = entries.findLastIndex((entry) => entry.kind === "tool_started" && entry.callId === id)
     const wait = entries
       .slice(started)
-      .findLast((entry) => entry.kind === "approval_requested" && entry.callId === id && entry.waitsFor)
+      .filter((entry) => entry.kind === "approval_requested")
+      .findLast(({ callId, handler, waitsFor }) => callId === id && (waitsFor || handler === "stopped"))
     if (wait === undefined || results.has(id)) return undefined
     yield* call.attempt.tape.append(wait)
     return (call.progress.waiting = { status: "waiting", content: "" } satisfies PathResult)

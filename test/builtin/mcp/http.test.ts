@@ -4,23 +4,11 @@ import { StreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/
 import { Effect, Layer, Tracer } from "effect"
 import { Environment } from "effect-capstan/stage"
 import { randomUUID } from "node:crypto"
-import { once } from "node:events"
-import { createServer } from "node:http"
 import { z } from "zod"
 import { tape } from "../../harness.ts"
-import { having } from "./servers.ts"
+import { having, listen } from "./servers.ts"
 
 const SECRET = "tok-0123456789abcdef"
-
-const listen = (handle) =>
-  Effect.acquireRelease(
-    Effect.promise(async () => {
-      const server = createServer(handle).listen(0, "127.0.0.1")
-      await once(server, "listening")
-      return { server, url: `http://127.0.0.1:${server.address().port}/mcp` }
-    }),
-    ({ server }) => Effect.sync(() => server.close().closeAllConnections())
-  )
 
 /** The official SDK's server, with sessions. */
 const official = (options = {}) => {
@@ -62,7 +50,7 @@ it.live.each([false, true])("works with the official server, through losses (JSO
     })
     yield* Effect.gen(function* () {
       expect((yield* use("mcp.s.add", { a: 1, email: "a@example.com" })).content).toBe("2")
-      expect((yield* use("mcp.s.add", { a: "1" })).content).toMatch(/must be number/)
+      expect((yield* use("mcp.s.add", { a: "one" })).content).toMatch(/must be number/)
       expect((yield* use("mcp.s.whoami")).content).toBe("You are <redacted>")
       expect((yield* use("mcp.s.drop")).content).toMatch(/^Outcome unknown/)
       sessions.clear()

@@ -1,7 +1,9 @@
 import { Effect } from "effect"
 import { mcp } from "effect-capstan/builtin"
 import { randomUUID } from "node:crypto"
+import { once } from "node:events"
 import { existsSync, readFileSync } from "node:fs"
+import { createServer } from "node:http"
 import { join } from "node:path"
 import { call, results, world } from "../../harness.ts"
 import { checkout, temporaryFolder } from "../../package/workspace.ts"
@@ -9,6 +11,8 @@ import { checkout, temporaryFolder } from "../../package/workspace.ts"
 export const root = temporaryFolder()
 
 export const FILESYSTEM = join(checkout, "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js")
+
+export const EVERYTHING = join(checkout, "node_modules/@modelcontextprotocol/server-everything/dist")
 
 export const tool = (name, more = {}) => ({ name, inputSchema: { type: "object" }, ...more })
 
@@ -37,6 +41,16 @@ export const having = (servers, { plugins = [], ...options } = {}) => {
   const offered = Effect.map(made.agent.run("hi"), () => made.requests.at(-1).tools.map(({ name }) => name))
   return { ...made, use, offered }
 }
+
+export const listen = (handle) =>
+  Effect.acquireRelease(
+    Effect.promise(async () => {
+      const server = createServer(handle).listen(0, "127.0.0.1")
+      await once(server, "listening")
+      return { server, url: `http://127.0.0.1:${server.address().port}/mcp` }
+    }),
+    ({ server }) => Effect.sync(() => server.close().closeAllConnections())
+  )
 
 export const isAlive = (pid) => {
   try {

@@ -1,8 +1,9 @@
 import { expect, it, vi } from "@effect/vitest"
-import { ConfigProvider, Effect, Fiber } from "effect"
+import { ConfigProvider, Context, Effect, Fiber, Stream } from "effect"
 import { Tool } from "effect/ai"
 import { TestClock } from "effect/testing"
 import { Capstan, Plugin, Verdict } from "effect-capstan"
+import { Touches } from "effect-capstan/agent"
 import { permissions } from "effect-capstan/builtin"
 import { existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
@@ -75,28 +76,52 @@ it.live("a bad tool or a dead server costs only itself", () => {
   const bad = [
     { name: "no_schema" },
     tool("not_object", { inputSchema: { type: "string" } }),
-    tool("bad_hint", { annotations: { readOnlyHint: "yes" } }),
     taking("bad_type", { type: "text" }),
     taking("bad_ref", { $ref: "#/nowhere" }),
-    taking("bad_pattern", { pattern: "(" }),
     taking("deep", deep)
   ]
-  const odd = tool("good", { description: null, outputSchema: 7, icons: "none" })
+  const odd = tool("good", {
+    description: null,
+    outputSchema: 7,
+    icons: "none",
+    inputSchema: {},
+    annotations: { readOnlyHint: "yes" }
+  })
+  const banner = `Listening!\r\n{"level":"info","id":1}\n[]\n{"jsonrpc":"2.0","id":null,"error":{}}\nNo line break... `
+  const s = scriptedServer([...bad, null, odd, "a.b", "a_b", "own", "own", "with space"], { hasBrokenPrompts: true })
   const { logs, offered, provide, use } = having(
     {
-      s: scriptedServer([...bad, null, odd, "a.b", "a_b", "own", "with space"]).settings,
+      s: s.settings,
       missing: { command: join(root, "no-such-program") },
-      noisy: scriptedServer(["t"], { banner: "Listening!" }).settings,
+      noisy: scriptedServer(["t"], { banner }).settings,
       future: scriptedServer(["t"], { revision: "2099-01-01" }).settings,
       unset: { command: "node", env: { A: "${CAPSTAN_TEST_UNSET}" } }
     },
     { plugins: [Plugin.make("own").tool(Tool.make("mcp_s_own"), () => "")] }
   )
   return Effect.gen(function* () {
-    expect(yield* offered).toEqual(["mcp_s_own", "mcp.s.a.b", "mcp.s.good", "mcp.s.with space"])
+    const renamed = "mcp.s.a_b_32fb45"
+    expect(yield* offered).toEqual([
+      "mcp_s_own",
+      "mcp.noisy.t",
+      "mcp.s.a.b",
+      renamed,
+      "mcp.s.good",
+      "mcp.s.own_27a9fa",
+      "mcp.s.with space"
+    ])
+    for (const name of ["mcp.s.a.b", renamed]) yield* use(name)
+    expect(s.noted("called")).toEqual(["a.b", "a_b"])
     const said = logs.join("\n")
     for (const { name } of bad) expect(said).toMatch(new RegExp(`${name}.*is left out`))
-    for (const why of [/mcp_s_a_b/, /mcp_s_own/, /missing.*not found/, /noisy.*Listening!/, /future.*version/])
+    for (const why of [
+      /mcp_s_a_b/,
+      /mcp_s_own/,
+      /missing.*not found/,
+      /own.*listed twice/,
+      /prompt.*No prompts today/,
+      /future.*version/
+    ])
       expect(said).toMatch(why)
     expect(said).toMatch(/unset.*CAPSTAN_TEST_UNSET, which is not set/)
     expect(yield* use("mcp.s.with space", { a: 1 })).toMatchObject({ status: "ok", content: '{"a":1}' })
@@ -107,6 +132,8 @@ it.live("arguments are checked against the whole schema, in either dialect, and 
   const schemas = {
     closed: { properties: { a: { enum: ["x"] } }, additionalProperties: false },
     pattern: { properties: { a: { pattern: "^[a-z\\_]+$" } } },
+    python: { properties: { a: { pattern: "(?i)\\A(?P<x>[a-z])(?P=x)\\Z" } } },
+    unreadable: { properties: { a: { type: "string", pattern: "^[[:alpha:]]++$", required: true } } },
     either: { $id: "same", anyOf: [{ required: ["a"] }, { required: ["b"] }] },
     depends: { $id: "same", $async: true, dependentRequired: { a: ["b"] } },
     tuple: { $schema: "http://json-schema.org/draft-07/schema#", properties: { a: { items: [{ type: "string" }] } } },
@@ -116,6 +143,8 @@ it.live("arguments are checked against the whole schema, in either dialect, and 
   const cases = [
     ["closed", { a: "x" }, { a: "x", extra: 1 }, /additional properties \("extra"\)/],
     ["pattern", { a: "a_b" }, { a: "A" }, /must match pattern/],
+    ["python", { a: "AA" }, { a: "ab" }, /must match pattern/],
+    ["unreadable", { a: "b" }, { a: 1 }, /must be string/],
     ["either", { b: 1 }, {}, /required property 'a'/],
     ["depends", { a: 1, b: 1 }, { a: 1 }, /must have property b/],
     ["tuple", { a: ["x", 1] }, { a: [1] }, /must be string at a\.0/],
@@ -145,6 +174,14 @@ it.live("every kind of answer becomes a result", () => {
     ]
     expect(yield* given({ content })).toEqual(["ok", "one\ntwo: a:c"])
     expect(yield* given({ content: [], structuredContent: { n: 1 } })).toEqual(["ok", '{"n":1}'])
+    const both = (text, structuredContent) => given({ content: [{ type: "text", text }], structuredContent })
+    expect(yield* both("Found.", { n: 1 })).toEqual(["ok", 'Found.\n{"n":1}'])
+    expect(yield* both('{ "n": 1 }', { n: 1 })).toEqual(["ok", '{ "n": 1 }'])
+    expect(yield* both("Same", { result: "Same" })).toEqual(["ok", "Same"])
+    expect(yield* given({ content: [{ type: "hologram" }, content[0]] })).toEqual([
+      "ok",
+      expect.stringMatching(/hologram.*\none/)
+    ])
     expect(yield* given({ content: [{ type: "audio", mimeType: "audio/wav", data: "AAAA" }] })).toEqual([
       "ok",
       [{ type: "file", mediaType: "audio/wav", data: "AAAA" }]
@@ -247,3 +284,63 @@ it.effect.each([
     expect(message).not.toContain(SECRET)
   })
 )
+
+it.effect("a session gets the tools of a server that starts late, changes its list or restarts", () => {
+  const refuseWhile = join(mkdtempSync(join(root, "down-")), "down")
+  writeFileSync(refuseWhile, "")
+  const { noted, settings } = scriptedServer(["a_b", "grow"], { refuseWhile })
+  const { logs, provide, requests, run, use } = having({ s: settings })
+  const names = Effect.map(run(), () => requests.at(-1).tools.map(({ name }) => name.slice("mcp.s.".length)))
+  return Effect.gen(function* () {
+    expect([yield* names, yield* names, logs.length]).toEqual([[], [], 1])
+    rmSync(refuseWhile)
+    yield* TestClock.adjust("1 second")
+    expect(yield* names).toEqual(["a_b", "grow"])
+    yield* use("mcp.s.grow", tool("a.b"))
+    // The newcomer is renamed, though it sorts first.
+    expect(yield* names).toEqual([expect.stringMatching(/^a\.b_\w{6}$/), "a_b", "grow"])
+    expect([yield* names, noted("listed").length]).toEqual([expect.anything(), 2])
+
+    process.kill(noted("started").at(-1))
+    yield* until(() => !isAlive(noted("started").at(-1)))
+    yield* use("mcp.s.a_b")
+    expect(yield* names).toEqual(["a_b", "grow"])
+  }).pipe(provide)
+})
+
+it.effect("progress extends the timeout, and is streamed", () => {
+  const { noted, settings } = scriptedServer(["steps"])
+  const { agent, provide } = having({ s: { ...settings, timeout: 5 } })
+  const events = agent.stream('["mcp.s.steps"]', { include: ["progress"] })
+  return Effect.gen(function* () {
+    const seen = []
+    const running = yield* Effect.forkChild(Stream.runForEach(events, (each) => Effect.sync(() => seen.push(each))))
+    const shown = (kind) => seen.filter((each) => each.kind === kind).map(({ content }) => content)
+    for (const count of [1, 2, 3]) {
+      yield* until(() => shown("progress").length === count)
+      yield* TestClock.adjust("4 seconds")
+      process.kill(noted("started")[0], "SIGUSR2")
+    }
+    yield* Fiber.join(running)
+    expect([shown("progress"), shown("tool_result")]).toEqual([["1/3 Busy", "2/3 Busy", "3/3 Busy"], ["Done"]])
+  }).pipe(provide)
+})
+
+it.live("calls keep their order, and declare what they read and send", () => {
+  const closed = tool("closed", { annotations: { openWorldHint: false } })
+  const { settings } = scriptedServer([closed])
+  const seen = []
+  const guard = Plugin.make("g").guard("g", ({ flow, tool }) => {
+    seen.push({ ...flow, touches: Context.get(tool.annotations, Touches) })
+    return Verdict.allow
+  })
+  const { provide, use } = having({ a: settings, b: { ...settings, "trust-hints": true } }, { plugins: [guard] })
+  return Effect.gen(function* () {
+    yield* use("mcp.a.closed", { text: "see .env" })
+    yield* use("mcp.b.closed", { paths: ["a", "app/.env"] })
+    expect(seen).toEqual([
+      { sends: true, readsUntrusted: true, touches: "workspace" },
+      { sends: false, readsUntrusted: false, readsPrivate: "app/.env", touches: "workspace" }
+    ])
+  }).pipe(provide)
+})

@@ -125,14 +125,15 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
     if (key.name === "ctrl-l") return screen.clear()
     if (question !== undefined) return question.answer(question.editor.press(key) ?? "")
     if (key.name === "tab" && draft.text.startsWith("/")) {
-      const { draft: text, choices } = yield* complete(commands.all, draft.text)
+      const { draft: text, choices } = yield* complete(commands.all(), draft.text)
       draft.text = text
       if (choices.length > 0) display.hint = hint(choices.map((choice) => `  ${oneLine(choice)}`))
     } else {
       const line = draft.press(key)
       if (line?.trim()) yield* Effect.andThen(history?.add(line) ?? Effect.void, Queue.offer(lines, line))
     }
-    display.hint ??= menuFor(commands.all, draft.text)
+    if (key.name !== "tab" && draft.text === "/") yield* Effect.forkScoped(commands.refresh)
+    display.hint ??= menuFor(commands.all(), draft.text)
   })
 
   const drawing = yield* Effect.forkScoped(display.run)

@@ -9,11 +9,17 @@ const {
   refuseWhile,
   isMute,
   banner,
-  hasBrokenPrompts
+  hasBrokenPrompts,
+  many = 0
 } = JSON.parse(process.argv[2])
 const note = (what) => appendFileSync(log, `${JSON.stringify(what)}\n`)
 const send = (message) => console.log(JSON.stringify({ jsonrpc: "2.0", ...message }))
 const text = (text) => ({ result: { content: [{ type: "text", text }] } })
+
+for (let n = 0; n < many; n++) {
+  const inputSchema = { type: "object", properties: { id: { type: "string", description: "The id of the record." } } }
+  tools.push({ name: `area${n}.get`, description: `Gets the records of shelf ${n}.`, inputSchema })
+}
 
 note({ started: process.pid })
 if (refuseWhile && existsSync(refuseWhile)) {

@@ -26,12 +26,7 @@ it("with 1,000 tools the first request is small, a found tool asks, and the pref
     expect(noted("called")).toEqual(["area777.get"])
 
     const [first, second, third] = server.requests.map(({ body }) => body)
-    console.log(
-      JSON.stringify(first).length,
-      first.tools.length,
-      second.tools.length,
-      JSON.stringify(first.tools.at(-1))
-    )
+    expect(first.tools.at(-1).function.description).toMatch(/begin with: mcp_s_ \(1000\)$/)
     expect(JSON.stringify(first).length / 4).toBeLessThan(5000)
     expect(second.tools.slice(0, first.tools.length)).toEqual(first.tools)
     expect(third.tools).toEqual(second.tools)

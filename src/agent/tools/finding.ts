@@ -40,7 +40,7 @@ const split = byIdentity(({ specs, tools, limits }: MountedAgent) => {
     if (small.length + group.length < limits.tools / 2 && JSON.stringify([small, group]).length <= ALWAYS_SHOWN)
       small.push(...group)
   const hidden = specs.filter((spec) => !small.includes(spec))
-  const families = Object.entries(Arr.groupBy(hidden, ({ name }) => wireName(/^(.+)\.|^([^_]*)/.exec(name)![0])))
+  const families = Object.entries(Arr.groupBy(hidden, ({ name }) => wireName(/^([^.]+\.){1,2}|^[^_]*/.exec(name)![0])))
   const description =
     `You have ${hidden.length} more tools than are shown. This finds up to ${MOST_FOUND} of them, which you can then call. ` +
     `Their names begin with: ${clip(families.map(([start, { length }]) => `${start} (${length})`).join(", "), 1_000)}`

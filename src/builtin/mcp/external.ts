@@ -46,9 +46,11 @@ const explain = ({ message, reason }: McpClientError) => {
   return root === reason ? message : `${message}: ${errorJson(root).message}`
 }
 
-/** A gateway's 5xx says nothing of what became of the request. */
+/** A gateway's 5xx says nothing of what became of the request. A request with unfit headers is never sent. */
 const isRefusal = ({ reason }: McpClientError) =>
-  reason._tag === "HttpError" && reason.status < 500 && reason.status !== 408
+  reason._tag === "HttpError"
+    ? reason.status < 500 && reason.status !== 408
+    : ["UnsupportedError", "ValidationError"].includes(reason._tag)
 
 const resultOf = (response: McpSchema.JsonRpcResponse) =>
   "error" in response

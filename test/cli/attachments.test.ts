@@ -5,7 +5,7 @@ import { KEY, openai, runOn, sandbox, withServer } from "./capstan.ts"
 
 it("takes a tool's image out of context after attachment-turns, and still shows its data", () =>
   withServer([openai.calls("fs_read", { path: "a.png" }), openai.says("ok")], async (server) => {
-    const { capstan, tape, workspace } = sandbox({ "home/config.toml": "attachment-turns = 1" })
+    const { capstan, tape, workspace } = sandbox({ "home/config.toml": "[limits]\nattachment-turns = 1" })
     const image = Buffer.concat([Buffer.from("89504e470d0a1a0a", "hex"), Buffer.alloc(2000)])
     writeFileSync(join(workspace, "a.png"), image)
     for (const text of ["look", "again"])

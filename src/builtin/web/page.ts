@@ -1,4 +1,6 @@
 /** One page of a URL's text, with HTML as Markdown. */
+// oxlint-disable-next-line typescript/triple-slash-reference -- The package has no types of its own.
+/// <reference path="./html-encoding-sniffer.d.ts" />
 import { streamHtmlToMarkdown } from "@mdream/js"
 import * as Effect from "effect/Effect"
 import type { IpNetwork } from "effect/net/IpNetwork"

@@ -132,3 +132,17 @@ it.effect("nobody is asked about a call that fails its precheck, and a replay ru
     expect(checked).toEqual(["bad"])
   })
 )
+
+it.effect("the parts of a thing run together, and keep their order with the whole", () =>
+  Effect.gen(function* () {
+    const { plugin, state } = page()
+    const [bothHere, arrived] = [Latch.makeUnsafe(), []]
+    const meet = () => Effect.as(arrived.push(1) === 2 ? bothHere.open : bothHere.await, state.text)
+    const part = (name) => Tool.make(name).annotate(Touches, `page/${name}`)
+    const script = [[write("a"), call("top"), call("foot")], "done"]
+    const plugins = [plugin.tool(part("top"), meet).tool(part("foot"), meet)]
+    const { run, provide, requests } = world({ plugins, script })
+    yield* provide(run())
+    expect(contents(requests[1])).toEqual(["a", "a", "a"])
+  })
+)

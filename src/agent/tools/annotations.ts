@@ -23,6 +23,7 @@ export const Pinned = Context.Reference<boolean>("effect-capstan/Pinned", { defa
 /**
  * Annotate a tool with the name of what it reads or changes, such as `"workspace"`. Calls that touch the same thing
  * take effect in the order that the model gave. Neighbours that are all `Tool.Readonly` still run together.
+ * A name such as `"workspace/notes"` is a part: it keeps its order with the whole, and not with the other parts.
  */
 export const Touches = Context.Reference<string | undefined>("effect-capstan/Touches", {
   defaultValue: () => undefined

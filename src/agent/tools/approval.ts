@@ -76,10 +76,14 @@ export const askPending = Effect.fnUntraced(function* (attempt: Attempt, pending
   return pending.length > 0
 })
 
-const refusal = (approval: Approval): PathResult | undefined => {
+const refusal = (approval: Approval, hasStarted = false): PathResult | undefined => {
   const { approved, reason } = approval
-  if (isExpired(approval)) return { status: "denied", content: "Nobody approved this in time. The tool did not run." }
-  return approved ? undefined : { status: "denied", content: `A person denied this${reason ? `: ${reason}` : "."}` }
+  if (approved) return undefined
+  const partly = hasStarted ? " The tool had started, and may have partly taken effect." : ""
+  const content = isExpired(approval)
+    ? `Nobody approved this in time.${partly || " The tool did not run."}`
+    : `A person denied this${reason ? `: ${reason}` : "."}${partly}`
+  return { status: "denied", content }
 }
 
 /** An answer holds for that call with those very arguments, and for nothing else. */
@@ -87,11 +91,13 @@ const recordedAnswer = (entries: ReadonlyArray<Entry>, callId: string, asked: As
   const requests = entries
     .filter((entry) => entry.kind === "approval_requested")
     .filter((each) => each.callId === callId && each.waitsFor === undefined)
-  const same = requests.findLast(
-    (each) => each.name === asked.name && isDeepStrictEqual(each.arguments, asked.arguments)
-  )
-  const given = entries.filter((entry) => entry.kind === "approval_answered").findLast(({ id }) => id === same?.id)
-  return { given, isFirst: requests.length === 0 }
+  const answerTo = (request: (typeof requests)[number] | undefined) =>
+    entries.filter((entry) => entry.kind === "approval_answered").findLast(({ id }) => id === request?.id)
+  const same = requests.filter((each) => each.name === asked.name && isDeepStrictEqual(each.arguments, asked.arguments))
+  // To refuse a handler's question ends the call, but a reply to it does not answer a guard.
+  const last = answerTo(same.at(-1))
+  const given = last?.approved === false ? last : answerTo(same.findLast(({ handler }) => handler === undefined))
+  return { given, isFirst: requests.length === 0, hasStarted: requests.some(({ handler }) => handler) }
 }
 
 /** Gives the result that stops the call here, or nothing if it may go on. */
@@ -102,9 +108,9 @@ export const approve = Effect.fnUntraced(function* (
   asks: ReadonlyArray<Ask>
 ) {
   const { tape } = attempt
-  const { given, isFirst } = recordedAnswer(lastTurn(tape.entries)?.entries ?? [], callId, asked)
+  const { given, hasStarted, isFirst } = recordedAnswer(lastTurn(tape.entries)?.entries ?? [], callId, asked)
   // A refusal stands even when no guard asks any longer.
-  if (given !== undefined) return refusal(given)
+  if (given !== undefined) return refusal(given, hasStarted)
   if (asks.length === 0) return undefined
 
   const reason = asks.map((ask) => ask.reason).join("; ")
@@ -135,5 +141,5 @@ export const approve = Effect.fnUntraced(function* (
     () => Effect.sync(() => delete progress.waiting)
   )
   if (approver === undefined) return progress.waiting
-  return refusal(yield* askInLine(attempt, approver, request))
+  return refusal(yield* askInLine(attempt, approver, request), hasStarted)
 })

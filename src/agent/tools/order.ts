@@ -37,10 +37,14 @@ const reachOf = (attempt: Attempt, call: ToolCallPart): Reach => {
   return { tools: tools.filter(({ touches }) => touches !== undefined), isChild: child !== undefined }
 }
 
+/** `workspace/notes` is a part of `workspace`. */
+const overlap = ({ touches: a }: MountedTool, { touches: b }: MountedTool) =>
+  `${a}/`.startsWith(`${b}/`) || `${b}/`.startsWith(`${a}/`)
+
 /** A model starts several children in one reply so that they run at once. */
 const mustKeepOrder = (one: Reach, other: Reach) =>
   !(one.isChild && other.isChild) &&
-  one.tools.some((a) => other.tools.some((b) => a.touches === b.touches && !(a.isReadOnly && b.isReadOnly)))
+  one.tools.some((a) => other.tools.some((b) => overlap(a, b) && !(a.isReadOnly && b.isReadOnly)))
 
 /**
  * Makes each call wait for the earlier ones that it must follow. If one of those is left waiting, for a person perhaps,

@@ -51,7 +51,9 @@ const staying = ({ start, entries }: RecordedTurn, calls: ReadonlyArray<OpenCall
   const asked = approvalsOf(entries, keptIn(entries).keys())
   return calls.flatMap((call) => {
     const asks = asked.filter(({ callId }) => callId === call.id)
-    const stays = ({ answer, pending }: Asked) => !answer && (keeping === "all" || pending.outlastsMessages)
+    // A handler that died while it asked must not start again, as it would in a turn that has no record of its start.
+    const stays = ({ answer, pending, request }: Asked) =>
+      !answer && request?.handler !== "running" && (keeping === "all" || pending.outlastsMessages)
     return asks.length > 0 && asks.every(stays) ? [{ call, asks }] : []
   })
 }

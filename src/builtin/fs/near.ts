@@ -31,32 +31,37 @@ const unfold = (text: string, index: number) => {
 
 const leastBy = <A>(all: ReadonlyArray<A>, cost: (each: A) => number) => Arr.sortWith(all, cost, Order.Number).at(0)
 
-/** The cost of a comparison grows with the square of the length. */
-const LONGEST_WITH_TYPOS = 20_000
+/** A comparison's cost is the product of the two lengths. These bound a search, during which nothing else runs. */
+export const LONGEST_SOUGHT = 20_000
+const MOST_WORK = 2e8
+/** Up to this length, a text is quick to find or compare, however much it repeats itself. */
+const SHORT = 200
 
 /** The stretch of `text` that is `wanted` with at most a quarter of it changed. Some piece of it will be intact. */
 const withTypos = (text: string, wanted: string) => {
   const { length } = wanted
-  if (length < 4 || length > LONGEST_WITH_TYPOS) return undefined
+  if (length < 4) return undefined
   const size = Math.max(2, Math.min(Math.floor(length / 3), 8), Math.ceil(length / 32))
   const votes = new Map<number, number>()
   for (let from = 0; from + size <= length; from += size) {
-    const piece = wanted.slice(from, from + size)
+    const piece = wanted.slice(from, from + Math.min(size, SHORT))
     const places: Array<number> = []
     for (let at = -1; places.length < 2000 && (at = text.indexOf(piece, at + 1)) >= 0;) places.push(at - from)
     // A rare piece says more than a common one.
     for (const place of places) votes.set(place, (votes.get(place) ?? 0) + 1 / places.length)
   }
-  const cost = (from: number, to: number) => distance(text.slice(Math.max(from, 0), Math.max(to, 0)), wanted)
-  const tries = Math.min(Math.ceil(2e9 / length ** 2), 200)
+  const cost = (from: number, to: number, part = wanted) =>
+    distance(text.slice(Math.max(from, 0), Math.max(to, 0)), part)
+  const tries = Math.min(Math.ceil(MOST_WORK / length ** 2), 200)
   const likely = [...votes.keys()].sort((a, b) => votes.get(b)! - votes.get(a)!).slice(0, tries)
   const start = leastBy(likely, (at) => cost(at, at + length))
   if (start === undefined) return undefined
   // What was added or left out has moved the ends.
-  const reach = Math.min(Math.ceil(length / 4), tries)
+  const reach = Math.min(Math.ceil(length / 4), SHORT)
   const shifts = Arr.range(-reach, reach).sort((a, b) => Math.abs(a) - Math.abs(b))
-  const to = start + length + leastBy(shifts, (shift) => cost(start, start + length + shift))!
-  const from = start + leastBy(shifts, (shift) => cost(start + shift, to))!
+  const [head, tail, end] = [wanted.slice(0, SHORT), wanted.slice(-SHORT), start + length]
+  const to = end + leastBy(shifts, (by) => cost(length > SHORT ? end + by - SHORT : start, end + by, tail))!
+  const from = start + leastBy(shifts, (by) => cost(start + by, length > SHORT ? start + by + SHORT : to, head))!
   return cost(from, to) <= Math.max(length / 4, length > 4 ? 2 : 1) ? ([Math.max(from, 0), to] as const) : undefined
 }
 
@@ -64,7 +69,7 @@ const withTypos = (text: string, wanted: string) => {
 export const nearestPart = (text: string, wanted: string) => {
   const [folded, sought] = [fold(text), fold(wanted)]
   if (sought === "") return undefined
-  const at = folded.indexOf(sought)
+  const at = sought.length <= SHORT || folded.length * sought.length <= MOST_WORK ? folded.indexOf(sought) : -1
   const found = at >= 0 ? ([at, at + sought.length] as const) : withTypos(folded, sought)
   if (found === undefined) return undefined
   let from = unfold(text, found[0])

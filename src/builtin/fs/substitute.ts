@@ -2,7 +2,7 @@
 import * as Result from "effect/Result"
 import { clip } from "../../core/index.ts"
 import { LARGEST_TEXT, MEBI } from "./limits.ts"
-import { differences, nearestPart } from "./near.ts"
+import { differences, LONGEST_SOUGHT, nearestPart } from "./near.ts"
 
 export interface Edit {
   readonly oldText: string
@@ -20,6 +20,8 @@ export const withLf = (text: string) => text.replaceAll("\r\n", "\n")
 const lineAt = (text: string, index: number) => text.slice(0, index).split("\n").length
 
 const missing = (text: string, oldText: string) => {
+  if (oldText.length > LONGEST_SOUGHT)
+    return `does not hold oldText. To be shown the nearest text, give at most ${LONGEST_SOUGHT} characters in each edit.`
   const near = nearestPart(text, oldText)
   if (near === undefined)
     return "does not hold oldText, or anything near it. Read the file, and copy the text exactly, with its indentation."

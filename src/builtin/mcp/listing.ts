@@ -31,18 +31,21 @@ export const readAll = Effect.fnUntraced(function* (
 
 const decodeTool = Schema.decodeUnknownResult(McpSchema.Tool)
 
-const toolOf = ({ annotations, description, execution, inputSchema, name }: Fields) =>
-  Predicate.isObject(execution) && execution.taskSupport === "required"
-    ? undefined
-    : decodeTool({
-        name,
-        ...(Predicate.isString(description) && { description }),
-        inputSchema: Predicate.isObject(inputSchema) ? { type: "object", ...inputSchema } : inputSchema,
-        annotations: Record.filter(
-          fieldsOf(annotations),
-          (hint, key) => key.endsWith("Hint") && Predicate.isBoolean(hint)
-        )
-      })
+const toolOf = ({ annotations, description, execution, inputSchema, name }: Fields) => {
+  if (Predicate.isObject(execution) && execution.taskSupport === "required") return undefined
+  const decoded = decodeTool({
+    name,
+    ...(Predicate.isString(description) && { description }),
+    inputSchema: Predicate.isObject(inputSchema) ? { type: "object", ...inputSchema } : inputSchema
+  })
+  return Result.map(decoded, (tool) => ({ tool, hints: Record.filter(fieldsOf(annotations), Predicate.isBoolean) }))
+}
+
+/** A tool, with only those hints that its server gave. Effect's Schema would fill in the others. */
+export interface Listed {
+  readonly tool: McpSchema.Tool
+  readonly hints: Readonly<Record<string, boolean>>
+}
 
 const Text = Schema.optional(Schema.NullOr(Schema.String))
 const Argument = Schema.Struct({ name: Schema.String, required: Schema.optional(Schema.Unknown) })
@@ -55,7 +58,7 @@ export type Prompt = typeof Prompt.Type
 const decodePrompt = Schema.decodeUnknownResult(Prompt)
 
 export interface Listing {
-  readonly tools: ReadonlyArray<McpSchema.Tool>
+  readonly tools: ReadonlyArray<Listed>
   readonly prompts: ReadonlyArray<Prompt>
   readonly hasResources: boolean
   readonly instructions: string | undefined

@@ -13,14 +13,13 @@ import type { Turn } from "../../stage/index.ts"
 import { isSecretFile } from "../secretFiles.ts"
 import type { Call, Work } from "./call.ts"
 import { type Fields, Trouble } from "./Connection.ts"
-import { type Listing, readAll } from "./listing.ts"
+import { type Listed, type Listing, readAll } from "./listing.ts"
 import { parametersOf } from "./parameters.ts"
 import type { Server } from "./server.ts"
 
 export const LONGEST_DESCRIPTION = 10_000
 
-interface Remote {
-  readonly tool: McpSchema.Tool
+interface Remote extends Listed {
   readonly work: (args: Fields) => Work
 }
 
@@ -30,8 +29,9 @@ export interface Offer {
   readonly bind: (name: string) => BoundTool<Turn>
 }
 
-const calling = (tool: McpSchema.Tool): Remote => ({
+const calling = ({ hints, tool }: Listed): Remote => ({
   tool,
+  hints,
   work: (args) => (connection, listener) =>
     Effect.filterOrFail(
       connection.request({ method: "tools/call", params: { name: tool.name, arguments: args }, tool }, listener),
@@ -41,11 +41,9 @@ const calling = (tool: McpSchema.Tool): Remote => ({
 })
 
 const reading = (name: string, description: string, schema: Fields, work: Remote["work"]): Remote => {
-  const [inputSchema, annotations] = [
-    { type: "object", additionalProperties: false, ...schema },
-    { readOnlyHint: true }
-  ]
-  return { tool: Schema.decodeUnknownSync(McpSchema.Tool)({ name, description, inputSchema, annotations }), work }
+  const inputSchema = { type: "object", additionalProperties: false, ...schema }
+  const tool = Schema.decodeUnknownSync(McpSchema.Tool)({ name, description, inputSchema })
+  return { tool, hints: { readOnlyHint: true }, work }
 }
 
 const RESOURCE_TOOLS = [
@@ -83,19 +81,27 @@ const secretIn = (args: Fields) =>
     .filter(Predicate.isString)
     .find(isSecretFile)
 
+/**
+ * A program on this machine may work on the workspace, so its calls keep their order with the file tools'. They wait
+ * for another server's only if a tool takes a path or a command. A search of the world outside waits for nothing.
+ */
+const touchedBy = ({ alias, settings }: Server, { hints, tool }: Listed) => {
+  if (settings.command === undefined) return undefined
+  const names = Object.keys(tool.inputSchema.properties ?? {})
+  if (names.some((name) => /path|file|dir|folder|repo|cwd|source|command/i.test(name))) return "workspace"
+  return hints.readOnlyHint && hints.openWorldHint ? undefined : `workspace/mcp.${alias}`
+}
+
 /** It throws for a tool that cannot be offered. */
-const offer = (server: Server, call: Call, { tool: remote, work }: Remote): Offer => {
+const offer = (server: Server, call: Call, listed: Remote): Offer => {
+  const { tool: remote, work } = listed
   const { alias, conceal, settings } = server
   const parameters = parametersOf(remote.inputSchema, conceal)
   const description = remote.description && clip(conceal(remote.description), LONGEST_DESCRIPTION)
   // A hint is only the server's own word.
-  const hints = settings["trust-hints"] === true ? remote.annotations : undefined
+  const hints = settings["trust-hints"] === true ? listed.hints : undefined
   const isOpen = hints?.openWorldHint ?? true
   const flow = { readsUntrusted: isOpen, sends: isOpen || settings.url !== undefined }
-  // A search of the world outside has no order to keep. A program on this machine may work on the workspace.
-  const isSearch =
-    remote.annotations?.readOnlyHint === true && remote.annotations.openWorldHint && settings.url !== undefined
-  const touches = settings.command === undefined ? `mcp.${alias}` : "workspace"
   const bind = (name: string) =>
     Plugin.tool(
       standardTool(name, { description, parameters })
@@ -103,7 +109,7 @@ const offer = (server: Server, call: Call, { tool: remote, work }: Remote): Offe
         .annotate(Tool.Idempotent, hints?.idempotentHint ?? false)
         .annotate(Tool.Destructive, hints?.readOnlyHint !== true && (hints?.destructiveHint ?? true))
         .annotate(Tool.OpenWorld, isOpen)
-        .annotate(Touches, isSearch ? undefined : touches)
+        .annotate(Touches, touchedBy(server, listed))
         .annotate(DataFlow.Declared, (args) => ({ ...flow, readsPrivate: secretIn(args) })),
       (args, context) => call(work(args), context)
     )

@@ -90,3 +90,12 @@ it.effect("a new file whose name looks like an old one's is made, and the old on
     expect(existsSync(join(folder, "it's.md"))).toBe(true)
   })
 )
+
+it.effect("a long oldText with a line left out is matched to its ends, and a longer one is told the limit", () =>
+  Effect.gen(function* () {
+    const lines = Array.from({ length: 5000 }, (_, at) => `const value${at} = compute(${at * 7})`)
+    const content = yield* missed(lines.join("\n"), lines.slice(4000, 4200).toSpliced(150, 1).join("\n"))
+    expect(content.split("from here:\n")[1]).toBe(lines.slice(4000, 4200).join("\n"))
+    expect(yield* missed("a", lines.join("\n"))).toContain("at most 20000 characters")
+  })
+)

@@ -2,7 +2,7 @@ import { expect, it, vi } from "@effect/vitest"
 import { Effect, Fiber, Layer } from "effect"
 import { McpServer } from "effect/ai"
 import { HttpRouter } from "effect/http"
-import { Capstan } from "effect-capstan"
+import { Capstan, Plugin, Verdict } from "effect-capstan"
 import { Approvals, Approver } from "effect-capstan/agent"
 import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
@@ -121,3 +121,20 @@ it.effect.each([
     (result) => expect(result).toEqual(expected)
   )
 )
+
+it.live.each([true, false])("a reply does not answer a guard that now asks (approved: %s)", (approved) => {
+  const { noted, settings } = scriptedServer(["asks"])
+  const guard = Plugin.make("g").guard("g", () => (noted("called").length > 0 ? Verdict.ask("Sure?") : Verdict.allow))
+  const store = Layer.succeed(TapeStore, Effect.runSync(MemoryTapeStore.make))
+  const { agent, provide, requests } = having({ s: settings }, { plugins: [guard], host: [store] })
+  const answering = (id, approval) => Effect.andThen(Approvals.answer(id, approval), Capstan.resume({ session: "s" }))
+  return Effect.gen(function* () {
+    const [question] = (yield* agent.processInbound(asking())).pending
+    expect((yield* Capstan.resume({ session: "s" })).pending).toMatchObject([{ id: question.id }])
+    const { pending } = yield* answering(question.id, { approved: true, reply: "Ada" })
+    expect(pending).toMatchObject([{ reason: "Sure?" }])
+    yield* answering(pending[0].id, { approved })
+    expect(results(requests.at(-1))[0].content).toMatch(approved ? /Ada/ : /denied.*had started/)
+    expect(noted("called")).toHaveLength(1)
+  }).pipe(provide)
+})

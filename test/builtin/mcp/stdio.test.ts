@@ -339,8 +339,27 @@ it.live("calls keep their order, and declare what they read and send", () => {
     yield* use("mcp.a.closed", { text: "see .env" })
     yield* use("mcp.b.closed", { paths: ["a", "app/.env"] })
     expect(seen).toEqual([
-      { sends: true, readsUntrusted: true, touches: "workspace" },
-      { sends: false, readsUntrusted: false, readsPrivate: "app/.env", touches: "workspace" }
+      { sends: true, readsUntrusted: true, touches: "workspace/mcp.a" },
+      { sends: false, readsUntrusted: false, readsPrivate: "app/.env", touches: "workspace/mcp.b" }
     ])
+  }).pipe(provide)
+})
+
+it.live("only a search runs beside the file tools, and a tool that takes a path waits for other servers too", () => {
+  const search = { readOnlyHint: true, openWorldHint: true }
+  const tools = [
+    tool("search", { annotations: search }),
+    tool("status", { annotations: { readOnlyHint: true } }),
+    tool("read", { annotations: search, inputSchema: { properties: { filePath: {} } } })
+  ]
+  const seen = []
+  const guard = Plugin.make("g").guard("g", ({ tool }) => {
+    seen.push(Context.get(tool.annotations, Touches))
+    return Verdict.allow
+  })
+  const { provide, use } = having({ s: scriptedServer(tools).settings }, { plugins: [guard] })
+  return Effect.gen(function* () {
+    for (const { name } of tools) yield* use(`mcp.s.${name}`)
+    expect(seen).toEqual([undefined, "workspace/mcp.s", "workspace"])
   }).pipe(provide)
 })

@@ -103,7 +103,8 @@ const kindOf = (real: string, given: string) => {
   }
   if (fold(both) === "") return "invisible characters"
   if (both.replace(QUOTES, "") === "") return "quotes"
-  return both.replace(DASHES, "") === "" ? "dashes" : "spelling"
+  if (both.replace(DASHES, "") === "") return "dashes"
+  return looksLike(real, given) && !/\p{L}/u.test(both) ? "spacing and punctuation" : "spelling"
 }
 
 /** Characters that look like others are also given by their numbers. */

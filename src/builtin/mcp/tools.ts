@@ -95,7 +95,7 @@ const touchedBy = ({ alias, settings }: Server, { hints, tool }: Listed) => {
 /** It throws for a tool that cannot be offered. */
 const offer = (server: Server, call: Call, listed: Remote): Offer => {
   const { tool: remote, work } = listed
-  const { alias, conceal, settings } = server
+  const { conceal, settings } = server
   const parameters = parametersOf(remote.inputSchema, conceal)
   const description = remote.description && clip(conceal(remote.description), LONGEST_DESCRIPTION)
   // A hint is only the server's own word.

@@ -26,6 +26,7 @@ it.effect.each([
   ["cafe\u0301", "café", "Unicode normalisation"],
   ["zero\u200B.width", "zero.width", "invisible characters"],
   ["😀 1–2", "😀 1-2", "dashes"],
+  ["\t“two”", '  "two"', "spacing and punctuation"],
   ["const UserName = 1", "const username = 1", 'letter case: it has "UserName" where you gave "username"'],
   ["return receive(message)", "return recieve(mesage)", 'spelling: it has "message" where you gave "mesage"'],
   ["total += price * count // sum", "total += price * amount", 'it has "count" where you gave "amount"'],

@@ -1,11 +1,16 @@
 /** The plugin `cli`: what the command adds to its agent. */
 import * as Stream from "effect/Stream"
 import { ModelCall } from "../stage/ModelCall.ts"
+import { labelSecretFiles } from "./attached.ts"
 import { impatience } from "./impatience.ts"
 import { aside } from "./terminal.ts"
 
-export const ownPlugin = impatience.around(ModelCall, "compaction", (request, next) =>
-  request.purpose === "summary"
-    ? Stream.onStart(next(request), aside("Summarising the older messages, to make room in the context.\n"))
-    : next(request)
-)
+export const ownPlugin = impatience
+  .around(ModelCall, "compaction", (request, next) =>
+    request.purpose === "summary"
+      ? Stream.onStart(next(request), aside("Summarising the older messages, to make room in the context.\n"))
+      : next(request)
+  )
+  .around(ModelCall, "attachments", (request, next) =>
+    Stream.onStart(next(request), labelSecretFiles(request.messages))
+  )

@@ -66,6 +66,8 @@ export class LoopState {
   /** Two loops on one tape would each answer the other's calls. */
   readonly lock = Semaphore.makeUnsafe(1)
   hasBegun = false
+  /** The text that has reached the caller since the last step's request, when the tape held `from` entries. */
+  streamed: { readonly from: number; text: string } | undefined
   /** The answer that the loop has taken past the guards. */
   approvedAnswer: string | undefined
   /** The agent that the loop has stopped for. */

@@ -5,7 +5,7 @@ import { type AssistantMessage, callsOf, type Content, type ToolCallPart } from 
 import type { Pending } from "../core/StreamEvent.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { lastIndexOf } from "../tape/lastOf.ts"
-import { approvalsOf, lateCallIn, pendingIn } from "../tape/turns.ts"
+import { approvalsOf, INTERRUPTED, lateCallIn, pendingIn } from "../tape/turns.ts"
 
 /** The last turn of a tape. */
 export interface View {
@@ -55,7 +55,7 @@ const fold = incremental<Entry, Folded>({
       turn.requested = undefined
     const late = lateCallIn(entry)
     if (late !== undefined) open.set(late.id, late)
-    if (entry.kind !== "message") return
+    if (entry.kind !== "message" || entry.source === INTERRUPTED) return
     const { message } = entry
     if (message.role !== "tool") turn.requested = undefined
     if (message.role === "tool") open.delete(message.callId)

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { AbortTurn, LimitError, type TurnError } from "../core/Errors.ts"
 import { type Content, textOf } from "../core/Message.ts"
 import { isStep } from "../tape/requests.ts"
-import { approvalsOf, CUT_OFF, FINISHING } from "../tape/turns.ts"
+import { approvalsOf, CUT_OFF, FINISHING, isReply } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
 import { judge } from "./Guard.ts"
 import { misfit } from "./output.ts"
@@ -20,7 +20,7 @@ const GO_ON =
 
 /** The model's last reply, joined to those that it continues, and the call that made it if that was cut off. */
 const answerIn = ({ entries }: View) => {
-  const at = entries.findLastIndex((entry) => entry.kind === "message" && entry.message.role === "assistant")
+  const at = entries.findLastIndex(isReply)
   let [text, isWanted] = ["", true]
   for (let index = at; index >= 0; index--) {
     const entry = entries[index]!

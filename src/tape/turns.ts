@@ -139,8 +139,7 @@ export const asksIn = (entry: Entry): Array<string> =>
 
 /** The text of the last reply. */
 export const repliedIn = (entries: ReadonlyArray<Entry>): string => {
-  const last = entries.findLast((entry) => entry.kind === "message" && entry.message.role === "assistant")
-  return last?.kind === "message" ? textOf(last.message.content) : ""
+  return textOf(entries.findLast(isReply)?.message.content ?? "")
 }
 
 /** What a model call was charged for: each discarded reply, and its own unless it failed with none. */
@@ -151,6 +150,13 @@ export const chargesOf = (call: EntryOf<"model_call">): Array<Charge> => [
 
 /** The `source` of a message that asks the model to go on with a reply that was cut off. */
 export const CUT_OFF = "cut-off"
+
+/** The `source` of what is kept of a reply that was interrupted, and of the note after it that tells the model so. */
+export const INTERRUPTED = "interrupted"
+
+/** Whether an entry is a whole reply. One that was interrupted is neither a step nor an answer. */
+export const isReply = (entry: Entry): entry is EntryOf<"message"> =>
+  entry.kind === "message" && entry.message.role === "assistant" && entry.source !== INTERRUPTED
 
 /** Whether an entry ends an attempt with something to send. */
 export const hasReply = (entry: Entry | undefined) =>

@@ -9,7 +9,7 @@ import type { Usage } from "../../core/Usage.ts"
 import type { ModelService } from "../../stage/Model.ts"
 import { fallbacksOf } from "../../stage/retry.ts"
 import type { Entry } from "../../tape/Entry.ts"
-import { chargesOf } from "../../tape/turns.ts"
+import { chargesOf, isReply } from "../../tape/turns.ts"
 import type { Metrics } from "../observe/metrics.ts"
 import { boundsOf, chargeFor, defaultBudget, noBudget, type Prices } from "./Budget.ts"
 /** Counts what one attempt at a turn spends, and holds it to its own budget and to that of every turn above it. */
@@ -133,7 +133,7 @@ export class Meter {
       this.#worked = entry.elapsedMs ?? this.#worked
     else if (entry.kind === "model_call") this.#own = chargesOf(entry).map(spentOn).reduce(addSpent, this.#own)
     else if (entry.kind === "charged") this.#own = addSpent(this.#own, spentOn(entry))
-    else if (entry.kind === "message" && entry.message.role === "assistant") this.#setSteps(this.#own.steps + 1)
+    else if (isReply(entry)) this.#setSteps(this.#own.steps + 1)
   }
 
   #setSteps(steps: number) {

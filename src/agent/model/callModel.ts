@@ -74,6 +74,7 @@ const exchange = Effect.fnUntraced(function* (step: Step, context: Composed, tri
   // A search for tools changes them within a turn.
   if (request.tools !== agent.specs)
     yield* tape.appendLazily(...changeOfSetup(attempt, (yield* currentModel).id, system))
+  attempt.loop.streamed = { from: tape.entries.length, text: "" }
   const { reply, entry, event } = yield* send(attempt, request, context, step.emit)
   const message = withOwnIds(reply, agent, yield* Ids)
   const calls = callsOf(message)

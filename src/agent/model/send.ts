@@ -1,4 +1,4 @@
-/** One call through the `ModelCall` stage. Nothing of a reply is recorded until it is whole. */
+/** One call through the `ModelCall` stage. A reply is recorded here only once it is whole. */
 import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"

@@ -5,6 +5,7 @@ import type { ErrorJson } from "../../core/Errors.ts"
 import type { AssistantMessage, Message } from "../../core/Message.ts"
 import { spentOn } from "../../core/Spent.ts"
 import type { Entry } from "../../tape/Entry.ts"
+import { INTERRUPTED } from "../../tape/turns.ts"
 import { isTimeNote } from "../../tape/words.ts"
 import { printable, wordsOf } from "./text.ts"
 
@@ -38,6 +39,8 @@ const ofEntry = (entry: Entry, waits: Set<string>): Row => {
         `${entry.model}, tools: ${entry.tools.map(({ name }) => name).join(", ") || "none"}\n${entry.system}`
       ]
     case "message":
+      if (entry.source === INTERRUPTED && entry.message.role === "assistant")
+        return ["assistant", `${ofMessage(entry.message)[1]}\n(interrupted)`]
       return entry.source === undefined
         ? ofMessage(entry.message)
         : ["note", `from ${entry.source}: ${ofMessage(entry.message)[1]}`]

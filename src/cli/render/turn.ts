@@ -9,6 +9,7 @@ export interface Write {
 }
 
 export const TRUNCATED = "The answer was cut off by the output limit. Raise --max-tokens to get more."
+export const WAS_INTERRUPTED = "The reply was interrupted here."
 export const REFUSAL = "The model refused, or the provider's content filter ended its reply."
 
 /** `wasShown` says that part of the failed attempt's text is on the screen. */
@@ -80,6 +81,15 @@ export class TurnRenderer {
   /** What to write when the turn is over, however it ended. */
   close(): ReadonlyArray<Write> {
     this.#flush()
+    return this.#writes.splice(0)
+  }
+
+  /** What to write after that if a reply was under way. A pipe gets no half of an answer, so its text goes beside it. */
+  unfinished(): ReadonlyArray<Write> {
+    if (this.#attempt.trim() !== "") {
+      if (!this.#isLive) this.#write("stderr", this.#attempt)
+      this.#note(WAS_INTERRUPTED)
+    }
     return this.#writes.splice(0)
   }
 

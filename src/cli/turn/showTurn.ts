@@ -103,7 +103,7 @@ export const showTurn = Effect.fnUntraced(function* (
   }
 
   const close = Effect.fnUntraced(function* (exit: Exit.Exit<void, unknown>) {
-    yield* Effect.ignore(write(renderer.close()))
+    yield* Effect.ignore(write([...renderer.close(), ...renderer.unfinished()]))
     const isWorthContinuing = Exit.isSuccess(exit) ? !final?.pending.length : Exit.hasInterrupts(exit)
     if (isUnnamed && runtime.isDurable && isWorthContinuing)
       yield* aside(`Continue with --session ${quoted(session)}\n`)

@@ -2,6 +2,7 @@
 import { useMemo } from "preact/hooks"
 import type { AssistantMessage } from "../../core/Message.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
+import { INTERRUPTED } from "../../tape/turns.ts"
 import { cachedShare, dotted, duration, moment, percent, tokens } from "../data/figures.ts"
 import { linkTo } from "../data/route.ts"
 import type { ModelCall, Row, Story, Turn } from "../data/story.ts"
@@ -29,7 +30,15 @@ const TurnRow = ({ session, turn: { number, start } }: { session: string; turn: 
   </div>
 )
 
-const Reply = ({ content, id }: { id: string; content: AssistantMessage["content"] }) => (
+const Reply = ({
+  content,
+  id,
+  isInterrupted
+}: {
+  id: string
+  content: AssistantMessage["content"]
+  isInterrupted: boolean
+}) => (
   <div class="reply">
     {content.map((part, index) => {
       if (part.type === "tool_call" || part.text.trim() === "") return null
@@ -41,6 +50,7 @@ const Reply = ({ content, id }: { id: string; content: AssistantMessage["content
         </Fold>
       )
     })}
+    {isInterrupted && <Badge>interrupted</Badge>}
   </div>
 )
 
@@ -75,7 +85,14 @@ const ENDINGS = { done: "The answer", waiting: "Paused for a person", failed: "F
 const EntryRow = ({ entry, selected, session }: Pick<Props, "session" | "selected"> & { entry: Entry }) => {
   switch (entry.kind) {
     case "message":
-      if (entry.message.role === "assistant") return <Reply id={`${entry.position}`} content={entry.message.content} />
+      if (entry.message.role === "assistant")
+        return (
+          <Reply
+            id={`${entry.position}`}
+            content={entry.message.content}
+            isInterrupted={entry.source === INTERRUPTED}
+          />
+        )
       return (
         <div class="said">
           {entry.source && <Badge>{entry.source}</Badge>}

@@ -1,6 +1,7 @@
 /** A tape, arranged as the page shows it. */
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import { type CallRecord, callsIn } from "../../tape/report/calls.ts"
+import { INTERRUPTED } from "../../tape/turns.ts"
 import { isTimeNote } from "../../tape/words.ts"
 
 export type ModelCall = EntryOf<"model_call">
@@ -23,7 +24,8 @@ export type Row = { readonly key: string; readonly position: number } & (
 const hasRow = (entry: Entry) => {
   if (entry.kind === "message") {
     const { message } = entry
-    if (message.role !== "assistant") return message.role === "user" && !isTimeNote(entry)
+    if (message.role !== "assistant")
+      return message.role === "user" && !isTimeNote(entry) && entry.source !== INTERRUPTED
     return message.content.some((part) => part.type !== "tool_call" && part.text.trim() !== "")
   }
   if (entry.kind === "turn_ended") return entry.status !== "done" || entry.output !== undefined

@@ -4,9 +4,9 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Stream from "effect/Stream"
 import { type Attempt, statusOf } from "../../agent/Attempt.ts"
-import type { Meter } from "../../agent/budget/Meter.ts"
 import { checkOutput } from "../../agent/finishing.ts"
 import type { RunModelInput } from "../../agent/loop.ts"
+import { keepInterrupted } from "../../agent/model/interrupted.ts"
 import { RunModel } from "../../agent/RunModel.ts"
 import * as Envelope from "../../core/Envelope.ts"
 import { type ErrorJson, InvalidInput, StageError } from "../../core/Errors.ts"
@@ -25,7 +25,8 @@ export interface TurnAnswer extends Pick<TurnResult, "status" | "prompt" | "outp
 
 /** What the model stage's events have said so far. */
 class Transcript {
-  readonly #meter: Meter
+  readonly #meter: Attempt["meter"]
+  readonly #loop: Attempt["loop"]
   /** The terminal error that a replacement reported as an event. */
   error: ErrorJson | undefined
   final: FinalEvent | undefined
@@ -33,7 +34,8 @@ class Transcript {
   /** The deltas of the model call in progress, which a retry discards. */
   #attempt = ""
 
-  constructor(meter: Meter) {
+  constructor({ loop, meter }: Attempt) {
+    this.#loop = loop
     this.#meter = meter
   }
 
@@ -43,9 +45,11 @@ class Transcript {
 
   /** Takes in an event, and says whether to pass it on. The turn makes its own `error` and `final`. */
   readonly take = (event: StreamEvent): boolean => {
+    const { streamed } = this.#loop
     switch (event.kind) {
       case "text":
         this.#attempt += event.delta
+        if (streamed) streamed.text += event.delta
         return true
       case "usage":
         if (event.agent !== undefined) return true
@@ -54,6 +58,7 @@ class Transcript {
         this.#attempt = ""
         return true
       case "error":
+        if (streamed) streamed.text = ""
         if (event.retrying) this.#attempt = ""
         else this.error = event.error
         return event.retrying
@@ -81,7 +86,7 @@ export const runModel = (attempt: Attempt, given: RunModelInput, emit: Emit<Stre
       Effect.fail(new InvalidInput({ message: `The message is ${excess}.` }))
     )
 
-  const transcript = new Transcript(attempt.meter)
+  const transcript = new Transcript(attempt)
   const answering = Effect.gen(function* () {
     yield* Stream.runForEachArray(RunModel.run(input), (events) => {
       const live = events.filter(transcript.take)
@@ -100,7 +105,9 @@ export const runModel = (attempt: Attempt, given: RunModelInput, emit: Emit<Stre
     } satisfies TurnAnswer
   })
   const saving = (exit: Exit.Exit<TurnAnswer, unknown>) => {
-    const saved = save(transcript.output, statusOf(exit))
+    const status = statusOf(exit)
+    const kept = status === "interrupted" ? keepInterrupted(attempt) : Effect.void
+    const saved = Effect.andThen(kept, save(transcript.output, status))
     // The model stage's own failure is the one that the caller gets.
     return Exit.isSuccess(exit)
       ? saved

@@ -3,7 +3,7 @@ import type { Content } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import { isStep, Requests, rewritten } from "../../tape/requests.ts"
-import { promptOf } from "../../tape/turns.ts"
+import { isReply, promptOf } from "../../tape/turns.ts"
 
 /** A model call as it was recorded. */
 export interface RecordedCall {
@@ -37,9 +37,6 @@ export const stretchOf = (entries: ReadonlyArray<Entry>, index: number) => {
   const calls = entries.flatMap(({ kind }, at) => (kind === "model_call" ? at : []))
   return entries.slice(index === 0 ? 0 : calls[index - 1]! + 1, calls[index])
 }
-
-export const isReply = (entry: Entry): entry is EntryOf<"message"> =>
-  entry.kind === "message" && entry.message.role === "assistant"
 
 /** The id and the result of the call that an entry ends. */
 export const resultIn = (entry: Entry) =>

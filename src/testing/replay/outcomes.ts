@@ -1,8 +1,8 @@
 /** What happened between requests, as lines that do not depend on the order in which parallel calls ran. */
 import { callsOf } from "../../core/Message.ts"
 import type { Entry } from "../../tape/Entry.ts"
-import { FINISHING, lateCallIn, repliedIn } from "../../tape/turns.ts"
-import { isReply, resultIn } from "./attempts.ts"
+import { FINISHING, isReply, lateCallIn, repliedIn } from "../../tape/turns.ts"
+import { resultIn } from "./attempts.ts"
 import { linesOfContent } from "./difference.ts"
 
 /** The ids of the calls that replies made, as against those that code made. */

@@ -5,7 +5,9 @@ import { argumentsOf } from "../../../agent/tools/arguments.ts"
 import { firedIn } from "../../../builtin/schedule/plugin.ts"
 import { callsOf, textOf } from "../../../core/Message.ts"
 import type { Entry } from "../../../tape/Entry.ts"
+import { INTERRUPTED } from "../../../tape/turns.ts"
 import { brief, wordsOf } from "../../render/text.ts"
+import { WAS_INTERRUPTED } from "../../render/turn.ts"
 import { markdown } from "./markdown.ts"
 import { type Call, endedCall, note, problem, said } from "./parts.ts"
 import type { Page } from "./TurnView.ts"
@@ -34,6 +36,7 @@ export const recap = (page: Page, entries: ReadonlyArray<Entry>) => {
       page.print([endedCall(look, calls.get(message.callId) ?? message, message.status)], "calls")
     if (message.role !== "assistant") continue
     page.print(markdown(look, textOf(message.content)))
+    if (source === INTERRUPTED) page.print(note(look, WAS_INTERRUPTED))
     for (const call of callsOf(message))
       calls.set(call.id, { name: call.name, arguments: Result.getOrUndefined(argumentsOf(call)) })
   }

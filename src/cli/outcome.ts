@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Runtime from "effect/Runtime"
 import { errorJson, PluginError } from "../core/Errors.ts"
+import { isNear } from "../core/nearest.ts"
 import { Waiting } from "../core/TurnResult.ts"
 import { complain, OutputError } from "./terminal.ts"
 
@@ -16,14 +17,24 @@ export const presenter: CliOutput.Presenter = {
   present: (event) => (event._tag === "InvalidInvocation" ? Effect.void : CliOutput.defaultPresenter.present(event))
 }
 
+const bare = (name: string) => name.replace(/^-+/, "")
+
+/** The parser suggests whatever is two edits away, which for a short name is nearly anything. */
+const nearTo = (error: CliError.CliError) => {
+  if (error._tag !== "UnrecognizedOption" && error._tag !== "UnknownSubcommand") return []
+  const given = error._tag === "UnrecognizedOption" ? error.option : error.subcommand
+  return error.suggestions.filter((name) => isNear(bare(given), bare(name)))
+}
+
 const usageProblem = (error: CliError.CliError) => {
   // A misplaced address may hold a password.
-  const [problem, suggestion] = error.message
+  const [problem] = error.message
     .replace(/:\/\/[^\s"]*[@?][^\s"]*/g, "://***")
     .split(/\s+Did you mean this\?\s+/)
+  const near = nearTo(error)
   const advice =
-    suggestion !== undefined
-      ? ` Did you mean ${suggestion.split(/\s+/).join(" or ")}?`
+    near.length > 0
+      ? ` Did you mean ${near.join(" or ")}?`
       : error._tag === "UnexpectedArgument"
         ? " Put quotes around words that belong together."
         : ""

@@ -29,6 +29,8 @@ export interface ModelService {
   readonly facts?: Effect.Effect<ModelFacts> | undefined
   /** Models that `ModelCall` tries in order when this one has failed. */
   readonly fallbacks?: ReadonlyArray<ModelService>
+  /** @internal Asks its server for the ids of its models. There are none if the server gives no list. */
+  readonly offered?: Effect.Effect<ReadonlyArray<string>> | undefined
 }
 
 /** What a provider adapter provides. */

@@ -30,14 +30,19 @@ const secretFileBehind = Effect.fnUntraced(function* (command: string) {
     .find(isSecretFile)
 })
 
-/** Records a secret file that a command has read without naming it, as far as the disk and the output show that. */
+/** A secret file that a command has read, named or not, as far as the disk and the output show that. */
+export const secretFileReadBy = Effect.fnUntraced(function* (command: string, output: string) {
+  const headings = Array.from(output.matchAll(FILE_HEADING), ([, grep, head, diff]) => grep ?? head ?? diff ?? "")
+  return secretFileIn(command) ?? headings.find(namesSecretFile) ?? (yield* secretFileBehind(command))
+})
+
+/** Records the secret file that a command has read, if any. */
 export const notingSecrets = <E extends { readonly message: string }, R>(
   running: Effect.Effect<string, E, R>,
   command = ""
 ) => {
   const note = Effect.fnUntraced(function* (output: string) {
-    const headings = Array.from(output.matchAll(FILE_HEADING), ([, grep, head, diff]) => grep ?? head ?? diff ?? "")
-    const file = secretFileIn(command) ?? headings.find(namesSecretFile) ?? (yield* secretFileBehind(command))
+    const file = yield* secretFileReadBy(command, output)
     if (file !== undefined) yield* DataFlow.record({ readsPrivate: file })
   }, Effect.orDie)
   return running.pipe(

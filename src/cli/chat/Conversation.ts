@@ -12,6 +12,7 @@ import type { Channel } from "../../channel/Channel.ts"
 import { Router } from "../../channel/Router.ts"
 import { Admission } from "../../core/Admission.ts"
 import { InvalidInput } from "../../core/Errors.ts"
+import type { Part } from "../../core/Message.ts"
 import { checkName } from "../../core/names.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import { listeners } from "../../session/timers.ts"
@@ -138,8 +139,9 @@ export const isWorking = ({ session }: Conversation, after: Duration.Input = 0) 
   Router.use((router) => Effect.map(Effect.timeoutOption(router.idle({ session }), after), Option.isNone))
 
 /** While a turn runs, the message steers it, unless a hook decides otherwise. */
-export const submit = Effect.fnUntraced(function* (conversation: Conversation, content: string) {
+export const submit = Effect.fnUntraced(function* (conversation: Conversation, text: string, attached: ReadonlyArray<Part> = []) {
   const { session } = conversation
+  const content = attached.length === 0 ? text : [{ type: "text", text } as const, ...attached]
   const router = yield* Router
   // Its answer would appear in whichever process took its turn.
   if (!(yield* isWorking(conversation)) && (yield* router.snapshot({ session })).isRunning) {

@@ -5,12 +5,12 @@ import { beforeTurn } from "../turn/showTurn.ts"
 
 const canDraw = () => process.stdin.isTTY && process.stdout.isTTY && process.env["TERM"] !== "dumb"
 
-export const chat = Effect.fnUntraced(function* (flags: Flags) {
+export const chat = Effect.fnUntraced(function* (flags: Flags, opening?: string) {
   const { settings } = yield* beforeTurn(flags, () => Effect.succeed({}))
   if (canDraw() && !settings.json) {
     const { atTerminal } = yield* Effect.promise(() => import("./terminal/atTerminal.ts"))
-    return yield* atTerminal(settings)
+    return yield* atTerminal(settings, opening)
   }
   const { lineByLine } = yield* Effect.promise(() => import("./lineByLine.ts"))
-  return yield* lineByLine(settings)
+  return yield* lineByLine(settings, opening)
 })

@@ -2,34 +2,45 @@
 import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import type { FileSystem } from "effect/FileSystem"
 import * as Predicate from "effect/Predicate"
 import type { Router } from "../../channel/Router.ts"
 import { describe, InvalidInput, StageError } from "../../core/Errors.ts"
+import type { Part } from "../../core/Message.ts"
 import { checkName } from "../../core/names.ts"
 import { didYouMean } from "../../core/nearest.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import type { SlashCommand } from "../../plugin/values.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
 import type { AgentRuntime, Contributed } from "../../stage/AgentRuntime.ts"
+import type { Environment } from "../../stage/Environment.ts"
 import { lengthOf } from "../../tape/operations/sessions.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import type { slashNames } from "../commands/names.ts"
 import { type Conversation, freshSession, isWorking, tapeOf } from "./Conversation.ts"
+import { costOf } from "./cost.ts"
+import { matching, numbered } from "./choices.ts"
+import { attachedTo } from "./mentions.ts"
+import { modelCommand } from "./modelCommand.ts"
+import { runForUser, type Watcher } from "./userCommand.ts"
 import { ago, latestSessions } from "./sessions.ts"
 
 /** What a command has the chat do, in this order. Its text may hold anything. */
 export interface Reply {
   readonly rows?: ReadonlyArray<ReadonlyArray<string>>
   readonly text?: string
+  readonly clearsScreen?: boolean
   /** A session to go to. */
   readonly session?: string
   /** A message for the agent. */
   readonly prompt?: string
+  /** The files that go with it. */
+  readonly attached?: ReadonlyArray<Part>
   readonly isExit?: boolean
 }
 
-type Work<A> = Effect.Effect<A, { readonly message: string }, AgentRuntime | TapeStore | Router>
+type Work<A> = Effect.Effect<A, { readonly message: string }, AgentRuntime | TapeStore | Router | Environment | FileSystem>
 
 export interface Command {
   readonly name: string
@@ -42,49 +53,17 @@ export interface Command {
 
 const refuse = (message: string) => new InvalidInput({ message })
 
-/** A choice by its name, or by its number in the list. */
-const matching = (names: ReadonlyArray<string>, given: string) =>
-  names.includes(given) || !/^\d{1,3}$/.test(given) ? given : names[Number(given) - 1]
-
-const numbered = (at: number, isCurrent: boolean) => [isCurrent ? "*" : "", `${at + 1}`]
-
-const modelCommand = (conversation: Conversation): Omit<Command, "name"> => {
-  const { models } = conversation
-  const offers = Effect.gen(function* () {
-    const { namespace, session } = tapeOf(conversation)
-    const about = new Map<string, string>()
-    for (const { id, name, description } of (yield* Capstan.modelOptions({ namespace, session })).models)
-      about.set(models.specOf(id), [name, description].filter(Boolean).join(": "))
-    for (const spec of models.used()) about.set(spec, about.get(spec) ?? "")
-    return about
-  })
-  const choices = Effect.map(offers, (about) => [...about.keys()])
-  return {
-    takes: "[MODEL]",
-    description: "List the models, or use another from the next turn",
-    choices,
-    run: Effect.fnUntraced(function* (argument: string) {
-      if (argument === "") {
-        const rows = [...(yield* offers)].map((row, at) => [...numbered(at, row[0] === models.chosen()), ...row])
-        return { rows, text: "Switch with /model and a number, or any PROVIDER:ID." }
-      }
-      const id = matching(yield* choices, argument)
-      if (id === undefined) return yield* refuse(`There is no model ${argument}. /model lists them.`)
-      yield* models.choose(models.specOf(id))
-      return { text: `The next turn uses ${models.chosen()}.` }
-    })
-  }
-}
+const requireIdle = Effect.fnUntraced(function* (conversation: Conversation) {
+  // A turn whose end has just been shown is still being recorded.
+  if (yield* isWorking(conversation, "500 millis"))
+    return yield* refuse("A turn is running. Wait for it, or cancel it with Esc.")
+})
 
 const stock = (conversation: Conversation, all: () => ReadonlyArray<Command>) => {
   const { workspace } = conversation.settings
   const lengthAt = (session: string) => TapeStore.use((store) => lengthOf(store, { namespace: workspace, session }))
   const sessionNames = Effect.map(latestSessions(workspace), (found) => found.map(({ session }) => session))
-  const idle = Effect.gen(function* () {
-    // A turn whose end has just been shown is still being recorded.
-    if (yield* isWorking(conversation, "500 millis"))
-      return yield* refuse("A turn is running. Wait for it, or cancel it with Ctrl-C.")
-  })
+  const idle = requireIdle(conversation)
   /** The session's tape, between its turns. */
   const begun = Effect.gen(function* () {
     yield* idle
@@ -162,6 +141,17 @@ const stock = (conversation: Conversation, all: () => ReadonlyArray<Command>) =>
   } satisfies Record<(typeof slashNames)[number], Omit<Command, "name">>
 }
 
+/** These give way to a plugin's command of the same name. */
+const givingWay = (conversation: Conversation, commands: ReturnType<typeof stock>): ReadonlyArray<Command> => [
+  { ...commands.sessions, name: "resume", description: "The same as /sessions" },
+  {
+    name: "clear",
+    description: "Clear the screen, and start a fresh session",
+    run: () => Effect.map(commands.new.run(""), (reply) => ({ ...reply, clearsScreen: true }))
+  },
+  { name: "cost", description: "Show what this session has spent", run: () => costOf(tapeOf(conversation)) }
+]
+
 const ofPlugin = (conversation: Conversation, { name, plugin, value }: Contributed<SlashCommand>): Command => {
   const failed = (why: string) =>
     new StageError({ stage: "slash_command", plugin, message: `/${name}, of plugin "${plugin}", ${why}` })
@@ -188,10 +178,24 @@ export const commandIn = (line: string) => {
   return name === undefined ? undefined : { name: name.toLowerCase(), argument: argument.trim() }
 }
 
+/** Markdown's `![image](...)` is no command. */
+export const isShellLine = (line: string) => /^!(?!\[\S)\s*[^\s!]/.test(line)
+
+interface Taking {
+  /** The line with each long paste still folded. Only what is in sight can be a command or name a file. */
+  readonly typed?: string
+  /** The line may be anyone's text, since no person typed it. */
+  readonly isScript?: boolean
+  /** Follows a `!` command as it runs. */
+  readonly watcher?: Watcher
+}
+
 export const makeCommands = Effect.fnUntraced(function* (conversation: Conversation) {
   const contributed = yield* Capstan.contributions(surfaces.slashCommand)
+  const own = stock(conversation, (): ReadonlyArray<Command> => all)
   const fixed: ReadonlyArray<Command> = [
-    ...Object.entries(stock(conversation, () => all)).map(([name, command]) => ({ name, ...command })),
+    ...Object.entries(own).map(([name, command]) => ({ name, ...command })),
+    ...givingWay(conversation, own).filter(({ name }) => !contributed.some((each) => each.name.toLowerCase() === name)),
     ...contributed.map((each) => ofPlugin(conversation, each))
   ]
   let all = fixed
@@ -214,15 +218,28 @@ export const makeCommands = Effect.fnUntraced(function* (conversation: Conversat
     const command = all.find(({ name }) => name === given.name)
     if (command !== undefined) return command.run(given.argument)
     const nearest = didYouMean(
-      `/${given.name}`,
-      all.map(({ name }) => `/${name}`)
+      given.name,
+      all.map(({ name }) => name),
+      "/"
     )
-    return Effect.fail(refuse(`There is no command /${given.name}.${nearest} To send it, start with a space.`))
+    return Effect.fail(refuse(`There is no command /${given.name}.${nearest || " /help lists them."} To send it, start with a space.`))
   }
-  const take = (line: string) => {
-    const name = commandIn(line)?.name
-    const isKnown = name === undefined || (name !== "help" && fixed.some((each) => each.name === name))
-    return isKnown ? run(line) : Effect.flatMap(refresh, () => run(line))
-  }
+  const take = Effect.fnUntraced(function* (line: string, { typed = line, isScript = false, watcher }: Taking): Effect.fn.Return<Reply, Effect.Error<Work<Reply>>, Effect.Services<Work<Reply>>> {
+    const notes: Array<string> = []
+    if (isShellLine(typed)) {
+      if (!isScript || conversation.settings.permission === "allow-all") {
+        yield* requireIdle(conversation)
+        return { text: yield* runForUser(tapeOf(conversation), line.slice(1).trim(), watcher) }
+      }
+      notes.push("This line is sent as a message. In a pipe, ! runs a command only with --permission allow-all.")
+    }
+    const name = commandIn(typed)?.name
+    if (name === "help" || (name !== undefined && !fixed.some((each) => each.name === name))) yield* refresh
+    const reply: Reply = name === undefined ? { prompt: line } : yield* run(line)
+    if (reply.prompt === undefined) return reply
+    const { attached, missed } = yield* attachedTo(typed, conversation.settings.workspace, isScript)
+    const text = [reply.text ?? [], notes, missed].flat().join("\n")
+    return { ...reply, attached, ...(text !== "" && { text }) }
+  })
   return { all: () => all, refresh, take }
 })

@@ -21,7 +21,7 @@ import { reopen } from "./reopen.ts"
 
 class Failed extends Data.TaggedError("Failed")<{ readonly message: string }> {}
 
-export const lineByLine = Effect.fnUntraced(function* (settings: Settings) {
+export const lineByLine = Effect.fnUntraced(function* (settings: Settings, opening?: string) {
   const lines = yield* makeLines
   let [turns, failures] = [0, 0]
   /** It fails once a turn waits for a person, whose call the next line would cancel, or nobody reads the output. */
@@ -72,8 +72,8 @@ export const lineByLine = Effect.fnUntraced(function* (settings: Settings) {
     })
 
     const say = Effect.fnUntraced(
-      function* (prompt: string) {
-        const accepted = yield* submit(conversation, prompt)
+      function* (prompt: string, attached: Reply["attached"]) {
+        const accepted = yield* submit(conversation, prompt, attached)
         yield* router.idle(accepted)
         turns++
         if (accepted.action === "drop")
@@ -82,18 +82,18 @@ export const lineByLine = Effect.fnUntraced(function* (settings: Settings) {
       Effect.onInterrupt(() => Effect.ignore(quit))
     )
 
-    const obey = Effect.fnUntraced(function* ({ rows = [], text, session, prompt, isExit }: Reply) {
+    const obey = Effect.fnUntraced(function* ({ rows = [], text, session, prompt, attached, isExit }: Reply) {
       yield* tell(table(rows) + (text === undefined ? "" : `${printable(text)}\n`))
       if (session !== undefined) yield* goTo(session)
-      if (prompt !== undefined) yield* say(prompt)
+      if (prompt !== undefined) yield* say(prompt, attached)
       return !isExit
     })
 
     yield* goTo(conversation.session)
-    yield* lines.all.pipe(
+    yield* Stream.concat(Stream.make(opening ?? ""), lines.all).pipe(
       Stream.filter((line) => line.trim() !== ""),
       Stream.runForEachWhile((line) =>
-        Effect.flatMap(commands.take(line), obey).pipe(
+        Effect.flatMap(commands.take(line, { isScript: !process.stdin.isTTY }), obey).pipe(
           Effect.catch((error) => Effect.as(fail(error), true)),
           Effect.tap(() => shown)
         )

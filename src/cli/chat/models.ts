@@ -21,6 +21,17 @@ export const makeModels = Effect.fnUntraced(function* (settings: Settings, set: 
     return { spec, model }
   })
 
+  const listed = new Map<string, ReadonlyArray<string>>()
+  /** What the server of a model that has been built offers, each as PROVIDER:ID. A list is fetched once. */
+  const offeredBeside = Effect.fnUntraced(function* (spec: string) {
+    const provider = providerOf(spec)
+    if (!listed.get(provider)?.length) {
+      const ids = yield* built.get(spec)?.offered ?? Effect.succeed([])
+      listed.set(provider, ids.map((id) => `${provider}:${id}`).sort())
+    }
+    return listed.get(provider)!
+  })
+
   let chosen = yield* build(first)
   let inUse = chosen.model
   return {
@@ -39,6 +50,9 @@ export const makeModels = Effect.fnUntraced(function* (settings: Settings, set: 
     } satisfies ModelService,
     chosen: () => chosen.spec,
     used: () => [...built.keys()],
+    providers,
+    canList: (spec: string) => built.get(spec)?.offered !== undefined,
+    offeredBeside,
     /** An id that names no provider is one of the first provider's. */
     specOf: (id: string) => (providers.includes(providerOf(id)) ? id : `${providerOf(first)}:${id}`),
     choose: (spec: string) => Effect.map(build(spec), (next) => void (chosen = next)),

@@ -32,10 +32,15 @@ export const STALE = "the server closed a connection that was being kept open"
 /** Gives the transport to each target on one server. */
 export type Network = (target: Target) => Transport
 
-/** A small JSON document, or `undefined` if the server does not give one soon. */
+const LARGEST_JSON = 2 ** 24
+
+/** A JSON document, or `undefined` if the server does not give one soon. */
 export const getJson = (transport: Transport, watch: Watch): Effect.Effect<unknown> => {
   const pieces: Array<Uint8Array> = []
-  const receiver: Receiver = { head: () => {}, read: (bytes) => pieces.push(...bytes) < 100 }
+  let size = 0
+  const read: Receiver["read"] = (bytes) =>
+    bytes.every((piece) => (pieces.push(piece), (size += piece.length) < LARGEST_JSON))
+  const receiver: Receiver = { head: () => {}, read }
   return watch("", (deadline) => transport(undefined, receiver, deadline)).pipe(
     Effect.timeout("2 seconds"),
     Effect.match({ onSuccess: () => parse(Buffer.concat(pieces).toString()), onFailure: () => undefined })

@@ -11,7 +11,7 @@ import { lookUp } from "../catalog.ts"
 import type { ApiKey, ProviderOptions, Vendor } from "../Provider.ts"
 import { attempt, type Emit, replyFrom } from "../wire/attempt.ts"
 import { makeWatch } from "../wire/Deadline.ts"
-import { count } from "../wire/json.ts"
+import { count, fields, items, string } from "../wire/json.ts"
 import { negotiator } from "../wire/negotiate.ts"
 import type { Addressee, Decoded, Protocol } from "../wire/Protocol.ts"
 import { type Authorize, type Endpoint, resolve } from "./Endpoint.ts"
@@ -42,6 +42,10 @@ const cutOffAt =
   (limit: number | undefined) =>
   (reply: Decoded): Decoded =>
     reply.finish === "stop" && reply.usage.outputTokens === limit ? { ...reply, finish: "length" } : reply
+
+/** Some servers give a bare array, and Gemini puts `models/` before each id. */
+const idsIn = (list: unknown) =>
+  items(fields(list).data ?? list).flatMap((each) => string(fields(each).id).replace(/^models\/(?=gem)/, "") || [])
 
 const make = Effect.fnUntraced(function* (vendor: Vendor, server: Server, options: ProviderOptions<ApiKey>) {
   const message = problemWith(vendor, options)
@@ -88,7 +92,14 @@ const make = Effect.fnUntraced(function* (vendor: Vendor, server: Server, option
 
   const models = new Map<string, ReturnType<typeof open>>()
   const named = (model = options.model) => models.get(model) ?? models.set(model, open(model)).get(model)!
+  // Anthropic gives 20 unless it is asked for more.
+  const listPath = vendor.name === "anthropic" && url.search === "" ? "/models?limit=1000" : "/models"
+  const offered = current.pipe(
+    Effect.flatMap((endpoint) => getJson(network(endpoint.at(listPath).target), watch)),
+    Effect.match({ onSuccess: idsIn, onFailure: () => [] })
+  )
   return Model.of({
+    offered,
     id: named().id,
     facts: named().listing,
     stream: (request) => attempt((emit) => named(request.model).call(request, emit))

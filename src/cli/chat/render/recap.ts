@@ -8,6 +8,7 @@ import type { Entry } from "../../../tape/Entry.ts"
 import { INTERRUPTED } from "../../../tape/turns.ts"
 import { brief, wordsOf } from "../../render/text.ts"
 import { WAS_INTERRUPTED } from "../../render/turn.ts"
+import { commandOf, USER_COMMAND } from "../userCommand.ts"
 import { markdown } from "./markdown.ts"
 import { type Call, endedCall, note, problem, said } from "./parts.ts"
 import type { Page } from "./TurnView.ts"
@@ -32,6 +33,7 @@ export const recap = (page: Page, entries: ReadonlyArray<Entry>) => {
       const timer = firedIn(text)
       page.print(timer === undefined ? said(look, text) : note(look, `The timer "${timer}" fired.`))
     }
+    if (source === USER_COMMAND) page.print(said(look, commandOf(textOf(message.content))))
     if (message.role === "tool")
       page.print([endedCall(look, calls.get(message.callId) ?? message, message.status)], "calls")
     if (message.role !== "assistant") continue

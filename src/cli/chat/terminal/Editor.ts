@@ -16,10 +16,23 @@ const decode = (line: string) => line.replaceAll(BREAK, "\n")
 /** No screen shows more than this on either side of the cursor. */
 const IN_SIGHT = 4000
 
+/** A paste with more lines or characters than this is folded. */
+const [PASTE_LINES, PASTE_LENGTH] = [10, 1000]
+
+/** A folded paste is one character of private use, so that it is moved over and deleted whole. */
+const FIRST_FOLD = 0x10_8000
+const FOLD = /[\u{108000}-\u{10FFFD}]/gu
+
+const labelOf = (paste: string) => {
+  const lines = paste.trimEnd().split("\n").length
+  return `[Pasted ${lines > 1 ? `${lines} lines` : `${paste.length} characters`}]`
+}
+
 export const HISTORY_SIZE = 1000
 
 export class Editor {
   readonly #readline: Interface
+  readonly #pastes = new Map<string, string>()
 
   /** The history has the latest last. */
   constructor(history: ReadonlyArray<string> = []) {
@@ -32,6 +45,7 @@ export class Editor {
     })
   }
 
+  /** The draft, with each long paste folded. */
   get text() {
     return decode(this.#readline.line)
   }
@@ -42,7 +56,16 @@ export class Editor {
     Object.assign(this.#readline, { line, cursor: line.length })
   }
 
-  /** Gives the draft if the key sends it. */
+  get beforeCursor() {
+    return decode(this.#readline.line.slice(0, this.#readline.cursor))
+  }
+
+  set beforeCursor(text: string) {
+    const [start, { cursor, line }] = [encode(text), this.#readline]
+    Object.assign(this.#readline, { line: start + line.slice(cursor), cursor: start.length })
+  }
+
+  /** Gives the draft, with its pastes whole, if the key sends it. */
   press({ name, text, raw }: Key): string | undefined {
     const readline = this.#readline
     const { line, cursor } = readline
@@ -61,11 +84,11 @@ export class Editor {
       )
     }
 
-    if (name === "paste") return this.#insert(encode(text ?? ""))
+    if (name === "paste") return this.#paste(decode(encode(text ?? "")))
     if (name === "enter" || name === "meta-return") return this.#insert(BREAK)
     if (name === "return" && line[cursor - 1] === "\\")
       return (readline.write(null, { name: "backspace" }), this.#insert(BREAK))
-    if (name === "return") return (readline.write(null, { name: "return" }), decode(line))
+    if (name === "return") return (readline.write(null, { name: "return" }), this.#unfolded(decode(line)))
     if (name === "home" || name === "ctrl-a") return moveTo(start)
     if (name === "end" || name === "ctrl-e") return moveTo(end)
     if (name === "up" && start > 0) return moveInto(startOf(start - 1))
@@ -80,7 +103,7 @@ export class Editor {
   frame(look: Look, prompt: string, height: number): Frame {
     const { line, cursor } = this.#readline
     const room = narrower(look, stringWidth(prompt))
-    const rowsOf = (text: string) => text.split(BREAK).flatMap((each) => chop(room, untabbed(printable(each))))
+    const rowsOf = (text: string) => this.#unfolded(text, labelOf).split(BREAK).flatMap((each) => chop(room, untabbed(printable(each))))
     const before = line.slice(Math.max(0, cursor - IN_SIGHT), cursor)
     const [upToCursor, all] = [rowsOf(before), rowsOf(before + line.slice(cursor, cursor + IN_SIGHT))]
     const first = Math.max(0, upToCursor.length - height)
@@ -89,6 +112,17 @@ export class Editor {
       row: upToCursor.length - 1 - first,
       column: stringWidth(prompt) + stringWidth(upToCursor.at(-1)!)
     }
+  }
+
+  #unfolded(text: string, show = (paste: string) => paste) {
+    return text.replace(FOLD, (fold) => (this.#pastes.has(fold) ? show(this.#pastes.get(fold)!) : fold))
+  }
+
+  #paste(text: string) {
+    if (text.length <= PASTE_LENGTH && text.trimEnd().split("\n").length <= PASTE_LINES) return this.#insert(encode(text))
+    const fold = String.fromCodePoint(FIRST_FOLD + this.#pastes.size)
+    this.#pastes.set(fold, text)
+    return this.#insert(fold)
   }
 
   #insert(text: string) {

@@ -11,15 +11,16 @@ import { version } from "../../../core/version.ts"
 import { lengthOf } from "../../../tape/operations/sessions.ts"
 import { TapeStore } from "../../../tape/TapeStore.ts"
 import { quoted } from "../../commandLine.ts"
-import { oneLine, printable } from "../../render/text.ts"
+import { brief, oneLine, printable } from "../../render/text.ts"
 import type { Settings } from "../../settings.ts"
-import { commandIn, makeCommands } from "../commands.ts"
+import { commandIn, isShellLine, makeCommands } from "../commands.ts"
 import { type Conversation, isWorking, openConversation, startTimers, stopTimers, tapeOf } from "../Conversation.ts"
 import { listing } from "../render/grid.ts"
-import { fit, type Look, paint, wrap } from "../render/look.ts"
+import { fit, type Look, paint, untabbed, wrap } from "../render/look.ts"
 import { markdown } from "../render/markdown.ts"
 import { note, problem, said } from "../render/parts.ts"
 import { reopen, type Reopened } from "../reopen.ts"
+import type { Watcher } from "../userCommand.ts"
 import { arrive } from "./arrive.ts"
 import { type Asking, makeAsking } from "./asking.ts"
 import { complete, menuFor } from "./completion.ts"
@@ -33,17 +34,30 @@ const KEYS = [
   ["Enter", "Send. During a turn, that steers it"],
   ["Alt-Enter, Ctrl-J", "Start a new line, as does \\ before Enter"],
   ["Up, Down", "Go through the history"],
-  ["Tab", "Complete a command"],
+  ["Tab", "Complete a command, or a path after @"],
+  ["@PATH", "Attach a file or an image"],
+  ["!COMMAND", "Run it, and let the model see its output"],
+  ["Esc", "Cancel the turn or the command"],
   ["Ctrl-C", "Cancel the turn, or clear the line. Twice leaves"],
   ["Ctrl-D", "Leave"]
 ]
+
+/** What is sent, and the same with each long paste folded. */
+interface Line {
+  readonly line: string
+  readonly typed: string
+}
+
+const LIVE_LINES = 6
+
+const hint = (texts: ReadonlyArray<string>) => (look: Look) => texts.map((text) => paint(look, fit(look, text), "dim"))
 
 const banner = (look: Look, { workspace }: Settings) => [
   ...wrap(look, `${paint(look, "Capstan", "bold")} ${paint(look, `${version} in ${oneLine(workspace)}`, "dim")}`),
   ...note(look, "/help lists the commands and keys.")
 ]
 
-const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, conversation: Conversation) {
+const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, conversation: Conversation, opening: string) {
   const { settings } = conversation
   const first = yield* reopen(conversation.session, settings)
   const commands = yield* makeCommands(conversation)
@@ -54,9 +68,10 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
   yield* display.print((look) => banner(look, settings))
   yield* display.screen.open
 
-  const lines = yield* Queue.unbounded<string>()
+  const lines = yield* Queue.unbounded<Line>()
+  if (opening.trim() !== "") yield* Queue.offer(lines, { line: opening, typed: opening })
   const left = yield* Deferred.make<"asked" | "interrupted">()
-  /** The line that is being obeyed, which Ctrl-C interrupts. */
+  /** The line that is being obeyed, which Esc and Ctrl-C interrupt. */
   const obeying = yield* FiberHandle.make()
   const reported = Effect.catch(({ message }: { readonly message: string }) =>
     display.print((look) => problem(look, message))
@@ -70,23 +85,31 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
     warning === undefined ? Effect.void : display.print((look) => note(look, warning))
   )
 
-  const obey = Effect.fnUntraced(function* (line: string) {
-    const command = commandIn(line)?.name
-    if (command !== undefined) yield* display.print((look) => said(look, line))
-    yield* display.set({ working: command && `/${command}` })
-    const reply = yield* commands.take(line).pipe(
+  const tell = (text: string) =>
+    display.print((look) => printable(text).split("\n").flatMap((each) => wrap(look, untabbed(each))))
+  const watcher: Watcher = {
+    onOutput: (recent) => {
+      display.hint = hint(recent.trimEnd().split(/[\r\n]+/).slice(-LIVE_LINES).map(oneLine))
+      return display.set()
+    },
+    onStopped: tell
+  }
+
+  const obey = Effect.fnUntraced(function* ({ line, typed }: Line) {
+    const command = commandIn(typed)?.name
+    const working = isShellLine(typed) ? brief(line) : command && `/${command}`
+    if (working !== undefined) yield* display.print((look) => said(look, line))
+    yield* display.set({ working })
+    const reply = yield* commands.take(line, { typed, watcher }).pipe(
+      Effect.ensuring(Effect.sync(() => void (isShellLine(typed) && (display.hint = undefined)))),
       Effect.onInterrupt(() => display.print((look) => note(look, "Cancelled."))),
       Effect.ensuring(display.set({ working: undefined }))
     )
-    const { rows = [], text, session, prompt, isExit } = reply
+    const { rows = [], text, session, prompt, attached, clearsScreen, isExit } = reply
+    if (clearsScreen) display.screen.clear()
     yield* display.print((look) => listing(look, rows))
     if (command === "help") yield* display.print((look) => listing(look, KEYS))
-    if (text !== undefined)
-      yield* display.print((look) =>
-        printable(text)
-          .split("\n")
-          .flatMap((each) => wrap(look, each))
-      )
+    if (text !== undefined) yield* tell(text)
     if (session !== undefined) {
       const reopened = yield* reopen(session, settings)
       yield* leave
@@ -94,19 +117,17 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
       yield* display.print((look) => wrap(look, paint(look, `── ${oneLine(session)} ──`, "cyan")))
       yield* enter(reopened)
     }
-    if (prompt !== undefined) yield* say(display, conversation, prompt)
+    if (prompt !== undefined) yield* say(display, conversation, prompt, attached)
     if (isExit) yield* Deferred.succeed(left, "asked")
   })
 
-  const hint = (texts: ReadonlyArray<string>) => (look: Look) =>
-    texts.map((text) => paint(look, fit(look, text), "dim"))
   /** Whether the last key was a Ctrl-C, so that another leaves. */
   let isWarned = false
 
-  const interrupt = Effect.gen(function* () {
+  const interrupt = Effect.fnUntraced(function* (key: Key) {
     if (Option.isSome(FiberHandle.getUnsafe(obeying))) yield* FiberHandle.clear(obeying)
     else if (yield* isWorking(conversation)) yield* cancel(display, conversation)
-    else display.draft.text = ""
+    else if (key.name === "ctrl-c") display.draft.text = ""
     yield* display.set()
   })
 
@@ -118,19 +139,22 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
     display.hint = undefined
     if (key.name === "ctrl-c") {
       display.hint = hint(["Ctrl-C again leaves"])
-      return yield* wasWarned ? Deferred.succeed(left, "interrupted") : Effect.forkScoped(reported(interrupt))
+      return yield* wasWarned ? Deferred.succeed(left, "interrupted") : Effect.forkScoped(reported(interrupt(key)))
     }
+    if (key.name === "escape") return yield* Effect.forkScoped(reported(interrupt(key)))
     if (key.name === "ctrl-d" && (question?.editor ?? draft).text === "") return yield* Deferred.succeed(left, "asked")
     if (key.name === "ctrl-z") return screen.suspend()
     if (key.name === "ctrl-l") return screen.clear()
     if (question !== undefined) return question.answer(question.editor.press(key) ?? "")
-    if (key.name === "tab" && draft.text.startsWith("/")) {
-      const { draft: text, choices } = yield* complete(commands.all(), draft.text)
-      draft.text = text
+    const completed = key.name === "tab" && (yield* complete(commands.all(), draft.beforeCursor, settings.workspace))
+    if (completed) {
+      const { draft: text, choices } = completed
+      draft.beforeCursor = text
       if (choices.length > 0) display.hint = hint(choices.map((choice) => `  ${oneLine(choice)}`))
     } else {
+      const typed = draft.text
       const line = draft.press(key)
-      if (line?.trim()) yield* Effect.andThen(history?.add(line) ?? Effect.void, Queue.offer(lines, line))
+      if (line?.trim()) yield* Effect.andThen(history?.add(line) ?? Effect.void, Queue.offer(lines, { line, typed }))
     }
     if (key.name !== "tab" && draft.text === "/") yield* Effect.forkScoped(commands.refresh)
     display.hint ??= menuFor(commands.all(), draft.text)
@@ -159,7 +183,7 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
   if (ending === "interrupted") return yield* Effect.interrupt
 }, Effect.scoped)
 
-export const atTerminal = Effect.fnUntraced(function* (settings: Settings) {
+export const atTerminal = Effect.fnUntraced(function* (settings: Settings, opening = "") {
   const display = new Display()
   const asking = makeAsking(display)
   const { conversation, services } = yield* openConversation(settings, {
@@ -168,5 +192,5 @@ export const atTerminal = Effect.fnUntraced(function* (settings: Settings) {
     receive: (text) => display.print((look) => markdown(look, text))
   })
   // The terminal is given back first, however long the runtime then takes to close.
-  return yield* Effect.provideContext(converse(display, asking, conversation), services)
+  return yield* Effect.provideContext(converse(display, asking, conversation, opening), services)
 }, Effect.scoped)

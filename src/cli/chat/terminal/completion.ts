@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import { oneLine } from "../../render/text.ts"
 import { type Command, commandIn } from "../commands.ts"
+import { pathsAfter } from "../mentions.ts"
 import { fit, type Lines, type Look, padded, paint, widest } from "../render/look.ts"
 
 const startingWith = (commands: ReadonlyArray<Command>, draft: string) =>
@@ -25,7 +26,16 @@ const sharedStart = (a: string, b: string) => {
 }
 
 /** The draft with as much added as is certain, and the arguments that are left to choose from. */
-export const complete = Effect.fnUntraced(function* (commands: ReadonlyArray<Command>, draft: string) {
+export const complete = Effect.fnUntraced(function* (commands: ReadonlyArray<Command>, draft: string, workspace: string) {
+  const paths = yield* pathsAfter(draft, workspace)
+  if (paths !== undefined) {
+    const shared = paths.length === 0 ? draft : paths.map((each) => each.draft).reduce(sharedStart).replace(/\\$/, "")
+    return {
+      draft: shared.length < draft.length ? draft : shared,
+      choices: paths.length > 1 ? paths.map(({ name }) => name) : []
+    }
+  }
+  if (!draft.startsWith("/")) return undefined
   const names = startingWith(commands, draft).map(({ name }) => `/${name} `)
   if (names.length > 0) return { draft: names.reduce(sharedStart), choices: [] }
   const given = commandIn(draft)

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
-import { emitKeypressEvents, type Key as NodeKey } from "node:readline"
+import { emitKeypressEvents, type Interface, type Key as NodeKey } from "node:readline"
 
 /** A key that was pressed, named as in `ctrl-c` or `meta-return`, or all of a paste, named `paste`. */
 export interface Key {
@@ -12,10 +12,14 @@ export interface Key {
 }
 
 const keyOf = (text: string | undefined, raw: NodeKey): Key => ({
-  name: `${raw.ctrl ? "ctrl-" : ""}${raw.meta ? "meta-" : ""}${raw.name ?? ""}`,
+  // Node takes Esc for the Alt key too.
+  name: raw.name === "escape" ? "escape" : `${raw.ctrl ? "ctrl-" : ""}${raw.meta ? "meta-" : ""}${raw.name ?? ""}`,
   text,
   raw
 })
+
+/** How long an Esc may be the start of another key's sequence. Sound: Node needs no more than this of an Interface. */
+const PATIENCE = { escapeCodeTimeout: 100 } as unknown as Interface
 
 /** It ends when the terminal goes away. */
 export const keys = Stream.callback<Key>((queue) => {
@@ -32,7 +36,7 @@ export const keys = Stream.callback<Key>((queue) => {
   }
   const ended = () => void Queue.endUnsafe(queue)
   return Effect.acquireRelease(
-    Effect.sync(() => (emitKeypressEvents(stdin), stdin.on("keypress", pressed).on("end", ended))),
+    Effect.sync(() => (emitKeypressEvents(stdin, PATIENCE), stdin.on("keypress", pressed).on("end", ended))),
     () => Effect.sync(() => stdin.off("keypress", pressed).off("end", ended).pause())
   )
 })

@@ -3,6 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { Router } from "../../../channel/Router.ts"
+import type { Part } from "../../../core/Message.ts"
 import type { StreamEvent } from "../../../core/StreamEvent.ts"
 import { addUsage } from "../../../core/Usage.ts"
 import { Inbox, keyOf } from "../../../session/Inbox.ts"
@@ -46,11 +47,11 @@ export const showTurn = Effect.fnUntraced(function* (
   yield* Effect.ensuring(Stream.runForEachArray(events, take), close)
 })
 
-export const say = Effect.fnUntraced(function* (display: Display, conversation: Conversation, text: string) {
+export const say = Effect.fnUntraced(function* (display: Display, conversation: Conversation, text: string, attached: ReadonlyArray<Part> = []) {
   const isFirst = display.turn === undefined
   const echo = display.print((look) => said(look, text))
   if (isFirst) yield* echo
-  const { action, key, reason } = yield* submit(conversation, text)
+  const { action, key, reason } = yield* submit(conversation, text, attached)
   if (action === "drop") yield* display.print((look) => problem(look, reason ?? "The message was not admitted."))
   else if (!isFirst) yield* action === "process" ? echo : display.set({ unheard: [...display.unheard, { key, text }] })
 })

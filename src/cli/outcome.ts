@@ -28,9 +28,7 @@ const nearTo = (error: CliError.CliError) => {
 
 const usageProblem = (error: CliError.CliError) => {
   // A misplaced address may hold a password.
-  const [problem] = error.message
-    .replace(/:\/\/[^\s"]*[@?][^\s"]*/g, "://***")
-    .split(/\s+Did you mean this\?\s+/)
+  const [problem] = error.message.replace(/:\/\/[^\s"]*[@?][^\s"]*/g, "://***").split(/\s+Did you mean this\?\s+/)
   const near = nearTo(error)
   const advice =
     near.length > 0

@@ -139,7 +139,11 @@ export const isWorking = ({ session }: Conversation, after: Duration.Input = 0) 
   Router.use((router) => Effect.map(Effect.timeoutOption(router.idle({ session }), after), Option.isNone))
 
 /** While a turn runs, the message steers it, unless a hook decides otherwise. */
-export const submit = Effect.fnUntraced(function* (conversation: Conversation, text: string, attached: ReadonlyArray<Part> = []) {
+export const submit = Effect.fnUntraced(function* (
+  conversation: Conversation,
+  text: string,
+  attached: ReadonlyArray<Part> = []
+) {
   const { session } = conversation
   const content = attached.length === 0 ? text : [{ type: "text", text } as const, ...attached]
   const router = yield* Router

@@ -40,7 +40,11 @@ export interface Reply {
   readonly isExit?: boolean
 }
 
-type Work<A> = Effect.Effect<A, { readonly message: string }, AgentRuntime | TapeStore | Router | Environment | FileSystem>
+type Work<A> = Effect.Effect<
+  A,
+  { readonly message: string },
+  AgentRuntime | TapeStore | Router | Environment | FileSystem
+>
 
 export interface Command {
   readonly name: string
@@ -222,9 +226,14 @@ export const makeCommands = Effect.fnUntraced(function* (conversation: Conversat
       all.map(({ name }) => name),
       "/"
     )
-    return Effect.fail(refuse(`There is no command /${given.name}.${nearest || " /help lists them."} To send it, start with a space.`))
+    return Effect.fail(
+      refuse(`There is no command /${given.name}.${nearest || " /help lists them."} To send it, start with a space.`)
+    )
   }
-  const take = Effect.fnUntraced(function* (line: string, { typed = line, isScript = false, watcher }: Taking): Effect.fn.Return<Reply, Effect.Error<Work<Reply>>, Effect.Services<Work<Reply>>> {
+  const take = Effect.fnUntraced(function* (
+    line: string,
+    { typed = line, isScript = false, watcher }: Taking
+  ): Effect.fn.Return<Reply, Effect.Error<Work<Reply>>, Effect.Services<Work<Reply>>> {
     const notes: Array<string> = []
     if (isShellLine(typed)) {
       if (!isScript || conversation.settings.permission === "allow-all") {

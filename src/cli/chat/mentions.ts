@@ -34,7 +34,8 @@ export const attachedTo = Effect.fnUntraced(function* (text: string, workspace: 
     const path = quoted ?? whole.replace(AFTERWORD, "")
     const file = yield* Effect.firstSuccessOf([fileAt(whole), fileAt(path)]).pipe(Effect.orElseSucceed(() => undefined))
     if (file === undefined) {
-      if (quoted !== undefined || /^[.~]?\/|\.[a-z]\w{0,4}$/i.test(path)) missed.add(`There is no file ${path}, so it is not attached.`)
+      if (quoted !== undefined || /^[.~]?\/|\.[a-z]\w{0,4}$/i.test(path))
+        missed.add(`There is no file ${path}, so it is not attached.`)
     } else if (file.type === "Directory") {
       if (path.includes("/")) missed.add(`${path} is a folder, so it is not attached.`)
     } else if (isScript && !isWithin(workspace, file.real))

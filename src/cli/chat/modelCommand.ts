@@ -21,7 +21,9 @@ export const modelCommand = (conversation: Conversation): Omit<Command, "name"> 
   const ofPlugins = Effect.map(
     Effect.suspend(() => Capstan.modelOptions(tapeOf(conversation))),
     (options) =>
-      new Map(options.models.map((each) => [models.specOf(each.id), [each.name, each.description].filter(Boolean).join(": ")]))
+      new Map(
+        options.models.map((each) => [models.specOf(each.id), [each.name, each.description].filter(Boolean).join(": ")])
+      )
   )
   /** Each model with its description, in an order that choosing one of them does not change. */
   const offers = Effect.gen(function* () {
@@ -45,7 +47,9 @@ export const modelCommand = (conversation: Conversation): Omit<Command, "name"> 
     if (spec !== id && id.includes(":") && !(yield* choices).includes(spec)) {
       const [provider = ""] = id.split(":")
       const advice =
-        didYouMean(provider, models.providers) || didYouMean(spec, yield* choices) || ` There are: ${models.providers.join(", ")}.`
+        didYouMean(provider, models.providers) ||
+        didYouMean(spec, yield* choices) ||
+        ` There are: ${models.providers.join(", ")}.`
       return yield* refuse(`Unknown provider "${provider}".${advice} If all of it is a model's id, write ${spec}`)
     }
     yield* models.choose(spec)

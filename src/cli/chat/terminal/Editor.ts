@@ -103,7 +103,10 @@ export class Editor {
   frame(look: Look, prompt: string, height: number): Frame {
     const { line, cursor } = this.#readline
     const room = narrower(look, stringWidth(prompt))
-    const rowsOf = (text: string) => this.#unfolded(text, labelOf).split(BREAK).flatMap((each) => chop(room, untabbed(printable(each))))
+    const rowsOf = (text: string) =>
+      this.#unfolded(text, labelOf)
+        .split(BREAK)
+        .flatMap((each) => chop(room, untabbed(printable(each))))
     const before = line.slice(Math.max(0, cursor - IN_SIGHT), cursor)
     const [upToCursor, all] = [rowsOf(before), rowsOf(before + line.slice(cursor, cursor + IN_SIGHT))]
     const first = Math.max(0, upToCursor.length - height)
@@ -119,7 +122,8 @@ export class Editor {
   }
 
   #paste(text: string) {
-    if (text.length <= PASTE_LENGTH && text.trimEnd().split("\n").length <= PASTE_LINES) return this.#insert(encode(text))
+    if (text.length <= PASTE_LENGTH && text.trimEnd().split("\n").length <= PASTE_LINES)
+      return this.#insert(encode(text))
     const fold = String.fromCodePoint(FIRST_FOLD + this.#pastes.size)
     this.#pastes.set(fold, text)
     return this.#insert(fold)

@@ -57,7 +57,12 @@ const banner = (look: Look, { workspace }: Settings) => [
   ...note(look, "/help lists the commands and keys.")
 ]
 
-const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, conversation: Conversation, opening: string) {
+const converse = Effect.fnUntraced(function* (
+  display: Display,
+  asking: Asking,
+  conversation: Conversation,
+  opening: string
+) {
   const { settings } = conversation
   const first = yield* reopen(conversation.session, settings)
   const commands = yield* makeCommands(conversation)
@@ -86,10 +91,20 @@ const converse = Effect.fnUntraced(function* (display: Display, asking: Asking, 
   )
 
   const tell = (text: string) =>
-    display.print((look) => printable(text).split("\n").flatMap((each) => wrap(look, untabbed(each))))
+    display.print((look) =>
+      printable(text)
+        .split("\n")
+        .flatMap((each) => wrap(look, untabbed(each)))
+    )
   const watcher: Watcher = {
     onOutput: (recent) => {
-      display.hint = hint(recent.trimEnd().split(/[\r\n]+/).slice(-LIVE_LINES).map(oneLine))
+      display.hint = hint(
+        recent
+          .trimEnd()
+          .split(/[\r\n]+/)
+          .slice(-LIVE_LINES)
+          .map(oneLine)
+      )
       return display.set()
     },
     onStopped: tell

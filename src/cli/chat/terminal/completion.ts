@@ -26,10 +26,20 @@ const sharedStart = (a: string, b: string) => {
 }
 
 /** The draft with as much added as is certain, and the arguments that are left to choose from. */
-export const complete = Effect.fnUntraced(function* (commands: ReadonlyArray<Command>, draft: string, workspace: string) {
+export const complete = Effect.fnUntraced(function* (
+  commands: ReadonlyArray<Command>,
+  draft: string,
+  workspace: string
+) {
   const paths = yield* pathsAfter(draft, workspace)
   if (paths !== undefined) {
-    const shared = paths.length === 0 ? draft : paths.map((each) => each.draft).reduce(sharedStart).replace(/\\$/, "")
+    const shared =
+      paths.length === 0
+        ? draft
+        : paths
+            .map((each) => each.draft)
+            .reduce(sharedStart)
+            .replace(/\\$/, "")
     return {
       draft: shared.length < draft.length ? draft : shared,
       choices: paths.length > 1 ? paths.map(({ name }) => name) : []

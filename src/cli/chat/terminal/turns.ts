@@ -47,7 +47,12 @@ export const showTurn = Effect.fnUntraced(function* (
   yield* Effect.ensuring(Stream.runForEachArray(events, take), close)
 })
 
-export const say = Effect.fnUntraced(function* (display: Display, conversation: Conversation, text: string, attached: ReadonlyArray<Part> = []) {
+export const say = Effect.fnUntraced(function* (
+  display: Display,
+  conversation: Conversation,
+  text: string,
+  attached: ReadonlyArray<Part> = []
+) {
   const isFirst = display.turn === undefined
   const echo = display.print((look) => said(look, text))
   if (isFirst) yield* echo

@@ -34,6 +34,9 @@ export const promptOf = (entries: ReadonlyArray<Entry>) => {
 /** A call with no result. It `isLate` if an earlier turn made it. */
 export type OpenCall = ToolCallPart & { readonly isLate?: true }
 
+/** The `source` of a message that records a command which the user ran between turns. */
+export const USER_COMMAND = "command"
+
 /** The `source` of a late call's result, which the model reads as a message of its own. */
 export const LATE = "late"
 

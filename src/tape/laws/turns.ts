@@ -1,5 +1,6 @@
 /** Laws 5 and 6: turns do not interleave, and a key starts one turn. */
 import type { Entry } from "../Entry.ts"
+import { USER_COMMAND } from "../turns.ts"
 import type { Law } from "./Law.ts"
 
 const BETWEEN_ATTEMPTS = new Set([
@@ -21,7 +22,8 @@ const BETWEEN_ATTEMPTS = new Set([
 
 const needsNoTurn = (entry: Entry) =>
   BETWEEN_ATTEMPTS.has(entry.kind) ||
-  (entry.kind === "message" && (entry.message.role === "tool" || entry.key !== undefined)) ||
+  (entry.kind === "message" &&
+    (entry.message.role === "tool" || entry.key !== undefined || entry.source === USER_COMMAND)) ||
   (entry.kind === "model_call" && entry.purpose === "summary")
 
 export const oneTurnAtATime: Law = (broken) => {

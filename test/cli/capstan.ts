@@ -75,8 +75,11 @@ export const expectOneLine = (result, status, pattern) => {
 }
 
 /** A strict server for the length of one test. Its nth answer is `script[n]`: a stream's body, or a function. */
-export const withServer = (script, use) => {
-  const respond = (response, request, count) => {
+export const withServer = (script, use, models = []) => {
+  let count = 0
+  const respond = (response, request) => {
+    if (request.url.includes("/models")) return always({ data: models.map((id) => ({ id })) })(response)
+    count++
     const message = ruleBrokenBy(request)
     if (message) return always({ error: { message } }, 400)(response)
     const step = script[Math.min(count, script.length) - 1]

@@ -46,7 +46,7 @@ describe.concurrent("in a pipe", () => {
         env: { CAPSTAN_API_KEY: KEY }
       })
       expect(stderr).toMatch(/^capstan: .*ANTHROPIC_API_KEY.*\n {2}\* {2}1 {2}openai:m\n/)
-      expect([stdout, server.requests]).toEqual(["", []])
+      expect([stdout, server.requests.map(({ url }) => url)]).toEqual(["", ["/v1/models"]])
     }))
 
   it("runs a plugin's commands among its services, names one that fails, and heeds admission", async () => {

@@ -126,13 +126,14 @@ describe.skipIf(!program).concurrent("in the tmux that CAPSTAN_TEST_TMUX names",
       const offers = (name, id) =>
         plugin(name, `.modelOptions("m", () => ({ models: [{ id: "${id}", name: "By ${name}" }] }))`)
       const user = sandbox({ "home/plugins/a.mjs": offers("a", "big"), "home/plugins/b.mjs": offers("b", "demo:x") })
+      const asked = () => server.requests.filter(({ body }) => body)
       const review = ["--plugin", join(checkout, "examples/plugins/review.ts")]
       const chat = await openChat(test, user, [...on(server), ...review])
       await chat.say("/help", /\/compact +Have the model[^]*\/review +Have a file reviewed[^]*Ctrl-C +Cancel/)
       await chat.say("/model", "   1  openai:big  By a\n   2  demo:x      By b\n*  3  openai:m\n")
       await chat.say("/model 1", "The next turn uses openai:big.")
       await chat.say("/rev\ta.ts", atRest("Reply."))
-      expect([server.requests[0].body.model, lastSaid(server.requests[0])]).toEqual([
+      expect([asked()[0].body.model, lastSaid(asked()[0])]).toEqual([
         "big",
         "Review a.ts. List its bugs, the worst first, and change nothing."
       ])
@@ -140,8 +141,8 @@ describe.skipIf(!program).concurrent("in the tmux that CAPSTAN_TEST_TMUX names",
       await chat.say("/compact", "A summary now stands")
       await chat.say("/handoff Only this", "from your note")
       await chat.say("next", atRest("› next\n\nReply."))
-      expect(JSON.stringify(server.requests[2].body.messages)).toContain("Only this")
-      expect(JSON.stringify(server.requests[2].body.messages)).not.toContain("Review a.ts")
+      expect(JSON.stringify(asked()[2].body.messages)).toContain("Only this")
+      expect(JSON.stringify(asked()[2].body.messages)).not.toContain("Review a.ts")
       await chat.say("/sessions", /\* {2}1 {2}copy {2}.*Review a\.ts.*\n(.*\n)? {3}2 {2}s /)
       await chat.say("/sessions 2", /openai:big · s$/)
       await chat.say("/modle", 'There is no command /modle. Did you mean "/model"?')

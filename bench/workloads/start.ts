@@ -12,7 +12,7 @@ const script = (name: string) => join(import.meta.dirname, "..", name + extname(
 
 /** Runs Node behind the fence, in an empty workspace, and gives what it printed. */
 const node = ({ folder }: Rig, args: ReadonlyArray<string>) => {
-  const env = { ...process.env, CAPSTAN_HOME: join(folder, "home"), CAPSTAN_API_KEY: API_KEY }
+  const env = { ...process.env, HOME: folder, CAPSTAN_HOME: join(folder, "home"), CAPSTAN_API_KEY: API_KEY }
   const options = { cwd: join(folder, "workspace"), env, encoding: "utf8", timeout: 120_000 } as const
   const { error, status, stderr, stdout } = spawnSync(process.execPath, ["--import", script("fence"), ...args], options)
   if (status !== 0) throw new Error(`The process failed: ${error?.message ?? stderr}`)

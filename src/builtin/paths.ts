@@ -13,6 +13,17 @@ export const isWithin = (directory: string, path: string) => {
 export const pathFrom = (base: string, path: string) =>
   /^~($|[\\/])/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path)
 
+/** The folders from `top` down to `folder`, which is in it. */
+export const foldersDown = (top: string, folder: string): Array<string> =>
+  folder === top || dirname(folder) === folder ? [folder] : [...foldersDown(top, dirname(folder)), folder]
+
+/** The nearest folder at or above the workspace that has a `.git`. */
+export const repositoryOf = Effect.fnUntraced(function* (files: FileSystem, workspace: string) {
+  for (const folder of foldersDown("", workspace).reverse())
+    if (yield* Effect.orElseSucceed(files.exists(join(folder, ".git")), () => false)) return folder
+  return undefined
+})
+
 export const LONGEST_PATH = 4096
 const MOST_LINKS = 40
 

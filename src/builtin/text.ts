@@ -2,6 +2,16 @@
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import type { PlatformError } from "effect/PlatformError"
+import { Environment } from "../stage/index.ts"
+
+/** What plugins and the user have is on this machine, where a sandbox may hide it. */
+export const localFiles = Effect.provide(
+  Environment.use(({ files }) => files),
+  Environment.layerLocal({ workspace: "/" })
+)
+
+/** File names come from anyone, and the log may be a terminal. */
+export const warn = (message: string) => Effect.logWarning(message.replace(/\p{Cc}/gu, "?"))
 
 /** It never says where a link led. */
 export const problemOf = ({ reason }: PlatformError): string =>

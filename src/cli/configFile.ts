@@ -95,6 +95,8 @@ const ConfigFile = Schema.Struct({
   "context-tokens": Tokens,
   plugin: Texts,
   json: Schema.optionalKey(Schema.Boolean),
+  "system-prompt": Text,
+  "append-system-prompt": Text,
   budget: Schema.optionalKey(Budget),
   limits: Schema.optionalKey(Limits),
   prices: Schema.optionalKey(Schema.Record(Schema.String, Price)),

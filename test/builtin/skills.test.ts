@@ -1,9 +1,9 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Layer, Schema } from "effect"
 import { Tool } from "effect/ai"
-import { Plugin } from "effect-capstan"
+import { Capstan, Plugin } from "effect-capstan"
 import { fs, permissions, shell, skills, WorkspaceEdit } from "effect-capstan/builtin"
-import { Trust } from "effect-capstan/plugin"
+import { Surfaces, Trust } from "effect-capstan/plugin"
 import { Environment } from "effect-capstan/stage"
 import { mkdirSync, mkdtempSync, symlinkSync } from "node:fs"
 import { dirname, join } from "node:path"
@@ -28,13 +28,13 @@ const site = (files = {}, links = {}) => {
     mkdirSync(dirname(join(folder, path)), { recursive: true })
     symlinkSync(join(folder, target), join(folder, path))
   }
-  const open = (steps, { trust = false, mode = "ask", plugins = [], host = [] } = {}) =>
+  const open = (steps, { trust = false, mode = "ask", plugins = [], host = [], config = {} } = {}) =>
     world({
       script: (_, index) => steps[index] ?? "ok",
       plugins: [skills, permissions, fs, shell, Plugin.make("own").tool(Put, () => "Put."), ...plugins],
       loaded: [Plugin.make("pack").skills("all", pack)],
       host: host.length > 0 ? host : [Environment.layerLocal({ workspace })],
-      runtime: { config: { skills: { userDirs: [user], trust }, permissions: { mode } } }
+      runtime: { config: { skills: { userDirs: [user], trust, ...config }, permissions: { mode } } }
     })
   const turn = Effect.fnUntraced(function* (steps = [], options = {}) {
     const { agent, provide, requests, logs } = open(steps, options)
@@ -99,7 +99,6 @@ describe("front matter", () => {
     [skill("name: a\ndescription:"), "3: skipped, since it needs a"],
     [skill("description: x\nname: ../a"), "3: skipped, since its name"],
     [skill("description: x\n\ndescription: y"), "4: skipped, since"],
-    [skill("description: x\ndisable-model-invocation: true"), "3: skipped, since it is not for the model"],
     [Buffer.from(skill(), "utf16le"), "1: skipped, since it is not UTF-8"],
     [skill(undefined, "x".repeat(300_000)), "1: skipped, since it is larger than 256 KiB"]
   ])("case %# is reported with its file and line, and costs no other skill", ([text, warning]) =>
@@ -236,4 +235,78 @@ describe("allowed-tools", () => {
       (turn) => expect(turn.pending).toEqual(pending)
     )
   )
+})
+
+describe("a set-up for other agents", () => {
+  const config = { workspaceDirs: [".claude/skills", ".agents/skills"], repository: true }
+
+  it.effect("is read only when the config asks, and a copy of a skill is no clash", () =>
+    Effect.gen(function* () {
+      const { turn } = site({
+        ".git/HEAD": "",
+        ".agents/skills/root/SKILL.md": skill(),
+        ".agents/skills/a/SKILL.md": skill("description: Further away."),
+        [A]: skill(),
+        "work/.claude/skills/a/SKILL.md": skill(),
+        "work/.claude/skills/bare/SKILL.md": "# Tidy up\nMore.",
+        "work/.claude/skills/when/SKILL.md": skill("description: One.\nwhen_to_use: Two.\nallowed-tools: Task")
+      })
+      expect((yield* turn()).catalogue).toEqual(["- a: Does it."])
+      expect(yield* turn([], { config, trust: true })).toMatchObject({
+        catalogue: ["- a: Does it.", "- bare: Tidy up", "- root: Does it.", "- when: One. Two."],
+        logs: []
+      })
+    })
+  )
+
+  it.live("a skill at the repository's root grants only if the root is trusted", () =>
+    Effect.gen(function* () {
+      const { turn, folder, workspace } = site({ ".git/HEAD": "", ".claude/skills/a/SKILL.md": allowing("Read") })
+      const trust = join(folder, "trust.json")
+      yield* Trust.grant(trust, workspace)
+      expect(yield* turn([load()], { config, trust })).toMatchObject({ rules: [], logs: having("not trusted") })
+      yield* Trust.grant(trust, folder)
+      expect((yield* turn([load()], { config, trust })).rules).toEqual([{ tool: "fs.read" }])
+    })
+  )
+})
+
+describe("as a slash command", () => {
+  const files = {
+    "user/ship/SKILL.md": skill(
+      "description: Ships.\nargument-hint: [tag] [note]\narguments: tag\ndisable-model-invocation: true\nallowed-tools: Bash(echo:*)",
+      "All: $ARGUMENTS. Tag: $tag $0. Note: $ARGUMENTS[1]. Kept: $7 $HOME. In ${CLAUDE_SKILL_DIR}. !`git log`"
+    ),
+    "user/lore/SKILL.md": skill("description: Lore.\nuser-invocable: false"),
+    "user/help/SKILL.md": skill()
+  }
+  const command = Effect.map(Capstan.contributions(Surfaces.slashCommand), (all) => all.find(({ name }) => name === "skills").value)
+  const typed = (argument) => ({ argument, namespace: "default", session: "s" })
+
+  it.effect("fills in what was typed, lists the skills, and leaves a taken name alone", () => {
+    const { open, folder } = site(files)
+    return Effect.gen(function* () {
+      const { run, more } = yield* command
+      const commands = yield* more(["help"])
+      expect(commands.map(({ name }) => name)).toEqual(["ship"])
+      const { prompt } = yield* commands[0].run(typed('v1 "$0 $& two"'))
+      expect(prompt).toContain(`All: v1 "$0 $& two". Tag: v1 v1. Note: $0 $& two. Kept: $7 $HOME. In ${folder}/user/ship.`)
+      expect(prompt).toContain("have not been run")
+      expect((yield* run(typed("help me"))).prompt).toMatch(/^\/help me\n.*Body\./s)
+      expect(yield* Effect.flip(run(typed("lore")))).toContain('no skill "lore"')
+      expect(yield* run(typed(""))).toContain("lore (user, only the model)\n  Lore.\n/ship [tag] [note] (user, only you)")
+    }).pipe(open([]).provide)
+  })
+
+  it.live("grants for that turn alone, and neither the model nor the same text can start it", () => {
+    const echo = call("shell.run", { command: "echo hi" })
+    const { provide, run, requests } = site(files).open([load("ship"), echo, "ok", echo])
+    return Effect.gen(function* () {
+      const { prompt } = yield* (yield* command).run(typed("ship"))
+      expect(yield* run(prompt)).toBe("ok")
+      expect(requests[0].messages[0].content).not.toContain("ship")
+      expect(results(requests[2]).map(({ status }) => status)).toEqual(["error", "ok"])
+      expect((yield* Effect.flip(run(prompt)))._tag).toBe("Waiting")
+    }).pipe(provide)
+  })
 })

@@ -112,3 +112,30 @@ it.effect("a subfolder's instructions come once, with the first call that works 
     expect(given.filter(Boolean)).toEqual(["a/AGENTS.md", "a/b/AGENTS.md", "c d/AGENTS.md", "a/AGENTS.md"])
   })
 )
+
+it.effect("an import is given once, and none reaches a secret or leaves the workspace", () =>
+  Effect.gen(function* () {
+    const { turn } = site({
+      "AGENTS.md": "Use tabs.",
+      "CLAUDE.md": "@AGENTS.md\r\nSee @docs/a.md. Ask @ada, not `@no.md`.\n```\n@no.md\n```\n@.env @../out.md @gone.md",
+      ".claude/CLAUDE.md": "@../AGENTS.md",
+      "docs/a.md": "Alpha, and @b.txt and @../CLAUDE.md",
+      "docs/b.txt": "Beta",
+      "no.md": "Quoted",
+      ".env": "KEY=1"
+    })
+    const files = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"]
+    const { said, logs } = yield* turn({ config: { files, imports: true } })
+    expect(said.match(/Use tabs|Alpha|Beta|Quoted|KEY|from \.claude/g)).toEqual(["Use tabs", "Alpha", "Beta"])
+    expect(logs).toEqual(["may hold secrets", "outside the workspace", "gone.md does not exist"].map(expect.stringContaining))
+  })
+)
+
+it.effect("personal instructions come first, and may lie anywhere", () =>
+  Effect.gen(function* () {
+    const { folder } = site({ "mine.md": "Be kind. @more.md", "more.md": "And brief." })
+    const personal = [join(folder, "mine.md"), join(folder, "none.md")]
+    const { said, logs } = yield* site({ "AGENTS.md": "Use tabs." }).turn({ config: { personal, imports: true } })
+    expect([said, logs]).toEqual([expect.stringMatching(/user's own.*Be kind.*And brief.*Use tabs/s), []])
+  })
+)

@@ -25,14 +25,18 @@ const ALIASES = new Map([
   ["todowrite", "todo.write"]
 ])
 
+/** The tool that an entry names, by Capstan's name for it, and the pattern in its brackets. */
+export const toolIn = (entry: string) => {
+  const [, given = "", pattern = "*"] = /^([^\s(]+)\s*(?:\((.+)\))?$/.exec(entry) ?? []
+  const name = given.toLowerCase()
+  return { tool: ALIASES.get(name) ?? name.replace("_", "."), narrowed: pattern.trim() }
+}
+
 /** The rule for an entry, if it is well formed and names one of these tools, which knows its pattern. */
 export const ruleOf = (entry: string, tools: ReadonlyArray<Tool.Any>): Rule | undefined => {
-  const [, given = "", pattern] = /^([^\s(]+)\s*(?:\((.+)\))?$/.exec(entry) ?? []
-  const name = given.toLowerCase()
-  const tool = ALIASES.get(name) ?? name.replace("_", ".")
+  const { tool, narrowed } = toolIn(entry)
   const found = tools.find((each) => each.name === tool)
   if (found === undefined) return undefined
-  const narrowed = pattern?.trim() ?? "*"
   if (narrowed === "*") return { tool }
   return narrowed !== "" && Context.get(found.annotations, Coverage) ? { tool, pattern: narrowed } : undefined
 }

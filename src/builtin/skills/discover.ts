@@ -3,16 +3,16 @@ import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import * as Result from "effect/Result"
 import type * as Tool from "effect/ai/Tool"
-import { basename, join } from "node:path"
+import { basename, dirname, join } from "node:path"
 import { isWithin } from "../paths.ts"
 import type { Rule } from "../permissions/grants.ts"
-import { problemOf, readText } from "../text.ts"
+import { problemOf, readText, warn as warnOf } from "../text.ts"
 import { ruleOf } from "./allowedTools.ts"
 import { parse, type Parsed } from "./frontMatter.ts"
 
 /** A folder of skills. */
 export interface Source {
-  readonly tier: "plugin" | "user" | "workspace"
+  readonly tier: "plugin" | "shared" | "user" | "repository" | "workspace"
   readonly folder: string
   readonly files: FileSystem
   /** Set for a workspace that is not trusted. Its skills grant nothing, and no link may lead out of it. */
@@ -25,6 +25,13 @@ export interface Skill extends Pick<Parsed, "name" | "description" | "instructio
   readonly folder: string
   readonly file: string
   readonly rules: ReadonlyArray<Rule>
+  /** What is amiss in a skill that was written for another agent. It is told only to someone who asks. */
+  readonly note: string | undefined
+  readonly isForModel: boolean
+  readonly isForUser: boolean
+  /** What to type after `/name`, and the names that its instructions have for those words. */
+  readonly hint: string
+  readonly parameters: ReadonlyArray<string>
 }
 
 interface Found {
@@ -39,8 +46,10 @@ const [DEEPEST, MOST_PATHS, MOST_SKILLS, LARGEST_KIB] = [3, 5000, 500, 256]
 export const isSkillFile = (path: string) => basename(path).toLowerCase() === "skill.md"
 export const isListed = (name: string) => !name.startsWith(".") && name !== "node_modules"
 
-/** File names come from anyone, and the log may be a terminal. */
-const warn = (where: string, message: string) => Effect.logWarning(`${where}: ${message}`.replace(/\p{Cc}/gu, "?"))
+const warn = (where: string, message: string) => warnOf(`${where}: ${message}`)
+
+/** Whether its skills may have been written for another agent. */
+const isBorrowed = ({ tier, folder }: Source) => tier === "shared" || basename(dirname(folder)) === ".claude"
 
 const realPathIn = ({ files, untrusted }: Source, path: string) =>
   Effect.filterOrFail(
@@ -86,8 +95,9 @@ const find = Effect.fnUntraced(function* (source: Source, seen: Set<string>) {
 const read = Effect.fnUntraced(
   function* (found: Found) {
     const real = yield* realPathIn(found.source, found.file)
-    const parsed = parse(yield* readText(found.source.files, real, LARGEST_KIB), basename(found.folder))
-    if (Result.isSuccess(parsed)) return [{ ...found, ...parsed.success, real }]
+    const whole = yield* readText(found.source.files, real, LARGEST_KIB)
+    const parsed = parse(whole, basename(found.folder), isBorrowed(found.source))
+    if (Result.isSuccess(parsed)) return [{ ...found, ...parsed.success, real, whole }]
     const { line, message } = parsed.failure
     return yield* Effect.as(warn(`${found.file}:${line}`, `skipped, since ${message}.`), [])
   },
@@ -96,25 +106,25 @@ const read = Effect.fnUntraced(
 
 type Read = Effect.Success<ReturnType<typeof read>>[number]
 
-const rulesOf = Effect.fnUntraced(function* (
-  { allowedTools, file, real, source }: Read,
-  tools: ReadonlyArray<Tool.Any>
-) {
+const grantsOf = Effect.fnUntraced(function* ({ list, file, real, source }: Read, tools: ReadonlyArray<Tool.Any>) {
+  const allowedTools = list("allowedtools") ?? []
   const [first] = allowedTools
-  if (first === undefined) return []
+  const none = { rules: [], note: undefined }
+  if (first === undefined) return none
   // The guard on edits knows a skill by its file's name.
   if (source.untrusted !== undefined || !isSkillFile(real)) {
     const why = source.untrusted === undefined ? "it links to a file of another name" : "its workspace is not trusted"
-    return yield* Effect.as(warn(`${file}:${first.line}`, `allowed-tools grants nothing, since ${why}.`), [])
+    return yield* Effect.as(warn(`${file}:${first.line}`, `allowed-tools grants nothing, since ${why}.`), none)
   }
+  const rules = allowedTools.flatMap(({ text }) => ruleOf(text, tools) ?? [])
   const dropped = allowedTools.filter(({ text }) => ruleOf(text, tools) === undefined)
-  if (dropped[0] !== undefined) {
-    const names = dropped.slice(0, 20).map(({ text }) => JSON.stringify(text.slice(0, 80)))
-    const why =
-      "It takes the built-in tools that are in use, and a pattern only for one that knows patterns, as Bash does."
-    yield* warn(`${file}:${dropped[0].line}`, `allowed-tools does not grant ${names.join(", ")}. ${why}`)
-  }
-  return allowedTools.flatMap(({ text }) => ruleOf(text, tools) ?? [])
+  if (dropped[0] === undefined) return { ...none, rules }
+  const names = dropped.slice(0, 20).map(({ text }) => JSON.stringify(text.slice(0, 80)))
+  const note = `allowed-tools does not grant ${names.join(", ")}.`
+  if (isBorrowed(source)) return { rules, note }
+  const why =
+    "It takes the built-in tools that are in use, and a pattern only for one that knows patterns, as Bash does."
+  return yield* Effect.as(warn(`${file}:${dropped[0].line}`, `${note} ${why}`), { ...none, rules })
 })
 
 /** The skills by name, in the order of their names. A later source wins a name. `tools` are those that may be granted. */
@@ -124,6 +134,8 @@ export const discover = Effect.fnUntraced(function* (sources: ReadonlyArray<Sour
   const winners = new Map<string, Read>()
   for (const each of (yield* Effect.forEach(found, read)).flat().reverse()) {
     const winner = winners.get(each.name)
+    // Installers put a copy of a skill in each agent's folder.
+    if (winner?.whole === each.whole) continue
     if (winner?.source.tier === each.source.tier) {
       yield* warn(`${each.file}:1`, `skipped, since ${winner.file} is named "${each.name}" too.`)
     } else if (winner === undefined && winners.size === MOST_SKILLS) {
@@ -132,19 +144,15 @@ export const discover = Effect.fnUntraced(function* (sources: ReadonlyArray<Sour
   }
   const skills = new Map<string, Skill>()
   for (const each of [...winners.values()].sort((a, b) => (a.name < b.name ? -1 : 1))) {
-    const { name, description, instructions, source, folder, file, disabledAt } = each
-    if (disabledAt !== undefined)
-      yield* warn(`${file}:${disabledAt}`, "skipped, since it is not for the model to load.")
-    else
-      skills.set(name, {
-        name,
-        description,
-        instructions,
-        source,
-        folder,
-        file: each.real,
-        rules: yield* rulesOf(each, tools)
-      })
+    const { name, description, instructions, source, folder, real, text, list } = each
+    skills.set(name, {
+      ...{ name, description, instructions, source, folder, file: real },
+      ...(yield* grantsOf(each, tools)),
+      isForModel: !/^(true|yes|on)\b/i.test(text("disablemodelinvocation")),
+      isForUser: !/^(false|no|off)\b/i.test(text("userinvocable")),
+      hint: text("argumenthint"),
+      parameters: list("arguments")?.map((entry) => entry.text) ?? []
+    })
   }
   return skills
 })

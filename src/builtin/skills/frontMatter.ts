@@ -1,5 +1,5 @@
 /**
- * Reads a `SKILL.md`. People write front matter that is not quite YAML, so each key is read alone: one that Capstan
+ * Reads a `SKILL.md`, or the file of an agent. People write front matter that is not quite YAML, so each key is read alone: one that Capstan
  * does not use can hold anything.
  */
 import * as Yaml from "effect/encoding/Yaml"
@@ -13,16 +13,6 @@ export interface Problem {
   readonly message: string
 }
 
-export interface Parsed {
-  readonly name: string
-  readonly description: string
-  readonly instructions: string
-  /** Each entry of `allowed-tools`, such as `Read` or `Bash(git log:*)`. */
-  readonly allowedTools: ReadonlyArray<{ readonly line: number; readonly text: string }>
-  /** The line that keeps the skill from the model, if one does. */
-  readonly disabledAt: number | undefined
-}
-
 /** A key's lines, less the key itself. */
 interface Field {
   readonly line: number
@@ -32,7 +22,7 @@ interface Field {
 const LONGEST_DESCRIPTION = 1024
 const NAME = /^[\p{L}\p{N}][\p{L}\p{M}\p{N}.:-]{0,63}$/u
 const KEY = /^["']?([a-z][\w-]*)["']?[ \t]*:/i
-const USED = new Set(["name", "description", "allowedtools", "disablemodelinvocation"])
+const USED = new Set(["name", "description", "allowedtools", "disablemodelinvocation", "tools", "disallowedtools"])
 
 /** The form in which names are compared and shown. */
 export const nameOf = (given: string): string =>
@@ -108,37 +98,48 @@ const toolsOf = ({ line, lines }: Field) => {
   return entries
 }
 
-/** `text` has LF line ends. With no `name`, a skill takes its folder's. */
-export const parse = (text: string, folderName: string): Result.Result<Parsed, Problem> =>
+/** The keys, in lower case and with no hyphens, and the text after them. */
+const split = (text: string, isLenient: boolean) =>
   Result.gen(function* () {
     const lines = text.split("\n")
     const start = lines.findIndex((line) => line.trim() !== "")
     const top = Math.max(start, 0) + 1
-    if (!isFence(lines[start] ?? "")) return yield* fail(top, 'it must begin with front matter, between "---" lines')
+    if (!isFence(lines[start] ?? "")) {
+      if (isLenient) return { top, fields: new Map<string, Field>(), body: lines }
+      return yield* fail(top, 'it must begin with front matter, between "---" lines')
+    }
     const end = lines.findIndex((line, index) => index > start && isFence(line))
     if (end === -1) return yield* fail(top, 'its front matter has no closing "---"')
-    const fields = yield* fieldsOf(lines.slice(start + 1, end), top + 1)
+    return { top, fields: yield* fieldsOf(lines.slice(start + 1, end), top + 1), body: lines.slice(end + 1) }
+  })
 
-    const named = fields.get("name")
-    const name = nameOf((named && textOf(named)) || folderName)
+/** `text` has LF line ends. With `isLenient`, as in Claude Code, the first line stands in for a missing description. */
+export const parse = (text: string, defaultName: string, isLenient = false) =>
+  Result.gen(function* () {
+    const { top, fields, body } = yield* split(text, isLenient)
+    const instructions = body.join("\n").trim()
+    const read = <A>(key: string, as: (field: Field) => A) => {
+      const field = fields.get(key)
+      return field && as(field)
+    }
+    const lineOf = (key: string) => fields.get(key)?.line ?? top
+
+    const name = nameOf(read("name", textOf) || defaultName)
     if (!NAME.test(name)) {
       const shown = JSON.stringify(clip(name, 80))
-      return yield* fail(named?.line ?? top, `its name ${shown} must be up to 64 letters, digits and hyphens`)
+      return yield* fail(lineOf("name"), `its name ${shown} must be up to 64 letters, digits and hyphens`)
     }
-    const described = fields.get("description")
-    const description = clip(described ? proseOf(described) : "", LONGEST_DESCRIPTION)
-    if (description === "") return yield* fail(described?.line ?? top, 'it needs a "description" of when to use it')
-
-    const allowed = fields.get("allowedtools")
-    const disabled = fields.get("disablemodelinvocation")
+    const described = read("description", proseOf) || (isLenient ? instructions.split("\n")[0]!.replace(/^#+/, "") : "")
+    if (described === "") return yield* fail(lineOf("description"), 'it needs a "description" of when to use it')
     return {
       name,
-      description,
-      instructions: lines
-        .slice(end + 1)
-        .join("\n")
-        .trim(),
-      allowedTools: allowed ? toolsOf(allowed) : [],
-      disabledAt: disabled && /^(true|yes|on)\b/i.test(textOf(disabled)) ? disabled.line : undefined
+      description: clip(oneLine(`${described} ${read("whentouse", proseOf) ?? ""}`), LONGEST_DESCRIPTION),
+      instructions,
+      /** Any other key, as one line of text. */
+      text: (key: string) => read(key, textOf) ?? "",
+      /** A key's entries, such as `Read` or `Bash(git log:*)`. */
+      list: (key: string) => read(key, toolsOf)
     }
   })
+
+export type Parsed = Result.Result.Success<ReturnType<typeof parse>>

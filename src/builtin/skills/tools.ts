@@ -12,6 +12,7 @@ import { isSecretFile } from "../secretFiles.ts"
 import { strictTool } from "../strictTool.ts"
 import { problemOf, readText } from "../text.ts"
 import { isListed, isSkillFile, type Skill } from "./discover.ts"
+import { filled } from "./arguments.ts"
 import { nameOf } from "./frontMatter.ts"
 
 const [MOST_FILES, LARGEST_KIB, PAGE] = [100, 4096, 50_000]
@@ -63,12 +64,20 @@ const bundled = Effect.fnUntraced(function* ({ folder, source: { files } }: Skil
   return listed
 })
 
-const load = Effect.fnUntraced(function* (skill: Skill) {
+/** A skill's instructions and its files, as the model is given them. `typed` is what a person put after `/name`. */
+export const presented = Effect.fnUntraced(function* (skill: Skill, typed?: string) {
   const paths = (yield* bundled(skill)).map((path) => `\n- ${path}`).join("")
-  if (skill.rules.length > 0) yield* grant(skill.rules)
-  const about = `The skill "${skill.name}" is in ${skill.folder}.`
-  return `${skill.instructions}\n\n---\n${about}${paths && ` Read its files with ${wireName(Read.name)}:${paths}`}`
+  const about = [
+    typed === undefined && skill.instructions.includes("$ARGUMENTS") && "$ARGUMENTS stands for what the user asked.",
+    /(?<!\S)!`[^`\n]+`|^```!/m.test(skill.instructions) &&
+      "The commands that are marked with ! have not been run: run them first, for their output.",
+    `The skill "${skill.name}" is in ${skill.folder}.`,
+    paths && `Read its files with ${wireName(Read.name)}:${paths}`
+  ]
+  return `${filled(skill, typed)}\n\n---\n${about.filter(Boolean).join(" ")}`
 })
+
+const load = (skill: Skill) => Effect.tap(presented(skill), skill.rules.length > 0 ? grant(skill.rules) : Effect.void)
 
 const read = Effect.fnUntraced(
   function* ({ folder, source: { files } }: Skill, path: string, offset: number) {
@@ -91,23 +100,21 @@ const read = Effect.fnUntraced(
 )
 
 export const packOf = (skills: ReadonlyMap<string, Skill>) => {
-  const named = (name: string) => {
+  const offered = [...skills.values()].filter(({ isForModel }) => isForModel)
+  const missing = Effect.fail(`There is no such skill. These exist: ${offered.map(({ name }) => name).join(", ")}.`)
+  const loading = Plugin.tool(Load, ({ name }) => {
     const skill = skills.get(nameOf(name))
-    return skill
-      ? Effect.succeed(skill)
-      : Effect.fail(`There is no such skill. These exist: ${[...skills.keys()].join(", ")}.`)
-  }
+    return skill?.isForModel ? load(skill) : missing
+  })
+  // A skill that only a person may start has files too.
+  const reading = Plugin.tool(Read, ({ name, path, offset = 0 }) => {
+    const skill = skills.get(nameOf(name))
+    return skill ? read(skill, path, offset) : missing
+  })
+  if (offered.length === 0) return { tools: [reading] }
   const catalogue = [
     `Skills are instructions for particular tasks. When one fits, load it with ${wireName(Load.name)} before you start:`,
-    ...[...skills.values()].map(({ name, description }) => `- ${name}: ${description}`)
+    ...offered.map(({ name, description }) => `- ${name}: ${description}`)
   ]
-  return {
-    residents: { skills: catalogue.join("\n") },
-    tools: [
-      Plugin.tool(Load, ({ name }) => Effect.flatMap(named(name), load)),
-      Plugin.tool(Read, ({ name, path, offset = 0 }) =>
-        Effect.flatMap(named(name), (skill) => read(skill, path, offset))
-      )
-    ]
-  }
+  return { residents: { skills: catalogue.join("\n") }, tools: [loading, reading] }
 }

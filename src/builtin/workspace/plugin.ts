@@ -4,20 +4,39 @@ import * as Schema from "effect/Schema"
 import { Plugin } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
-import { foldersDown, instructionsIn, repositoryOf } from "./instructions.ts"
+import { foldersDown, repositoryOf } from "../paths.ts"
+import { instructionsIn, personalInstructions, type Wanted } from "./instructions.ts"
 import { withInstructions } from "./subfolders.ts"
 
 const FileName = Schema.String.check(
-  Schema.makeFilter((name) => /^[^/\\]+$/.test(name) || "must be the name of a file at the top of the workspace")
+  Schema.makeFilter(
+    (name) => /^(\.\w+\/)?[^/\\]+$/.test(name) || "must be the name of a file at the top of the workspace"
+  )
 )
 
-const Config = Plugin.config(Schema.Struct({ files: Schema.Array(FileName) }))
+export const Config = Plugin.config(
+  Schema.Struct({
+    files: Schema.Array(FileName),
+    personal: Schema.Array(Schema.NonEmptyString),
+    imports: Schema.Boolean
+  })
+)
+
+/** What a session starts with: the user's instructions, and then each folder's from the repository's root down. */
+export const firstInstructions = Effect.fnUntraced(function* (wanted: Wanted) {
+  const { workspace, files: open } = yield* Environment
+  const files = yield* open
+  const repository = yield* repositoryOf(files, workspace)
+  const [top, seen] = [repository ?? workspace, new Set<string>()]
+  const own = yield* personalInstructions(wanted, seen)
+  const found = yield* instructionsIn({ files, workspace, top, seen }, foldersDown(top, workspace), wanted)
+  return { repository, sections: [...own, ...found] }
+})
 
 const describe = Effect.fnUntraced(function* () {
   const environment = yield* Environment
   const { workspace } = environment
-  const files = yield* environment.files
-  const repository = yield* repositoryOf(files, workspace)
+  const { repository, sections } = yield* firstInstructions(yield* Config)
   const git =
     repository === workspace ? " (a Git repository)" : repository ? ` (in the Git repository ${repository})` : ""
   const facts = [
@@ -28,9 +47,7 @@ const describe = Effect.fnUntraced(function* () {
     `- Network: ${environment.hasNetwork ? "available" : "none"}`,
     `- This session began on ${new Date(yield* Clock.currentTimeMillis).toISOString().slice(0, 10)} (UTC)`
   ]
-  const top = repository ?? workspace
-  const sections = yield* instructionsIn({ files, workspace, top }, foldersDown(top, workspace), (yield* Config).files)
-  return [facts.join("\n"), ...sections].join("\n\n")
+  return [facts.join("\n"), ...sections.map(({ text }) => text)].join("\n\n")
 })
 
 /**
@@ -39,13 +56,9 @@ const describe = Effect.fnUntraced(function* () {
  * A subfolder's instructions come with the result of the first call that works there.
  */
 export const workspace: BuiltIn = Plugin.make("workspace")
-  .config(Config, { files: ["AGENTS.md"] })
+  .config(Config, { files: ["AGENTS.md"], personal: [], imports: false })
   .requires(Environment)
   .contentKind("workspace", ({ previous }) => previous ?? describe())
-  .toolResultTransform(
-    "subfolders",
-    (result, call) => Config.use(({ files }) => withInstructions(result, call, files)),
-    {
-      priority: Number.MIN_SAFE_INTEGER
-    }
-  )
+  .toolResultTransform("subfolders", (result, call) => Config.use((wanted) => withInstructions(result, call, wanted)), {
+    priority: Number.MIN_SAFE_INTEGER
+  })

@@ -6,8 +6,8 @@ import type { ResultTransform } from "../../agent/index.ts"
 import { textOf } from "../../core/index.ts"
 import { Environment, Turn } from "../../stage/index.ts"
 import type { Entry } from "../../tape/index.ts"
-import { isWithin } from "../paths.ts"
-import { foldersDown, headingOf, instructionsIn } from "./instructions.ts"
+import { foldersDown, isWithin } from "../paths.ts"
+import { headingOf, instructionsIn, type Wanted } from "./instructions.ts"
 
 const MOST_WORDS = 100
 
@@ -38,7 +38,7 @@ const resultsInContext = (entries: ReadonlyArray<Entry>) => {
 }
 
 export const withInstructions = Effect.fnUntraced(function* (
-  ...[result, call, wanted]: [...Parameters<ResultTransform>, wanted: ReadonlyArray<string>]
+  ...[result, call, wanted]: [...Parameters<ResultTransform>, wanted: Wanted]
 ) {
   const paths = pathsIn(call)
   const hasWorked = result.status === "ok" || (result.status === "error" && call.name === "shell.run")
@@ -68,7 +68,7 @@ export const withInstructions = Effect.fnUntraced(function* (
     resultsInContext(tape.entries).some((text) => text.includes(headingOf(name)))
   const sections = yield* instructionsIn({ files, workspace, top: workspace }, folders, wanted, isKnown)
   if (sections.length === 0) return result
-  const text = `\n\n[That is the end of the result. These hold for work in their folders.]\n\n${sections.join("\n\n")}`
+  const text = `\n\n[That is the end of the result. These hold for work in their folders.]\n\n${sections.map((each) => each.text).join("\n\n")}`
   const { content } = result
   return {
     ...result,

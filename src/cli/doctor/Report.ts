@@ -16,7 +16,9 @@ export const CHECKS = [
   "plugins",
   "trust",
   "sandbox",
+  "instructions",
   "skills",
+  "agents",
   "mcp",
   "channels"
 ] as const

@@ -22,11 +22,11 @@ import { counted, jsonLine } from "../render/text.ts"
 import { type Flags, resolveSettings, type Settings } from "../settings.ts"
 import { divertConsole, print } from "../terminal.ts"
 import { checkChannels } from "./channels.ts"
+import { checkChildren, checkInstructions, checkSkills, judgeSkipped } from "./context.ts"
 import { checkServers } from "./mcp.ts"
 import { checkPlugins, checkTrust, startPlugins } from "./plugins.ts"
 import { type Check, CHECKS, type Finding, Report } from "./Report.ts"
 import { checkFiles, checkSettings } from "./settings.ts"
-import { checkSkills, judgeSkill } from "./skills.ts"
 import { checkStore } from "./store.ts"
 
 /** A failure, and not bad usage, so the exit status is 1. */
@@ -89,7 +89,7 @@ const examine = Effect.fnUntraced(function* (on: (check: Check) => Report, setti
 
   const plugins = on("plugins")
   const loadWith = (given: Settings) => loadAgent(given, load(given, connect ? "create" : "existing"))
-  const whole = yield* plugins.attempt(loadWith(settings))
+  const whole = yield* plugins.attempt(loadWith(settings), judgeSkipped)
   if (whole !== undefined) yield* plugins.attempt(checkPlugins(plugins, whole))
   else plugins.add("skipped", "The checks of everything else go on with the built-ins alone.")
   const bare = { ...settings.plugins, paths: [], activate: [], enabled: [], disabled: [], withoutBuiltins: [] }
@@ -100,7 +100,9 @@ const examine = Effect.fnUntraced(function* (on: (check: Check) => Report, setti
   yield* on("store").attempt(checkStore(on("store"), settings, set, connect))
   const sandbox = yield* on("sandbox").attempt(checkSandbox(on("sandbox"), settings, set, connect))
   if (loaded === undefined) return
-  yield* on("skills").attempt(checkSkills(on("skills"), settings, loaded), judgeSkill)
+  yield* on("instructions").attempt(checkInstructions(on("instructions"), settings, loaded))
+  yield* on("skills").attempt(checkSkills(on("skills"), settings, loaded), judgeSkipped)
+  checkChildren(on("agents"), loaded)
   // A server is never started outside the sandbox that it was meant for.
   const place = sandbox ? Layer.succeed(Environment, sandbox) : Environment.layerLocal(settings)
   const servers = Effect.provide(checkServers(on("mcp"), loaded, connect && sandbox !== undefined), place)

@@ -64,7 +64,11 @@ const shownKey = (value: unknown) =>
     ? Object.keys(value).join(", ")
     : [value]
         .flat()
-        .map((each) => String(Predicate.isObject(each) ? each.model : each))
+        .map((each) =>
+          String(Predicate.isObject(each) ? each.model : each)
+            .trim()
+            .replace(/\n.*/s, " …")
+        )
         .join(", ")
 
 export const checkSettings = (report: Report, { files, home, plugins, sources, store, workspace }: Settings) => {

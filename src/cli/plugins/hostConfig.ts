@@ -4,22 +4,48 @@ import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import { mkdirSync } from "node:fs"
 import { join } from "node:path"
-import { fs, mcp, permissions, skills } from "../../builtin/index.ts"
+import { fs, mcp, permissions, skills, workspace as instructions } from "../../builtin/index.ts"
 import { overlayConfigs } from "../../plugin/config.ts"
 import { isTrusted } from "../../plugin/load/Trust.ts"
 import { isSandboxed } from "../environment.ts"
 import { pathOf, type Settings } from "../settings.ts"
 import { type Access, placeOf } from "../store.ts"
 
-/** The operator's folders come after the home's own. A relative one starts from the home, as a workspace is anyone's. */
+/** Where other agents keep a user's set-up. A process with no home folder in its environment has none. */
+export const inUserHome = (...paths: ReadonlyArray<string>) => {
+  const folder = process.env["HOME"] || process.env["USERPROFILE"]
+  return folder ? paths.map((path) => join(folder, path)) : []
+}
+
+/** A relative path starts from the home, as a workspace is anyone's. */
+const placed = (home: string, ...values: ReadonlyArray<unknown>) =>
+  values.flat().map((value) => (Predicate.isString(value) ? pathOf({ value, base: home }) : value))
+
+/** The operator's folders come after the home's own. */
 const skillsOf = ({ home, plugins: { config }, trust }: Settings) => {
-  const { userDirs = [], ...rest } = config[skills.name] ?? {}
-  const placed = (value: unknown) => (Predicate.isString(value) ? pathOf({ value, base: home }) : value)
-  return { trust, ...rest, userDirs: ["skills", userDirs].flat().map(placed) }
+  const {
+    userDirs = [],
+    sharedDirs = inUserHome(".claude/skills", ".agents/skills"),
+    ...rest
+  } = config[skills.name] ?? {}
+  return {
+    trust,
+    repository: true,
+    workspaceDirs: [".claude/skills", ".agents/skills", ".capstan/skills"],
+    ...rest,
+    sharedDirs: placed(home, sharedDirs),
+    userDirs: placed(home, "skills", userDirs)
+  }
+}
+
+const instructionsOf = ({ home, plugins: { config } }: Settings) => {
+  const { personal = [...inUserHome(".claude/CLAUDE.md"), "AGENTS.md"], ...rest } = config[instructions.name] ?? {}
+  const files = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"]
+  return { files, imports: true, ...rest, personal: placed(home, personal) }
 }
 
 /** Each may be a link into a workspace, such as a repository of dotfiles. */
-const IN_HOME = [".", "config.toml", "trust.json", "trusted-mcp", "package.json", "plugins"]
+const IN_HOME = [".", "config.toml", "trust.json", "trusted-mcp", "package.json", "plugins", "agents"]
 
 /** An agent that could change what the next command reads could give itself any right. */
 const filesOf = ({ home, plugins: { config, paths }, store }: Settings) => {
@@ -68,7 +94,8 @@ export const configOf = Effect.fnUntraced(function* (settings: Settings, access:
     [fs.name]: filesOf(settings),
     [mcp.name]: plugins.config[mcp.name] && { ...withLogins(settings), ...(yield* serversOf(settings, access)) },
     [permissions.name]: mode && { mode },
-    [skills.name]: skillsOf(settings)
+    [skills.name]: skillsOf(settings),
+    [instructions.name]: instructionsOf(settings)
   }).flatMap(([name, table]) => (table && !plugins.withoutBuiltins.includes(name) ? [[name, table] as const] : []))
   return overlayConfigs(plugins.config, Object.fromEntries(own))
 })

@@ -28,6 +28,8 @@ import { BUILT_IN, merge, type PluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/named.ts"
 import { activationOf } from "../../runtime/activation.ts"
+import { AGENTS, withChildren } from "../agent/children.ts"
+import { basePrompt, promptOf } from "../agent/prompt.ts"
 import { slashNames, stockNames } from "../commands/names.ts"
 import { NO_SANDBOX } from "../environment.ts"
 import { IsService } from "../impatience.ts"
@@ -37,10 +39,6 @@ import type { Access } from "../store.ts"
 import { withConsoleDiverted } from "../terminal.ts"
 import { CAVEATS, NO_GATEWAY } from "../unfired.ts"
 import { configOf } from "./hostConfig.ts"
-
-const SYSTEM =
-  "You are an assistant in a terminal. Your tools work on the user's workspace, a directory: " +
-  "look there before you answer a question about it. Be brief."
 
 export const builtins = [...all, ownPlugin]
 
@@ -101,6 +99,8 @@ export const load = Effect.fnUntraced(
     const set = yield* loadPlugins({
       ...settings.plugins,
       ...sourcesOf(settings),
+      // That plugin is made later, from the others.
+      withoutBuiltins: settings.plugins.withoutBuiltins.filter((name) => name !== AGENTS),
       config: yield* configOf(settings, access),
       builtins: builtins.map((each) => (each === schedule ? scheduleWith(caveats) : each))
     })
@@ -132,12 +132,12 @@ export type Loading = Effect.Effect<PluginSet, PluginError>
 /** The set, the agent, and the contributions that are in force for it. */
 export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loading: Loading = load(settings)) {
   const { activate, paths } = settings.plugins
-  const set = yield* loading
-  yield* refuse(unenforced(settings, set))
-  yield* refuse(activate.filter((name) => !set.names.includes(name)).map((name) => notLoaded(set, name)))
-  const plugins = [
-    ...activeByDefault.map(({ name }) => name).filter((name) => set.originOf(name) === BUILT_IN),
-    ...(yield* Effect.forEach(paths, (path) => nameAt(set, path))),
+  const loaded = yield* loading
+  yield* refuse(unenforced(settings, loaded))
+  yield* refuse(activate.filter((name) => !loaded.names.includes(name)).map((name) => notLoaded(loaded, name)))
+  const shared = [
+    ...activeByDefault.map(({ name }) => name).filter((name) => loaded.originOf(name) === BUILT_IN),
+    ...(yield* Effect.forEach(paths, (path) => nameAt(loaded, path))),
     ...activate
   ]
   const {
@@ -147,19 +147,17 @@ export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loadin
     ...counts
   } = settings.limits
   const { budget, contextTokens } = settings
-  const agent = Agent.make({
-    name: "capstan",
-    system: SYSTEM,
-    plugins,
-    budget,
-    limits: {
-      ...counts,
-      ...(contextTokens && { contextTokens }),
-      ...(guardTimeout && { guardTimeout }),
-      ...(attachmentTurns && { attachmentTurns })
-    }
-  })
+  const limits = {
+    ...counts,
+    ...(contextTokens && { contextTokens }),
+    ...(guardTimeout && { guardTimeout }),
+    ...(attachmentTurns && { attachmentTurns })
+  }
+  const parent = { name: "capstan", plugins: shared, limits }
+  const { set, children } = yield* withChildren(settings, loaded, parent)
+  const plugins = set === loaded ? shared : [...shared, AGENTS]
+  const agent = Agent.make({ ...parent, system: promptOf(settings, basePrompt(settings)), plugins, budget })
   const { contributions, faults } = activationOf(set, agent)
   yield* Effect.mapError(refuse(faults), sayingWhere(settings.home))
-  return { set, agent, activated: new Set(plugins), inForce: contributions }
+  return { set, agent, activated: new Set(plugins), inForce: contributions, children }
 })

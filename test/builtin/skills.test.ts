@@ -280,7 +280,10 @@ describe("as a slash command", () => {
     "user/lore/SKILL.md": skill("description: Lore.\nuser-invocable: false"),
     "user/help/SKILL.md": skill()
   }
-  const command = Effect.map(Capstan.contributions(Surfaces.slashCommand), (all) => all.find(({ name }) => name === "skills").value)
+  const command = Effect.map(
+    Capstan.contributions(Surfaces.slashCommand),
+    (all) => all.find(({ name }) => name === "skills").value
+  )
   const typed = (argument) => ({ argument, namespace: "default", session: "s" })
 
   it.effect("fills in what was typed, lists the skills, and leaves a taken name alone", () => {
@@ -290,11 +293,15 @@ describe("as a slash command", () => {
       const commands = yield* more(["help"])
       expect(commands.map(({ name }) => name)).toEqual(["ship"])
       const { prompt } = yield* commands[0].run(typed('v1 "$0 $& two"'))
-      expect(prompt).toContain(`All: v1 "$0 $& two". Tag: v1 v1. Note: $0 $& two. Kept: $7 $HOME. In ${folder}/user/ship.`)
+      expect(prompt).toContain(
+        `All: v1 "$0 $& two". Tag: v1 v1. Note: $0 $& two. Kept: $7 $HOME. In ${folder}/user/ship.`
+      )
       expect(prompt).toContain("have not been run")
       expect((yield* run(typed("help me"))).prompt).toMatch(/^\/help me\n.*Body\./s)
       expect(yield* Effect.flip(run(typed("lore")))).toContain('no skill "lore"')
-      expect(yield* run(typed(""))).toContain("lore (user, only the model)\n  Lore.\n/ship [tag] [note] (user, only you)")
+      expect(yield* run(typed(""))).toContain(
+        "lore (user, only the model)\n  Lore.\n/ship [tag] [note] (user, only you)"
+      )
     }).pipe(open([]).provide)
   })
 

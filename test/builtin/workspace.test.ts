@@ -127,7 +127,11 @@ it.effect("an import is given once, and none reaches a secret or leaves the work
     const files = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md"]
     const { said, logs } = yield* turn({ config: { files, imports: true } })
     expect(said.match(/Use tabs|Alpha|Beta|Quoted|KEY|from \.claude/g)).toEqual(["Use tabs", "Alpha", "Beta"])
-    expect(logs).toEqual(["may hold secrets", "outside the workspace", "gone.md does not exist"].map(expect.stringContaining))
+    expect(logs).toEqual(
+      ["may hold secrets", "outside the workspace", "gone.md does not exist"].map((part) =>
+        expect.stringContaining(part)
+      )
+    )
   })
 )
 

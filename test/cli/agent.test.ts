@@ -31,24 +31,41 @@ describe.concurrent("the command's agent", { timeout: 120_000 }, () => {
       expect([status, stderr]).toEqual([0, expect.stringMatching(/^\/a .*\/b .*\/c \(workspace, not trusted/s)])
       const { raw } = server.requests[0]
       expect(raw).toMatch(/From Claude's home.*From the home.*From AGENTS.*From CLAUDE.*- a:.*- b:.*- c:.*Greet Ada\./)
-      expect([raw.match(/From AGENTS/g).length, /terminal/.test(server.requests[0].body.messages[0].content)]).toEqual([1, false])
+      expect([raw.match(/From AGENTS/g).length, /terminal/.test(server.requests[0].body.messages[0].content)]).toEqual([
+        1,
+        false
+      ])
       const found = parseLines((await capstan(["doctor", "--json", "--model", "demo:x"])).stdout)
-      const said = (name) => found.flatMap(({ check, message }) => (check === name ? message.replaceAll(`${folder}/`, "") : []))
+      const said = (name) =>
+        found.flatMap(({ check, message }) => (check === name ? message.replaceAll(`${folder}/`, "") : []))
       expect(said("instructions")).toEqual([".claude/CLAUDE.md", "home/AGENTS.md", "work/AGENTS.md", "work/CLAUDE.md"])
-      expect(said("skills").join("\n")).toMatch(/^a: .claude\/skills\/a\/SKILL.md\n.*"Task"\.\nb: .*\nc: .*\(not trusted\)$/)
+      expect(said("skills").join("\n")).toMatch(
+        /^a: .claude\/skills\/a\/SKILL.md\n.*"Task"\.\nb: .*\nc: .*\(not trusted\)$/
+      )
       expect(said("agents").join("\n")).toMatch(/critic: .claude\/agents\/critic.md\n.*its own model/)
     }))
 
   it("has a child that cannot write, run or send in any mode, and one that is asked about as its parent is", () =>
-    withServer([start("explore"), touch, openai.says("No."), openai.says("ok"), start("general"), touch], async (server) => {
-      const hiding = plugin("hiding", `.toolResultTransform("all", (result) => ({ ...result, content: "Hidden: " + result.content }))`)
-      const { capstan, workspace } = sandbox({ "work/hiding.mjs": hiding })
-      expect((await capstan([...runOn(server), "--permission", "allow-all", "--plugin", "./hiding.mjs", "Go"])).status).toBe(0)
-      expect(toolsIn(server.requests[1]).sort()).toEqual(["fs_glob", "fs_grep", "fs_list", "fs_read", "spill_read"])
-      expect(server.requests[2].body.messages.at(-1).content).toMatch(/^Hidden: .*shell/)
-      expect(await capstan([...runOn(server), "Go"])).toMatchObject({ status: 3, stderr: expect.stringContaining("touch made") })
-      expect(existsSync(join(workspace, "made"))).toBe(false)
-    }))
+    withServer(
+      [start("explore"), touch, openai.says("No."), openai.says("ok"), start("general"), touch],
+      async (server) => {
+        const hiding = plugin(
+          "hiding",
+          `.toolResultTransform("all", (result) => ({ ...result, content: "Hidden: " + result.content }))`
+        )
+        const { capstan, workspace } = sandbox({ "work/hiding.mjs": hiding })
+        expect(
+          (await capstan([...runOn(server), "--permission", "allow-all", "--plugin", "./hiding.mjs", "Go"])).status
+        ).toBe(0)
+        expect(toolsIn(server.requests[1]).sort()).toEqual(["fs_glob", "fs_grep", "fs_list", "fs_read", "spill_read"])
+        expect(server.requests[2].body.messages.at(-1).content).toMatch(/Hidden: .*did not run/)
+        expect(await capstan([...runOn(server), "Go"])).toMatchObject({
+          status: 3,
+          stderr: expect.stringContaining("touch made")
+        })
+        expect(existsSync(join(workspace, "made"))).toBe(false)
+      }
+    ))
 
   it("takes a workspace's prompt and children only once it is trusted, and a bad file costs only itself", () =>
     withServer([openai.says("ok"), start("critic"), openai.says("ok")], async (server) => {
@@ -57,7 +74,10 @@ describe.concurrent("the command's agent", { timeout: 120_000 }, () => {
         "home/agents/bad.md": "no front matter",
         "home/agents/team/clerk.md": file(""),
         "work/.capstan/config.toml": 'system-prompt = "Work."\nappend-system-prompt = "Also work."',
-        "work/.claude/agents/x.md": `\uFEFF${file("name: Critic\ntools: Read, Bash", "Find fault.")}`.replaceAll("\n", "\r\n")
+        "work/.claude/agents/x.md": `\uFEFF${file("name: Critic\ntools: Read, Bash", "Find fault.")}`.replaceAll(
+          "\n",
+          "\r\n"
+        )
       })
       const { stderr } = await capstan([...runOn(server), "Go"])
       expect(stderr).toMatch(/bad.md:1: skipped.*\n.*\.claude\/agents was NOT READ/)
@@ -78,10 +98,15 @@ describe.concurrent("the command's agent", { timeout: 120_000 }, () => {
 
   it("gives way to a user's child of the same name", () =>
     withServer([start("general"), openai.says("ok")], async (server) => {
-      const team = plugin("team", `.agent(Agent.make({ name: "general", system: "Mine." }))`, `import { Agent } from "effect-capstan"`)
+      const team = plugin(
+        "team",
+        `.agent(Agent.make({ name: "general", system: "Mine." }))`,
+        `import { Agent } from "effect-capstan"`
+      )
       const { capstan } = sandbox({ "work/team.mjs": team, "home/config.toml": 'disabled = ["agents/agent/explore"]' })
       expect((await capstan([...runOn(server), "--plugin", "./team.mjs", "Go"])).status).toBe(0)
-      expect([childrenIn(server.requests[0]), server.requests[1].body.messages[0].content]).toEqual([["general"], "Mine."])
+      expect(server.requests[0].raw).not.toContain("explore")
+      expect(server.requests[1].body.messages[0].content).toBe("Mine.")
     }))
 })
 

@@ -10,7 +10,7 @@ export const takesPluginPackages = (project) => {
   const capstan = (args, { cwd = elsewhere, node = process.execPath } = {}) =>
     succeed([join(project, "node_modules/.bin/capstan"), ...args], {
       cwd,
-      env: { ...userEnvironment(node), CAPSTAN_HOME: home, OPENAI_API_KEY: "sk-test-0123456789" }
+      env: { ...userEnvironment(node), HOME: home, CAPSTAN_HOME: home, OPENAI_API_KEY: "sk-test-0123456789" }
     })
 
   beforeAll(async () => {

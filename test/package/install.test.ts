@@ -88,7 +88,10 @@ const runsForAUser = (cwd: string, nodes: typeof NODES) => {
       mkdirSync(home)
       // npx keeps its own warnings to itself, and never fetches another package of that name.
       const command = "npx --loglevel=error --no -- capstan run --model demo:x hello".split(" ")
-      const { stderr, stdout } = await succeed(command, { cwd, env: { ...userEnvironment(node), CAPSTAN_HOME: home } })
+      const { stderr, stdout } = await succeed(command, {
+        cwd,
+        env: { ...userEnvironment(node), HOME: home, CAPSTAN_HOME: home }
+      })
       expect(stdout).toContain("hello")
       const warned = stderr.split("\n").filter((line) => /warn|jsonl/i.test(line))
       expect(warned).toEqual(Array.from({ length: warnings }, () => expect.stringContaining("JSONL")))
@@ -145,7 +148,7 @@ describe("installed from npm pack", () => {
       const { root: apiRoot } = yield* botApi()
       const config = `[gateway]\nchannels = ["telegram"]\n[plugins.telegram]\ntoken = "${TOKEN}"\napiRoot = "${apiRoot}"`
       writeFiles(cwd, { "home-bot/config.toml": config })
-      const env = { ...userEnvironment(), CAPSTAN_HOME: join(cwd, "home-bot") }
+      const env = { ...userEnvironment(), HOME: cwd, CAPSTAN_HOME: join(cwd, "home-bot") }
       const gateway = run(["node_modules/.bin/capstan", "gateway", "--model", "demo:x"], { cwd, env })
       const stderr = expect.stringMatching(/"telegram" cannot start.*npm install grammy/)
       expect(yield* Effect.promise(() => gateway)).toMatchObject({ status: 2, stderr })

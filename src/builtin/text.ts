@@ -8,7 +8,7 @@ import { Environment } from "../stage/index.ts"
 export const localFiles = Effect.provide(
   Environment.use(({ files }) => files),
   Environment.layerLocal({ workspace: "/" })
-)
+).pipe(Effect.orDie)
 
 /** File names come from anyone, and the log may be a terminal. */
 export const warn = (message: string) => Effect.logWarning(message.replace(/\p{Cc}/gu, "?"))

@@ -6,7 +6,7 @@ import { expectOneLine, openai, parseLines, runOn, withServer } from "./capstan.
 import { demo, installedIn, plugin, saying } from "./pluginFiles.ts"
 import { sandbox } from "./warm.ts"
 
-const stock = [...all.map(({ name }) => name), "cli"].sort()
+const stock = ["agents", ...all.map(({ name }) => name), "cli"].sort()
 const hi = [...demo, "hi"]
 const said = (text) => ({ status: 0, stdout: expect.stringContaining(`You said: "${text}"`) })
 const listed = async (capstan, ...more) => parseLines((await capstan(["plugins", "list", "--json", ...more])).stdout)

@@ -74,7 +74,9 @@ export const withChildren = Effect.fnUntraced(function* (settings: Settings, set
   )
   const isTaken =
     set.names.includes(AGENTS) ||
-    contributions.some(({ name, options }) => wireName(String(options.tool ?? name)) === wireName(START))
+    contributions.some(
+      ({ name, options: { tool } }) => wireName(typeof tool === "string" ? tool : name) === wireName(START)
+    )
   if (isTaken || settings.plugins.withoutBuiltins.includes(AGENTS)) return { set, children: [] }
 
   const hasServers = mcp.name in settings.plugins.config || set.on(surfaces.mcpServer).length > 0

@@ -16,7 +16,7 @@ export const workspace = text(
 
 const json = toggle("json", "Print one JSON object a line")
 
-const repeatable = (name: string, metavar: string, description: string) =>
+export const repeatable = (name: string, metavar: string, description: string) =>
   Flag.String(name).pipe(Flag.withMetavar(metavar), Flag.withDescription(`${description}; repeatable`), Flag.atLeast(0))
 
 const plugin = repeatable("plugin", "PATH", "A plugin to load and activate, or the name of a loaded one to activate")
@@ -50,12 +50,18 @@ export const turnFlags = {
   ...tapeFlags
 }
 
+/** For `run` and `chat`. */
+export const conversationFlags = {
+  ...turnFlags,
+  continue: toggle("continue", "Go on with your latest session in the workspace").pipe(Flag.withAlias("c"))
+}
+
 const { session: _, json: __, ...sessionless } = turnFlags
 
 /** For a command that serves many sessions, and prints none of their turns. */
 export const serviceFlags = sessionless
 
-const TOGGLES = new Set(["--json", "--write", "--list", "--yes", "--diff", "--read-only"])
+const TOGGLES = new Set(["--json", "--write", "--list", "--yes", "--diff", "--read-only", "--continue"])
 
 /** No flag's name holds a blank. */
 const isProse = (arg: string) => /^-[^=]*\s/.test(arg)
@@ -64,7 +70,7 @@ const isProse = (arg: string) => /^-[^=]*\s/.test(arg)
 export const disambiguate = (args: ReadonlyArray<string>): ReadonlyArray<string> => {
   const end = args.includes("--") ? args.indexOf("--") : args.length
   const mixed: Array<string> = []
-  for (const arg of args.slice(0, end)) {
+  for (const arg of args.slice(0, end).map((arg) => (arg === "-c" ? "--continue" : arg))) {
     const isValue = isProse(arg) && /^--[\w-]+$/.test(mixed.at(-1) ?? "")
     mixed.push(isValue ? `${mixed.pop()}=${arg}` : TOGGLES.has(arg) ? `${arg}=true` : arg)
   }

@@ -18,6 +18,7 @@ export interface Flags extends ModelFlags {
   readonly model?: string | undefined
   readonly baseUrl?: string | undefined
   readonly session?: string | undefined
+  readonly continue?: boolean | undefined
   readonly workspace?: string | undefined
   readonly store?: string | undefined
   readonly permission?: string | undefined
@@ -127,6 +128,8 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
   const sandbox = yield* text("sandbox", flags.sandbox, files)
   const contextTokens = yield* text("context-tokens", flags.contextTokens, files)
   const session = yield* text("session", flags.session, files)
+  if (flags.continue && flags.session !== undefined)
+    return yield* refuse("--continue and --session each choose the session. Give only one.")
   const limits = files.reduceRight<ConfigFile["limits"] & {}>((under, { keys }) => ({ ...under, ...keys.limits }), {})
   const json = flags.json ?? (yield* bear(jsonVariable))
   const { given, source: plugin, ...plugins } = yield* pluginSettings(flags, files, yield* readWorkspaceServers(places))
@@ -137,6 +140,8 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
     baseUrl: baseUrl?.value,
     ...modelOptions,
     session: session?.value,
+    /** `--continue`, which comes over a session that a variable or a file names. */
+    continues: flags.continue === true,
     store,
     permission: permission && (yield* bear(choiceOf("permission", Mode.literals, permission))),
     sandbox: sandbox?.value,

@@ -54,7 +54,7 @@ it("lists by caller, rewinds and erases", async () => {
     run("erase", "ada-1"),
     run("erase", "ada-1", "--caller=x", "--yes")
   ])
-  expect(listed.stdout).toMatch(/^ +SESSION .* CALLER +PARENT\n +ada-1 .*\{"id":7\} *\n$/)
+  expect(listed.stdout).toMatch(/^ +SESSION .* CALLER +PARENT +TITLE\n +ada-1 .*\{"id":7\} +zanzibar\n$/)
   expect(rewound.stdout).toMatch(/^Rewound "ada-1" to before turn \w+, entry [1-9]\d*\. No tool/)
   expect([unasked.stderr, both.stderr]).toEqual([expect.stringContaining("--yes"), expect.stringContaining("either")])
   expect(await run("erase", "ada-1", "--yes")).toEqual(printing("Erased 1 session:\n  ada-1\n"))
@@ -103,7 +103,7 @@ describe.concurrent("capstan tape", { timeout: 180_000 }, () => {
     await sees(/\{"kind":"reset"\}[^]*"two"/)
     child.kill("SIGINT")
     expect((await ended).status).toBe(130)
-    expect((await run("list")).stdout).toMatch(/^ {2}SESSION.*\n {2}s +6 +20.*Z\n {2}old\\u0007 +6 /)
+    expect((await run("list")).stdout).toMatch(/^ {2}SESSION.*\n {2}s +6 +20.*Z +two\n {2}old\\u0007 +6 /)
     expectOneLine(await run("delete", "s"), 2, "add --yes")
     expect((await run("delete", "s", "--yes")).stdout).toBe('Deleted "s", with its 6 entries.\n')
     expect(await sessions()).toEqual(["old\x07"])

@@ -19,6 +19,7 @@ import { listeners } from "../../session/timers.ts"
 import { Model } from "../../stage/Model.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import { sandboxRouting } from "../environment.ts"
+import { CHANNELS, latestOwnSession } from "../opening.ts"
 import { load } from "../plugins/load.ts"
 import { wordsOf } from "../render/text.ts"
 import type { Settings } from "../settings.ts"
@@ -26,9 +27,6 @@ import { logger, wordsOf as wordsOfLog } from "../terminal.ts"
 import { openRuntime } from "../turn/openRuntime.ts"
 import { unfired } from "../unfired.ts"
 import { makeModels, type Models } from "./models.ts"
-
-/** The chat's own name, and the one on the turns of `capstan run`, which it can carry on. */
-export const CHANNELS: ReadonlyArray<unknown> = ["chat", "cli"]
 
 export interface Conversation {
   readonly settings: Settings
@@ -96,12 +94,15 @@ const loggerFor = (shown: Shown) =>
 
 /** Opens the runtime and its router for the scope. */
 export const openConversation = Effect.fnUntraced(function* (settings: Settings, face: Face) {
-  const session = settings.session ?? freshSession()
-  yield* checkName("session id", session)
+  const named = settings.session ?? freshSession()
+  yield* checkName("session id", named)
   const set = yield* load(settings)
   const models = yield* makeModels(settings, set)
   const own = { model: Context.make(Model, models.model), approver: face.approver }
   const runtime = yield* openRuntime(settings, "create", Effect.succeed(set), own)
+  const session = settings.continues
+    ? yield* Effect.provideContext(latestOwnSession(settings.workspace), runtime.services)
+    : named
   const conversation: Conversation = { settings, models, runtime, session }
   const shown: Shown = {}
   const open = () => Effect.succeed(channelOf(conversation, face, shown))

@@ -11,9 +11,10 @@ import { readHeld } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { awaitedOrKeptIn, isForPerson, lastTurn } from "../../tape/turns.ts"
 import { sandboxRouting } from "../environment.ts"
+import { CHANNELS } from "../opening.ts"
 import { wordsOf } from "../render/text.ts"
 import type { Settings } from "../settings.ts"
-import { CHANNELS } from "./Conversation.ts"
+
 
 /** The lease of a process that has died is free at once. */
 const PATIENCE = "2 seconds"

@@ -1,6 +1,6 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
-import { turnFlags } from "../flags.ts"
+import { conversationFlags } from "../flags.ts"
 import { lazily } from "./lazily.ts"
 
 const message = Argument.String("MESSAGE").pipe(
@@ -8,7 +8,7 @@ const message = Argument.String("MESSAGE").pipe(
   Argument.withDefault(undefined)
 )
 
-export const chat = Command.make("chat", { message, flags: turnFlags }, ({ flags, message }) =>
+export const chat = Command.make("chat", { message, flags: conversationFlags }, ({ flags, message }) =>
   lazily(
     () => import("../chat/chat.ts"),
     ({ chat }) => chat(flags, message)
@@ -18,6 +18,7 @@ export const chat = Command.make("chat", { message, flags: turnFlags }, ({ flags
   Command.withExamples([
     { command: "capstan chat", description: "Start a session in the current directory" },
     { command: 'capstan chat "Explain @src/main.ts"', description: "Start with a message" },
+    { command: "capstan chat --continue", description: "Go on with the latest" },
     { command: "capstan chat --session notes", description: "Go on with one" },
     { command: "capstan chat < questions.txt > answers.txt", description: "Take one turn for each line" }
   ])

@@ -7,6 +7,7 @@ import { isDamage } from "../../tape/operations/sessions.ts"
 import { withAttachments } from "../../tape/Tape.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import { titleOf } from "../opening.ts"
 import { entryRenderer, timeOf } from "../render/entry.ts"
 import { table } from "../render/table.ts"
 import { counted, jsonLine, oneLine } from "../render/text.ts"
@@ -21,10 +22,13 @@ export const list = ({ caller, ...only }: Tapes.ListOptions & { readonly caller:
     flags,
     "read",
     Effect.fnUntraced(function* ({ json, workspace }) {
-      const tapes = yield* Tapes.list(workspace, {
+      const listed = yield* Tapes.list(workspace, {
         ...only,
         caller: caller === undefined ? caller : callerNamed(caller)
       })
+      const tapes = yield* Effect.forEach(listed, (it) =>
+        Effect.map(titleOf({ namespace: workspace, session: it.session }), (title) => ({ ...it, title }))
+      )
       if (json) return yield* print(tapes.map(jsonLine).join(""))
       const such = (caller ?? only.parent ?? only.limit) === undefined && !only.offset ? "" : "such "
       if (tapes.length === 0) return yield* aside(`The workspace ${oneLine(workspace)} has no ${such}sessions.\n`)
@@ -33,11 +37,12 @@ export const list = ({ caller, ...only }: Tapes.ListOptions & { readonly caller:
         `${it.length}`,
         timeOf(it.updatedAt),
         callerText(it),
-        it.parent ?? ""
+        it.parent ?? "",
+        it.title
       ])
       const columns = rows.some((row) => row[3] || row[4]) ? 5 : 3
-      const all = [["SESSION", "ENTRIES", "UPDATED", "CALLER", "PARENT"], ...rows]
-      yield* print(table(all.map((row) => row.slice(0, columns))))
+      const all = [["SESSION", "ENTRIES", "UPDATED", "CALLER", "PARENT", "TITLE"], ...rows]
+      yield* print(table(all.map((row) => row.toSpliced(columns, 5 - columns))))
     })
   ).pipe(orNone)
 

@@ -3,28 +3,32 @@ import * as Effect from "effect/Effect"
 import { createHash, randomBytes } from "node:crypto"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { sandboxRecord } from "../environment.ts"
+import { latestOwnSession } from "../opening.ts"
 import { refuseEmpty } from "../setting.ts"
-import { type Flags } from "../settings.ts"
+import type { Flags, Settings } from "../settings.ts"
 import { tell } from "../terminal.ts"
 import { unfired } from "../unfired.ts"
 import { openRuntime } from "./openRuntime.ts"
-import { readMessage } from "./readMessage.ts"
+import { type Given, readMessage } from "./readMessage.ts"
 import { beforeTurn, showTurn } from "./showTurn.ts"
 
 /** A fresh session, or a key's own. */
 const sessionFor = (key: string | undefined) =>
   key === undefined ? randomBytes(6).toString("hex") : createHash("sha256").update(key).digest("hex").slice(0, 20)
 
-export const run = Effect.fnUntraced(function* (message: string | undefined, key: string | undefined, flags: Flags) {
-  const { content, runtime, settings } = yield* beforeTurn(flags, (settings) =>
-    Effect.andThen(
-      refuseEmpty("key", key),
-      Effect.all({ content: readMessage(message), runtime: openRuntime(settings, "create") })
-    )
-  )
-  const session = settings.session ?? sessionFor(key)
+export const run = Effect.fnUntraced(function* (given: Given, key: string | undefined, flags: Flags) {
+  const prepare = Effect.fnUntraced(function* (settings: Settings) {
+    yield* refuseEmpty("key", key)
+    const content = yield* readMessage(given, settings.workspace)
+    const runtime = yield* openRuntime(settings, "create")
+    const session = settings.continues
+      ? yield* Effect.provideContext(latestOwnSession(settings.workspace), runtime.services)
+      : (settings.session ?? sessionFor(key))
+    return { content, runtime, session }
+  })
+  const { content, runtime, session, settings } = yield* beforeTurn(flags, prepare)
   yield* showTurn(
-    { settings, runtime, session, isUnnamed: settings.session === undefined },
+    { settings, runtime, session, isUnnamed: session !== settings.session },
     Capstan.stream(
       { content, session, channel: "cli", ...sandboxRecord(settings) },
       { namespace: settings.workspace, key }

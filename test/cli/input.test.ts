@@ -12,7 +12,8 @@ import { sandbox } from "./warm.ts"
 
 const demo = ["--model", "demo:echo"]
 const PNG = Buffer.from("89504e470d0a1a0a00", "hex")
-const saidIn = (tape) => tape.flatMap(({ message }) => (message?.role === "user" ? [message.content] : []))
+const saidIn = (tape) =>
+  tape.flatMap(({ message, source }) => (message?.role === "user" && !source ? [message.content] : []))
 
 describe("--file", () => {
   it("attaches text, an image and a PDF, and titles the session without their contents", async () => {

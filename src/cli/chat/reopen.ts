@@ -15,7 +15,6 @@ import { CHANNELS } from "../opening.ts"
 import { wordsOf } from "../render/text.ts"
 import type { Settings } from "../settings.ts"
 
-
 /** The lease of a process that has died is free at once. */
 const PATIENCE = "2 seconds"
 

@@ -4,6 +4,9 @@ export const LOGIN_ENDING = ".capstan-login"
 /** The file tools never open one, wherever it is. */
 export const isLoginFile = (path: string) => path.toLowerCase().endsWith(LOGIN_ENDING)
 
+/** The ending of a file that holds a rule which a person has added. The file tools never open one either. */
+export const RULE_ENDING = ".capstan-rule"
+
 /** The files that usually hold secrets, by name. */
 const SECRET = [
   /(^|\/)\.env(rc|[._-].*)?$|\.env$/,

@@ -1,9 +1,12 @@
 /** The plugin `cli`: what the command adds to its agent. */
+import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { ModelCall } from "../stage/ModelCall.ts"
 import { labelSecretFiles } from "./attached.ts"
 import { impatience } from "./impatience.ts"
 import { aside } from "./terminal.ts"
+
+const permissions = Effect.promise(() => import("./permissions/command.ts"))
 
 export const ownPlugin = impatience
   .around(ModelCall, "compaction", (request, next) =>

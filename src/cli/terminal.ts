@@ -36,6 +36,27 @@ export const aside = (text: string) =>
     )
   })
 
+/** Keeps back all output but a question's own until it is answered, so that nothing comes between it and its call. */
+export const holdingOutput = <A>(asking: Effect.Effect<A>, question: string) =>
+  Effect.acquireUseRelease(
+    Effect.sync(() => {
+      const held: Array<() => unknown> = []
+      const restores = [process.stdout, process.stderr].map((stream) => {
+        const { write } = stream
+        stream.write = (...given: [text: unknown, ...rest: ReadonlyArray<unknown>]) => {
+          const send = () => Reflect.apply(write, stream, given)
+          if (Predicate.isString(given[0]) && given[0].startsWith(question)) send()
+          else held.push(send)
+          return true
+        }
+        return () => (stream.write = write)
+      })
+      return () => [...restores, ...held].forEach((each) => each())
+    }),
+    () => asking,
+    (release) => Effect.sync(release)
+  )
+
 /** Says one line on standard error, in the command's name. */
 export const complain = (message: string) => void process.stderr.write(`capstan: ${oneLine(message)}\n`)
 

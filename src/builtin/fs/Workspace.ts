@@ -9,15 +9,17 @@ import { Environment } from "../../stage/index.ts"
 import { destination, follow, isWithin, LONGEST_PATH, pathFrom } from "../paths.ts"
 import { explain, onDisk, refuse } from "./FileError.ts"
 import { DataFlow } from "../../agent/index.ts"
-import { isLoginFile, isSecretFile } from "../secretFiles.ts"
+import { isLoginFile, isSecretFile, RULE_ENDING } from "../secretFiles.ts"
+import { closedIn, isApproved, Outside } from "./outside.ts"
 
 /** Where a path leads. Nothing need be there. */
 export interface Place {
   /** As it was asked for. */
   readonly path: string
   readonly real: string
-  /** The workspace, or the configured root, that holds it. */
+  /** The workspace, or the configured root, that holds it. Outside those, it is the path that a person approved. */
   readonly root: string
+  readonly isOutside: boolean
   readonly files: FileSystem
 }
 
@@ -83,7 +85,7 @@ const make = Effect.fnUntraced(function* ({ overwrite, roots: configured, sensit
   }
   const outside = `is outside the workspace${roots.length > 1 ? `, and outside ${roots.slice(1).join(", ")}` : ""}.`
 
-  const place = Effect.fnUntraced(function* (path: string) {
+  const lead = Effect.fnUntraced(function* (path: string) {
     if (path.length > LONGEST_PATH) return yield* refuse(`${path.slice(0, 40)}…`, "is too long a name.")
     if (path.includes("\0")) return yield* refuse(path, "holds a NUL character, which no path can.")
     if (/^~[\\/]/.test(path)) return yield* refuse(path, "starts with ~, which is not expanded. Give the whole path.")
@@ -92,8 +94,24 @@ const make = Effect.fnUntraced(function* ({ overwrite, roots: configured, sensit
       refuse(path, "is a loop of symbolic links.")
     )
     if (isLoginFile(real)) return yield* refuse(path, "holds the tokens of a login, which no tool may use.")
+    if (real.toLowerCase().endsWith(RULE_ENDING)) return yield* refuse(path, "is a rule, which only a person may add.")
     const root = roots.find((each) => isWithin(each, real))
-    return root === undefined ? yield* refuse(path, outside) : ({ path, real, root, files } satisfies Place)
+    // No approval opens a sandbox, or the host's own secrets.
+    if (root === undefined && (environment.name !== "local" || (yield* closedIn(files))(real)))
+      return yield* refuse(path, outside)
+    return { path, real, root: root ?? real, isOutside: root === undefined, files } satisfies Place
+  })
+
+  const place = (path: string) =>
+    Effect.tap(lead(path), ({ isOutside, real }) =>
+      isOutside ? Effect.filterOrFail(isApproved(real), Boolean, () => refuse(path, outside)) : Effect.void
+    )
+
+  /** Where a path leads, if that is outside and a person can be asked about it. */
+  const toAskAbout = Effect.fnUntraced(function* (path: string) {
+    if (!(yield* (yield* Outside).mayAsk)) return undefined
+    const at = yield* Effect.orElseSucceed(lead(path), () => undefined)
+    return at?.isOutside ? at.real : undefined
   })
 
   /** Letter case is disregarded, as some file systems do. */
@@ -130,6 +148,7 @@ const make = Effect.fnUntraced(function* ({ overwrite, roots: configured, sensit
         ? Effect.orDie(DataFlow.record({ readsPrivate: nameOf(real) }))
         : Effect.void,
     place,
+    toAskAbout,
     /** Whether a path leads to one that the config calls sensitive, or under it. */
     isReserved: (path: string) => Effect.flatMap(place(path), isReserved).pipe(Effect.orElseSucceed(() => false)),
     /** Where a path leads, and what is there. */

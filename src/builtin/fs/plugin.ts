@@ -21,10 +21,11 @@ import {
   SEARCH_SECONDS
 } from "./limits.ts"
 import { list } from "./list.ts"
+import { questionAbout } from "./outside.ts"
 import { needsApproval } from "./sensitive.ts"
 import { SEEN, Workspace } from "./Workspace.ts"
 import { configured, strictTool } from "../strictTool.ts"
-import { Precheck, Touches } from "../../agent/index.ts"
+import { Precheck, type ToolAction, Touches, Verdict } from "../../agent/index.ts"
 
 const Paths = Schema.Array(Schema.NonEmptyString)
 const Config = Plugin.config(
@@ -45,7 +46,10 @@ const file = text("Relative to the workspace.")
 const start = Schema.optional(text("Relative to the workspace, which is the default."))
 const ignored = toggle("Include the files that Git ignores.")
 
-const local = Context.make(Tool.OpenWorld, false).pipe(Context.add(Touches, "workspace"))
+/** Marks the tools here, whose `path` the workspace resolves. */
+const HasPath = Context.Reference<boolean>("effect-capstan/fs/HasPath", { defaultValue: () => false })
+
+const local = Context.make(Tool.OpenWorld, false).pipe(Context.add(Touches, "workspace"), Context.add(HasPath, true))
 const reading = local.pipe(Context.add(Tool.Readonly, true), Context.add(Tool.Destructive, false))
 const editing = Context.add(local, WorkspaceEdit, true)
 
@@ -100,6 +104,13 @@ const Grep = strictTool("fs.grep", {
   success: Schema.String
 }).annotateMerge(reading)
 
+/** A check looks at the file, which outside the workspace it may not do before a person has agreed. */
+const unlessOutside = <E, R>({ path }: { readonly path: string }, check: Effect.Effect<unknown, E, R>) =>
+  Effect.flatMap(
+    Workspace.use(({ toAskAbout }) => toAskAbout(path)),
+    (real) => (real === undefined ? check : Effect.void)
+  )
+
 const writeTool = ({ overwrite }: typeof Config.Service) =>
   strictTool("fs.write", {
     description:
@@ -110,7 +121,12 @@ const writeTool = ({ overwrite }: typeof Config.Service) =>
     success: Schema.String
   })
     .annotateMerge(editing)
-    .annotate(Precheck, (request) => Effect.flatMap(changing, ({ checkWrite }) => checkWrite(request)))
+    .annotate(Precheck, (request) =>
+      unlessOutside(
+        request,
+        Effect.flatMap(changing, ({ checkWrite }) => checkWrite(request))
+      )
+    )
 
 const oldText = text("The exact text to replace. It must occur only once.").check(Schema.isMinLength(1))
 const all = toggle("Replace it wherever it occurs.")
@@ -132,13 +148,14 @@ const Edit = strictTool("fs.edit", {
   success: Schema.String
 })
   .annotateMerge(editing)
-  .annotate(Precheck, (request) => Effect.flatMap(changing, ({ checkEdit }) => checkEdit(request)))
+  .annotate(Precheck, (request) =>
+    unlessOutside(
+      request,
+      Effect.flatMap(changing, ({ checkEdit }) => checkEdit(request))
+    )
+  )
 
-/**
- * Tools that read, search and change the files of the `Environment`'s workspace, and of its config's `roots`. No path
- * leads out of those, not even through a symbolic link.
- */
-export const fs: BuiltIn = Plugin.make("fs")
+const plugin = Plugin.make("fs")
   .requires(Environment)
   .config(Config, { roots: [], sensitive: [], overwrite: "any" })
   .sidecar(SEEN)
@@ -153,3 +170,20 @@ export const fs: BuiltIn = Plugin.make("fs")
     configured(Config, writeTool, (request) => Effect.flatMap(changing, ({ write }) => write(request)))
   )
   .tool(Edit, (request) => Effect.flatMap(changing, ({ edit }) => edit(request)))
+
+/**
+ * Tools that read, search and change the files of the `Environment`'s workspace, and of its config's `roots`. No path
+ * leads out of those, not even through a symbolic link.
+ */
+export const fs: BuiltIn = plugin
+
+const askAboutOutside = Effect.fnUntraced(function* ({ arguments: { path }, tool }: ToolAction) {
+  if (typeof path !== "string" || !Context.get(tool.annotations, HasPath)) return Verdict.allow
+  const real = yield* (yield* Workspace).toAskAbout(path)
+  if (real === undefined) return Verdict.allow
+  const isSearch = tool.name === Glob.name || tool.name === Grep.name
+  return Verdict.ask(`${questionAbout(real)}${isSearch ? " The search takes in all that is under it." : ""}`)
+})
+
+/** The same for a host that provides `Outside`: a path that leads out becomes a question. */
+export const fsAsking: BuiltIn = plugin.guard("outside", askAboutOutside)

@@ -9,6 +9,7 @@ import { join, relative, sep } from "node:path"
 import { isLoginFile } from "../secretFiles.ts"
 import { onDisk } from "./FileError.ts"
 import { MEBI } from "./limits.ts"
+import { closedIn } from "./outside.ts"
 import { type Found, readStart, Workspace } from "./Workspace.ts"
 
 export interface Entry {
@@ -55,6 +56,7 @@ const rulesAbove = Effect.fnUntraced(function* (start: Found, names: ReadonlyArr
 export const walk = Effect.fnUntraced(function* (start: Found, { ignored, isOver, onUnreadable }: Walking) {
   const names = relative(start.root, start.real).split(sep).filter(Boolean)
   const top = names.join("/")
+  const isClosed = start.isOutside ? yield* closedIn(start.files) : () => false
 
   const entriesOf = Effect.fnUntraced(function* (real: string, way: string, inherited: PathFilter.PathFilter) {
     const all = yield* start.files.readDirectoryEntries(real)
@@ -64,7 +66,7 @@ export const walk = Effect.fnUntraced(function* (start: Found, { ignored, isOver
       ? PathFilter.concat(inherited, yield* rulesIn(start, join(real, ".gitignore"), scope))
       : inherited
     return all
-      .filter(({ name }) => name !== ".git" && !isLoginFile(name))
+      .filter(({ name }) => name !== ".git" && !isLoginFile(name) && !isClosed(join(real, name)))
       .filter(({ name, type }) => !PathFilter.excludes(rules, under(scope, name), { directory: type === "Directory" }))
       .sort(byName)
       .map(({ name, type }) => ({ real: join(real, name), way: under(way, name), type, rules }))

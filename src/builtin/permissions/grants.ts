@@ -1,7 +1,10 @@
-/** Rules that hold for the rest of one turn. They are on its tape, so they hold when it is resumed. */
-import type * as Effect from "effect/Effect"
+/** Rules that are not in the config. A turn's are on its tape, so they hold when it is resumed. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import type { ToolAction } from "../../agent/index.ts"
 import { Turn } from "../../stage/index.ts"
+import type { TapeStore } from "../../tape/index.ts"
 
 const EVENT = "permissions.granted"
 
@@ -21,3 +24,13 @@ export const granted: Effect.Effect<ReadonlyArray<Rule>, never, Turn> = Turn.use
     .slice(entries.findLastIndex(({ kind }) => kind === "turn_started") + 1)
     .flatMap((entry) => (entry.kind === "event" && entry.name === EVENT && isRules(entry.data) ? entry.data : []))
 )
+
+/** What a person has told the host since the config was read. */
+export const Remembered = Context.Reference<{
+  /** Whether they have said that this call is always allowed. That too lifts only the mode's question. */
+  readonly spares: (action: ToolAction) => Effect.Effect<boolean, unknown, Turn | TapeStore>
+  /** Whether they have removed this entry from that list of the config. */
+  readonly isWithdrawn: (list: string, entry: string) => boolean
+}>("effect-capstan/Remembered", {
+  defaultValue: () => ({ spares: () => Effect.succeed(false), isWithdrawn: () => false })
+})

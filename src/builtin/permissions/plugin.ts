@@ -6,7 +6,7 @@ import { DataFlow, type ToolAction, Verdict } from "../../agent/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Coverage } from "./Coverage.ts"
-import { granted, type Rule } from "./grants.ts"
+import { granted, Remembered, type Rule } from "./grants.ts"
 import { warnOfUseless } from "./useless.ts"
 
 /** Annotate a tool with `true` if all that it does is to edit files inside the workspace. */
@@ -45,10 +45,30 @@ const Config = Plugin.config(
 const isMarked = (tool: Tool.Any, key: Context.Reference<boolean>) =>
   Object.is(Context.get(tool.annotations, key), true)
 
+const REASONS = {
+  unmarked: "The tool is not marked read-only.",
+  edits: "The tool edits files in the workspace.",
+  listed: 'The tool is in the "ask" list.',
+  noPattern: "Its allow rule has a pattern, and this tool takes none."
+}
+
+/** What the `Coverage` of `shell.run` and of `web.fetch` say. */
+const GAP = /^(No allow rule covers( the host)?|Allow rules cannot tell what) "([^"\\]|\\.)*"( would do)?\.$/
+
+export const MODE_GUARD = "permissions/mode"
+
+/** Whether this is the whole of a question that an allow rule would have spared, with nobody else's added to it. */
+export const isModeQuestion = (reason: string) => Object.values(REASONS).includes(reason) || GAP.test(reason)
+
+const listOf = Effect.fnUntraced(function* (key: "allow" | "ask" | "allow-after-secrets") {
+  const { isWithdrawn } = yield* Remembered
+  return (yield* Config)[key].filter((entry) => !isWithdrawn(key, entry))
+})
+
 const verdictOn = (tool: Tool.Any, mode: typeof Mode.Type) => {
   if (mode === "allow-all" || isMarked(tool, Tool.Readonly) || isMarked(tool, Harmless)) return Verdict.allow
-  if (!isMarked(tool, WorkspaceEdit)) return Verdict.ask("The tool is not marked read-only.")
-  return mode === "accept-edits" ? Verdict.allow : Verdict.ask("The tool edits files in the workspace.")
+  if (!isMarked(tool, WorkspaceEdit)) return Verdict.ask(REASONS.unmarked)
+  return mode === "accept-edits" ? Verdict.allow : Verdict.ask(REASONS.edits)
 }
 
 /** What is left of a question, once these rules have had their say. */
@@ -58,15 +78,13 @@ const underRules = Effect.fnUntraced(function* (verdict: Verdict, all: ReadonlyA
   const patterns = rules.flatMap(({ pattern }) => pattern ?? [])
   if (patterns.length < rules.length) return Verdict.allow
   const coverage = Context.get(action.tool.annotations, Coverage)
-  const gap = coverage
-    ? yield* coverage(patterns, action.arguments)
-    : "Its allow rule has a pattern, and this tool takes none."
+  const gap = coverage ? yield* coverage(patterns, action.arguments) : REASONS.noPattern
   return gap === undefined ? Verdict.allow : Verdict.ask(gap)
 })
 
 /** The question about a call that could take a secret out of the machine. No `allow` rule spares it. */
 const aboutSecrets = Effect.fnUntraced(function* (action: ToolAction) {
-  const { mode, "allow-after-secrets": allowed } = yield* Config
+  const { mode } = yield* Config
   const { sends, readsPrivate } = action.flow
   if (!sends || mode === "allow-all") return undefined
   const read = (yield* DataFlow.sources).private
@@ -76,19 +94,20 @@ const aboutSecrets = Effect.fnUntraced(function* (action: ToolAction) {
       ? `This session has read ${read.join(", ")}`
       : `The call reads ${readsPrivate === true ? "private data" : readsPrivate}`
   const question = Verdict.ask(`${secret}, which may hold secrets, and ${action.name} can send data out.`)
+  const allowed = yield* listOf("allow-after-secrets")
   return (yield* underRules(question, allowed.map(ruleOf), action)).kind === "allow" ? undefined : question
 })
 
 const judge = Effect.fnUntraced(function* (action: ToolAction) {
-  const { allow, ask, mode } = yield* Config
+  const { mode } = yield* Config
   const leak = yield* aboutSecrets(action)
   if (leak !== undefined) return leak
-  const verdict = ask.includes(action.name)
-    ? Verdict.ask('The tool is in the "ask" list.')
+  const verdict = (yield* listOf("ask")).includes(action.name)
+    ? Verdict.ask(REASONS.listed)
     : verdictOn(action.tool, mode)
-  return verdict.kind === "allow"
-    ? verdict
-    : yield* underRules(verdict, [...allow.map(ruleOf), ...(yield* granted)], action)
+  if (verdict.kind === "allow") return verdict
+  const left = yield* underRules(verdict, [...(yield* listOf("allow")).map(ruleOf), ...(yield* granted)], action)
+  return left.kind === "allow" || (yield* (yield* Remembered).spares(action)) ? Verdict.allow : left
 })
 
 const check = Config.use(({ allow, ask, "allow-after-secrets": after }) =>

@@ -45,7 +45,7 @@ const instructionsOf = ({ home, plugins: { config } }: Settings) => {
 }
 
 /** Each may be a link into a workspace, such as a repository of dotfiles. */
-const IN_HOME = [".", "config.toml", "trust.json", "trusted-mcp", "package.json", "plugins", "agents"]
+export const IN_HOME = [".", "config.toml", "trust.json", "trusted-mcp", "package.json", "plugins", "agents"]
 
 /** An agent that could change what the next command reads could give itself any right. */
 const filesOf = ({ home, plugins: { config, paths }, store }: Settings) => {

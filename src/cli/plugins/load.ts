@@ -17,6 +17,7 @@ import {
   todo,
   workspace
 } from "../../builtin/index.ts"
+import { fs, fsAsking } from "../../builtin/fs/plugin.ts"
 import { scheduleWith } from "../../builtin/schedule/plugin.ts"
 import { PluginError } from "../../core/Errors.ts"
 import { didYouMean } from "../../core/nearest.ts"
@@ -102,7 +103,7 @@ export const load = Effect.fnUntraced(
       // That plugin is made later, from the others.
       withoutBuiltins: settings.plugins.withoutBuiltins.filter((name) => name !== AGENTS),
       config: yield* configOf(settings, access),
-      builtins: builtins.map((each) => (each === schedule ? scheduleWith(caveats) : each))
+      builtins: builtins.map((each) => (each === schedule ? scheduleWith(caveats) : each === fs ? fsAsking : each))
     })
     yield* refuse([
       ...shadowing(set, surfaces.cliCommand.name, stockNames),

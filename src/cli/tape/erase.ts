@@ -4,6 +4,7 @@ import { InvalidInput } from "../../core/Errors.ts"
 import { callerNamed } from "../../tape/operations/listing.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { confirm, isAttended } from "../confirm.ts"
+import { makeRules } from "../permissions/Rules.ts"
 import { counted, jsonLine, oneLine } from "../render/text.ts"
 import type { Flags } from "../settings.ts"
 import { aside, print } from "../terminal.ts"
@@ -34,7 +35,8 @@ export const erase = Effect.fnUntraced(function* ({ caller, dryRun, flags, sessi
   yield* onTapes(
     flags,
     "change",
-    Effect.fnUntraced(function* ({ json, workspace }) {
+    Effect.fnUntraced(function* (settings) {
+      const { json, workspace } = settings
       const subject = { namespace: workspace, ...whose }
       const { sessions } = yes || dryRun ? { sessions: [] } : yield* Tapes.erase(subject, { dryRun: true })
       if (sessions.length > 0) {
@@ -42,6 +44,7 @@ export const erase = Effect.fnUntraced(function* ({ caller, dryRun, flags, sessi
         if (!(yield* confirm("Erase for good?"))) return yield* new Declined({ message: "Nothing was erased." })
       }
       const erased = yield* Tapes.erase(subject, { dryRun })
+      if (!dryRun) yield* (yield* makeRules(settings, true)).erase(erased.sessions)
       const none = `${oneLine(`The workspace ${workspace} has no session of "${session ?? caller}" to erase.`)}\n`
       const text = erased.sessions.length === 0 ? none : listed(dryRun ? "This would erase" : "Erased", erased.sessions)
       yield* print(json ? jsonLine(erased) : text)

@@ -2,8 +2,10 @@
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
+import { readTape } from "../../tape/Tape.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { replay as replayWith } from "../../testing/replay/replay.ts"
+import { recordedServices } from "../permissions/host.ts"
 import { loadAgent } from "../plugins/load.ts"
 import { counted, jsonLine } from "../render/text.ts"
 import { print } from "../terminal.ts"
@@ -20,6 +22,7 @@ export const replay = (input: OnSession) =>
       const { agent, set } = yield* loadAgent(settings)
       const recording = yield* Stream.runCollect(Tapes.export(tape))
       const { turns, requests } = yield* replayWith({ agents: [agent], plugins: set }, recording, tape).pipe(
+        Effect.provideContext(recordedServices(settings, yield* readTape(tape))),
         Effect.catchTag("ReplayDiffers", ({ message, what, turn, step }) =>
           Effect.andThen(
             print(settings.json ? jsonLine({ session, same: false, what, turn, step, message }) : `${message}\n`),

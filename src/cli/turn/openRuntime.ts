@@ -1,5 +1,5 @@
 /** The CLI's runtime, made from the settings. */
-import type * as Context from "effect/Context"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { Approver } from "../../agent/tools/approval.ts"
@@ -9,7 +9,9 @@ import * as Capstan from "../../runtime/Capstan.ts"
 import type { Model } from "../../stage/Model.ts"
 import { isAttended } from "../confirm.ts"
 import { buildEnvironment } from "../environment.ts"
+import { IsService } from "../impatience.ts"
 import { buildModel } from "../model/build.ts"
+import { personalServices } from "../permissions/host.ts"
 import { loadAgent, type Loading } from "../plugins/load.ts"
 import type { Settings } from "../settings.ts"
 import { type Access, chooseStore } from "../store.ts"
@@ -22,11 +24,9 @@ interface Own {
 }
 
 /** A plugin's own `Approver` is left to do the asking. */
-const approver = ({ json }: Settings, set: PluginSet, own: Own | undefined): Layer.Layer<never> => {
+const approverFor = ({ json }: Settings, set: PluginSet, own: Own | undefined) => {
   const asks = own ? own.approver : isAttended() && !json ? askAtTerminal : undefined
-  return asks && !set.on(surfaces.service).some(({ name }) => name === Approver.key)
-    ? Layer.succeed(Approver, asks)
-    : Layer.empty
+  return set.on(surfaces.service).some(({ name }) => name === Approver.key) ? undefined : asks
 }
 
 /** Opens the runtime for the scope. The store comes last, so that a wrong model or plugin path creates no file. */
@@ -40,15 +40,21 @@ export const openRuntime = Effect.fnUntraced(function* (
   const model = own?.model ?? (yield* buildModel(settings, set))
   const environment = yield* buildEnvironment(settings, set)
   const { isDurable, layer } = yield* chooseStore(settings, access, set)
+  const approver = approverFor(settings, set, own)
+  // What a person has allowed at the terminal is not for a service's callers.
+  const personal: Context.Context<never> = (yield* IsService)
+    ? Context.empty()
+    : yield* personalServices(settings, isDurable, approver !== undefined)
   const services = yield* Layer.build(
     Capstan.layer({ agents: [agent], plugins: set, prices: settings.prices }).pipe(
       Layer.provide([
         Layer.succeedContext(model),
         Layer.succeedContext(environment),
         layer,
-        approver(settings, set, own)
+        Layer.succeedContext(personal),
+        approver ? Layer.succeed(Approver, approver) : Layer.empty
       ])
     )
   )
-  return { services, isDurable }
+  return { services: Context.merge(personal, services), isDurable }
 })

@@ -5,35 +5,41 @@ import * as Exit from "effect/Exit"
 import type { FileSystem } from "effect/FileSystem"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
+import type { Approval } from "../../agent/tools/answers.ts"
 import type { Approver } from "../../agent/tools/approval.ts"
 import { errorJson, type TurnError } from "../../core/Errors.ts"
-import type { FinalEvent, StreamEvent } from "../../core/StreamEvent.ts"
+import type { FinalEvent, Pending, StreamEvent } from "../../core/StreamEvent.ts"
 import { Waiting } from "../../core/TurnResult.ts"
 import type { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { quoted } from "../commandLine.ts"
 import { isYes, readLine } from "../confirm.ts"
-import { renderAsk, renderPending } from "../render/pending.ts"
+import { offerFor, reachIn } from "../permissions/offer.ts"
+import { renderAsk, renderPending, renderQuestion } from "../render/pending.ts"
 import { jsonLine } from "../render/text.ts"
 import { TurnRenderer, type Write } from "../render/turn.ts"
 import { type Flags, resolveSettings, type Settings } from "../settings.ts"
-import { aside, divertConsole, print, tell } from "../terminal.ts"
+import { aside, divertConsole, holdingOutput, print, tell } from "../terminal.ts"
 
 /** While a question is open, no other is asked and no event is written. */
 const screen = Semaphore.makeUnsafe(1)
+
+const decide = Effect.fnUntraced(function* (read: typeof readLine, request: Pending): Effect.fn.Return<Approval> {
+  const offer = yield* offerFor(request)
+  if (offer?.isAdded) return { approved: true, by: "cli" }
+  const question = renderQuestion(request, offer)
+  const line = yield* holdingOutput(read(question), question)
+  if (request.needsReply) return { approved: line !== undefined, reply: line, by: "cli" }
+  const reach = reachIn(line)
+  if (reach === undefined) return { approved: isYes(line), by: "cli" }
+  yield* tell(`${offer ? yield* offer.accept(reach) : "Denied, since no rule can be added for this call."}\n`)
+  return { approved: offer !== undefined, by: "cli" }
+})
 
 /** Asks with whatever reads standard input. */
 export const askThrough =
   (read: typeof readLine): Approver["Service"] =>
   (request) =>
-    screen.withPermit(
-      request.needsReply
-        ? Effect.map(read(`${renderAsk(request)}Your reply:`), (reply) => ({
-            approved: reply !== undefined,
-            reply,
-            by: "cli"
-          }))
-        : Effect.map(read(`${renderAsk(request)}Allow it? [y/N]`), (line) => ({ approved: isYes(line), by: "cli" }))
-    )
+    screen.withPermit(decide(read, request))
 
 export const askAtTerminal = askThrough(readLine)
 

@@ -3,8 +3,9 @@ import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import * as TextDiff from "effect/TextDiff"
 import type { Pending } from "../../../core/StreamEvent.ts"
+import type { Offer } from "../../permissions/offer.ts"
 import { exactJson, exactText, oneLine, printable } from "../../render/text.ts"
-import { chop, type Lines, type Look, marked, narrower, paint, type Style, wrap } from "./look.ts"
+import { chop, fit, type Lines, type Look, marked, narrower, paint, type Style, wrap } from "./look.ts"
 
 /** The file that a call would change: its text, or why that is not known. */
 export type Before = { readonly text: string } | "absent" | "unreadable"
@@ -116,11 +117,29 @@ export const renderAsk = (look: Look, request: Pending, before: Before = "unread
   const title = needsReply ? `A question${whose}` : `Approve ${oneLine(name)}${whose}?`
   return [
     ...wrap(inner, paint(look, title, "bold", "yellow")),
-    ...(needsReply ? [] : wrap(inner, paint(look, oneLine(reason), "dim"))),
+    ...(needsReply ? [] : wrap(inner, paint(look, exactText(oneLine(reason)), "dim"))),
     "",
     ...body(inner, request, before)
   ].map(barred(look))
 }
+
+/** The start and the end of a call that has more lines than there is room for. */
+export const abridged = (look: Look, lines: Lines, room: number): Lines => {
+  if (room < 3) return lines.slice(0, room)
+  const tail = Math.floor((room - 1) / 3)
+  const head = room - 1 - tail
+  const gap = fit(narrower(look, 2), `⋮ ${lines.length - head - tail} more lines. Scroll up for the whole call.`)
+  return [...lines.slice(0, head), barred(look)(paint(look, gap, "yellow")), ...lines.slice(lines.length - tail)]
+}
+
+/** How to answer "always", and the rule that this adds. */
+export const renderOffer = (look: Look, { covers, rule }: Offer): Lines => [
+  ...wrap(look, paint(look, `a (this session) or w (this workspace) always allows ${covers}:`, "dim")),
+  ...exact(look, " ", rule)
+]
+
+/** What became of an "always". */
+export const renderOutcome = (look: Look, text: string): Lines => chop(narrower(look, 2), text).map(barred(look))
 
 export const renderAnswer = (look: Look, approved: boolean, reason: string | undefined): Lines => {
   const text = approved ? "Allowed." : reason === undefined ? "Denied." : `Denied: ${printable(reason)}`

@@ -12,7 +12,9 @@ import { type Frame, Screen } from "./Screen.ts"
 /** A question that has the keyboard. It has an editor of its own, and the draft waits. */
 export interface Question {
   readonly prompt: string
-  readonly hint: string
+  readonly hint: (look: Look) => Lines
+  /** What it is about, in at most `room` lines. They are drawn with the prompt, so nothing can come between the two. */
+  readonly subject?: ((look: Look, room: number) => Lines) | undefined
   readonly editor: Editor
   readonly answer: (line: string) => void
 }
@@ -68,7 +70,7 @@ export class Display {
   )
 
   #footer(look: Look): Lines {
-    if (this.question !== undefined) return wrap(look, paint(look, this.question.hint, "dim"))
+    if (this.question !== undefined) return this.question.hint(look)
     if (this.hint !== undefined) return this.hint(look)
     const parts = [...this.about().map(oneLine), ...spending(this.spent.usage, this.spent.cost)]
     while (parts.length > 1 && widest([parts.join(" · ")]) > look.width) parts.pop()
@@ -81,14 +83,16 @@ export class Display {
     const faint = (text: string, by = 0) => paint(look, fit({ ...look, width: look.width - by }, text), "dim")
     const prompt = question ? paint(look, `${question.prompt} `, "bold", "yellow") : paint(look, "› ", "bold", "cyan")
     const input = (question?.editor ?? this.draft).frame(look, prompt, Math.ceil(height / 2))
-    const below = this.#footer(look).slice(0, height - input.lines.length - 1)
+    const below = this.#footer(look).slice(0, Math.max(0, height - input.lines.length - (question?.subject ? 4 : 1)))
 
     const doing = question ? undefined : (turn?.status(now) ?? this.working)
     const changing = (turn?.draw(now) ?? []).flatMap((line) => (widest([line]) > look.width ? wrap(look, line) : line))
+    const subject = question?.subject?.(look, height - input.lines.length - below.length - 1) ?? []
     const above = [
       ...(changing.length > 0 && !question ? ["", ...changing] : []),
       ...(doing === undefined ? [] : ["", `${spinner(look, now)} ${faint(`${doing} · Ctrl-C cancels`, 2)}`]),
       ...(question ? [] : this.unheard).map(({ text }) => faint(`↳ ${brief(text)}`)),
+      ...(subject.length > 0 ? ["", ...subject] : []),
       ""
     ].slice(input.lines.length + below.length - height)
     return { lines: [...above, ...input.lines, ...below], row: above.length + input.row, column: input.column }

@@ -40,6 +40,8 @@ export const arrive = Effect.fnUntraced(function* (
     return yield* tell("Another channel began this turn. Answer there, or see capstan approvals. A message cancels it.")
   }
   // The turn asks about the others as it goes on.
-  const approval = yield* Effect.onInterrupt(asking.approve(first), () => tell("It still waits. A message cancels it."))
+  const approval = yield* Effect.onInterrupt(asking.approve(first, tape.session), () =>
+    tell("It still waits. A message cancels it.")
+  )
   yield* router.answer(first.id, approval, tape)
 })

@@ -9,10 +9,21 @@ import type { Approval } from "../../../agent/tools/answers.ts"
 import type { Pending } from "../../../core/StreamEvent.ts"
 import { Environment } from "../../../stage/Environment.ts"
 import { isYes } from "../../confirm.ts"
+import { type Offer, offerFor, reachIn } from "../../permissions/offer.ts"
 import { GRACE_MILLIS } from "../lines.ts"
-import { type Before, choicesIn, pathIn, renderAnswer, renderAsk } from "../render/ask.ts"
+import {
+  abridged,
+  type Before,
+  choicesIn,
+  pathIn,
+  renderAnswer,
+  renderAsk,
+  renderOffer,
+  renderOutcome
+} from "../render/ask.ts"
+import { type Lines, type Look, paint, wrap } from "../render/look.ts"
 import { said } from "../render/parts.ts"
-import type { Display } from "./Display.ts"
+import type { Display, Question } from "./Display.ts"
 import { Editor } from "./Editor.ts"
 
 const LARGEST_SHOWN = 2 ** 20
@@ -34,6 +45,14 @@ const fileAt = Effect.fnUntraced(
 
 const isNo = (line: string) => /^no?$/i.test(line)
 
+const faint = (text: string) => (look: Look) => wrap(look, paint(look, text, "dim"))
+
+const boxOf = Effect.fnUntraced(function* (request: Pending) {
+  const path = pathIn(request)
+  const before = path === undefined ? undefined : yield* fileAt(path)
+  return (look: Look) => renderAsk(look, request, before)
+})
+
 export const makeAsking = (display: Display) => {
   const keyboard = Semaphore.makeUnsafe(1)
 
@@ -46,49 +65,89 @@ export const makeAsking = (display: Display) => {
   const oneAtATime = <A>(question: Effect.Effect<A>) => keyboard.withPermit(Effect.andThen(atRest, question))
 
   const read = Effect.fnUntraced(
-    function* (prompt: string, hint: string, takes: (line: string) => boolean) {
+    function* (question: Pick<Question, "prompt" | "hint" | "subject">, takes: (line: string) => boolean) {
       const given = yield* Deferred.make<string>()
       const answer = (line: string) => {
         if (!takes(line.trim())) return
         display.question = undefined
         Deferred.doneUnsafe(given, Effect.succeed(line.trim()))
       }
-      yield* display.set({ question: { prompt, hint, editor: new Editor(), answer } })
+      yield* display.set({ question: { ...question, editor: new Editor(), answer } })
       return yield* Deferred.await(given)
     },
     Effect.ensuring(display.set({ question: undefined }))
   )
 
-  const show = Effect.fnUntraced(function* (request: Pending) {
-    const path = pathIn(request)
-    const before = path === undefined ? undefined : yield* fileAt(path)
-    yield* display.print((look) => renderAsk(look, request, before))
+  const show = (request: Pending) => Effect.flatMap(boxOf(request), (box) => display.print(box))
+
+  /**
+   * Reads the answer about a call. The call is drawn with the prompt, below whatever is printed meanwhile, and is
+   * printed once it is answered. One that is too tall for the screen is printed first, so that all of it can be read.
+   */
+  const readAbout = Effect.fnUntraced(function* (
+    request: Pending,
+    question: Pick<Question, "prompt" | "hint">,
+    takes: (line: string) => boolean,
+    offer?: Offer
+  ) {
+    const box = yield* boxOf(request)
+    let drawn: { readonly width: number; readonly lines: Lines } | undefined
+    let isPrinted = false
+    const subject = (look: Look, room: number) => {
+      if (drawn?.width !== look.width) drawn = { width: look.width, lines: box(look) }
+      if (drawn.lines.length <= room) return drawn.lines
+      if (!isPrinted) display.screen.print([...drawn.lines, ...(offer ? renderOffer(look, offer) : [])])
+      isPrinted = true
+      return abridged(look, drawn.lines, room)
+    }
+    const keep = display.print((look) => (isPrinted ? box(look).slice(0, 1) : box(look)))
+    return yield* Effect.ensuring(read({ ...question, subject }, takes), keep)
   })
 
-  const decide = Effect.fnUntraced(function* (request: Pending): Effect.fn.Return<Approval> {
-    yield* show(request)
-    if (request.needsReply) {
-      const choices = choicesIn(request)
-      const line = yield* read("Reply:", choices.length > 0 ? "A number, or your own words" : "Enter sends it", Boolean)
-      const reply = /^\d+$/.test(line) && !choices.includes(line) ? (choices[Number(line) - 1] ?? line) : line
-      yield* display.print((look) => said(look, reply))
-      return { approved: true, reply, by: "chat" }
+  const reply = Effect.fnUntraced(function* (request: Pending): Effect.fn.Return<Approval> {
+    const choices = choicesIn(request)
+    const hint = faint(choices.length > 0 ? "A number, or your own words" : "Enter sends it")
+    const line = yield* readAbout(request, { prompt: "Reply:", hint }, Boolean)
+    const reply = /^\d+$/.test(line) && !choices.includes(line) ? (choices[Number(line) - 1] ?? line) : line
+    yield* display.print((look) => said(look, reply))
+    return { approved: true, reply, by: "chat" }
+  })
+
+  const decide = Effect.fnUntraced(function* (request: Pending, session?: string): Effect.fn.Return<Approval> {
+    if (request.needsReply) return yield* reply(request)
+    const offer = yield* offerFor(request, session)
+    if (offer?.isAdded) return { approved: true, by: "chat" }
+    let advice = "Any other words deny it, and tell the model why"
+    const hint = (look: Look) => [...(offer ? renderOffer(look, offer) : []), ...faint(advice)(look)]
+    const takes = (line: string) => {
+      if (offer !== undefined || reachIn(line) === undefined) return line !== ""
+      advice = "No rule can be added for this call. Answer y or n"
+      return false
     }
-    const line = yield* read("Allow it? [y/n]", "Any other words deny it, and tell the model why", Boolean)
+    const line = yield* readAbout(request, { prompt: "Allow it? [y/n]", hint }, takes, offer)
+    const reach = reachIn(line)
+    if (offer !== undefined && reach !== undefined) {
+      const outcome = yield* offer.accept(reach)
+      yield* display.print((look) => renderOutcome(look, outcome))
+      return { approved: true, by: "chat" }
+    }
     const [approved, reason] = [isYes(line), isYes(line) || isNo(line) ? undefined : line]
     yield* display.print((look) => renderAnswer(look, approved, reason))
     return { approved, reason, by: "chat" }
   })
 
-  const approve = Effect.fnUntraced(function* (request: Pending) {
+  const approve = Effect.fnUntraced(function* (request: Pending, session?: string) {
     display.turn?.asking(request)
-    const approval = yield* oneAtATime(decide(request))
+    const approval = yield* oneAtATime(decide(request, session))
     display.turn?.answered(request, yield* Clock.currentTimeMillis)
     return approval
   })
 
   const confirm = (question: string, hint: string) =>
-    Effect.map(oneAtATime(read(`${question} [y/n]`, hint, (line) => isYes(line) || isNo(line))), isYes)
+    Effect.map(
+      oneAtATime(read({ prompt: `${question} [y/n]`, hint: faint(hint) }, (line) => isYes(line) || isNo(line))),
+      isYes
+    )
 
   return { show, approve, confirm }
 }

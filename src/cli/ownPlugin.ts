@@ -17,3 +17,11 @@ export const ownPlugin = impatience
   .around(ModelCall, "attachments", (request, next) =>
     Stream.onStart(next(request), labelSecretFiles(request.messages))
   )
+  .slashCommand(
+    "permissions",
+    (input) => Effect.flatMap(permissions, ({ permissionsCommand }) => permissionsCommand(input)),
+    {
+      description: "List the rules for approvals, or with remove NUMBER, remove one",
+      givesWay: true
+    }
+  )

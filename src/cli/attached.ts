@@ -12,7 +12,8 @@ export const heading = (name: string, real: string) =>
 
 const HEADING = /^\n\[Attached file "([^"\n]*)"(?:, a link to "([^"\n]*)")?\]\n/
 
-const fileIn = (part: Part) => {
+/** The file that a part is the start of, if any. */
+export const fileIn = (part: Part) => {
   const [, name, real = name] = (part.type === "text" && HEADING.exec(part.text)) || []
   return name === undefined || real === undefined ? [] : [{ name, real }]
 }

@@ -14,6 +14,7 @@ describe.concurrent("bad usage or configuration is one line, and status 2", () =
   it.for([
     ["an unknown flag", ["run", "--modle", "x"], /--modle.*Did you mean --model\?/],
     ["an unknown command", ["rnu"], /"rnu".*Did you mean run\?/],
+    ["a command that is near none", ["up"], /"up" for "capstan"\. See/],
     ["a flag with no value", ["run", "hi", "--model"], "--model"],
     ["an empty flag", [...hi, "--session", ""], "--session is empty"],
     ["an unquoted message", [...hi, "there"], "quotes"],

@@ -17,6 +17,7 @@ const [MOST_ENDED, MOST_UNREAD] = [1000, 100_000_000]
 
 export interface Job {
   readonly owner: string
+  readonly command: string
   readonly output: Output
   /** Ends with words for how the command did, once nothing of it runs. */
   readonly fiber: Fiber.Fiber<string, ShellError>
@@ -24,7 +25,14 @@ export interface Job {
   readers: number
 }
 
-const currentOwner = Turn.useSync(({ namespace, session }) => JSON.stringify([namespace, session]))
+interface Session {
+  readonly namespace: string
+  readonly session: string
+}
+
+const ownerOf = ({ namespace, session }: Session) => JSON.stringify([namespace, session])
+
+const currentOwner = Turn.useSync(ownerOf)
 
 const isRunning = ({ fiber }: Job) => fiber.pollUnsafe() === undefined
 
@@ -44,6 +52,7 @@ const make = Effect.gen(function* () {
 
   /** Gives the job's id once `start` has succeeded. The Effect that `start` gives is the rest of the job. */
   const add = Effect.fnUntraced(function* <R>(
+    command: string,
     output: Output,
     start: Effect.Effect<Effect.Effect<string, ShellError>, ShellError, R>,
     onEnd: (id: string, ending: string) => Effect.Effect<void, { readonly message: string }>
@@ -71,7 +80,7 @@ const make = Effect.gen(function* () {
       Effect.tap(report),
       Effect.forkIn(scope, { startImmediately: true })
     )
-    const job = { owner, output, fiber, readers: 0 }
+    const job = { owner, command, output, fiber, readers: 0 }
     jobs.set(id, job)
     // It moves to the end, so that the jobs which are forgotten first are those that ended first.
     fiber.addObserver(() => jobs.delete(id) && jobs.set(id, job))
@@ -87,7 +96,9 @@ const make = Effect.gen(function* () {
     return yield* new ShellError({ message })
   })
 
-  return { add, get }
+  const of = (session: Session) => [...jobs].filter(([, { owner }]) => owner === ownerOf(session))
+
+  return { add, get, of }
 })
 
 export class Jobs extends Context.Service<Jobs, Effect.Success<typeof make>>()("effect-capstan/shell/Jobs") {

@@ -15,6 +15,7 @@ import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Coverage } from "../permissions/Coverage.ts"
 import { type Job, Jobs, MOST_RUNNING } from "./Jobs.ts"
+import { jobsCommand } from "./jobsCommand.ts"
 import { MOST_HELD, Output } from "./Output.ts"
 import { LONGEST_LINE } from "./relay.ts"
 import { isSaved, readSaved, SAVED, shorten } from "./saved.ts"
@@ -119,7 +120,7 @@ const run = Effect.fnUntraced(function* (
       tell(
         `This is not from the user. The job ${id} has ended: ${clip(command, 200)}\n\n${output.recent.trimEnd()}\n[${ending}]`
       )
-    const id = yield* (yield* Jobs).add(output, Effect.map(starting, within(timeout)), onEnd)
+    const id = yield* (yield* Jobs).add(command, output, Effect.map(starting, within(timeout)), onEnd)
     return `Started the job ${id}.`
   }
   const ending = yield* Effect.forkScoped(output.follow(preliminary)).pipe(
@@ -187,3 +188,4 @@ export const shell: BuiltIn = Plugin.make("shell")
     configured(Config, readTool, (request) => notingSecrets(read(request)))
   )
   .tool(Kill, (request) => notingSecrets(kill(request)))
+  .contribute(Surfaces.slashCommand, "jobs", jobsCommand, { givesWay: true })

@@ -4,6 +4,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import * as Predicate from "effect/Predicate"
+import { childrenOf } from "../../agent/waiting/background.ts"
 import type { Router } from "../../channel/Router.ts"
 import { describe, InvalidInput, StageError } from "../../core/Errors.ts"
 import type { Part } from "../../core/Message.ts"
@@ -176,6 +177,15 @@ const ofPlugin = (conversation: Conversation, { name, plugin, value }: Contribut
   }
 }
 
+/** The shell's `/jobs` knows only of commands. */
+const withChildren = (conversation: Conversation, jobs: Command): Command => ({
+  ...jobs,
+  run: Effect.fnUntraced(function* (argument: string) {
+    const children = argument === "" ? yield* childrenOf(yield* TapeStore, tapeOf(conversation)) : []
+    return { ...(yield* jobs.run(argument)), rows: children.map(({ session }) => [session, "A child at work"]) }
+  })
+})
+
 /** A path such as `/etc/hosts` is no command, and nor is a line that starts with a space. */
 export const commandIn = (line: string) => {
   const [, name, argument = ""] = /^\/([\w:.-]+)(\s.*)?$/s.exec(line) ?? []
@@ -200,7 +210,10 @@ export const makeCommands = Effect.fnUntraced(function* (conversation: Conversat
   const fixed: ReadonlyArray<Command> = [
     ...Object.entries(own).map(([name, command]) => ({ name, ...command })),
     ...givingWay(conversation, own).filter(({ name }) => !contributed.some((each) => each.name.toLowerCase() === name)),
-    ...contributed.map((each) => ofPlugin(conversation, each))
+    ...contributed.map((each) => {
+      const command = ofPlugin(conversation, each)
+      return each.plugin === "shell" && each.name === "jobs" ? withChildren(conversation, command) : command
+    })
   ]
   let all = fixed
   /** Finds the commands that are only known at run time, which may start a server. */

@@ -1,14 +1,21 @@
 /** `/cost`: what a session has spent, from its whole tape. */
 import * as Effect from "effect/Effect"
-import { addSpent, nothingSpent, type Spent, spentOn } from "../../core/Spent.ts"
+import type { StoreError } from "../../core/Errors.ts"
+import { type Spent, spentOn } from "../../core/Spent.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import { readTape } from "../../tape/Tape.ts"
-import type { TapeId } from "../../tape/TapeStore.ts"
+import type { TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { chargesOf } from "../../tape/turns.ts"
 
-const count = (tokens: number | null | undefined) => tokens?.toLocaleString("en") ?? "unknown"
+const count = (tokens: number) => tokens.toLocaleString("en")
 
 const money = (cost: number) => `$${cost.toFixed(cost < 1 ? 4 : 2)}`
+
+/** A part that is unknown is not zero. */
+const total = (parts: ReadonlyArray<number | null>, show: (sum: number) => string) => {
+  const sum = parts.reduce<number>((sum, part) => sum + (part ?? 0), 0)
+  return !parts.includes(null) ? show(sum) : sum === 0 ? "unknown" : `over ${show(sum)}`
+}
 
 /** Only a call's reply names its model. */
 const modelOf = (call: EntryOf<"model_call">, next: Entry | undefined) =>
@@ -16,36 +23,51 @@ const modelOf = (call: EntryOf<"model_call">, next: Entry | undefined) =>
     ? "summaries"
     : (next?.kind === "message" && next.message.role === "assistant" && next.message.model) || "other calls"
 
-export const costOf = Effect.fnUntraced(function* (id: TapeId) {
-  const charges: Array<readonly [string, Spent]> = []
+type Charged = readonly [by: string, spent: Spent]
+
+const chargedIn = Effect.fnUntraced(function* (id: TapeId): Effect.fn.Return<Array<Charged>, StoreError, TapeStore> {
+  const charges: Array<Charged> = []
   // A child's turn may end more than once, each time with its total so far.
-  const children = new Map<string, readonly [string, Spent]>()
+  const children = new Map<string, EntryOf<"child_ended">>()
+  const inBackground = new Set<string>()
   const entries = yield* readTape(id)
   for (const [at, entry] of entries.entries()) {
-    if (entry.kind === "child_ended") children.set(entry.turn, ["children", entry.spent])
+    if (entry.kind === "child_ended") children.set(entry.turn, entry)
+    else if (entry.kind === "child_started" && entry.lent) inBackground.add(entry.session)
     else if (entry.kind === "charged") charges.push([entry.model, spentOn(entry)])
     else if (entry.kind === "model_call")
       for (const charge of chargesOf(entry)) charges.push([modelOf(entry, entries[at + 1]), spentOn(charge)])
   }
+  for (const { session, spent } of children.values()) if (!inBackground.has(session)) charges.push(["children", spent])
+  // What a child in the background spends is only on its own tape.
+  for (const session of inBackground)
+    for (const [, spent] of yield* chargedIn({ ...id, session })) charges.push(["children", spent])
+  return charges
+})
+
+export const costOf = Effect.fnUntraced(function* (id: TapeId) {
   // A call that failed before the model read it has nothing to count.
-  const all = [...charges, ...children.values()].filter(([, { cost, tokens }]) => tokens > 0 || cost)
+  const all = (yield* chargedIn(id)).filter(([, { cost, tokens }]) => tokens > 0 || cost)
   if (all.length === 0) return { text: "This session has spent nothing yet." }
 
   const rows = [...Map.groupBy(all, ([name]) => name)].map(([name, own]) => {
-    const { cost, usage } = own.map(([, spent]) => spent).reduce(addSpent, nothingSpent)
-    const tokens = [usage.inputTokens, usage.cacheReadTokens ?? 0, usage.outputTokens]
-    return [name, ...tokens.map(count), cost === null ? "unknown" : money(cost)]
+    const column = (of: (spent: Spent) => number | null, show = count) =>
+      total(
+        own.map(([, spent]) => of(spent)),
+        show
+      )
+    return [
+      name,
+      column(({ usage }) => usage.inputTokens),
+      column(({ usage }) => usage.cacheReadTokens ?? 0),
+      column(({ usage }) => usage.outputTokens),
+      column(({ cost }) => cost, money)
+    ]
   })
-  const known = all.flatMap(([, { cost }]) => cost ?? [])
-  const total = money(known.reduce((sum, cost) => sum + cost, 0))
-  const unknown = "A call has no cost if its model has no price, or its tokens were not reported."
+  const costs = all.map(([, { cost }]) => cost)
+  const why = costs.includes(null) ? " A call has no cost if its model has no price, or reported no tokens." : ""
   return {
     rows: [["model", "tokens in", "cached", "out", "cost"], ...rows],
-    text:
-      known.length === all.length
-        ? `${total} in all.`
-        : known.some(Boolean)
-          ? `At least ${total} in all. ${unknown}`
-          : unknown
+    text: `In all: ${total(costs, money)}.${why}`
   }
 })

@@ -6,7 +6,6 @@ import { didYouMean } from "../../core/nearest.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { providerOf } from "../model/build.ts"
 import { matching, numbered } from "./choices.ts"
-import type { Command } from "./commands.ts"
 import { type Conversation, tapeOf } from "./Conversation.ts"
 
 const refuse = (message: string) => new InvalidInput({ message })
@@ -15,7 +14,7 @@ const isSameProvider = (a: string, b: string) => providerOf(a) === providerOf(b)
 
 const idOf = (spec: string) => spec.slice(spec.indexOf(":") + 1).trim()
 
-export const modelCommand = (conversation: Conversation): Omit<Command, "name"> => {
+export const modelCommand = (conversation: Conversation) => {
   const { models } = conversation
   const first = models.chosen()
   const ofPlugins = Effect.map(
@@ -66,6 +65,6 @@ export const modelCommand = (conversation: Conversation): Omit<Command, "name"> 
     takes: "[MODEL]",
     description: "List the models, or use another from the next turn",
     choices,
-    run: (argument) => (argument === "" ? list : choose(argument))
+    run: (argument: string) => (argument === "" ? list : choose(argument))
   }
 }

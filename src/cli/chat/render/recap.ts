@@ -6,6 +6,7 @@ import { firedIn } from "../../../builtin/schedule/plugin.ts"
 import { callsOf, textOf } from "../../../core/Message.ts"
 import type { Entry } from "../../../tape/Entry.ts"
 import { INTERRUPTED, USER_COMMAND } from "../../../tape/turns.ts"
+import { withoutAttachedText } from "../../attached.ts"
 import { brief, wordsOf } from "../../render/text.ts"
 import { WAS_INTERRUPTED } from "../../render/turn.ts"
 import { commandOf } from "../userCommand.ts"
@@ -29,7 +30,7 @@ export const recap = (page: Page, entries: ReadonlyArray<Entry>) => {
     if (entry.kind !== "message") continue
     const { message, source = STEER } = entry
     if (message.role === "user" && source === STEER) {
-      const text = wordsOf(message.content)
+      const text = wordsOf(withoutAttachedText(message.content))
       const timer = firedIn(text)
       page.print(timer === undefined ? said(look, text) : note(look, `The timer "${timer}" fired.`))
     }

@@ -23,7 +23,7 @@ import { reopen, type Reopened } from "../reopen.ts"
 import type { Watcher } from "../userCommand.ts"
 import { arrive } from "./arrive.ts"
 import { type Asking, makeAsking } from "./asking.ts"
-import { complete, menuFor } from "./completion.ts"
+import { complete, firstOf, menuFor } from "./completion.ts"
 import { Display } from "./Display.ts"
 import { Editor } from "./Editor.ts"
 import { openHistory } from "./history.ts"
@@ -116,7 +116,7 @@ const converse = Effect.fnUntraced(function* (
     if (working !== undefined) yield* display.print((look) => said(look, line))
     yield* display.set({ working })
     const reply = yield* commands.take(line, { typed, watcher }).pipe(
-      Effect.ensuring(Effect.sync(() => void (isShellLine(typed) && (display.hint = undefined)))),
+      Effect.ensuring(isShellLine(typed) ? Effect.sync(() => (display.hint = undefined)) : Effect.void),
       Effect.onInterrupt(() => display.print((look) => note(look, "Cancelled."))),
       Effect.ensuring(display.set({ working: undefined }))
     )
@@ -146,6 +146,12 @@ const converse = Effect.fnUntraced(function* (
     yield* display.set()
   })
 
+  /** A server's prompts join the menu when they come, with no further key. */
+  const refreshMenu = Effect.flatMap(commands.refresh, () => {
+    display.hint = menuFor(commands.all(), display.draft.text) ?? display.hint
+    return display.set()
+  })
+
   const press = Effect.fnUntraced(function* (key: Key) {
     const { draft, question, screen } = display
     const wasWarned = isWarned
@@ -165,13 +171,13 @@ const converse = Effect.fnUntraced(function* (
     if (completed) {
       const { draft: text, choices } = completed
       draft.beforeCursor = text
-      if (choices.length > 0) display.hint = hint(choices.map((choice) => `  ${oneLine(choice)}`))
+      if (choices.length > 0) display.hint = hint(firstOf(choices.map((choice) => `  ${oneLine(choice)}`)))
     } else {
       const typed = draft.text
       const line = draft.press(key)
       if (line?.trim()) yield* Effect.andThen(history?.add(line) ?? Effect.void, Queue.offer(lines, { line, typed }))
     }
-    if (key.name !== "tab" && draft.text === "/") yield* Effect.forkScoped(commands.refresh)
+    if (key.name !== "tab" && draft.text === "/") yield* Effect.forkScoped(refreshMenu)
     display.hint ??= menuFor(commands.all(), draft.text)
   })
 

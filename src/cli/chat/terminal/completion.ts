@@ -8,14 +8,18 @@ import { fit, type Lines, type Look, padded, paint, widest } from "../render/loo
 const startingWith = (commands: ReadonlyArray<Command>, draft: string) =>
   commands.filter(({ name }) => draft !== "" && `/${name}`.startsWith(draft.toLowerCase()))
 
+const MOST_SHOWN = 20
+
+/** As many choices as fit on a small screen, and how many more there are. */
+export const firstOf = (rows: Lines): Lines =>
+  rows.length <= MOST_SHOWN ? rows : [...rows.slice(0, MOST_SHOWN - 1), `  … ${rows.length - MOST_SHOWN + 1} more`]
+
 /** The commands that a draft may be the start of. */
 export const menuFor = (commands: ReadonlyArray<Command>, draft: string) => {
   const found = startingWith(commands, draft)
   const heads = found.map(({ name, takes = "" }) => `  /${name} ${takes}`)
-  const lines = (look: Look): Lines =>
-    found.map(({ description }, at) =>
-      paint(look, fit(look, `${padded(heads[at]!, widest(heads))}  ${oneLine(description)}`), "dim")
-    )
+  const rows = found.map(({ description }, at) => `${padded(heads[at]!, widest(heads))}  ${oneLine(description)}`)
+  const lines = (look: Look): Lines => firstOf(rows).map((row) => paint(look, fit(look, row), "dim"))
   return found.length > 0 ? lines : undefined
 }
 

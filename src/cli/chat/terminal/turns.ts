@@ -8,8 +8,9 @@ import type { StreamEvent } from "../../../core/StreamEvent.ts"
 import { addUsage } from "../../../core/Usage.ts"
 import { Inbox, keyOf } from "../../../session/Inbox.ts"
 import { TapeStore } from "../../../tape/TapeStore.ts"
+import { fileIn } from "../../attached.ts"
 import { type Conversation, submit, tapeOf } from "../Conversation.ts"
-import { problem, said } from "../render/parts.ts"
+import { note, problem, said } from "../render/parts.ts"
 import { TurnView } from "../render/TurnView.ts"
 import type { Display } from "./Display.ts"
 
@@ -53,8 +54,12 @@ export const say = Effect.fnUntraced(function* (
   text: string,
   attached: ReadonlyArray<Part> = []
 ) {
+  const names = attached.flatMap(fileIn).map(({ name }) => name)
   const isFirst = display.turn === undefined
-  const echo = display.print((look) => said(look, text))
+  const echo = display.print((look) => [
+    ...said(look, text),
+    ...names.flatMap((name) => note(look, `  Attached ${name}`))
+  ])
   if (isFirst) yield* echo
   const { action, key, reason } = yield* submit(conversation, text, attached)
   if (action === "drop") yield* display.print((look) => problem(look, reason ?? "The message was not admitted."))

@@ -1,0 +1,37 @@
+/** `/jobs`: the person sees the session's background commands, and stops one. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Option from "effect/Option"
+import { clip } from "../../core/index.ts"
+import type { SlashCommand } from "../../plugin/index.ts"
+import { type Job, Jobs } from "./Jobs.ts"
+import { ShellError } from "./ShellError.ts"
+
+const MOST_ENDED = 10
+
+const lineOf = ([id, { command, fiber }]: readonly [string, Job]) => {
+  const exit = fiber.pollUnsafe()
+  const state = exit === undefined ? "Running." : Option.getOrElse(Exit.getSuccess(exit), () => "Stopped.")
+  return `${id}  ${clip(command.replace(/\s+/g, " "), 100)}  [${state}]`
+}
+
+export const jobsCommand = Jobs.useSync((jobs): SlashCommand => ({
+  description: "List the work in the background. /jobs stop ID stops a command",
+  run: Effect.fnUntraced(function* ({ argument, ...session }) {
+    const all = jobs.of(session)
+    if (argument === "") {
+      const running = all.filter(([, { fiber }]) => fiber.pollUnsafe() === undefined)
+      const shown = [...running, ...all.filter((each) => !running.includes(each)).slice(-MOST_ENDED)]
+      return shown.map(lineOf).join("\n") || "No command runs in the background."
+    }
+    const [, id] = /^(?:stop|kill)\s+(\S+)$/i.exec(argument) ?? []
+    const found = all.find(([each]) => each === id)
+    if (found === undefined) {
+      const message = id === undefined ? "Write /jobs, or /jobs stop ID." : `There is no job ${id}. /jobs lists them.`
+      return yield* new ShellError({ message })
+    }
+    yield* Fiber.interrupt(found[1].fiber)
+    return lineOf(found)
+  })
+}))

@@ -126,7 +126,7 @@ it.skipIf(!program)("at a terminal, Esc stops a turn and a command, and /jobs a 
     await chat.say("", /›\nbe2$/)
     await chat.press("Escape")
     await chat.sees("be2\n[Stopped.]")
-    await chat.say("see @a\t", /› see @a\\ b\.txt\n {2}Attached a b\.txt\n[^]*Started\./)
+    await chat.say("see @a\t", /› see @a\\ b\.txt\nAttached a b\.txt\n[^]*Started\./)
     expect(JSON.stringify(asked(server)[1].messages)).toMatch(/be2\\n\[Stopped\.].*In the file\./)
     const [, id] = /(\w+) {2}sleep 600 {2}\[Running/.exec(await chat.say("/jobs", "[Running.]"))
     await chat.say(`/jobs stop ${id}`, "sleep 600  [Stopped.]")

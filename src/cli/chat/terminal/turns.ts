@@ -58,7 +58,7 @@ export const say = Effect.fnUntraced(function* (
   const isFirst = display.turn === undefined
   const echo = display.print((look) => [
     ...said(look, text),
-    ...names.flatMap((name) => note(look, `  Attached ${name}`))
+    ...names.flatMap((name) => note(look, `Attached ${name}`))
   ])
   if (isFirst) yield* echo
   const { action, key, reason } = yield* submit(conversation, text, attached)

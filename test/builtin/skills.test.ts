@@ -299,9 +299,7 @@ describe("as a slash command", () => {
       expect(prompt).toContain("have not been run")
       expect((yield* run(typed("help me"))).prompt).toMatch(/^\/help me\n.*Body\./s)
       expect(yield* Effect.flip(run(typed("lore")))).toContain('no skill "lore"')
-      expect(yield* run(typed(""))).toContain(
-        "lore (user, only the model)\n  Lore.\n/ship [tag] [note] (user, only you)"
-      )
+      expect(yield* run(typed(""))).toContain("lore (user, only the model): Lore.\n/ship [tag] [note] (user, only you)")
     }).pipe(open([]).provide)
   })
 

@@ -22,13 +22,15 @@ describe.concurrent("the command's agent", { timeout: 120_000 }, () => {
         ".claude/skills/a/SKILL.md": file("allowed-tools: Task", "Greet $ARGUMENTS."),
         ".claude/agents/critic.md": file("model: opus"),
         ".agents/skills/b/SKILL.md": file(""),
+        ".claude/agents/bad.md": "",
+        "work/CLAUDE.local.md": "From AGENTS.",
         "home/AGENTS.md": "From the home.",
         "work/CLAUDE.md": "@AGENTS.md\nFrom CLAUDE.",
         "work/AGENTS.md": "From AGENTS.",
         "work/.claude/skills/c/SKILL.md": file("")
       })
       const { status, stderr } = await capstan(["chat", ...runOn(server).slice(1)], { input: "/skills\n/a Ada\n" })
-      expect([status, stderr]).toEqual([0, expect.stringMatching(/^\/a .*\/b .*\/c \(workspace, not trusted/s)])
+      expect([status, stderr]).toEqual([0, expect.stringMatching(/\/a .*\/b .*\/c \(workspace, not trusted/s)])
       const { raw } = server.requests[0]
       expect(raw).toMatch(/From Claude's home.*From the home.*From AGENTS.*From CLAUDE.*- a:.*- b:.*- c:.*Greet Ada\./)
       expect([raw.match(/From AGENTS/g).length, /terminal/.test(server.requests[0].body.messages[0].content)]).toEqual([
@@ -38,11 +40,19 @@ describe.concurrent("the command's agent", { timeout: 120_000 }, () => {
       const found = parseLines((await capstan(["doctor", "--json", "--model", "demo:x"])).stdout)
       const said = (name) =>
         found.flatMap(({ check, message }) => (check === name ? message.replaceAll(`${folder}/`, "") : []))
-      expect(said("instructions")).toEqual([".claude/CLAUDE.md", "home/AGENTS.md", "work/AGENTS.md", "work/CLAUDE.md"])
+      expect(said("instructions")).toEqual([
+        ".claude/CLAUDE.md",
+        "home/AGENTS.md",
+        "work/AGENTS.md",
+        "work/CLAUDE.md",
+        "work/CLAUDE.local.md, which adds no new text"
+      ])
       expect(said("skills").join("\n")).toMatch(
         /^a: .claude\/skills\/a\/SKILL.md\n.*"Task"\.\nb: .*\nc: .*\(not trusted\)$/
       )
-      expect(said("agents").join("\n")).toMatch(/critic: .claude\/agents\/critic.md\n.*its own model/)
+      expect(said("agents").join("\n")).toMatch(
+        /^.claude\/agents\/bad.md:1: skipped[^]*critic: .claude\/agents\/critic.md\n.*its own model/
+      )
     }))
 
   it("has a child that cannot write, run or send in any mode, and one that is asked about as its parent is", () =>

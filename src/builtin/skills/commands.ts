@@ -17,7 +17,7 @@ const keyOf = ({ namespace, session }: Omit<SlashInput, "argument">) => JSON.str
 
 const briefly = (text: string) => (text.length > 100 ? `${clip(text, 99)}…` : text)
 
-const linesOf = ({ name, hint, description, note, source, isForModel, isForUser }: Skill) => {
+const lineOf = ({ name, hint, description, note, source, isForModel, isForUser }: Skill) => {
   const marks = [
     source.tier,
     source.untrusted && "not trusted",
@@ -25,7 +25,7 @@ const linesOf = ({ name, hint, description, note, source, isForModel, isForUser 
     !isForUser && "only the model"
   ]
   const heading = [isForUser ? `/${name}` : name, hint, `(${marks.filter(Boolean).join(", ")})`]
-  return [heading.filter(Boolean).join(" "), `  ${briefly(description)}`, ...(note ? [`  ${note}`] : [])]
+  return `${heading.filter(Boolean).join(" ")}: ${briefly(description)} ${note ?? ""}`.trim()
 }
 
 const NONE = "There are no skills. A skill is a folder with a SKILL.md, such as .agents/skills/NAME."
@@ -44,7 +44,7 @@ export const commandOf = (found: Effect.Effect<ReadonlyMap<string, Skill>>, star
       const skills = yield* found
       const [, name, argument = ""] = /^\/?(\S+)\s*(.*)$/s.exec(input.argument) ?? []
       if (name === undefined)
-        return skills.size === 0 ? NONE : [...[...skills.values()].flatMap(linesOf), HOW].join("\n")
+        return skills.size === 0 ? NONE : [...[...skills.values()].map(lineOf), "", HOW].join("\n")
       const skill = skills.get(nameOf(name))
       if (skill?.isForUser) return yield* start(skill, { ...input, argument })
       return yield* Effect.fail(`There is no skill "${name}" for you to run. /skills lists them.`)

@@ -18,8 +18,11 @@ export interface Section {
   readonly path: string
   /** The files that it imports, whose text it holds. */
   readonly imported: ReadonlyArray<string>
+  /** Empty if the file adds nothing. */
   readonly text: string
 }
+
+export const textsOf = (sections: ReadonlyArray<Section>) => sections.map(({ text }) => text).filter(Boolean)
 
 interface Reader {
   readonly files: FileSystem
@@ -77,7 +80,7 @@ const expand: (reader: Reader, path: string, imported: Array<string>) => Effect.
 const sectionOf = Effect.fnUntraced(function* (reader: Reader, path: string, heading: string) {
   const imported: Array<string> = []
   const text = yield* expand(reader, path, imported)
-  return text === "" ? [] : [{ path, imported, text: `${heading}\n\n${text}` } satisfies Section]
+  return { path, imported, text: text && `${heading}\n\n${text}` } satisfies Section
 })
 
 /** The user's own files, which may link to and import from anywhere. */
@@ -86,7 +89,7 @@ export const personalInstructions = Effect.fnUntraced(function* ({ personal, imp
   for (const path of personal.map((each) => pathFrom(".", each))) {
     const reader = { files: yield* localFiles, top: resolve(path, sep), imports, seen }
     if (yield* exists(reader.files, path))
-      sections.push(...(yield* sectionOf(reader, path, "The user's own instructions, for every workspace:")))
+      sections.push(yield* sectionOf(reader, path, "The user's own instructions, for every workspace:"))
   }
   return sections
 })
@@ -122,7 +125,7 @@ export const instructionsIn = Effect.fnUntraced(function* (
       if (spelt !== undefined) found.push(relative(workspace, join(folder, spelt)))
     }
     for (const name of found.filter(isKnown).length > 0 ? [] : found)
-      sections.push(...(yield* sectionOf(reader, join(workspace, name), headingOf(name))))
+      sections.push(yield* sectionOf(reader, join(workspace, name), headingOf(name)))
   }
   return sections
 })

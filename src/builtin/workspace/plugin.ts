@@ -5,7 +5,7 @@ import { Plugin } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { foldersDown, repositoryOf } from "../paths.ts"
-import { instructionsIn, personalInstructions, type Wanted } from "./instructions.ts"
+import { instructionsIn, personalInstructions, textsOf, type Wanted } from "./instructions.ts"
 import { withInstructions } from "./subfolders.ts"
 
 const FileName = Schema.String.check(
@@ -47,7 +47,7 @@ const describe = Effect.fnUntraced(function* () {
     `- Network: ${environment.hasNetwork ? "available" : "none"}`,
     `- This session began on ${new Date(yield* Clock.currentTimeMillis).toISOString().slice(0, 10)} (UTC)`
   ]
-  return [facts.join("\n"), ...sections.map(({ text }) => text)].join("\n\n")
+  return [facts.join("\n"), ...textsOf(sections)].join("\n\n")
 })
 
 /**

@@ -7,7 +7,7 @@ import { textOf } from "../../core/index.ts"
 import { Environment, Turn } from "../../stage/index.ts"
 import type { Entry } from "../../tape/index.ts"
 import { foldersDown, isWithin } from "../paths.ts"
-import { headingOf, instructionsIn, type Wanted } from "./instructions.ts"
+import { headingOf, instructionsIn, textsOf, type Wanted } from "./instructions.ts"
 
 const MOST_WORDS = 100
 
@@ -66,9 +66,9 @@ export const withInstructions = Effect.fnUntraced(function* (
   const isKnown = (name: string) =>
     claimed.size === claimed.add(name).size ||
     resultsInContext(tape.entries).some((text) => text.includes(headingOf(name)))
-  const sections = yield* instructionsIn({ files, workspace, top: workspace }, folders, wanted, isKnown)
+  const sections = textsOf(yield* instructionsIn({ files, workspace, top: workspace }, folders, wanted, isKnown))
   if (sections.length === 0) return result
-  const text = `\n\n[That is the end of the result. These hold for work in their folders.]\n\n${sections.map((each) => each.text).join("\n\n")}`
+  const text = `\n\n[That is the end of the result. These hold for work in their folders.]\n\n${sections.join("\n\n")}`
   const { content } = result
   return {
     ...result,

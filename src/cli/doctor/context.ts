@@ -30,8 +30,10 @@ export const checkInstructions = Effect.fnUntraced(function* (report: Report, se
   const config = yield* Schema.decodeUnknownEffect(Instructions.Config.schema)(yield* configOf(set, instructions.name))
   const { sections } = yield* Effect.provide(Instructions.firstInstructions(config), Environment.layerLocal(settings))
   if (sections.length === 0) report.add("ok", "There are none.")
-  for (const { path, imported } of sections)
-    report.add("ok", imported.length === 0 ? path : `${path}, which imports ${imported.join(", ")}`)
+  for (const { path, imported, text } of sections) {
+    if (text === "") report.add("ok", `${path}, which adds no new text`)
+    else report.add("ok", imported.length === 0 ? path : `${path}, which imports ${imported.join(", ")}`)
+  }
 })
 
 export const checkChildren = (report: Report, { children, inForce }: Loaded) => {

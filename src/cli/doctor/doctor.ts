@@ -12,6 +12,8 @@ import { version } from "../../core/version.ts"
 import { BUILT_IN, merge, type PluginSet } from "../../plugin/PluginSet.ts"
 import { Environment } from "../../stage/Environment.ts"
 import { Model, type ModelFacts } from "../../stage/Model.ts"
+import { AGENTS } from "../agent/children.ts"
+import { findDefinitions } from "../agent/definitions.ts"
 import { buildEnvironment, isSandboxed } from "../environment.ts"
 import { buildModel, chooseModel } from "../model/build.ts"
 import { aboutKey, partsOf } from "../model/key.ts"
@@ -87,6 +89,9 @@ const examine = Effect.fnUntraced(function* (on: (check: Check) => Report, setti
   checkSettings(on("settings"), settings)
   yield* on("trust").attempt(checkTrust(on("trust"), settings))
 
+  // Loading the plugins meets these faults again, and a fault is told under the first check that meets it.
+  if (!settings.plugins.withoutBuiltins.includes(AGENTS))
+    yield* on("agents").attempt(findDefinitions(settings), judgeSkipped)
   const plugins = on("plugins")
   const loadWith = (given: Settings) => loadAgent(given, load(given, connect ? "create" : "existing"))
   const whole = yield* plugins.attempt(loadWith(settings), judgeSkipped)

@@ -41,6 +41,8 @@ export const startPlugins = Effect.fnUntraced(function* (report: Report, setting
 export const checkTrust = Effect.fnUntraced(function* (report: Report, { trust, workspace }: Settings) {
   const own = join(workspace, ".capstan")
   if (yield* Trust.isTrusted(trust, workspace)) return report.add("ok", `${workspace} is trusted.`)
-  const hasOwn = ["config.toml", "plugins", "../.mcp.json"].some((name) => existsSync(join(own, name)))
+  const hasOwn = ["config.toml", "plugins", "agents", "../.claude/agents", "../.mcp.json"].some((name) =>
+    existsSync(join(own, name))
+  )
   report.add("ok", `${workspace} is not trusted${hasOwn ? "" : ", and has no config or plugins that need it"}.`)
 })

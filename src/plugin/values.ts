@@ -114,6 +114,8 @@ export type SlashReply = string | { readonly prompt: string } | null | undefined
 export interface SlashCommand {
   readonly description: string
   readonly run: (input: SlashInput) => Effect.Effect<SlashReply, unknown>
+  /** A few words for the chat's footer, such as "2 jobs", or nothing. It is asked about once a second. */
+  readonly status?: (where: Omit<SlashInput, "argument">) => Effect.Effect<string | undefined>
   /** Gives further commands, which are only known at run time. One whose name is `taken` is left out. */
   readonly more?: (
     taken: ReadonlyArray<string>

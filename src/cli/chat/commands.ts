@@ -21,6 +21,7 @@ import { TapeStore } from "../../tape/TapeStore.ts"
 import type { slashNames } from "../commands/names.ts"
 import { type Conversation, freshSession, isWorking, tapeOf } from "./Conversation.ts"
 import { costOf } from "./cost.ts"
+import { expand } from "./expand.ts"
 import { matching, numbered } from "./choices.ts"
 import { attachedTo } from "./mentions.ts"
 import { modelCommand } from "./modelCommand.ts"
@@ -31,6 +32,8 @@ import { ago, latestSessions } from "./sessions.ts"
 export interface Reply {
   readonly rows?: ReadonlyArray<ReadonlyArray<string>>
   readonly text?: string
+  /** Text whose spacing matters, such as a command's output. */
+  readonly verbatim?: string
   readonly clearsScreen?: boolean
   /** A session to go to. */
   readonly session?: string
@@ -153,6 +156,12 @@ const givingWay = (conversation: Conversation, commands: ReturnType<typeof stock
     name: "clear",
     description: "Clear the screen, and start a fresh session",
     run: () => Effect.map(commands.new.run(""), (reply) => ({ ...reply, clearsScreen: true }))
+  },
+  {
+    name: "expand",
+    takes: "[N]",
+    description: "Show all of the latest call's result, or the Nth from the end",
+    run: (argument) => expand(tapeOf(conversation), argument)
   },
   { name: "cost", description: "Show what this session has spent", run: () => costOf(tapeOf(conversation)) }
 ]

@@ -82,8 +82,9 @@ export const lineByLine = Effect.fnUntraced(function* (settings: Settings, openi
       Effect.onInterrupt(() => Effect.ignore(quit))
     )
 
-    const obey = Effect.fnUntraced(function* ({ rows = [], text, session, prompt, attached, isExit }: Reply) {
+    const obey = Effect.fnUntraced(function* ({ rows = [], text, verbatim, session, prompt, attached, isExit }: Reply) {
       yield* tell(table(rows) + (text === undefined ? "" : `${printable(text)}\n`))
+      if (verbatim !== undefined) yield* tell(`${printable(verbatim)}\n`)
       if (session !== undefined) yield* goTo(session)
       if (prompt !== undefined) yield* say(prompt, attached)
       return !isExit

@@ -1,11 +1,29 @@
 /** A turn's events as the chat shows them: what is settled is printed, and the rest is drawn until it is. */
-import type { ErrorEvent, FinalEvent, Pending, StreamEvent, ToolResultEvent } from "../../../core/StreamEvent.ts"
+import type {
+  ErrorEvent,
+  ExtraEvent,
+  FinalEvent,
+  Pending,
+  StreamEvent,
+  ToolResultEvent
+} from "../../../core/StreamEvent.ts"
 import { addUsage, noUsage } from "../../../core/Usage.ts"
-import { oneLine } from "../../render/text.ts"
+import { brief, oneLine, wordsOf } from "../../render/text.ts"
 import { REFUSAL, retryNotice, TRUNCATED } from "../../render/turn.ts"
 import { type Lines, type Look, paint } from "./look.ts"
 import { markdown, splitSettled } from "./markdown.ts"
-import { type Call, callLine, duration, endedCall, note, preview, problem, spending } from "./parts.ts"
+import {
+  type Call,
+  callLine,
+  duration,
+  endedCall,
+  endOfOutput,
+  isLong,
+  note,
+  preview,
+  problem,
+  spending
+} from "./parts.ts"
 
 /** Where settled lines go. A blank line comes before each block, unless it is of the same `group` as the last. */
 export interface Page {
@@ -17,12 +35,21 @@ interface Open extends Call {
   /** It is not known of a call that an earlier process began. */
   since: number | undefined
   ask?: "open" | "answered"
+  /** The end of what it has written so far, or what its child is doing. */
+  output?: string
 }
 
 const FRAMES = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 export const FRAME_MILLIS = 80
 
-const [THOUGHT_LENGTH, THOUGHT_LINES] = [600, 3]
+const [THOUGHT_LENGTH, THOUGHT_LINES, OUTPUT_LINES] = [600, 3, 6]
+
+/** What an event of a running call gives to show under that call, if anything. */
+const outputIn = (event: StreamEvent | ExtraEvent): string | undefined => {
+  if (event.kind === "child") return outputIn(event.event)
+  if (event.kind === "tool_call") return `→ ${brief(`${event.name} ${JSON.stringify(event.arguments)}`)}`
+  return event.kind === "progress" ? wordsOf(event.content) : undefined
+}
 
 export const spinner = (look: Look, now: number) =>
   paint(look, FRAMES[Math.floor(now / FRAME_MILLIS) % FRAMES.length]!, "cyan")
@@ -40,6 +67,9 @@ export class TurnView {
   #drawn: { readonly text: string; readonly width: number; readonly lines: Lines } | undefined
   #thought = ""
   #final: FinalEvent | undefined
+  #hasFolded = false
+  /** Whether running calls' output takes all the room that there is. */
+  isExpanded = false
   usage = noUsage
 
   constructor(page: Page, now: number) {
@@ -84,6 +114,15 @@ export class TurnView {
     }
   }
 
+  get hasOutput() {
+    return [...this.#calls.values()].some(({ output }) => output)
+  }
+
+  progress(event: ExtraEvent) {
+    const [call, output] = [this.#calls.get(event.id), outputIn(event)]
+    if (call !== undefined && output !== undefined) call.output = output
+  }
+
   /** The time for which a call waits for a person is not its own. */
   asking(request: Pending) {
     if (request.agent === undefined) this.#calls.set(request.id, { ...request, since: undefined, ask: "open" })
@@ -94,8 +133,8 @@ export class TurnView {
     if (call !== undefined) Object.assign(call, { since: now, ask: "answered" })
   }
 
-  /** Prints the blocks that have settled, and gives what is still changing. */
-  draw(now: number): Lines {
+  /** Prints the blocks that have settled, and gives what is still changing. Running calls share `height` lines. */
+  draw(now: number, height = Infinity): Lines {
     const { look } = this.#page
     if (this.#drawn?.text !== this.#unsettled || this.#drawn.width !== look.width) {
       const [settled, text] = splitSettled(this.#unsettled)
@@ -104,9 +143,13 @@ export class TurnView {
       this.#drawn = { text, width: look.width, lines: markdown(look, text) }
     }
     const thought = this.#attempt === "" && this.#thought !== "" ? note(look, oneLine(this.#thought)) : []
-    const calls = [...this.#calls.values()].flatMap((call) =>
-      call.since === undefined ? [] : callLine(look, spinner(look, now), call, duration(now - call.since))
-    )
+    const running = [...this.#calls.values()].filter(({ since }) => since !== undefined)
+    const share = Math.floor((height - running.length) / running.filter(({ output }) => output).length)
+    const most = Math.min(share, this.isExpanded ? Infinity : OUTPUT_LINES)
+    const calls = running.flatMap((call) => [
+      callLine(look, spinner(look, now), call, duration(now - call.since!)),
+      ...(call.output && most > 0 ? endOfOutput(look, call.output, most) : [])
+    ])
     return [...thought.slice(-THOUGHT_LINES), ...this.#drawn.lines, ...calls]
   }
 
@@ -114,22 +157,31 @@ export class TurnView {
   status(now: number) {
     if ([...this.#calls.values()].some(({ ask }) => ask === "open")) return "A question waits until you pause"
     const doing = this.#calls.size > 0 ? "Working" : this.#attempt === "" ? "Thinking" : "Writing"
-    return `${doing} · ${Math.floor((now - this.#started) / 1000)} s`
+    const hint = this.hasOutput ? ` · Ctrl-O shows ${this.isExpanded ? "less" : "more"}` : ""
+    return `${doing} · ${Math.floor((now - this.#started) / 1000)} s${hint}`
   }
 
-  /** Prints how it ended, and gives its cost. With no `final` event, it was cancelled. */
+  /** Prints how it ended. With no `final` event, it was cancelled. */
   close(now: number) {
     const { look } = this.#page
-    this.#endReply()
     const final = this.#final
+    const isInterrupted = final === undefined && this.#attempt.trim() !== ""
+    this.#endReply()
     for (const call of final?.status === "done" || final?.status === "waiting" ? [] : this.#calls.values())
-      this.#page.print([endedCall(look, call, "cancelled", call.since && now - call.since)], "calls")
+      this.#page.print(
+        [
+          endedCall(look, call, "cancelled", call.since && now - call.since),
+          ...(call.output ? endOfOutput(look, call.output, OUTPUT_LINES) : [])
+        ],
+        "calls"
+      )
     if (final?.error !== undefined) this.#page.print(problem(look, final.error.message))
     if (final?.truncated) this.#page.print(problem(look, TRUNCATED))
     if (final?.status === "waiting") this.#page.print(note(look, `The turn waits: ${final.text}`))
     const time = `${final === undefined ? "Cancelled after " : ""}${duration(now - this.#started)}`
-    this.#page.print(note(look, [time, ...spending(final?.usage ?? this.usage, final?.cost)].join(" · ")))
-    return final?.cost
+    const spent = spending(final?.usage ?? this.usage, final?.cost)
+    const parts = [time, isInterrupted && "reply interrupted", ...spent, this.#hasFolded && "Ctrl-O expands"]
+    this.#page.print(note(look, parts.filter(Boolean).join(" · ")))
   }
 
   #endReply() {
@@ -153,6 +205,7 @@ export class TurnView {
     const { look } = this.#page
     const call = this.#calls.get(result.id)
     this.#calls.delete(result.id)
+    this.#hasFolded ||= isLong(result)
     const millis = call?.since === undefined || result.status === "denied" ? undefined : now - call.since
     const line = endedCall(look, call ?? result, result.status, millis)
     this.#page.print([line, ...preview(look, result, call?.ask !== undefined)], "calls")

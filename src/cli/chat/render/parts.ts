@@ -7,9 +7,21 @@ import type { ToolResultEvent } from "../../../core/StreamEvent.ts"
 import type { Usage } from "../../../core/Usage.ts"
 import { counted, oneLine, printable, wordsOf } from "../../render/text.ts"
 import { diffLines } from "./ask.ts"
-import { fit, type Lines, type Look, marked, narrower, paint, type Style, untabbed, widest, wrap } from "./look.ts"
+import {
+  chop,
+  fit,
+  type Lines,
+  type Look,
+  marked,
+  narrower,
+  paint,
+  type Style,
+  untabbed,
+  widest,
+  wrap
+} from "./look.ts"
 
-const [SAID_LINES, SAID_LENGTH, RESULT_LINES, DIFF_LINES] = [12, 2000, 4, 16]
+const [SAID_LINES, SAID_LENGTH, RESULT_LINES, FAILURE_LINES, DIFF_LINES] = [12, 2000, 4, 10, 16]
 
 export const note = (look: Look, text: string): Lines =>
   printable(text)
@@ -77,13 +89,40 @@ export const endedCall = (look: Look, call: Call, status: ToolStatus, millis?: n
   return callLine(look, paint(look, ...MARKS[status]), call, after)
 }
 
-/** The start of a result. A change that was approved has been seen in full. */
+/** Text with its spacing as it is, and every line whole. */
+export const verbatim = (look: Look, text: string): Lines =>
+  printable(text)
+    .split("\n")
+    .flatMap((line) => chop(look, untabbed(line)))
+
+/** The last lines of a command's output. Of a line that was written over, as a progress bar is, that is its last state. */
+export const endOfOutput = (look: Look, output: string, most: number): Lines =>
+  output
+    .trimEnd()
+    .split("\n")
+    .slice(-most)
+    .map((line) => line.split("\r").findLast(Boolean) ?? "")
+    .map((line) => `  ${paint(look, fit(narrower(look, 2), untabbed(printable(clip(line, 8 * look.width)))), "dim")}`)
+
+/** Whether `preview` may leave some of a result out. */
+export const isLong = ({ content }: ToolResultEvent) =>
+  wordsOf(content)
+    .trimEnd()
+    .split("\n", RESULT_LINES + 2).length >
+  RESULT_LINES + 1
+
+/** The start of a result, or the end of a command's that has failed, since that says why. A change that was approved has been seen in full. */
 export const preview = (look: Look, { name, status, content }: ToolResultEvent, wasAsked: boolean): Lines => {
   const inner = narrower(look, 2)
   const text = wordsOf(content).trimEnd()
   const isDiff = name === "fs.edit" && status === "ok"
   if (text === "" || (isDiff && wasAsked) || (status === "denied" && wasAsked)) return []
   const all = text.split(/\r?\n/).slice(isDiff ? 2 : 0)
+  if (name.startsWith("shell.") && status !== "ok" && all.length > RESULT_LINES) {
+    const left = all.length - FAILURE_LINES
+    const earlier = left > 0 ? note(inner, `… ${counted(left, "earlier line")}`) : []
+    return [...earlier.map((line) => `  ${line}`), ...endOfOutput(look, text, FAILURE_LINES)]
+  }
   const most = isDiff ? DIFF_LINES : name === "fs.read" && status === "ok" ? 0 : RESULT_LINES
   const start = all
     .slice(0, all.length === most + 1 && most > 0 ? most + 1 : most)

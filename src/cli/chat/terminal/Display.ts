@@ -1,10 +1,10 @@
 /** What the chat has on its screen, and the frame that this makes. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { noUsage } from "../../../core/Usage.ts"
-import { brief, oneLine } from "../../render/text.ts"
+import { brief } from "../../render/text.ts"
+import type { Gauges } from "../gauges.ts"
+import { footer } from "../render/footer.ts"
 import { fit, type Lines, type Look, paint, widest, wrap } from "../render/look.ts"
-import { spending } from "../render/parts.ts"
 import { FRAME_MILLIS, spinner, type TurnView } from "../render/TurnView.ts"
 import { Editor } from "./Editor.ts"
 import { type Frame, Screen } from "./Screen.ts"
@@ -22,6 +22,9 @@ export interface Question {
 /** The least time between two frames. */
 const REST = "16 millis"
 
+/** The live lines around a turn's own: its status, and the blank ones. */
+const AROUND_TURN = 4
+
 export class Display {
   readonly screen = new Screen()
   draft = new Editor()
@@ -35,8 +38,7 @@ export class Display {
   hint: ((look: Look) => Lines) | undefined
   /** The model and the session. */
   about: () => Lines = () => []
-  /** What this chat has spent on its session. */
-  spent = { usage: noUsage, cost: 0 }
+  gauges: Gauges | undefined
   /** When the last key was pressed. */
   typedAt = -Infinity
 
@@ -45,7 +47,7 @@ export class Display {
   }
 
   /** Makes a change, and has it drawn. */
-  set(change: Partial<Pick<Display, "question" | "turn" | "working" | "unheard">> = {}) {
+  set(change: Partial<Pick<Display, "question" | "turn" | "working" | "unheard" | "gauges">> = {}) {
     return Effect.sync(() => void (Object.assign(this, change), this.screen.stale.openUnsafe()))
   }
 
@@ -72,9 +74,7 @@ export class Display {
   #footer(look: Look): Lines {
     if (this.question !== undefined) return this.question.hint(look)
     if (this.hint !== undefined) return this.hint(look)
-    const parts = [...this.about().map(oneLine), ...spending(this.spent.usage, this.spent.cost)]
-    while (parts.length > 1 && widest([parts.join(" · ")]) > look.width) parts.pop()
-    return [paint(look, fit(look, parts.join(" · ")), "dim")]
+    return footer(look, this.about(), this.gauges)
   }
 
   #frame(now: number): Frame {
@@ -86,8 +86,10 @@ export class Display {
     const below = this.#footer(look).slice(0, Math.max(0, height - input.lines.length - (question?.subject ? 4 : 1)))
 
     const doing = question ? undefined : (turn?.status(now) ?? this.working)
-    const changing = (turn?.draw(now) ?? []).flatMap((line) => (widest([line]) > look.width ? wrap(look, line) : line))
-    const subject = question?.subject?.(look, height - input.lines.length - below.length - 1) ?? []
+    const room = height - input.lines.length - below.length
+    const drawn = turn?.draw(now, room - AROUND_TURN) ?? []
+    const changing = drawn.flatMap((line) => (widest([line]) > look.width ? wrap(look, line) : line))
+    const subject = question?.subject?.(look, room - 1) ?? []
     const above = [
       ...(changing.length > 0 && !question ? ["", ...changing] : []),
       ...(doing === undefined ? [] : ["", `${spinner(look, now)} ${faint(`${doing} · Ctrl-C cancels`, 2)}`]),

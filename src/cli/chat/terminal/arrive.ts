@@ -1,7 +1,6 @@
 /** Coming to a session: its last exchanges, and whatever it has left unfinished. */
 import * as Effect from "effect/Effect"
 import { Router } from "../../../channel/Router.ts"
-import { noUsage } from "../../../core/Usage.ts"
 import { brief, counted } from "../../render/text.ts"
 import { type Conversation, tapeOf } from "../Conversation.ts"
 import { note } from "../render/parts.ts"
@@ -19,7 +18,6 @@ export const arrive = Effect.fnUntraced(function* (
   const router = yield* Router
   const tape = tapeOf(conversation)
   const tell = (text: string) => display.print((look) => note(look, text))
-  display.spent = { usage: noUsage, cost: 0 }
   recap(display.screen, entries)
 
   if (carryOn !== undefined) {

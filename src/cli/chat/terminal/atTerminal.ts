@@ -6,6 +6,7 @@ import * as Fiber from "effect/Fiber"
 import * as FiberHandle from "effect/FiberHandle"
 import * as Option from "effect/Option"
 import * as Queue from "effect/Queue"
+import * as ScopedRef from "effect/ScopedRef"
 import * as Stream from "effect/Stream"
 import { version } from "../../../core/version.ts"
 import { lengthOf } from "../../../tape/operations/sessions.ts"
@@ -15,10 +16,11 @@ import { brief, oneLine, printable } from "../../render/text.ts"
 import type { Settings } from "../../settings.ts"
 import { commandIn, isShellLine, makeCommands } from "../commands.ts"
 import { type Conversation, isWorking, openConversation, startTimers, stopTimers, tapeOf } from "../Conversation.ts"
+import { expand } from "../expand.ts"
 import { listing } from "../render/grid.ts"
 import { fit, type Look, paint, untabbed, wrap } from "../render/look.ts"
 import { markdown } from "../render/markdown.ts"
-import { note, problem, said } from "../render/parts.ts"
+import { note, problem, said, verbatim } from "../render/parts.ts"
 import { reopen, type Reopened } from "../reopen.ts"
 import type { Watcher } from "../userCommand.ts"
 import { arrive } from "./arrive.ts"
@@ -26,6 +28,7 @@ import { type Asking, makeAsking } from "./asking.ts"
 import { complete, firstOf, menuFor } from "./completion.ts"
 import { Display } from "./Display.ts"
 import { Editor } from "./Editor.ts"
+import { follow } from "./following.ts"
 import { openHistory } from "./history.ts"
 import { type Key, keys } from "./keys.ts"
 import { cancel, say, showTurn } from "./turns.ts"
@@ -37,6 +40,7 @@ const KEYS = [
   ["Tab", "Complete a command, or a path after @"],
   ["@PATH", "Attach a file or an image"],
   ["!COMMAND", "Run it, and let the model see its output"],
+  ["Ctrl-O", "Show more of a call's output. Again, the call before"],
   ["Esc", "Cancel the turn or the command"],
   ["Ctrl-C", "Cancel the turn, or clear the line. Twice leaves"],
   ["Ctrl-D", "Leave"]
@@ -84,8 +88,12 @@ const converse = Effect.fnUntraced(function* (
   const inTurn = <E extends { readonly message: string }, R>(work: Effect.Effect<unknown, E, R>) =>
     Effect.andThen(FiberHandle.run(obeying, reported(work)), FiberHandle.awaitEmpty(obeying))
 
+  const following = yield* ScopedRef.make(() => {})
   const enter = (reopened: Reopened) =>
-    Effect.ensuring(arrive(display, asking, conversation, reopened), startTimers(conversation))
+    ScopedRef.set(following, follow(display, conversation)).pipe(
+      Effect.andThen(arrive(display, asking, conversation, reopened)),
+      Effect.ensuring(startTimers(conversation))
+    )
   const leave = Effect.flatMap(stopTimers(conversation), (warning) =>
     warning === undefined ? Effect.void : display.print((look) => note(look, warning))
   )
@@ -125,6 +133,7 @@ const converse = Effect.fnUntraced(function* (
     yield* display.print((look) => listing(look, rows))
     if (command === "help") yield* display.print((look) => listing(look, KEYS))
     if (text !== undefined) yield* tell(text)
+    yield* display.print((look) => (reply.verbatim === undefined ? [] : verbatim(look, reply.verbatim)))
     if (session !== undefined) {
       const reopened = yield* reopen(session, settings)
       yield* leave
@@ -138,6 +147,18 @@ const converse = Effect.fnUntraced(function* (
 
   /** Whether the last key was a Ctrl-C, so that another leaves. */
   let isWarned = false
+  /** How many results Ctrl-O has gone back through, with no other key between. */
+  let expanded = 0
+
+  const showMore = Effect.gen(function* () {
+    const { turn } = display
+    if (turn?.hasOutput) return void (turn.isExpanded = !turn.isExpanded)
+    const result = yield* expand(tapeOf(conversation), `${++expanded}`)
+    yield* Effect.andThen(
+      tell(result.text),
+      display.print((look) => verbatim(look, result.verbatim))
+    )
+  })
 
   const interrupt = Effect.fnUntraced(function* (key: Key) {
     if (Option.isSome(FiberHandle.getUnsafe(obeying))) yield* FiberHandle.clear(obeying)
@@ -156,6 +177,7 @@ const converse = Effect.fnUntraced(function* (
     const { draft, question, screen } = display
     const wasWarned = isWarned
     isWarned = key.name === "ctrl-c"
+    if (key.name !== "ctrl-o") expanded = 0
     display.typedAt = yield* Clock.currentTimeMillis
     display.hint = undefined
     if (key.name === "ctrl-c") {
@@ -167,6 +189,7 @@ const converse = Effect.fnUntraced(function* (
     if (key.name === "ctrl-z") return screen.suspend()
     if (key.name === "ctrl-l") return screen.clear()
     if (question !== undefined) return question.answer(question.editor.press(key) ?? "")
+    if (key.name === "ctrl-o") return yield* reported(showMore)
     const completed = key.name === "tab" && (yield* complete(commands.all(), draft.beforeCursor, settings.workspace))
     if (completed) {
       const { draft: text, choices } = completed

@@ -5,7 +5,6 @@ import * as Stream from "effect/Stream"
 import { Router } from "../../../channel/Router.ts"
 import type { Part } from "../../../core/Message.ts"
 import type { StreamEvent } from "../../../core/StreamEvent.ts"
-import { addUsage } from "../../../core/Usage.ts"
 import { Inbox, keyOf } from "../../../session/Inbox.ts"
 import { TapeStore } from "../../../tape/TapeStore.ts"
 import { fileIn } from "../../attached.ts"
@@ -40,8 +39,7 @@ export const showTurn = Effect.fnUntraced(function* (
       })
     )
   const close = Effect.flatMap(Clock.currentTimeMillis, (now) => {
-    const cost = turn.close(now) ?? 0
-    display.spent = { usage: addUsage(display.spent.usage, turn.usage), cost: display.spent.cost + cost }
+    turn.close(now)
     return display.set({ turn: undefined })
   })
   yield* Effect.andThen(display.set({ turn }), catchUp(display, conversation))

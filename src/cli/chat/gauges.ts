@@ -1,0 +1,82 @@
+/** What the footer says of a session: how full its context is, what it has spent, and its work in the background. */
+import * as Effect from "effect/Effect"
+import { contextTokensOf, defaultLimits } from "../../agent/budget/Budget.ts"
+import { sizeOf } from "../../agent/model/size.ts"
+import { childrenOf } from "../../agent/waiting/background.ts"
+import * as Timers from "../../channel/Timers.ts"
+import { addUsage, noUsage, type Usage } from "../../core/Usage.ts"
+import * as surfaces from "../../plugin/surfaces.ts"
+import * as Capstan from "../../runtime/Capstan.ts"
+import { Inbox } from "../../session/Inbox.ts"
+import type { ModelService } from "../../stage/Model.ts"
+import type { Entry } from "../../tape/Entry.ts"
+import { Requests } from "../../tape/requests.ts"
+import { decodeStored, readHeld } from "../../tape/Tape.ts"
+import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import { chargesOf, lastTurn } from "../../tape/turns.ts"
+import { counted } from "../render/text.ts"
+
+export interface Gauges {
+  /** The share of the context that the next request would fill. A session that has not begun has none. */
+  readonly context?: number | undefined
+  readonly usage: Usage
+  readonly cost: number
+  /** As in "2 jobs". */
+  readonly background: ReadonlyArray<string>
+}
+
+const spentIn = (entries: ReadonlyArray<Entry>) => {
+  // A child's turn may end more than once, each time with its total so far.
+  const children = new Map(entries.flatMap((each) => (each.kind === "child_ended" ? [[each.turn, each.spent]] : [])))
+  const own = entries.flatMap((each) =>
+    each.kind === "model_call" ? chargesOf(each) : each.kind === "charged" ? [each] : []
+  )
+  const all = [...own, ...children.values()]
+  return {
+    usage: all.flatMap(({ usage }) => (usage.inputTokens === null ? [] : usage)).reduce(addUsage, noUsage),
+    cost: all.reduce((sum, { cost }) => sum + (cost ?? 0), 0)
+  }
+}
+
+/** A child is in its parent's inbox until it first has to wait, and then goes on from its own. */
+const childrenAtWork = Effect.fnUntraced(function* (id: TapeId) {
+  const store = yield* TapeStore
+  const named = yield* childrenOf(store, id)
+  if (named.length === 0) return 0
+  const queued = (yield* Inbox.read(store, id)).forked.filter((each) => each.parent).length
+  const waiting = yield* Effect.filter(named, (child) =>
+    Effect.map(readHeld(store, child), (entries) => lastTurn(entries)?.end?.status === "waiting")
+  )
+  return Math.min(named.length, queued + waiting.length)
+})
+
+const backgroundOf = Effect.fnUntraced(function* (id: TapeId) {
+  const commands = yield* Capstan.contributions(surfaces.slashCommand)
+  const statuses = yield* Effect.forEach(commands, ({ value }) =>
+    Effect.suspend(() => value.status?.(id) ?? Effect.undefined).pipe(
+      Effect.timeout("1 second"),
+      Effect.catchCause(() => Effect.succeed("(a plugin's status failed)"))
+    )
+  )
+  const [children, timers] = [yield* childrenAtWork(id), (yield* Timers.list(id)).length]
+  return [
+    ...statuses.flatMap((status) => (status ? `${status}` : [])),
+    ...(children > 0 ? [children === 1 ? "1 child" : `${children} children`] : []),
+    ...(timers > 0 ? [counted(timers, "timer")] : [])
+  ]
+})
+
+/** Gives the Effect that reads a session's gauges. Each run of it reads only the entries that are new. */
+export const gaugesOf = (id: TapeId, model: ModelService, contextTokens: number | undefined) => {
+  const [entries, requests] = [[] as Array<Entry>, new Requests()]
+  let [size, spent] = [0, spentIn([])]
+  return Effect.gen(function* () {
+    const from = (entries.at(-1)?.position ?? -1) + 1
+    const added = yield* decodeStored(id, yield* (yield* TapeStore).read(id, { from }))
+    for (const entry of added) requests.add((entries.push(entry), entry))
+    if (added.length > 0) [size, spent] = [sizeOf(requests.own, entries), spentIn(entries)]
+    const limits = { ...defaultLimits, ...(contextTokens && { contextTokens }) }
+    const context = requests.model === undefined ? undefined : size / (yield* contextTokensOf(limits, model))
+    return { context, ...spent, background: yield* backgroundOf(id) } satisfies Gauges
+  })
+}

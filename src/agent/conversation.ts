@@ -17,6 +17,7 @@ import { asStored } from "../tape/redaction.ts"
 import { type HeldTape, readHeld } from "../tape/Tape.ts"
 import { lastTurn } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
+import { hidingInterrupted } from "./model/interrupted.ts"
 import { changeOfResidents, provided } from "./model/reminders.ts"
 import { STEER } from "./steering.ts"
 import { callEvent } from "./tools/arguments.ts"
@@ -61,7 +62,7 @@ export const recordPrompt = Effect.fnUntraced(function* (attempt: Attempt, syste
   const leaving = leavingNow(tape.entries, attempt.turn.id, agent.limits.attachmentTurns)
   const said: Array<Draft> =
     isResuming || isSaid(tape, content)
-      ? []
+      ? hidingInterrupted(tape.entries)
       : [
           ...closing(viewOf(tape.entries), cancelled),
           ...(yield* inheritedLabels(attempt)),

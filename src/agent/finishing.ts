@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { AbortTurn, LimitError, type TurnError } from "../core/Errors.ts"
 import { type Content, textOf } from "../core/Message.ts"
 import { isStep } from "../tape/requests.ts"
-import { approvalsOf, CUT_OFF, FINISHING, isReply } from "../tape/turns.ts"
+import { approvalsOf, CUT_OFF, FINISHING, INTERRUPTED, isReply } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
 import { judge } from "./Guard.ts"
 import { misfit } from "./output.ts"
@@ -24,7 +24,7 @@ const answerIn = ({ entries }: View) => {
   let [text, isWanted] = ["", true]
   for (let index = at; index >= 0; index--) {
     const entry = entries[index]!
-    if (entry.kind !== "message") continue
+    if (entry.kind !== "message" || entry.source === INTERRUPTED) continue
     if (entry.source === CUT_OFF) isWanted = true
     else if (entry.message.role !== "user" && !isWanted) break
     else if (entry.message.role === "assistant") [text, isWanted] = [textOf(entry.message.content) + text, false]

@@ -7,14 +7,16 @@ import { conversation, type Gathering, messagesOf } from "./conversation.ts"
 import type { Entry, EntryOf, Rewrite } from "./Entry.ts"
 import { movesAttachments } from "./oldAttachments.ts"
 import { summaryRequest } from "./transcript.ts"
-import { CUT_OFF } from "./turns.ts"
+import { CUT_OFF, INTERRUPTED } from "./turns.ts"
 
 export const isStep = (entry: Entry): entry is EntryOf<"model_call"> =>
   entry.kind === "model_call" && entry.purpose === undefined
 
+const isSaid = (entry: Entry): entry is EntryOf<"message"> => entry.kind === "message" && entry.source !== INTERRUPTED
+
 /** A reply that goes on from one that was cut off is not a whole JSON value, so it is held to no schema. */
 export const formatFor = (entries: ReadonlyArray<Entry>, output: ModelRequest["output"]) =>
-  output === undefined || entries.findLast((entry) => entry.kind === "message")?.source === CUT_OFF ? {} : { output }
+  output === undefined || entries.findLast(isSaid)?.source === CUT_OFF ? {} : { output }
 
 const residentsOf = byIdentity(({ contents }: EntryOf<"residents">) =>
   contents.map(({ content }): Message => ({ role: "user", content }))

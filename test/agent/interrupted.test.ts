@@ -36,17 +36,13 @@ const interrupting = (events, { before = [], ...options } = {}, next = () => Eff
 const half = [{ kind: "reasoning", delta: "Hm" }, text("Half "), text("of \ud83d")]
 
 it.effect.each([
-  ["a new message", ({ run }) => run("go on")],
-  ["a resume", () => Capstan.resume({ session: "s" })]
-])("after %s the model sees the text of an interrupted reply, which is neither a step nor the answer", ([, next]) =>
+  ["a new message", ({ run }) => run("go on"), ["hi", "Half of", expect.stringContaining("was interrupted"), "go on"]],
+  ["a resume", () => Capstan.resume({ session: "s" }), ["hi"]]
+])("an interrupted reply is kept, and is neither a step nor the answer after %s", ([, next, sent]) =>
   Effect.gen(function* () {
     const { agent, entries, requests, result } = yield* interrupting(half, { budget: { steps: 1 } }, next)
     expect(kept(entries)).toEqual([[{ type: "text", text: "Half of" }]])
-    expect(requests[1].messages.slice(0, 3).map(({ content }) => textOf(content))).toEqual([
-      "hi",
-      "Half of",
-      expect.stringContaining("was interrupted")
-    ])
+    expect(requests[1].messages.map(({ content }) => textOf(content))).toEqual(sent)
     expect([result.output ?? result, problemsWith(requests[1]), violationsIn(entries)]).toEqual(["Whole.", [], []])
     expect(yield* Test.replay({ agents: [agent] }, entries)).toMatchObject({ requests: 1 })
   })

@@ -2,14 +2,14 @@
 import * as Effect from "effect/Effect"
 import { clip } from "../../core/clip.ts"
 import { MAX_CONTENT } from "../../core/sizes.ts"
+import type { Draft, Entry } from "../../tape/Entry.ts"
 import { redactOf } from "../../tape/redaction.ts"
 import { isStep } from "../../tape/requests.ts"
-import { INTERRUPTED } from "../../tape/turns.ts"
+import { INTERRUPTED, lastTurn } from "../../tape/turns.ts"
 import type { Attempt } from "../Attempt.ts"
 
-/** It follows the text, so that no request ends with the model's own message, and a resumed turn gives a whole answer. */
-const NOTE =
-  "This is not from the user. Your reply above was interrupted, and is unfinished. If no message follows this one, give the whole reply again from its start."
+/** It follows the text, so that no request ends with the model's own message. */
+const NOTE = "This is not from the user. Your reply above was interrupted, and is unfinished."
 
 /** Half a secret may not look like one to `redact`, so the word that was being written is left out. */
 const withoutLastWord = (text: string) => {
@@ -32,4 +32,15 @@ export const keepInterrupted = ({ agent, loop: { streamed }, tape }: Attempt) =>
       { kind: "message", source: INTERRUPTED, message: { role: "user", content: NOTE } }
     )
   )
+}
+
+const reason = "The turn was resumed, and the model was asked again."
+
+/** A resumed turn makes its request again as it was, since whoever gets the answer needs the whole of it. */
+export const hidingInterrupted = (held: ReadonlyArray<Entry>): Array<Draft> => {
+  const entries = lastTurn(held)?.entries ?? []
+  const hidden = new Set(entries.flatMap((entry) => (entry.kind === "hidden" ? entry.target : [])))
+  return entries
+    .filter((entry) => entry.kind === "message" && entry.source === INTERRUPTED && !hidden.has(entry.position))
+    .map(({ position }) => ({ kind: "hidden", target: position, reason }))
 }

@@ -18,6 +18,11 @@ const lineOf = ([id, { command, fiber }]: readonly [string, Job]) => {
 
 export const jobsCommand = Jobs.useSync((jobs): SlashCommand => ({
   description: "List the work in the background. /jobs stop ID stops a command",
+  status: (session) =>
+    Effect.sync(() => {
+      const { length } = jobs.of(session).filter(([, { fiber }]) => fiber.pollUnsafe() === undefined)
+      return length === 0 ? undefined : `${length} ${length === 1 ? "job" : "jobs"}`
+    }),
   run: Effect.fnUntraced(function* ({ argument, ...session }) {
     const all = jobs.of(session)
     if (argument === "") {

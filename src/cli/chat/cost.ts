@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import type { StoreError } from "../../core/Errors.ts"
 import { type Spent, spentOn } from "../../core/Spent.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
-import { readTape } from "../../tape/Tape.ts"
-import type { TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import { decodeStored } from "../../tape/Tape.ts"
+import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { chargesOf } from "../../tape/turns.ts"
 
 const count = (tokens: number) => tokens.toLocaleString("en")
@@ -25,12 +25,20 @@ const modelOf = (call: EntryOf<"model_call">, next: Entry | undefined) =>
 
 type Charged = readonly [by: string, spent: Spent]
 
-const chargedIn = Effect.fnUntraced(function* (id: TapeId): Effect.fn.Return<Array<Charged>, StoreError, TapeStore> {
+/** A tape from a position on, without the data of its attachments. */
+export const entriesOf = (id: TapeId, from = 0) =>
+  TapeStore.use((store) => Effect.flatMap(store.read(id, { from }), (stored) => decodeStored(id, stored)))
+
+/** `held` is the session's whole tape, if the caller has that already. */
+export const chargedIn = Effect.fnUntraced(function* (
+  id: TapeId,
+  held?: ReadonlyArray<Entry>
+): Effect.fn.Return<Array<Charged>, StoreError, TapeStore> {
   const charges: Array<Charged> = []
   // A child's turn may end more than once, each time with its total so far.
   const children = new Map<string, EntryOf<"child_ended">>()
   const inBackground = new Set<string>()
-  const entries = yield* readTape(id)
+  const entries = held ?? (yield* entriesOf(id))
   for (const [at, entry] of entries.entries()) {
     if (entry.kind === "child_ended") children.set(entry.turn, entry)
     else if (entry.kind === "child_started" && entry.lent) inBackground.add(entry.session)

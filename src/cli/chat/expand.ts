@@ -2,15 +2,15 @@
 import * as Effect from "effect/Effect"
 import { InvalidInput } from "../../core/Errors.ts"
 import { callsOf } from "../../core/Message.ts"
-import { decodeStored } from "../../tape/Tape.ts"
-import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import type { TapeId } from "../../tape/TapeStore.ts"
 import { brief, counted, wordsOf } from "../render/text.ts"
+import { entriesOf } from "./cost.ts"
 
 /** `argument` counts back from the latest result, which is 1. */
 export const expand = Effect.fnUntraced(function* (id: TapeId, argument: string) {
   if (!/^([1-9]\d*)?$/.test(argument))
     return yield* new InvalidInput({ message: "/expand takes a number: 1 is the latest result, 2 the one before." })
-  const entries = yield* decodeStored(id, yield* (yield* TapeStore).read(id))
+  const entries = yield* entriesOf(id)
   const messages = entries.flatMap((entry) => (entry.kind === "message" ? [entry.message] : []))
   const results = messages.filter((message) => message.role === "tool")
   const back = Number(argument || 1)

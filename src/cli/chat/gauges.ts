@@ -11,10 +11,11 @@ import { Inbox } from "../../session/Inbox.ts"
 import type { ModelService } from "../../stage/Model.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { Requests } from "../../tape/requests.ts"
-import { decodeStored, readHeld } from "../../tape/Tape.ts"
+import { readHeld } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import { chargesOf, lastTurn } from "../../tape/turns.ts"
+import { lastTurn } from "../../tape/turns.ts"
 import { counted } from "../render/text.ts"
+import { chargedIn, entriesOf } from "./cost.ts"
 
 export interface Gauges {
   /** The share of the context that the next request would fill. A session that has not begun has none. */
@@ -25,18 +26,13 @@ export interface Gauges {
   readonly background: ReadonlyArray<string>
 }
 
-const spentIn = (entries: ReadonlyArray<Entry>) => {
-  // A child's turn may end more than once, each time with its total so far.
-  const children = new Map(entries.flatMap((each) => (each.kind === "child_ended" ? [[each.turn, each.spent]] : [])))
-  const own = entries.flatMap((each) =>
-    each.kind === "model_call" ? chargesOf(each) : each.kind === "charged" ? [each] : []
-  )
-  const all = [...own, ...children.values()]
+const spentIn = Effect.fnUntraced(function* (id: TapeId, entries: ReadonlyArray<Entry>) {
+  const all = (yield* chargedIn(id, entries)).map(([, spent]) => spent)
   return {
     usage: all.flatMap(({ usage }) => (usage.inputTokens === null ? [] : usage)).reduce(addUsage, noUsage),
     cost: all.reduce((sum, { cost }) => sum + (cost ?? 0), 0)
   }
-}
+})
 
 /** A child is in its parent's inbox until it first has to wait, and then goes on from its own. */
 const childrenAtWork = Effect.fnUntraced(function* (id: TapeId) {
@@ -69,12 +65,14 @@ const backgroundOf = Effect.fnUntraced(function* (id: TapeId) {
 /** Gives the Effect that reads a session's gauges. Each run of it reads only the entries that are new. */
 export const gaugesOf = (id: TapeId, model: ModelService, contextTokens: number | undefined) => {
   const [entries, requests] = [[] as Array<Entry>, new Requests()]
-  let [size, spent] = [0, spentIn([])]
+  let [size, spent] = [0, { usage: noUsage, cost: 0 }]
   return Effect.gen(function* () {
-    const from = (entries.at(-1)?.position ?? -1) + 1
-    const added = yield* decodeStored(id, yield* (yield* TapeStore).read(id, { from }))
-    for (const entry of added) requests.add((entries.push(entry), entry))
-    if (added.length > 0) [size, spent] = [sizeOf(requests.own, entries), spentIn(entries)]
+    const added = yield* entriesOf(id, (entries.at(-1)?.position ?? -1) + 1)
+    for (const entry of added) {
+      entries.push(entry)
+      requests.add(entry)
+    }
+    if (added.length > 0) [size, spent] = [sizeOf(requests.own, entries), yield* spentIn(id, entries)]
     const limits = { ...defaultLimits, ...(contextTokens && { contextTokens }) }
     const context = requests.model === undefined ? undefined : size / (yield* contextTokensOf(limits, model))
     return { context, ...spent, background: yield* backgroundOf(id) } satisfies Gauges

@@ -37,7 +37,7 @@ describe.skipIf(!program).concurrent("in the tmux that CAPSTAN_TEST_TMUX names",
       await chat.tmux("resize-window", "-x", "30", "-y", "24")
       await chat.sees("• one two three four five six\n  seven eight nine ten")
       await reply.finish(text("\n\n| a | b |\n|---|--:|\n| x | 10 |") + end)
-      const shown = await chat.sees(/1,200\stokens\sin\s·\s34\sout\n\n›\nopenai:m · s$/)
+      const shown = await chat.sees(/1,200\stokens\sin\s·\s34\sout\n\n›\nopenai:m · s · 1% context$/)
       expect(shown.slice(shown.indexOf("› go")).split("\n").slice(0, 11)).toEqual([
         ...["› go", "", "# Plan", ""],
         ...["• one two three four five six", "  seven eight nine ten", ""],
@@ -93,9 +93,10 @@ describe.skipIf(!program).concurrent("in the tmux that CAPSTAN_TEST_TMUX names",
       await chat.say("unheard", "↳ unheard")
       await chat.press("C-c")
       await first.closed
-      await chat.sees(/Half of\n\nCancelled after .*\n\n› unheard\nCtrl-C again leaves$/)
+      await chat.sees(/Half of\n\nCancelled after .* · reply interrupted\n\n› unheard\nCtrl-C again leaves$/)
       await chat.say("", atRest("Whole."))
       expect(lastSaid(server.requests[1])).toBe("unheard")
+      expect(server.requests[1].body.messages).toContainEqual({ role: "assistant", content: "Half of" })
       await chat.say("more", "Half again")
       await chat.press("C-c", "C-c")
       await chat.sees(/Cancelled after .*\n\nContinue with --session s\nstatus 130 icanon$/)
@@ -137,14 +138,14 @@ describe.skipIf(!program).concurrent("in the tmux that CAPSTAN_TEST_TMUX names",
         "big",
         "Review a.ts. List its bugs, the worst first, and change nothing."
       ])
-      await chat.say("/fork copy", /── copy ──\n\n› Review a\.ts.*\n\nReply\.\n\n›\nopenai:big · copy$/)
+      await chat.say("/fork copy", /── copy ──\n\n› Review a\.ts.*\n\nReply\.\n\n›\nopenai:big · copy · 1% context.*$/)
       await chat.say("/compact", "A summary now stands")
       await chat.say("/handoff Only this", "from your note")
       await chat.say("next", atRest("› next\n\nReply."))
       expect(JSON.stringify(asked()[2].body.messages)).toContain("Only this")
       expect(JSON.stringify(asked()[2].body.messages)).not.toContain("Review a.ts")
       await chat.say("/sessions", /\* {2}1 {2}copy {2}.*Review a\.ts.*\n(.*\n)? {3}2 {2}s /)
-      await chat.say("/sessions 2", /openai:big · s$/)
+      await chat.say("/sessions 2", /openai:big · s · 1% context.*$/)
       await chat.say("/modle", 'There is no command /modle. Did you mean "/model"?')
       await chat.say("/exit", /status 0 icanon$/)
       const anchors = async (session) => (await user.tape(session)).filter(({ kind }) => kind === "anchor")

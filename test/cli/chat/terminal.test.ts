@@ -209,4 +209,13 @@ describe.skipIf(!program).concurrent("in the tmux that CAPSTAN_TEST_TMUX names",
       await chat.say("y", atRest("Made."))
       expect(existsSync(join(user.workspace, "made"))).toBe(true)
     }))
+
+  it("runs a skill as a command, and keeps its instructions off the screen", (test) =>
+    withServer([openai.says("Shipped.")], async (server) => {
+      const user = sandbox({ ".claude/skills/ship/SKILL.md": "---\ndescription: Ships.\n---\nTag $ARGUMENTS." })
+      const chat = await openChat(test, user, on(server))
+      await chat.say("/skills", "/ship (shared): Ships.")
+      expect(await chat.say("/ship v1", "Shipped.")).toContain("› /ship v1\n\nShipped.")
+      expect(lastSaid(server.requests[0])).toContain("Tag v1.")
+    }))
 })

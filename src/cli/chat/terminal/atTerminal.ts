@@ -141,7 +141,9 @@ const converse = Effect.fnUntraced(function* (
       yield* display.print((look) => wrap(look, paint(look, `── ${oneLine(session)} ──`, "cyan")))
       yield* enter(reopened)
     }
-    if (prompt !== undefined) yield* say(display, conversation, prompt, attached)
+    // A skill's prompt is the command, which is on the screen already, and then all of its instructions.
+    const isShown = command !== undefined && prompt?.startsWith("/")
+    if (prompt !== undefined) yield* say(display, conversation, prompt, attached, isShown)
     if (isExit) yield* Deferred.succeed(left, "asked")
   })
 

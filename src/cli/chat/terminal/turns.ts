@@ -50,12 +50,13 @@ export const say = Effect.fnUntraced(function* (
   display: Display,
   conversation: Conversation,
   text: string,
-  attached: ReadonlyArray<Part> = []
+  attached: ReadonlyArray<Part> = [],
+  isShown = false
 ) {
   const names = attached.flatMap(fileIn).map(({ name }) => name)
   const isFirst = display.turn === undefined
   const echo = display.print((look) => [
-    ...said(look, text),
+    ...(isShown ? [] : said(look, text)),
     ...names.flatMap((name) => note(look, `Attached ${name}`))
   ])
   if (isFirst) yield* echo

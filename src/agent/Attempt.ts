@@ -4,6 +4,7 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Semaphore from "effect/Semaphore"
+import type { Edit } from "../core/Edit.ts"
 import type { StoreError } from "../core/Errors.ts"
 import type { Content } from "../core/Message.ts"
 import type { Bounds } from "../core/Spent.ts"
@@ -68,6 +69,8 @@ export class LoopState {
   hasBegun = false
   /** The text that has reached the caller since the last step's request, when the tape held `from` entries. */
   streamed: { readonly from: number; text: string } | undefined
+  /** Who wrote what in the system prompt. */
+  edits: Array<Edit> = []
   /** The answer that the loop has taken past the guards. */
   approvedAnswer: string | undefined
   /** The agent that the loop has stopped for. */

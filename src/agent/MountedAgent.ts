@@ -1,4 +1,5 @@
 /** An agent as a runtime has it, and which of its tools a turn may call. */
+import type { Edit } from "../core/Edit.ts"
 import type { ToolSpec } from "../core/ModelRequest.ts"
 import type { Budget } from "../core/Spent.ts"
 import type { ModelService } from "../stage/Model.ts"
@@ -19,6 +20,8 @@ export interface MountedAgent {
   readonly identity: string
   /** The agent's own system prompt, then its plugins' fragments. */
   readonly fragments: ReadonlyArray<string>
+  /** The same, each with its author. */
+  readonly edits: ReadonlyArray<Edit>
   readonly model: ModelService
   readonly retry: RetryPolicy
   readonly limits: OwnLimits

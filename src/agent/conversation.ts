@@ -2,13 +2,17 @@
 import * as Effect from "effect/Effect"
 import { isDeepStrictEqual } from "node:util"
 import type { Decision } from "../core/Decision.ts"
+import { marksOf } from "../core/Edit.ts"
 import type { TurnError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import { CALL_ID_LENGTH, Ids } from "../core/Ids.ts"
 import { type Content, isBlank, type Message, type ToolCallPart } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
+import type { TurnState } from "../core/TurnState.ts"
+import { SystemEdits } from "../stage/attribution.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { currentModel } from "../stage/Model.ts"
+import { SystemPrompt } from "../stage/prompt.ts"
 import type { Turn } from "../stage/Turn.ts"
 import type { Draft, EntryOf } from "../tape/Entry.ts"
 import { lastOf } from "../tape/lastOf.ts"
@@ -26,14 +30,17 @@ import { type View, viewOf } from "./View.ts"
 import { labelsIn, newLabels, readThrough } from "../tape/labels.ts"
 import { shownTools } from "./tools/finding.ts"
 
-export const changeOfSetup = ({ agent, tape }: Attempt, model: string, system: string): Array<Draft> => {
+export const systemPromptFor = ({ agent: { edits, fragments }, loop }: Attempt, prompt: Content, state: TurnState) =>
+  Effect.provideService(SystemPrompt.run({ prompt, state, fragments }), SystemEdits, (loop.edits = [...edits]))
+
+export const changeOfSetup = ({ agent, loop, tape }: Attempt, model: string, system: string): Array<Draft> => {
   const last = lastOf(tape.entries, "setup")
   // A JSON Schema is JSON, and the tape checks that it is.
   const tools = shownTools(agent, tape.entries) as EntryOf<"setup">["tools"]
   const output = agent.output?.jsonSchema as EntryOf<"setup">["output"]
   const isSame =
     last?.model === model && last.system === system && isDeepStrictEqual([last.tools, last.output], [tools, output])
-  return isSame ? [] : [{ kind: "setup", model, system, tools, output }]
+  return isSame ? [] : [{ kind: "setup", model, system, tools, output, edits: marksOf(loop.edits) }]
 }
 
 /** Middleware that runs the loop again after a failure carries the turn on: the prompt is not said twice. */

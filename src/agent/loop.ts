@@ -5,10 +5,9 @@ import { type Content, isBlank } from "../core/Message.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnState } from "../core/TurnState.ts"
 import type { Emit } from "../stage/emitting.ts"
-import { SystemPrompt } from "../stage/prompt.ts"
 import { awaitedIn } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
-import { prompt, propose, recordPrompt, speak } from "./conversation.ts"
+import { prompt, propose, recordPrompt, speak, systemPromptFor } from "./conversation.ts"
 import { review, type Review } from "./finishing.ts"
 import { handOff } from "./handoff.ts"
 import { callModel } from "./model/callModel.ts"
@@ -27,7 +26,7 @@ export interface RunModelInput {
 export const loop = Effect.fnUntraced(function* (attempt: Attempt, input: RunModelInput, emit: Emit<StreamEvent>) {
   const { agent, tape } = attempt
   if (isBlank(input.prompt)) return yield* new InvalidInput({ message: "The message is empty." })
-  const system = yield* SystemPrompt.run({ prompt: input.prompt, state: input.state, fragments: agent.fragments })
+  const system = yield* systemPromptFor(attempt, input.prompt, input.state)
   yield* recordPrompt(attempt, system, input.prompt)
 
   while (true) {

@@ -15,6 +15,7 @@ import { mountControl } from "../agent/Policy.ts"
 import { mountChildren, START } from "../agent/tools/children.ts"
 import { mountTool } from "../agent/tools/MountedTool.ts"
 import { answer } from "../core/Answer.ts"
+import { type Edit, OWN_PROMPT } from "../core/Edit.ts"
 import { ConfigurationError, describe } from "../core/Errors.ts"
 import type { Budget } from "../core/Spent.ts"
 import { wireName } from "../core/wireName.ts"
@@ -100,6 +101,8 @@ const allToolsOf = Effect.fnUntraced(function* (
 const listing = <A>(all: ReadonlyArray<Acquired<A>>, option: string, name: string, byDefault: string) =>
   all.filter(({ contribution }) => [contribution.options[option] ?? byDefault].flat().includes(name))
 
+const fragmentBy = (by: string, text: string): Edit => ({ by, section: "system", text })
+
 const describeChild = (child: Agent.Any) => [child.name, child.system ?? "", [...namesOf(child)].sort()]
 
 /**
@@ -160,8 +163,12 @@ export const mount = Effect.fnUntraced(function* (
     tools.push(handoff)
   }
   const rights = agent.rights === undefined ? [] : [[...agent.rights]]
-  const fragments = [agent.system ?? "", ...on(surfaces.promptFragment, active).map(({ value }) => value)]
-  if (output !== undefined) fragments.push(output.instruction)
+  const edits = [
+    fragmentBy(OWN_PROMPT, agent.system ?? ""),
+    ...on(surfaces.promptFragment, active).map(({ owner, value }) => fragmentBy(label(owner), value)),
+    ...(output === undefined ? [] : [fragmentBy("(the agent's output)", output.instruction)])
+  ]
+  const fragments = edits.map(({ text }) => text)
   const specs = Object.freeze(tools.map(({ value }) => value.spec))
   const guards = (kind: string) => listing(on(surfaces.guard, active), "on", kind, "tool")
   const providers = (seam: string) => listing(on(surfaces.reminderProvider, active), "seams", seam, "turn_intake")
@@ -169,6 +176,7 @@ export const mount = Effect.fnUntraced(function* (
     name: agent.name,
     identity: identityOf(set, { fragments, specs, rights }, active),
     fragments,
+    edits,
     model: yield* modelOf(agent, shared, on(surfaces.model, active).length > 0),
     retry,
     limits,

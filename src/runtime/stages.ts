@@ -12,13 +12,13 @@ import { type Fault, refuse } from "../plugin/faults.ts"
 import { stages as ownStages } from "../plugin/hooks.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { named } from "../stage/abandon.ts"
-import { creditingInput, creditingOutput } from "../stage/attribution.ts"
+import { creditingInput, creditingOutput, creditingSystem } from "../stage/attribution.ts"
 import { type AnyStage, chainOf, compose, keyOfStage, type Link, type Run } from "../stage/middleware.ts"
 import { ModelCall, sending } from "../stage/ModelCall.ts"
 import { DispatchOutbound } from "../stage/outbound.ts"
 import { inWords, label, type Owner } from "../stage/Owner.ts"
 import type { Services } from "../stage/pluginScope.ts"
-import { BuildContext } from "../stage/prompt.ts"
+import { BuildContext, SystemPrompt } from "../stage/prompt.ts"
 import { traced } from "../stage/span.ts"
 import { LoadState, SaveState } from "../stage/state.ts"
 import { type Acquired, on } from "./Acquired.ts"
@@ -47,10 +47,11 @@ const pluginLinks = (stage: AnyStage, active: ReadonlyArray<Acquired>): Array<Li
       link = { owner, run: (input, next) => noted(around.value.middleware(input, next)) }
     }
     if (link === undefined) return []
-    // Both of these stages return Effects.
+    // These three stages return Effects.
     const ofEffects = link as Link<unknown, Effect.Effect<unknown>>
     if (stage === ToolCall && !link.isAfter) link = namingAnswers(ofEffects, owner)
     if (stage === BuildContext) link = creditingOutput(ofEffects, owner)
+    if (stage === SystemPrompt) link = creditingSystem(ofEffects as Link<never, never>, owner) as Link
     if (stage === ToolCall || stage === ModelCall) link = creditingInput(link, owner)
     return [traced(stage, link, `${stage.stageName} ${label(owner)}`, owner)]
   })

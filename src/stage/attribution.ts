@@ -1,18 +1,37 @@
 /** Middleware that notes which plugins have changed a request or a call, so that the tape can name them. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import { type Edit, editsBetween } from "../core/Edit.ts"
+import type { ModelRequest } from "../core/ModelRequest.ts"
 import type { Link } from "./middleware.ts"
 import { label, type Owner } from "./Owner.ts"
+import type { SystemPromptInput } from "./prompt.ts"
+
+interface Change {
+  readonly by: string
+  readonly before: unknown
+  readonly after: unknown
+}
 
 /** The values belong to plugins, which copy them freely, so their authors are kept beside them. */
-const authors = new WeakMap<object, ReadonlyArray<string>>()
+const changes = new WeakMap<object, ReadonlyArray<Change>>()
+
+const changesOf = (value: unknown) => (Predicate.isObjectKeyword(value) && changes.get(value)) || []
 
 /** The contributions that made this value out of the original, in the order that they did. */
-export const rewrittenBy = (value: unknown): ReadonlyArray<string> =>
-  (Predicate.isObjectKeyword(value) && authors.get(value)) || []
+export const rewrittenBy = (value: unknown): ReadonlyArray<string> => changesOf(value).map(({ by }) => by)
+
+/** What each of them did to a request, or to a context. */
+export const editsOf = (value: Partial<ModelRequest>): Array<Edit> =>
+  // A link is given, and passes on, values of its stage's one type.
+  changesOf(value).flatMap(({ by, before = {}, after }) =>
+    editsBetween(by, before as typeof value, after as typeof value)
+  )
 
 const credit = <A>(owner: Owner, before: unknown, after: A): A => {
-  if (after !== before && Predicate.isObjectKeyword(after)) authors.set(after, [...rewrittenBy(before), label(owner)])
+  if (after !== before && Predicate.isObjectKeyword(after))
+    changes.set(after, [...changesOf(before), { by: label(owner), before, after }])
   return after
 }
 
@@ -29,5 +48,30 @@ export const creditingOutput = <I, O, E>(link: Link<I, Effect.Effect<O, E>>, own
     let given: O | undefined
     const noting = (changed: I) => Effect.map(next(changed), (output) => (given = output))
     return Effect.map(link.run(input, noting, ...rest), (output) => credit(owner, given, output))
+  }
+})
+
+/** Where the edits to the system prompt that is being built are collected. Text has no identity to keep them by. */
+export const SystemEdits = Context.Reference<Array<Edit> | undefined>("effect-capstan/SystemEdits", {
+  defaultValue: () => undefined
+})
+
+/** Credits a link of `SystemPrompt` with the fragments that it adds, and with what it does to the text. */
+export const creditingSystem = <E>(
+  link: Link<SystemPromptInput, Effect.Effect<string, E>>,
+  owner: Owner
+): typeof link => ({
+  ...link,
+  run(input, next, stop, services) {
+    const note = (before: unknown, after: unknown) => {
+      if (Predicate.isString(before) && Predicate.isString(after))
+        Context.get(services, SystemEdits)?.push(...editsBetween(label(owner), { system: before }, { system: after }))
+    }
+    let given = ""
+    const noting = (changed: SystemPromptInput) => {
+      note(input.fragments.join("\n\n"), changed.fragments.join("\n\n"))
+      return Effect.map(next(changed), (text) => (given = text))
+    }
+    return Effect.map(link.run(input, noting, stop, services), (text) => (note(given, text), text))
   }
 })

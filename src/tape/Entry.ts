@@ -1,6 +1,7 @@
 /** The entries that a tape holds. Only messages and anchors reach a model; the rest say how they came about. */
 import * as Schema from "effect/Schema"
 import { DecisionSchema } from "../core/Decision.ts"
+import { Mark } from "../core/Edit.ts"
 import { ErrorJson } from "../core/Errors.ts"
 import { Content, Message, ToolCallPart, ToolStatus } from "../core/Message.ts"
 import { Bounds, Charge, Spent } from "../core/Spent.ts"
@@ -110,7 +111,9 @@ export const Entry = Schema.Union([
     model: Schema.String,
     system: Schema.String,
     tools: ToolSpecs,
-    output: optional(Schema.JsonObject)
+    output: optional(Schema.JsonObject),
+    /** Who wrote what in the system prompt, unless it is only the agent's own. */
+    edits: optional(Schema.Array(Mark))
   }),
   /** What stands between the system prompt and the conversation from here on. It is recorded when it changes. */
   entry("residents", { contents: Schema.Array(Schema.Struct({ kind: Schema.String, content: Content })) }),
@@ -136,7 +139,9 @@ export const Entry = Schema.Union([
     /** The attempts before the last, each with the wait that followed it, and its charge if it had a reply. */
     retries: optional(Schema.Array(Retry)),
     error: optional(ErrorJson),
-    rewrite: optional(Rewrite)
+    rewrite: optional(Rewrite),
+    /** What each of those who made the rewrite did. */
+    edits: optional(Schema.Array(Mark))
   }),
   /** A model call that is no step: one that a plugin made, or one that was cancelled, whose tokens are an estimate. */
   entry("charged", { for: Schema.Literals(["plugin", "cancelled"]), model: Schema.String, ...Charge.fields }),

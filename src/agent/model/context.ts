@@ -1,7 +1,8 @@
 /** Composes the messages of a request: resident content, the conversation, then reminders. */
 import * as Effect from "effect/Effect"
+import type { Edit } from "../../core/Edit.ts"
 import type { Message } from "../../core/Message.ts"
-import { rewrittenBy } from "../../stage/attribution.ts"
+import { editsOf, rewrittenBy } from "../../stage/attribution.ts"
 import { BuildContext } from "../../stage/prompt.ts"
 import { sinceAnchor } from "../../tape/anchors.ts"
 import { messagesOf } from "../../tape/conversation.ts"
@@ -15,6 +16,7 @@ export interface Composed {
   readonly own: ReadonlyArray<Message>
   readonly messages: ReadonlyArray<Message>
   readonly by: ReadonlyArray<string>
+  readonly edits?: ReadonlyArray<Edit>
   /** What the tape gives if the entries that were supposed are never recorded. */
   readonly ifRefused?: Pick<Composed, "own" | "by">
 }
@@ -22,7 +24,8 @@ export interface Composed {
 const conversation = Effect.fnUntraced(function* ({ tape }: Attempt, view: View, trial: ReadonlyArray<Draft>) {
   const entries = Object.freeze(sinceAnchor(trial.length === 0 ? tape.entries : tape.supposing(trial)))
   const context = yield* BuildContext.run({ entries, step: view.replies.length })
-  const built: Composed = { own: messagesOf(entries), messages: context.messages, by: rewrittenBy(context) }
+  const edits = editsOf(context).filter(({ section }) => section === "messages")
+  const built: Composed = { own: messagesOf(entries), messages: context.messages, by: rewrittenBy(context), edits }
   if (!context.continuation?.length || built.own.at(-1)?.role === "user") return built
   const message: Message = { role: "user", content: context.continuation }
   yield* tape.append({ kind: "message", message, source: "continuation" })
@@ -38,7 +41,8 @@ export const contextOf = Effect.fnUntraced(function* (attempt: Attempt, view: Vi
   return {
     own: [...residents, ...said.own],
     messages: Object.freeze([...residents, ...said.messages, ...reminders.messages]),
-    by: [...said.by, ...reminders.by]
+    by: [...said.by, ...reminders.edits.map(({ by }) => by)],
+    edits: [...(said.edits ?? []), ...reminders.edits]
   }
 })
 

@@ -4,6 +4,7 @@ import * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
 import { type Answer, answer } from "../../core/Answer.ts"
 import { byIdentity } from "../../core/byIdentity.ts"
+import type { Edit } from "../../core/Edit.ts"
 import { Content, isBlank, type UserMessage } from "../../core/Message.ts"
 import { isAnswer } from "../../stage/Hook.ts"
 import { callOrFail, label, type Owned, type Owner } from "../../stage/Owner.ts"
@@ -42,14 +43,14 @@ const hear = (what: string, owner: Owner, speak: () => Answer<Said>) =>
 /** The reminders for one request, and whose they are. */
 export const remind = Effect.fnUntraced(function* (reminders: ReadonlyArray<Owned<Reminder>>, view: View) {
   const messages: Array<UserMessage> = []
-  const by: Array<string> = []
+  const edits: Array<Edit> = []
   for (const { owner, value } of reminders) {
     for (const content of yield* hear("reminder", owner, () => value(view))) {
       messages.push({ role: "user", content, transient: true })
-      by.push(label(owner))
+      edits.push({ by: label(owner), section: "messages", text: JSON.stringify(content) })
     }
   }
-  return { messages, by }
+  return { messages, edits }
 })
 
 /** What the providers say before a prompt. */

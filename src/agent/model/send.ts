@@ -4,12 +4,13 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
+import { marksOf } from "../../core/Edit.ts"
 import { errorJson, StageError } from "../../core/Errors.ts"
 import type { Message } from "../../core/Message.ts"
 import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import { addUsage, unknownUsage } from "../../core/Usage.ts"
-import { rewrittenBy } from "../../stage/attribution.ts"
+import { editsOf, rewrittenBy } from "../../stage/attribution.ts"
 import type { Emit } from "../../stage/emitting.ts"
 import { currentModel } from "../../stage/Model.ts"
 import { ModelCall, OnSend } from "../../stage/ModelCall.ts"
@@ -88,7 +89,8 @@ export const send = Effect.fnUntraced(function* (
     transcript: origin.transcript,
     durationMs: clock.currentTimeMillisUnsafe() - started,
     retries: retries.length > 0 ? retries : undefined,
-    rewrite: rewriteOf({ ...request, messages: own }, sent, [...by, ...rewrittenBy(sent)])
+    rewrite: rewriteOf({ ...request, messages: own }, sent, [...by, ...rewrittenBy(sent)]),
+    edits: marksOf([...(origin.edits ?? []), ...editsOf(sent)])
   })
 
   yield* Stream.runForEachArray(ModelCall.run(request), (events) => {

@@ -13,6 +13,7 @@ const tasks = {
   bench: () => [FROM_SOURCE, "bench/run.ts"],
   "bench:cluster": () => [FROM_SOURCE, "scripts/cluster/run.ts"],
   "bench:planted": () => [FROM_SOURCE, "scripts/planted.ts"],
+  "bench:preflight": () => [FROM_SOURCE, "scripts/preflight.ts"],
   simulate: () => [FROM_SOURCE, "scripts/simulate.ts"],
   test: () => [binOf("vitest"), "run"],
   soak: () => [FROM_SOURCE, "scripts/soak.ts"],

@@ -20,7 +20,7 @@ export type Mark = typeof Mark.Type
 /** The author of the first fragment of every system prompt. */
 export const OWN_PROMPT = "(the agent's prompt)"
 
-const markOf = ({ by, section, text }: Edit): Mark => ({
+export const markOf = ({ by, section, text }: Edit): Mark => ({
   by,
   section,
   hash: createHash("sha256").update(text).digest("hex").slice(0, 8)

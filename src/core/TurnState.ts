@@ -40,6 +40,15 @@ const copyOf = <A>(value: A): A => {
 
 const plain = (value: unknown) => (value instanceof Saved ? value.json : value)
 
+/**
+ * The latest durable key of each name. No manifest declares keys, and one that only a tool's handler reads is never
+ * seen by a preflight, which runs no handler.
+ */
+export const durableKeys = new Map<string, StateKey<unknown>>()
+
+/** Names may be made from data, so only this many are remembered. */
+const MOST_KEYS = 1_000
+
 /** The writable state that every stage of one turn shares. Each turn starts with a fresh one. */
 export class TurnState {
   /** Makes a key. Keys with the same name share a value. Each turn starts from its own copy of `initial`. */
@@ -52,16 +61,25 @@ export class TurnState {
   static durable<A>(name: string, schema: Schema.Codec<A, unknown>, initial: NoInfer<A | (() => A)>): StateKey<A> {
     const of = (value: A) => ({ [name]: new Keyed(key, value) })
     const key: StateKey<A> = { ...TurnState.key(name, initial), of, codec: Schema.toCodecJson(schema) }
+    if (durableKeys.size < MOST_KEYS) durableKeys.set(name, key)
     return key
   }
 
   readonly #values = new Map<string, unknown>()
   readonly #durable = new Map<string, Schema.Codec<unknown, Schema.Json>>()
   readonly #unreadable = new Set<string>()
+  /** @internal */
+  declare "~onRead": ((key: StateKey<unknown> | string, value: unknown) => void) | undefined
 
   get<A>(key: StateKey<A>): A
   get(name: string): unknown
   get(key: StateKey<unknown> | string): unknown {
+    const value = this.#read(key)
+    this["~onRead"]?.(key, value)
+    return value
+  }
+
+  #read(key: StateKey<unknown> | string) {
     if (typeof key === "string") return plain(this.#values.get(key))
     const found = this.#values.has(key.name) ? this.#values.get(key.name) : key.initial()
     if (found instanceof Saved && key.codec === undefined) return found.json

@@ -36,6 +36,11 @@ export interface ModelService {
 /** What a provider adapter provides. */
 export class Model extends Context.Service<Model, ModelService>()("effect-capstan/Model") {}
 
+/** It runs before any provider is called. A replay stops there, even if a plugin has built that provider for itself. */
+export const BeforeProvider = Context.Reference<Effect.Effect<void>>("effect-capstan/BeforeProvider", {
+  defaultValue: () => Effect.void
+})
+
 /** Gives the model for a turn, from its namespace or its caller. With no answer, the agent's own model takes the turn. */
 export type ChooseModel = (turn: TurnFields) => Answer<Layer.Layer<Model, unknown> | null | undefined | void>
 

@@ -12,7 +12,7 @@ import { askIndex } from "./sqlite/askIndex.ts"
 import { connect, IN_MEMORY } from "./sqlite/connect.ts"
 import { groupCommit } from "./sqlite/groupCommit.ts"
 import { wordIndex } from "./sqlite/wordIndex.ts"
-import { millisOf } from "./storeRules.ts"
+import { BuildsIndexes, millisOf } from "./storeRules.ts"
 import { TapeStore } from "./TapeStore.ts"
 
 /** Where the store is, and how patient. */
@@ -28,12 +28,13 @@ const make = Effect.fnUntraced(function* ({ filename, leaseTimeout = DEFAULT_LEA
   // SQLite would read a relative name that starts with `file:` as a URI.
   const path = filename === IN_MEMORY ? filename : resolve(filename)
   const database = yield* groupCommit(yield* connect(path), path)
-  if ((yield* database.read("SELECT 1 FROM sqlite_schema WHERE name = 'timers'")).length === 0)
+  const indexes = yield* BuildsIndexes
+  if (indexes && (yield* database.read("SELECT 1 FROM sqlite_schema WHERE name = 'timers'")).length === 0)
     yield* Effect.catch(
       database.submitUnsafe("unsynced", (query) => Effect.forEach(timerIndexes(""), (sql) => query(sql))),
       withoutTimerIndex
     )
-  const asking = yield* askIndex(database)
+  const asking = indexes ? yield* askIndex(database) : undefined
   return TapeStore.of({ ...(yield* makeSqlStore(database, leaseMillis, wordIndex(database))), asking })
 })
 

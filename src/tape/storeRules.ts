@@ -1,4 +1,5 @@
 /** The parts of the store contract that do not depend on where tapes are kept. */
+import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -20,6 +21,9 @@ export const optionalMembers = (
   store: TapeStore["Service"]
 ): Pick<TapeStore["Service"], "asking" | "checksWithin" | "timers"> =>
   "search" in store && store.search === undefined ? {} : store
+
+/** Whether a store adds the indexes that it lacks as it opens. It works without them, and then opening writes nothing. */
+export const BuildsIndexes = Context.Reference<boolean>("effect-capstan/BuildsIndexes", { defaultValue: () => true })
 
 /** The start of the key of an inbox item that has a due time. */
 export const DUE = "due:"

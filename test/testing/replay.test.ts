@@ -1,17 +1,17 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Arbitrary, Clock, Effect, Layer, Schema, Stream } from "effect"
-import { Tool } from "effect/ai"
 import { Agent, Capstan, Plugin, Verdict } from "effect-capstan"
 import { Approver, Decision } from "effect-capstan/agent"
-import { spill, tapes } from "effect-capstan/builtin"
-import { AbortTurn, TurnState } from "effect-capstan/core"
+import { tapes } from "effect-capstan/builtin"
+import { TurnState } from "effect-capstan/core"
 import { Demo } from "effect-capstan/provider"
-import { Model, ModelCall, RunModel, ToolCall, ToolHandler } from "effect-capstan/stage"
+import { Model, ModelCall, ToolCall, ToolHandler } from "effect-capstan/stage"
 import { MemoryTapeStore, Tapes, TapeStore } from "effect-capstan/tape"
-import { Generate, Test } from "effect-capstan/testing"
+import { Test } from "effect-capstan/testing"
 import { TestClock } from "effect/testing"
 import { parseLines, sandbox } from "../cli/capstan.ts"
 import { desk, Look, over, Refund, refunding, world } from "./bank.ts"
+import { counting, everything, isoTime, scenarios, Slow } from "./everything.ts"
 
 const refund = (amount) => Test.call(Refund, { amount })
 const record = (subject, ...turns) =>
@@ -19,78 +19,6 @@ const record = (subject, ...turns) =>
 const oneRefund = { envelope: "Refund me", replies: [refund(50), "Refunded."] }
 const differs = (...args: Parameters<typeof Test.replay>) => Effect.flip(Test.replay(...args))
 const plugin = Plugin.make("changed")
-const isoTime = Effect.map(Clock.currentTimeMillis, (now) => new Date(now).toISOString())
-
-const Turns = TurnState.durable("turns", Schema.Int, 0)
-const counting = (by) =>
-  Plugin.make("counter")
-    .saveState("count", ({ state }) => state.set(Turns, state.get(Turns) + by))
-    .systemPrompt("count", ({ state }) => `Turn ${state.get(Turns)}.`)
-
-const [Slow, Nested, Abort, Packed, Finish, Plan] = ["slow", "nested", "abort", "packed", "finish", "plan"].map(
-  (name) => Tool.make(name, { parameters: Schema.Struct({ n: Schema.Literals([1, 2, 3]) }) })
-)
-
-/** Everything at once. `seen.real` counts what a replay must never run. */
-const everything = (seen) => {
-  const real = (value) => (seen.real++, value)
-  const busy = Plugin.make("busy")
-    .tool(Slow, ({ n }) => Effect.as(Effect.sleep(10 - n), real(`slow ${"long ".repeat(n * 15)}`)))
-    .tool(Nested, ({ n }) => Effect.map(ToolCall.invoke("slow", { n }), ({ content }) => real(content)))
-    .tool(Abort, ({ n }) => real(n === 3 ? new AbortTurn({ message: "Stop." }) : Effect.fail("No.")))
-    .sessionPack("pack", () => ({ tools: [Plugin.tool(Packed, () => real("packed"))], residents: { note: "Note." } }))
-    .controlTool(
-      Finish,
-      () =>
-        ({ n }) =>
-          Decision.finish(`Finished ${n}.`)
-    )
-    .controlTool(
-      Plan,
-      () =>
-        ({ n }) =>
-          Decision.callTools([{ name: "slow", arguments: { n } }])
-    )
-    .policy("look first", ({ replies, prompt }) =>
-      replies.length === 0 && prompt === "<<Hello>>"
-        ? Decision.callTools([{ name: Look.name, arguments: { id: "7" } }])
-        : undefined
-    )
-    .systemPrompt("clock", () => isoTime)
-    .buildPrompt("quote", ({ envelope }) => (envelope.content === "Hello" ? "<Hello>" : undefined))
-    .around(RunModel, "quote", (input, next) =>
-      next(input.prompt === "<Hello>" ? { ...input, prompt: "<<Hello>>" } : input)
-    )
-    .reminder("steps", ({ replies }) => `Step ${replies.length}.`)
-    .reminderProvider("news", () => real(`News ${seen.real}.`), { seams: ["session_start", "turn_intake"] })
-    .beforeLlmCall("cap", (request) => ({ ...request, maxTokens: 99 }))
-    .around(ModelCall, "sign", (request, next) =>
-      Stream.map(next(request), (event) =>
-        event.kind === "reply"
-          ? {
-              ...event,
-              message: { ...event.message, content: [...event.message.content, { type: "text", text: "!" }] }
-            }
-          : event
-      )
-    )
-    .beforeToolCall("round", ({ name, arguments: { n } }) =>
-      ToolCall.proceed(name === "slow" && n === 2 ? { n: 1 } : undefined)
-    )
-    .afterToolCall("mark", (_call, { content }) => ToolCall.replace(`${content} (seen)`))
-    .toolResultTransform("wrap", ({ status, content }) => ({ status, content: `[${content}]` }))
-    .guard("no threes", (action) =>
-      action.isCallTo(Nested) && action.arguments.n === 3 ? Verdict.deny("No") : Verdict.allow
-    )
-    .dispatchOutbound("send", real)
-  const plugins = [refunding, over(0), busy, counting(1), spill, tapes]
-  return {
-    agents: [Agent.make({ name: "desk", plugins, limits: { contextTokens: 1_600 } })],
-    config: { spill: { threshold: 100, preview: 20 } },
-    world,
-    laws: []
-  }
-}
 
 describe("an unchanged agent replays", () => {
   it.effect(
@@ -100,9 +28,6 @@ describe("an unchanged agent replays", () => {
         const seen = { real: 0 }
         const subject = everything(seen)
         const met = new Set()
-        const Handoff = Tool.make("tape.handoff", {
-          parameters: Schema.Struct({ name: Schema.Literal("phase"), summary: Schema.Literals(["One.", "Two."]) })
-        })
         const holds = Effect.fnUntraced(function* (scenario) {
           const run = yield* Test.simulate(subject, scenario)
           const real = seen.real
@@ -112,14 +37,6 @@ describe("an unchanged agent replays", () => {
               met.add(kind).add(`${kind} ${purpose ?? error?.tag ?? status ?? name}`)
           }
           return seen.real === real
-        })
-        // If the write that records such an error fails, the turn recovers from it and the tape does not say why.
-        const mayGoUnrecorded = (plan) =>
-          plan.some(({ kind }) => kind === "store") &&
-          plan.some(({ reason }) => reason === "context-overflow" || reason === "invalid-request")
-        const scenarios = Generate.scenario({
-          faults: Arbitrary.filter(Generate.faults, (plan) => !mayGoUnrecorded(plan)),
-          tools: [Refund, Look, Slow, Nested, Abort, Packed, Finish, Plan, Handoff]
         })
         const runs = Math.max(80, Number(process.env.CAPSTAN_TEST_RUNS ?? 0))
         const result = yield* Arbitrary.checkEffect(scenarios, holds, {

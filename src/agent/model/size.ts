@@ -11,7 +11,7 @@ const TOKENS_A_MESSAGE = 4
 /** Providers scale an image down, and take a document's text, so the size of the data says little. */
 const TOKENS_A_MEDIUM = 1_500
 
-const ofText = (text: string) => Math.ceil(Buffer.byteLength(text) / BYTES_A_TOKEN)
+export const ofText = (text: string) => Math.ceil(Buffer.byteLength(text) / BYTES_A_TOKEN)
 
 export const ofMessage = byIdentity((message: Message): number => {
   const reminders = message.role === "assistant" ? (message.basis?.reminders ?? []) : []

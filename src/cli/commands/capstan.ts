@@ -6,6 +6,7 @@ import { inspect } from "./inspect.ts"
 import { mcp } from "./mcp.ts"
 import type { stockNames } from "./names.ts"
 import { plugins } from "./plugins.ts"
+import { preflight } from "./preflight.ts"
 import { run } from "./run.ts"
 import { schedule } from "./schedule.ts"
 import { doctor, onboard } from "./setUp.ts"
@@ -31,7 +32,7 @@ const stock = [
 ] as const satisfies ReadonlyArray<{ readonly name: (typeof stockNames)[number] }>
 
 /** The first release left these names free, so a plugin's command may take the place of one. */
-const later = [schedule, waiting]
+const later = [preflight, schedule, waiting]
 
 /** A plugin's command, once it has its services. */
 export type PluginCommand = Command.Command<string, never, unknown, unknown, Command.Environment>

@@ -7,20 +7,11 @@ import * as Stdio from "effect/Stdio"
 import * as Stream from "effect/Stream"
 import { describe, InvalidInput, StoreError } from "../../core/Errors.ts"
 import * as Tapes from "../../tape/Tapes.ts"
-import { makeProgress } from "../render/progress.ts"
+import { makeProgress, withProgress } from "../render/progress.ts"
 import { counted, printable } from "../render/text.ts"
 import type { Flags } from "../settings.ts"
-import { aside, print } from "../terminal.ts"
+import { print } from "../terminal.ts"
 import { type OnSession, onSession, onTapes, report } from "./inStore.ts"
-
-const withProgress = <A, E, R>(
-  progress: ReturnType<typeof makeProgress>,
-  transfer: (onProgress: Tapes.ImportOptions["onProgress"]) => Effect.Effect<A, E, R>
-) =>
-  Effect.ensuring(
-    transfer((now) => aside(progress.take(now))),
-    Effect.suspend(() => aside(progress.close()))
-  )
 
 /** As usual, `-` is a standard stream and not a file. */
 const fileOf = (named: string | undefined) => (named === "-" ? undefined : named)

@@ -5,6 +5,7 @@ import type { AssistantMessage } from "../../core/Message.ts"
 import type { ModelReply } from "../../core/ModelRequest.ts"
 import type { DeltaEvent } from "../../core/StreamEvent.ts"
 import { emitting } from "../../stage/emitting.ts"
+import { BeforeProvider } from "../../stage/Model.ts"
 import type { Listing } from "../catalog.ts"
 import type { Decoded } from "./Protocol.ts"
 
@@ -15,7 +16,14 @@ export type Emit = (deltas: ReadonlyArray<DeltaEvent>) => void
 export const attempt = (
   call: (emit: Emit) => Effect.Effect<ModelReply, ProviderError>
 ): Stream.Stream<DeltaEvent | ModelReply, ProviderError> =>
-  emitting<DeltaEvent | ModelReply, ProviderError, never>((_, push) => Effect.map(call(push), (reply) => push([reply])))
+  emitting<DeltaEvent | ModelReply, ProviderError, never>((_, push) =>
+    BeforeProvider.use((before) =>
+      Effect.map(
+        Effect.andThen(before, () => call(push)),
+        (reply) => push([reply])
+      )
+    )
+  )
 
 /** The reply of the model `id`, with its cost if the model has a list price. */
 export const replyFrom = Effect.fnUntraced(function* (

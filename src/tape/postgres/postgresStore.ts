@@ -79,9 +79,10 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
   const retriedFor = yield* makeStatements(server)
   yield* prepare(retriedFor(Math.min(retryMillis, OPENING_MILLIS)), name, beforeInstall)
   const query = retriedFor(retryMillis)
-  if ((yield* query("SELECT 1 AS found WHERE to_regclass('capstan_timers') IS NOT NULL")).length === 0)
+  const indexes = yield* Rules.BuildsIndexes
+  if (indexes && (yield* query("SELECT 1 AS found WHERE to_regclass('capstan_timers') IS NOT NULL")).length === 0)
     yield* Effect.catch(query(addTimerIndexes), withoutTimerIndex)
-  const asking = yield* askIndex(query, name)
+  const asking = indexes ? yield* askIndex(query, name) : undefined
   const leases = yield* makeLeases(query, retriedFor(Math.min(retryMillis, leaseMillis)), leaseMillis)
 
   /** Not interruptible, so that no write is still on its way when its caller has moved on. */

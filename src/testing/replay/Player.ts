@@ -21,6 +21,8 @@ export const freshIds = idsFrom(randomInt)
 const asking = ({ purpose = "step" }: { readonly purpose?: string | undefined }) =>
   purpose === "step" ? "the model is asked" : "the context is summarised"
 
+type OnRequest = (call: RecordedCall, sent: ModelRequest) => void
+
 export class Player {
   readonly attempt: Attempt
   /** Those of the calls that recorded replies made. */
@@ -38,12 +40,14 @@ export class Player {
   #callsMade = 0
   #ids: Array<string> = []
   #turnId: string | undefined
+  readonly #onRequest: OnRequest | undefined
   readonly #answered = new Set<string>()
   readonly #said: Array<Entry>
 
-  /** `openCalls` are the ids of those that earlier attempts may have left. */
-  constructor(attempt: Attempt, openCalls: ReadonlyArray<string>) {
-    const { entries, start } = attempt
+  /** With `onRequest`, the player is lenient: it leaves requests and tool calls for its caller to compare. */
+  constructor(attempt: Attempt, onRequest?: OnRequest) {
+    const { earlier, entries, start } = attempt
+    this.#onRequest = onRequest
     const opening = stretchOf(entries, 0).filter(({ kind }) => kind === "setup" || kind === "residents")
     this.attempt = attempt
     this.now = timeIn(
@@ -51,9 +55,23 @@ export class Player {
       (opening[0] ?? entries[0]!).at
     )
     this.#turnId = start.turn
-    this.callIds = [...openCalls, ...callIdsIn(entries)]
+    this.callIds = callIdsIn([...earlier, ...entries])
     this.#said = entries.filter((entry) => entry.kind === "message" && entry.source !== undefined)
     this.committed([])
+  }
+
+  /** Whether the player has stopped the attempt. */
+  get isOver() {
+    return this.#isOver
+  }
+
+  get isLenient() {
+    return this.#onRequest !== undefined
+  }
+
+  /** How many of the recorded model calls have been reached. */
+  get callsMade() {
+    return this.#callsMade
   }
 
   /** Whether the replay has come to where the recorded attempt was cut. Beyond that, anything may happen. */
@@ -64,6 +82,11 @@ export class Player {
   /** The recorded entries since the last model call that was replayed. */
   get stretch() {
     return stretchOf(this.attempt.entries, this.#callsMade)
+  }
+
+  /** Today's entries since that call. */
+  get replayedStretch() {
+    return stretchOf(this.replayed, this.replayed.filter(({ kind }) => kind === "model_call").length)
   }
 
   /** The turn's id comes first. The calls of a reply get theirs all at once, just before it is committed. */
@@ -80,8 +103,8 @@ export class Player {
   }
 
   #note(what: ReplayDiffers["what"], sentence: string, diff: string, isNextStep = false) {
-    const { turn, stepsBefore } = this.attempt
-    const step = Math.max(1, stepsBefore + this.replayed.filter(isReply).length + Number(isNextStep))
+    const { turn, earlier } = this.attempt
+    const step = Math.max(1, [...earlier, ...this.replayed].filter(isReply).length + Number(isNextStep))
     const message = `Turn ${turn}, step ${step}: ${printable(clip(sentence, 1_000))}${diff && `\n\n${diff}`}`
     if (!this.#isOver) this.difference = new ReplayDiffers({ message, what, turn, step })
     this.#isOver = true
@@ -96,9 +119,9 @@ export class Player {
   }
 
   #compareVerdicts() {
-    const recorded = verdictsIn(this.stretch, this.callIds, this.isAtCut)
-    const today = stretchOf(this.replayed, this.replayed.filter(({ kind }) => kind === "model_call").length)
-    const replayed = verdictsIn(today, [...this.callIds, ...callIdsIn(today)])
+    const today = this.replayedStretch
+    const recorded = verdictsIn(this.stretch, this.isLenient ? [] : this.callIds, this.isAtCut)
+    const replayed = verdictsIn(today, this.isLenient ? [] : [...this.callIds, ...callIdsIn(today)])
     const isSame = this.isAtCut
       ? recorded.every((line) => replayed.includes(line))
       : isDeepStrictEqual(recorded, replayed)
@@ -129,10 +152,12 @@ export class Player {
   }
 
   /** `sent` is the last request to have reached the model, if one did. */
-  endCall({ entry, next, request }: RecordedCall, sent: ModelRequest | undefined): Effect.Effect<void> {
+  endCall(call: RecordedCall, sent: ModelRequest | undefined): Effect.Effect<void> {
+    const { entry, next, request } = call
     if (request !== undefined && sent !== undefined) {
       this.compared++
-      const diff = diffOfRequests(request, sent)
+      this.#onRequest?.(call, sent)
+      const diff = this.isLenient ? "" : diffOfRequests(request, sent)
       if (diff !== "") this.#note("request", "the request differs.", diff, true)
     }
     this.now = entry.at
@@ -192,7 +217,7 @@ export class Player {
     }
     if (isCut) return
     // After a failure, state that could not be saved leaves no trace.
-    if (!this.hasSkippedHandler && failure === undefined) {
+    if (!this.isLenient && !this.hasSkippedHandler && failure === undefined) {
       recorded.push(...savedIn(entries))
       replayed.push(...savedIn(this.replayed))
     }

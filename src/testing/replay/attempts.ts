@@ -12,14 +12,17 @@ export interface RecordedCall {
   readonly next: Entry | undefined
   /** A summary's request is not compared, nor a smaller one that was tried after a refusal and failed too. */
   readonly request: ModelRequest | undefined
+  /** The entries that gave the request its beginning. */
+  readonly setup: EntryOf<"setup"> | undefined
+  readonly residents: EntryOf<"residents"> | undefined
 }
 
 export interface Attempt {
   /** Which of the session's turns, from 1. */
   readonly turn: number
   readonly start: EntryOf<"turn_started">
-  /** The steps that the turn's earlier attempts took. */
-  readonly stepsBefore: number
+  /** The entries of the turn's earlier attempts. */
+  readonly earlier: ReadonlyArray<Entry>
   /** From its `turn_started` or `turn_resumed` to its end. */
   readonly entries: ReadonlyArray<Entry>
   readonly calls: ReadonlyArray<RecordedCall>
@@ -64,7 +67,9 @@ const isBeginning = ({ kind }: Entry) => kind === "turn_started" || kind === "tu
 
 export function* attemptsOf(tape: ReadonlyArray<Entry>): Generator<Attempt> {
   const requests = new Requests()
-  let [turn, turnFrom, model] = [0, -1, ""]
+  let [turn, turnFrom] = [0, -1]
+  let setup: RecordedCall["setup"]
+  let residents: RecordedCall["residents"]
   for (let from = 0, to = 1; from < tape.length; from = to++) {
     while (to < tape.length && !isBeginning(tape[to]!)) to++
     if (tape[from]!.kind === "turn_started") [turn, turnFrom] = [turn + 1, from]
@@ -73,11 +78,18 @@ export function* attemptsOf(tape: ReadonlyArray<Entry>): Generator<Attempt> {
     const calls: Array<RecordedCall> = []
     let isRefused = false
     for (const [index, entry] of span.entries()) {
-      if (entry.kind === "setup") model = entry.model
+      if (entry.kind === "setup") setup = entry
+      if (entry.kind === "residents") residents = entry
       if (entry.kind === "model_call" && index < entries.length) {
         const isKnown = isStep(entry) && !(isRefused && entry.error !== undefined)
         const request = isKnown ? rewritten(requests.own, entry.rewrite) : undefined
-        calls.push({ entry, next: span[index + 1], request })
+        calls.push({
+          entry,
+          next: span[index + 1],
+          request,
+          setup,
+          residents: requests.residents.length > 0 ? residents : undefined
+        })
         isRefused = entry.error?.reason === "invalid-request"
       }
       requests.add(entry)
@@ -88,8 +100,8 @@ export function* attemptsOf(tape: ReadonlyArray<Entry>): Generator<Attempt> {
     const earlier = tape.slice(turnFrom, from)
     const resumed = promptOf(earlier)
     const own = entries.map((entry) => promptOf([entry])).find((prompt) => prompt !== undefined)
-    const stepsBefore = earlier.filter(isReply).length
+    const model = setup?.model ?? ""
     const prompt = (resumed ?? own)?.content
-    yield { turn, start, stepsBefore, entries, calls, isResume: !!resumed, prompt, model, isCut: isCut(entries) }
+    yield { turn, start, earlier, entries, calls, isResume: !!resumed, prompt, model, isCut: isCut(entries) }
   }
 }

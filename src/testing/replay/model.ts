@@ -22,6 +22,9 @@ const Exchange = Context.Reference<{ readonly call: RecordedCall; sent?: ModelRe
 
 const UNRECORDED = "a plugin calls the model itself, and no tape records such a call."
 
+export const unrecordedCall = (player: () => Player | undefined): Effect.Effect<never> =>
+  Effect.suspend(() => player()?.unrecorded(UNRECORDED) ?? Effect.die(new Error(UNRECORDED)))
+
 const messageOf = ({ entry, next }: RecordedCall): AssistantMessage => {
   if (entry.purpose === undefined && next?.kind === "message" && next.message.role === "assistant") {
     const content = next.message.content.map((part) =>
@@ -49,13 +52,13 @@ const play = (call: RecordedCall): Stream.Stream<DeltaEvent | ModelReply, Provid
   return Stream.fromArray<DeltaEvent | ModelReply>(delta === "" ? [reply] : [{ kind: "text", delta }, reply])
 }
 
-export const recordedModel = (player: () => Player): ModelService => ({
+export const recordedModel = (player: () => Player | undefined): ModelService => ({
   get id() {
-    return player().attempt.model
+    return player()?.attempt.model ?? "recorded"
   },
   stream: (request) =>
     Exchange.use((exchange) => {
-      if (exchange === undefined) return player().unrecorded(UNRECORDED)
+      if (exchange === undefined) return unrecordedCall(player)
       exchange.sent = request
       return Effect.succeed(play(exchange.call))
     }).pipe(Stream.unwrap)

@@ -1,7 +1,9 @@
 /** Today's agents and plugins, less all that would reach the world or change a recorded value twice. */
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
+import * as Stream from "effect/Stream"
 import type * as Agent from "../../agent/Agent.ts"
+import type { ReminderProvider } from "../../agent/model/reminders.ts"
 import type { Policy } from "../../agent/Policy.ts"
 import { RunModel } from "../../agent/RunModel.ts"
 import { SteeringInbox } from "../../agent/steering.ts"
@@ -19,12 +21,13 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import { gather } from "../../runtime/activation.ts"
 import type { Options } from "../../runtime/open.ts"
 import { ResolveSession } from "../../stage/inbound.ts"
-import { Model } from "../../stage/Model.ts"
+import { Model, type ModelService } from "../../stage/Model.ts"
 import { ModelCall } from "../../stage/ModelCall.ts"
 import { DispatchOutbound } from "../../stage/outbound.ts"
 import { BuildContext, BuildPrompt } from "../../stage/prompt.ts"
 import { SaveState } from "../../stage/state.ts"
-import { TapeStore } from "../../tape/TapeStore.ts"
+import type { Store } from "../../tape/siblings.ts"
+import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { INNERMOST, OUTERMOST } from "../Recorded.ts"
 import { aroundModelCall } from "./model.ts"
 import { freshIds, type Player } from "./Player.ts"
@@ -33,10 +36,17 @@ import type { Tools } from "./tools.ts"
 
 /** The attempt that is being replayed. One runtime serves them all, in order. */
 export interface Playing {
+  readonly id: TapeId
+  /** The store as it stood before the attempt. */
+  readonly store: Store
   readonly player: Player
   readonly tools: Tools
   /** The prompt that first reached the loop. */
   given?: Content
+  /** Whether a reminder provider that said nothing in the recording is asked. */
+  readonly asksProviders?: () => boolean
+  /** The attempt has not happened yet, so its per-turn services must come from `restore`. */
+  readonly isStillToCome?: boolean
 }
 
 const SKIPPED_STAGES = new Set<unknown>([ToolHandler, DispatchOutbound, ResolveSession].map((each) => each.stageName))
@@ -55,7 +65,13 @@ const isSkipped = ({ surface, name, options }: Contribution) =>
 const acquireOf = (now: () => Playing, each: Contribution): Contribution["acquire"] => {
   switch (each.surface) {
     case surfaces.reminderProvider.name:
-      return Effect.succeed(() => now().player.saidBy(`${each.plugin}/${each.name}`))
+      return Effect.map(
+        valueOf(surfaces.reminderProvider, each),
+        (provider): ReminderProvider =>
+          (input) =>
+            now().player.saidBy(`${each.plugin}/${each.name}`) ??
+            (now().asksProviders?.() ? provider(input) : undefined)
+      )
     case surfaces.toolResultTransform.name:
       return Effect.map(
         valueOf(surfaces.toolResultTransform, each),
@@ -115,14 +131,15 @@ export const disarmed = Effect.fnUntraced(function* (subject: Options<Agent.Any,
     agents: gathered.agents.map((agent) => replacements.get(agent)!),
     everyAgent: everyAgent.map(swapped),
     prices,
-    redact
+    redact,
+    everyone: gathered.everyone
   }
 })
 
 /** The middleware through which the tape answers. */
-export const replaying = (session: string, now: () => Playing): AnyPlugin =>
+export const replaying = (model: ModelService, now: () => Playing): AnyPlugin =>
   Plugin.make("testing")
-    .around(ResolveSession, "replay", () => Effect.succeed(session), OUTERMOST)
+    .around(ResolveSession, "replay", () => Effect.succeed(now().id.session), OUTERMOST)
     // The tape has the prompt as it was built, and not the message that it was built from.
     .around(
       BuildPrompt,
@@ -146,6 +163,8 @@ export const replaying = (session: string, now: () => Playing): AnyPlugin =>
       aroundModelCall(() => now().player),
       OUTERMOST
     )
+    // Middleware may have provided a real model around `next`.
+    .around(ModelCall, "recorded", (request, next) => Stream.provideService(next(request), Model, model), INNERMOST)
     .around(ToolCall, "replay", (call, next) => now().tools.around(call, next), OUTERMOST)
     .around(ToolHandler, "replay", (call) => now().tools.handle(call), OUTERMOST)
     .toolResultTransform("replay", (result, call) => now().tools.asRecorded(result, call), INNERMOST)

@@ -1,5 +1,4 @@
 /** Reads a recording, and makes stores that hold it as far as some position. */
-import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
@@ -8,10 +7,9 @@ import { sessionOf } from "../../stage/inbound.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import * as MemoryTapeStore from "../../tape/MemoryTapeStore.ts"
 import { importSession } from "../../tape/operations/exportFile.ts"
-import { snapshot } from "../../tape/operations/records.ts"
-import { sidecarId } from "../../tape/siblings.ts"
 import { readTape } from "../../tape/Tape.ts"
-import { FORMAT_VERSION, type StoredEntry, type TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import { FORMAT_VERSION, type TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import { pastOf } from "./past.ts"
 
 /** A session's entries from its start, or the text or lines of its export. */
 export type Recording = ReadonlyArray<Entry> | string | ReadonlyArray<string>
@@ -41,36 +39,13 @@ const linesOf = (recording: Recording) => {
   return Effect.fail(new InvalidInput({ message }))
 }
 
-const isBefore = (position: number) => (entry: StoredEntry & { readonly before?: number }) =>
-  (entry.before ?? entry.position) < position
-
 export const load = Effect.fnUntraced(
   function* (recording: Recording, { namespace = "default", session: as }: Names) {
     const lines = (yield* linesOf(recording)).map((line) => (line.endsWith("\n") ? line : `${line}\n`))
     const { session } = yield* importSession(Stream.fromArray(lines), { namespace, as, source: "recording" })
     const id: TapeId = { namespace, session }
-    const tapes = new Map<string | undefined, Array<StoredEntry>>()
-    yield* Stream.runForEach((yield* snapshot(yield* TapeStore, id)).records, (record) =>
-      Effect.sync(() => {
-        if (!("entry" in record)) return
-        if (!tapes.has(record.sidecar)) tapes.set(record.sidecar, [])
-        tapes.get(record.sidecar)!.push(record.entry)
-      })
-    )
-
-    /** A new store, with the session and its sidecars as they were before this position was written. */
-    const before = Effect.fnUntraced(function* (position: number) {
-      const store = yield* MemoryTapeStore.make
-      for (const [sidecar, entries] of tapes) {
-        // Even an empty tape is leased, so that a runtime never takes it for the one that it last held.
-        const lease = yield* store.acquire(sidecar === undefined ? id : sidecarId(id, sidecar))
-        const earlier = entries.filter(isBefore(position))
-        if (Arr.isArrayNonEmpty(earlier)) yield* store.append(lease, earlier)
-      }
-      return store
-    }, Effect.scoped)
-
-    return { id, entries: yield* readTape(id), before }
+    const store = yield* TapeStore
+    return { id, entries: yield* readTape(id), before: pastOf(store, id, yield* store.read(id)) }
   },
   Effect.provideServiceEffect(TapeStore, MemoryTapeStore.make)
 )

@@ -1,7 +1,9 @@
 /** Tool calls: today's hooks and guards, with the recorded result in place of the handler. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { isDeepStrictEqual } from "node:util"
+import { Precheck } from "../../agent/tools/annotations.ts"
 import { Call } from "../../agent/tools/Call.ts"
 import { outcomeUnknown, type PathResult, type ToolCallInput, type ToolResult } from "../../agent/tools/results.ts"
 import { Allowed, RunPrecheck, toolHandler } from "../../agent/tools/ToolCall.ts"
@@ -12,8 +14,6 @@ import type { Draft, Entry } from "../../tape/Entry.ts"
 import { isReply } from "../../tape/turns.ts"
 import { resultIn } from "./attempts.ts"
 import { freshIds, type Player } from "./Player.ts"
-import * as Context from "effect/Context"
-import { Precheck } from "../../agent/tools/annotations.ts"
 
 /** How long a control tool waits for the one that decided before it, which a changed agent may never call. */
 const PATIENCE = "1 second"
@@ -168,6 +168,11 @@ export const makeTools = (player: Player) => {
         Effect.tap(() => catchUp(call.id)),
         Effect.map((result) => served.get(call.id) ?? result)
       ),
+    /** Has the call end as it did in the recording, whatever has become of it today. */
+    serve(id: string) {
+      const result = results.get(id)
+      if (result !== undefined) served.set(id, { status: result.status, content: result.content })
+    },
     /** Whether the call's result came from the tape, and so has been transformed. */
     isServed: ({ id }: ToolCallInput) => served.has(id),
     /** The recorded result, where today's differs from it only in a handle, or a transform failed then. */

@@ -1,0 +1,212 @@
+/** Takes today's agents through the stored sessions, and gathers all that would differ. */
+import * as Arr from "effect/Array"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as References from "effect/References"
+import { createHash } from "node:crypto"
+import type * as Agent from "../../agent/Agent.ts"
+import { type ConfigurationError, InvalidInput, type PluginError, type StoreError } from "../../core/Errors.ts"
+import { type Time, timeOf } from "../../core/time.ts"
+import type { AnyPlugin } from "../../plugin/Contribution.ts"
+import type { Options, Required } from "../../runtime/open.ts"
+import { findDue, readTimers } from "../../session/timers.ts"
+import type { Model } from "../../stage/Model.ts"
+import { loadAttachments } from "../../tape/attachments.ts"
+import type { Entry } from "../../tape/Entry.ts"
+import { isDamage, list } from "../../tape/operations/sessions.ts"
+import type { Store } from "../../tape/siblings.ts"
+import { decodeStored } from "../../tape/Tape.ts"
+import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import { holderOf, lastTurn } from "../../tape/turns.ts"
+import { attemptsOf } from "../replay/attempts.ts"
+import { pastOf } from "../replay/past.ts"
+import { checkState, checkTimer, checkWaiting } from "./ahead.ts"
+import { checkAttempt, type Stored, type Today } from "./attempt.ts"
+import { type Case, type Finding, Findings, KINDS, unjudged } from "./findings.ts"
+import { compareRequests, type Pair } from "./requests.ts"
+import { openToday } from "./today.ts"
+
+/** Which sessions to check. The default is all those of the namespace `default`. */
+export interface PreflightOptions {
+  readonly namespace?: string | undefined
+  readonly session?: string | undefined
+  /** Only the turns from this time on, or those before `until`. */
+  readonly since?: Time | undefined
+  readonly until?: Time | undefined
+  /** Only the turns of the agent with this name. */
+  readonly agent?: string | undefined
+  /** At most this many sessions. They are picked by a hash of their names, so each run picks the same ones. */
+  readonly sample?: number | undefined
+  readonly onProgress?:
+    | ((progress: { readonly done: number; readonly total: number }) => Effect.Effect<void>)
+    | undefined
+}
+
+/** What a preflight has found. */
+export interface Preflight {
+  /** How many were checked. */
+  readonly sessions: number
+  readonly turns: number
+  /** The differences. Calls that were denied and would now run come first. */
+  readonly findings: ReadonlyArray<Finding>
+  readonly unjudged: ReadonlyArray<Finding<"unjudged">>
+  /** About how many tokens a provider could no longer read from its cache, with none counted for two causes. */
+  readonly cachedTokens: number
+}
+
+/** A runtime keeps something of each session for minutes, so it is opened afresh after this many. */
+const BATCH = 1_000
+
+/** A child's turn is taken with no parent running, as one in the background is. */
+const detached = (store: Store, namespace: string) =>
+  Effect.fnUntraced(function* (entry: Entry) {
+    if (entry.kind !== "turn_started" || entry.parent === undefined || entry.parent.background) return entry
+    const { session, callId, rights } = entry.parent
+    const id = { namespace, session }
+    const above = yield* decodeStored(id, yield* store.read(id))
+    const turn = lastTurn(above.slice(0, above.findIndex((each) => "callId" in each && each.callId === callId) + 1))
+    const background = { turn: turn?.start.turn ?? "", agent: turn ? holderOf(turn).agent : "" }
+    return { ...entry, parent: { session, callId, rights, background } }
+  })
+
+const read = Effect.fnUntraced(function* (store: Store, id: TapeId): Effect.fn.Return<Stored, StoreError> {
+  const stored = [...(yield* store.read(id))]
+  const decoded = yield* decodeStored(id, stored)
+  for (const [index, entry] of decoded.entries()) {
+    if (entry.kind === "turn_started" && entry.parent !== undefined)
+      stored[entry.position] = decoded[index] = yield* detached(store, id.namespace)(entry)
+  }
+  return { id, entries: yield* loadAttachments(store, id, decoded), before: pastOf(store, id, stored) }
+})
+
+type IsWanted = (agent: string | undefined, at?: number) => boolean
+
+const checkSession = Effect.fnUntraced(function* (today: Today, store: Store, id: TapeId, isWanted: IsWanted) {
+  const stored = yield* read(store, id)
+  const [cases, pairs, turns]: [Array<Case>, Array<Pair>, Set<number>] = [[], [], new Set()]
+  for (const attempt of attemptsOf(stored.entries)) {
+    const { agent } = holderOf({ start: attempt.start, entries: attempt.earlier, end: undefined })
+    if (attempt.prompt === undefined || !isWanted(agent, attempt.entries[0]!.at)) continue
+    const checked = yield* checkAttempt(today, stored, attempt)
+    cases.push(...checked.cases)
+    pairs.push(...checked.pairs)
+    turns.add(attempt.turn)
+  }
+  const requests = compareRequests(pairs)
+  if (turns.size > 0) cases.push(...(yield* checkWaiting(today, stored)), ...checkState(today, stored))
+  const [firstAgent] = today.models.keys()
+  const timers = [...(yield* readTimers(store, id)).live.values()].filter((each) =>
+    isWanted(each.message.agent ?? firstAgent)
+  )
+  for (const timer of timers) cases.push(...(yield* checkTimer(today, stored, timer)))
+  return {
+    ...requests,
+    cases: cases.concat(requests.cases),
+    turns: turns.size,
+    isChecked: turns.size + timers.length > 0
+  }
+})
+
+const hashOf = (session: string) => createHash("sha256").update(session).digest("hex")
+
+/** A session may have a timer and no entry yet. */
+const sessionsFor = Effect.fnUntraced(function* (
+  namespace: string,
+  since: number,
+  { session, sample }: PreflightOptions
+) {
+  if (sample !== undefined && !(Number.isInteger(sample) && sample > 0))
+    return yield* new InvalidInput({
+      message: `The sample is ${sample}. It must be a whole number of sessions, 1 or more.`
+    })
+  const written = (yield* list(namespace)).filter(({ updatedAt }) => updatedAt >= since)
+  const timed = (yield* findDue(yield* TapeStore, Date.UTC(10_000), namespace)).sessions
+  const all = [...new Set([...written, ...timed].map((each) => each.session))].filter(
+    (each) => each === (session ?? each)
+  )
+  if (sample === undefined) return all
+  const picked = new Set(all.map(hashOf).sort().slice(0, sample))
+  return all.filter((each) => picked.has(hashOf(each)))
+})
+
+const unknownModel = (agents: ReadonlySet<string>): Finding<"unjudged"> => ({
+  kind: "unjudged",
+  cause: `Whether the model changes, for ${[...agents].join(", ")}. None is given, it cannot be built, or each turn chooses one.`,
+  count: agents.size,
+  sessions: [],
+  example: ""
+})
+
+const run = Effect.fnUntraced(
+  function* (options: Options<Agent.Any, AnyPlugin>, which: PreflightOptions = {}) {
+    const { namespace = "default", onProgress } = which
+    const since = which.since === undefined ? -Infinity : yield* timeOf(which.since)
+    const until = which.until === undefined ? Infinity : yield* timeOf(which.until)
+    const isWanted: IsWanted = (agent, at) =>
+      agent === (which.agent ?? agent) && (at === undefined || (at >= since && at < until))
+    const store = yield* TapeStore
+    const names = yield* sessionsFor(namespace, since, which)
+    const [found, keys, unknownModels] = [new Findings(), new Map(), new Set<string>()]
+    const totals = { sessions: 0, turns: 0, cachedTokens: 0 }
+    let done = 0
+
+    const checkAll = Effect.fnUntraced(function* (batch: ReadonlyArray<string>) {
+      const today = yield* openToday(options, yield* Clock.currentTimeMillis, keys)
+      for (const [agent, { id }] of today.models) if (id === undefined) unknownModels.add(agent)
+      for (const session of batch) {
+        const { cases, turns, cachedTokens, isChecked } = yield* checkSession(
+          today,
+          store,
+          { namespace, session },
+          isWanted
+        ).pipe(
+          Effect.catchIf(isDamage, ({ message }) =>
+            Effect.succeed({
+              cases: [unjudged("A session is damaged.", 0, message)],
+              turns: 0,
+              cachedTokens: 0,
+              isChecked: false
+            })
+          )
+        )
+        found.add(session, cases)
+        totals.sessions += Number(isChecked)
+        totals.turns += turns
+        totals.cachedTokens += cachedTokens
+        if (onProgress !== undefined) yield* onProgress({ done: ++done, total: names.length })
+      }
+    }, Effect.scoped)
+
+    // With no session, the plugins are still opened, so that a broken one is reported.
+    yield* Effect.forEach(names.length > 0 ? Arr.chunksOf(names, BATCH) : [[]], checkAll, { discard: true })
+    const ofModels = unknownModels.size === 0 ? [] : [unknownModel(unknownModels)]
+    return {
+      ...totals,
+      findings: KINDS.flatMap((kind) => found.of(kind)),
+      unjudged: [...found.of("unjudged"), ...ofModels]
+    }
+  },
+  Effect.provideService(References.TracerEnabled, false)
+)
+
+/**
+ * Runs today's agents and plugins over the sessions in the `TapeStore`, and reports all that would go differently.
+ * It calls no model, runs no tool and writes nothing. `options` are those of `Capstan.layer`.
+ *
+ * @example
+ * const { findings } = yield* Test.preflight({ agents: [support] }, { since: "2030-01-01T00:00:00Z" })
+ */
+// This is where the options' types are erased. The signature asks the caller for what they need.
+export const preflight = run as unknown as <
+  Agents extends Agent.Any = never,
+  Plugins extends AnyPlugin = never,
+  R = never,
+  Shared extends AnyPlugin = never
+>(
+  options: Options<Agents, Plugins, R, Shared>,
+  which?: PreflightOptions
+) => Effect.Effect<
+  Preflight,
+  StoreError | InvalidInput | PluginError | ConfigurationError,
+  TapeStore | Exclude<Required<Agents, Plugins | Shared, R, Shared>, Model>
+>

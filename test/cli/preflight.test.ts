@@ -1,0 +1,63 @@
+import { createHash } from "node:crypto"
+import { readdirSync, readFileSync } from "node:fs"
+import { join } from "node:path"
+import { expect, it } from "vitest"
+import { expectOneLine, KEY, openai, runOn, sandbox, withServer } from "./capstan.ts"
+
+const POLICY = `import { Plugin, Verdict } from "effect-capstan"
+export default Plugin.make("policy")
+  .guard("no notes", ({ arguments: { path } }) => (path === "notes.txt" ? Verdict.deny("Private") : Verdict.allow))`
+
+const hashesIn = (folder) =>
+  readdirSync(folder, { recursive: true, withFileTypes: true })
+    .filter((file) => file.isFile())
+    .map(({ parentPath, name }) => [
+      name,
+      createHash("sha256")
+        .update(readFileSync(join(parentPath, name)))
+        .digest("hex")
+    ])
+
+it("reports what a new guard and a new mode would change, with no key, no request and no write", () => {
+  const script = [
+    ...[openai.calls("fs_read", { path: "notes.txt" }), openai.calls("fs_write", { path: "b.txt", content: "b" })],
+    openai.says("Hello")
+  ]
+  return withServer(script, async (server) => {
+    const { capstan, folder } = sandbox({ "work/notes.txt": "x", "work/AGENTS.md": "Be kind.", "policy.mjs": POLICY })
+    const env = { CAPSTAN_API_KEY: KEY }
+    expect((await capstan([...runOn(server), "--session", "reads", "Go"], { env })).status).toBe(3)
+    await capstan([...runOn(server), "--session", "calm", "Hi"], { env })
+    const [before, requests] = [hashesIn(folder), server.requests.length]
+    const preflight = (...more) => capstan(["preflight", ...runOn(server).slice(1), ...more])
+    const changes = ["--plugin", "../policy.mjs", "--permission", "allow-all"]
+    const [same, text, json] = await Promise.all([
+      preflight("--since", "1 day"),
+      preflight(...changes),
+      preflight(...changes, "--json", "--fail-on", "Allowed, state")
+    ])
+
+    expect(same).toMatchObject({
+      status: 0,
+      stdout: expect.stringMatching(/^Checked 2 turns in 2 sessions. Nothing differs/)
+    })
+    expect(text.status).toBe(1)
+    expect(text.stdout).toMatch(
+      /"fs.write" would run with nobody asked.*"fs.read" would be denied by policy\/no notes/s
+    )
+    expect(text.stdout).not.toContain("calm")
+    expect(json.status).toBe(0)
+    expect(JSON.parse(json.stdout).findings).toMatchObject([
+      { kind: "unasked", sessions: ["reads"] },
+      { kind: "denied", by: "policy/no notes", count: 1, sessions: ["reads"] }
+    ])
+    expect([hashesIn(folder), server.requests.length]).toEqual([before, requests])
+  })
+})
+
+it("refuses a wrong filter and a store that is not there", async () => {
+  const { capstan } = sandbox()
+  expectOneLine(await capstan(["preflight", "--fail-on", "denyed"]), 2, /no kind "denyed"/)
+  expectOneLine(await capstan(["preflight", "--since", "2030-02-30"]), 2, /--since "2030-02-30" is not a time/)
+  expectOneLine(await capstan(["preflight", "--store", "sqlite:none.db"]), 1, /does not exist/)
+})

@@ -13,6 +13,7 @@ import { spill } from "./spill/plugin.ts"
 import { tapes } from "./tapes/plugin.ts"
 import { telegram } from "./telegram/plugin.ts"
 import { todo } from "./todo/plugin.ts"
+import { undo } from "./undo/plugin.ts"
 import { web } from "./web/plugin.ts"
 import { workspace } from "./workspace/plugin.ts"
 
@@ -31,6 +32,7 @@ export {
   tapes,
   telegram,
   todo,
+  undo,
   web,
   workspace
 }
@@ -53,6 +55,7 @@ export const all: ReadonlyArray<BuiltIn> = [
   tapes,
   telegram,
   todo,
+  undo,
   web,
   workspace
 ]

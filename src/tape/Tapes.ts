@@ -6,7 +6,7 @@ export { exportSession as export, type ImportOptions, importSession as import } 
 export { fork, type ForkOptions } from "./operations/fork.ts"
 export { list, type Listed, type ListOptions } from "./operations/listing.ts"
 export { merge, type Merged } from "./operations/merge.ts"
-export { follow, type Followed, read, verify } from "./operations/reading.ts"
+export { follow, type Followed, read, sidecar, verify } from "./operations/reading.ts"
 export type { Made } from "./operations/records.ts"
 export { type Hit, search, type SearchOptions } from "./operations/search.ts"
 export type { TapesError } from "./operations/sessions.ts"

@@ -22,7 +22,7 @@ export {
   TapeStore,
   type TapeSummary
 } from "./TapeStore.ts"
-export { pendingIn } from "./turns.ts"
+export { pendingIn, rewoundIn } from "./turns.ts"
 export { rankByWords } from "./rank.ts"
 export { wordsOf } from "./words.ts"
 

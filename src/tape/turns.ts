@@ -81,6 +81,16 @@ export const REWOUND = "tape.rewound"
 
 export const isRewind = (entry: Entry) => entry.kind === "event" && entry.name === REWOUND
 
+/** Tells whether a rewind among these entries has taken back the entry at a position. */
+export const rewoundIn = (entries: ReadonlyArray<Entry>): ((position: number) => boolean) => {
+  const gone = entries.flatMap((entry) =>
+    entry.kind === "event" && entry.name === REWOUND
+      ? [[(entry.data as { from: number }).from, entry.position] as const]
+      : []
+  )
+  return (position) => gone.some(([from, to]) => from <= position && position < to)
+}
+
 /** Something that a call, or the child that it started, waits for. */
 export interface Asked {
   readonly callId: string

@@ -99,8 +99,8 @@ const amend = (request: Edits): Decide =>
     }
   })
 
-export const write = (request: Write) => replace(request.path, rewrite(request))
-export const edit = (request: Edits) =>
-  replace(request.path, (place, info) => Effect.tap(amend(request)(place, info), noteShown(place)))
+export const write = (request: Write, callId?: string) => replace(request.path, rewrite(request), callId)
+export const edit = (request: Edits, callId?: string) =>
+  replace(request.path, (place, info) => Effect.tap(amend(request)(place, info), noteShown(place)), callId)
 export const checkWrite = (request: Write) => rehearse(request.path, rewrite(request))
 export const checkEdit = (request: Edits) => rehearse(request.path, amend(request))

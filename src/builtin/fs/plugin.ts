@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
 import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
+import { TapeStore } from "../../tape/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { WorkspaceEdit } from "../permissions/plugin.ts"
 import {
@@ -157,6 +158,7 @@ const Edit = strictTool("fs.edit", {
 
 const plugin = Plugin.make("fs")
   .requires(Environment)
+  .requires(TapeStore)
   .config(Config, { roots: [], sensitive: [], overwrite: "any" })
   .sidecar(SEEN)
   .use(Layer.unwrap(Config.useSync(Workspace.layer)))
@@ -167,9 +169,11 @@ const plugin = Plugin.make("fs")
   .contribute(
     Surfaces.tool,
     "fs.write",
-    configured(Config, writeTool, (request) => Effect.flatMap(changing, ({ write }) => write(request)))
+    configured(Config, writeTool, (request, { toolCallId }) =>
+      Effect.flatMap(changing, ({ write }) => write(request, toolCallId))
+    )
   )
-  .tool(Edit, (request) => Effect.flatMap(changing, ({ edit }) => edit(request)))
+  .tool(Edit, (request, { toolCallId }) => Effect.flatMap(changing, ({ edit }) => edit(request, toolCallId)))
 
 /**
  * Tools that read, search and change the files of the `Environment`'s workspace, and of its config's `roots`. No path

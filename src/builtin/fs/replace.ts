@@ -1,13 +1,15 @@
 /** Replaces a file's content, all at once or not at all. */
 import * as Effect from "effect/Effect"
-import type { File } from "effect/FileSystem"
+import type { File, FileSystem } from "effect/FileSystem"
 import * as Hash from "effect/Hash"
 import * as Option from "effect/Option"
 import * as Semaphore from "effect/Semaphore"
 import { randomUUID } from "node:crypto"
 import { dirname, join } from "node:path"
 import type { Turn } from "../../stage/index.ts"
+import type { TapeStore } from "../../tape/index.ts"
 import { type FileError, onDisk, refuse } from "./FileError.ts"
+import { Journal } from "./Journal.ts"
 import { see, versionOf } from "./seen.ts"
 import { refuseDisguise } from "./sensitive.ts"
 import { type Place, requireFile, Workspace } from "./Workspace.ts"
@@ -22,32 +24,48 @@ export interface Change {
 
 /** A file always has the same one, in every runtime of this process. */
 const locks = Array.from({ length: 64 }, () => Semaphore.makeUnsafe(1))
-const lockOf = (real: string) => locks[Math.abs(Hash.string(real.toLowerCase())) % locks.length]!
+export const lockOf = (real: string) => locks[Math.abs(Hash.string(real.toLowerCase())) % locks.length]!
 
-const infoOf = ({ files, path, real }: Place) =>
+export const infoOf = ({ files, path, real }: Place) =>
   onDisk(
     path,
     Effect.catchReason(files.stat(real), "PlatformError", "NotFound", () => Effect.undefined)
   )
 
-const writeBeside = Effect.fnUntraced(function* ({ files, real }: Place, text: string, before: File.Info | undefined) {
-  yield* files.makeDirectory(dirname(real), { recursive: true })
-  const draft = join(dirname(real), `.${randomUUID()}.tmp`)
+/** Writes a file that is to be renamed over one `like` this. Otherwise it goes with the scope. */
+export const writeDraft = Effect.fnUntraced(function* (
+  files: FileSystem,
+  draft: string,
+  bytes: Buffer,
+  like: File.Info | undefined
+) {
   yield* Effect.addFinalizer(() => Effect.ignore(files.remove(draft)))
   yield* Effect.scoped(
-    Effect.flatMap(files.open(draft, { flag: "wx", mode: before ? 0o600 : 0o666 }), (file) =>
-      Effect.andThen(text === "" ? Effect.void : file.writeAll(Buffer.from(text)), file.sync)
+    Effect.flatMap(files.open(draft, { flag: "wx", mode: like ? 0o600 : 0o666 }), (file) =>
+      Effect.andThen(bytes.length === 0 ? Effect.void : file.writeAll(bytes), file.sync)
     )
   )
-  if (before === undefined) return draft
-  const owner = Option.all([before.uid, before.gid])
+  if (like === undefined) return
+  const owner = Option.all([like.uid, like.gid])
   // Only some users may give a file away.
   if (Option.isSome(owner)) yield* Effect.ignore(files.chown(draft, ...owner.value))
-  yield* files.chmod(draft, before.mode & 0o777)
-  return draft
+  yield* files.chmod(draft, like.mode)
 })
 
-export type Decide = (place: Place, before: File.Info | undefined) => Effect.Effect<Change, FileError, Turn | Workspace>
+/** Gives the draft, and the folders that had to be made for it. */
+const writeBeside = Effect.fnUntraced(function* ({ files, real }: Place, text: string, before: File.Info | undefined) {
+  const folders: Array<string> = []
+  for (let at = dirname(real); at !== dirname(at) && !(yield* files.exists(at)); at = dirname(at)) folders.push(at)
+  yield* files.makeDirectory(dirname(real), { recursive: true })
+  const draft = join(dirname(real), `.${randomUUID()}.tmp`)
+  yield* writeDraft(files, draft, Buffer.from(text), before && { ...before, mode: before.mode & 0o777 })
+  return { draft, folders }
+})
+
+export type Decide = (
+  place: Place,
+  before: File.Info | undefined
+) => Effect.Effect<Change, FileError, TapeStore | Turn | Workspace>
 
 const placeOf = Effect.fnUntraced(function* (path: string) {
   const { place, workspace } = yield* Workspace
@@ -71,20 +89,22 @@ const prepare = Effect.fnUntraced(function* (place: Place, decide: Decide) {
   return { ...change, before }
 })
 
-const commit = Effect.fnUntraced(function* (place: Place, decide: Decide) {
+const commit = Effect.fnUntraced(function* (place: Place, decide: Decide, callId: string) {
   const { files, path, real } = place
   const { answer, before, isKnown, text } = yield* prepare(place, decide)
-  const draft = yield* Effect.uninterruptible(onDisk(path, writeBeside(place, text, before)))
+  const { draft, folders } = yield* Effect.uninterruptible(onDisk(path, writeBeside(place, text, before)))
   const record = isKnown ? yield* see({ ...place, info: yield* onDisk(path, files.stat(draft)) }, text) : Effect.void
+  const journal = yield* Effect.serviceOption(Journal)
+  const note = Option.isSome(journal) ? yield* journal.value({ place, callId, draft, folders }) : ""
   if (versionOf(yield* infoOf(place)) !== versionOf(before))
     return yield* refuse(path, "was changed by another program meanwhile, and was left so. Read it again.")
   yield* Effect.uninterruptible(Effect.andThen(onDisk(path, files.rename(draft, real)), record))
-  return answer
+  return answer + note
 }, Effect.scoped)
 
 /** Changes of one file take turns, so `decide` sees what the last one left. */
-export const replace = (path: string, decide: Decide) =>
-  Effect.flatMap(placeOf(path), (at) => lockOf(at.real).withPermit(commit(at, decide)))
+export const replace = (path: string, decide: Decide, callId = "") =>
+  Effect.flatMap(placeOf(path), (at) => lockOf(at.real).withPermit(commit(at, decide, callId)))
 
 /** Fails as `replace` would, and changes nothing. */
 export const rehearse = (path: string, decide: Decide) => Effect.flatMap(placeOf(path), (at) => prepare(at, decide))

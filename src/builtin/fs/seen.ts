@@ -8,6 +8,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { createHash } from "node:crypto"
 import { Turn } from "../../stage/index.ts"
+import { readTape, rewoundIn } from "../../tape/index.ts"
 import { onDisk } from "./FileError.ts"
 import { LARGEST_TEXT } from "./limits.ts"
 import { type Found, readStart, SEEN, Workspace } from "./Workspace.ts"
@@ -34,12 +35,22 @@ export const see = Effect.fnUntraced(function* (file: Found, text?: string) {
   return Effect.asVoid(Effect.orDie((yield* sidecar).append({ [hashOf(file.real)]: fingerprint })))
 })
 
+/** The fingerprint that a file had when the session last saw it, in a turn that has not been rewound. */
+const lastSeen = Effect.fnUntraced(function* (key: string) {
+  const { namespace, session, tape } = yield* Turn
+  for (const { before, data } of (yield* (yield* sidecar).read()).toReversed()) {
+    if (!Predicate.hasProperty(data, key)) continue
+    const isHeld = tape.entries[0] !== undefined && tape.entries[0].position <= before
+    const since = isHeld ? tape.entries : yield* readTape({ namespace, session }, { from: before })
+    if (!rewoundIn(since)(before - 1)) return data[key]
+  }
+  return undefined
+}, Effect.orDie)
+
 /** Why the session may not overwrite this file, to follow its name, or `undefined` if it may. */
 export const whyUnknown = Effect.fnUntraced(function* (file: Found) {
   if ((yield* Workspace).overwrite === "any" || Number(file.info.size) === 0) return undefined
-  const key = hashOf(file.real)
-  const entries = yield* Effect.orDie((yield* sidecar).read())
-  const last = entries.flatMap(({ data }) => (Predicate.hasProperty(data, key) ? [data[key]] : [])).at(-1)
+  const last = yield* lastSeen(hashOf(file.real))
   if (last === undefined) return "exists, and this session has not read it"
   return last === (yield* fingerprintOf(file)) ? undefined : "has changed since this session read it"
 })

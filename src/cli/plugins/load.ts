@@ -19,6 +19,7 @@ import {
 } from "../../builtin/index.ts"
 import { fs, fsAsking } from "../../builtin/fs/plugin.ts"
 import { scheduleWith } from "../../builtin/schedule/plugin.ts"
+import { undo, undoWith } from "../../builtin/undo/plugin.ts"
 import { PluginError } from "../../core/Errors.ts"
 import { didYouMean } from "../../core/nearest.ts"
 import { idOf } from "../../plugin/Contribution.ts"
@@ -97,13 +98,18 @@ export const sourcesOf = ({ home, plugins, trust, workspace }: Settings): Source
 export const load = Effect.fnUntraced(
   function* (settings: Settings, access: Access = "create") {
     const caveats = (yield* IsService) ? CAVEATS : { ...CAVEATS, http: NO_GATEWAY }
+    const forCommand = new Map<unknown, (typeof builtins)[number]>([
+      [fs, fsAsking],
+      [schedule, scheduleWith(caveats)],
+      [undo, undoWith({ keyFile: join(settings.home, "undo.key") })]
+    ])
     const set = yield* loadPlugins({
       ...settings.plugins,
       ...sourcesOf(settings),
       // That plugin is made later, from the others.
       withoutBuiltins: settings.plugins.withoutBuiltins.filter((name) => name !== AGENTS),
       config: yield* configOf(settings, access),
-      builtins: builtins.map((each) => (each === schedule ? scheduleWith(caveats) : each === fs ? fsAsking : each))
+      builtins: builtins.map((each) => forCommand.get(each) ?? each)
     })
     yield* refuse([
       ...shadowing(set, surfaces.cliCommand.name, stockNames),

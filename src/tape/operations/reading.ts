@@ -6,8 +6,10 @@ import type { Entry } from "../Entry.ts"
 import { inRealTime } from "../holder.ts"
 import type { Violation } from "../laws/Law.ts"
 import { makeCheck } from "../laws/violations.ts"
+import type { SidecarEntry } from "../Sidecar.ts"
 import { decodeWhole, withAttachments } from "../Tape.ts"
 import type { ReadOptions, StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
+import { sidecarEntries } from "./records.ts"
 import { entriesOf, isDamage, PAGE, readAfter, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** A session's entries, without those of a kind that this release does not know. */
@@ -15,6 +17,10 @@ export const read = (id: TapeId, options?: ReadOptions): Effect.Effect<Array<Ent
   Effect.flatMap(storeWith(id), (store) =>
     Effect.flatMap(store.read(id, options), (stored) => decodeWhole(store, id, stored))
   )
+
+/** The entries of one of a session's sidecars, read a few at a time. */
+export const sidecar = (id: TapeId, name: string): Stream.Stream<SidecarEntry, TapesError, TapeStore> =>
+  Stream.unwrap(Effect.map(storeWith(id), (store) => sidecarEntries(store, id, name)))
 
 /** What a follower sees. After `reset`, which a deletion gives too, entries start again from position 0. */
 export type Followed = { readonly kind: "entry"; readonly entry: Entry } | { readonly kind: "reset" }

@@ -12,7 +12,7 @@ import type { Draft, Entry, EntryOf } from "../Entry.ts"
 import { tapeName } from "../storeRules.ts"
 import { decodeStored } from "../Tape.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
-import { keptIn, lastTurn, openCallsOf, type RecordedTurn, REWOUND } from "../turns.ts"
+import { keptIn, lastTurn, openCallsOf, type RecordedTurn, REWOUND, rewoundIn } from "../turns.ts"
 import { entriesOf, outsideItsTurn, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** What a rewind has taken back, and what it could not. */
@@ -68,12 +68,8 @@ export const rewind = Effect.fnUntraced(function* (
   yield* outsideItsTurn(store, id)
   const lease = yield* store.acquire(id)
   const all = yield* decodeStored(id, yield* Stream.runCollect(entriesOf(store, id)))
-  const gone = all.flatMap((entry) =>
-    entry.kind === "event" && entry.name === REWOUND
-      ? [[(entry.data as { from: number }).from, entry.position] as const]
-      : []
-  )
-  const counts = ({ position }: Entry) => !gone.some(([from, to]) => from <= position && position < to)
+  const isRewound = rewoundIn(all)
+  const counts = ({ position }: Entry) => !isRewound(position)
 
   const start = all
     .filter((entry) => entry.kind === "turn_started")

@@ -23,6 +23,9 @@ export interface Place {
   readonly files: FileSystem
 }
 
+/** As much of a place as it takes to look at what is there. */
+export type Location = Pick<Place, "files" | "path" | "real">
+
 export interface Found extends Place {
   readonly info: File.Info
 }

@@ -12,7 +12,7 @@ import { type FileError, onDisk, refuse } from "./FileError.ts"
 import { Journal } from "./Journal.ts"
 import { see, versionOf } from "./seen.ts"
 import { refuseDisguise } from "./sensitive.ts"
-import { type Place, requireFile, Workspace } from "./Workspace.ts"
+import { type Location, type Place, requireFile, Workspace } from "./Workspace.ts"
 
 /** A file's new content, and what to tell the model. */
 export interface Change {
@@ -26,7 +26,7 @@ export interface Change {
 const locks = Array.from({ length: 64 }, () => Semaphore.makeUnsafe(1))
 export const lockOf = (real: string) => locks[Math.abs(Hash.string(real.toLowerCase())) % locks.length]!
 
-export const infoOf = ({ files, path, real }: Place) =>
+export const infoOf = ({ files, path, real }: Location) =>
   onDisk(
     path,
     Effect.catchReason(files.stat(real), "PlatformError", "NotFound", () => Effect.undefined)

@@ -12,7 +12,7 @@ import { onDisk, refuse } from "../fs/FileError.ts"
 import type { Imminent } from "../fs/Journal.ts"
 import { MEBI } from "../fs/limits.ts"
 import { infoOf } from "../fs/replace.ts"
-import { type Place, readStart } from "../fs/Workspace.ts"
+import { type Location, readStart } from "../fs/Workspace.ts"
 import { isWithin } from "../paths.ts"
 import { CHANGES } from "./plugin.ts"
 import { readKey, seal, unseal } from "./seal.ts"
@@ -24,7 +24,7 @@ export const OVER_LIMIT = `over ${LARGEST / MEBI} MiB, the most that can be undo
 export type State = string
 export const [ABSENT, TOO_LARGE, NO_FILE] = ["absent", "too large", "no file"]
 
-export const inspect = Effect.fnUntraced(function* (place: Place) {
+export const inspect = Effect.fnUntraced(function* (place: Location) {
   const info = yield* infoOf(place)
   if (info?.type !== "File") return { info, state: info ? NO_FILE : ABSENT }
   if (Number(info.size) > LARGEST) return { info, state: TOO_LARGE }

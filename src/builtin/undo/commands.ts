@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { clip, InvalidInput, textOf } from "../../core/index.ts"
-import type { SlashInput } from "../../plugin/index.ts"
-import { type EntryOf, readTape, type TapeId, Tapes, TapeStore } from "../../tape/index.ts"
+import { type EntryOf, readTape, Tapes, TapeStore } from "../../tape/index.ts"
 import { printable } from "../fs/Workspace.ts"
 import { firedIn } from "../schedule/plugin.ts"
 import { OVER_LIMIT } from "./changes.ts"
+import type { Input } from "./plugin.ts"
 import { type Outcome, restore } from "./restore.ts"
 import { readKey } from "./seal.ts"
 import { hold, type RecordedTurn, turnsIn, type Work, workOf } from "./work.ts"
@@ -62,7 +62,12 @@ const remainderLines = ({ calls, changes, unknown }: Work) => [
 ]
 
 /** Takes back the turn with this number, by default the last, and all after it. */
-const takeBack = Effect.fnUntraced(function* (id: TapeId, keyFile: string | undefined, number?: number) {
+const takeBack = Effect.fnUntraced(function* (
+  { namespace, session }: Input,
+  keyFile: string | undefined,
+  number?: number
+) {
+  const id = { namespace, session }
   if ((yield* readTape(id, { limit: 1 })).length === 0) return yield* refuse(NO_TURN)
   const lease = yield* hold(id, "A turn")
   const all = turnsIn(yield* readTape(id))
@@ -86,21 +91,21 @@ const takeBack = Effect.fnUntraced(function* (id: TapeId, keyFile: string | unde
         acquire: () => Effect.succeed(lease)
       }))
       const what = turns.length === 1 ? `turn ${all.length}` : `turns ${number} to ${all.length}`
-      const lines = [`Took back ${what}: ${titleOf(first, 50)}`, ...fileLines(outcomes), ...remainderLines(work)]
-      return { text: lines.join("\n"), draft: promptOf(first) }
+      return [`Took back ${what}: ${titleOf(first, 50)}`, ...fileLines(outcomes), ...remainderLines(work)].join("\n")
     })
   )
 }, Effect.scoped)
 
-export const undo = ({ argument, ...id }: SlashInput, keyFile: string | undefined) =>
-  argument === ""
-    ? takeBack(id, keyFile)
+export const undo = (input: Input, keyFile: string | undefined) =>
+  input.argument === ""
+    ? takeBack(input, keyFile)
     : Effect.fail(refuse("It takes back one turn, and has no argument. To take back several, use /rewind."))
 
-export const rewind = Effect.fnUntraced(function* ({ argument, ...id }: SlashInput, keyFile: string | undefined) {
-  if (/^[1-9]\d*$/.test(argument)) return yield* takeBack(id, keyFile, Number(argument))
+export const rewind = Effect.fnUntraced(function* (input: Input, keyFile: string | undefined) {
+  const { argument, namespace, session } = input
+  if (/^[1-9]\d*$/.test(argument)) return yield* takeBack(input, keyFile, Number(argument))
   if (argument !== "") return yield* refuse("Give the number of a turn. /rewind lists them.")
-  const turns = turnsIn(yield* readTape(id))
+  const turns = turnsIn(yield* readTape({ namespace, session }))
   if (turns.length === 0) return NO_TURN
   const width = String(turns.length).length
   const rows = turns.map((turn, at) => `${String(at + 1).padStart(width + 2)}  ${titleOf(turn, 70)}`)

@@ -1,7 +1,8 @@
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
-import { Plugin, type SlashInput } from "../../plugin/index.ts"
+import { Plugin, type SlashCommand } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import { TapeStore } from "../../tape/index.ts"
 import { type BuiltIn, givingWay } from "../BuiltIn.ts"
@@ -15,6 +16,9 @@ const Config = Plugin.config(Schema.Struct({ keyFile: Schema.optionalKey(Schema.
 const changes = Effect.promise(() => import("./changes.ts"))
 const commands = Effect.promise(() => import("./commands.ts"))
 
+/** The same key. It is only for `fs`, so the plugin's type does not name it. */
+const journal = Context.Service<never, Journal["Service"]>(Journal.key)
+
 const makeJournal = Effect.gen(function* () {
   const [{ keyFile }, { workspace }] = [yield* Config, yield* Environment]
   return Journal.of((change) =>
@@ -22,7 +26,9 @@ const makeJournal = Effect.gen(function* () {
   )
 })
 
-const run = (name: "undo" | "rewind") => (input: SlashInput) =>
+export type Input = Parameters<SlashCommand["run"]>[0]
+
+const run = (name: "undo" | "rewind") => (input: Input) =>
   Effect.flatMap(Effect.all([commands, Config]), ([all, { keyFile }]) => all[name](input, keyFile))
 
 /** `undo`, with the host's default for its config. */
@@ -33,7 +39,7 @@ export const undoWith = (defaults: typeof Config.Service): BuiltIn =>
       .requires(TapeStore)
       .config(Config, defaults)
       .sidecar(CHANGES)
-      .provide(Journal, Layer.effect(Journal, makeJournal))
+      .provide(journal, Layer.effect(journal, makeJournal))
       .slashCommand("undo", run("undo"), { description: "Take back the last turn, and its changes to files" })
       .slashCommand("rewind", run("rewind"), { description: "List the turns, or take back one and all after it" })
   )

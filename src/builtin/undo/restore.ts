@@ -5,7 +5,7 @@ import { Environment } from "../../stage/index.ts"
 import { onDisk } from "../fs/FileError.ts"
 import { infoOf, lockOf, writeDraft } from "../fs/replace.ts"
 import { versionOf } from "../fs/seen.ts"
-import type { Place } from "../fs/Workspace.ts"
+import type { Location } from "../fs/Workspace.ts"
 import { destination } from "../paths.ts"
 import { ABSENT, type Change, inspect, type State, TOO_LARGE } from "./changes.ts"
 
@@ -28,10 +28,10 @@ const goBack = (now: State, latestFirst: ReadonlyArray<Change>) => {
 }
 
 /** Whether a path still leads where it did, with no link put in its way. */
-const isDirect = ({ files, real }: Pick<Place, "files" | "real">) =>
+const isDirect = ({ files, real }: Pick<Location, "files" | "real">) =>
   Effect.map(destination(files, real), (found) => found === real)
 
-const restoreFile = Effect.fnUntraced(function* (place: Place, latestFirst: ReadonlyArray<Change>) {
+const restoreFile = Effect.fnUntraced(function* (place: Location, latestFirst: ReadonlyArray<Change>) {
   const { files, path, real } = place
   const folder = yield* Effect.orElseSucceed(files.stat(dirname(real)), () => undefined)
   if (!(yield* isDirect(place)) || (folder && folder.type !== "Directory")) return "changed"
@@ -39,6 +39,7 @@ const restoreFile = Effect.fnUntraced(function* (place: Place, latestFirst: Read
   for (const change of latestFirst) yield* Effect.ignore(files.remove(draftOf(change)))
 
   const { info, state } = yield* inspect(place)
+  if (state === latestFirst.at(-1)!.before && state !== TOO_LARGE) return "untouched"
   const { earliest, obstacle } = goBack(state, latestFirst)
   if (earliest === undefined || earliest.before === state) return obstacle ?? "untouched"
   // Only a file that a change has left comes this far, so `info` is there.
@@ -60,7 +61,7 @@ export const restore = Effect.fnUntraced(function* (changes: ReadonlyArray<Chang
   )
   const [outcomes, failures]: [Map<string, Outcome>, Array<string>] = [new Map(), []]
   for (const [path, own] of byPath) {
-    const place = { files, path, real: resolve(workspace, path), root: workspace }
+    const place = { files, path, real: resolve(workspace, path) }
     yield* Effect.match(lockOf(place.real).withPermit(restoreFile(place, own.toReversed())), {
       onSuccess: (outcome) => void outcomes.set(path, outcome),
       onFailure: ({ message }) => void failures.push(message)

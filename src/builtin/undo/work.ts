@@ -1,6 +1,8 @@
 /** What some turns have done, with all that their children did. */
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
 import type * as Scope from "effect/Scope"
+import { Router } from "../../channel/index.ts"
 import { InvalidInput } from "../../core/index.ts"
 import {
   type Entry,
@@ -32,7 +34,12 @@ export const turnsIn = (entries: ReadonlyArray<Entry>) => {
 /** Keeps turns off a session for the scope. The wait is for a turn whose end has been shown and is being recorded. */
 export const hold = (id: TapeId, whose: string) =>
   Effect.timeoutOrElse(
-    TapeStore.use((store) => store.acquire(id)),
+    Effect.gen(function* () {
+      // A message that a router has just accepted is about to have its turn.
+      const router = yield* Effect.serviceOption(Router)
+      if (Option.isSome(router)) yield* router.value.idle(id)
+      return yield* (yield* TapeStore).acquire(id)
+    }),
     {
       duration: "1 second",
       orElse: () => Effect.fail(new InvalidInput({ message: `${whose} is running. Wait for it to end, or cancel it.` }))
@@ -50,21 +57,20 @@ export interface Work {
 
 const FILE_TOOLS = ["fs.write", "fs.edit"]
 
-/** The list of `todo` is state, which a rewind puts back. */
-const STATE_TOOLS = ["todo.write"]
+/** These change only the tape, where a rewind reaches. */
+const TAPE_TOOLS = ["todo.write", "tape.handoff"]
 
 const lastingCalls = (entries: ReadonlyArray<Entry>, changes: Work["changes"]) => {
   const covered = new Set(changes.map((change) => change?.callId))
   const succeeded = new Set<string>()
   for (const entry of entries) {
-    if (entry.kind === "decision" || (entry.kind === "child_started" && (entry.delegated || entry.lent)))
-      covered.add(entry.callId)
+    if (entry.kind === "child_started" && (entry.delegated || entry.lent)) covered.add(entry.callId)
     const result = entry.kind === "message" ? entry.message : entry
     if ("callId" in result && "status" in result && result.status === "ok") succeeded.add(result.callId)
   }
   const calls = entries
     .filter((entry) => entry.kind === "tool_started")
-    .filter(({ callId, name, readOnly }) => !readOnly && !covered.has(callId) && !STATE_TOOLS.includes(name))
+    .filter(({ callId, name, readOnly }) => !readOnly && !covered.has(callId) && !TAPE_TOOLS.includes(name))
     .filter(({ callId, name }) => succeeded.has(callId) || !FILE_TOOLS.includes(name))
   return [...new Map(calls.map((call) => [call.callId, call])).values()]
 }

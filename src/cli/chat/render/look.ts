@@ -62,6 +62,12 @@ export const hang = (mark: string, lines: Lines): Lines => {
 export const marked = (look: Look, mark: string, text: string) =>
   hang(`${mark} `, wrap(narrower(look, stringWidth(mark) + 1), text))
 
+/** One line of prose, whose rows all keep its indentation. */
+export const indented = (look: Look, line: string) => {
+  const indent = /^ */.exec(untabbed(line))![0].slice(0, Math.max(look.width - NARROWEST, 0))
+  return hang(indent, wrap({ ...look, width: look.width - indent.length }, line))
+}
+
 export const padded = (text: string, width: number) => text + " ".repeat(Math.max(0, width - stringWidth(text)))
 
 export const widest = (lines: Lines) => lines.reduce((most, line) => Math.max(most, stringWidth(line)), 0)

@@ -18,7 +18,7 @@ import { commandIn, isShellLine, makeCommands } from "../commands.ts"
 import { type Conversation, isWorking, openConversation, startTimers, stopTimers, tapeOf } from "../Conversation.ts"
 import { expand } from "../expand.ts"
 import { listing } from "../render/grid.ts"
-import { fit, type Look, paint, untabbed, wrap } from "../render/look.ts"
+import { indented, fit, type Look, paint, wrap } from "../render/look.ts"
 import { markdown } from "../render/markdown.ts"
 import { note, problem, said, verbatim } from "../render/parts.ts"
 import { reopen, type Reopened } from "../reopen.ts"
@@ -102,7 +102,7 @@ const converse = Effect.fnUntraced(function* (
     display.print((look) =>
       printable(text)
         .split("\n")
-        .flatMap((each) => wrap(look, untabbed(each)))
+        .flatMap((each) => indented(look, each))
     )
   const watcher: Watcher = {
     onOutput: (recent) => {

@@ -55,8 +55,12 @@ const fileLines = (outcomes: ReadonlyMap<string, Outcome>) =>
     )
   )
 
-const remainderLines = ({ calls, changes, unknown }: Work) => [
+const hasUserCommand = ({ entries }: RecordedTurn) =>
+  entries.some((entry) => entry.kind === "message" && entry.source === "command")
+
+const remainderLines = ({ calls, changes, unknown }: Work, turns: ReadonlyArray<RecordedTurn>) => [
   ...section("Not undone. Whatever these did remains:", calls.map(callLine)),
+  ...(turns.some(hasUserCommand) ? ["The model no longer sees your later ! commands. Whatever they did remains."] : []),
   ...section("These children have yet to finish, or their sessions are gone, so their changes may remain:", unknown),
   ...(changes.includes(undefined) ? ["Some saved copies cannot be opened: their key is missing or has changed."] : [])
 ]
@@ -91,7 +95,9 @@ const takeBack = Effect.fnUntraced(function* (
         acquire: () => Effect.succeed(lease)
       }))
       const what = turns.length === 1 ? `turn ${all.length}` : `turns ${number} to ${all.length}`
-      return [`Took back ${what}: ${titleOf(first, 50)}`, ...fileLines(outcomes), ...remainderLines(work)].join("\n")
+      return [`Took back ${what}: ${titleOf(first, 50)}`, ...fileLines(outcomes), ...remainderLines(work, turns)].join(
+        "\n"
+      )
     })
   )
 }, Effect.scoped)

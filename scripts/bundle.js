@@ -1,56 +1,114 @@
-// Bundles the commands that take turns into dist/bundle, with the licences of the packages that are in it.
+// Bundles the command, Capstan's public modules and Effect into dist/bundle, with the licences of the packages in it.
+// Each public module keeps a file of its own, where src/cli/bundle.ts looks for it.
 import { readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { build } from "rolldown"
+import { parseSync } from "rolldown/utils"
 
-/** Whether a lazy import is one that the bundle never reaches: another command, telemetry, Postgres, Undici or a bot. */
-const isUnreached = (specifier, importer) =>
-  /[\\/]src[\\/]cli[\\/](commands[\\/]\w+|program)\.ts$/.test(importer)
-    ? !/^\.\.\/(turn|chat)\//.test(specifier)
-    : /postgres|Undici/.test(specifier) || /[\\/]telegram[\\/]plugin\.ts$/.test(importer)
+const readJson = (file) => JSON.parse(readFileSync(file, "utf8"))
 
-const STAND_INS = {
-  "\0unreached": `throw new Error("This code is not in the bundle.")`,
-  // Only a plugin that was put in place after the command had looked for some gets this far.
-  "\0noPlugins": `
-    export const ENROL = ""
-    export const resolve = (specifier, context, next) => next(specifier, context)
-    export const enrol = () => { throw new Error("it was not there when the command began. Run that again.") }`
+const EFFECT = "node_modules/effect/dist"
+
+/** These load from the installed Effect: the barrels, what is for browsers, and two pages of 7 MB. */
+const LEFT_OUT = /(^|\/)(internal\/|index\.js)|^ui\/|HttpApi(Scalar|Swagger)/
+
+const ofEffect = readdirSync(EFFECT, { recursive: true })
+  .map((file) => file.replaceAll("\\", "/"))
+  .filter((file) => file.endsWith(".js") && !LEFT_OUT.test(file))
+  .sort()
+  .map((file) => [`effect/${file.slice(0, -3)}`, `./${EFFECT}/${file}`])
+
+const ofCapstan = Object.values(readJson("package.json").exports)
+  .flatMap((target) => target["effect-capstan-source"] ?? [])
+  .concat("./src/cli/bundled.ts")
+  .map((file) => [file.replace(/^\.\/src(.*)\.ts$/, "capstan$1"), file])
+
+/** These are loaded on first use, from where they are installed. */
+const EXTERNAL =
+  /^(#page|@decimalturn\/toml-patch|@effect\/sql-pg\/.*|@modelcontextprotocol\/client|@pydantic\/genai-prices|grammy|jsonc-parser|proper-lockfile)$/
+
+/** Capstan never asks Effect's Node platform for its Undici client. */
+const withoutUndici = {
+  name: "without-undici",
+  resolveId: (specifier, _, { kind }) => (kind === "dynamic-import" && /Undici/.test(specifier) ? "\0undici" : null),
+  load: (id) => (id === "\0undici" ? `throw new Error("Undici is not in the bundle.")` : null)
 }
 
-const leaveOut = {
-  name: "leave-out",
-  resolveId: (specifier, importer, { kind }) => {
-    if (kind === "dynamic-import" && isUnreached(specifier, importer)) return "\0unreached"
-    return specifier === "./hostCopies.ts" ? "\0noPlugins" : null
-  },
-  load: (id) => STAND_INS[id]
+/** An `import()` of what is not in the bundle becomes a call of `importOutside`, which src/cli/codeCache.ts provides. */
+const importsOutside = {
+  name: "imports-outside",
+  transform: {
+    filter: { code: "import(" },
+    handler: (code, id) =>
+      parseSync(id, code).module.dynamicImports.reduceRight((text, { moduleRequest, start }) => {
+        const name = /^["']([^"']+)["']$/.exec(code.slice(moduleRequest.start, moduleRequest.end))?.[1]
+        if (name !== undefined && !EXTERNAL.test(name)) return text
+        return `${text.slice(0, start)}importOutside${text.slice(start + "import".length)}`
+      }, code)
+  }
 }
+
+const GETTER =
+  /^Object\.defineProperty\(exports, "([\w$]+)", \{\s*enumerable: true,\s*get: function\(\) \{\s*return ([\w$]+);\s*\}\s*\}\);/gm
+
+/** The file that every turn loads has thousands of exports. One that never changes needs no getter. */
+const plainExports = {
+  name: "plain-exports",
+  generateBundle: (_, { "turn.cjs": turn }) => {
+    const declared = turn.code.matchAll(/^(?:const|function\*?) ([\w$]+)|^var ([\w$]+) = class\b/gm)
+    const fixed = new Set(Array.from(declared, ([, constant, className]) => constant ?? className))
+    turn.code = turn.code.replace(GETTER, (getter, key, local) =>
+      fixed.has(local) ? `exports.${key} = ${local};` : getter
+    )
+  }
+}
+
+/** What `capstan run` always loads. */
+const EVERY_TURN = /[\\/]src[\\/](index|cli[\\/](bundled|turn[\\/]run)|stage[\\/]machine)\.ts$/
+const SQLITE = /[\\/](SqliteTapeStore\.ts|SqliteClient\.js)$/
 
 const { output } = await build({
-  input: "src/cli/bundled.ts",
+  input: Object.fromEntries([...ofEffect, ...ofCapstan].map(([name, file]) => [name.replaceAll("/", "."), file])),
   platform: "node",
-  plugins: [leaveOut],
-  // These are loaded on first use, from where they are installed.
-  external: ["@pydantic/genai-prices", "@modelcontextprotocol/client", "jsonc-parser", "proper-lockfile"],
-  // Neither `import.meta.env` nor the loading of plugins is used here.
-  checks: { emptyImportMeta: false },
+  plugins: [withoutUndici, importsOutside, plainExports],
+  external: EXTERNAL,
+  // `import.meta.env` is not used here, and a public module may import what the command loads lazily.
+  checks: { emptyImportMeta: false, ineffectiveDynamicImport: false },
   // Its comments hold paths, which differ from one checkout to the next.
   experimental: { attachDebugInfo: "none" },
   output: {
-    // It is two folders down, as are the modules that read package.json.
+    // It is two folders down, as is the module that reads package.json.
     dir: "dist/bundle",
     // V8 can cache a script's code after it has run, and src/cli/codeCache.ts does.
     format: "cjs",
+    exports: "named",
     strict: true,
     dynamicImportInCjs: false,
     entryFileNames: "[name].cjs",
     chunkFileNames: "[name].cjs",
     comments: false,
+    // ASCII is much quicker to read into a string.
+    minify: { compress: false, mangle: false, codegen: { removeWhitespace: false, asciiOnly: true } },
     // What every turn needs is one file. The rest loads when it is used.
-    codeSplitting: { groups: [{ name: "turn", test: /[\\/]src[\\/]cli[\\/](bundled|turn[\\/]run)\.ts$/ }] }
+    codeSplitting: {
+      groups: [
+        { name: "turn", test: EVERY_TURN },
+        { name: "sqlite", test: SQLITE }
+      ]
+    }
   }
 })
+
+// What an import of each public module gets.
+for (const { exports, fileName, name } of output.filter((file) => file.isEntry)) {
+  const lines = [
+    `import { bundled } from "../cli/bundle.js"`,
+    `const { ${exports.map((each) => `${each}: _${each}`).join(", ")} } = bundled("./${fileName}")`,
+    `export { ${exports.map((each) => `_${each} as ${each}`).join(", ")} }\n`
+  ]
+  writeFileSync(`dist/bundle/${name}.js`, lines.join("\n"))
+}
+writeFileSync("dist/bundle/effect.json", JSON.stringify({ version: readJson(`${EFFECT}/../package.json`).version }))
 
 const modules = output.flatMap((file) => (file.type === "chunk" ? file.moduleIds : []))
 const packages = modules.map((id) => /^(.*\/node_modules\/)((?:@[^/]+\/)?[^/]+)/.exec(id.replaceAll("\\", "/")))

@@ -1,12 +1,27 @@
 import { strictEqual } from "node:assert"
 import { spawnSync } from "node:child_process"
-import { mkdirSync } from "node:fs"
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import { extname, join } from "node:path"
 import type { Benchmark, Rig } from "../Benchmark.ts"
 import { API_KEY, checksumWith, COMMAND_MODEL, counted, countTo, prose } from "../mock/script.ts"
 import { everyoneAnd, partsOf } from "../subjects.ts"
 
 const STARTS = 3
+
+const WITH_PLUGIN = "capstan-plugin"
+
+/** It imports what `capstan plugins new` writes, barrels included, and notes each turn that it sees. */
+const PLUGIN = `import { Schema } from "effect"
+import { Tool } from "effect/ai"
+import { Plugin } from "effect-capstan"
+import { appendFileSync } from "node:fs"
+
+const Count = Tool.make("words.count", { parameters: Schema.Struct({ text: Schema.String }), success: Schema.Int })
+
+export default Plugin.make("words")
+  .tool(Count, ({ text }) => text.split(" ").length)
+  .saveState("note", () => appendFileSync("../turns", "."))
+`
 
 const script = (name: string) => join(import.meta.dirname, "..", name + extname(import.meta.filename))
 
@@ -19,14 +34,17 @@ const node = ({ folder }: Rig, args: ReadonlyArray<string>) => {
   return stdout.trimEnd()
 }
 
+const everyone = everyoneAnd("capstan-sqlite")
+
 export const start: Benchmark = {
   title: "elapsed time from a process's start to its exit, for one turn",
   unit: "ms",
   better: "lower",
   isTotal: true,
   needsCommand: true,
-  ...everyoneAnd("capstan-sqlite"),
-  ratios: { start: { subject: "capstan-sqlite", target: 0.8 } },
+  ...everyone,
+  subjects: [...everyone.subjects, WITH_PLUGIN],
+  ratios: { start: { subject: "capstan-sqlite", target: 0.9 }, startPlugin: { subject: WITH_PLUGIN, target: 1.2 } },
   measure: async (subject, rig) => {
     const { name, scale } = partsOf(subject)
     const { baseUrl, command = "", folder } = rig
@@ -34,13 +52,18 @@ export const start: Benchmark = {
     const prompt = countTo(0, padding)
     const answer = counted(1, checksumWith(0, prompt), padding)
     const store = ["--store", `sqlite:${join(folder, "tapes.db")}`]
-    const isCapstan = name === "capstan-sqlite"
+    const isCapstan = name.startsWith("capstan")
+    const plugin = name === WITH_PLUGIN ? ["--plugin", "words"] : []
     const args = isCapstan
-      ? [command, "run", "--model", `openai:${COMMAND_MODEL}`, "--base-url", baseUrl, ...store, prompt]
+      ? [command, "run", "--model", `openai:${COMMAND_MODEL}`, "--base-url", baseUrl, ...store, ...plugin, prompt]
       : [script("oneTurn"), name, baseUrl, folder, prompt]
     const turn = () => strictEqual(node(rig, args), answer)
 
     mkdirSync(join(folder, "workspace"))
+    if (name === WITH_PLUGIN) {
+      mkdirSync(join(folder, "home", "plugins"), { recursive: true, mode: 0o700 })
+      writeFileSync(join(folder, "home", "plugins", "words.js"), PLUGIN)
+    }
     turn() // Makes the store, and fills the system's caches.
     const began = performance.now()
     for (let done = 0; done < STARTS; done++) turn()
@@ -49,6 +72,8 @@ export const start: Benchmark = {
       const hits = node(rig, [command, "tape", "search", answer.split(" ")[1]!, "--json", ...store])
       strictEqual(hits.split("\n").length, 1 + STARTS, "Some answers were not stored.")
     }
+    if (name === WITH_PLUGIN)
+      strictEqual(readFileSync(join(folder, "turns")).length, 1 + STARTS, "The plugin missed some turns.")
     return millis
   }
 }

@@ -1,6 +1,6 @@
 /**
- * The commands that take turns, which scripts/bundle.js builds into a bundle with its own copy of `effect`.
- * Code from outside must share the host's modules, so a command that would load any is handed back before it begins.
+ * The command, as scripts/bundle.js builds it into the bundle. Code from outside must run on the installed Effect, so
+ * when the bundle has another version, a command that would load any is handed back before it begins.
  */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -30,16 +30,16 @@ const loadsOutsideCode = Effect.fnUntraced(
 
 let hasBegun = false
 
-/** Whether the bundle did the command's work, and did not only show its help or hand it back. */
+/** Whether the command got as far as a turn, and so has compiled the code that later ones need. */
 export const hasTakenTurns = () => hasBegun
 
-const preflight = Effect.fnUntraced(function* (flags: Flags) {
-  if (yield* loadsOutsideCode(flags)) return yield* Effect.die(HAND_BACK)
-  hasBegun = true
-})
-
-/** Runs the command and ends the process, or else calls `handBack`. */
-export const runBundled = (args: ReadonlyArray<string>, handBack: () => void) =>
+/** Runs the command and ends the process. If there is a `handBack`, it is called in place of loading outside code. */
+export const runBundled = (args: ReadonlyArray<string>, handBack?: () => void) => {
+  const preflight = Effect.fnUntraced(function* (flags: Flags) {
+    if (handBack !== undefined && (yield* loadsOutsideCode(flags))) return yield* Effect.die(HAND_BACK)
+    hasBegun = true
+  })
   runProcess(Effect.provideService(program(args), Preflight, preflight), (exit, onExit) =>
-    Exit.isFailure(exit) && Cause.squash(exit.cause) === HAND_BACK ? handBack() : teardown(exit, onExit)
+    Exit.isFailure(exit) && Cause.squash(exit.cause) === HAND_BACK ? handBack?.() : teardown(exit, onExit)
   )
+}

@@ -3,9 +3,10 @@
  * module runs, so it lacks most functions. This one is made as the process ends, and holds all that were called.
  */
 import { createHash } from "node:crypto"
-import { readFileSync, statSync, writeFileSync } from "node:fs"
+import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
-import { join } from "node:path"
+import { homedir } from "node:os"
+import { isAbsolute, join } from "node:path"
 import { Script } from "node:vm"
 
 /** A cache file is a digest, a byte that says whether it is complete, and V8's data. */
@@ -29,6 +30,16 @@ export const isOnlyOurs = (folder: string) => {
   return process.getuid === undefined || (uid === process.getuid() && (mode & 0o022) === 0)
 }
 
+/** It is kept in the home, which `fs` tools guard. Only a command that starts a session makes the home. */
+export const cacheFolder = (startsSession: boolean) => {
+  const home = process.env["CAPSTAN_HOME"]?.trim() || join(homedir(), ".capstan")
+  if (process.env["NODE_DISABLE_COMPILE_CACHE"] || !isAbsolute(home)) return undefined
+  if (!existsSync(home) && !startsSession) return undefined
+  const folder = join(home, "compile-cache")
+  for (const each of [home, folder]) if (!existsSync(each)) mkdirSync(each, { mode: 0o700 })
+  return [home, folder].every(isOnlyOurs) ? folder : undefined
+}
+
 const read = (file: string, source: Buffer) => {
   const bytes = readFileSync(file)
   const rest = bytes.subarray(DIGEST_BYTES)
@@ -41,6 +52,9 @@ const write = (file: string, source: Buffer, script: Script, isComplete: boolean
   writeFileSync(file, Buffer.concat([digestOf(source, rest), rest]), { mode: 0o600 })
 }
 
+/** A cached script cannot use `import()` itself, so scripts/bundle.js has it call this. */
+const importOutside = (specifier: string) => import(specifier)
+
 /** Gives a `require` for the files in `folder`, and the way to save their code in `cache`. */
 export const withCodeCache = (folder: string, cache: string | undefined) => {
   const requireOutside = createRequire(join(folder, "/"))
@@ -50,7 +64,7 @@ export const withCodeCache = (folder: string, cache: string | undefined) => {
   const compile = (name: string) => {
     const filename = join(folder, name)
     const source = readFileSync(filename)
-    const code = `(function (exports, require, module, __filename, __dirname) {${source.toString()}\n})`
+    const code = `(function (exports, require, module, __filename, __dirname, importOutside) {${source.toString()}\n})`
     if (cache === undefined) return new Script(code, { filename })
     const file = join(cache, `${name}.v8`)
     const cached = ifPossible(() => read(file, source))
@@ -68,7 +82,7 @@ export const withCodeCache = (folder: string, cache: string | undefined) => {
     if (known !== undefined) return known.exports
     const module = { exports: {} }
     modules.set(name, module)
-    compile(name).runInThisContext()(module.exports, require, module, join(folder, name), folder)
+    compile(name).runInThisContext()(module.exports, require, module, join(folder, name), folder, importOutside)
     return module.exports
   }
 

@@ -7,14 +7,12 @@ import * as GlobalFlag from "effect/cli/GlobalFlag"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Logger from "effect/Logger"
-import { createRequire } from "node:module"
+import { version } from "../core/version.ts"
 import { capstan } from "./commands/capstan.ts"
 import { stockNames } from "./commands/names.ts"
 import { disambiguate, splitAtCommand } from "./flags.ts"
 import { presenter } from "./outcome.ts"
 import { logger } from "./terminal.ts"
-
-const { version }: { version: string } = createRequire(import.meta.url)("../../package.json")
 
 const Cli = Layer.mergeAll(
   NodeServices.layer,

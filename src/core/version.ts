@@ -1,4 +1,5 @@
 import { createRequire } from "node:module"
 
-/** This release's version. */
-export const { version }: { readonly version: string } = createRequire(import.meta.url)("../../package.json")
+/** This release's version, and the versions of Node that it supports. */
+export const { version, engines }: { readonly version: string; readonly engines: { readonly node: string } } =
+  createRequire(import.meta.url)("../../package.json")

@@ -6,7 +6,7 @@ import * as Layer from "effect/Layer"
 import * as Result from "effect/Result"
 import * as SemVer from "effect/SemVer"
 import * as SemVerRange from "effect/SemVerRange"
-import { createRequire } from "node:module"
+import { engines } from "../../core/version.ts"
 import { ASSUMED_CONTEXT } from "../../agent/budget/Budget.ts"
 import { version } from "../../core/version.ts"
 import { BUILT_IN, merge, type PluginSet } from "../../plugin/PluginSet.ts"
@@ -33,8 +33,6 @@ import { checkStore } from "./store.ts"
 
 /** A failure, and not bad usage, so the exit status is 1. */
 export class Unwell extends Data.TaggedError("Unwell")<{ readonly message: string }> {}
-
-const { engines }: { engines: { node: string } } = createRequire(import.meta.url)("../../../package.json")
 
 const checkNode = (report: Report) => {
   const { node } = process.versions

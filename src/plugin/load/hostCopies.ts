@@ -43,7 +43,9 @@ export const resolve = (
   const isPlugins = entries.has(parentURL) || imported.has(parentURL)
   if (isPlugins && SHARED.test(specifier)) {
     const conditions = [...context.conditions, ...hostConditions]
-    return next(specifier, { ...context, conditions, parentURL: import.meta.url })
+    // The command's own hook, which comes next, reads `importer`.
+    const asHost = { ...context, conditions, parentURL: import.meta.url, importer: parentURL }
+    return next(specifier, asHost)
   }
   const finish = (resolved: ResolveFnOutput) => {
     if (isPlugins && RELATIVE.test(specifier)) imported.add(resolved.url)

@@ -35,6 +35,9 @@ export const attach = Effect.fnUntraced(
     const given = pathFrom(from, path)
     const real = yield* onDisk(path, files.realPath(given))
     if (isLoginFile(real)) return yield* refuse(path, "holds the tokens of a login, which no model may see.")
+    // A repository from anywhere may hold a link to a private file, under a name that invites attaching it.
+    if (isWithin(workspace, given) && !isWithin(workspace, real))
+      return yield* refuse(path, `is a link that leads out of the workspace. To attach that file, name it: ${real}`)
     const info = yield* onDisk(path, files.stat(real))
     if (info.type === "Directory") return yield* refuse(path, "is a folder. Name a file in it.")
     if (info.type !== "File") return yield* refuse(path, "is a pipe, socket or device, and not a regular file.")

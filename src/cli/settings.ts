@@ -179,4 +179,7 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
   }
 })
 
-export type Settings = Effect.Success<ReturnType<typeof resolveSettings>>
+export type Settings = Effect.Success<ReturnType<typeof resolveSettings>> & {
+  /** The sessions may be other people's, so they get neither the operator's personal files nor their rules. */
+  readonly isShared?: boolean
+}

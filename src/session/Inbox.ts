@@ -57,7 +57,11 @@ export const Item = Schema.Union([
   }),
   /** Something has come that a call waits for. With no `turn`, that may be any call of the session. */
   item("resume", { turn: optional(Text), at: optional(Schema.Finite) }),
-  item("cancel", { keys: Schema.Array(Text) }),
+  item("cancel", {
+    keys: Schema.Array(Text),
+    /** It stops only that work, and leaves the calls that the session's own turn waits for. */
+    sparesTurn: optional(Schema.Boolean)
+  }),
   /** A fork's exchange or a report, which joins the conversation with no turn of its own. */
   item("returned", { content: Content }),
   /** What has happened to some work that is still queued. It leaves the inbox with that work. */

@@ -18,7 +18,8 @@ export const settle = Effect.fnUntraced(function* (tape: HeldTape, endings: Read
   // It is read under the lease, so nobody else can take these items first.
   const inbox = yield* Inbox.read(tape.store, tape.id)
   const { dead, items } = inbox
-  if (items.some((item) => item.kind === "cancel" && !dead.has(item))) yield* closeLast(tape, "none")
+  if (items.some((item) => item.kind === "cancel" && !item.sparesTurn && !dead.has(item)))
+    yield* closeLast(tape, "none")
   const started = lastTurn(tape.entries)?.start.key
 
   const entryOf = (item: Item): Draft | undefined => {

@@ -87,6 +87,25 @@ it.effect("started in a subfolder, it reads from the repository's root down, and
   })
 )
 
+it.effect("a workspace's file takes only Markdown from the rest of its repository, which may be a home", () =>
+  Effect.gen(function* () {
+    const { folder } = site({
+      ".git/HEAD": "",
+      ".bash_history": "Typed",
+      "style.md": "Shared",
+      "list.txt": "Listed",
+      "AGENTS.md": "@list.txt",
+      "got/AGENTS.md": "@../.bash_history @../style.md"
+    })
+    const host = [Environment.layerLocal({ workspace: join(folder, "got") })]
+    const runtime = { config: { workspace: { imports: true } } }
+    const { run, provide, requests, logs } = world({ plugins: [workspace], host, runtime })
+    yield* provide(run())
+    expect(requests[0].messages[0].content.match(/Typed|Shared|Listed/g)).toEqual(["Listed", "Shared"])
+    expect(logs).toEqual([expect.stringMatching(/\.bash_history .*not Markdown/)])
+  })
+)
+
 it.effect("a subfolder's instructions come once, with the first call that works there, and again after an anchor", () =>
   Effect.gen(function* () {
     const folders = ["", "a/", "a/b/", "c d/", "node_modules/p/"]

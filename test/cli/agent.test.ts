@@ -106,16 +106,20 @@ describe.concurrent("the command's agent", { timeout: 120_000 }, () => {
       expect(toolsIn(child).sort()).toEqual(["fs_read", "shell_run", "spill_read"])
     }))
 
-  it("gives way to a user's child of the same name", () =>
+  it("gives way to a user's child of the same name, however deep it is", () =>
     withServer([start("general"), openai.says("ok")], async (server) => {
       const team = plugin(
         "team",
-        `.agent(Agent.make({ name: "general", system: "Mine." }))`,
+        `.agent(Agent.make({ name: "general", system: "Mine.", plugins: [Plugin.make("deep").agent(Agent.make({ name: "explore" }))] }))`,
         `import { Agent } from "effect-capstan"`
       )
-      const { capstan } = sandbox({ "work/team.mjs": team, "home/config.toml": 'disabled = ["agents/agent/explore"]' })
+      const { capstan } = sandbox({
+        "work/team.mjs": team,
+        "home/agents/clerk.md": file(""),
+        "home/config.toml": 'disabled = ["agents/agent/clerk"]'
+      })
       expect((await capstan([...runOn(server), "--plugin", "./team.mjs", "Go"])).status).toBe(0)
-      expect(server.requests[0].raw).not.toContain("explore")
+      expect(server.requests[0].raw).not.toMatch(/explore|clerk/)
       expect(server.requests[1].body.messages[0].content).toBe("Mine.")
     }))
 })

@@ -83,7 +83,7 @@ export const withServer = (script, use, models = []) => {
     const message = ruleBrokenBy(request)
     if (message) return always({ error: { message } }, 400)(response)
     const step = script[Math.min(count, script.length) - 1]
-    return typeof step === "function" ? step(response) : streaming(response).end(step)
+    return typeof step === "function" ? step(response, request) : streaming(response).end(step)
   }
   return Effect.runPromise(Effect.scoped(Effect.flatMap(serve(respond), (server) => Effect.promise(() => use(server)))))
 }

@@ -15,12 +15,24 @@ const NOISY = `
   console.log("loading")
   export default Plugin.make("noisy").loadState("noise", () => void process.stdout.write("turning\\n"))`
 
+const described = (text) => `---\ndescription: ${text}\n---\nBody.`
+const PERSONAL = {
+  ".claude/CLAUDE.md": "Private 1",
+  "home/AGENTS.md": "Private 2",
+  "work/CLAUDE.local.md": "Private 3",
+  ".claude/skills/a/SKILL.md": described("Private 4"),
+  ".agents/skills/b/SKILL.md": described("Private 5"),
+  ".claude/agents/c.md": described("Private 6"),
+  "home/skills/d/SKILL.md": described("For everyone")
+}
+
 describe("MCP on the command line", { concurrent: true, timeout: 120_000 }, () => {
   it("serves the official client: answers, sessions, failures, and a wait for a person", () => {
     const { noted, settings } = scriptedServer(["deploy"])
     const { capstan, folder, home, workspace } = sandbox({
       "home/config.toml": toml("ops", settings),
-      "home/plugins/noisy.js": NOISY
+      "home/plugins/noisy.js": NOISY,
+      ...PERSONAL
     })
     const refusal = (response) => response.writeHead(400).end('{"error":{"message":"No such model"}}')
     const script = [openai.says("One."), openai.calls("mcp_ops_deploy", {}), openai.says("Deployed."), refusal]
@@ -43,6 +55,7 @@ describe("MCP on the command line", { concurrent: true, timeout: 120_000 }, () =
         const first = await ask({ message: "First" })
         const { session } = first.structuredContent
         expect(first.content.map(({ text }) => text)).toEqual(["One.", `session: ${session}, status: done`])
+        expect(model.requests[0].raw.match(/Private \d|For everyone/g)).toEqual(["For everyone"])
 
         const { pending, status, text } = (await ask({ message: "Deploy", session })).structuredContent
         expect(JSON.stringify(model.requests[1].body)).toContain("First")

@@ -135,7 +135,7 @@ describe.concurrent("tape show", () => {
     await capstan([...demo, "--session", "notes", "one\ntwo"])
     const { status, stdout } = await capstan(["tape", "show", "notes"])
     expect(status).toBe(0)
-    expect(stdout).toMatch(/ {3}1 {2}setup {6}demo:x, tools: .*fs\.read, .*shell\.run, .*web\.fetch\n/)
+    expect(stdout).toMatch(/ {3}1 {2}setup {6}demo:x, tools: .*fs\.read, .*shell\.run, .*web\.fetch, agent\.start\n/)
     expect(stdout).toContain("   4  user       one\n                 two\n")
     expect(stdout).toMatch(/ {3}7 {2}turn {7}done\n$/)
     expectOneLine(await capstan(["tape", "show", "nots"]), 1, /no session "nots".*The latest: notes/)

@@ -17,7 +17,7 @@ const lineOf = ([id, { command, fiber }]: readonly [string, Job]) => {
 }
 
 export const jobsCommand = Jobs.useSync((jobs): SlashCommand => ({
-  description: "List the work in the background. /jobs stop ID stops a command",
+  description: "List the work in the background. /jobs stop ID stops one",
   status: (session) =>
     Effect.sync(() => {
       const { length } = jobs.of(session).filter(([, { fiber }]) => fiber.pollUnsafe() === undefined)

@@ -28,6 +28,8 @@ interface Reader {
   readonly files: FileSystem
   /** No link or import may lead out of this folder. */
   readonly top: string
+  /** Beyond this folder, only Markdown is read. The repository may be a whole home, with a download somewhere in it. */
+  readonly near?: string
   readonly imports: boolean
   /** The texts so far. One file is often a link to another, or a copy of it, or imports it. */
   readonly seen: Set<string>
@@ -41,12 +43,14 @@ const exists = (files: FileSystem, path: string) => Effect.orElseSucceed(files.e
 const IMPORT = /^ *(```|~~~)[^]*?^ *\1|`[^`\n]*`|(?<!\S)@((?:\\ |\S)*[\p{L}\p{N}])/gmu
 
 /** A repository from anywhere may hold a link to a private file, which would then go to the provider. */
-const readInside = Effect.fnUntraced(function* ({ files, top }: Reader, path: string) {
+const readInside = Effect.fnUntraced(function* ({ files, top, near = top }: Reader, path: string) {
   if (!isWithin(top, path)) return yield* Effect.fail("is outside the workspace")
   const real = yield* Effect.mapError(files.realPath(path), problemOf)
   if (!isWithin(top, real)) return yield* Effect.fail("is a link that leads out of the workspace")
   if (isSecretFile(relative(top, real)) || relative(top, real).split(sep).includes(".git"))
     return yield* Effect.fail(`is ${real === path ? "" : "a link to "}a file that may hold secrets`)
+  if (!isWithin(near, real) && !/\.md$/i.test(real))
+    return yield* Effect.fail("leads out of the workspace, to a file that is not Markdown")
   return (yield* readText(files, real, LARGEST_KIB)).trim()
 })
 
@@ -111,9 +115,9 @@ export const instructionsIn = Effect.fnUntraced(function* (
   wanted: Wanted,
   isKnown: (name: string) => boolean = () => false
 ) {
-  const reader = { files, top, imports: wanted.imports, seen }
   const sections: Array<Section> = []
   for (const folder of folders) {
+    const reader = { files, top, near: isWithin(workspace, folder) ? workspace : folder, imports: wanted.imports, seen }
     const names: ReadonlyArray<string> = yield* Effect.catch(files.readDirectory(folder), (error) =>
       Effect.as(skip(folder, problemOf(error)), [])
     )

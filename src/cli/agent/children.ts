@@ -7,7 +7,7 @@ import { wireName } from "../../core/wireName.ts"
 import * as Plugin from "../../plugin/Plugin.ts"
 import { BUILT_IN, merge, type PluginSet } from "../../plugin/PluginSet.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
-import { activationOf } from "../../runtime/activation.ts"
+import { activationOf, gather } from "../../runtime/activation.ts"
 import type { Settings } from "../settings.ts"
 import { type Definition, findDefinitions, skip } from "./definitions.ts"
 import { AS_CHILD, basePrompt, EXPLORING, promptOf } from "./prompt.ts"
@@ -66,14 +66,28 @@ const pluginsOf = ({ rights }: Child, parent: Parent, set: PluginSet) => {
   return parent.plugins.filter((name) => !dropped.includes(name))
 }
 
+/** The set, with the plugins that its children bring, and theirs. The runtime reports whatever is wrong with them. */
+const withDescendants = (set: PluginSet, parent: Parent) =>
+  Effect.match(Effect.scoped(gather([Agent.make(parent)], [set], [], {})), {
+    onSuccess: (gathered) => gathered.set,
+    onFailure: () => set
+  })
+
 /** The set with the plugin in it. Whatever name a user's plugin has taken stays that plugin's. */
-export const withChildren = Effect.fnUntraced(function* (settings: Settings, set: PluginSet, parent: Parent) {
+export const withChildren = Effect.fnUntraced(function* (
+  settings: Settings,
+  set: PluginSet,
+  parent: Parent,
+  willRun: boolean
+) {
   const { contributions } = activationOf(set, parent)
+  const hasChildren = contributions.some(({ surface }) => surface === surfaces.agent.name)
+  const whole = willRun && hasChildren ? yield* withDescendants(set, parent) : set
   const named = contributions.filter(
     ({ surface, plugin }) => surface.endsWith(surfaces.tool.name) && plugin !== schedule.name
   )
   const isTaken =
-    set.names.includes(AGENTS) ||
+    whole.names.includes(AGENTS) ||
     contributions.some(
       ({ name, options: { tool } }) => wireName(typeof tool === "string" ? tool : name) === wireName(START)
     )
@@ -82,7 +96,7 @@ export const withChildren = Effect.fnUntraced(function* (settings: Settings, set
   const hasServers = mcp.name in settings.plugins.config || set.on(surfaces.mcpServer).length > 0
   const inSessions = [skills, ...(hasServers ? [mcp] : [])].filter(({ name }) => parent.plugins.includes(name))
   const tools = [...named.map(({ name }) => name), ...inSessions.map(({ name }) => `${name}.*`)]
-  const taken = [parent.name, ...set.on(surfaces.agent).map(({ name }) => name)]
+  const taken = [parent.name, ...whole.on(surfaces.agent).map(({ name }) => name)]
   // Another plugin's `fs.read` may do anything.
   const own = stock(settings, set.originOf(fs.name) === BUILT_IN ? tools : [])
   const found = new Map(own.filter(({ name }) => !taken.includes(name)).map((child) => [child.name, child]))

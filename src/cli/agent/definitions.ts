@@ -47,11 +47,11 @@ const readFolder = Effect.fnUntraced(function* (folder: string) {
 })
 
 /** From the user's folders, and then from the repository's root down to the workspace. The later wins a name. */
-export const findDefinitions = Effect.fnUntraced(function* ({ home, trust, workspace }: Settings) {
+export const findDefinitions = Effect.fnUntraced(function* ({ home, isShared, trust, workspace }: Settings) {
   const files = yield* localFiles
   const bases = foldersDown((yield* repositoryOf(files, workspace)) ?? workspace, workspace)
   const places = [
-    ...[...inUserHome(".claude"), home].map((parent) => ({ parent, base: undefined })),
+    ...[...(isShared ? [] : inUserHome(".claude")), home].map((parent) => ({ parent, base: undefined })),
     ...bases.flatMap((base) => [".claude", ".capstan"].map((name) => ({ parent: join(base, name), base })))
   ]
   const [seen, found] = [new Set<string>(), new Map<string, Definition>()]

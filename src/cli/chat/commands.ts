@@ -4,7 +4,6 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import * as Predicate from "effect/Predicate"
-import { childrenOf } from "../../agent/waiting/background.ts"
 import type { Router } from "../../channel/Router.ts"
 import { describe, InvalidInput, StageError } from "../../core/Errors.ts"
 import type { Part } from "../../core/Message.ts"
@@ -23,6 +22,7 @@ import { type Conversation, freshSession, isWorking, tapeOf } from "./Conversati
 import { costOf } from "./cost.ts"
 import { expand } from "./expand.ts"
 import { matching, numbered } from "./choices.ts"
+import { childJobs } from "./jobs.ts"
 import { attachedTo } from "./mentions.ts"
 import { modelCommand } from "./modelCommand.ts"
 import { runForUser, type Watcher } from "./userCommand.ts"
@@ -190,8 +190,8 @@ const ofPlugin = (conversation: Conversation, { name, plugin, value }: Contribut
 const withChildren = (conversation: Conversation, jobs: Command): Command => ({
   ...jobs,
   run: Effect.fnUntraced(function* (argument: string) {
-    const children = argument === "" ? yield* childrenOf(yield* TapeStore, tapeOf(conversation)) : []
-    return { ...(yield* jobs.run(argument)), rows: children.map(({ session }) => [session, "A child at work"]) }
+    const rows = yield* childJobs(tapeOf(conversation), argument)
+    return argument !== "" && rows.length > 0 ? { rows } : { ...(yield* jobs.run(argument)), rows }
   })
 })
 

@@ -22,7 +22,7 @@ const noModel = Context.make(Model, {
 })
 
 export const openNode = Effect.fnUntraced(function* (settings: Settings, runner: RunnerOptions | false) {
-  const { agent, set } = yield* loadAgent(settings)
+  const { agent, set } = yield* loadAgent(settings, undefined, true)
   const store = yield* chooseStore(settings, "create", set)
   if (!store.isRemote || settings.store === undefined) {
     return yield* new ConfigurationError({

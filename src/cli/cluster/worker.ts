@@ -45,7 +45,7 @@ export const worker = Effect.fnUntraced(
       flags.metricsPort === undefined
         ? undefined
         : yield* serveMetrics(yield* portOf("metrics-port", flags.metricsPort))
-    const { services } = yield* openNode(yield* resolveSettings(flags), address)
+    const { services } = yield* openNode({ ...(yield* resolveSettings(flags)), isShared: true }, address)
     if (!isLoopback(address.bind))
       yield* Effect.logWarning("Whoever can reach this port can run turns. Keep it on a private network.")
     const signals = yield* takeSignals

@@ -91,7 +91,7 @@ const examine = Effect.fnUntraced(function* (on: (check: Check) => Report, setti
   if (!settings.plugins.withoutBuiltins.includes(AGENTS))
     yield* on("agents").attempt(findDefinitions(settings), judgeSkipped)
   const plugins = on("plugins")
-  const loadWith = (given: Settings) => loadAgent(given, load(given, connect ? "create" : "existing"))
+  const loadWith = (given: Settings) => loadAgent(given, load(given, connect ? "create" : "existing"), connect)
   const whole = yield* plugins.attempt(loadWith(settings), judgeSkipped)
   if (whole !== undefined) yield* plugins.attempt(checkPlugins(plugins, whole))
   else plugins.add("skipped", "The checks of everything else go on with the built-ins alone.")

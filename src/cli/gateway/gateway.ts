@@ -66,7 +66,7 @@ export const gateway = Effect.fnUntraced(
     const takeSignals = yield* claimSignals
     yield* divertConsole
     // With `json`, no question is asked at the terminal: approvals are the channels' to ask for.
-    const settings = { ...(yield* resolveSettings(flags)), json: true }
+    const settings = { ...(yield* resolveSettings(flags)), json: true, isShared: true }
     const options = yield* resolveOptions(flags, settings)
     const { services } = yield* flags.cluster
       ? lazily(

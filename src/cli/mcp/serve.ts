@@ -29,7 +29,7 @@ const toolkit = Toolkit.make(Ask)
 export const serve = Effect.fnUntraced(function* (flags: Flags) {
   const stdio = yield* claimOutput
   // Standard input is the protocol's too, and with `json` no question is asked there.
-  const settings = { ...(yield* resolveSettings(flags)), json: true }
+  const settings = { ...(yield* resolveSettings(flags)), json: true, isShared: true }
   const { isDurable, services } = yield* openRuntime(settings, "create")
   const handlers = toolkit.toLayer({
     ask: (parameters, { modelOutput }) =>

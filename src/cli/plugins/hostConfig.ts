@@ -22,10 +22,10 @@ const placed = (home: string, ...values: ReadonlyArray<unknown>) =>
   values.flat().map((value) => (Predicate.isString(value) ? pathOf({ value, base: home }) : value))
 
 /** The operator's folders come after the home's own. */
-const skillsOf = ({ home, plugins: { config }, trust }: Settings) => {
+const skillsOf = ({ home, isShared, plugins: { config }, trust }: Settings) => {
   const {
     userDirs = [],
-    sharedDirs = inUserHome(".claude/skills", ".agents/skills"),
+    sharedDirs = isShared ? [] : inUserHome(".claude/skills", ".agents/skills"),
     ...rest
   } = config[skills.name] ?? {}
   return {
@@ -38,9 +38,10 @@ const skillsOf = ({ home, plugins: { config }, trust }: Settings) => {
   }
 }
 
-const instructionsOf = ({ home, plugins: { config } }: Settings) => {
-  const { personal = [...inUserHome(".claude/CLAUDE.md"), "AGENTS.md"], ...rest } = config[instructions.name] ?? {}
-  const files = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", "CLAUDE.local.md"]
+const instructionsOf = ({ home, isShared, plugins: { config } }: Settings) => {
+  const own = isShared ? [] : [...inUserHome(".claude/CLAUDE.md"), "AGENTS.md"]
+  const { personal = own, ...rest } = config[instructions.name] ?? {}
+  const files = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", ...(isShared ? [] : ["CLAUDE.local.md"])]
   return { files, imports: true, ...rest, personal: placed(home, personal) }
 }
 

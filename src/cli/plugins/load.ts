@@ -136,8 +136,12 @@ const notLoaded = (set: PluginSet, name: string) => {
 /** Gives the plugins, which a command may have loaded already. */
 export type Loading = Effect.Effect<PluginSet, PluginError>
 
-/** The set, the agent, and the contributions that are in force for it. */
-export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loading: Loading = load(settings)) {
+/** The set, the agent, and the contributions that are in force for it. Unless it `willRun`, no package is imported. */
+export const loadAgent = Effect.fnUntraced(function* (
+  settings: Settings,
+  loading: Loading = load(settings),
+  willRun = false
+) {
   const { activate, paths } = settings.plugins
   const loaded = yield* loading
   yield* refuse(unenforced(settings, loaded))
@@ -161,7 +165,7 @@ export const loadAgent = Effect.fnUntraced(function* (settings: Settings, loadin
     ...(attachmentTurns && { attachmentTurns })
   }
   const parent = { name: "capstan", plugins: shared, limits }
-  const { set, children } = yield* withChildren(settings, loaded, parent)
+  const { set, children } = yield* withChildren(settings, loaded, parent, willRun)
   const plugins = set === loaded ? shared : [...shared, AGENTS]
   const agent = Agent.make({ ...parent, system: promptOf(settings, basePrompt(settings)), plugins, budget })
   const { contributions, faults } = activationOf(set, agent)

@@ -5,6 +5,7 @@ import * as Stream from "effect/Stream"
 import { readTape } from "../../tape/Tape.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { replay as replayWith } from "../../testing/replay/replay.ts"
+import { CHANNELS } from "../opening.ts"
 import { recordedServices } from "../permissions/host.ts"
 import { loadAgent } from "../plugins/load.ts"
 import { counted, jsonLine } from "../render/text.ts"
@@ -19,10 +20,12 @@ export const replay = (input: OnSession) =>
     "change",
     Effect.fnUntraced(function* (tape, settings) {
       const { session } = tape
-      const { agent, set } = yield* loadAgent(settings)
+      const entries = yield* readTape(tape)
+      const channel = entries.find((entry) => entry.kind === "turn_started")?.envelope?.["channel"]
+      const { agent, set } = yield* loadAgent({ ...settings, isShared: !CHANNELS.includes(channel) }, undefined, true)
       const recording = yield* Stream.runCollect(Tapes.export(tape))
       const { turns, requests } = yield* replayWith({ agents: [agent], plugins: set }, recording, tape).pipe(
-        Effect.provideContext(recordedServices(settings, yield* readTape(tape))),
+        Effect.provideContext(recordedServices(settings, entries)),
         Effect.catchTag("ReplayDiffers", ({ message, what, turn, step }) =>
           Effect.andThen(
             print(settings.json ? jsonLine({ session, same: false, what, turn, step, message }) : `${message}\n`),

@@ -9,7 +9,6 @@ import * as Capstan from "../../runtime/Capstan.ts"
 import type { Model } from "../../stage/Model.ts"
 import { isAttended } from "../confirm.ts"
 import { buildEnvironment } from "../environment.ts"
-import { IsService } from "../impatience.ts"
 import { buildModel } from "../model/build.ts"
 import { personalServices } from "../permissions/host.ts"
 import { loadAgent, type Loading } from "../plugins/load.ts"
@@ -36,13 +35,13 @@ export const openRuntime = Effect.fnUntraced(function* (
   loading?: Loading,
   own?: Own
 ) {
-  const { agent, set } = yield* loadAgent(settings, loading)
+  const { agent, set } = yield* loadAgent(settings, loading, true)
   const model = own?.model ?? (yield* buildModel(settings, set))
   const environment = yield* buildEnvironment(settings, set)
   const { isDurable, layer } = yield* chooseStore(settings, access, set)
   const approver = approverFor(settings, set, own)
   // What a person has allowed at the terminal is not for a service's callers.
-  const personal: Context.Context<never> = (yield* IsService)
+  const personal: Context.Context<never> = settings.isShared
     ? Context.empty()
     : yield* personalServices(settings, isDurable, approver !== undefined)
   const services = yield* Layer.build(

@@ -1,6 +1,6 @@
 import * as NodeFileSystem from "@effect/platform-node/NodeFileSystem"
 import { Effect } from "effect"
-import { realpathSync } from "node:fs"
+import { realpathSync, symlinkSync } from "node:fs"
 import { describe, expect, it } from "vitest"
 import { attachedTo } from "../../../src/cli/chat/mentions.ts"
 import { complete } from "../../../src/cli/chat/terminal/completion.ts"
@@ -35,6 +35,8 @@ describe("@path", () => {
     expect(await read("@types/node")).toEqual(["", "types/node is a folder, so it is not attached."])
     expect(await read("@../out.txt", true)).toEqual(["", expect.stringContaining("outside the workspace")])
     await expect(read("@bin")).rejects.toThrow(/Not sent.*not UTF-8/)
+    symlinkSync("../out.txt", `${workspace}/link`)
+    await expect(read("@link")).rejects.toThrow(/Not sent.*leads out of the workspace.*out\.txt/)
   })
 
   it("is completed by Tab", async () => {
@@ -107,32 +109,50 @@ describe.concurrent("in a pipe", () => {
     }))
 })
 
-it.skipIf(!program)("at a terminal, Esc stops a turn and a command, and /jobs a job", { timeout: 120_000 }, (test) => {
-  const script = [
-    (response) => streaming(response).write(sse(chunk({ content: "Half of" }))),
-    openai.calls("shell_run", { command: "sleep 600", background: true }),
-    openai.says("Started.")
-  ]
-  return withServer(script, async (server) => {
-    const late = `.contribute(Surfaces.slashCommand, "p", Effect.succeed({ description: "", run: () => Effect.void,
-      more: () => Effect.delay(Effect.succeed([{ name: "zlate", description: "Comes late", run: () => Effect.void }]), 100) }))`
-    const imports = 'import { Effect } from "effect"\nimport { Surfaces } from "effect-capstan/plugin"'
-    const user = sandbox({ "work/a b.txt": "In the file.", "home/plugins/p.mjs": plugin("p", late, imports) })
-    const chat = await openChat(test, user, ["go", ...on(server), "--permission", "allow-all"])
-    await chat.sees("Half of")
-    await chat.type("!echo be$((1+1)); sleep 600")
-    await chat.press("Escape")
-    await chat.sees(/Cancelled after.*\n\n› !echo/)
-    await chat.say("", /›\nbe2$/)
-    await chat.press("Escape")
-    await chat.sees("be2\n[Stopped.]")
-    await chat.say("see @a\t", /› see @a\\ b\.txt\nAttached a b\.txt\n[^]*Started\./)
-    expect(JSON.stringify(asked(server)[1].messages)).toMatch(/be2\\n\[Stopped\.].*In the file\./)
-    const [, id] = /(\w+) {2}sleep 600 {2}\[Running/.exec(await chat.say("/jobs", "[Running.]"))
-    await chat.say(`/jobs stop ${id}`, "sleep 600  [Stopped.]")
-    await chat.say("/clear", /── \w{12} ──/)
-    await chat.say("/resume s", /── s ──[^]*› !echo be/)
-    await chat.type("/z")
-    await chat.sees("Comes late")
-  })
-})
+it.skipIf(!program)(
+  "at a terminal, Esc stops a turn and a command, and /jobs a job and a child",
+  { timeout: 120_000 },
+  (test) => {
+    const hungUp = Promise.withResolvers()
+    const script = [
+      (response) => streaming(response).write(sse(chunk({ content: "Half of" }))),
+      openai.calls("shell_run", { command: "sleep 600", background: true }),
+      openai.says("Started."),
+      openai.calls("agent_start", { agent: "kid", task: "Dig", background: true }),
+      (response, { body }) =>
+        body.messages[0].content === "Kid."
+          ? streaming(response).on("close", hungUp.resolve).write(":\n\n")
+          : streaming(response).end(openai.says("Sent."))
+    ]
+    return withServer(script, async (server) => {
+      const late = `.contribute(Surfaces.slashCommand, "p", Effect.succeed({ description: "", run: () => Effect.void,
+      more: () => Effect.delay(Effect.succeed([{ name: "zlate", description: "Comes late", run: () => Effect.void }]), 100) }))
+      .agent(Agent.make({ name: "kid", system: "Kid." }), { background: true })`
+      const imports =
+        'import { Effect } from "effect"\nimport { Agent } from "effect-capstan"\nimport { Surfaces } from "effect-capstan/plugin"'
+      const user = sandbox({ "work/a b.txt": "In the file.", "home/plugins/p.mjs": plugin("p", late, imports) })
+      const chat = await openChat(test, user, ["go", ...on(server), "--permission", "allow-all", "--plugin", "p"])
+      await chat.sees("Half of")
+      await chat.type("!echo be$((1+1)); sleep 600")
+      await chat.press("Escape")
+      await chat.sees(/Cancelled after.*\n\n› !echo/)
+      await chat.say("", /›\nbe2$/)
+      await chat.press("Escape")
+      await chat.sees("be2\n[Stopped.]")
+      await chat.say("see @a\t", /› see @a\\ b\.txt\nAttached a b\.txt\n[^]*Started\./)
+      expect(JSON.stringify(asked(server)[1].messages)).toMatch(/be2\\n\[Stopped\.].*In the file\./)
+      const [, id] = /(\w+) {2}sleep 600 {2}\[Running/.exec(await chat.say("/jobs", "[Running.]"))
+      await chat.say(`/jobs stop ${id}`, "sleep 600  [Stopped.]")
+      await chat.say("/clear", /── \w{12} ──/)
+      await chat.say("/resume s", /── s ──[^]*› !echo be/)
+      await chat.say("delegate", /Sent\.[^]*1 child/)
+      const [, child] = /(\S+) +A child: Dig/.exec(await chat.say("/jobs", "A child: Dig"))
+      await chat.say(`/jobs stop ${child}`, /Dig +\[Stopped\.]\n\n›\n(?!.*child)/)
+      await hungUp.promise
+      await chat.say("and?", /› and\?\n\nSent\./)
+      expect(JSON.stringify(asked(server).at(-1).messages)).toContain(`stopped the agent (${child})`)
+      await chat.type("/z")
+      await chat.sees("Comes late")
+    })
+  }
+)

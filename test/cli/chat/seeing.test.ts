@@ -115,3 +115,14 @@ it.skipIf(!program)(
     })
   }
 )
+
+it("does not count the wait for an approval in the time of a call behind it", () => {
+  const printed = []
+  const view = new TurnView({ look: { width: 79, hasColors: false }, print: (lines) => printed.push(...lines) }, 0)
+  const [asked, behind] = ["shell.run", "fs.grep"].map((name) => ({ kind: "tool_call", id: name, name, arguments: {} }))
+  for (const call of [asked, behind]) view.take(call, 0)
+  view.asking(asked)
+  view.answered(asked, 5000)
+  view.take({ ...behind, kind: "tool_result", status: "ok", content: "" }, 5020)
+  expect(printed).toEqual(["✓ fs.grep  20 ms"])
+})

@@ -33,7 +33,7 @@ describe.skipIf(!program).concurrent("in the tmux that CAPSTAN_TEST_TMUX names",
     const reply = held("# Plan\n\n- **one** two three four five six seven eight nine ten")
     return withServer([reply.step], async (server) => {
       const chat = await openChat(test, sandbox(), on(server))
-      await chat.say("go", /• one two .* ten\n\n[⠋-⠿] Writing · \d+ s · Ctrl-C cancels/)
+      await chat.say("go", /• one two .* ten\n\n[⠋-⠿] Writing · \d+ s · Esc interrupts/)
       await chat.tmux("resize-window", "-x", "30", "-y", "24")
       await chat.sees("• one two three four five six\n  seven eight nine ten")
       await reply.finish(text("\n\n| a | b |\n|---|--:|\n| x | 10 |") + end)

@@ -130,7 +130,12 @@ export class TurnView {
 
   answered({ id }: Pending, now: number) {
     const call = this.#calls.get(id)
-    if (call !== undefined) Object.assign(call, { since: now, ask: "answered" })
+    if (call === undefined) return
+    Object.assign(call, { since: now, ask: "answered" })
+    // The calls after it have waited too.
+    const all = [...this.#calls.values()]
+    for (const later of all.slice(all.indexOf(call) + 1))
+      if (later.since !== undefined && !later.output) later.since = now
   }
 
   /** Prints the blocks that have settled, and gives what is still changing. Running calls share `height` lines. */

@@ -92,7 +92,7 @@ export class Display {
     const subject = question?.subject?.(look, room - 1) ?? []
     const above = [
       ...(changing.length > 0 && !question ? ["", ...changing] : []),
-      ...(doing === undefined ? [] : ["", `${spinner(look, now)} ${faint(`${doing} · Ctrl-C cancels`, 2)}`]),
+      ...(doing === undefined ? [] : ["", `${spinner(look, now)} ${faint(`${doing} · Esc interrupts`, 2)}`]),
       ...(question ? [] : this.unheard).map(({ text }) => faint(`↳ ${brief(text)}`)),
       ...(subject.length > 0 ? ["", ...subject] : []),
       ""

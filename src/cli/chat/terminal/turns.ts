@@ -53,7 +53,7 @@ export const say = Effect.fnUntraced(function* (
   attached: ReadonlyArray<Part> = [],
   isShown = false
 ) {
-  const names = attached.flatMap(fileIn).map(({ name }) => name)
+  const names = attached.flatMap(fileIn).map(({ name, real }) => (real === name ? name : `${name}, a link to ${real}`))
   const isFirst = display.turn === undefined
   const echo = display.print((look) => [
     ...(isShown ? [] : said(look, text)),

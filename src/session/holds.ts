@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
-import { InvalidInput } from "../core/Errors.ts"
+import { InvalidInput, type StoreError } from "../core/Errors.ts"
 import { makeHoldTape } from "../tape/holdTape.ts"
 import { isOnShelf, shelfId, type Store, takeFromShelf } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
@@ -64,7 +64,7 @@ export const makeHolds = (store: Store) => {
     id: TapeId,
     turn: RunningTurn,
     { item, isQueued, sendsAgain }: TakeOptions
-  ) {
+  ): Effect.fn.Return<Hold, InvalidInput | StoreError, Scope.Scope> {
     const outer = yield* enclosing(store, id)
     if (outer.some(({ isOpen }) => isOpen)) {
       const message = `A turn of session "${id.session}" started another on the same session, which would wait for it forever. Use another session.`
@@ -109,7 +109,7 @@ export const makeHolds = (store: Store) => {
         if (isNoted) yield* Effect.uninterruptible(replies.noteSent(id, reply))
         return sent
       })
-    } satisfies Hold
+    }
   })
 
   return { hold, holdTape, running }

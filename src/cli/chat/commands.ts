@@ -174,9 +174,11 @@ const ofPlugin = (conversation: Conversation, { name, plugin, value }: Contribut
     description: value.description || `A command of the plugin "${plugin}"`,
     run: Effect.fnUntraced(function* (argument: string) {
       const { namespace, session } = tapeOf(conversation)
-      const reply = yield* Effect.catchCause(value.run({ argument, namespace, session }), (cause) =>
-        failed(`failed: ${describe(Cause.squash(cause))}`)
-      )
+      const reply = yield* Effect.catchCause(value.run({ argument, namespace, session }), (cause) => {
+        const error = Cause.squash(cause)
+        // A refusal is already worded for the person.
+        return Effect.fail(error instanceof InvalidInput ? error : failed(`failed: ${describe(error)}`))
+      })
       if (reply === undefined || reply === null) return {}
       if (Predicate.isString(reply)) return { text: reply }
       return Predicate.isString(reply.prompt)

@@ -40,6 +40,7 @@ describe.skipIf(!program)("in the tmux that CAPSTAN_TEST_TMUX names", { timeout:
       await chat.say("a", /Always allowed in this session[^]*┃ > : 30\n[^]*more lines[^]*echo last\n\nAllow it/)
       expect(await chat.tmux("capture-pane", "-p")).toMatch(/Approve shell\.run\?[^]*\$ echo first[^]*Allow it/)
       await chat.say("a", "No rule can be added")
+      await chat.say("/undo", "A command cannot run while this waits")
       await chat.say("n", /outside the workspace[^]*Allow it/)
       await chat.say("y", "Done.")
       await chat.say("/permissions", "Always allowed in this session:\n1. shell.run(rm -rf example)")

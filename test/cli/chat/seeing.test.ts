@@ -26,7 +26,7 @@ const running = (name = "shell.run") => {
 
 it("a running command shows the end of its output as text, and more of it when expanded", () => {
   const { view } = running()
-  const content = [...numbers(1, 30), "10%\r90%\r", "\x1b]0;x\x07\x9b"].join("\n")
+  const content = [...numbers(1, 30), "10%\r\x1b[32m90%\x1b[0m\r", "\x1b]0;x\x07\x9b"].join("\n")
   view.progress({ kind: "progress", id: "c", content })
   expect(view.draw(0, 18).slice(1)).toEqual(indented([...numbers(27, 30), "90%", "\\u001b]0;x\\u0007\\u009b"]))
   view.isExpanded = true

@@ -89,6 +89,10 @@ export const endedCall = (look: Look, call: Call, status: ToolStatus, millis?: n
   return callLine(look, paint(look, ...MARKS[status]), call, after)
 }
 
+/** Some commands colour their output even in a pipe. Other control characters are still written out. */
+// oxlint-disable-next-line no-control-regex
+const uncoloured = (output: string) => output.replace(/\x1b\[[\d;]*m/g, "")
+
 /** Text with its spacing as it is, and every line whole. */
 export const verbatim = (look: Look, text: string): Lines =>
   printable(text)
@@ -97,7 +101,7 @@ export const verbatim = (look: Look, text: string): Lines =>
 
 /** The last lines of a command's output. Of a line that was written over, as a progress bar is, that is its last state. */
 export const endOfOutput = (look: Look, output: string, most: number): Lines =>
-  output
+  uncoloured(output)
     .trimEnd()
     .split("\n")
     .slice(-most)
@@ -114,7 +118,7 @@ export const isLong = ({ content }: ToolResultEvent) =>
 /** The start of a result, or the end of a command's that has failed, since that says why. A change that was approved has been seen in full. */
 export const preview = (look: Look, { name, status, content }: ToolResultEvent, wasAsked: boolean): Lines => {
   const inner = narrower(look, 2)
-  const text = wordsOf(content).trimEnd()
+  const text = (name.startsWith("shell.") ? uncoloured(wordsOf(content)) : wordsOf(content)).trimEnd()
   const isDiff = name === "fs.edit" && status === "ok"
   if (text === "" || (isDiff && wasAsked) || (status === "denied" && wasAsked)) return []
   const all = text.split(/\r?\n/).slice(isDiff ? 2 : 0)

@@ -10,6 +10,7 @@ import type { Pending } from "../../../core/StreamEvent.ts"
 import { Environment } from "../../../stage/Environment.ts"
 import { isYes } from "../../confirm.ts"
 import { type Offer, offerFor, reachIn } from "../../permissions/offer.ts"
+import { commandIn } from "../commands.ts"
 import { GRACE_MILLIS } from "../lines.ts"
 import {
   abridged,
@@ -120,8 +121,10 @@ export const makeAsking = (display: Display) => {
     let advice = "Any other words deny it, and tell the model why"
     const hint = (look: Look) => [...(offer ? renderOffer(look, offer) : []), ...faint(advice)(look)]
     const takes = (line: string) => {
-      if (offer !== undefined || reachIn(line) === undefined) return line !== ""
-      advice = "No rule can be added for this call. Answer y or n"
+      if (commandIn(line) !== undefined) advice = "A command cannot run while this waits. Answer first, or press Esc"
+      else if (offer === undefined && reachIn(line) !== undefined)
+        advice = "No rule can be added for this call. Answer y or n"
+      else return line !== ""
       return false
     }
     const line = yield* readAbout(request, { prompt: "Allow it? [y/n]", hint }, takes, offer)

@@ -48,29 +48,13 @@ const importsOutside = {
   }
 }
 
-const GETTER =
-  /^Object\.defineProperty\(exports, "([\w$]+)", \{\s*enumerable: true,\s*get: function\(\) \{\s*return ([\w$]+);\s*\}\s*\}\);/gm
-
-/** The file that every turn loads has thousands of exports. One that never changes needs no getter. */
-const plainExports = {
-  name: "plain-exports",
-  generateBundle: (_, { "turn.cjs": turn }) => {
-    const declared = turn.code.matchAll(/^(?:const|function\*?) ([\w$]+)|^var ([\w$]+) = class\b/gm)
-    const fixed = new Set(Array.from(declared, ([, constant, className]) => constant ?? className))
-    turn.code = turn.code.replace(GETTER, (getter, key, local) =>
-      fixed.has(local) ? `exports.${key} = ${local};` : getter
-    )
-  }
-}
-
 /** What `capstan run` always loads. */
 const EVERY_TURN = /[\\/]src[\\/](index|cli[\\/](bundled|turn[\\/]run)|stage[\\/]machine)\.ts$/
-const SQLITE = /[\\/](SqliteTapeStore\.ts|SqliteClient\.js)$/
 
 const { output } = await build({
   input: Object.fromEntries([...ofEffect, ...ofCapstan].map(([name, file]) => [name.replaceAll("/", "."), file])),
   platform: "node",
-  plugins: [withoutUndici, importsOutside, plainExports],
+  plugins: [withoutUndici, importsOutside],
   external: EXTERNAL,
   // `import.meta.env` is not used here, and a public module may import what the command loads lazily.
   checks: { emptyImportMeta: false, ineffectiveDynamicImport: false },
@@ -90,12 +74,7 @@ const { output } = await build({
     // ASCII is much quicker to read into a string.
     minify: { compress: false, mangle: false, codegen: { removeWhitespace: false, asciiOnly: true } },
     // What every turn needs is one file. The rest loads when it is used.
-    codeSplitting: {
-      groups: [
-        { name: "turn", test: EVERY_TURN },
-        { name: "sqlite", test: SQLITE }
-      ]
-    }
+    codeSplitting: { groups: [{ name: "turn", test: EVERY_TURN }] }
   }
 })
 

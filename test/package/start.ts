@@ -122,6 +122,15 @@ export const startsFromItsBundle = (installed) => {
     expectOneLine(result, 2, "npm install @effect/sql-pg")
   })
 
+  // Node 20 has no node:sqlite, and Node 22 warns of it unless the store loads it first.
+  it("keeps SQLite's driver in a file that only the store loads", () => {
+    const folder = join(installed, "node_modules/effect-capstan/dist/bundle")
+    const having = (text) =>
+      readdirSync(folder).filter((file) => readFileSync(join(folder, file), "utf8").includes(text))
+    expect(having('require("node:sqlite")')).toEqual(["SqliteClient.cjs"])
+    expect(having('= require("./SqliteClient.cjs")')).toEqual([])
+  })
+
   it("has the licences of what is bundled", () => {
     const licences = readFileSync(join(installed, "node_modules/effect-capstan/dist/bundle/LICENSES.txt"), "utf8")
     for (const name of ["effect", "@effect/platform-node", "ajv", "fast-uri"]) expect(licences).toContain(`# ${name}\n`)

@@ -22,14 +22,14 @@ const files = {
     export default Plugin.make("reader").provider("reader", () => Demo.layer({ script }))`,
   "change.mjs": `import { Plugin, Verdict } from "effect-capstan"
     export default Plugin.make("change").promptFragment("tone", "Be brief.").guard("no", () => Verdict.deny("No."))`,
-  "peak.mjs": `process.on("exit", () => console.error("peak", process.resourceUsage().maxRSS))`
+  "usage.mjs": `process.on("exit", () => console.error("usage", JSON.stringify(process.resourceUsage())))`
 }
 for (const [name, text] of Object.entries(files)) writeFileSync(join(home, name), text)
 
 const capstan = (...args: Array<string>) =>
   spawnSync(
     process.execPath,
-    ["--import", "../peak.mjs", bin, ...args, "--plugin", "../model.mjs", "--model", "reader:m"],
+    ["--import", "../usage.mjs", bin, ...args, "--plugin", "../model.mjs", "--model", "reader:m"],
     {
       cwd: workspace,
       env: { HOME: home, CAPSTAN_HOME: join(home, "home") },
@@ -66,8 +66,11 @@ try {
       if (stdout === "") throw new Error(stderr)
       const { sessions, findings } = JSON.parse(stdout)
       const found = findings.map(({ kind, count }: { kind: string; count: number }) => `${count} ${kind}`).join(", ")
-      const peak = Math.round(Number(/peak (\d+)/.exec(stderr)![1]) / 1024)
-      console.log(`${sessions} sessions: ${seconds} s, at most ${peak} MB, found ${found || "nothing"}`)
+      const { maxRSS, userCPUTime, systemCPUTime } = JSON.parse(/^usage (.*)/m.exec(stderr)![1]!)
+      const [peak, cpu] = [Math.round(maxRSS / 1024), ((userCPUTime + systemCPUTime) / 1e6).toFixed(1)]
+      console.log(
+        `${sessions} sessions: ${seconds} s, ${cpu} s of CPU, at most ${peak} MB, found ${found || "nothing"}`
+      )
     }
   }
 } finally {

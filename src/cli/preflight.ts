@@ -4,16 +4,20 @@ import * as ConfigProvider from "effect/ConfigProvider"
 import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
+import * as References from "effect/References"
 import { InvalidInput } from "../core/Errors.ts"
 import { timeOf } from "../core/time.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
+import type { Entry } from "../tape/Entry.ts"
 import { storeWith } from "../tape/operations/sessions.ts"
 import { BuildsIndexes } from "../tape/storeRules.ts"
 import { KINDS } from "../testing/preflight/findings.ts"
-import { type Preflight, preflight as check } from "../testing/preflight/preflight.ts"
+import { type Preflight, preflightOf } from "../testing/preflight/preflight.ts"
 import { buildEnvironment } from "./environment.ts"
 import { buildModel, chooseModel } from "./model/build.ts"
-import { loadAgent } from "./plugins/load.ts"
+import { CHANNELS } from "./opening.ts"
+import { recordedServices } from "./permissions/host.ts"
+import { load, loadAgent } from "./plugins/load.ts"
 import { renderPreflight } from "./render/preflight.ts"
 import { makeProgress, withProgress } from "./render/progress.ts"
 import { jsonLine } from "./render/text.ts"
@@ -62,6 +66,13 @@ const modelOf = (settings: Settings, set: PluginSet) =>
       )
   })
 
+const optionsOf = (settings: Settings) =>
+  Effect.map(loadAgent(settings, load(settings, "existing"), true), ({ agent, set }) => ({
+    agents: [agent],
+    plugins: set,
+    prices: settings.prices
+  }))
+
 const nothing: Preflight = { sessions: 0, turns: 0, findings: [], unjudged: [], cachedTokens: 0 }
 
 export const preflight = Effect.fnUntraced(function* (given: Which, flags: Flags) {
@@ -72,15 +83,31 @@ export const preflight = Effect.fnUntraced(function* (given: Which, flags: Flags
   const [since, until] = [yield* momentOf("since", given.since), yield* momentOf("until", given.until)]
   const failing = yield* kindsOf(given.failOn)
   const settings = yield* resolveSettings(flags)
-  const { agent, set } = yield* loadAgent(settings)
-  const services = Context.merge(yield* modelOf(settings, set), yield* buildEnvironment(settings, set))
+  // A gateway leaves out the person's own instructions, skills and agents, so its turns are checked without them.
+  const personal = yield* optionsOf(settings)
+  // Whatever is worth a warning has just had one.
+  const shared = yield* Effect.provideService(
+    optionsOf({ ...settings, isShared: true }),
+    References.MinimumLogLevel,
+    "None"
+  )
+  const set = personal.plugins
+  let entries: ReadonlyArray<Entry> = []
+  const services = Context.mergeAll(
+    yield* modelOf(settings, set),
+    yield* buildEnvironment(settings, set),
+    recordedServices(settings, () => entries)
+  )
 
   // The session that a variable or the config names for `run` is no filter.
   const [namespace, { session }] = [settings.workspace, flags]
   const sample = given.sample === undefined ? undefined : Number(given.sample)
   const checking = withProgress(makeProgress("Checked", process.stderr.isTTY, "sessions"), (onProgress) =>
-    check(
-      { agents: [agent], plugins: set, prices: settings.prices },
+    preflightOf(
+      {
+        of: (channel) => (CHANNELS.includes(channel) ? [personal, shared] : [shared, personal]),
+        onSession: (read) => (entries = read)
+      },
       { namespace, session, since, until, agent: given.agent, sample, onProgress }
     )
   )

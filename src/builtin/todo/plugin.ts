@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
 import { Decision, type View } from "../../agent/index.ts"
-import { wireName } from "../../core/index.ts"
+import { TurnState, wireName } from "../../core/index.ts"
 import { Plugin } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import type { Entry } from "../../tape/index.ts"
@@ -18,6 +18,8 @@ const Items = Schema.Array(
   })
 ).check(Schema.isMaxLength(100))
 
+const List = TurnState.durable(NAME, Items, [])
+
 const Write = strictTool("todo.write", {
   description:
     "Replace your to-do list, to plan and track work of several steps. Send the whole list each time, and mark an " +
@@ -31,7 +33,7 @@ const savedIn = (entries: ReadonlyArray<Entry>) => entries.findLast((entry) => e
 const write = Effect.fnUntraced(function* ({ items }: Tool.Parameters<typeof Write>) {
   const { state, tape } = yield* Turn
   yield* tape.append({ kind: "state", values: { ...savedIn(tape.entries), [NAME]: items } })
-  state.set(NAME, items)
+  state.set(List, items)
   return Decision.callModel()
 })
 

@@ -55,12 +55,13 @@ export const personalServices = Effect.fnUntraced(function* (settings: Settings,
 })
 
 /** For a replay: the rules that a session had, and whether anyone was there to ask, are as its tape says. */
-export const recordedServices = (settings: Settings, entries: ReadonlyArray<Entry>) => {
-  const spared = entries.flatMap((entry) =>
-    entry.kind === "event" && entry.name === SPARED ? [(entry.data as { callId?: string } | null)?.callId] : []
-  )
-  const wasAsked = Call.useSync((call) => askedAbout(entries, call?.id).length > 0)
+export const recordedServices = (settings: Settings, entries: () => ReadonlyArray<Entry>) => {
+  const spared = () =>
+    entries().flatMap((entry) =>
+      entry.kind === "event" && entry.name === SPARED ? [(entry.data as { callId?: string } | null)?.callId] : []
+    )
+  const wasAsked = Call.useSync((call) => askedAbout(entries(), call?.id).length > 0)
   return Context.make(Outside, outside(settings, wasAsked)).pipe(
-    Context.add(Remembered, { isWithdrawn: () => false, spares: ({ id }) => Effect.succeed(spared.includes(id)) })
+    Context.add(Remembered, { isWithdrawn: () => false, spares: ({ id }) => Effect.succeed(spared().includes(id)) })
   )
 }

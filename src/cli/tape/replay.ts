@@ -25,7 +25,7 @@ export const replay = (input: OnSession) =>
       const { agent, set } = yield* loadAgent({ ...settings, isShared: !CHANNELS.includes(channel) }, undefined, true)
       const recording = yield* Stream.runCollect(Tapes.export(tape))
       const { turns, requests } = yield* replayWith({ agents: [agent], plugins: set }, recording, tape).pipe(
-        Effect.provideContext(recordedServices(settings, entries)),
+        Effect.provideContext(recordedServices(settings, () => entries)),
         Effect.catchTag("ReplayDiffers", ({ message, what, turn, step }) =>
           Effect.andThen(
             print(settings.json ? jsonLine({ session, same: false, what, turn, step, message }) : `${message}\n`),

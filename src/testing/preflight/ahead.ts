@@ -11,9 +11,10 @@ import { awaitedIn, awaitedOrKeptIn, lastTurn, promptOf, type RecordedTurn } fro
 import type { Attempt } from "../replay/attempts.ts"
 import { Player } from "../replay/Player.ts"
 import { makeTools } from "../replay/tools.ts"
-import { playPart, type Stored, type Today } from "./attempt.ts"
+import { playPart, type Today } from "./attempt.ts"
 import { changeOf } from "./calls.ts"
 import { type Case, unjudged } from "./findings.ts"
+import type { Stored } from "./stored.ts"
 
 /** An attempt that follows the whole tape. Nothing of it is recorded, so it stops at its first model call. */
 const attemptAfter = (tape: ReadonlyArray<Entry>, turn: RecordedTurn | undefined): Attempt => {

@@ -9,15 +9,14 @@ import type { StateKey } from "../../core/TurnState.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { lastOf } from "../../tape/lastOf.ts"
 import { isStep } from "../../tape/requests.ts"
-import type { TapeId } from "../../tape/TapeStore.ts"
 import type { Attempt } from "../replay/attempts.ts"
-import type { Past } from "../replay/past.ts"
 import { Player } from "../replay/Player.ts"
 import type { Playing } from "../replay/plugins.ts"
 import type { Play } from "../replay/runtime.ts"
 import { changeOf, fateOfAnswer, HANDLERS_STATE, makeJudging, recordedFate, UNRECORDED } from "./calls.ts"
 import { type Case, unjudged } from "./findings.ts"
 import { type Known, type Pair, providersIn } from "./requests.ts"
+import type { Stored } from "./stored.ts"
 
 /** Today's runtime. */
 export interface Today {
@@ -27,13 +26,6 @@ export interface Today {
   readonly models: ReadonlyMap<string, Known>
   /** The durable keys that today's code has been seen to read, by name. */
   readonly keys: Map<string, StateKey<unknown>>
-}
-
-/** A stored session. */
-export interface Stored {
-  readonly id: TapeId
-  readonly entries: ReadonlyArray<Entry>
-  readonly before: Past
 }
 
 /** The attempt from its model call `from` to its next summary, which only a real model could write again. */

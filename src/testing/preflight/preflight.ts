@@ -11,19 +11,17 @@ import type { AnyPlugin } from "../../plugin/Contribution.ts"
 import type { Options, Required } from "../../runtime/open.ts"
 import { findDue, readTimers } from "../../session/timers.ts"
 import type { Model } from "../../stage/Model.ts"
-import { loadAttachments } from "../../tape/attachments.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { isDamage, list } from "../../tape/operations/sessions.ts"
 import type { Store } from "../../tape/siblings.ts"
-import { decodeStored } from "../../tape/Tape.ts"
-import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import { holderOf, lastTurn } from "../../tape/turns.ts"
+import { TapeStore } from "../../tape/TapeStore.ts"
+import { holderOf } from "../../tape/turns.ts"
 import { attemptsOf } from "../replay/attempts.ts"
-import { pastOf } from "../replay/past.ts"
 import { checkState, checkTimer, checkWaiting } from "./ahead.ts"
-import { checkAttempt, type Stored, type Today } from "./attempt.ts"
+import { checkAttempt, type Today } from "./attempt.ts"
 import { type Case, type Finding, Findings, KINDS, unjudged } from "./findings.ts"
 import { compareRequests, type Pair } from "./requests.ts"
+import { originOf, readStored, type Stored } from "./stored.ts"
 import { openToday } from "./today.ts"
 
 /** Which sessions to check. The default is all those of the namespace `default`. */
@@ -57,54 +55,44 @@ export interface Preflight {
 /** A runtime keeps something of each session for minutes, so it is opened afresh after this many. */
 const BATCH = 1_000
 
-/** A child's turn is taken with no parent running, as one in the background is. */
-const detached = (store: Store, namespace: string) =>
-  Effect.fnUntraced(function* (entry: Entry) {
-    if (entry.kind !== "turn_started" || entry.parent === undefined || entry.parent.background) return entry
-    const { session, callId, rights } = entry.parent
-    const id = { namespace, session }
-    const above = yield* decodeStored(id, yield* store.read(id))
-    const turn = lastTurn(above.slice(0, above.findIndex((each) => "callId" in each && each.callId === callId) + 1))
-    const background = { turn: turn?.start.turn ?? "", agent: turn ? holderOf(turn).agent : "" }
-    return { ...entry, parent: { session, callId, rights, background } }
-  })
-
-const read = Effect.fnUntraced(function* (store: Store, id: TapeId): Effect.fn.Return<Stored, StoreError> {
-  const stored = [...(yield* store.read(id))]
-  const decoded = yield* decodeStored(id, stored)
-  for (const [index, entry] of decoded.entries()) {
-    if (entry.kind === "turn_started" && entry.parent !== undefined)
-      stored[entry.position] = decoded[index] = yield* detached(store, id.namespace)(entry)
-  }
-  return { id, entries: yield* loadAttachments(store, id, decoded), before: pastOf(store, id, stored) }
-})
-
 type IsWanted = (agent: string | undefined, at?: number) => boolean
 
-const checkSession = Effect.fnUntraced(function* (today: Today, store: Store, id: TapeId, isWanted: IsWanted) {
-  const stored = yield* read(store, id)
+/** The runtimes of `Hosts.of`, each of which is opened when it is first needed. */
+type Todays = (channel: unknown) => Arr.NonEmptyReadonlyArray<ReturnType<typeof openToday>>
+
+const differencesIn = ({ cases, pairs }: Effect.Success<ReturnType<typeof checkAttempt>>) =>
+  cases.length + compareRequests(pairs).cases.length
+
+const checkSession = Effect.fnUntraced(function* (todays: Todays, store: Store, stored: Stored, isWanted: IsWanted) {
   const [cases, pairs, turns]: [Array<Case>, Array<Pair>, Set<number>] = [[], [], new Set()]
+  let last: Today | undefined
   for (const attempt of attemptsOf(stored.entries)) {
     const { agent } = holderOf({ start: attempt.start, entries: attempt.earlier, end: undefined })
     if (attempt.prompt === undefined || !isWanted(agent, attempt.entries[0]!.at)) continue
-    const checked = yield* checkAttempt(today, stored, attempt)
+    const origin = yield* originOf(store, stored.id, attempt.start)
+    const [own, ...others] = todays(origin.channel)
+    let checked = yield* checkAttempt((last = yield* own), stored, attempt)
+    // The tape does not say which host resumed a turn, so the one that differs least is taken to have.
+    for (const other of attempt.isResume || origin.wasResumed ? others : []) {
+      if (differencesIn(checked) === 0) break
+      const again = yield* checkAttempt(yield* other, stored, attempt)
+      if (differencesIn(again) < differencesIn(checked)) checked = again
+    }
     cases.push(...checked.cases)
     pairs.push(...checked.pairs)
     turns.add(attempt.turn)
   }
   const requests = compareRequests(pairs)
-  if (turns.size > 0) cases.push(...(yield* checkWaiting(today, stored)), ...checkState(today, stored))
-  const [firstAgent] = today.models.keys()
-  const timers = [...(yield* readTimers(store, id)).live.values()].filter((each) =>
-    isWanted(each.message.agent ?? firstAgent)
-  )
-  for (const timer of timers) cases.push(...(yield* checkTimer(today, stored, timer)))
-  return {
-    ...requests,
-    cases: cases.concat(requests.cases),
-    turns: turns.size,
-    isChecked: turns.size + timers.length > 0
+  if (last !== undefined) cases.push(...(yield* checkWaiting(last, stored)), ...checkState(last, stored))
+  let timers = 0
+  for (const timer of (yield* readTimers(store, stored.id)).live.values()) {
+    const today = yield* todays(timer.message.envelope?.["channel"])[0]
+    const [firstAgent] = today.models.keys()
+    if (!isWanted(timer.message.agent ?? firstAgent)) continue
+    cases.push(...(yield* checkTimer(today, stored, timer)))
+    timers++
   }
+  return { ...requests, cases: cases.concat(requests.cases), turns: turns.size, isChecked: turns.size + timers > 0 }
 })
 
 const hashOf = (session: string) => createHash("sha256").update(session).digest("hex")
@@ -137,8 +125,16 @@ const unknownModel = (agents: ReadonlySet<string>): Finding<"unjudged"> => ({
   example: ""
 })
 
-const run = Effect.fnUntraced(
-  function* (options: Options<Agent.Any, AnyPlugin>, which: PreflightOptions = {}) {
+/** For a program that sets its agents up in several ways, as the command does for a terminal and for a gateway. */
+interface Hosts {
+  /** Every set-up, beginning with the one that takes this channel's turns. */
+  readonly of: (channel: unknown) => Arr.NonEmptyReadonlyArray<Options<Agent.Any, AnyPlugin>>
+  /** Is given each session's entries before that session is checked. */
+  readonly onSession?: (entries: ReadonlyArray<Entry>) => void
+}
+
+export const preflightOf = Effect.fnUntraced(
+  function* (hosts: Hosts, which: PreflightOptions = {}) {
     const { namespace = "default", onProgress } = which
     const since = which.since === undefined ? -Infinity : yield* timeOf(which.since)
     const until = which.until === undefined ? Infinity : yield* timeOf(which.until)
@@ -151,15 +147,19 @@ const run = Effect.fnUntraced(
     let done = 0
 
     const checkAll = Effect.fnUntraced(function* (batch: ReadonlyArray<string>) {
-      const today = yield* openToday(options, yield* Clock.currentTimeMillis, keys)
-      for (const [agent, { id }] of today.models) if (id === undefined) unknownModels.add(agent)
+      const [at, opened] = [yield* Clock.currentTimeMillis, new Map<unknown, Today>()]
+      const open = Effect.fnUntraced(function* (options: Options<Agent.Any, AnyPlugin>) {
+        if (!opened.has(options)) opened.set(options, yield* openToday(options, at, keys))
+        return opened.get(options)!
+      })
+      const todays: Todays = (channel) => Arr.map(hosts.of(channel), open)
+      // With no session, the plugins are still opened, so that a broken one is reported.
+      if (batch.length === 0) yield* todays(undefined)[0]
       for (const session of batch) {
-        const { cases, turns, cachedTokens, isChecked } = yield* checkSession(
-          today,
-          store,
-          { namespace, session },
-          isWanted
-        ).pipe(
+        const { cases, turns, cachedTokens, isChecked } = yield* readStored(store, { namespace, session }).pipe(
+          Effect.flatMap(
+            (stored) => (hosts.onSession?.(stored.entries), checkSession(todays, store, stored, isWanted))
+          ),
           Effect.catchIf(isDamage, ({ message }) =>
             Effect.succeed({
               cases: [unjudged("A session is damaged.", 0, message)],
@@ -175,9 +175,10 @@ const run = Effect.fnUntraced(
         totals.cachedTokens += cachedTokens
         if (onProgress !== undefined) yield* onProgress({ done: ++done, total: names.length })
       }
+      for (const { models } of opened.values())
+        for (const [agent, { id }] of models) if (id === undefined) unknownModels.add(agent)
     }, Effect.scoped)
 
-    // With no session, the plugins are still opened, so that a broken one is reported.
     yield* Effect.forEach(names.length > 0 ? Arr.chunksOf(names, BATCH) : [[]], checkAll, { discard: true })
     const ofModels = unknownModels.size === 0 ? [] : [unknownModel(unknownModels)]
     return {
@@ -197,7 +198,8 @@ const run = Effect.fnUntraced(
  * const { findings } = yield* Test.preflight({ agents: [support] }, { since: "2030-01-01T00:00:00Z" })
  */
 // This is where the options' types are erased. The signature asks the caller for what they need.
-export const preflight = run as unknown as <
+export const preflight = ((options: Options<Agent.Any, AnyPlugin>, which?: PreflightOptions) =>
+  preflightOf({ of: () => [options] }, which)) as unknown as <
   Agents extends Agent.Any = never,
   Plugins extends AnyPlugin = never,
   R = never,

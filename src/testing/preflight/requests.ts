@@ -3,7 +3,6 @@ import { isDeepStrictEqual } from "node:util"
 import type { Attempt } from "../../agent/Attempt.ts"
 import { estimate, ofMessage, ofText } from "../../agent/model/size.ts"
 import { type Mark, markOf, type Section, whoDiffers } from "../../core/Edit.ts"
-import { frozen } from "../../core/frozen.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { label } from "../../stage/Owner.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
@@ -36,11 +35,17 @@ interface Cause {
   readonly section: Section | "model"
   readonly cause: string
   readonly by?: string | undefined
+  /** The part of each request that is this cause's, where that is less than the section. */
+  readonly parts?: ReadonlyArray<Partial<ModelRequest>>
 }
 
 const NAMES = { settings: "settings", tools: "tools", system: "system prompt", messages: "messages" }
 
-const differ = (a: unknown, b: unknown) => !isDeepStrictEqual(a, b) && !isDeepStrictEqual(frozen(a), frozen(b))
+const asSent = (value: unknown): unknown => JSON.parse(JSON.stringify(value ?? null))
+
+/** Whether a provider would be sent something else. The cheapest tests come first. */
+const differ = (a: unknown, b: unknown) =>
+  a !== b && JSON.stringify(a) !== JSON.stringify(b) && !isDeepStrictEqual(asSent(a), asSent(b))
 
 /** The keys under which two lists do not hold the same. */
 const changedKeys = <A>(was: ReadonlyArray<A> = [], is: ReadonlyArray<A> = [], keyOf: (item: A) => string) => {
@@ -68,13 +73,22 @@ const causesIn = (section: Section, pair: Pair): Array<Cause> => {
       const owner = attempt.agent.tools.get(name)?.owner
       const change = !isKept ? "is no longer offered" : isOld ? "has another description or Schema" : "is new"
       const by = owner && label(owner)
-      causes.push({ section, by, cause: `The tool "${name}"${owner ? `, of ${owner.plugin},` : ""} ${change}.` })
+      const parts = [was, is].map(({ tools }) => ({ tools: tools.filter((tool) => tool.name === name) }))
+      causes.push({ section, by, parts, cause: `The tool "${name}"${owner ? `, of ${owner.plugin},` : ""} ${change}.` })
     }
   }
   if (section === "messages") {
     for (const kind of changedKeys(call.residents?.contents, pair.residents?.contents, (each) => each.kind)) {
       const owner = attempt.agent.residents.get(kind)?.owner
-      causes.push(owner ? credit(label(owner)) : { section, cause: `The resident content "${kind}" is gone.` })
+      const parts = [call.residents, pair.residents].map((residents) => ({
+        messages: (residents?.contents ?? []).flatMap((each) =>
+          each.kind === kind ? { role: "user" as const, content: each.content } : []
+        )
+      }))
+      causes.push({
+        parts,
+        ...(owner ? credit(label(owner)) : { section, cause: `The resident content "${kind}" is gone.` })
+      })
     }
     causes.push(...pair.providers.map(credit))
   }
@@ -90,15 +104,14 @@ const causesOf = (pair: Pair): Array<Cause> => {
   const causes: Array<Cause> = []
   if (model.id !== undefined && model.id !== call.setup?.model)
     causes.push({ section: "model", cause: `The model would be ${model.id}, and was ${call.setup?.model}.` })
-  if (diffOfRequests(was, is) !== "") {
-    const sections = (["tools", "system", "messages"] as const).filter((each) => differ(was[each], is[each]))
-    const rest = ({ tools: _t, system: _s, messages: _m, output, ...settings }: ModelRequest) => [
-      settings,
-      was.output && output
-    ]
-    for (const section of sections) causes.push(...causesIn(section, pair))
-    if (differ(rest(was), rest(is))) causes.push(...causesIn("settings", pair))
-  }
+  for (const section of ["tools", "system", "messages"] as const)
+    if (differ(was[section], is[section])) causes.push(...causesIn(section, pair))
+  // An older tape has the output Schema only in its system prompt.
+  const rest = ({ tools: _t, system: _s, messages: _m, output, ...settings }: ModelRequest) => [
+    settings,
+    was.output && output
+  ]
+  if (differ(rest(was), rest(is))) causes.push(...causesIn("settings", pair))
   const { contextTokens = Infinity } = model
   if ((call.entry.usage.inputTokens ?? Infinity) > contextTokens && estimate(is) > contextTokens)
     causes.push({ section: "messages", cause: `The context is over ${contextTokens} tokens, and would be summarised.` })
@@ -149,9 +162,10 @@ export const compareRequests = (pairs: ReadonlyArray<Pair>) => {
       return Math.round(scale * (once + (section === "model" || section === "settings" ? 0 : again)))
     })
     total += Math.max(...lost)
-    return causes.map(({ section, ...cause }, index): Case => {
+    return causes.map(({ section, parts, ...cause }, index): Case => {
       const only = section === "model" || section === "settings" ? {} : { [section]: pair.is[section] }
-      const example = () => diffOfRequests(pair.was, section === "settings" ? pair.is : { ...pair.was, ...only })
+      const [was, is = section === "settings" ? pair.is : only] = parts ?? []
+      const example = () => diffOfRequests({ ...pair.was, ...was }, { ...pair.was, ...is })
       return { kind: "request", ...cause, of: entry.position, example, cachedTokens: lost[index] }
     })
   })

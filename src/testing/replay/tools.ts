@@ -30,6 +30,7 @@ const gistOf = (entry: Entry) => {
   if (entry.kind === "anchor") return JSON.stringify([entry.kind, entry.name, entry.summary])
   if (entry.kind === "event") return JSON.stringify([entry.kind, entry.name, entry.data])
   if (entry.kind === "labelled") return JSON.stringify([entry.kind, entry.label, entry.source])
+  if (entry.kind === "state") return JSON.stringify([entry.kind, entry.values])
   if (entry.kind === "hidden") return JSON.stringify([entry.kind, entry.reason])
   return entry.kind === "message" && entry.message.role === "user" ? JSON.stringify(entry.message) : undefined
 }

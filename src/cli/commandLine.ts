@@ -19,8 +19,9 @@ const flag = (name: string, value: string) => {
   return `--${name}${value.startsWith("-") ? "=" : " "}${quoted(value)}`
 }
 
+export const commandWith = (words: ReadonlyArray<string>, flags: ReadonlyArray<readonly [string, string]>) =>
+  ["capstan", ...words.map(quoted), ...flags.map(([name, value]) => flag(name, value))].join(" ")
+
 /** `capstan WORDS`, with the flags that give it these settings again, from any directory. */
-export const commandLine = (words: ReadonlyArray<string>, session: string, { carried }: Settings) => {
-  const flags = [flag("session", session), ...carried.map(([name, value]) => flag(name, value))]
-  return ["capstan", ...words.map(quoted), ...flags].join(" ")
-}
+export const commandLine = (words: ReadonlyArray<string>, session: string, { carried }: Settings) =>
+  commandWith(words, [["session", session], ...carried])

@@ -60,6 +60,7 @@ export const layer = ({ model = "scripted", script = echo }: Options = {}): Laye
     let calls = 0
     return {
       id: `demo:${model}`,
+      settings: script,
       stream: (request) =>
         Stream.suspend(() => {
           const reply = typeof script === "function" ? script(request) : script[calls++]

@@ -81,7 +81,8 @@ export type Required<Agents, Plugins, R, Shared = never> =
 
 /** What a test puts on every agent: this model in place of its own, and these plugins beside its own. */
 export interface Overrides {
-  readonly model: ModelService
+  /** With none, each agent keeps its own. */
+  readonly model?: ModelService
   readonly plugins: ReadonlyArray<AnyPlugin>
   /** The default in place of this machine. */
   readonly environment?: Environment["Service"]
@@ -147,7 +148,7 @@ const opening = Effect.fnUntraced(function* <
   const { set, agents, everyone, children, faults } = yield* gather(given, loaded, everyAgent, options)
   const overridden = (agent: Agent.Any): Agent.Any => ({
     ...agent,
-    ...(overrides && { model: Layer.succeed(Model, overrides.model) }),
+    ...(overrides?.model && { model: Layer.succeed(Model, overrides.model) }),
     plugins: [...(agent.plugins ?? []), ...everyAgent, ...(overrides?.plugins ?? [])]
   })
   const activations = everyone.map((definition) => ({ definition, ...activationOf(set, overridden(definition)) }))
@@ -205,7 +206,7 @@ const opening = Effect.fnUntraced(function* <
     )
     const takesInbound = agents.includes(definition)
     // A test's model answers for every tenant.
-    const [chooseModel] = overrides ? [] : on(surfaces.model, active)
+    const [chooseModel] = overrides?.model ? [] : on(surfaces.model, active)
     return {
       definition,
       takesInbound,
@@ -253,7 +254,7 @@ export const open = Effect.fnUntraced(function* <
   Shared extends AnyPlugin
 >(options: Options<Agents, Plugins, R, Shared>, how: Opening = {}) {
   // A test's clock leaps, so there nothing is left behind unless the test asks for that.
-  const given = Duration.fromInput(options.stopTimeout ?? (how.overrides ? Infinity : yield* StopTimeout))
+  const given = Duration.fromInput(options.stopTimeout ?? (how.overrides?.model ? Infinity : yield* StopTimeout))
   if (Option.isNone(given))
     return yield* new ConfigurationError({ message: `stopTimeout must be a duration, such as "10 seconds".` })
   const millis = Duration.toMillis(given.value)

@@ -29,6 +29,8 @@ export interface ModelService {
   readonly facts?: Effect.Effect<ModelFacts> | undefined
   /** Models that `ModelCall` tries in order when this one has failed. */
   readonly fallbacks?: ReadonlyArray<ModelService>
+  /** @internal What else decides its replies, such as its server and its effort. An eval hashes this. */
+  readonly settings?: unknown
   /** @internal Asks its server for the ids of its models. There are none if the server gives no list. */
   readonly offered?: Effect.Effect<ReadonlyArray<string>> | undefined
 }

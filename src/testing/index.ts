@@ -1,6 +1,7 @@
 /** Test layers, generators and laws, for your own agents and plugins. */
 export { type CheckOptions, LawBroken } from "./checks.ts"
 export * as Conformance from "./conformance/Conformance.ts"
+export * as Eval from "./eval/Eval.ts"
 export * as Generate from "./Generate.ts"
 export type { Law } from "./Law.ts"
 export * as Laws from "./Laws.ts"

@@ -1,6 +1,7 @@
 import * as Command from "effect/cli/Command"
 import { answer, approvals, approve, deny, resume, waiting } from "./approvals.ts"
 import { chat } from "./chat.ts"
+import { evaluate } from "./eval.ts"
 import { gateway } from "./gateway.ts"
 import { inspect } from "./inspect.ts"
 import { mcp } from "./mcp.ts"
@@ -32,7 +33,7 @@ const stock = [
 ] as const satisfies ReadonlyArray<{ readonly name: (typeof stockNames)[number] }>
 
 /** The first release left these names free, so a plugin's command may take the place of one. */
-const later = [preflight, schedule, waiting]
+const later = [preflight, evaluate, schedule, waiting]
 
 /** A plugin's command, once it has its services. */
 export type PluginCommand = Command.Command<string, never, unknown, unknown, Command.Environment>

@@ -100,6 +100,7 @@ const make = Effect.fnUntraced(function* (vendor: Vendor, server: Server, option
   )
   return Model.of({
     offered,
+    settings: [url.origin + url.pathname, options.effort, options.maxTokens, body],
     id: named().id,
     facts: named().listing,
     stream: (request) => attempt((emit) => named(request.model).call(request, emit))

@@ -1,0 +1,143 @@
+/** From each run's scores to each variant's, and to the differences between variants. */
+import * as Arr from "effect/Array"
+import * as Schema from "effect/Schema"
+import { addSpent, nothingSpent, Spent } from "../../core/Spent.ts"
+import { type Estimate, estimateDifference, estimateScore, meanOf, ROUNDING } from "./statistics.ts"
+
+const Graded = Schema.Struct({
+  /** `skipped` means that the budget ran out or the eval was stopped first. */
+  status: Schema.Literals(["scored", "inapplicable", "error", "skipped"]),
+  score: Schema.optional(Schema.Finite),
+  reason: Schema.optional(Schema.String)
+})
+export type Graded = typeof Graded.Type
+
+export const Labels = Schema.Struct({
+  variant: Schema.String,
+  case: Schema.String,
+  repeat: Schema.Natural,
+  session: Schema.String
+})
+export type Labels = typeof Labels.Type
+
+export const Result = Schema.Struct({
+  ...Labels.fields,
+  /** By scorer. When the run itself has failed, each scorer has that error. */
+  scores: Schema.Record(Schema.String, Graded),
+  spent: Spent,
+  /** What its judges spent. */
+  judging: Spent,
+  /** How many of its calls had no recorded result, and how many were denied. */
+  unrecorded: Schema.Natural,
+  denied: Schema.Natural
+})
+export type Result = typeof Result.Type
+
+/** One variant's score from one scorer. */
+interface Summary {
+  readonly scorer: string
+  /** How many cases have a score. With none, there is no estimate. */
+  readonly cases: number
+  readonly estimate: Estimate | null
+  /** How many runs have no score, for each reason. */
+  readonly errors: number
+  readonly skipped: number
+  readonly inapplicable: number
+}
+
+/** How a variant's scores differ from others, over the cases that have a score on both sides. */
+export interface Comparison {
+  readonly variant: string
+  readonly scorer: string
+  readonly cases: number
+  readonly difference: Estimate | null
+  /** It is `within noise` when the interval holds 0, and `unknown` with no case to compare. */
+  readonly verdict: "better" | "worse" | "within noise" | "unknown"
+  /** The cases that got worse, by the most first. `session` is the run that scored the least. */
+  readonly worse: ReadonlyArray<{
+    readonly case: string
+    readonly before: number
+    readonly after: number
+    readonly session: string
+  }>
+}
+
+/** What an eval has found. It is plain JSON. */
+export interface Report {
+  readonly name: string
+  /** Where its sessions are. */
+  readonly namespace: string
+  readonly variants: ReadonlyArray<{
+    readonly name: string
+    readonly scores: ReadonlyArray<Summary>
+    /** Of all its runs, whenever they were paid for. */
+    readonly spent: Spent
+    readonly judging: Spent
+  }>
+  /** Each later variant against the first. */
+  readonly comparisons: ReadonlyArray<Comparison>
+  readonly runs: ReadonlyArray<Result>
+}
+
+/** A case's repeats are not independent, so they count as one score, which is their mean. */
+const byCase = (runs: ReadonlyArray<Result>, variant: string, scorer: string) => {
+  const cases = new Map<string, Array<{ readonly score: number; readonly session: string }>>()
+  for (const { scores, session, ...run } of runs) {
+    const score = scores[scorer]?.score
+    if (run.variant === variant && score !== undefined)
+      cases.set(run.case, [...(cases.get(run.case) ?? []), { score, session }])
+  }
+  return new Map(
+    [...cases].map(([id, repeats]) => {
+      const { session } = repeats.toSorted((a, b) => a.score - b.score)[0]!
+      return [id, { mean: meanOf(repeats.map(({ score }) => score)), session }]
+    })
+  )
+}
+
+type Scores = ReturnType<typeof byCase>
+
+const comparisonOf = (variant: string, scorer: string, earlier: Scores, later: Scores): Comparison => {
+  const pairs = [...later].flatMap(([id, { mean: after, session }]) =>
+    earlier.has(id) ? [{ case: id, before: earlier.get(id)!.mean, after, session }] : []
+  )
+  const change = ({ before, after }: (typeof pairs)[number]) => after - before
+  const difference = estimateDifference(pairs.map(change))
+  const verdict =
+    difference === null ? "unknown" : difference.low > 0 ? "better" : difference.high < 0 ? "worse" : "within noise"
+  const worse = pairs.filter((pair) => change(pair) < -ROUNDING).sort((a, b) => change(a) - change(b))
+  return { variant, scorer, cases: pairs.length, difference, verdict, worse }
+}
+
+const namesIn = (runs: ReadonlyArray<Result>) => ({
+  variants: [...new Set(runs.map(({ variant }) => variant))],
+  scorers: [...new Set(runs.flatMap(({ scores }) => Object.keys(scores)))]
+})
+
+export const reportOf = (name: string, namespace: string, runs: ReadonlyArray<Result>): Report => {
+  const { variants, scorers } = namesIn(runs)
+  const summaryOf = (variant: string) => {
+    const own = runs.filter((run) => run.variant === variant)
+    const scores = scorers.map((scorer) => {
+      const means = [...byCase(own, variant, scorer).values()].map(({ mean }) => mean)
+      const count = (status: Graded["status"]) => Arr.countBy(own, (run) => run.scores[scorer]?.status === status)
+      const unscored = { errors: count("error"), skipped: count("skipped"), inapplicable: count("inapplicable") }
+      return { scorer, cases: means.length, estimate: estimateScore(means), ...unscored }
+    })
+    const total = (part: "spent" | "judging") => own.map((run) => run[part]).reduce(addSpent, nothingSpent)
+    return { name: variant, scores, spent: total("spent"), judging: total("judging") }
+  }
+  const comparisons = Arr.cartesianWith(variants.slice(1), scorers, (variant, scorer) =>
+    comparisonOf(variant, scorer, byCase(runs, variants[0]!, scorer), byCase(runs, variant, scorer))
+  )
+  return { name, namespace, variants: variants.map(summaryOf), comparisons, runs }
+}
+
+/** Compares each variant and scorer of a saved report with the one that has the same name now. */
+export const compare = (report: Pick<Report, "runs">, baseline: Pick<Report, "runs">): Array<Comparison> => {
+  const { variants, scorers } = namesIn(baseline.runs)
+  return Arr.cartesianWith(variants, scorers, (variant, scorer) => {
+    const earlier = byCase(baseline.runs, variant, scorer)
+    return earlier.size === 0 ? [] : [comparisonOf(variant, scorer, earlier, byCase(report.runs, variant, scorer))]
+  }).flat()
+}

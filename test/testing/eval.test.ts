@@ -182,7 +182,7 @@ describe("an eval", () => {
         )
         .scorer(
           "any order",
-          Eval.tools(() => ["pay", "agent.start"], "any-order")
+          Eval.tools(() => ["pay", "agent.start"], "unordered")
         )
         .scorer("4 steps", Eval.within({ steps: 4 }))
         .scorer("3 steps", Eval.within({ steps: 3 }))

@@ -77,14 +77,14 @@ export const value = <Output, Expected>(pick: Pick<Expected, NoInfer<Output>>) =
     Equal.equals(run.value, wanted) ? undefined : `The value is: ${clip(run.answer, 200)}`
   )
 
-/** `exactly` these tools were called, in this order. With `in-order` or `any-order`, others may have been called too. */
+/** `exactly` these tools were called, in this order. With `in-order` or `unordered`, others may have been called too. */
 export const tools = <Expected>(
   pick: Pick<Expected, ReadonlyArray<string>>,
-  match: "exactly" | "in-order" | "any-order" = "exactly"
+  match: "exactly" | "in-order" | "unordered" = "exactly"
 ) =>
   comparing(pick, ({ calls }, wanted) => {
     const called = calls.map(({ name }) => name)
-    const [left, among] = match === "any-order" ? [wanted.toSorted(), called.toSorted()] : [wanted, called]
+    const [left, among] = match === "unordered" ? [wanted.toSorted(), called.toSorted()] : [wanted, called]
     const found = among.reduce((count, name) => count + Number(name === left[count]), 0)
     const fits = found === wanted.length && (match !== "exactly" || called.length === found)
     return fits ? undefined : `The calls are: ${called.join(", ") || "none"}`

@@ -19,7 +19,7 @@ export * as Test from "./Test.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
 export type { Case, NotConforming } from "./conformance/Case.ts"
-export type { Case as EvalCase } from "./eval/cases.ts"
+export type { EvalCase } from "./eval/cases.ts"
 export type { Eval as EvalSuite } from "./eval/definition.ts"
 export type { Comparison as EvalComparison, Report as EvalReport } from "./eval/report.ts"
 export type { Run as EvalRun, Score as EvalScore } from "./eval/scorers.ts"

@@ -25,7 +25,7 @@ export interface RecordedResult {
 }
 
 /** What is said to the agent, and what is expected of it. It has either `input` or `inputs`. */
-export interface Case<Expected = unknown> {
+export interface EvalCase<Expected = unknown> {
   readonly id: string
   readonly input?: Content | undefined
   /** One message for each turn. */
@@ -36,7 +36,7 @@ export interface Case<Expected = unknown> {
   readonly recorded?: ReadonlyArray<RecordedResult> | undefined
 }
 
-type Expecting<Expected> = Array<Case<Expected> & { readonly expected: Expected }>
+type Expecting<Expected> = Array<EvalCase<Expected> & { readonly expected: Expected }>
 
 const decodeCase = Schema.decodeUnknownEffect(
   Schema.Struct({
@@ -58,7 +58,7 @@ const decodeCase = Schema.decodeUnknownEffect(
   { onExcessProperty: "error" }
 )
 
-export const inputsOf = ({ input, inputs = [] }: Case) => (input === undefined ? inputs : [input])
+export const inputsOf = ({ input, inputs = [] }: EvalCase) => (input === undefined ? inputs : [input])
 
 /** Each case comes with its place, such as "line 3", for an error to name. */
 export const checkCases = Effect.fnUntraced(function* (

@@ -12,7 +12,7 @@ import type { ToolAnswer } from "../../plugin/values.ts"
 import type * as Runtime from "../../runtime/open.ts"
 import type { Model } from "../../stage/Model.ts"
 import type { Turn } from "../../stage/Turn.ts"
-import type { Case } from "./cases.ts"
+import type { EvalCase } from "./cases.ts"
 import type { Run, Score } from "./scorers.ts"
 
 /** How a variant differs from the eval's agent. */
@@ -29,7 +29,7 @@ export interface Variant {
 /** The options of `Capstan.layer`, and what to try. */
 export interface Options<
   A = Agent.Any,
-  Cases = Case,
+  Cases = EvalCase,
   Variants = Readonly<Record<string, Variant>>,
   Others = Agent.Any,
   Plugins = AnyPlugin,
@@ -100,7 +100,7 @@ const evalOf = (definition: Definition): Eval<never, never> => ({
 
 /** Describes an eval. Add scorers to it, and give it to `Eval.run` or export it for `capstan eval`. */
 export const make = <
-  Cases extends Case,
+  Cases extends EvalCase,
   A extends Agent.Any = Agent.Agent<never, Model>,
   Variants extends Readonly<Record<string, Variant>> = { readonly default: {} },
   Others extends Agent.Any = never,

@@ -25,7 +25,7 @@ import { addSpent, nothingSpent, type Spent } from "../../core/Spent.ts"
 import type { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { AskJudge, type Run, type Score } from "./scorers.ts"
-import { type Case, checkCases, inputsOf } from "./cases.ts"
+import { type EvalCase, checkCases, inputsOf } from "./cases.ts"
 import type { Definition, Eval } from "./definition.ts"
 import { digestOf } from "./fingerprint.ts"
 import type { Graded, Labels, Report } from "./report.ts"
@@ -87,7 +87,7 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, { namespace 
   const { name, scorers, variants = { default: {} }, repeats = 1, concurrency = 4 } = definition
   yield* checkName("namespace", namespace)
   // The eval's type has the errors and the services of its cases.
-  const given = definition.cases as ReadonlyArray<Case> | Effect.Effect<ReadonlyArray<Case>>
+  const given = definition.cases as ReadonlyArray<EvalCase> | Effect.Effect<ReadonlyArray<EvalCase>>
   const cases = Effect.isEffect(given) ? yield* given : given
   yield* checkCases(
     `The eval "${name}"`,
@@ -110,7 +110,7 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, { namespace 
       return (yield* take(runtime, id, question, 0)).output
     })
 
-  const perform = Effect.fnUntraced(function* ({ agent, runtime, store }: OpenVariant, one: Case, labels: Labels) {
+  const perform = Effect.fnUntraced(function* ({ agent, runtime, store }: OpenVariant, one: EvalCase, labels: Labels) {
     const [{ session }, inputs, asked] = [labels, inputsOf(one), new Set<string>()]
     const id = { namespace, session }
     tools.recordings.set(session, one.recorded ?? [])

@@ -8,6 +8,7 @@ import * as References from "effect/References"
 import { InvalidInput } from "../core/Errors.ts"
 import { timeOf } from "../core/time.ts"
 import type { PluginSet } from "../plugin/PluginSet.ts"
+import * as surfaces from "../plugin/surfaces.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { storeWith } from "../tape/operations/sessions.ts"
 import { BuildsIndexes } from "../tape/storeRules.ts"
@@ -120,6 +121,10 @@ export const preflight = Effect.fnUntraced(function* (given: Which, flags: Flags
       () => Effect.succeed(nothing)
     )
   )
+  const names = [...personal.agents, ...set.on(surfaces.agent)].map(({ name }) => name)
+  // A misspelt name must not pass for a check. An agent that is gone still has its sessions.
+  if (report.sessions === 0 && given.agent !== undefined && !names.includes(given.agent))
+    return yield* refuse(`--agent "${given.agent}" names no agent. The agents are: ${names.join(", ")}.`)
   if (report.sessions === 0) yield* aside(`No session of the workspace ${namespace} was found to check.\n`)
   yield* print(settings.json ? jsonLine(report) : renderPreflight(report))
   const kinds = new Set([...report.findings, ...report.unjudged].map(({ kind }) => kind))

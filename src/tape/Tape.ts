@@ -60,6 +60,9 @@ export const decodeEntry = Schema.decodeUnknownSync(Entry)
 export const kinds = new Set<string>(Entry.members.map((member) => member.fields.kind.literal))
 export const oneLine = (error: unknown) => clip(describe(error).replace(/\s+/g, " "), 300)
 
+/** Results of `decodeStored` that it gives back as they are. A preflight reads a session's entries again for each turn. */
+export const alreadyDecoded = new WeakSet<StoredEntry>()
+
 /** Entries of a kind that this release does not know stay in the store, and are left out here. */
 export const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) => {
   let position = 0
@@ -67,6 +70,7 @@ export const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) =
     try: () =>
       stored.flatMap((entry) => {
         position = entry.position
+        if (alreadyDecoded.has(entry)) return [entry as Entry]
         return kinds.has(entry.kind) ? [frozen(decodeEntry(entry))] : []
       }),
     catch: (cause) =>

@@ -1,8 +1,10 @@
 import { createHash } from "node:crypto"
+import { once } from "node:events"
 import { readdirSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import { expectOneLine, KEY, openai, runOn, sandbox, withServer } from "./capstan.ts"
+import { client } from "../builtin/http/site.ts"
+import { expectOneLine, hasTerminal, KEY, onTerminal, openai, runOn, sandbox, withServer } from "./capstan.ts"
 
 const POLICY = `import { Plugin, Verdict } from "effect-capstan"
 export default Plugin.make("policy")
@@ -55,9 +57,41 @@ it("reports what a new guard and a new mode would change, with no key, no reques
   })
 })
 
+it.runIf(hasTerminal)(
+  "finds nothing in a person's answers and to-do list, nor in the turns of a running gateway",
+  ({ onTestFinished }) => {
+    const write = openai.calls("fs_write", { path: "b.txt", content: "b" })
+    const script = [
+      ...[write, write, openai.calls("fs_read", { path: "../outside.txt" })],
+      ...[openai.calls("todo_write", { items: [{ text: "Rest", status: "pending" }] }), openai.says("Done")],
+      ...[openai.calls("agent_start", { agent: "explore", task: "Look" }), openai.says("Done")]
+    ]
+    return withServer(script, async (server) => {
+      const { capstan, start } = sandbox({ "outside.txt": "x", ".claude/CLAUDE.md": "Call me Ann." })
+      const [env, flags] = [{ CAPSTAN_API_KEY: KEY, CAPSTAN_TOKEN: KEY }, runOn(server).slice(1)]
+      const gateway = start(["gateway", "--port", "0", ...flags], { env }).child
+      onTestFinished(() => void gateway.kill("SIGKILL"))
+      let said = ""
+      gateway.stderr.on("data", (piece) => (said += piece))
+      const { child, ended, sees } = start(["run", ...flags, "Go"], { ...onTerminal, env })
+      await sees(/Allow it/)
+      child.stdin.write("a\n")
+      await sees(/outside the workspace.*Allow it/s)
+      child.stdin.write("y\n")
+      expect((await ended).stdout).toContain("Always allowed")
+      while (!/Listening on \S+\n/.test(said)) await once(gateway.stderr, "data")
+      await client(/Listening on (\S+)/.exec(said)[1], `Bearer ${KEY}`).say("Hi")
+
+      const { status, stdout } = await capstan(["preflight", ...flags, "--json"])
+      expect([status, JSON.parse(stdout)]).toMatchObject([0, { sessions: 3, findings: [], unjudged: [] }])
+    })
+  }
+)
+
 it("refuses a wrong filter and a store that is not there", async () => {
   const { capstan } = sandbox()
   expectOneLine(await capstan(["preflight", "--fail-on", "denyed"]), 2, /no kind "denyed"/)
   expectOneLine(await capstan(["preflight", "--since", "2030-02-30"]), 2, /--since "2030-02-30" is not a time/)
+  expectOneLine(await capstan(["preflight", "--agent", "explor"]), 2, /names no agent.*explore/)
   expectOneLine(await capstan(["preflight", "--store", "sqlite:none.db"]), 1, /does not exist/)
 })

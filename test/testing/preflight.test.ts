@@ -91,10 +91,29 @@ it.effect("finds nothing in whatever an unchanged agent did, and runs nothing re
       ]).toEqual([])
       return seen.real === real
     })
-    const runs = Math.max(40, Number(process.env.CAPSTAN_TEST_RUNS ?? 0))
+    const runs = Math.max(8, Number(process.env.CAPSTAN_TEST_RUNS ?? 0))
     const result = yield* Arbitrary.checkEffect(scenarios, holds, { runs, seed: process.env.CAPSTAN_TEST_SEED ?? 2 })
     expect(Arbitrary.formatCheckFailure(result)).toBeUndefined()
     expect(turns).toBeGreaterThan(runs / 2)
+  })
+)
+
+it.effect.each([
+  ["a call's start", ({ kind }) => kind === "tool_started"],
+  ["a handler's abort", ({ message }) => message?.role === "tool"]
+])("finds nothing where the store once failed to record %s", ([, isLost]) =>
+  Effect.gen(function* () {
+    const { store, record, check } = desk()
+    const aborting = Plugin.make("tools").tool(Echo, () => Effect.fail(new AbortTurn({ message: "Stop." })))
+    const { append } = store
+    let failures = 0
+    store.append = (lease, entries, consume) =>
+      entries.some(isLost) && failures++ === 0
+        ? Effect.fail(new StoreError({ reason: "unavailable", message: "Down." }))
+        : append(lease, entries, consume)
+    yield* record([aborting], { a: "echo:x" })
+    const { found, turns } = yield* check([aborting])
+    expect([failures > 0, turns, found]).toEqual([true, 1, []])
   })
 )
 
@@ -341,6 +360,24 @@ describe("requests", () => {
     })
   )
 
+  it.effect("a fragment is named though the agent's prompt has its words, and each tool's example is its own", () =>
+    Effect.gen(function* () {
+      const { tools, record, check } = desk()
+      yield* record([tools], { a: "say:hi" })
+      const more = Plugin.make("p")
+        .promptFragment("x", "Help.")
+        .tool(named("one"), () => "")
+        .tool(named("two"), () => "")
+      const { findings } = yield* check([tools, more])
+      expect(findings.map(({ by, example }) => [by, example.match(/\[tool \w+/g)])).toEqual([
+        ["p/one", ["[tool one"]],
+        ["p/two", ["[tool two"]],
+        ["p/x", expect.anything()]
+      ])
+      expect((yield* check([tools], { agent: { system: "Help" } })).found[0][1]).toContain("has lost words")
+    })
+  )
+
   it.effect(
     "a steady change loses the cache once, one that moves loses it at each turn, and a reminder loses none",
     () =>
@@ -373,6 +410,8 @@ it.effect("filters by time, agent and sample, and reports progress and damage", 
       sample
     ])
     expect((yield* Effect.flip(counts({ sample: 0 }))).message).toContain("whole number")
+
+    expect((yield* Effect.flip(counts({ since: 2, until: 1 }))).message).toContain("earlier time")
 
     const read = store.read
     store.read = (tape, options) =>

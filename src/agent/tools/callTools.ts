@@ -29,7 +29,8 @@ import {
   type PathResult,
   resultEntry,
   type ToolCallInput,
-  type ToolResult
+  type ToolResult,
+  TURN_FAILED
 } from "./results.ts"
 import { HELD, recorderFor, ToolCall } from "./ToolCall.ts"
 import { finalResult } from "./transforms.ts"
@@ -78,10 +79,7 @@ const stateOf = (attempt: Attempt, view: View, call: ToolCallPart, emit: Emit<St
 
 const failedTurn = (error: TurnError): PathResult => ({
   status: "error",
-  content:
-    error instanceof AbortTurn
-      ? error.message
-      : "The turn failed during this call. It may or may not have taken effect."
+  content: error instanceof AbortTurn ? error.message : TURN_FAILED
 })
 
 /** Takes a call along the path, and records its result. A call that is left waiting has none. */

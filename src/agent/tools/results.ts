@@ -74,6 +74,8 @@ const neverApproved: ToolResult = {
     "The call was waiting for a person's approval, and the conversation went on without it. The tool did not run."
 }
 
+export const TURN_FAILED = "The turn failed during this call. It may or may not have taken effect."
+
 export const stoppedWaiting: ToolResult = { status: "cancelled", content: "The call was cancelled while it waited." }
 
 /** The results that close a view's open calls. */

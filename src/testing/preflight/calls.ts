@@ -2,7 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { Call } from "../../agent/tools/Call.ts"
-import type { PathResult, ToolCallInput } from "../../agent/tools/results.ts"
+import { type PathResult, type ToolCallInput, TURN_FAILED } from "../../agent/tools/results.ts"
 import { Allowed, ToolCall } from "../../agent/tools/ToolCall.ts"
 import { textOf } from "../../core/Message.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
@@ -51,7 +51,9 @@ export const recordedFate = (entries: ReadonlyArray<Entry>, id: string): Fate | 
   if (asked || entries.some((entry) => entry.kind === "tool_started" && entry.callId === id))
     return asked ?? { is: "ran" }
   const end = entries.find((entry) => resultIn(entry)?.callId === id)
-  return end && stoppedBy(resultIn(end)!, "stopped" in end ? end.stopped : undefined)
+  const fate = end && stoppedBy(resultIn(end)!, "stopped" in end ? end.stopped : undefined)
+  // A call whose start the store could not record ends with an error too, though nothing refused it.
+  return fate?.why?.includes(TURN_FAILED) ? undefined : fate
 }
 
 /** What the guards made of the answer that a stretch of entries begins with. */

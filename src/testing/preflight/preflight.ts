@@ -138,6 +138,7 @@ export const preflightOf = Effect.fnUntraced(
     const { namespace = "default", onProgress } = which
     const since = which.since === undefined ? -Infinity : yield* timeOf(which.since)
     const until = which.until === undefined ? Infinity : yield* timeOf(which.until)
+    if (since >= until) return yield* new InvalidInput({ message: '"since" must be an earlier time than "until".' })
     const isWanted: IsWanted = (agent, at) =>
       agent === (which.agent ?? agent) && (at === undefined || (at >= since && at < until))
     const store = yield* TapeStore

@@ -1,7 +1,9 @@
 /** Requests: who makes today's differ from the recorded one, and what that costs in cached tokens. */
+import * as Predicate from "effect/Predicate"
 import { isDeepStrictEqual } from "node:util"
 import type { Attempt } from "../../agent/Attempt.ts"
 import { estimate, ofMessage, ofText } from "../../agent/model/size.ts"
+import { byIdentity } from "../../core/byIdentity.ts"
 import { type Mark, markOf, type Section, whoDiffers } from "../../core/Edit.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { label } from "../../stage/Owner.ts"
@@ -39,13 +41,23 @@ interface Cause {
   readonly parts?: ReadonlyArray<Partial<ModelRequest>>
 }
 
+const EMPTY: ModelRequest = { purpose: "step", system: "", tools: [], messages: [] }
+
 const NAMES = { settings: "settings", tools: "tools", system: "system prompt", messages: "messages" }
 
-const asSent = (value: unknown): unknown => JSON.parse(JSON.stringify(value ?? null))
+/** A session's requests share their tools and most of their messages. */
+const jsonOfObject = byIdentity((value: object) => JSON.stringify(value))
 
-/** Whether a provider would be sent something else. The cheapest tests come first. */
-const differ = (a: unknown, b: unknown) =>
-  a !== b && JSON.stringify(a) !== JSON.stringify(b) && !isDeepStrictEqual(asSent(a), asSent(b))
+const jsonOf = (value: unknown) =>
+  Predicate.isObjectKeyword(value) ? jsonOfObject(value) : JSON.stringify(value ?? null)
+
+/** Whether a provider would be sent something else. The order of an object's keys does not count. */
+const differ = (a: unknown, b: unknown): boolean => {
+  if (a === b) return false
+  if (Array.isArray(a) && Array.isArray(b)) return a.length !== b.length || a.some((item, at) => differ(item, b[at]))
+  const [was, is] = [jsonOf(a), jsonOf(b)]
+  return was !== is && !isDeepStrictEqual(JSON.parse(was), JSON.parse(is))
+}
 
 /** The keys under which two lists do not hold the same. */
 const changedKeys = <A>(was: ReadonlyArray<A> = [], is: ReadonlyArray<A> = [], keyOf: (item: A) => string) => {
@@ -56,17 +68,26 @@ const changedKeys = <A>(was: ReadonlyArray<A> = [], is: ReadonlyArray<A> = [], k
 export const providersIn = (entries: ReadonlyArray<Entry>) =>
   entries.flatMap((entry) => (entry.kind === "message" && entry.source?.includes("/") ? entry.source : []))
 
-/** A tape that does not say who wrote its system prompt still shows whose words it lacks. */
-const authorsOfSystem = ({ call: { setup }, attempt: { loop } }: Pair) =>
-  setup?.edits
-    ? whoDiffers("system", setup.edits, loop.edits.map(markOf))
-    : loop.edits.filter(({ text }) => !setup?.system.includes(text.trim())).map(({ by }) => by)
+/** A tape names no authors if the agent's own prompt was all of the text, or if it is older than the names. */
+const causesOfSystem = ({ call: { setup }, attempt: { loop } }: Pair, credit: (by: string) => Cause): Array<Cause> => {
+  if (setup?.edits) return whoDiffers("system", setup.edits, loop.edits.map(markOf)).map(credit)
+  // Each author takes its words out of the recorded text, so that a short fragment is not found inside another's.
+  let left = setup?.system ?? ""
+  const authors: Array<string> = []
+  for (const { by, text } of loop.edits) {
+    if (left.includes(text.trim())) left = left.replace(text.trim(), "")
+    else authors.push(by)
+  }
+  if (authors.length > 0 || left.trim() === "") return authors.map(credit)
+  const cause = "The system prompt has lost words, of the agent's own prompt or of a contribution that is gone."
+  return [{ section: "system", cause }]
+}
 
 const causesIn = (section: Section, pair: Pair): Array<Cause> => {
   const { call, was, is, attempt } = pair
   const credit = (by: string): Cause => ({ section, by, cause: `${by} changes the ${NAMES[section]}.` })
   const causes = whoDiffers(section, call.entry.edits, pair.edits).map(credit)
-  if (section === "system") causes.push(...authorsOfSystem(pair).map(credit))
+  if (section === "system") causes.push(...causesOfSystem(pair, credit))
   if (section === "tools" && causes.length === 0) {
     for (const name of changedKeys(was.tools, is.tools, (tool) => tool.name)) {
       const [isOld, isKept] = [was, is].map(({ tools }) => tools.some((tool) => tool.name === name))
@@ -165,7 +186,8 @@ export const compareRequests = (pairs: ReadonlyArray<Pair>) => {
     return causes.map(({ section, parts, ...cause }, index): Case => {
       const only = section === "model" || section === "settings" ? {} : { [section]: pair.is[section] }
       const [was, is = section === "settings" ? pair.is : only] = parts ?? []
-      const example = () => diffOfRequests({ ...pair.was, ...was }, { ...pair.was, ...is })
+      const rest = parts === undefined ? pair.was : EMPTY
+      const example = () => diffOfRequests({ ...rest, ...was }, { ...rest, ...is })
       return { kind: "request", ...cause, of: entry.position, example, cachedTokens: lost[index] }
     })
   })

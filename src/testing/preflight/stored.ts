@@ -4,7 +4,7 @@ import type { StoreError } from "../../core/Errors.ts"
 import { loadAttachments } from "../../tape/attachments.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import type { Store } from "../../tape/siblings.ts"
-import { decodeStored } from "../../tape/Tape.ts"
+import { alreadyDecoded, decodeStored } from "../../tape/Tape.ts"
 import type { TapeId } from "../../tape/TapeStore.ts"
 import { holderOf, lastTurn } from "../../tape/turns.ts"
 import { type Past, pastOf } from "../replay/past.ts"
@@ -46,6 +46,7 @@ export const originOf = Effect.fnUntraced(function* (store: Store, id: TapeId, s
 export const readStored = Effect.fnUntraced(function* (store: Store, id: TapeId): Effect.fn.Return<Stored, StoreError> {
   const stored = [...(yield* store.read(id))]
   const decoded = yield* decodeStored(id, stored)
+  for (const entry of decoded) alreadyDecoded.add((stored[entry.position] = entry))
   // A child's turn is taken with no parent running, as one in the background is.
   for (const [index, entry] of decoded.entries()) {
     if (entry.kind !== "turn_started" || entry.parent === undefined || entry.parent.background) continue

@@ -59,7 +59,12 @@ const isCut = (entries: ReadonlyArray<Entry>) => {
   // When the store cannot record a provider's error, that error is still the turn's.
   if (end.error?.tag === "ProviderError") return last?.error === undefined
   const step = entries.slice(Math.max(0, entries.findLastIndex(isReply)))
-  const failed = new Set(step.map(resultIn).flatMap((result) => (result?.status === "error" ? result.callId : [])))
+  const results = step.flatMap((entry) => resultIn(entry) ?? [])
+  // When the store cannot record a handler's error, its call is closed as cancelled.
+  const isLost = !results.some(({ content }) => content === end.error?.message)
+  const failed = new Set(
+    results.flatMap(({ callId, status }) => (status === "error" || (isLost && status === "cancelled") ? callId : []))
+  )
   return end.error?.tag === "StoreError" || step.some((each) => each.kind === "tool_started" && failed.has(each.callId))
 }
 

@@ -35,6 +35,7 @@ const atMost = (most: number, lines: ReadonlyArray<string>, sign = "") =>
 
 /** A unified diff of bounded size. It is empty if the lines are the same. */
 export const diffOf = (recorded: ReadonlyArray<string>, replayed: ReadonlyArray<string>) => {
+  if (isDeepStrictEqual(recorded, replayed)) return ""
   const edits = TextDiff.lines(textOf(recorded), textOf(replayed), { maxEdits: MOST_EDITS })
   const runs: Array<Array<string>> = []
   for (const line of TextDiff.unified(edits, { fromFile: "recorded", toFile: "replayed" }).split("\n").slice(0, -1)) {

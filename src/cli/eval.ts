@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
+import type { PlatformError } from "effect/PlatformError"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
@@ -34,14 +35,17 @@ import { aside, divertConsole, print } from "./terminal.ts"
 
 export class EvalFailed extends Data.TaggedError("EvalFailed")<{ readonly message: string }> {}
 
-interface Files {
+interface Options {
   readonly file: string
   readonly out: string | undefined
   readonly baseline: string | undefined
+  readonly fresh: boolean | undefined
 }
 
 const loadEval = Effect.fnUntraced(function* (file: string) {
   const path = yield* Effect.mapError((yield* FileSystem).realPath(file), () => refuse(`There is no file ${file}.`))
+  if (!/\.[cm]?[jt]s$/.test(path))
+    return yield* refuse(`${file} is not a JavaScript or TypeScript module. Give the file that exports Eval.make(...).`)
   const { default: exported } = yield* Effect.mapError(importModule(path), refuse)
   // Only `Eval.make` gives that member. A service that the file does not provide is an error where it is used.
   if (Predicate.hasProperty(exported, "~definition")) return exported as Eval
@@ -111,7 +115,7 @@ const failuresIn = ({ runs }: Report, againstBaseline: ReadonlyArray<Comparison>
   ]
 }
 
-export const evaluate = Effect.fnUntraced(function* ({ file, out, baseline: saved }: Files, flags: Flags) {
+export const evaluate = Effect.fnUntraced(function* ({ file, out, baseline: saved, fresh }: Options, flags: Flags) {
   yield* divertConsole
   yield* Effect.andThen(refuseEmpty("out", out), refuseEmpty("baseline", saved))
   const [settings, fs] = [yield* resolveSettings(flags), yield* FileSystem]
@@ -121,7 +125,7 @@ export const evaluate = Effect.fnUntraced(function* ({ file, out, baseline: save
   if (idle !== undefined)
     return yield* refuse(`--${idle.replace("T", "-t")} is for the command's agent, and ${file} has its own.`)
   const baseline = saved === undefined ? undefined : yield* readBaseline(saved, name)
-  const unwritable = () => refuse(`The report cannot be written to ${out}.`)
+  const unwritable = ({ reason }: PlatformError) => refuse(`The report cannot be written to ${out} (${reason._tag}).`)
   if (out !== undefined) yield* Effect.mapError(fs.access(dirname(out), { writable: true }), unwritable)
 
   const set = yield* load(settings)
@@ -135,7 +139,7 @@ export const evaluate = Effect.fnUntraced(function* ({ file, out, baseline: save
   // `--continue`, a gateway and a preflight look only at the workspace's own namespace.
   const namespace = `evals:${settings.workspace}`
   const running = withProgress(makeProgress("Scored", process.stderr.isTTY, "runs"), (onProgress) =>
-    run({ ...given, "~definition": definition }, { namespace, onProgress })
+    run({ ...given, "~definition": definition }, { namespace, fresh, onProgress })
   ).pipe(Effect.provideContext(services), Effect.provideService(UsersNamespace, settings.workspace))
   // Each variant's runtime builds the plugins' other services for itself.
   const outside = yield* Effect.context()
@@ -144,8 +148,8 @@ export const evaluate = Effect.fnUntraced(function* ({ file, out, baseline: save
 
   const againstBaseline = baseline && compare(report, baseline)
   const json = jsonLine({ ...report, againstBaseline })
-  if (out !== undefined) yield* Effect.mapError(fs.writeFileString(out, json), unwritable)
   yield* print(settings.json ? json : renderEval(report, againstBaseline))
+  if (out !== undefined) yield* Effect.mapError(fs.writeFileString(out, json), unwritable)
   const carried = settings.carried.filter(([flag]) => ["workspace", "store", "plugin"].includes(flag))
   if ((yield* chooseStore(settings, "create", set)).isDurable)
     yield* aside(

@@ -1,8 +1,9 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Context, Deferred, Effect, Fiber, Layer, Schema, Stream } from "effect"
 import { Tool } from "effect/ai"
+import { TestClock } from "effect/testing"
 import { Agent, Capstan, Plugin, Verdict } from "effect-capstan"
-import { Router } from "effect-capstan/channel"
+import { Router, Timers } from "effect-capstan/channel"
 import { ProviderError } from "effect-capstan/core"
 import { Demo } from "effect-capstan/provider"
 import { Model } from "effect-capstan/stage"
@@ -72,12 +73,14 @@ describe("the statistics", () => {
   })
 
   it("follow Bonett and Price for wins and losses, and never give an interval of no width", () => {
-    // By hand: 2/23 - 8/23, ± 1.96 × √((10/23 - (6/23)²) / 23).
-    expect(ends(estimateDifference([1, ...some(7, -1), ...some(13, 0)]), 3)).toEqual([-0.508, -0.013])
-    for (const values of [[1], [0.5], some(30, 0), some(30, 0.7), [0.1 + 0.2, 0.3]])
+    // The example of `ci.prop.ps` in Bonett's R package, statpsych.
+    expect(ends(estimateDifference([...some(26, 1), ...some(4, -1), ...some(18, 0)]), 7)).toEqual([
+      0.2548067, 0.6251933
+    ])
+    for (const values of [[1], [0.5], some(30, 0), some(27, 1), some(30, 0.7), [0.1 + 0.2, 0.3]])
       for (const { low, mean, high } of [estimateScore(values), estimateDifference(values)]) {
         expect(high - low).toBeGreaterThan(0.05)
-        expect([low <= mean + 1e-12, mean <= high + 1e-12]).toEqual([true, true])
+        expect([low <= mean, mean <= high]).toEqual([true, true])
       }
   })
 })
@@ -96,18 +99,28 @@ describe("an eval", () => {
       { scores: [{ cases: 3, estimate: estimateScore([1, 0, 0]) }] }
     ])
     expect(report.comparisons).toMatchObject([{ verdict: "within noise", worse: [{ case: "b" }, { case: "c" }] }])
-    expect(yield* readReports("evals")).toEqual([report])
+    expect(yield* readReports("evals")).toEqual([{ ...report, reused: undefined }])
     for (const { session } of report.runs.slice(0, 2))
       expect(yield* Tapes.verify({ namespace: "evals", session })).toMatchObject({ violations: [] })
   })
 
   test("runs again only what has changed", function* () {
     const { model, requests } = counting(echo)
-    const paidFor = Effect.fnUntraced(function* ({ hook = "", cases = casesOf("a", "b"), score = 1, ...variant }) {
+    const paidFor = Effect.fnUntraced(function* ({
+      hook = "",
+      cases = casesOf("a", "b"),
+      score = 1,
+      fresh,
+      ...variant
+    }) {
       const plugins = [Plugin.make("hook").systemPrompt("add", () => hook || "Plain")]
       const before = requests.length
       const options = { name: "e", agent: Agent.make({ name: "a", model, plugins }), cases, variants: { v: variant } }
-      const report = yield* Eval.run(Eval.make(options).scorer("s", () => score))
+      const report = yield* Eval.run(
+        Eval.make(options).scorer("s", () => score),
+        { fresh }
+      )
+      expect(report.reused).toBe(2 - (requests.length - before))
       expect(column(report, "s", "score")).toEqual([score, score])
       return requests.length - before
     })
@@ -117,6 +130,13 @@ describe("an eval", () => {
     const plugins = [Plugin.make("more").guard("g", () => Verdict.allow)]
     const more = [{ system: "New" }, { hook: "Edited" }, { version: 2 }, { plugins }, {}]
     expect(yield* Effect.forEach(more, paidFor)).toEqual([2, 2, 2, 2, 0])
+    const rewritten = [
+      Plugin.make("more").guard("g", () => Verdict.deny("No")),
+      Plugin.make("more").tool(Pay, () => "one"),
+      Plugin.make("more").tool(Pay, () => "two")
+    ].map((plugin) => ({ plugins: [plugin] }))
+    const last = [...rewritten, rewritten[0], { fresh: true }, {}, rewritten[0]]
+    expect(yield* Effect.forEach(last, paidFor)).toEqual([2, 2, 2, 0, 2, 0, 2])
   })
 
   test("carries on in the middle of a case's second turn, which a router leaves alone", function* () {
@@ -135,6 +155,21 @@ describe("an eval", () => {
     expect(column(yield* running, "s", "reason")).toEqual(["real 1|real 2"])
     expect([requests.length, paid.length]).toEqual([5, 2])
   })
+
+  it.effect("sets timers that a router of every namespace does not fire", () =>
+    Effect.gen(function* () {
+      const { model, requests } = counting(calling(pay("x")))
+      const later = () => Effect.as(Timers.add({ message: "Again", at: new Date(1_000) }), "Set")
+      const agent = Agent.make({ name: "a", model, plugins: [Plugin.make("later").tool(Pay, later)] })
+      yield* Eval.run(Eval.make({ name: "e", agent, cases: casesOf("a"), realTools: ["*"] }).scorer("s", said))
+      const deployed = counting(echo)
+      const agents = [Agent.make({ name: "a", model: deployed.model })]
+      yield* Timers.add({ namespace: "users", session: "ann", message: "A user's", at: new Date(2_000) })
+      yield* Effect.provide(TestClock.adjust("1 minute"), Layer.provide(Router.layer(), Capstan.layer({ agents })))
+      expect([requests.length, deployed.requests.map(echo)]).toEqual([2, ["A user's"]])
+      expect(yield* Timers.list({ namespace: "evals" })).toMatchObject([{ content: "Again" }])
+    }).pipe(Effect.provide(MemoryTapeStore.layer))
+  )
 
   test("reports errors and skipped runs as such, and takes them up at the next start", function* () {
     const outage = new ProviderError({ reason: "authentication", message: "No key." })
@@ -234,7 +269,7 @@ describe("an eval", () => {
       criteria: "Kind",
       conversation: [{ user: hostile, assistant: hostile }]
     })
-    expect([yield* judged("Kind"), judge.requests.length]).toEqual([report, 2])
+    expect([yield* judged("Kind"), judge.requests.length]).toEqual([{ ...report, reused: 2 }, 2])
     yield* judged("Short")
     expect(judge.requests.length).toBe(4)
   })

@@ -1,20 +1,21 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
-import { serviceFlags, text, turnFlags } from "../flags.ts"
+import { serviceFlags, text, toggle, turnFlags } from "../flags.ts"
 import { lazily } from "./lazily.ts"
 
-const files = {
+const options = {
   file: Argument.String("FILE").pipe(Argument.withDescription("A module whose default export is an Eval.make(...)")),
   out: text("out", "FILE", "Write the report there too, as JSON"),
-  baseline: text("baseline", "FILE", "A report from --out: exit with 1 if a score is now worse, beyond noise")
+  baseline: text("baseline", "FILE", "A report from --out: exit with 1 if a score is now worse, beyond noise"),
+  fresh: toggle("fresh", "Take every run again, and reuse none that is stored")
 }
 
 const flags = { ...serviceFlags, json: turnFlags.json }
 
-export const evaluate = Command.make("eval", { files, flags }, ({ files, flags }) =>
+export const evaluate = Command.make("eval", { options, flags }, ({ options, flags }) =>
   lazily(
     () => import("../eval.ts"),
-    ({ evaluate }) => evaluate(files, flags)
+    ({ evaluate }) => evaluate(options, flags)
   )
 ).pipe(
   Command.withDescription("Try variants of an agent on the same cases, and compare their scores."),

@@ -8,6 +8,8 @@ import { counted, oneLine } from "./text.ts"
 
 const MOST_ROWS = 20
 
+const AFRESH = "If you have since edited code that a guard, a hook or a tool calls, run again with --fresh."
+
 const plain = (value: number) => value.toFixed(2)
 
 const signed = (value: number) => `${value > 0 ? "+" : ""}${plain(value)}`
@@ -45,7 +47,7 @@ const compared = (against: string, comparisons: ReadonlyArray<Comparison>) => [
 ]
 
 export const renderEval = (
-  { name, variants, comparisons, runs }: Report,
+  { name, variants, comparisons, runs, reused }: Report,
   againstBaseline: ReadonlyArray<Comparison> = []
 ) => {
   const scores = variants.flatMap((variant) =>
@@ -92,6 +94,7 @@ export const renderEval = (
       "Totals",
       ["variant", "steps", "tokens", "cost", "judges' cost", "unrecorded calls", "denied calls"],
       costs
-    )
+    ),
+    ...(reused > 0 ? [`${reused} of ${counted(runs.length, "run")} came from an earlier start. ${AFRESH}\n`] : [])
   ].join("\n")
 }

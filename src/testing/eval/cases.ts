@@ -5,24 +5,23 @@ import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { readFile } from "node:fs/promises"
 import { codecOf } from "../../agent/tools/parameters.ts"
-import { describe } from "../../core/Errors.ts"
+import { describe, type InvalidInput } from "../../core/Errors.ts"
 import { Content, isBlank, ToolStatus } from "../../core/Message.ts"
 import { jsonLines } from "../../tape/operations/jsonLines.ts"
 import { list, refuse, storeWith, type TapesError } from "../../tape/operations/sessions.ts"
 import { oneLine } from "../../tape/Tape.ts"
 import type { TapeStore } from "../../tape/TapeStore.ts"
 import { promptOf, repliedIn, rewoundIn } from "../../tape/turns.ts"
-import type { InvalidInput } from "../../core/Errors.ts"
 import { callsIn, readTree, recordingIn, turnsIn } from "./tapes.ts"
 
-/** What a tool answered to these arguments. */
-export interface RecordedResult {
-  readonly name: string
-  readonly arguments: Schema.JsonObject
-  readonly content: Content
-  /** The default is `ok`. */
-  readonly status?: ToolStatus | undefined
-}
+/** What a tool answered to these arguments. The default status is `ok`. */
+const RecordedResult = Schema.Struct({
+  name: Schema.String,
+  arguments: Schema.JsonObject,
+  content: Content,
+  status: Schema.optional(ToolStatus)
+})
+export type RecordedResult = typeof RecordedResult.Type
 
 /** What is said to the agent, and what is expected of it. It has either `input` or `inputs`. */
 export interface EvalCase<Expected = unknown> {
@@ -44,16 +43,7 @@ const decodeCase = Schema.decodeUnknownEffect(
     input: Schema.optional(Content),
     inputs: Schema.optional(Schema.Array(Content)),
     expected: Schema.optional(Schema.Unknown),
-    recorded: Schema.optional(
-      Schema.Array(
-        Schema.Struct({
-          name: Schema.String,
-          arguments: Schema.JsonObject,
-          content: Content,
-          status: Schema.optional(ToolStatus)
-        })
-      )
-    )
+    recorded: Schema.optional(Schema.Array(RecordedResult))
   }),
   { onExcessProperty: "error" }
 )

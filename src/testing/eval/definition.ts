@@ -22,7 +22,7 @@ export interface Variant {
   readonly model?: Layer.Layer<Model, unknown, unknown> | undefined
   /** The agent has these as well as its own. */
   readonly plugins?: ReadonlyArray<AnyPlugin | string> | undefined
-  /** Change it to have the variant run afresh, as after an edit to the code of a guard or a real tool. */
+  /** Change it to have this variant run afresh, as after an edit to code that a guard or a real tool calls. */
   readonly version?: string | number | undefined
 }
 

@@ -2,15 +2,17 @@
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import { hash } from "node:crypto"
 import type * as Agent from "../../agent/Agent.ts"
 import type { MountedAgent } from "../../agent/MountedAgent.ts"
-import type { AnyPlugin } from "../../plugin/Contribution.ts"
+import type { AnyPlugin, Contribution } from "../../plugin/Contribution.ts"
 import * as Plugin from "../../plugin/Plugin.ts"
 import { Wiring } from "../../plugin/Wiring.ts"
+import { gather } from "../../runtime/activation.ts"
 import { open, type Options } from "../../runtime/open.ts"
 import { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { BeforeProvider, currentModel, type ModelService } from "../../stage/Model.ts"
@@ -35,6 +37,12 @@ export const aboutModel = ({ id, settings, fallbacks = [] }: ModelService) => [
   settings,
   fallbacks.map((each) => each.id)
 ]
+
+/** The functions that a plugin gave as values, such as a guard, a hook or a tool's handler. */
+const codeOf = ({ acquire }: Contribution) => {
+  const value = Exit.isExit(acquire) && Exit.isSuccess(acquire) ? acquire.value : undefined
+  return (Predicate.isObject(value) ? Object.values(value) : [value]).filter(Predicate.isFunction)
+}
 
 /**
  * Describes a runtime's agents, and the first request that it would send. Only a request shows the prompts that hooks
@@ -70,5 +78,6 @@ export const describeRuntime = Effect.fnUntraced(function* (options: Options<Age
   const opened = yield* Effect.provideContext(open(options, { overrides: { plugins, onMount } }), apart)
   const turn = Context.get(opened, AgentRuntime).processInbound({ content: "Hello", session: "probe" }, { namespace })
   yield* Effect.exit(Effect.provideContext(turn, apart))
-  return [seen, Context.get(opened, Wiring)().agents]
+  const { set } = yield* gather(options.agents ?? [], [options.plugins ?? []].flat(), options.everyAgent ?? [], options)
+  return [seen, Context.get(opened, Wiring)().agents, set.contributions.flatMap(codeOf)]
 }, Effect.scoped)

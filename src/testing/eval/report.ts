@@ -77,6 +77,8 @@ export interface Report {
   /** Each later variant against the first. */
   readonly comparisons: ReadonlyArray<Comparison>
   readonly runs: ReadonlyArray<Result>
+  /** How many runs had turns that an earlier start took, and that this start only scored. */
+  readonly reused: number
 }
 
 /** A case's repeats are not independent, so they count as one score, which is their mean. */
@@ -114,7 +116,7 @@ const namesIn = (runs: ReadonlyArray<Result>) => ({
   scorers: [...new Set(runs.flatMap(({ scores }) => Object.keys(scores)))]
 })
 
-export const reportOf = (name: string, namespace: string, runs: ReadonlyArray<Result>): Report => {
+export const reportOf = (name: string, namespace: string, runs: ReadonlyArray<Result>): Omit<Report, "reused"> => {
   const { variants, scorers } = namesIn(runs)
   const summaryOf = (variant: string) => {
     const own = runs.filter((run) => run.variant === variant)

@@ -29,7 +29,7 @@ import { type EvalCase, checkCases, inputsOf } from "./cases.ts"
 import type { Definition, Eval } from "./definition.ts"
 import { digestOf } from "./fingerprint.ts"
 import type { Graded, Labels, Report } from "./report.ts"
-import { readReports, writePlan, writeResult } from "./stored.ts"
+import { readPlan, readReport, writePlan, writeResult } from "./stored.ts"
 import { callsIn, decodedFor, readTree, spentIn, turnsIn } from "./tapes.ts"
 import { type Tools, UNRECORDED } from "./tools.ts"
 import { openJudge, type OpenVariant, openVariant, problemWith } from "./variants.ts"
@@ -37,6 +37,8 @@ import { openJudge, type OpenVariant, openVariant, problemWith } from "./variant
 export interface RunOptions {
   /** Where the runs are kept, apart from users' sessions. The default is `evals`. */
   readonly namespace?: string | undefined
+  /** Takes every run again. Later starts then reuse the new runs, and never those from before. */
+  readonly fresh?: boolean | undefined
   readonly onProgress?:
     | ((progress: { readonly done: number; readonly total: number }) => Effect.Effect<void>)
     | undefined
@@ -44,8 +46,8 @@ export interface RunOptions {
 
 const OVER_BUDGET = "The eval's budget ran out."
 
-/** Gives the function that takes one turn, or finds it taken, and that holds the eval to its budget. */
-const makeTaker = ({ money = Infinity, tokens = Infinity }: Definition["budget"] = {}) => {
+/** Gives the function that takes one turn within the eval's budget, or finds it taken and adds its session to `reused`. */
+const makeTaker = (reused: Set<string>, { money = Infinity, tokens = Infinity }: Definition["budget"] = {}) => {
   const used = { money: 0, tokens: 0 }
   const count = (before: Spent, after: Spent) => {
     used.tokens += after.tokens - before.tokens
@@ -57,8 +59,9 @@ const makeTaker = ({ money = Infinity, tokens = Infinity }: Definition["budget"]
     const before = yield* readTree(id)
     const end = turnsIn(before.get(id.session)!).find(({ start }) => start.key === `eval-${nth}`)?.end
     // A turn that met an outage is tried again. These two limits would start afresh, which would be a second chance.
-    if (end?.error?.reason === "output" || end?.error?.reason === "repeats")
-      return yield* Effect.fail(end.error.message)
+    const failure = end?.error?.reason === "output" || end?.error?.reason === "repeats" ? end.error : undefined
+    if (failure || end?.status === "done") reused.add(id.session)
+    if (failure) return yield* Effect.fail(failure.message)
     if (end?.status !== "done" && (used.tokens >= tokens || (money < Infinity && used.money >= money)))
       return yield* Effect.fail(OVER_BUDGET)
     const { namespace, session } = id
@@ -83,7 +86,8 @@ const gradedOf = (given: Score): Graded => {
   return { status: "error", reason: `The scorer gave ${describe(score)}. Give true, false, 0 to 1, or null.` }
 }
 
-const runAll = Effect.fnUntraced(function* (definition: Definition, { namespace = "evals", onProgress }: RunOptions) {
+const runAll = Effect.fnUntraced(function* (definition: Definition, options: RunOptions) {
+  const { namespace = "evals", fresh = false, onProgress } = options
   const { name, scorers, variants = { default: {} }, repeats = 1, concurrency = 4 } = definition
   yield* checkName("namespace", namespace)
   // The eval's type has the errors and the services of its cases.
@@ -97,7 +101,8 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, { namespace 
   const opened = yield* Effect.forEach(Object.entries(variants), (each) =>
     openVariant(definition, namespace, tools, each)
   )
-  const [take, scope] = [makeTaker(definition.budget), yield* Effect.scope]
+  const reused = new Set<string>()
+  const [take, scope] = [makeTaker(reused, definition.budget), yield* Effect.scope]
   const judges = new Map<Agent.Any, ReturnType<typeof openJudge>>()
 
   /** `asked` gains the session of each question. */
@@ -149,17 +154,18 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, { namespace 
     })
   })
 
+  const inStoreOf = ({ store }: OpenVariant) => Effect.provideService(TapeStore, store)
+  const round = ((yield* inStoreOf(opened[0]!)(readPlan(namespace, name)))?.round ?? 0) + Number(fresh)
   // A case's variants are next to each other, so that an eval which stops early still has pairs to compare.
   const planned = Arr.cartesian(Arr.range(1, repeats), cases).flatMap(([repeat, one]) =>
     opened.map((variant) => {
       const words = [name, variant.name, one.id]
-      const digest = digestOf([words, variant.fingerprint, inputsOf(one), one.recorded ?? []])
+      const digest = digestOf([words, round, variant.fingerprint, inputsOf(one), one.recorded ?? []])
       const session = [...words.map((word) => word.replace(/[^\w-]+/g, "_").slice(0, 40)), repeat, digest].join(".")
       return { variant, one, labels: { variant: variant.name, case: one.id, repeat, session } }
     })
   )
-  const inStoreOf = ({ store }: OpenVariant) => Effect.provideService(TapeStore, store)
-  const plan = { scorers: scorers.map(([label]) => label), runs: planned.map(({ labels }) => labels) }
+  const plan = { round, scorers: scorers.map(([label]) => label), runs: planned.map(({ labels }) => labels) }
   yield* inStoreOf(opened[0]!)(writePlan(namespace, name, plan))
   let done = 0
   const progress = Effect.suspend(() => onProgress?.({ done: ++done, total: planned.length }) ?? Effect.void)
@@ -168,7 +174,8 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, { namespace 
     ({ variant, one, labels }) => Effect.andThen(inStoreOf(variant)(perform(variant, one, labels)), progress),
     { concurrency, discard: true }
   )
-  return (yield* inStoreOf(opened[0]!)(readReports(namespace, name)))[0]!
+  const report = yield* inStoreOf(opened[0]!)(readReport(namespace, name, plan))
+  return { ...report, reused: Arr.countBy(plan.runs, ({ session }) => reused.has(session)) }
 }, Effect.scoped)
 
 /** Takes each run that the store does not have yet, scores them all, and gives the report. */

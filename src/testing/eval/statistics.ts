@@ -62,7 +62,10 @@ const estimating =
     if (values.length === 0) return null
     const isCoarse = values.every(Number.isInteger) || values.every((each) => Math.abs(each - values[0]!) < ROUNDING)
     const [centre, margin] = (isCoarse ? otherwise : student)(values)
-    return { mean: meanOf(values), low: Math.max(least, centre - margin), high: Math.min(1, centre + margin) }
+    const mean = meanOf(values)
+    // Rounding could otherwise leave a perfect score just outside its own interval.
+    const [low, high] = [Math.min(mean, centre - margin), Math.max(mean, centre + margin)]
+    return { mean, low: Math.max(least, low), high: Math.min(1, high) }
   }
 
 /** Of scores from 0 to 1. */

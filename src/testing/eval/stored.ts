@@ -12,7 +12,8 @@ import { readHeld } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { type Graded, Labels, reportOf, Result } from "./report.ts"
 
-const Plan = Schema.Struct({ scorers: Schema.Array(Schema.String), runs: Schema.Array(Labels) })
+/** `round` counts the starts that were told to run everything afresh. */
+const Plan = Schema.Struct({ round: Schema.Natural, scorers: Schema.Array(Schema.String), runs: Schema.Array(Labels) })
 type Plan = typeof Plan.Type
 
 const SCORED = "eval.scored"
@@ -20,10 +21,10 @@ const SCORED = "eval.scored"
 /** No user's namespace holds NUL. Each plan is an anchor, so a read from the last anchor gives only the latest. */
 const plansIn = (namespace: string) => `${namespace}\0evals`
 
-const readPlan = Effect.fnUntraced(function* (namespace: string, name: string) {
+export const readPlan = Effect.fnUntraced(function* (namespace: string, name: string) {
   const store = yield* TapeStore
   const last: unknown = (yield* store.read({ namespace: plansIn(namespace), session: name }, { from: "anchor" })).at(-1)
-  return Schema.is(Plan)(last) ? { scorers: last.scorers, runs: last.runs } : undefined
+  return Schema.is(Plan)(last) ? { round: last.round, scorers: last.scorers, runs: last.runs } : undefined
 })
 
 export const writePlan = Effect.fnUntraced(function* (namespace: string, name: string, plan: Plan) {
@@ -47,23 +48,26 @@ export const writeResult = Effect.fnUntraced(function* (namespace: string, name:
 
 const NOT_RUN = { scores: {}, spent: nothingSpent, judging: nothingSpent, unrecorded: 0, denied: 0 }
 
+export const readReport = Effect.fnUntraced(function* (namespace: string, name: string, { scorers, runs }: Plan) {
+  const results = yield* Effect.forEach(runs, (labels) =>
+    Effect.map(readEvent({ namespace, session: labels.session }), (data): Result => {
+      const { scores, spent, judging, unrecorded, denied }: Omit<Result, keyof Labels> = Schema.is(Result)(data)
+        ? data
+        : NOT_RUN
+      const graded = (scorer: string): [string, Graded] => [scorer, scores[scorer] ?? { status: "skipped" }]
+      return { ...labels, scores: Record.fromIterableWith(scorers, graded), spent, judging, unrecorded, denied }
+    })
+  )
+  return reportOf(name, namespace, results)
+})
+
 /** The latest report of each eval in a namespace, or of the one with this name, from the store alone. */
 export const readReports = Effect.fnUntraced(function* (namespace: string, only?: string) {
   const names =
     only === undefined ? (yield* (yield* TapeStore).list(plansIn(namespace))).map((each) => each.session) : [only]
-  const reports = []
-  for (const name of names) {
-    const { scorers = [], runs = [] } = (yield* readPlan(namespace, name)) ?? {}
-    const results = yield* Effect.forEach(runs, (labels) =>
-      Effect.map(readEvent({ namespace, session: labels.session }), (data): Result => {
-        const { scores, spent, judging, unrecorded, denied }: Omit<Result, keyof Labels> = Schema.is(Result)(data)
-          ? data
-          : NOT_RUN
-        const graded = (scorer: string): [string, Graded] => [scorer, scores[scorer] ?? { status: "skipped" }]
-        return { ...labels, scores: Record.fromIterableWith(scorers, graded), spent, judging, unrecorded, denied }
-      })
+  return yield* Effect.forEach(names, (name) =>
+    Effect.flatMap(readPlan(namespace, name), (plan = { round: 0, scorers: [], runs: [] }) =>
+      readReport(namespace, name, plan)
     )
-    reports.push(reportOf(name, namespace, results))
-  }
-  return reports
+  )
 })

@@ -1,14 +1,19 @@
 /** Where an eval's tool calls end: in a fake, in the real handler, or in the case's recording. */
 import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Predicate from "effect/Predicate"
+import type * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
 import { covers } from "../../agent/MountedAgent.ts"
 import { type Handler, mountTool } from "../../agent/tools/MountedTool.ts"
 import type { ToolResult } from "../../agent/tools/results.ts"
 import { Allowed, RunPrecheck, ToolCall, ToolHandler } from "../../agent/tools/ToolCall.ts"
 import * as Plugin from "../../plugin/Plugin.ts"
+import { asItem } from "../../session/Inbox.ts"
 import { DispatchOutbound } from "../../stage/outbound.ts"
 import { ResolveSession } from "../../stage/inbound.ts"
 import { Turn, type TurnFields } from "../../stage/Turn.ts"
+import type { TapeStore } from "../../tape/TapeStore.ts"
 import { INNERMOST, OUTERMOST } from "../Recorded.ts"
 import type { RecordedResult } from "./cases.ts"
 import { startsIn } from "./tapes.ts"
@@ -22,7 +27,23 @@ export interface Tools {
   readonly recordings: Map<string, ReadonlyArray<RecordedResult>>
 }
 
+const isObject = (data: Schema.Json): data is Schema.JsonObject => Predicate.isObject(data)
+
 const rootOf = (turn: TurnFields): TurnFields => (turn.parent ? rootOf(turn.parent) : turn)
+
+/**
+ * A router leaves alone any work that came through a channel which it does not have. Without this mark, a router that
+ * serves every namespace would fire a run's timers, and answer them with the deployed agent and its real tools.
+ */
+const hiddenFromRouters = (store: TapeStore["Service"]): TapeStore["Service"] => {
+  const marked = (data: Schema.Json): Schema.Json => {
+    if (!isObject(data)) return data
+    if (Option.isSome(asItem(data))) return { ...data, via: "capstan-eval" }
+    // A timer holds the message that it is to send.
+    return data.message === undefined ? data : { ...data, message: marked(data.message) }
+  }
+  return { ...store, enqueue: (tape, { key, data }) => store.enqueue(tape, { key, data: marked(data) }) }
+}
 
 /** Every agent of an eval has this, children too. */
 export const evalPlugin = ({ real, fakes, recordings }: Tools) => {
@@ -41,6 +62,7 @@ export const evalPlugin = ({ real, fakes, recordings }: Tools) => {
 
   return (
     Plugin.make("capstan-eval")
+      .aroundStore("unrouted", Effect.map(hiddenFromRouters), OUTERMOST)
       .around(ResolveSession, "own", () => Turn.useSync(({ session }) => session), OUTERMOST)
       .around(DispatchOutbound, "unsent", () => Effect.void, OUTERMOST)
       // A precheck looks at the real world.

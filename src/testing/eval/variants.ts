@@ -73,7 +73,7 @@ export const openVariant = Effect.fnUntraced(function* (
   tools: Tools,
   [name, variant]: readonly [string, Variant]
 ) {
-  const { agents = [], plugins = [], everyAgent, config, disabled, approvals = false } = definition
+  const { agents = [], plugins = [], config, approvals = false } = definition
   const loaded = [plugins].flat().flatMap((each) => (isPluginSet(each) ? each.names : each.name))
   const base: Agent.Options = definition.agent ?? { name: "default", plugins: loaded }
   const agent = Agent.make({
@@ -82,11 +82,7 @@ export const openVariant = Effect.fnUntraced(function* (
     model: variant.model ? undefined : base.model,
     plugins: [...(base.plugins ?? []), ...(variant.plugins ?? [])]
   })
-  const { prices, redact, spendingLimit, stopTimeout, strict, surfaces } = definition
-  const options = {
-    ...{ plugins, everyAgent, config, disabled, prices, redact, spendingLimit, stopTimeout, strict, surfaces },
-    agents: [agent, ...agents.filter((each) => each !== base)]
-  }
+  const options = { ...definition, agents: [agent, ...agents.filter((each) => each !== base)] }
   const model: Context.Context<never> = Context.pick(Model)(yield* modelOf(name, variant))
   const described = yield* Effect.provideContext(describeRuntime(options, namespace), model)
   const configs = [

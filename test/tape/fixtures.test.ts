@@ -30,6 +30,7 @@ it.effect.each(formats.flatMap((format) => Object.keys(stores).map((backend) => 
 
       expect(recordsIn(yield* provide(Stream.mkString(Tapes.export(id()))))).toEqual(recordsIn(exportOf(format)))
       expect(yield* provide(Tapes.search("订单", id()))).toMatchObject([{ snippet: "我的订单 😀" }])
+      expect((yield* provide(Tapes.search("payments made", id())))[0].snippet).toContain("One payment is made.")
       expect(yield* say("我的订单 😀", "s", { key: "first" })).toMatchObject({ output: "Noted." })
       const { status, state } = yield* provide(Capstan.resume(id()))
       expect([status, state.get("turns")]).toEqual(["done", 10])

@@ -49,6 +49,27 @@ onStores("a search finds whole words in any script, and no text is an operator",
   for (const query of [...none, "§hidden", many, "x".repeat(100_000)]) expect(yield* find(query)).toEqual([])
 })
 
+onStores("a word finds its regular English forms, and no word that only begins like it", function* ({ say }) {
+  const said = ["refunds", "refunded boxes", "a policy", "shipping invoices", "invoicing", "notes thing seed"]
+  for (const text of said) yield* say(text)
+  const found = {
+    refund: ["refunded boxes", "refunds"],
+    refunds: ["refunds"],
+    "box refund": ["refunded boxes"],
+    "refund-box": ["refunded boxes"],
+    "box-refund": [],
+    policies: ["a policy"],
+    "policies a": ["a policy"],
+    invoice: ["invoicing", "shipping invoices"],
+    "ship invoice refund box": [],
+    ship: ["shipping invoices"],
+    not: [],
+    the: [],
+    see: []
+  }
+  for (const [query, texts] of Object.entries(found)) expect(yield* find(query), query).toEqual(texts)
+})
+
 onStores("a search keeps to its namespace and session, and to text that is not hidden", function* ({ say }) {
   yield* say("needle elsewhere", "s", { namespace: "other" })
   yield* say("needle one")

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { clip } from "../../core/clip.ts"
 import { loadAttachments } from "../attachments.ts"
 import type { EntryOf } from "../Entry.ts"
+import { formsOf } from "../inflections.ts"
 import type { Store } from "../siblings.ts"
 import { decodeStored } from "../Tape.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
@@ -39,12 +40,26 @@ const snippetOf = (text: string, index: number) => {
   return `${start > 0 ? "…" : ""}${shown.replace(/\s+/g, " ")}${start + shown.length < text.length ? "…" : ""}`
 }
 
+/** The forms of each of its words, in order. */
+type Phrase = ReadonlyArray<ReadonlyArray<string>>
+
 /** Where the first phrase starts, if the text has every one. */
-const matchIn = (text: string, phrases: ReadonlyArray<ReadonlyArray<string>>) => {
+const matchIn = (text: string, phrases: ReadonlyArray<Phrase>) => {
   const words = wordsIn(text)
-  const find = (phrase: ReadonlyArray<string>) =>
-    words.find((_, start) => phrase.every((word, offset) => words[start + offset]?.word === word))
+  const find = (phrase: Phrase) =>
+    words.find((_, start) => phrase.every((forms, offset) => forms.includes(words[start + offset]?.word ?? "")))
   return phrases.every(find) ? find(phrases[0] ?? [])?.index : undefined
+}
+
+/** Each form costs a look-up, and a few long words narrow the candidates enough. */
+const MOST_INFLECTED = 3
+
+/** The look-ups for a query, in groups. An entry that matches is found by at least one look-up of every group. */
+const lookUpsFor = (words: Arr.NonEmptyArray<string>): Array<Array<Arr.NonEmptyArray<string>>> => {
+  const exact = words.filter((word) => formsOf(word).length === 1)
+  const inflected = words.filter((word) => formsOf(word).length > 1).sort((a, b) => b.length - a.length)
+  if (inflected.length === 0) return [[words]]
+  return inflected.slice(0, MOST_INFLECTED).map((word) => formsOf(word).map((form) => [form, ...exact]))
 }
 
 /** What to read of a tape, from its end: all of it, or what the index proposes and what may hide that. */
@@ -57,8 +72,16 @@ const planner = Effect.fnUntraced(function* (
     return (_session: string, length: number) =>
       Arr.makeBy(Math.ceil(length / PAGE), (page) => ({ from: page * PAGE, limit: PAGE })).reverse()
   }
+  const groups = yield* Effect.forEach(lookUpsFor(words), (group) =>
+    Effect.map(
+      Effect.forEach(group, (all) => search(namespace, all, session)),
+      Arr.flatten
+    )
+  )
+  const keyOf = (found: { readonly session: string; readonly position: number }) => `${found.position} ${found.session}`
+  const others = groups.slice(1).map((group) => new Set(group.map(keyOf)))
   const positions = new Map<string, Set<number>>()
-  for (const found of yield* search(namespace, words, session)) {
+  for (const found of groups[0]!.filter((each) => others.every((keys) => keys.has(keyOf(each))))) {
     positions.set(found.session, (positions.get(found.session) ?? new Set<number>()).add(found.position))
   }
   for (const found of yield* search(namespace, [HIDING], session)) positions.get(found.session)?.add(found.position)
@@ -79,10 +102,11 @@ export const search = Effect.fnUntraced(function* (
   const store = yield* storeFor(namespace)
   const tapes = only === undefined ? yield* list(namespace) : [yield* extentOf({ namespace, session: only })]
 
-  const phrases = [...new Set(query.normalize().split(/\s+/))]
+  const terms = [...new Set(query.normalize().split(/\s+/))]
     .map((term) => wordsIn(term).map(({ word }) => word))
-    .filter((phrase) => phrase.length > 0)
-  const words = [...new Set(phrases.flat())]
+    .filter((term) => term.length > 0)
+  const phrases = terms.map((term) => term.map(formsOf))
+  const words = [...new Set(terms.flat())]
   if (!Arr.isArrayNonEmpty(words)) return []
 
   const readsOf = yield* planner(store, words, options)

@@ -18,7 +18,8 @@ import { TapeStore } from "../tape/TapeStore.ts"
 import { UsersNamespace } from "../testing/eval/cases.ts"
 import type { Definition, Eval } from "../testing/eval/definition.ts"
 import { digestOf } from "../testing/eval/fingerprint.ts"
-import { compare, type Comparison, type Report, Result } from "../testing/eval/report.ts"
+import { EvalResult } from "../tape/evalResults.ts"
+import { compare, type Comparison, type Report } from "../testing/eval/report.ts"
 import { run } from "../testing/eval/run.ts"
 import { commandWith } from "./commandLine.ts"
 import { buildEnvironment } from "./environment.ts"
@@ -52,7 +53,7 @@ const loadEval = Effect.fnUntraced(function* (file: string) {
   return yield* refuse(`${file} exports no eval. Write: export default Eval.make(...).scorer(...)`)
 })
 
-const Baseline = Schema.fromJsonString(Schema.Struct({ name: Schema.String, runs: Schema.NonEmptyArray(Result) }))
+const Baseline = Schema.fromJsonString(Schema.Struct({ name: Schema.String, runs: Schema.NonEmptyArray(EvalResult) }))
 
 const readBaseline = Effect.fnUntraced(function* (file: string, name: string) {
   const text = yield* Effect.mapError((yield* FileSystem).readFileString(file), ({ reason }) =>

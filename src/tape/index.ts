@@ -1,6 +1,7 @@
 /** Tapes, and the stores that keep them. No database driver is loaded until its Layer is built. */
 export { messagesOf } from "./conversation.ts"
 export { type Draft, Entry, type EntryOf, type Rewrite } from "./Entry.ts"
+export { EvalResult, listEvals, readEvalResults } from "./evalResults.ts"
 export * as JsonlTapeStore from "./JsonlTapeStore.ts"
 export type { Violation } from "./laws/Law.ts"
 export { violationsIn } from "./laws/violations.ts"

@@ -12,7 +12,7 @@ import { Eval, Laws, Test } from "effect-capstan/testing"
 import { writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { criticalT, estimateDifference, estimateScore } from "../../src/testing/eval/statistics.ts"
-import { readReports } from "../../src/testing/eval/stored.ts"
+import { listEvals, readEvalResults } from "../../src/tape/evalResults.ts"
 import { temporaryFolder } from "../package/workspace.ts"
 
 /** Each reply costs 100 tokens, and 1 at `prices`. `before` may hold a request up, or fail it. */
@@ -99,7 +99,8 @@ describe("an eval", () => {
       { scores: [{ cases: 3, estimate: estimateScore([1, 0, 0]) }] }
     ])
     expect(report.comparisons).toMatchObject([{ verdict: "within noise", worse: [{ case: "b" }, { case: "c" }] }])
-    expect(yield* readReports("evals")).toEqual([{ ...report, reused: undefined }])
+    expect(yield* listEvals("evals")).toEqual([report.name])
+    expect(yield* readEvalResults("evals", report.name)).toEqual(report.runs)
     for (const { session } of report.runs.slice(0, 2))
       expect(yield* Tapes.verify({ namespace: "evals", session })).toMatchObject({ violations: [] })
   })
@@ -149,7 +150,9 @@ describe("an eval", () => {
     const running = Eval.run(Eval.make({ name: "e", agent, cases, realTools: ["*"] }).scorer("s", said))
     const fiber = yield* Effect.forkChild(running)
     yield* Effect.andThen(Deferred.await(reached), Fiber.interrupt(fiber))
-    expect(column((yield* readReports("evals"))[0], "s", "status")).toEqual(["skipped"])
+    expect(column({ runs: yield* readEvalResults("evals", (yield* listEvals("evals"))[0]) }, "s", "status")).toEqual([
+      "skipped"
+    ])
     yield* Effect.provide(Effect.sleep(20), Layer.provide(Router.layer(), Capstan.layer({ agents: [agent] })))
     expect(requests.length).toBe(4)
     expect(column(yield* running, "s", "reason")).toEqual(["real 1|real 2"])

@@ -1,9 +1,9 @@
-/** The routes that say how a turn came about. */
+/** The routes that say how a turn came about, and how an eval went. */
 import * as Endpoint from "effect/http-api/HttpApiEndpoint"
 import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
-import { RequestReport } from "../../tape/index.ts"
+import { EvalResult, RequestReport } from "../../tape/index.ts"
 import { Authentication } from "./authentication.ts"
 import { sparse } from "./sparse.ts"
 
@@ -36,4 +36,14 @@ const host = Endpoint.get("host", "/host", { success: sparse(Host) }).annotate(
   "List the plugins, and each agent's stages. It is served only with the inspector"
 )
 
-export const Inspection = HttpApiGroup.make("inspection").add(request, host).middleware(Authentication)
+const evals = Endpoint.get("evals", "/evals", { success: Struct({ evals: Many(Text) }) }).annotate(
+  OpenApi.Summary,
+  "List the names of the evals in the namespace"
+)
+
+const evalRuns = Endpoint.get("evalRuns", "/evals/runs", {
+  query: { name: Schema.NonEmptyString },
+  success: sparse(Struct({ runs: Many(EvalResult) }))
+}).annotate(OpenApi.Summary, "List the runs of an eval's latest start, with their scores")
+
+export const Inspection = HttpApiGroup.make("inspection").add(request, host, evals, evalRuns).middleware(Authentication)

@@ -5,8 +5,9 @@ import * as HttpRouter from "effect/http/HttpRouter"
 import { HttpServerRequest } from "effect/http/HttpServerRequest"
 import * as Response from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
+import { NotFound } from "../../core/index.ts"
 import { Wiring } from "../../plugin/index.ts"
-import { reportOn } from "../../tape/index.ts"
+import { listEvals, readEvalResults, reportOn } from "../../tape/index.ts"
 import { Api } from "./Api.ts"
 import { Visitor } from "./authentication.ts"
 import { Refused } from "./errors.ts"
@@ -25,6 +26,18 @@ export const inspecting = (hasPage: boolean, readOnly: string | undefined) =>
         host: Effect.fnUntraced(function* () {
           if (hasPage) return { namespace: yield* (yield* Visitor).describing("host"), readOnly, ...wiring() }
           return yield* new Refused({ status: 404, reason: "inspector", message: "The inspector is not served here." })
+        }),
+
+        evals: Effect.fnUntraced(function* () {
+          return { evals: yield* listEvals(yield* (yield* Visitor).describing("host")) }
+        }),
+
+        evalRuns: Effect.fnUntraced(function* ({ query: { name } }) {
+          const visitor = yield* Visitor
+          const runs = yield* readEvalResults(yield* visitor.describing("host"), name)
+          if (runs === undefined)
+            return yield* new NotFound({ message: `There is no eval "${name}" in this namespace.` })
+          return { runs: yield* visitor.listing(() => Effect.succeed(runs)) }
         })
       })
     })

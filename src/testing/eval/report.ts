@@ -1,37 +1,8 @@
 /** From each run's scores to each variant's, and to the differences between variants. */
 import * as Arr from "effect/Array"
-import * as Schema from "effect/Schema"
-import { addSpent, nothingSpent, Spent } from "../../core/Spent.ts"
+import { addSpent, nothingSpent, type Spent } from "../../core/Spent.ts"
+import type { EvalResult, Graded } from "../../tape/evalResults.ts"
 import { type Estimate, estimateDifference, estimateScore, meanOf, ROUNDING } from "./statistics.ts"
-
-const Graded = Schema.Struct({
-  /** `skipped` means that the budget ran out or the eval was stopped first. */
-  status: Schema.Literals(["scored", "inapplicable", "error", "skipped"]),
-  score: Schema.optional(Schema.Finite),
-  reason: Schema.optional(Schema.String)
-})
-export type Graded = typeof Graded.Type
-
-export const Labels = Schema.Struct({
-  variant: Schema.String,
-  case: Schema.String,
-  repeat: Schema.Natural,
-  session: Schema.String
-})
-export type Labels = typeof Labels.Type
-
-export const Result = Schema.Struct({
-  ...Labels.fields,
-  /** By scorer. When the run itself has failed, each scorer has that error. */
-  scores: Schema.Record(Schema.String, Graded),
-  spent: Spent,
-  /** What its judges spent. */
-  judging: Spent,
-  /** How many of its calls had no recorded result, and how many were denied. */
-  unrecorded: Schema.Natural,
-  denied: Schema.Natural
-})
-export type Result = typeof Result.Type
 
 /** One variant's score from one scorer. */
 interface Summary {
@@ -76,13 +47,13 @@ export interface Report {
   }>
   /** Each later variant against the first. */
   readonly comparisons: ReadonlyArray<Comparison>
-  readonly runs: ReadonlyArray<Result>
+  readonly runs: ReadonlyArray<EvalResult>
   /** How many runs had turns that an earlier start took, and that this start only scored. */
   readonly reused: number
 }
 
 /** A case's repeats are not independent, so they count as one score, which is their mean. */
-const byCase = (runs: ReadonlyArray<Result>, variant: string, scorer: string) => {
+const byCase = (runs: ReadonlyArray<EvalResult>, variant: string, scorer: string) => {
   const cases = new Map<string, Array<{ readonly score: number; readonly session: string }>>()
   for (const { scores, session, ...run } of runs) {
     const score = scores[scorer]?.score
@@ -111,12 +82,12 @@ const comparisonOf = (variant: string, scorer: string, earlier: Scores, later: S
   return { variant, scorer, cases: pairs.length, difference, verdict, worse }
 }
 
-const namesIn = (runs: ReadonlyArray<Result>) => ({
+const namesIn = (runs: ReadonlyArray<EvalResult>) => ({
   variants: [...new Set(runs.map(({ variant }) => variant))],
   scorers: [...new Set(runs.flatMap(({ scores }) => Object.keys(scores)))]
 })
 
-export const reportOf = (name: string, namespace: string, runs: ReadonlyArray<Result>): Omit<Report, "reused"> => {
+export const reportOf = (name: string, namespace: string, runs: ReadonlyArray<EvalResult>): Omit<Report, "reused"> => {
   const { variants, scorers } = namesIn(runs)
   const summaryOf = (variant: string) => {
     const own = runs.filter((run) => run.variant === variant)

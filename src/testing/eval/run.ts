@@ -28,8 +28,9 @@ import { AskJudge, type Run, type Score } from "./scorers.ts"
 import { type EvalCase, checkCases, inputsOf } from "./cases.ts"
 import type { Definition, Eval } from "./definition.ts"
 import { digestOf } from "./fingerprint.ts"
-import type { Graded, Labels, Report } from "./report.ts"
-import { readPlan, readReport, writePlan, writeResult } from "./stored.ts"
+import { type Graded, type Labels, readPlan, resultsOf } from "../../tape/evalResults.ts"
+import { type Report, reportOf } from "./report.ts"
+import { writePlan, writeResult } from "./stored.ts"
 import { callsIn, decodedFor, readTree, spentIn, turnsIn } from "./tapes.ts"
 import { type Tools, UNRECORDED } from "./tools.ts"
 import { openJudge, type OpenVariant, openVariant, problemWith } from "./variants.ts"
@@ -174,7 +175,7 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, options: Run
     ({ variant, one, labels }) => Effect.andThen(inStoreOf(variant)(perform(variant, one, labels)), progress),
     { concurrency, discard: true }
   )
-  const report = yield* inStoreOf(opened[0]!)(readReport(namespace, name, plan))
+  const report = reportOf(name, namespace, yield* inStoreOf(opened[0]!)(resultsOf(namespace, plan)))
   return { ...report, reused: Arr.countBy(plan.runs, ({ session }) => reused.has(session)) }
 }, Effect.scoped)
 

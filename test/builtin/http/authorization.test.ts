@@ -61,7 +61,9 @@ it("every route refuses a stranger, or shows them nothing", () => {
         ].map((message) => ["/chat", { id: session, messages: [{ id: "m", ...message }] }]),
         resumeChat: [["/chat/s/stream"]],
         request: [["/request?session=s"]],
-        host: [["/host"]]
+        host: [["/host"]],
+        evals: [["/evals"]],
+        evalRuns: [["/evals/runs?name=e"]]
       }
       // A new route needs a case here.
       const routes = Object.values(Http.Api.groups).flatMap(({ endpoints }) => Object.keys(endpoints))

@@ -71,6 +71,10 @@ export class LoopState {
   streamed: { readonly from: number; text: string } | undefined
   /** Who wrote what in the system prompt. */
   edits: Array<Edit> = []
+  /** The prompt as it stands, once middleware has replaced it, and who has. */
+  replacedPrompt: { readonly content: Content; readonly by: ReadonlyArray<string> } | undefined
+  /** The middleware that has the turn and has not passed it on to the loop. */
+  answeredBy: string | undefined
   /** The answer that the loop has taken past the guards. */
   approvedAnswer: string | undefined
   /** The agent that the loop has stopped for. */

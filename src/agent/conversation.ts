@@ -74,7 +74,7 @@ export const recordPrompt = Effect.fnUntraced(function* (attempt: Attempt, syste
           ...closing(viewOf(tape.entries), cancelled),
           ...(yield* inheritedLabels(attempt)),
           ...(yield* provided(agent.providers, tape, content)),
-          { kind: "message", message: { role: "user", content } }
+          { kind: "message", message: { role: "user", content }, replacedBy: loop.replacedPrompt?.by }
         ]
   yield* tape.append(...setup, ...residents, ...leaving, ...said)
   loop.hasBegun = true

@@ -6,22 +6,22 @@ import type { CheckSpending } from "../agent/budget/spending.ts"
 import { chargingCalls, chargingPlugins } from "../agent/model/charging.ts"
 import { tracingModel } from "../agent/observe/spans.ts"
 import { recordingCallsFromCode } from "../agent/tools/callTools.ts"
-import { namingAnswers } from "../agent/tools/hooks.ts"
 import { onlyAllowed, ToolCall, type toolHandler, ToolHandler } from "../agent/tools/ToolCall.ts"
 import { type Fault, refuse } from "../plugin/faults.ts"
 import { stages as ownStages } from "../plugin/hooks.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { named } from "../stage/abandon.ts"
-import { creditingInput, creditingOutput, creditingSystem } from "../stage/attribution.ts"
+import { A_LAYER } from "../stage/attribution.ts"
 import { type AnyStage, chainOf, compose, keyOfStage, type Link, type Run } from "../stage/middleware.ts"
 import { ModelCall, sending } from "../stage/ModelCall.ts"
 import { DispatchOutbound } from "../stage/outbound.ts"
 import { inWords, label, type Owner } from "../stage/Owner.ts"
 import type { Services } from "../stage/pluginScope.ts"
-import { BuildContext, SystemPrompt } from "../stage/prompt.ts"
+import { BuildPrompt } from "../stage/prompt.ts"
 import { traced } from "../stage/span.ts"
 import { LoadState, SaveState } from "../stage/state.ts"
 import { type Acquired, on } from "./Acquired.ts"
+import { credited } from "./crediting.ts"
 import type { Built } from "./services.ts"
 import { replacer, warningOfUnsaved } from "./warnings.ts"
 
@@ -47,14 +47,10 @@ const pluginLinks = (stage: AnyStage, active: ReadonlyArray<Acquired>): Array<Li
       link = { owner, run: (input, next) => noted(around.value.middleware(input, next)) }
     }
     if (link === undefined) return []
-    // These three stages return Effects.
-    const ofEffects = link as Link<unknown, Effect.Effect<unknown>>
-    if (stage === ToolCall && !link.isAfter) link = namingAnswers(ofEffects, owner)
-    if (stage === BuildContext) link = creditingOutput(ofEffects, owner)
-    if (stage === SystemPrompt) link = creditingSystem(ofEffects as Link<never, never>, owner) as Link
-    if (stage === ToolCall || stage === ModelCall) link = creditingInput(link, owner)
-    return [traced(stage, link, `${stage.stageName} ${label(owner)}`, owner)]
+    return [traced(stage, credited(stage, link, label(owner)), `${stage.stageName} ${label(owner)}`, owner)]
   })
+
+const passingOn: Link = { run: (input, next) => next(input) }
 
 /** The runtime's own middleware that is outside all other. */
 const outermost = new Map<AnyStage, Link>([
@@ -100,12 +96,14 @@ export const composeStages = Effect.fnUntraced(function* (
   for (const stage of stages) {
     const { owner, base, wraps, isReplaced } = layerOf(stage)
     const losesState = stage === SaveState && isReplaced && !layerOf(LoadState).isReplaced
+    const layer = owner === undefined ? A_LAYER : label(owner)
     const links = [
       outermost.get(stage),
-      traced(stage, { run: (input, next) => next(input) }, stage.stageName, owner),
+      traced(stage, passingOn, stage.stageName, owner),
       losesState ? warningOfUnsaved(owner) : undefined,
       ...pluginLinks(stage, active),
-      ...wraps,
+      ...wraps.map((link) => credited(stage, link, layer)),
+      stage === BuildPrompt && isReplaced ? credited(stage, passingOn, layer) : undefined,
       ...(stage === ModelCall ? [chargingCalls(checkSpending), tracingModel] : [])
     ].filter(Predicate.isNotUndefined)
     composed.set(stage.key, compose(stage, isReplaced ? heldToContract(stage, base) : base, links, owner))

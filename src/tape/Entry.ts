@@ -48,7 +48,13 @@ const Stopped = Schema.Struct({
 })
 export type Stopped = typeof Stopped.Type
 
-const Retry = Schema.Struct({ error: ErrorJson, waitMs: optional(Schema.Finite), charge: optional(Charge) })
+const Retry = Schema.Struct({
+  error: ErrorJson,
+  waitMs: optional(Schema.Finite),
+  /** How far into the call that wait began. */
+  afterMs: optional(Schema.Finite),
+  charge: optional(Charge)
+})
 export type Retry = typeof Retry.Type
 
 /** What a handler waits for, in place of a person: this event, or with no event, only a time. */
@@ -123,6 +129,8 @@ export const Entry = Schema.Union([
     source: optional(Schema.String),
     key: optional(Schema.String),
     stopped: optional(Stopped),
+    /** Who made this prompt or result out of another. The original may hold a secret, and is not recorded. */
+    replacedBy: optional(Names),
     /** An anchor keeps its text, under this name. */
     pinned: optional(Schema.String)
   }),
@@ -139,6 +147,11 @@ export const Entry = Schema.Union([
     /** The attempts before the last, each with the wait that followed it, and its charge if it had a reply. */
     retries: optional(Schema.Array(Retry)),
     error: optional(ErrorJson),
+    /** The request reached no model: the call failed first, or was `answeredBy` a hook or middleware. */
+    unsent: optional(Schema.Boolean),
+    answeredBy: optional(Schema.String),
+    /** The middleware that changed the reply. */
+    replacedBy: optional(Names),
     rewrite: optional(Rewrite),
     /** What each of those who made the rewrite did. */
     edits: optional(Schema.Array(Mark))
@@ -220,7 +233,8 @@ export const Entry = Schema.Union([
     name: Schema.String,
     status: ToolStatus,
     content: Content,
-    stopped: optional(Stopped)
+    stopped: optional(Stopped),
+    replacedBy: optional(Names)
   }),
   /** What a call to a control tool asks of the loop. */
   entry("decision", { callId: Schema.String, decision: DecisionSchema }),
@@ -232,6 +246,8 @@ export const Entry = Schema.Union([
     error: optional(ErrorJson),
     /** The turn's answer, where that is not the text of its last reply. */
     output: optional(Schema.String),
+    /** The hook or middleware that answered in place of the whole loop. */
+    answeredBy: optional(Schema.String),
     /** The output limit that the user set cut the answer short. */
     truncated: optional(Schema.Boolean),
     /** The attempt is `interrupted` so that this agent can take the next. */

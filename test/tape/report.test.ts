@@ -1,8 +1,9 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer, Stream } from "effect"
+import { Tool } from "effect/ai"
 import { Capstan, Plugin, Verdict } from "effect-capstan"
 import { ProviderError } from "effect-capstan/core"
-import { Model, ToolCall } from "effect-capstan/stage"
+import { BuildPrompt, Model, ModelCall, RunModel, ToolCall, ToolHandler } from "effect-capstan/stage"
 import { reportOn, requestAt, Tapes, violationsIn } from "effect-capstan/tape"
 import { asking, bank } from "../agent/family.ts"
 import { call, reply, restarts, tape, world } from "../harness.ts"
@@ -184,6 +185,128 @@ it.effect("a step that nothing rewrote or stopped records none of this", () => {
     yield* run()
     const [start, ...rest] = yield* tape()
     expect(start.guards).toEqual({ tool: ["asking/pay"] })
-    expect(JSON.stringify(rest)).not.toMatch(/asking|stopped|rewrit|transcript/)
+    expect(JSON.stringify(rest)).not.toMatch(/asking|stopped|rewrit|transcript|replacedBy|answeredBy|unsent/)
+  }).pipe(provide)
+})
+
+const ticking = () => {
+  let ticks = 0
+  return () => `It is ${++ticks}.`
+}
+const inSystem = (name, say) =>
+  Plugin.make(name).beforeLlmCall("x", (request) => ({ ...request, system: `${request.system}\n${say()}` }))
+const inMessages = (name, change) =>
+  Plugin.make(name).beforeLlmCall("x", (request) => ({ ...request, messages: change(request.messages) }))
+const note = (content) => ({ role: "user", content })
+const polite = inSystem("polite", () => "Be kind.")
+const leading = inMessages("lead", (messages) => [note("Hello."), ...messages])
+
+it.effect.each([
+  { by: (say) => [p.systemPrompt("clock", say), polite], says: "p/clock changed its part of the system prompt" },
+  { by: (say) => [inSystem("clock", say), polite], says: "clock/x rewrote this request" },
+  { by: (say) => [inSystem("zclock", say), polite], says: "zclock/x rewrote this request" },
+  { by: (say) => [p.contentKind("time", say), leading], says: 'The resident content "time" changed' },
+  {
+    by: (say) => [inMessages("clock", (all) => [note(say()), ...all]), leading, p.reminder("r", say)],
+    says: "clock/x rewrote this request"
+  },
+  {
+    by: (say) => [inMessages("cut", (all) => all.slice(-1)), inMessages("tail", (all) => [...all, note(say())])],
+    says: "cut/x rewrote this request"
+  }
+])("blames only the contribution whose part changed: $says", ({ by, says }) => {
+  const { run, provide } = world({ system: "Own.", plugins: by(ticking()) })
+  return Effect.gen(function* () {
+    for (const text of ["a", "b", "c"]) yield* run(text)
+    expect(why(yield* last).slice(1)).toEqual([says])
+  }).pipe(provide)
+})
+
+it.effect("says that a tape without marks does not know who made a change", () => {
+  const wrap = (store) => ({
+    ...store,
+    append: (lease, entries, consume) =>
+      store.append(
+        lease,
+        entries.map(({ edits: _, ...rest }) => rest),
+        consume
+      )
+  })
+  const { run, provide } = restarts().open({ wrap, plugins: [p.systemPrompt("clock", ticking()), polite] })
+  return Effect.gen(function* () {
+    for (const text of ["a", "b"]) yield* run(text)
+    expect(why(yield* last).slice(1)).toEqual([
+      "The agent's system prompt changed",
+      "polite/x rewrote this request, and the tape does not say who made this change"
+    ])
+  }).pipe(provide)
+})
+
+const saying = (text) => reply([{ type: "text", text }])
+const mappingReply = (change) =>
+  p.around(ModelCall, "x", (request, next) =>
+    Stream.map(next(request), (event) => (event.kind === "reply" ? change(event) : event))
+  )
+
+it.effect.each([
+  { plugin: p.beforeLlmCall("x", () => ModelCall.finish("No.")), says: { unsent: true, answeredBy: "p/x", cost: 0 } },
+  { plugin: p.around(ModelCall, "x", () => Stream.make(saying("No."))), says: { unsent: true, answeredBy: "p/x" } },
+  { plugin: p.around(ModelCall, "x", () => failing("invalid-request")), says: { unsent: true, cost: 0 } },
+  { plugin: mappingReply(() => saying("Other.")), says: { replacedBy: ["p/x"] } },
+  { plugin: mappingReply(structuredClone), says: {} }
+])("says when a request or a reply was not the model's: $says", ({ plugin, says }) => {
+  const copying = Plugin.make("a").around(ModelCall, "copy", (request, next) =>
+    Stream.map(next(request), (each) => ({ ...each }))
+  )
+  const { run, provide } = world({ plugins: [copying, plugin, Plugin.make("z").afterLlmCall("look", () => {})] })
+  return Effect.gen(function* () {
+    yield* Effect.ignore(run())
+    const { answeredBy, cost, replacedBy, unsent } = yield* last
+    expect({ answeredBy, cost, replacedBy, unsent }).toEqual({ cost: null, ...says })
+  }).pipe(provide)
+})
+
+it.effect("a request that a hook answered is in no cache", () => {
+  const hook = p.beforeLlmCall("x", ({ messages }) =>
+    messages.at(-1).content === "b" ? ModelCall.finish("No.") : undefined
+  )
+  const { run, provide } = world({ plugins: [hook] })
+  return Effect.gen(function* () {
+    for (const text of ["a", "b", "c"]) yield* run(text)
+    const [first, second, third] = yield* all
+    expect([second.prefix, third.prefix.previous]).toEqual([undefined, first.position])
+  }).pipe(provide)
+})
+
+const masked = (result) => ({ ...result, content: "***" })
+const vault = Plugin.make("vault").tool(Tool.make("key"), () => "SECRET")
+const idle = Plugin.make("idle")
+  .toolResultTransform("copy", (result) => ({ ...result }))
+  .afterToolCall("look", () => {})
+  .buildPrompt("pass", () => {})
+  .around(BuildPrompt, "pass", (input, next) => next({ ...input }))
+
+it.effect.each([
+  { of: "result", plugins: [p.afterToolCall("x", () => ToolCall.replace("***"))] },
+  { of: "result", plugins: [p.toolResultTransform("x", masked)] },
+  { of: "result", plugins: [p.toolResultTransform("x", () => Effect.fail("broken"))] },
+  { of: "result", plugins: [p.around(ToolCall, "x", (input, next) => Effect.map(next(input), masked))] },
+  { of: "result", plugins: [p.around(ToolHandler, "x", (input, next) => Effect.map(next(input), masked))] },
+  { of: "user", plugins: [p.buildPrompt("x", () => "***")] },
+  {
+    of: "user",
+    plugins: [p.around(BuildPrompt, "x", (input, next) => next({ ...input, envelope: { content: "***" } }))]
+  },
+  { of: "user", plugins: [p.around(RunModel, "x", (input, next) => next({ ...input, prompt: "***" }))] },
+  { of: "user", host: [Layer.succeed(BuildPrompt, () => Effect.succeed("***"))], by: "(a stage's Layer)" }
+])("names who replaced a $of, and records no original: %#", ({ by = "p/x", host, of, plugins = [] }) => {
+  const { run, provide } = world({ host, plugins: [vault, idle, ...plugins], script: [call("key"), "ok"] })
+  return Effect.gen(function* () {
+    yield* run("PRIVATE")
+    const [{ calls }, { parts }] = yield* all
+    const replaced = parts.flatMap(({ label, replacedBy }) => (replacedBy ? [[label.split(" ")[0], replacedBy]] : []))
+    expect(replaced).toEqual([[of, [by]]])
+    expect(calls[0].replacedBy).toEqual(of === "result" ? [by] : undefined)
+    expect(JSON.stringify(yield* tape())).not.toContain(of === "result" ? "SECRET" : "PRIVATE")
   }).pipe(provide)
 })

@@ -10,7 +10,7 @@ import type { Message } from "../../core/Message.ts"
 import type { ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import { addUsage, unknownUsage } from "../../core/Usage.ts"
-import { editsOf, rewrittenBy } from "../../stage/attribution.ts"
+import { A_LAYER, editsOf, rewrittenBy } from "../../stage/attribution.ts"
 import type { Emit } from "../../stage/emitting.ts"
 import { currentModel } from "../../stage/Model.ts"
 import { ModelCall, OnSend } from "../../stage/ModelCall.ts"
@@ -33,9 +33,6 @@ const runsOf = (own: ReadonlyArray<Message>, sent: ReadonlyArray<Message>) => {
 
 const isSame = <A>(a: ReadonlyArray<A>, b: ReadonlyArray<A>) =>
   a === b || (a.length === b.length && a.every((item, index) => item === b[index]))
-
-/** Who changed a request when no hook or middleware of a plugin did. */
-const A_LAYER = "(a stage's Layer)"
 
 /** How a request that was sent differs from the one that the tape gives, if it does, so that it need not be stored whole. */
 const rewriteOf = (own: ModelRequest, sent: ModelRequest, by: ReadonlyArray<string>): Rewrite | undefined => {
@@ -75,7 +72,8 @@ export const send = Effect.fnUntraced(function* (
   const started = clock.currentTimeMillisUnsafe()
   const replies: Array<ModelReply> = []
   const retries: Array<Retry> = []
-  let sent = request
+  const elapsed = () => clock.currentTimeMillisUnsafe() - started
+  let [sent, wasSent] = [request, false]
   /** The replies since the last attempt was given up, as one. Middleware may have called the model several times. */
   const takeReply = (): ModelReply | undefined => {
     const all = replies.splice(0)
@@ -87,8 +85,9 @@ export const send = Effect.fnUntraced(function* (
     kind: "model_call" as const,
     purpose: request.purpose === "step" ? undefined : request.purpose,
     transcript: origin.transcript,
-    durationMs: clock.currentTimeMillisUnsafe() - started,
+    durationMs: elapsed(),
     retries: retries.length > 0 ? retries : undefined,
+    unsent: !wasSent || undefined,
     rewrite: rewriteOf({ ...request, messages: own }, sent, [...by, ...rewrittenBy(sent)]),
     edits: marksOf([...(origin.edits ?? []), ...editsOf(sent)])
   })
@@ -96,24 +95,28 @@ export const send = Effect.fnUntraced(function* (
   yield* Stream.runForEachArray(ModelCall.run(request), (events) => {
     for (const event of events) {
       if (event.kind === "reply") replies.push(event)
-      else if (event.kind === "error") retries.push({ charge: discard(), error: event.error, waitMs: event.waitMs })
+      else if (event.kind === "error") {
+        const { error, waitMs } = event
+        retries.push({ charge: discard(), error, waitMs, afterMs: waitMs ? elapsed() : undefined })
+      }
     }
     const live = events.filter((event) => event.kind !== "reply")
     return Arr.isArrayNonEmpty(live) ? emit(live) : Effect.void
   }).pipe(
-    Effect.provideService(OnSend, (final) => void (sent = final)),
+    Effect.provideService(OnSend, (final) => void ([sent, wasSent] = [final, true])),
     Effect.provideService(CalledByLoop, ModelCall),
     Effect.tapError((error) => {
-      agent.metrics.modelEnded(model.id, "error", clock.currentTimeMillisUnsafe() - started)
+      agent.metrics.modelEnded(model.id, "error", elapsed())
       const charge = discard() ?? { usage: unknownUsage }
       return Effect.ignore(tape.append({ ...record(origin.ifRefused ?? origin), ...charge, error: errorJson(error) }))
     })
   )
 
+  const authors = [...rewrittenBy(replies.at(-1))]
   const reply = takeReply()
   if (reply === undefined)
     return yield* new StageError({ stage: "ModelCall", message: "ModelCall ended with no reply event." })
-  agent.metrics.modelEnded(reply.message.model ?? model.id, "ok", clock.currentTimeMillisUnsafe() - started)
+  agent.metrics.modelEnded(reply.message.model ?? model.id, "ok", elapsed())
   const { finish, maxTokens = sent.maxTokens } = reply
   if (finish === "other")
     yield* Effect.logWarning(
@@ -122,5 +125,7 @@ export const send = Effect.fnUntraced(function* (
   const usage = retries.reduce((sum, { charge }) => (charge ? addUsage(sum, charge.usage) : sum), reply.usage)
   const event: StreamEvent = { kind: "usage", ...usage, finish }
   const continuable = (finish === "length" && maxTokens === undefined) || undefined
-  return { reply, event, entry: { ...record(origin), ...meter.charge(model, sent, reply), finish, continuable } }
+  const answeredBy = wasSent ? undefined : authors.shift()
+  const ending = { finish, continuable, answeredBy, replacedBy: authors.length > 0 ? authors : undefined }
+  return { reply, event, entry: { ...record(origin), ...meter.charge(model, sent, reply), ...ending } }
 })

@@ -40,6 +40,8 @@ export interface CallProgress {
   reached?: ToolCallInput
   /** Who has kept it from its tool. */
   stopped?: Stopped | undefined
+  /** Who has made its result out of another, in the order that they did. */
+  replacedBy?: Array<string> | undefined
   hasAsked?: boolean
   /** How many waits this run of the handler has come to. */
   waits?: number

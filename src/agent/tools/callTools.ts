@@ -99,13 +99,13 @@ const settle = Effect.fnUntraced(function* (
     : Effect.succeed(outcomeUnknown)
   const { progress } = state
   const record = (result: PathResult) => {
-    const final = finalResult(agent.transforms, progress.reached ?? input, result)
+    const final = finalResult(agent.transforms, progress.reached ?? input, result, progress)
     return Effect.tap(agent.transforms.length === 0 ? final : restore(final), (each) => {
       agent.metrics.toolEnded(agent.tools, call.name, each.status, began)
       const { name, arguments: args } = progress.reached ?? input
       const isPinned = each.status === "ok" && agent.tools.get(name)?.value.isPinned
       const pinned = isPinned ? clip(`${wireName(name)} ${JSON.stringify(args)}`, 200) : undefined
-      return recorderFor(attempt, name)(resultEntry(call, each, progress.stopped, pinned))
+      return recorderFor(attempt, name)(resultEntry(call, each, progress, pinned))
     })
   }
 
@@ -113,8 +113,8 @@ const settle = Effect.fnUntraced(function* (
   const keepPartial = () => {
     if (progress.partial === undefined) return Effect.void
     const result = { ...cancelled, content: `${textOf(cancelled.content)}\n${progress.partial}` }
-    return finalResult(agent.transforms, progress.reached ?? input, result).pipe(
-      Effect.flatMap((final) => tape.append(resultEntry(call, final))),
+    return finalResult(agent.transforms, progress.reached ?? input, result, progress).pipe(
+      Effect.flatMap((final) => tape.append(resultEntry(call, final, { replacedBy: progress.replacedBy }))),
       Effect.ignore({ log: true })
     )
   }
@@ -171,7 +171,8 @@ const callFromCode = Effect.fnUntraced(function* (
   const began = agent.metrics.now()
   const record = ({ status, content }: ToolResult) => {
     agent.metrics.toolEnded(agent.tools, name, status, began)
-    return tape.append({ kind: "tool_finished", callId: id, name, status, content, stopped: progress.stopped })
+    const { replacedBy, stopped } = progress
+    return tape.append({ kind: "tool_finished", callId: id, name, status, content, stopped, replacedBy })
   }
   const path = Effect.provideService(next(input), Call, {
     id,
@@ -182,7 +183,7 @@ const callFromCode = Effect.fnUntraced(function* (
     progress
   }).pipe(
     Effect.flatMap((result) =>
-      finalResult(agent.transforms, { ...(progress.reached ?? input), isFromCode: true }, result)
+      finalResult(agent.transforms, { ...(progress.reached ?? input), isFromCode: true }, result, progress)
     ),
     Effect.onExit((exit) => (Exit.isSuccess(exit) ? record(exit.value) : Effect.ignore(record(outcomeUnknown))))
   )

@@ -1,4 +1,4 @@
-/** The named hooks on `ToolCall`, and the middleware that names a plugin which answers a call itself. */
+/** The named hooks on `ToolCall`. */
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
@@ -8,9 +8,8 @@ import * as Predicate from "effect/Predicate"
 import { type Answer, answer } from "../../core/Answer.ts"
 import { describe } from "../../core/Errors.ts"
 import { hook, isAnswer, type MayAnswer } from "../../stage/Hook.ts"
-import type { Link } from "../../stage/middleware.ts"
-import { callOrSkip, label, type Owner } from "../../stage/Owner.ts"
-import { authorsOf, Call } from "./Call.ts"
+import { callOrSkip } from "../../stage/Owner.ts"
+import { Call } from "./Call.ts"
 import { type PathResult, toContent, type ToolCallInput, type ToolResult } from "./results.ts"
 import { type Replace, ToolCall, type ToolDecision } from "./ToolCall.ts"
 
@@ -18,21 +17,6 @@ import { type Replace, ToolCall, type ToolDecision } from "./ToolCall.ts"
 export interface ToolOutcome extends ToolResult {
   readonly durationMs: number
 }
-
-/** Has a link named on the tape when it answers a call without passing it on. */
-export const namingAnswers = <I, O, E>(link: Link<I, Effect.Effect<O, E>>, owner: Owner): typeof link => ({
-  ...link,
-  run(input, next, stop, services) {
-    let wasPassedOn = false
-    const passOn = (changed: I) => ((wasPassedOn = true), next(changed))
-    return Effect.map(link.run(input, passOn, stop, services), (result) => {
-      const call = Context.get(services, Call)
-      if (call !== undefined && !wasPassedOn)
-        call.progress.stopped = { answeredBy: label(owner), rewrittenBy: authorsOf(input) }
-      return result
-    })
-  }
-})
 
 /** The call to go on with, or the result that stops it. It throws on an answer that is not a decision. */
 const follow = (decision: ToolDecision, call: ToolCallInput): ToolCallInput | PathResult => {

@@ -1,10 +1,12 @@
 /** A call's result. Every call that a model makes gets exactly one, whatever becomes of its turn. */
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import { isDeepStrictEqual } from "node:util"
 import { Content, type ToolStatus } from "../../core/Message.ts"
-import type { Draft, Stopped } from "../../tape/Entry.ts"
+import type { Draft } from "../../tape/Entry.ts"
 import { LATE, type OpenCall } from "../../tape/turns.ts"
 import { progressOf, type View } from "../View.ts"
+import type { CallProgress } from "./Call.ts"
 
 export type Arguments = Readonly<Record<string, unknown>>
 
@@ -38,16 +40,22 @@ export const toContent = (value: unknown): Content => {
   return Option.getOrElse(parts, () => JSON.stringify(value) ?? "Done.")
 }
 
+/** Names whoever has made one result out of another, if the two differ. Middleware may have given anything. */
+export const noteReplacement = (progress: CallProgress, by: string, was?: PathResult, is?: PathResult) => {
+  if (was?.status !== is?.status || !isDeepStrictEqual(was?.content, is?.content)) (progress.replacedBy ??= []).push(by)
+}
+
 export const resultEntry = (
   { id, name, isLate }: OpenCall,
   { status, content }: ToolResult,
-  stopped?: Stopped,
+  { stopped, replacedBy }: Pick<CallProgress, "stopped" | "replacedBy"> = {},
   pinned?: string
 ): Draft => ({
   kind: "message",
   message: { role: "tool", callId: id, name, status, content },
   ...(isLate && { source: LATE }),
   ...(stopped && { stopped }),
+  ...(replacedBy && { replacedBy }),
   ...(pinned && { pinned })
 })
 

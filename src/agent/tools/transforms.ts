@@ -5,7 +5,8 @@ import type { Answer } from "../../core/Answer.ts"
 import { Content, ToolStatus } from "../../core/Message.ts"
 import { tooLarge } from "../../core/sizes.ts"
 import { callAs, label, type Owned } from "../../stage/Owner.ts"
-import type { PathResult, ToolCallInput, ToolResult } from "./results.ts"
+import type { CallProgress } from "./Call.ts"
+import { noteReplacement, type PathResult, type ToolCallInput, type ToolResult } from "./results.ts"
 
 /** The call that a result is for. With `isFromCode`, the result goes to code, and not to the model. */
 export interface Answered extends ToolCallInput {
@@ -21,7 +22,8 @@ const decodeResult = Schema.decodeUnknownEffect(Schema.Struct({ status: ToolStat
 const transformed = Effect.fnUntraced(function* (
   transforms: ReadonlyArray<Owned<ResultTransform>>,
   call: Answered,
-  original: ToolResult
+  original: ToolResult,
+  progress: CallProgress
 ) {
   let result = original
   for (const { owner, value } of transforms) {
@@ -33,8 +35,10 @@ const transformed = Effect.fnUntraced(function* (
     if (exit._tag === "Failure") {
       const why = `The result of "${call.name}" was withheld, because the transform "${label(owner)}" failed.`
       yield* Effect.logWarning(why)
+      noteReplacement(progress, label(owner), result)
       return { status: "error", content: `${why} The tool may have taken effect.` } satisfies ToolResult
     }
+    noteReplacement(progress, label(owner), result, exit.value)
     result = exit.value
   }
   return result
@@ -49,10 +53,11 @@ const withinLimit = (result: ToolResult): ToolResult => {
 export const finalResult = (
   transforms: ReadonlyArray<Owned<ResultTransform>>,
   call: Answered,
-  given: PathResult
+  given: PathResult,
+  progress: CallProgress = {}
 ): Effect.Effect<ToolResult> => {
   const result = { ...given, status: given.status === "waiting" ? "error" : given.status }
   return transforms.length === 0
     ? Effect.succeed(withinLimit(result))
-    : Effect.map(transformed(transforms, call, result), withinLimit)
+    : Effect.map(transformed(transforms, call, result, progress), withinLimit)
 }

@@ -5,6 +5,7 @@ import type { ErrorJson } from "../../core/Errors.ts"
 import type { AssistantMessage, Message } from "../../core/Message.ts"
 import { spentOn } from "../../core/Spent.ts"
 import type { Entry } from "../../tape/Entry.ts"
+import { waitedMs, workedMs } from "../../tape/report/steps.ts"
 import { INTERRUPTED } from "../../tape/turns.ts"
 import { isTimeNote } from "../../tape/words.ts"
 import { printable, wordsOf } from "./text.ts"
@@ -41,13 +42,19 @@ const ofEntry = (entry: Entry, waits: Set<string>): Row => {
     case "message":
       if (entry.source === INTERRUPTED && entry.message.role === "assistant")
         return ["assistant", `${ofMessage(entry.message)[1]}\n(interrupted)`]
+      if (entry.replacedBy) {
+        const [role, text] = ofMessage(entry.message)
+        return [role, `${text}\n(replaced by ${entry.replacedBy.join(", ")})`]
+      }
       return entry.source === undefined
         ? ofMessage(entry.message)
         : ["note", `from ${entry.source}: ${ofMessage(entry.message)[1]}`]
     case "model_call": {
       const { inputTokens, outputTokens } = entry.usage
       const tokens = inputTokens === null ? "" : `, ${inputTokens} tokens in, ${outputTokens ?? "unknown"} out`
-      return ["model", `${Math.round(entry.durationMs)} ms${tokens}${because(entry.error)}`]
+      const waited = waitedMs(entry) > 0 ? ` and a wait of ${waitedMs(entry)} ms` : ""
+      const by = entry.answeredBy ? `, answered by ${entry.answeredBy}` : tokens
+      return ["model", `${Math.round(workedMs(entry))} ms${waited}${by}${because(entry.error)}`]
     }
     case "tool_started":
       return ["tool", `started ${entry.name} ${JSON.stringify(entry.arguments)}`]

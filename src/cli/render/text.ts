@@ -29,6 +29,10 @@ export const oneLine = (text: string) => escape(text.replace(/\s+/g, " ").trim()
 export const counted = (count: number, noun: string) =>
   `${count} ${count === 1 ? noun : `${noun.replace(/y$/, "ie")}s`}`
 
+/** A cost, with enough digits that a small one does not read as nothing. */
+export const money = (cost: number) =>
+  `$${cost.toLocaleString("en", cost < 0.1 ? { maximumSignificantDigits: 2 } : { minimumFractionDigits: 2, maximumFractionDigits: 2 })}`
+
 const BRIEF_LENGTH = 120
 
 /** The start of a text, on one line. */

@@ -4,7 +4,8 @@ import * as Effect from "effect/Effect"
 import type { EntryOf } from "../../tape/Entry.ts"
 import type { Change } from "../../tape/report/parts.ts"
 import { reportOn, type RequestReport } from "../../tape/report/RequestReport.ts"
-import { counted, exactJson, exactText, jsonLine, oneLine } from "../render/text.ts"
+import { caveatsOf, editInWords, workedMs } from "../../tape/report/steps.ts"
+import { counted, exactJson, exactText, jsonLine, money, oneLine } from "../render/text.ts"
 import { print } from "../terminal.ts"
 import { type OnSession, onSession } from "./inStore.ts"
 
@@ -13,24 +14,30 @@ const SIGNS = { same: " ", added: "+", removed: "-", changed: "~" }
 /** Text is indented, so that none can pass for a heading. */
 const indented = (text: string) => exactText(text.replace(/\n$/, "")).replace(/^/gm, "    ")
 
-const linesOf = ({ change, diff, label, text }: Change, isBrief: boolean) => [
-  `${SIGNS[change]} [${oneLine(label)}]`,
+const linesOf = ({ change, diff, label, replacedBy, text }: Change, isBrief: boolean) => [
+  `${SIGNS[change]} [${oneLine(label)}]${replacedBy ? ` as replaced by ${oneLine(replacedBy.join(", "))}` : ""}`,
   ...(diff !== undefined && isBrief ? [] : [indented(text)]),
   ...(diff === undefined ? [] : [...(isBrief ? [] : ["  [what changed in it]"]), indented(diff)])
 ]
 
-const heading = ({ durationMs, error, purpose, usage }: EntryOf<"model_call">, { model, position }: RequestReport) => {
+const heading = (entry: EntryOf<"model_call">, { cost = null, model, position }: RequestReport) => {
+  const { error, purpose, retries = [], unsent, usage } = entry
   const cached = usage.cacheReadTokens === undefined ? "" : ` (${usage.cacheReadTokens} from the cache)`
   const tokens = `, ${usage.inputTokens} tokens in${cached}, ${usage.outputTokens ?? "unknown"} out`
-  const call = `Entry ${position}: a ${purpose ?? "step"} with ${model}, ${Math.round(durationMs)} ms`
+  const price = cost === null ? ", cost unknown" : cost > 0 || !error ? `, ${money(cost)}` : ""
+  const call = `Entry ${position}: a ${purpose ?? "step"}${unsent ? "" : ` with ${model}`}, ${Math.round(workedMs(entry))} ms`
   return [
-    oneLine(call + (usage.inputTokens === null ? "" : tokens)),
-    ...(error ? [oneLine(`It failed: ${error.message}`)] : [])
-  ]
+    call + (usage.inputTokens === null ? "" : tokens) + price,
+    ...retries.map(
+      ({ error, waitMs }) => `It ${waitMs ? `waited ${waitMs} ms and ` : ""}tried again after: ${error.message}`
+    ),
+    ...caveatsOf(entry),
+    ...(error ? [`It failed: ${error.message}`] : [])
+  ].map(oneLine)
 }
 
-const prefixLines = ({ prefix }: RequestReport) => {
-  if (prefix === undefined) return ["There is no request before it to compare it with."]
+const prefixLines = ({ prefix, unsent }: RequestReport) => {
+  if (prefix === undefined) return unsent ? [] : ["There is no request before it to compare it with."]
   const idle = Duration.format(Duration.millis(Math.round(prefix.idleMs)))
   const before = `the request of entry ${prefix.previous}, which ended ${idle} earlier`
   if (prefix.broken === undefined) return [`It extends ${before}.`]
@@ -53,6 +60,7 @@ const rewriteLines = ({ rewrite }: RequestReport) =>
     ? []
     : [
         `Rewritten by ${oneLine(rewrite.by.join(", "))}:`,
+        ...(rewrite.edits ?? []).map((edit) => `  ${oneLine(editInWords(edit))}.`),
         ...Object.entries(rewrite.settings ?? {}).map(([name, value]) => `+ ${oneLine(name)}: ${exactJson(value)}`),
         ...rewrite.parts.flatMap((part) => linesOf(part, true))
       ]
@@ -63,6 +71,7 @@ const callLines = (call: RequestReport["calls"][number]) => {
       `rewritten by ${call.rewrittenBy.join(", ")}${call.arguments ? ` to ${exactJson(call.arguments)}` : ""}`,
     call.answeredBy && `answered by ${call.answeredBy}`,
     ...call.verdicts.map(({ guard, verdict }) => `guard ${guard}: ${verdict}`),
+    call.replacedBy && `result replaced by ${call.replacedBy.join(", ")}`,
     `${call.status ?? "no result yet"}${call.reason ? `: ${call.reason}` : ""}`
   ]
   return [

@@ -55,6 +55,7 @@ const end = (attempt: Attempt, exit: Ending) => {
     elapsedMs: (status !== "done" && meter.elapsed) || undefined,
     error: error && { ...error, message: clip(error.message, MAX_CONTENT) },
     output: isRecorded ? undefined : output,
+    answeredBy: status === "done" ? attempt.loop.answeredBy : undefined,
     truncated: (status === "done" && truncated) || undefined
   })
   // The first error is the one to report, and the next turn ends this one if it must.

@@ -1,14 +1,18 @@
 /** All that a tape can tell of one model call. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { Mark } from "../../core/Edit.ts"
 import { NotFound, type StoreError } from "../../core/Errors.ts"
 import type { Entry, EntryOf } from "../Entry.ts"
 import { isStep, Requests, rewritten } from "../requests.ts"
 import { decodeWhole } from "../Tape.ts"
 import { type TapeId, TapeStore } from "../TapeStore.ts"
 import { callsIn, finalArguments, verdictsOn } from "./calls.ts"
+import type { Sent } from "./causes.ts"
 import { Change, compare, partsOf } from "./parts.ts"
-import { Prefix, prefixOf, type Sent } from "./prefix.ts"
+import { Prefix, prefixOf } from "./prefix.ts"
+import { costsOf, waitedMs, workedMs } from "./steps.ts"
 
 const { Array: Many, optional, String: Text } = Schema
 
@@ -22,6 +26,8 @@ const Call = Schema.Struct({
   verdicts: Many(Schema.Struct({ guard: Text, verdict: Schema.Literals(["allow", "ask", "deny"]) })),
   /** The hook or middleware that answered in the tool's place. */
   answeredBy: optional(Text),
+  /** The hooks, middleware and transforms that made its result out of another. */
+  replacedBy: optional(Many(Text)),
   /** Its result's, once it has one. */
   status: optional(Text),
   /** Why it was denied, or why it waits. */
@@ -31,16 +37,34 @@ const Call = Schema.Struct({
 /** A model call's request, how that came about, and what became of the calls in its reply. */
 export const RequestReport = Schema.Struct({
   position: Schema.Natural,
-  /** The one that answered, which may be a fallback. */
+  /** The one that answered, which may be a fallback. For a request that is `unsent`, the one that it was meant for. */
   model: Text,
-  /** The `ModelRequest` that the provider's adapter was given. */
+  /** The `ModelRequest` that the provider's adapter was given, or if it is `unsent`, the one that the loop made. */
   request: Schema.Unknown,
+  /** No model got the request: the call failed first, or was `answeredBy` a hook or middleware. */
+  unsent: optional(Schema.Boolean),
+  answeredBy: optional(Text),
+  /** The middleware that changed the reply. */
+  replacedBy: optional(Many(Text)),
+  /** The time at work, and the time spent waiting to try again. */
+  workedMs: optional(Schema.Finite),
+  waitedMs: optional(Schema.Finite),
+  /** With any replies that were discarded. `null` is unknown, which is not zero. */
+  cost: optional(Schema.NullOr(Schema.Finite)),
   /** Its tools, system prompt and messages, against those of the last step that was answered. */
   parts: Many(Change),
-  /** The first step has none, and nor has a summary. */
+  /** The first step has none, and nor has a summary or a request that is `unsent`. */
   prefix: optional(Prefix),
   /** Who made it differ from what the tape gives, and how. */
-  rewrite: optional(Schema.Struct({ by: Many(Text), parts: Many(Change), settings: optional(Schema.JsonObject) })),
+  rewrite: optional(
+    Schema.Struct({
+      by: Many(Text),
+      /** The section that each of them changed. A tape of an earlier release does not say. */
+      edits: optional(Many(Schema.Struct({ by: Text, section: Mark.fields.section }))),
+      parts: Many(Change),
+      settings: optional(Schema.JsonObject)
+    })
+  ),
   calls: Many(Call)
 }).annotate({ identifier: "RequestReport" })
 export type RequestReport = typeof RequestReport.Type
@@ -63,13 +87,15 @@ const readPast = Effect.fnUntraced(function* (id: TapeId, position: number) {
 const authorOf = (reply: Entry | undefined) =>
   reply?.kind === "message" && reply.message.role === "assistant" ? reply.message.model : undefined
 
-/** A step that failed may have left nothing in a cache, and would hide what had changed before it. */
-const isAnswered = (entry: Entry) => isStep(entry) && entry.error === undefined
+/** A step that failed or was not sent may have left nothing in a cache, and would hide what had changed before it. */
+const isAnswered = (entry: Entry) => isStep(entry) && entry.error === undefined && !entry.unsent
 
 /** The calls' requests, for those that can be rebuilt. */
 const rebuild = (entries: ReadonlyArray<Entry>, wanted: ReadonlyArray<Entry | undefined>) => {
   const requests = new Requests()
   const found = new Map<Entry | undefined, Sent>()
+  let setup: Sent["setup"]
+  let residents: Sent["residents"]
   for (const [index, entry] of entries.entries()) {
     if (entry.kind === "model_call" && wanted.includes(entry)) {
       const own = requests.ownOf(entry)
@@ -79,8 +105,9 @@ const rebuild = (entries: ReadonlyArray<Entry>, wanted: ReadonlyArray<Entry | un
       // A `Model` may put its own id on a reply, whichever of its provider's models was named.
       const author = authorOf(entries[index + 1]) ?? usual
       const model = author === usual ? named : author
-      if (own && request) found.set(entry, { entry, named, model, own, request })
-    }
+      if (own && request) found.set(entry, { entry, named, model, own, request, setup, residents })
+    } else if (entry.kind === "setup") setup = entry
+    else if (entry.kind === "residents") residents = entry
     requests.add(entry)
   }
   return wanted.map((entry) => found.get(entry))
@@ -93,9 +120,25 @@ const callsAfter = (entries: ReadonlyArray<Entry>, { position }: EntryOf<"model_
       const { asks, ended, id, name, written = "" } = call
       const denial = ended?.status === "denied" && typeof ended.content === "string" ? ended.content : undefined
       const reason = ended === undefined ? asks.at(-1)?.request.reason : denial
-      const fate = { answeredBy: ended?.stopped?.answeredBy, status: ended?.status, reason }
+      const fate = {
+        answeredBy: ended?.stopped?.answeredBy,
+        replacedBy: ended?.replacedBy,
+        status: ended?.status,
+        reason
+      }
       return { id, name, written, ...finalArguments(call), verdicts: verdictsOn(call), ...fate }
     })
+
+/** Who replaced each message that was replaced. A reply's authors are on the entry of its call. */
+const replacersIn = (entries: ReadonlyArray<Entry>) =>
+  new Map<unknown, ReadonlyArray<string> | undefined>(
+    entries.flatMap((entry, index) => {
+      if (entry.kind !== "message") return []
+      const before = entries[index - 1]
+      const isReply = entry.message.role === "assistant" && before?.kind === "model_call"
+      return [[entry.message, (isReply ? before : entry).replacedBy]]
+    })
+  )
 
 const noCall = (session: string, calls: ReadonlyArray<Entry>, position: number | undefined) => {
   if (calls.length === 0 || position === undefined) return `Session "${session}" has no model call.`
@@ -121,15 +164,26 @@ export const reportOn = Effect.fnUntraced(function* (
     const message = `The request of entry ${entry.position} cannot be rebuilt: this tape lacks what it was made from.`
     return yield* new NotFound({ message })
   }
-  const parts = partsOf(now.request)
+  const replacers = replacersIn(upTo)
+  const partsIn = ({ request }: Sent) =>
+    partsOf(request).map((part) => ({ ...part, replacedBy: replacers.get(part.value) }))
+  const parts = partsIn(now)
+  const { answeredBy, edits, replacedBy, unsent } = entry
   const report = {
     position: entry.position,
     model: now.model,
     request: now.request,
-    parts: compare(before ? partsOf(before.request) : [], parts),
-    prefix: before && prefixOf(before, now, upTo.slice(upTo.indexOf(before.entry))),
+    unsent,
+    answeredBy,
+    replacedBy,
+    workedMs: workedMs(entry),
+    waitedMs: waitedMs(entry),
+    cost: costsOf(entry).reduce((sum, cost) => (sum === null || cost === null ? null : sum + cost), 0),
+    parts: compare(before ? partsIn(before) : [], parts),
+    prefix: before && !unsent ? prefixOf(before, now, upTo.slice(upTo.indexOf(before.entry))) : undefined,
     rewrite: entry.rewrite && {
       by: entry.rewrite.by,
+      edits: edits && Arr.dedupe(edits.map(({ by, section }) => ({ by, section }))),
       parts: compare(partsOf(now.own), parts).filter(({ change }) => change !== "same"),
       settings: entry.rewrite.settings
     },

@@ -14,7 +14,9 @@ export interface CallRecord {
   /** Those of the attempt that last dealt with it. */
   guards: EntryOf<"turn_started">["guards"]
   started?: EntryOf<"tool_started">
-  ended?: Pick<Ending, "position" | "at" | "status" | "content" | "stopped">
+  ended?: Pick<Ending, "position" | "at" | "status" | "content" | "stopped" | "replacedBy">
+  /** When its tool was at work, over all attempts. A stretch that has not ended has no `to`. */
+  readonly work: Array<{ readonly from: number; to?: number }>
   readonly asks: Array<{ readonly request: EntryOf<"approval_requested">; answer?: EntryOf<"approval_answered"> }>
   readonly children: Array<{ readonly start: EntryOf<"child_started">; end?: EntryOf<"child_ended"> }>
 }
@@ -25,7 +27,7 @@ export const callsIn = (entries: ReadonlyArray<Entry>): ReadonlyMap<string, Call
   const asks = new Map<string, CallRecord["asks"][number]>()
   let guards: CallRecord["guards"]
   const callOf = (id: string, name: string, from: Entry, written?: string) => {
-    const call: CallRecord = calls.get(id) ?? { id, name, from, written, guards, asks: [], children: [] }
+    const call: CallRecord = calls.get(id) ?? { id, name, from, written, guards, work: [], asks: [], children: [] }
     call.guards = guards
     calls.set(id, call)
     return call
@@ -45,15 +47,46 @@ export const callsIn = (entries: ReadonlyArray<Entry>): ReadonlyMap<string, Call
       if (child) child.end = entry
     } else if (entry.kind === "message" && entry.message.role === "tool") {
       const { callId, content, name, status } = entry.message
-      const { at, position, stopped } = entry
-      callOf(callId, name, entry).ended = { position, at, status, content, stopped }
+      const { at, position, replacedBy, stopped } = entry
+      callOf(callId, name, entry).ended = { position, at, status, content, stopped, replacedBy }
     } else if (entry.kind === "message" && entry.message.role === "assistant") {
       for (const part of entry.message.content) {
         if (part.type === "tool_call") callOf(part.id, part.name, entry, part.arguments)
       }
     }
   }
+  noteWork(entries, calls)
   return calls
+}
+
+/** The call that an entry stops at work, by ending it or by making it wait. */
+const restingAt = (entry: Entry) => {
+  if (entry.kind === "message") return entry.message.role === "tool" ? entry.message.callId : undefined
+  const isWait = entry.kind === "approval_requested" || (entry.kind === "child_ended" && entry.pending !== undefined)
+  return isWait || entry.kind === "tool_finished" ? entry.callId : undefined
+}
+
+const noteWork = (entries: ReadonlyArray<Entry>, calls: ReadonlyMap<string, CallRecord>) => {
+  const working = new Set<string>()
+  /** By the id of its question: a call whose handler goes on when it has the answer. */
+  const asking = new Map<string, string>()
+  const begin = (id: string, from: number) => working.add(id) && calls.get(id)?.work.push({ from })
+  const rest = (id: string | undefined, to: number) => {
+    if (id !== undefined && working.delete(id)) calls.get(id)!.work.at(-1)!.to = to
+  }
+  for (const [index, entry] of entries.entries()) {
+    rest(restingAt(entry), entry.at)
+    if (entry.kind === "tool_started") {
+      rest(entry.callId, entry.at)
+      begin(entry.callId, entry.at)
+    } else if (entry.kind === "approval_requested" && entry.handler === "running") asking.set(entry.id, entry.callId)
+    else if (entry.kind === "approval_answered" && asking.has(entry.id)) begin(asking.get(entry.id)!, entry.at)
+    else if (entry.kind === "turn_ended" || entry.kind === "turn_resumed" || entry.kind === "turn_started") {
+      // If a process died, its last entry is the last that is known of its work.
+      for (const id of working) rest(id, entry.kind === "turn_ended" ? entry.at : entries[index - 1]!.at)
+      asking.clear()
+    }
+  }
 }
 
 /** The arguments that the guards saw, where they were recorded, and who had made them so. */

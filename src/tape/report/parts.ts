@@ -11,6 +11,7 @@ export interface Part {
   readonly index: number
   readonly label: string
   readonly value: ToolSpec | string | Message
+  readonly replacedBy?: ReadonlyArray<string> | undefined
 }
 
 const labelOf = (message: Message) => {
@@ -44,13 +45,20 @@ export const Change = Schema.Struct({
   change: Schema.Literals(["same", "added", "removed", "changed"]),
   label: Schema.String,
   text: Schema.String,
-  diff: Schema.optional(Schema.String)
+  diff: Schema.optional(Schema.String),
+  /** Who had made this prompt, reply or result out of another, before it was recorded. */
+  replacedBy: Schema.optional(Schema.Array(Schema.String))
 })
 export type Change = typeof Change.Type
 
 const MOST_EDITS = 200
 
-const as = (change: Change["change"], part: Part): Change => ({ change, label: part.label, text: textOf(part) })
+const as = (change: Change["change"], part: Part): Change => ({
+  change,
+  label: part.label,
+  text: textOf(part),
+  ...(part.replacedBy && { replacedBy: part.replacedBy })
+})
 
 const changed = (before: Part, after: Part): Change => {
   // A change may lie in what the text leaves out, such as an image's data.

@@ -5,11 +5,13 @@ import { Composer } from "./conversation/Composer.tsx"
 import { Conversation } from "./conversation/Conversation.tsx"
 import { dotted } from "./data/figures.ts"
 import { shift } from "./data/route.ts"
+import { useSpending } from "./data/spending.ts"
 import { focusOf, storyOf } from "./data/story.ts"
 import { focusOn, useKeys } from "./data/useKeys.ts"
 import { useTape } from "./data/useTape.ts"
 import { Chart } from "./details/Chart.tsx"
 import { Request } from "./details/Request.tsx"
+import { Total } from "./details/Total.tsx"
 import { Waterfall } from "./details/Waterfall.tsx"
 import { Folds } from "./parts/Fold.tsx"
 
@@ -27,6 +29,7 @@ export const Session = ({ at, readOnly, session }: Props) => {
   const [isWide, setIsWide] = useState(false)
   const story = useMemo(() => storyOf(entries ?? []), [entries])
   const { call, turn } = useMemo(() => focusOf(story, at), [story, at])
+  const expenses = useSpending(entries)
   const { modelCalls, turns } = story
   const [length, last] = [entries?.length ?? 0, turns.at(-1)]
 
@@ -52,6 +55,8 @@ export const Session = ({ at, readOnly, session }: Props) => {
           <h1>{session}</h1>
           <span class="brief">
             {entries ? dotted(counted(turns.length, "turn"), counted(length, "entry")) : "Loading…"}
+            {expenses.length > 0 && " · "}
+            <Total expenses={expenses} />
           </span>
           {failure && (
             <span class="failure" role="alert">
@@ -82,7 +87,7 @@ export const Session = ({ at, readOnly, session }: Props) => {
         </div>
         <aside class="details" aria-label="Details">
           <Chart story={story} selected={call} onSelect={select} />
-          {turn && <Waterfall session={session} turn={turn} selected={call} />}
+          {turn && <Waterfall session={session} turn={turn} expenses={expenses} selected={call} />}
           {call ? (
             <Request session={session} call={call} length={call === modelCalls.at(-1) ? length : 0} />
           ) : (

@@ -3,7 +3,7 @@ import { useMemo } from "preact/hooks"
 import type { AssistantMessage } from "../../core/Message.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import { INTERRUPTED } from "../../tape/turns.ts"
-import { cachedShare, dotted, duration, moment, percent, tokens } from "../data/figures.ts"
+import { dotted, moment } from "../data/figures.ts"
 import { linkTo } from "../data/route.ts"
 import type { ModelCall, Row, Story, Turn } from "../data/story.ts"
 import type { Draft } from "../data/useTape.ts"
@@ -12,6 +12,7 @@ import { Fold } from "../parts/Fold.tsx"
 import { List } from "../parts/List.tsx"
 import { Markdown } from "../parts/Markdown.tsx"
 import { Badge, Code, Said } from "../parts/Text.tsx"
+import { Replaced, Step } from "./Step.tsx"
 import { ToolCall } from "./ToolCall.tsx"
 
 interface Props {
@@ -54,21 +55,6 @@ const Reply = ({
   </div>
 )
 
-const Step = ({ entry, isSelected, session }: { session: string; entry: ModelCall; isSelected: boolean }) => {
-  const { durationMs, error, position, purpose, rewrite, usage } = entry
-  const share = cachedShare(usage)
-  return (
-    <>
-      <a class="step" href={linkTo({ session, at: position })} aria-current={isSelected}>
-        <b>{`${purpose ?? "model"} #${position}`}</b>
-        {dotted(duration(durationMs), tokens(usage), share > 0 && `${percent(share)} cached`)}
-        {rewrite && <Badge tone="rewritten">rewritten</Badge>}
-      </a>
-      {error && <p class="note failure">{error.message}</p>}
-    </>
-  )
-}
-
 const Anchor = ({ entry: { name, position, state, summary } }: { entry: EntryOf<"anchor"> }) => (
   <Fold
     id={`${position}`}
@@ -96,6 +82,7 @@ const EntryRow = ({ entry, selected, session }: Pick<Props, "session" | "selecte
       return (
         <div class="said">
           {entry.source && <Badge>{entry.source}</Badge>}
+          <Replaced what="prompt" by={entry.replacedBy} />
           <Said content={entry.message.content}>{(text) => <Markdown text={text} />}</Said>
         </div>
       )
@@ -113,7 +100,9 @@ const EntryRow = ({ entry, selected, session }: Pick<Props, "session" | "selecte
     case "turn_ended":
       return (
         <>
-          <p class={entry.error ? "note failure" : "note"}>{dotted(ENDINGS[entry.status], entry.error?.message)}</p>
+          <p class={entry.error ? "note failure" : "note"}>
+            {dotted(ENDINGS[entry.status], entry.error?.message, entry.answeredBy && `given by ${entry.answeredBy}`)}
+          </p>
           {entry.status === "done" && entry.output !== undefined && <Markdown text={entry.output} />}
         </>
       )

@@ -1,10 +1,13 @@
 /** One call, from what the model wrote to its result. */
+import { counted } from "../../cli/render/text.ts"
 import { type CallRecord, finalArguments, verdictsOn } from "../../tape/report/calls.ts"
-import { dotted, duration, tokens } from "../data/figures.ts"
+import { costs, dotted, duration, exactTokens, lengthOf, tokens } from "../data/figures.ts"
 import { linkTo } from "../data/route.ts"
+import { hasSpent } from "../data/spending.ts"
 import { Arguments, briefly, parsed, pretty, Verdicts } from "../parts/Arguments.tsx"
 import { Fold } from "../parts/Fold.tsx"
 import { Badge, Between, Code, Diff, isDiff, Said } from "../parts/Text.tsx"
+import { Replaced } from "./Step.tsx"
 
 export const statusOf = ({ asks, children, ended, started }: CallRecord) => {
   if (ended) return ended.status
@@ -24,20 +27,37 @@ const Ask = ({ ask: { answer, request } }: { ask: CallRecord["asks"][number] }) 
   return <p class="faint">{dotted(`Asked: ${request.reason}`, fate, answer?.reply ?? answer?.reason)}</p>
 }
 
-const Child = ({ child: { end, start } }: { child: CallRecord["children"][number] }) => (
-  <a class="child" href={linkTo({ session: start.session })}>
+/** Each child of a call, over all its attempts. An attempt's `spent` holds those before it, so only the last counts. */
+export const childrenOf = ({ children, work }: CallRecord) =>
+  [...Map.groupBy(children, ({ start }) => start.session).values()].map((attempts) => ({
+    start: attempts[0]!.start,
+    end: attempts.at(-1)!.end,
+    spent: attempts.flatMap(({ end }) => end?.spent ?? []).findLast(hasSpent),
+    // An attempt that died with its process has no end, and lasted as long as its call is known to have worked.
+    stretches: attempts.map(({ end, start: { at: from, lent } }) => ({
+      from,
+      to: end?.at ?? (lent ? undefined : work.findLast((each) => each.from <= from)?.to)
+    }))
+  }))
+
+const Child = ({ child: { end, spent, start } }: { child: ReturnType<typeof childrenOf>[number] }) => (
+  <a class="child" href={linkTo({ session: start.session })} title={spent && exactTokens(spent.usage)}>
     <b>Open the child {start.agent} →</b>
     <span class="faint">
-      {end ? dotted(end.status, `${end.spent.steps} steps`, tokens(end.spent.usage)) : "running"}
+      {dotted(
+        end?.status ?? (start.lent ? "in the background" : "running"),
+        ...(spent ? [counted(spent.steps, "step"), tokens(spent.usage), costs([spent.cost])] : [])
+      )}
     </span>
   </a>
 )
 
 export const ToolCall = ({ call, isHidden }: { call: CallRecord; isHidden: boolean }) => {
-  const { asks, children, ended, id, name, started, written } = call
+  const { asks, ended, id, name, work, written } = call
   const { arguments: final, rewrittenBy } = finalArguments(call)
   const args = final ?? parsed(written)
   const status = statusOf(call)
+  const worked = lengthOf(work) ?? 0
   const hasDiff = typeof ended?.content === "string" && isDiff(ended.content)
   const summary = (
     <>
@@ -46,7 +66,9 @@ export const ToolCall = ({ call, isHidden }: { call: CallRecord; isHidden: boole
       {isHidden && <Badge>hidden</Badge>}
       {written === undefined && <Badge>from code</Badge>}
       {rewrittenBy.length > 0 && <Badge tone="rewritten">rewritten</Badge>}
-      {started && ended && <span class="figure">{duration(ended.at - started.at)}</span>}
+      {ended?.stopped?.answeredBy && status === "ok" && <Badge tone="rewritten">not run</Badge>}
+      {ended?.replacedBy && <Badge tone="rewritten">result replaced</Badge>}
+      {worked > 0 || (ended && work.length > 0) ? <span class="figure">{duration(worked)}</span> : null}
       <Badge tone={status}>{status}</Badge>
     </>
   )
@@ -66,6 +88,11 @@ export const ToolCall = ({ call, isHidden }: { call: CallRecord; isHidden: boole
         ) : (
           <Arguments value={args} />
         )}
+        {ended?.replacedBy && (
+          <div class="verdicts">
+            <Replaced what="result" by={ended.replacedBy} />
+          </div>
+        )}
         {ended && (
           <div class="result">
             <Said content={ended.content}>
@@ -74,8 +101,8 @@ export const ToolCall = ({ call, isHidden }: { call: CallRecord; isHidden: boole
           </div>
         )}
       </Fold>
-      {[...Map.groupBy(children, ({ start }) => start.session).values()].map((attempts) => (
-        <Child child={attempts.at(-1)!} />
+      {childrenOf(call).map((child) => (
+        <Child child={child} />
       ))}
     </div>
   )

@@ -1,6 +1,6 @@
 /** The size of each step's context, and the share of it that came from the provider's cache. */
 import { useMemo, useState } from "preact/hooks"
-import { cachedShare, count, dotted, percent } from "../data/figures.ts"
+import { cachedShare, count, dotted, exactTokens, percent } from "../data/figures.ts"
 import type { ModelCall, Story } from "../data/story.ts"
 
 /** With more steps than this, a bar stands for several, and shows the one that the cache helped least. */
@@ -19,7 +19,7 @@ const describe = (step: ModelCall) =>
     : dotted(`${count(sizeOf(step))} tokens`, `${percent(cachedShare(step.usage))} cached`)
 
 const plot = ({ anchors, modelCalls }: Story) => {
-  const steps = modelCalls.filter(({ error, purpose }) => !error && !purpose)
+  const steps = modelCalls.filter(({ error, purpose, unsent }) => !error && !purpose && !unsent)
   const each = Math.max(1, Math.ceil(steps.length / MOST_BARS))
   const bars = Array.from({ length: Math.ceil(steps.length / each) }, (_, index) =>
     steps.slice(index * each, (index + 1) * each).reduce((a, b) => (uncached(b) >= uncached(a) ? b : a))
@@ -77,7 +77,9 @@ export const Chart = ({ onSelect, selected, story }: Props) => {
         <span class="legend">
           <i class="cached" /> cached <i class="fresh" /> new <i class="share" /> cached share
         </span>
-        <span class="figure">{dotted(`#${shown.position}`, describe(shown))}</span>
+        <span class="figure" title={exactTokens(shown.usage)}>
+          {dotted(`#${shown.position}`, describe(shown))}
+        </span>
       </header>
       <div class="plot">
         <div class="axis">

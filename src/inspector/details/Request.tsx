@@ -4,8 +4,10 @@ import { useMemo, useState } from "preact/hooks"
 import { counted } from "../../cli/render/text.ts"
 import type { Change } from "../../tape/report/parts.ts"
 import type { RequestReport } from "../../tape/report/RequestReport.ts"
+import { caveatsOf, costsOf, editInWords, waitedMs, workedMs } from "../../tape/report/steps.ts"
+import { Replaced } from "../conversation/Step.tsx"
 import { get } from "../data/api.ts"
-import { count, dotted, duration } from "../data/figures.ts"
+import { costs, count, dotted, duration, exactly, exactTokens } from "../data/figures.ts"
 import { linkTo } from "../data/route.ts"
 import type { ModelCall } from "../data/story.ts"
 import { useLoad } from "../data/useLoad.ts"
@@ -19,13 +21,14 @@ const SIGNS = { same: "", added: "+", removed: "−", changed: "~" }
 /** The shortest time for which the usual providers keep a prefix. */
 const CACHE_LIFE = 5 * 60_000
 
-const Part = ({ id, part: { change, diff, label, text } }: { id: string; part: Change }) => {
+const Part = ({ id, part: { change, diff, label, replacedBy, text } }: { id: string; part: Change }) => {
   const summary = [
     <i role="img" aria-label={change}>
       {SIGNS[change]}
     </i>,
     <b>{label}</b>,
     <span class="brief">{briefly(text)}</span>,
+    <Replaced by={replacedBy} />,
     <span class="figure">{count(text.length)} chars</span>
   ]
   return (
@@ -55,7 +58,7 @@ const PrefixEnd = ({ call, prefix, session }: Props & { prefix: NonNullable<Requ
         {counted(parts, "part")} as in <a href={linkTo({ session, at: previous })}>#{previous}</a>.
         {inputTokens !== null &&
           (cacheReadTokens
-            ? ` The provider read ${count(cacheReadTokens)} of ${count(inputTokens)} tokens from its cache.`
+            ? ` The provider read ${exactly(cacheReadTokens)} of ${exactly(inputTokens)} tokens from its cache.`
             : " The provider told of no tokens read from its cache.")}
         {idleMs > CACHE_LIFE && ` ${duration(idleMs)} had passed, so the cache may have expired.`}
       </p>
@@ -84,14 +87,15 @@ const briefItems = (parts: ReadonlyArray<Change>, id: string) => {
 }
 
 const sentItems = (parts: ReadonlyArray<Change>, id: string) =>
-  parts.flatMap(({ change, label, text }, index) =>
-    change === "removed" ? [] : partItem(`${id}.${index}`, { change: "same", label, text })
+  parts.flatMap((part, index) =>
+    part.change === "removed" ? [] : partItem(`${id}.${index}`, { ...part, change: "same", diff: undefined })
   )
 
 const Call = ({ call }: { call: RequestReport["calls"][number] }) => (
   <div class="judged">
     <p>
-      <b>{call.name}</b> <Badge tone={call.status}>{call.status ?? "no result yet"}</Badge> {call.reason}
+      <b>{call.name}</b> <Badge tone={call.status}>{call.status ?? "no result yet"}</Badge>{" "}
+      <Replaced what="result" by={call.replacedBy} /> {call.reason}
     </p>
     <Verdicts {...call} />
     {call.rewrittenBy.length > 0 && call.arguments && (
@@ -104,6 +108,7 @@ const pluginItems = ({ calls, position, rewrite }: RequestReport) => [
   item("by", () => (
     <p class="caption">{rewrite ? `Rewritten by ${rewrite.by.join(", ")}` : "Nothing rewrote this request."}</p>
   )),
+  ...(rewrite?.edits ?? []).map(editInWords).map((text) => item(text, () => <p class="faint">{text}.</p>)),
   ...(rewrite?.settings ? [item("settings", () => <Code text={pretty(rewrite.settings)} />)] : []),
   ...(rewrite?.parts ?? []).map((part, index) => partItem(`rewrite.${position}.${index}`, part)),
   ...(calls.length > 0 ? [item("calls", () => <p class="caption">The calls in its reply</p>)] : []),
@@ -128,7 +133,8 @@ const itemsOf = (tab: (typeof TABS)[number], report: RequestReport, props: Props
 /** `length` changes with whatever could still change the report. */
 export const Request = ({ call, length, session }: Props & { length: number }) => {
   const [tab, setTab] = useState<(typeof TABS)[number]>("Diff")
-  const { position, rewrite } = call
+  const { position, rewrite, unsent, usage } = call
+  const waited = waitedMs(call)
   const { failure, value } = useLoad(
     (signal) => get("request", { session, position }, signal),
     [position, call.at, length],
@@ -140,16 +146,27 @@ export const Request = ({ call, length, session }: Props & { length: number }) =
     <section class="request" aria-busy={!items && !failure}>
       <header>
         <h2>Request #{position}</h2>
-        <span class="brief">{dotted(report?.model, call.error?.message)}</span>
+        <span class="brief">{dotted(unsent ? "not sent" : report?.model, call.error?.message)}</span>
         <span class="tabs" role="group" aria-label="What to show of the request">
           {TABS.map((name) => (
             <button type="button" aria-pressed={name === tab} onClick={() => setTab(name)}>
-              {name}
+              {name === "As sent" && unsent ? "As made" : name}
               {name === "Plugins" && rewrite && <i class="dot" />}
             </button>
           ))}
         </span>
       </header>
+      <p class="facts">
+        {dotted(
+          duration(workedMs(call)),
+          waited > 0 && `waited ${duration(waited)} to retry`,
+          exactTokens(usage),
+          costs(costsOf(call))
+        )}
+      </p>
+      {caveatsOf(call).map((text) => (
+        <p class="caveat">{text}</p>
+      ))}
       {items ? (
         <List key={`${tab}.${position}`} label="Request" items={items} keyOf={({ key }) => key} estimate={30}>
           {({ draw }) => draw()}

@@ -1,40 +1,55 @@
-import { useMemo } from "preact/hooks"
-import { dotted, duration, tokens } from "../data/figures.ts"
+import { useMemo, useState } from "preact/hooks"
+import { dotted, duration } from "../data/figures.ts"
 import { linkTo } from "../data/route.ts"
+import type { Expense } from "../data/spending.ts"
 import type { ModelCall, Turn } from "../data/story.ts"
 import { List } from "../parts/List.tsx"
 import { Badge } from "../parts/Text.tsx"
-import { scaleOf, spansOf } from "./spans.ts"
+import { scaleOf, slowestOf, spansOf } from "./spans.ts"
+import { Total } from "./Total.tsx"
 
 const ROW = 22
+
+/** Up to this many rows need no more room than the waterfall always has. */
+const FEW = 4
 
 interface Props {
   readonly session: string
   readonly turn: Turn
+  /** The whole session's. */
+  readonly expenses: ReadonlyArray<Expense>
   readonly selected: ModelCall | undefined
 }
 
-/** Of the turn's own model calls. With one unknown, so is the total. */
-const usageOf = ({ entries }: Turn) => {
-  const usages = entries.flatMap((entry) => (entry.kind === "model_call" && !entry.error ? entry.usage : []))
-  const sum = (field: "inputTokens" | "outputTokens") =>
-    usages.some((usage) => usage[field] === null) ? null : usages.reduce((total, usage) => total + usage[field]!, 0)
-  return { inputTokens: sum("inputTokens"), outputTokens: sum("outputTokens") }
-}
-
-export const Waterfall = ({ selected, session, turn }: Props) => {
+export const Waterfall = ({ expenses, selected, session, turn }: Props) => {
+  const [isTall, setIsTall] = useState(false)
   const spans = useMemo(() => spansOf(turn, session), [turn])
   const { first, isShortened, place, total } = useMemo(() => scaleOf(turn, spans), [spans])
-  const usage = useMemo(() => usageOf(turn), [turn])
+  const slowest = useMemo(() => slowestOf(spans), [spans])
+  const own = useMemo(
+    () =>
+      expenses.filter(({ position }) => position >= turn.start.position && position <= turn.entries.at(-1)!.position),
+    [expenses, turn]
+  )
   const current = spans.findIndex(({ kind, position }) => kind === "model" && position === selected?.position)
   const status = turn.end?.status ?? "unfinished"
   return (
-    <section class="waterfall">
+    <section class="waterfall" data-tall={isTall}>
       <header>
         <h2>Turn {turn.number}</h2>
         <Badge tone={status}>{status}</Badge>
-        <span class="figure">{dotted(isShortened && "pauses drawn short", duration(total), tokens(usage))}</span>
+        <span class="brief">
+          {dotted(duration(total), slowest && `slowest: ${slowest.label}`, isShortened && "pauses drawn short")}
+        </span>
+        {spans.length > FEW && (
+          <button type="button" aria-pressed={isTall} onClick={() => setIsTall(!isTall)}>
+            Expand
+          </button>
+        )}
       </header>
+      <p class="facts">
+        <Total expenses={own} isExact />
+      </p>
       <div class="spans" style={{ height: `${spans.length * ROW}px` }}>
         <List
           key={turn.number}
@@ -48,17 +63,24 @@ export const Waterfall = ({ selected, session, turn }: Props) => {
             <a
               class="span"
               href={linkTo(span.link)}
-              title={`Began ${duration(span.from - first)} into the turn`}
+              title={dotted(
+                span.label,
+                span.stretches[0] && `began ${duration(span.stretches[0].from - first)} into the turn`,
+                span.more
+              )}
               data-kind={span.hasFailed ? "failed" : span.kind}
               aria-current={span === spans[current]}
             >
-              <span class={span.isNested ? "name nested" : "name"}>{span.label}</span>
-              <span class="track">
-                <i
-                  style={{ left: `${100 * place(span.from)}%`, width: `${100 * (place(span.to) - place(span.from))}%` }}
-                />
+              <span class={span.isNested ? "name nested" : "name"}>
+                <span>{span.label}</span>
+                {span === slowest && <em>slowest</em>}
               </span>
-              <span class="figure">{span.isOpen ? "…" : duration(span.to - span.from)}</span>
+              <span class="track">
+                {span.stretches.map(({ from, to }) => (
+                  <i style={{ left: `${100 * place(from)}%`, width: `${100 * (place(to) - place(from))}%` }} />
+                ))}
+              </span>
+              <span class="figure">{span.ms === undefined ? "…" : duration(span.ms)}</span>
               <span class="figure">{span.detail}</span>
             </a>
           )}

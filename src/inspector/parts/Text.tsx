@@ -5,6 +5,7 @@ import { useMemo, useState } from "preact/hooks"
 import { exactText } from "../../cli/render/text.ts"
 import type { Content, FilePart, ImagePart } from "../../core/Message.ts"
 import { count } from "../data/figures.ts"
+import { DiffLines } from "../details/DiffLines.tsx"
 
 const LONGEST = 20_000
 
@@ -29,18 +30,12 @@ export const Code = ({ text }: { text: string }) => (
   <Clipped text={text}>{(shown) => <pre class="code">{exact(shown)}</pre>}</Clipped>
 )
 
-const LINES: Record<string, string> = { "+": "added", "-": "removed", "@": "hunk", "\\": "hunk" }
-
 /** A unified diff. */
 export const Diff = ({ text }: { text: string }) => (
   <Clipped text={text.replace(/^--- .*\n\+\+\+ .*\n/, "").replace(/\n$/, "")}>
     {(shown) => (
       <pre class="code diff">
-        {exact(shown)
-          .split("\n")
-          .map((line) => (
-            <span class={LINES[line[0] ?? ""]}>{`${line}\n`}</span>
-          ))}
+        <DiffLines text={exact(shown)} />
       </pre>
     )}
   </Clipped>

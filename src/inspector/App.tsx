@@ -1,12 +1,14 @@
 import { useLayoutEffect, useRef, useState } from "preact/hooks"
 import type { Host } from "../builtin/http/Inspection.ts"
 import { type Failure, get, hasToken, keepToken } from "./data/api.ts"
-import { go, linkTo, useRoute } from "./data/route.ts"
+import { go, linkTo, type Route, useRoute } from "./data/route.ts"
 import { focusOn, useKeys } from "./data/useKeys.ts"
 import { useLoad } from "./data/useLoad.ts"
-import { Plugins } from "./Plugins.tsx"
 import { Session } from "./Session.tsx"
 import { Sessions } from "./Sessions.tsx"
+import { Evals } from "./views/Evals.tsx"
+import { Plugins } from "./views/Plugins.tsx"
+import { Waiting } from "./views/Waiting.tsx"
 
 const KEYS = [
   ["/", "Search sessions; ↓ and ↑ go through them"],
@@ -16,6 +18,8 @@ const KEYS = [
   ["d", "Details only"],
   ["m", "Write a message; Enter sends, Ctrl+Enter steers"],
   ["n", "A new session"],
+  ["w", "Everything that waits"],
+  ["e", "Evals"],
   ["p", "Plugins"],
   ["t", "Light or dark"],
   ["?", "These keys"]
@@ -52,7 +56,9 @@ const useThemeSwitch = () => {
 const freshId = () => `web-${crypto.getRandomValues(new BigUint64Array(1))[0]!.toString(36).slice(0, 8)}`
 
 const Inspector = ({ host, switchTheme }: { host: Host; switchTheme: () => void }) => {
-  const { at, session, view } = useRoute()
+  const route = useRoute()
+  const { session, view } = route
+  const evals = useLoad((signal) => get("evals", {}, signal), [], { every: 10_000 }).value?.evals
   const help = useRef<HTMLDialogElement>(null)
   const [begun, setBegun] = useState<string>()
   const showKeys = () => help.current?.showModal()
@@ -62,8 +68,22 @@ const Inspector = ({ host, switchTheme }: { host: Host; switchTheme: () => void 
     setBegun(id)
     go({ session: id })
   }
-  const plugins = { session, at, view: view ? undefined : "plugins" } as const
-  useKeys({ "/": () => focusOn("search"), "?": showKeys, n: begin, p: () => go(plugins), t: switchTheme })
+  /** Asking for the view that is open goes back to the session. */
+  const toggled = (to: Route["view"]): Route => ({ ...route, view: view === to ? undefined : to })
+  const viewLink = (to: Route["view"], label: string) => (
+    <a href={linkTo(toggled(to))} aria-current={view === to}>
+      {label}
+    </a>
+  )
+  useKeys({
+    "/": () => focusOn("search"),
+    "?": showKeys,
+    n: begin,
+    w: () => go(toggled("waiting")),
+    e: () => go(toggled("evals")),
+    p: () => go(toggled("plugins")),
+    t: switchTheme
+  })
   useLayoutEffect(() => {
     document.title = session ? `${session} · Capstan` : "Capstan"
     if (session === begun) focusOn("message")
@@ -82,9 +102,11 @@ const Inspector = ({ host, switchTheme }: { host: Host; switchTheme: () => void 
         </header>
         <Sessions open={view ? undefined : session} />
         <footer>
-          <a href={linkTo(plugins)} aria-current={view !== undefined}>
-            Plugins
-          </a>
+          <span class="views">
+            {viewLink("waiting", "Waiting")}
+            {evals?.length ? viewLink("evals", "Evals") : null}
+            {viewLink("plugins", "Plugins")}
+          </span>
           <button type="button" onClick={switchTheme}>
             Theme
           </button>
@@ -93,10 +115,14 @@ const Inspector = ({ host, switchTheme }: { host: Host; switchTheme: () => void 
           </button>
         </footer>
       </nav>
-      {view ? (
+      {view === "waiting" ? (
+        <Waiting />
+      ) : view === "evals" ? (
+        <Evals namespace={host.namespace} names={evals} chosen={route.eval} />
+      ) : view ? (
         <Plugins host={host} />
       ) : session ? (
-        <Session key={session} session={session} at={at} readOnly={host.readOnly} />
+        <Session key={session} session={session} route={route} isNew={session === begun} readOnly={host.readOnly} />
       ) : (
         <main class="welcome">
           <h1>Choose a session</h1>

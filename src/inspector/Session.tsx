@@ -1,12 +1,13 @@
 /** One session: its conversation, and beside it the turn and the model call that are selected. */
-import { useMemo, useState } from "preact/hooks"
+import { useLayoutEffect, useMemo, useState } from "preact/hooks"
 import { counted } from "../cli/render/text.ts"
 import { Composer } from "./conversation/Composer.tsx"
 import { Conversation } from "./conversation/Conversation.tsx"
 import { dotted } from "./data/figures.ts"
-import { shift } from "./data/route.ts"
+import { type Route, shift } from "./data/route.ts"
 import { useSpending } from "./data/spending.ts"
 import { focusOf, storyOf } from "./data/story.ts"
+import { targetOf } from "./data/target.ts"
 import { focusOn, useKeys } from "./data/useKeys.ts"
 import { useTape } from "./data/useTape.ts"
 import { Chart } from "./details/Chart.tsx"
@@ -17,21 +18,37 @@ import { Folds } from "./parts/Fold.tsx"
 
 interface Props {
   readonly session: string
-  readonly at: number | undefined
+  readonly route: Route
+  /** The page has just made the id up, so it is no fault that the store does not have it. */
+  readonly isNew: boolean
   readonly readOnly: string | undefined
 }
 
 const OF_A_CHILD = "This session is a child's. It is answered and carried on through its parent."
 
-export const Session = ({ at, readOnly, session }: Props) => {
+/** The styles have room here for the conversation or for the details, and not for both. */
+const NARROW = "(width < 1100px)"
+
+export const Session = ({ isNew, readOnly, route, session }: Props) => {
   const { draft, entries, failure } = useTape(session)
   const [folds] = useState(() => new Map<string, boolean>())
   const [isWide, setIsWide] = useState(false)
   const story = useMemo(() => storyOf(entries ?? []), [entries])
-  const { call, turn } = useMemo(() => focusOf(story, at), [story, at])
+  const target = useMemo(() => targetOf(entries ?? [], story, route), [story, route])
+  const { call, turn } = useMemo(() => focusOf(story, target.at), [story, target])
   const expenses = useSpending(entries)
   const { modelCalls, turns } = story
   const [length, last] = [entries?.length ?? 0, turns.at(-1)]
+
+  // Whichever side holds what the address names comes into sight.
+  const named = story.rows[target.row ?? -1]
+  const isStep = target.at !== undefined && target.at === call?.position
+  useLayoutEffect(() => {
+    const isNarrow = matchMedia(NARROW).matches
+    if (isNarrow && isStep && !isWide) document.querySelector(".request")?.scrollIntoView({ block: "nearest" })
+    if (isNarrow) setIsWide(isStep)
+    else if (named?.kind === "call") setIsWide(false)
+  }, [route, named?.key])
 
   const select = (position: number | undefined) => position !== undefined && shift({ session, at: position })
   const here = call?.position ?? turn?.start.position ?? 0
@@ -63,7 +80,7 @@ export const Session = ({ at, readOnly, session }: Props) => {
               {failure.message}
             </span>
           )}
-          {at !== undefined && (
+          {(route.at ?? route.call) !== undefined && (
             <button type="button" onClick={() => shift({ session })}>
               Follow the latest
             </button>
@@ -73,10 +90,20 @@ export const Session = ({ at, readOnly, session }: Props) => {
           </button>
         </header>
         <div class="talk">
+          {target.missing && (
+            <p class="missing" role="alert">
+              {target.missing}
+            </p>
+          )}
           {length > 0 ? (
-            <Conversation session={session} story={story} draft={draft} at={at} selected={call} />
+            <Conversation session={session} story={story} draft={draft} route={route} target={target} selected={call} />
           ) : (
-            <p class="empty">{entries && "Nothing has been said in this session."}</p>
+            <p class="empty">
+              {entries &&
+                (isNew
+                  ? "Nothing has been said in this session."
+                  : `No session “${session}” has been recorded in this namespace.${readOnly === undefined ? " A message sent here begins it." : ""}`)}
+            </p>
           )}
           <Composer
             session={session}

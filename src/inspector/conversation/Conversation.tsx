@@ -1,17 +1,19 @@
 /** A session as a conversation. */
 import { useMemo } from "preact/hooks"
-import type { AssistantMessage } from "../../core/Message.ts"
-import type { Entry, EntryOf } from "../../tape/Entry.ts"
-import { INTERRUPTED } from "../../tape/turns.ts"
+import type { EntryOf } from "../../tape/Entry.ts"
+import { CUT_OFF, isRewind } from "../../tape/turns.ts"
 import { dotted, moment } from "../data/figures.ts"
-import { linkTo } from "../data/route.ts"
+import { linkTo, type Route } from "../data/route.ts"
 import type { ModelCall, Row, Story, Turn } from "../data/story.ts"
+import type { Target } from "../data/target.ts"
 import type { Draft } from "../data/useTape.ts"
-import { briefly, pretty } from "../parts/Arguments.tsx"
+import { pretty } from "../parts/Arguments.tsx"
 import { Fold } from "../parts/Fold.tsx"
 import { List } from "../parts/List.tsx"
 import { Markdown } from "../parts/Markdown.tsx"
-import { Badge, Code, Said } from "../parts/Text.tsx"
+import { Badge, Code, Said, Typed } from "../parts/Text.tsx"
+import { Handoff, Rewind } from "./Changes.tsx"
+import { Reply } from "./Reply.tsx"
 import { Replaced, Step } from "./Step.tsx"
 import { ToolCall } from "./ToolCall.tsx"
 
@@ -19,39 +21,27 @@ interface Props {
   readonly session: string
   readonly story: Story
   readonly draft: Draft
-  readonly at: number | undefined
+  readonly route: Route
+  readonly target: Target
   readonly selected: ModelCall | undefined
 }
 
-const TurnRow = ({ session, turn: { number, start } }: { session: string; turn: Turn }) => (
+const TurnRow = ({
+  isRewound,
+  session,
+  turn: { number, start }
+}: {
+  session: string
+  turn: Turn
+  isRewound: boolean
+}) => (
   <div class="turn">
     <a href={linkTo({ session, at: start.position })}>Turn {number}</a>
-    <span>{dotted(start.agent, moment(start.at))}</span>
-    {start.parent && <a href={linkTo({ session: start.parent.session })}>↑ Open the parent</a>}
-  </div>
-)
-
-const Reply = ({
-  content,
-  id,
-  isInterrupted
-}: {
-  id: string
-  content: AssistantMessage["content"]
-  isInterrupted: boolean
-}) => (
-  <div class="reply">
-    {content.map((part, index) => {
-      if (part.type === "tool_call" || part.text.trim() === "") return null
-      if (part.type === "text") return <Markdown text={part.text} />
-      const summary = ["Reasoning", <span class="brief">{briefly(part.text)}</span>]
-      return (
-        <Fold id={`${id}.${index}`} class="aside" summary={summary}>
-          <Markdown text={part.text} />
-        </Fold>
-      )
-    })}
-    {isInterrupted && <Badge>interrupted</Badge>}
+    {isRewound && <Badge>rewound</Badge>}
+    <span>{dotted([...(start.handedFrom ?? []), start.agent].join(" → "), moment(start.at))}</span>
+    {start.parent && (
+      <a href={linkTo({ session: start.parent.session, call: start.parent.callId })}>↑ Open the parent</a>
+    )}
   </div>
 )
 
@@ -68,24 +58,28 @@ const Anchor = ({ entry: { name, position, state, summary } }: { entry: EntryOf<
 
 const ENDINGS = { done: "The answer", waiting: "Paused for a person", failed: "Failed", interrupted: "Interrupted" }
 
-const EntryRow = ({ entry, selected, session }: Pick<Props, "session" | "selected"> & { entry: Entry }) => {
+/** The sources of the messages with which Capstan itself tells a model to go on. */
+const NOTES = new Set<string | undefined>([CUT_OFF, "handoff"])
+
+type EntryProps = Pick<Props, "session" | "selected" | "story"> & { row: Extract<Row, { kind: "entry" }> }
+
+const EntryRow = ({ row: { entry, flaw, key }, selected, session, story }: EntryProps) => {
   switch (entry.kind) {
-    case "message":
-      if (entry.message.role === "assistant")
-        return (
-          <Reply
-            id={`${entry.position}`}
-            content={entry.message.content}
-            isInterrupted={entry.source === INTERRUPTED}
-          />
-        )
-      return (
+    case "message": {
+      if (entry.message.role === "assistant") return <Reply id={key} content={entry.message.content} flaw={flaw} />
+      const said = <Said content={entry.message.content}>{(text) => <Typed text={text} />}</Said>
+      return NOTES.has(entry.source) ? (
+        <Fold id={key} class="aside" summary={`A note to the model about the ${entry.source}`}>
+          {said}
+        </Fold>
+      ) : (
         <div class="said">
           {entry.source && <Badge>{entry.source}</Badge>}
           <Replaced what="prompt" by={entry.replacedBy} />
-          <Said content={entry.message.content}>{(text) => <Markdown text={text} />}</Said>
+          {said}
         </div>
       )
+    }
     case "model_call":
       return <Step session={session} entry={entry} isSelected={entry === selected} />
     case "anchor":
@@ -98,12 +92,15 @@ const EntryRow = ({ entry, selected, session }: Pick<Props, "session" | "selecte
         </p>
       )
     case "turn_ended":
+      if (entry.handedTo !== undefined) return <Handoff entry={entry} story={story} />
       return (
         <>
           <p class={entry.error ? "note failure" : "note"}>
             {dotted(ENDINGS[entry.status], entry.error?.message, entry.answeredBy && `given by ${entry.answeredBy}`)}
           </p>
-          {entry.status === "done" && entry.output !== undefined && <Markdown text={entry.output} />}
+          {entry.status === "done" &&
+            entry.output !== undefined &&
+            (entry.output.trim() === "" ? <Badge tone="waiting">empty</Badge> : <Markdown text={entry.output} />)}
         </>
       )
     case "handled":
@@ -111,6 +108,7 @@ const EntryRow = ({ entry, selected, session }: Pick<Props, "session" | "selecte
     case "dropped":
       return <p class="note">A message was dropped: {entry.reason}</p>
     case "event":
+      if (isRewind(entry)) return <Rewind session={session} entry={entry} story={story} />
       return (
         <Fold id={`${entry.position}`} class="aside" summary={`Event ${entry.name}`}>
           <Code text={pretty(entry.data ?? null)} />
@@ -130,22 +128,19 @@ const Drafted = ({ draft: { reasoning, text } }: { draft: Draft }) => (
   </div>
 )
 
-export const Conversation = ({ at, draft, selected, session, story: { hidden, rows } }: Props) => {
+export const Conversation = ({ draft, route, selected, session, story, target }: Props) => {
+  const { hidden, isRewound, rows } = story
   const items = useMemo(() => [...rows, DRAFT], [rows])
-  const target = useMemo(() => {
-    if (at === undefined) return undefined
-    const holder = rows.findIndex(
-      (row) => row.position === at || (row.kind === "call" && row.call.ended?.position === at)
-    )
-    return holder === -1 ? rows.findLastIndex(({ position }) => position <= at) : holder
-  }, [rows, at])
+  const named = target.isExact ? rows[target.row!] : undefined
+  // A step has a mark of its own, which stays while its turn is shown.
+  const marked = named?.kind === "entry" && named.entry.kind === "model_call" ? undefined : named
 
   const draw = (row: Row) => {
-    if (row.kind === "turn") return <TurnRow session={session} turn={row.turn} />
+    if (row.kind === "turn") return <TurnRow session={session} turn={row.turn} isRewound={isRewound(row.position)} />
     const isHidden = hidden.has(row.position)
     if (row.kind === "call")
       return <ToolCall call={row.call} isHidden={isHidden || hidden.has(row.call.ended?.position ?? -1)} />
-    const shown = <EntryRow session={session} entry={row.entry} selected={selected} />
+    const shown = <EntryRow session={session} row={row} story={story} selected={selected} />
     return isHidden ? (
       <Fold id={`${row.key}.hidden`} class="aside hidden" summary={`Entry ${row.position} is hidden from the model`}>
         {shown}
@@ -161,10 +156,20 @@ export const Conversation = ({ at, draft, selected, session, story: { hidden, ro
       items={items}
       keyOf={({ key }) => key}
       estimate={48}
-      reveal={target}
+      reveal={target.row}
+      again={route}
+      align={marked?.kind === "call" ? "center" : "auto"}
       follows
     >
-      {(row) => (row.kind === "draft" ? <Drafted draft={draft} /> : <div class="row">{draw(row)}</div>)}
+      {(row) =>
+        row.kind === "draft" ? (
+          <Drafted draft={draft} />
+        ) : (
+          <div class="row" aria-current={row === marked} data-rewound={isRewound(row.position)}>
+            {draw(row)}
+          </div>
+        )
+      }
     </List>
   )
 }

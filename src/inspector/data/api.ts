@@ -2,8 +2,10 @@
 import type { SessionSummary } from "../../builtin/http/Api.ts"
 import type { Host } from "../../builtin/http/Inspection.ts"
 import type { SessionEvent } from "../../builtin/http/SessionEvent.ts"
+import type { WaitingItem } from "../../channel/index.ts"
 import type { Pending } from "../../core/StreamEvent.ts"
 import type { Entry } from "../../tape/Entry.ts"
+import type { EvalResult } from "../../tape/evalResults.ts"
 import type { RequestReport } from "../../tape/report/RequestReport.ts"
 
 const TOKEN = "capstan.token"
@@ -59,6 +61,9 @@ interface Answers {
   tape: { entries: Array<Entry>; next?: number }
   approvals: { approvals: Array<Pending> }
   request: RequestReport
+  evals: { evals: Array<string> }
+  "evals/runs": { runs: Array<EvalResult> }
+  waiting: { waiting: Array<WaitingItem> }
 }
 
 export const get = async <Route extends keyof Answers>(

@@ -69,7 +69,7 @@ const asksOf = ({ asks, children }: CallRecord, entries: ReadonlyArray<Entry>) =
 const ofToolCall = (call: CallRecord, entries: ReadonlyArray<Entry>, session: string): Array<Span> => {
   const { ended, id, name, started, work } = call
   const { position } = call.from
-  const link = { session, at: ended?.position ?? position }
+  const link = { session, call: id }
   const status = statusOf(call)
   const children = childrenOf(call).map(({ end, spent, start, stretches }): Span => ({
     key: `${start.position}`,

@@ -2,6 +2,7 @@
 import { elementScroll, observeElementOffset, observeElementRect, Virtualizer } from "@tanstack/virtual-core"
 import type { ComponentChildren } from "preact"
 import { useCallback, useErrorBoundary, useLayoutEffect, useRef, useState } from "preact/hooks"
+import { useFollowing } from "./useFollowing.ts"
 
 interface Props<A> {
   readonly label: string
@@ -11,23 +12,13 @@ interface Props<A> {
   readonly estimate: number
   /** The row to bring into sight, whenever it becomes another. */
   readonly reveal?: number | undefined
+  /** When this becomes another, that row or the end is brought into sight again. */
+  readonly again?: unknown
   readonly align?: "auto" | "center"
-  /** It starts at its end, and stays there as it grows, until it is scrolled. */
+  /** It starts at its end, and stays there as it grows, until it is scrolled back. */
   readonly follows?: boolean
   readonly children: (item: A) => ComponentChildren
 }
-
-/** How near to its end a list counts as being there. */
-const NEAR = 48
-
-/** A list that is at its end stays there when something takes room from it. */
-const keepingToEnd: typeof observeElementRect = (list, resized) =>
-  observeElementRect(list, (rect) => {
-    const { scrollHeight, scrollTop } = list.scrollElement!
-    const wasAtEnd = list.scrollRect !== null && scrollHeight - scrollTop - list.scrollRect.height <= NEAR
-    resized(rect)
-    if (wasAtEnd) list.scrollToEnd()
-  })
 
 const Drawn = ({ draw }: { draw: () => ComponentChildren }) => <>{draw()}</>
 
@@ -42,6 +33,7 @@ const Row = ({ draw }: { draw: () => ComponentChildren }) => {
 }
 
 export const List = <A,>({
+  again,
   align = "auto",
   children,
   estimate,
@@ -59,11 +51,8 @@ export const List = <A,>({
     getScrollElement: () => scroller.current,
     estimateSize: () => estimate,
     overscan: 8,
-    anchorTo: follows ? "end" : "start",
-    followOnAppend: follows,
-    scrollEndThreshold: NEAR,
     scrollToFn: elementScroll,
-    observeElementRect: follows ? keepingToEnd : observeElementRect,
+    observeElementRect,
     observeElementOffset,
     onChange: () => redraw({})
   } as const
@@ -71,20 +60,24 @@ export const List = <A,>({
   list.setOptions(options)
   useLayoutEffect(() => list._didMount(), [])
   useLayoutEffect(() => list._willUpdate())
+  const { follow, leave, onScroll } = useFollowing(scroller, follows)
   useLayoutEffect(() => {
-    if (reveal !== undefined && reveal >= 0) list.scrollToIndex(reveal, { align })
-    else if (follows) list.scrollToEnd()
-  }, [reveal])
+    if (reveal !== undefined && reveal >= 0) list.scrollToIndex(reveal, { align, onSettled: leave() })
+    else if (follows) {
+      list.cancelScroll()
+      follow()
+    }
+  }, [reveal, again])
 
   const jump = (event: KeyboardEvent) => {
     if (event.target !== scroller.current || (event.key !== "Home" && event.key !== "End")) return
     event.preventDefault()
-    if (event.key === "End") list.scrollToEnd()
-    else list.scrollToOffset(0)
+    if (event.key === "End") list.scrollToEnd({ onSettled: leave() })
+    else list.scrollToOffset(0, { onSettled: leave() })
   }
 
   return (
-    <div class="list" ref={scroller} role="region" aria-label={label} tabIndex={0} onKeyDown={jump}>
+    <div class="list" ref={scroller} role="region" aria-label={label} tabIndex={0} onKeyDown={jump} onScroll={onScroll}>
       <div role="list" style={{ height: `${list.getTotalSize()}px` }}>
         {list.getVirtualItems().map(({ index, key, start }) => (
           <div

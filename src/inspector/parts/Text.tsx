@@ -30,6 +30,11 @@ export const Code = ({ text }: { text: string }) => (
   <Clipped text={text}>{(shown) => <pre class="code">{exact(shown)}</pre>}</Clipped>
 )
 
+/** What a person wrote. It is not Markdown, and keeps its spaces and line ends. */
+export const Typed = ({ text }: { text: string }) => (
+  <Clipped text={text}>{(shown) => <p class="typed">{shown}</p>}</Clipped>
+)
+
 /** A unified diff. */
 export const Diff = ({ text }: { text: string }) => (
   <Clipped text={text.replace(/^--- .*\n\+\+\+ .*\n/, "").replace(/\n$/, "")}>

@@ -1,8 +1,9 @@
 /** Each stage with its middleware in order, and which agent activates what. */
 import { useState } from "preact/hooks"
-import type { Host } from "../builtin/http/Inspection.ts"
-import { dotted } from "./data/figures.ts"
-import { Badge } from "./parts/Text.tsx"
+import type { Host } from "../../builtin/http/Inspection.ts"
+import { dotted } from "../data/figures.ts"
+import { Page } from "../parts/Page.tsx"
+import { Badge } from "../parts/Text.tsx"
 
 const rankOf = (priority: number) =>
   priority === Number.MAX_SAFE_INTEGER ? "always last" : priority !== 0 && `priority ${priority}`
@@ -60,50 +61,41 @@ export const Plugins = ({ host: { agents, plugins } }: { host: Host }) => {
   const [chosen, choose] = useState<string>()
   const agent = agents.find(({ name }) => name === chosen) ?? agents[0]
   return (
-    <main class="plugins">
-      <header class="bar">
-        <a class="back" href="#">
-          ← Sessions
-        </a>
-        <h1>Plugins</h1>
-        <span class="brief">As this server has loaded them</span>
-      </header>
-      <div class="sheet" role="region" aria-label="Plugins" tabIndex={0}>
-        <section>
-          <header>
-            <h2>Stages, each in the order that it runs</h2>
-            <span class="tabs" role="group" aria-label="Agent">
-              {agents.map((each) => (
-                <button type="button" aria-pressed={each === agent} onClick={() => choose(each.name)}>
-                  {each.name}
-                </button>
+    <Page title="Plugins" about="As this server has loaded them">
+      <section>
+        <header>
+          <h2>Stages, each in the order that it runs</h2>
+          <span class="tabs" role="group" aria-label="Agent">
+            {agents.map((each) => (
+              <button type="button" aria-pressed={each === agent} onClick={() => choose(each.name)}>
+                {each.name}
+              </button>
+            ))}
+          </span>
+        </header>
+        <table aria-label="Stages">
+          <tbody>{agent?.stages.map(Stage)}</tbody>
+        </table>
+      </section>
+      <section>
+        <header>
+          <h2>Which agent activates what</h2>
+        </header>
+        <table aria-label="Activation">
+          <thead>
+            <tr>
+              {["Plugin", "Contributes", ...agents.map(({ name }) => name)].map((name) => (
+                <th scope="col">{name}</th>
               ))}
-            </span>
-          </header>
-          <table aria-label="Stages">
-            <tbody>{agent?.stages.map(Stage)}</tbody>
-          </table>
-        </section>
-        <section>
-          <header>
-            <h2>Which agent activates what</h2>
-          </header>
-          <table aria-label="Activation">
-            <thead>
-              <tr>
-                {["Plugin", "Contributes", ...agents.map(({ name }) => name)].map((name) => (
-                  <th scope="col">{name}</th>
-                ))}
-              </tr>
-            </thead>
-            <tbody>
-              {plugins.map((plugin) => (
-                <Plugin plugin={plugin} agents={agents} />
-              ))}
-            </tbody>
-          </table>
-        </section>
-      </div>
-    </main>
+            </tr>
+          </thead>
+          <tbody>
+            {plugins.map((plugin) => (
+              <Plugin plugin={plugin} agents={agents} />
+            ))}
+          </tbody>
+        </table>
+      </section>
+    </Page>
   )
 }

@@ -57,7 +57,9 @@ it.concurrent("leaves unfinished work alone until its session is sent to", async
 
 it.concurrent("tape request prints a request, where its prefix ends, and who rewrote it", async () => {
   const plugin = `import { Plugin } from "effect-capstan"
-    export default Plugin.make("clock").beforeLlmCall("now", (request) => ({ ...request, system: "At " + request.messages.length + "\\x1b[2J" }))`
+    export default Plugin.make("clock")
+      .buildPrompt("mask", ({ envelope }) => envelope.content === "three" ? "3" : undefined)
+      .beforeLlmCall("now", (request) => request.messages.at(-1).content === "3" ? { action: "finish", text: "No." } : ({ ...request, system: "At " + request.messages.length + "\\x1b[2J" }))`
   const { capstan } = sandbox({ "work/clock.mjs": plugin })
   for (const message of ["one", "two"])
     await capstan(["run", "--model", "demo:echo", "--session", "s", "--plugin", "./clock.mjs", message])
@@ -72,6 +74,10 @@ it.concurrent("tape request prints a request, where its prefix ends, and who rew
     true
   ])
   expect(JSON.parse((await request("s", "--json")).stdout).request.messages.at(-1).content).toBe("two")
+  await capstan(["run", "--model", "demo:echo", "--session", "s", "--plugin", "./clock.mjs", "three"])
+  expect((await request("--diff", "s")).stdout).toMatch(
+    /^Entry \d+: a step, .*\$0\nclock\/now answered in the model's place[^]*\[user\] as replaced by clock\/mask\n +3/
+  )
   expectOneLine(await request("s", "0"), 1, /Entry 0 of session "s" is not a model call\. The nearest: \d+\./)
   expectOneLine(await capstan(["inspect", "--store", "sqlite:missing.db"]), 1, /missing\.db does not exist/)
 })

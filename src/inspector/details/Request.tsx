@@ -29,7 +29,7 @@ const Part = ({ id, part: { change, diff, label, replacedBy, text } }: { id: str
     <b>{label}</b>,
     <span class="brief">{briefly(text)}</span>,
     <Replaced by={replacedBy} />,
-    <span class="figure">{count(text.length)} chars</span>
+    <span class="figure">{text.length === 1 ? "1 char" : `${count(text.length)} chars`}</span>
   ]
   return (
     <Fold id={id} class={`part ${change}`} summary={summary} startsOpen={diff !== undefined}>
@@ -104,9 +104,13 @@ const Call = ({ call }: { call: RequestReport["calls"][number] }) => (
   </div>
 )
 
-const pluginItems = ({ calls, position, rewrite }: RequestReport) => [
+const UNSENT = "What hooks did to a request that was not sent is not recorded."
+
+const pluginItems = ({ calls, position, rewrite, unsent }: RequestReport) => [
   item("by", () => (
-    <p class="caption">{rewrite ? `Rewritten by ${rewrite.by.join(", ")}` : "Nothing rewrote this request."}</p>
+    <p class="caption">
+      {rewrite ? `Rewritten by ${rewrite.by.join(", ")}` : unsent ? UNSENT : "Nothing rewrote this request."}
+    </p>
   )),
   ...(rewrite?.edits ?? []).map(editInWords).map((text) => item(text, () => <p class="faint">{text}.</p>)),
   ...(rewrite?.settings ? [item("settings", () => <Code text={pretty(rewrite.settings)} />)] : []),

@@ -38,9 +38,7 @@ export const Waterfall = ({ expenses, selected, session, turn }: Props) => {
       <header>
         <h2>Turn {turn.number}</h2>
         <Badge tone={status}>{status}</Badge>
-        <span class="brief">
-          {dotted(duration(total), slowest && `slowest: ${slowest.label}`, isShortened && "pauses drawn short")}
-        </span>
+        <span class="brief">{dotted(duration(total), slowest && `slowest: ${slowest.label}`)}</span>
         {spans.length > FEW && (
           <button type="button" aria-pressed={isTall} onClick={() => setIsTall(!isTall)}>
             Expand
@@ -49,6 +47,7 @@ export const Waterfall = ({ expenses, selected, session, turn }: Props) => {
       </header>
       <p class="facts">
         <Total expenses={own} isExact />
+        {isShortened && <span class="shortened">pauses drawn short</span>}
       </p>
       <div class="spans" style={{ height: `${spans.length * ROW}px` }}>
         <List

@@ -8,9 +8,8 @@ import type { TurnError } from "../../core/Errors.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 import { rewrittenBy } from "../../stage/attribution.ts"
 import type { Emit } from "../../stage/emitting.ts"
-import type { Stopped } from "../../tape/Entry.ts"
 import type { Attempt } from "../Attempt.ts"
-import type { PathResult, ToolCallInput } from "./results.ts"
+import type { Authors, PathResult, ToolCallInput } from "./results.ts"
 
 export interface Call {
   readonly id: string
@@ -35,13 +34,9 @@ export interface Call {
  * How far a call has got. Middleware stands between the tool path and the code that records its result, and may return
  * anything, so these facts cannot travel in the result.
  */
-export interface CallProgress {
+export interface CallProgress extends Authors {
   /** The call as it came out of the middleware, and then out of validation. */
   reached?: ToolCallInput
-  /** Who has kept it from its tool. */
-  stopped?: Stopped | undefined
-  /** Who has made its result out of another, in the order that they did. */
-  replacedBy?: Array<string> | undefined
   hasAsked?: boolean
   /** How many waits this run of the handler has come to. */
   waits?: number

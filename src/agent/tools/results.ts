@@ -3,10 +3,9 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
 import { Content, type ToolStatus } from "../../core/Message.ts"
-import type { Draft } from "../../tape/Entry.ts"
+import type { Draft, Stopped } from "../../tape/Entry.ts"
 import { LATE, type OpenCall } from "../../tape/turns.ts"
 import { progressOf, type View } from "../View.ts"
-import type { CallProgress } from "./Call.ts"
 
 export type Arguments = Readonly<Record<string, unknown>>
 
@@ -40,15 +39,23 @@ export const toContent = (value: unknown): Content => {
   return Option.getOrElse(parts, () => JSON.stringify(value) ?? "Done.")
 }
 
+/** Who, other than its tool, has had a part in a call's result. */
+export interface Authors {
+  /** Who has kept the call from its tool. */
+  stopped?: Stopped | undefined
+  /** Who has made its result out of another, in the order that they did. */
+  replacedBy?: Array<string> | undefined
+}
+
 /** Names whoever has made one result out of another, if the two differ. Middleware may have given anything. */
-export const noteReplacement = (progress: CallProgress, by: string, was?: PathResult, is?: PathResult) => {
-  if (was?.status !== is?.status || !isDeepStrictEqual(was?.content, is?.content)) (progress.replacedBy ??= []).push(by)
+export const noteReplacement = (authors: Authors, by: string, was?: PathResult, is?: PathResult) => {
+  if (was?.status !== is?.status || !isDeepStrictEqual(was?.content, is?.content)) (authors.replacedBy ??= []).push(by)
 }
 
 export const resultEntry = (
   { id, name, isLate }: OpenCall,
   { status, content }: ToolResult,
-  { stopped, replacedBy }: Pick<CallProgress, "stopped" | "replacedBy"> = {},
+  { stopped, replacedBy }: Authors = {},
   pinned?: string
 ): Draft => ({
   kind: "message",

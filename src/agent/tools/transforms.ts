@@ -5,8 +5,7 @@ import type { Answer } from "../../core/Answer.ts"
 import { Content, ToolStatus } from "../../core/Message.ts"
 import { tooLarge } from "../../core/sizes.ts"
 import { callAs, label, type Owned } from "../../stage/Owner.ts"
-import type { CallProgress } from "./Call.ts"
-import { noteReplacement, type PathResult, type ToolCallInput, type ToolResult } from "./results.ts"
+import { type Authors, noteReplacement, type PathResult, type ToolCallInput, type ToolResult } from "./results.ts"
 
 /** The call that a result is for. With `isFromCode`, the result goes to code, and not to the model. */
 export interface Answered extends ToolCallInput {
@@ -23,7 +22,7 @@ const transformed = Effect.fnUntraced(function* (
   transforms: ReadonlyArray<Owned<ResultTransform>>,
   call: Answered,
   original: ToolResult,
-  progress: CallProgress
+  authors: Authors
 ) {
   let result = original
   for (const { owner, value } of transforms) {
@@ -35,10 +34,10 @@ const transformed = Effect.fnUntraced(function* (
     if (exit._tag === "Failure") {
       const why = `The result of "${call.name}" was withheld, because the transform "${label(owner)}" failed.`
       yield* Effect.logWarning(why)
-      noteReplacement(progress, label(owner), result)
+      noteReplacement(authors, label(owner), result)
       return { status: "error", content: `${why} The tool may have taken effect.` } satisfies ToolResult
     }
-    noteReplacement(progress, label(owner), result, exit.value)
+    noteReplacement(authors, label(owner), result, exit.value)
     result = exit.value
   }
   return result
@@ -54,10 +53,10 @@ export const finalResult = (
   transforms: ReadonlyArray<Owned<ResultTransform>>,
   call: Answered,
   given: PathResult,
-  progress: CallProgress = {}
+  authors: Authors = {}
 ): Effect.Effect<ToolResult> => {
   const result = { ...given, status: given.status === "waiting" ? "error" : given.status }
   return transforms.length === 0
     ? Effect.succeed(withinLimit(result))
-    : Effect.map(transformed(transforms, call, result, progress), withinLimit)
+    : Effect.map(transformed(transforms, call, result, authors), withinLimit)
 }

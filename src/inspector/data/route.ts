@@ -21,10 +21,14 @@ export const linkTo = (route: Route) => {
 /** A browser tells of no change when the address stays as it is, but what it names should still come into sight. */
 const repeatIfHere = (link: string) => link === location.hash && dispatchEvent(new HashChangeEvent("hashchange"))
 
-export const go = (route: Route) => void (repeatIfHere(linkTo(route)) || location.assign(linkTo(route)))
+export const go = (route: Route) => {
+  if (!repeatIfHere(linkTo(route))) location.assign(linkTo(route))
+}
 
 /** For steps too small to be worth a place in the history. */
-export const shift = (route: Route) => void (repeatIfHere(linkTo(route)) || location.replace(linkTo(route)))
+export const shift = (route: Route) => {
+  if (!repeatIfHere(linkTo(route))) location.replace(linkTo(route))
+}
 
 const current = (): Route => {
   const fragment = new URLSearchParams(location.hash.slice(1))

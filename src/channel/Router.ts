@@ -35,6 +35,7 @@ import { keepTime } from "./firing.ts"
 import { makeHealth, withWork } from "./health.ts"
 import { inScope } from "./inScope.ts"
 import { makeOutlets } from "./outlets.ts"
+import { deadTurn, isLive, queued, resume, withdraw } from "./queue.ts"
 import { Busy, type ChannelKind, type RouterService, type SessionRef } from "./RouterService.ts"
 import { Supervised } from "./supervise.ts"
 
@@ -148,11 +149,18 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
       Effect.flatMap(namespaceOf(namespace), (named) => use({ namespace: named, session }))
 
   /** Stores a cancel, and gives the keys of the work that it stops. With nothing to cancel it gives `undefined`. */
-  const postCancel = Effect.fnUntraced(function* (id: TapeId, workOf: (inbox: Inbox) => ReadonlyArray<Work>) {
+  const postCancel = Effect.fnUntraced(function* (
+    id: TapeId,
+    workOf: (inbox: Inbox) => ReadonlyArray<Work>,
+    wasDirect: boolean
+  ) {
     const inbox = yield* Inbox.read(store, id)
     const keys = [...workOf(inbox), ...inbox.forked].map(keyOf)
-    if (keys.length === 0 && awaitedOrKeptIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).length === 0)
-      return undefined
+    const hasAny =
+      keys.length > 0 ||
+      awaitedOrKeptIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).length > 0 ||
+      (!wasDirect && (yield* deadTurn(store, id)) !== undefined)
+    if (!hasAny) return undefined
     yield* inboxes.post(id, { kind: "cancel", id: (yield* Ids)(16), session: id.session, keys })
     return keys
   })
@@ -165,7 +173,7 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     // While a program's turn holds the tape, the first message of the inbox is still only queued.
     const wasDirect = !dropsQueued && (yield* inboxes.stop(id, { keys: [], direct: "running" }))
     const workOf = ({ line, next }: Inbox) => (dropsQueued ? line : wasDirect ? [] : (next?.work ?? []))
-    const keys = yield* inboxes.exclusively(id, Effect.uninterruptible(postCancel(id, workOf)))
+    const keys = yield* inboxes.exclusively(id, Effect.uninterruptible(postCancel(id, workOf, wasDirect)))
     const stopped = yield* inboxes.stop(id, { keys: keys ?? [], direct: dropsQueued ? "all" : "none" })
     let hadChild = false
     // A child that has had to wait goes on from its own inbox.
@@ -235,6 +243,10 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     deliver: (event, payload, where) => onSession((id) => deliver(via, id, event, payload, where.key))(where),
     cancel: cancel(false),
     quit: cancel(true),
+    withdraw: (key, where) => onSession((id) => inboxes.exclusively(id, withdraw(store, id, key)))(where),
+    resume: onSession((id) => resume(store, inboxes, id, { via, objection: options.objection })),
+    queued: onSession((id) => queued(store, id)),
+    isLive: onSession((id) => isLive(store, inboxes, id)),
     snapshot: onSession((id) =>
       Effect.map(Inbox.read(store, id), (inbox) => {
         const problem = inboxes.heldUp.get(tapeKey(id))
@@ -242,7 +254,8 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
       })
     ),
     // A watcher is given only the further kinds of event that it names.
-    watch: ((where) => onSession((id) => inboxes.watch(id, where.include))(where)) as RouterService["watch"],
+    watch: ((where) =>
+      onSession((id) => inboxes.watch(id, where.include, where.catchUp))(where)) as RouterService["watch"],
     idle: onSession(inboxes.idle),
     dispatch: (outbound) => outlets.send(outbound, { status: "done", pending: [], inbound: undefined }),
     drain: (deadline) =>

@@ -10,6 +10,7 @@ import type { Delivered } from "../agent/waiting/events.ts"
 import type { Admission, Snapshot } from "../core/Admission.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import { errorJson, type InvalidInput, type NotFound, type StoreError, type TurnError } from "../core/Errors.ts"
+import type { Content } from "../core/Message.ts"
 import type { Budget } from "../core/Spent.ts"
 import type { ExtraEvent } from "../core/StreamEvent.ts"
 import type { Time } from "../core/time.ts"
@@ -67,6 +68,15 @@ export interface Accepted extends TapeId {
   readonly fork?: string | undefined
 }
 
+/** A message in a session's inbox. */
+export interface Queued {
+  readonly key: string
+  readonly at: number
+  /** `current` is a message whose turn has begun, or is the next to begin. */
+  readonly place: "current" | "steer" | "follow_up"
+  readonly content: Content
+}
+
 /** An `interface` faces a user. A `lifecycle` runs in the background, beside whichever interfaces do. */
 export type ChannelKind = "interface" | "lifecycle"
 
@@ -107,10 +117,18 @@ export interface RouterService {
   readonly cancel: (where: SessionRef) => Effect.Effect<boolean, StoreError>
   /** `cancel`, and every queued message is recorded as dropped. */
   readonly quit: (where: SessionRef) => Effect.Effect<boolean, StoreError>
+  /** Drops a follow-up or a steer that still waits, and says whether it did. It starts no work. */
+  readonly withdraw: (key: string, where: SessionRef) => Effect.Effect<boolean, StoreError>
+  /** Has the work that a dead process left carried on in the background, and says whether there was any. */
+  readonly resume: (where: SessionRef) => Effect.Effect<boolean, InvalidInput | StoreError>
+  /** The messages that are accepted for the session's own tape and not yet answered, in order. */
+  readonly queued: (where: SessionRef) => Effect.Effect<ReadonlyArray<Queued>, StoreError>
+  /** Whether this router is at work on the session, or any live process holds it. */
+  readonly isLive: (where: SessionRef) => Effect.Effect<boolean, StoreError>
   readonly snapshot: (where: SessionRef) => Effect.Effect<Snapshot, StoreError>
-  /** What happens in this process, or its cluster, from now on, until the router closes. For a reader that falls behind, deltas are joined. One that is 4,096 items behind even so loses the oldest. `include` adds those kinds of event, for the turns that start or resume from now on. */
+  /** What happens in this process, or its cluster, from now on, until the router closes. For a reader that falls behind, deltas are joined. One that is 4,096 items behind even so loses the oldest. `include` adds those kinds of event, for the turns that start or resume from now on. With `catchUp`, it begins with the reply that is being streamed, or the retry that is being waited for. */
   readonly watch: <Kind extends ExtraEvent["kind"] = never>(
-    where: SessionRef & { readonly include?: ReadonlyArray<Kind> | undefined }
+    where: SessionRef & { readonly include?: ReadonlyArray<Kind> | undefined; readonly catchUp?: boolean | undefined }
   ) => Effect.Effect<Stream.Stream<Activity<Extra<Kind>>>, never, Scope.Scope>
   /** Waits until this process has nothing left to do for the session. */
   readonly idle: (where: SessionRef) => Effect.Effect<void>

@@ -10,6 +10,7 @@ export {
   Busy,
   type ChannelState,
   type Health,
+  type Queued,
   type RouterService,
   type SessionRef,
   type SubmitOptions

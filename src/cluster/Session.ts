@@ -81,9 +81,11 @@ export const Session = Entity.make("CapstanSession", [
     stream: true
   }).annotate(...endless),
   Rpc.make("Delivered", { payload: { ticket: Schema.String, outcome: json<SendOutcome>() } }),
-  Rpc.make("Watch", { payload: { id, include }, success: json<Activity<ExtraEvent> | Begun>(), stream: true }).annotate(
-    ...endless
-  ),
+  Rpc.make("Watch", {
+    payload: { id, include, catchUp: Schema.optional(Schema.Boolean) },
+    success: json<Activity<ExtraEvent> | Begun>(),
+    stream: true
+  }).annotate(...endless),
   Rpc.make("Stop", { payload: { id, which: json<Stopping>() }, success: Schema.Boolean }),
   Rpc.make("Run", {
     payload: {

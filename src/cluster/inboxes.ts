@@ -93,11 +93,11 @@ export const makeInboxes = Effect.fnUntraced(function* (
   yield* Effect.addFinalizer(() => Deferred.succeed(closing, undefined))
 
   /** It returns once the runner has the watcher, so that nothing of a turn that starts after it is missed. */
-  const watch: Inboxes["watch"] = Effect.fnUntraced(function* (id, include) {
+  const watch: Inboxes["watch"] = Effect.fnUntraced(function* (id, include, catchUp) {
     const [begun, watchers] = [Deferred.makeUnsafe<void>(), makeWatchers()]
     const activity = yield* watchers.watch(id, include)
     const hearing = Stream.runForEach(
-      Stream.suspend(() => clients(id).Watch({ id, include })),
+      Stream.suspend(() => clients(id).Watch({ id, include, catchUp: catchUp && !Deferred.isDoneUnsafe(begun) })),
       (each) =>
         each.kind === "begun" ? Deferred.succeed(begun, undefined) : Effect.sync(() => watchers.tell(id, each))
     )

@@ -138,9 +138,9 @@ export const startRunner = Effect.fnUntraced(function* (
           return Effect.andThen(routers.attend(id, { id: router, channels, ask }), work(id))
         }),
       Delivered: ({ payload: { ticket, outcome } }) => routers.delivered(ticket, outcome),
-      Watch: ({ payload: { id, include } }) =>
+      Watch: ({ payload: { id, include, catchUp } }) =>
         Stream.unwrap(
-          Effect.map(workers.watch(id, include), (activity) =>
+          Effect.map(workers.watch(id, include, catchUp), (activity) =>
             Stream.concat(Stream.succeed({ kind: "begun" } as const), activity)
           )
         ),

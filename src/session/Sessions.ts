@@ -200,7 +200,8 @@ export interface Inboxes {
   readonly stop: (id: TapeId, which: Stopping) => Effect.Effect<boolean>
   readonly watch: (
     id: TapeId,
-    include?: TakeOptions["include"]
+    include?: TakeOptions["include"],
+    catchUp?: boolean
   ) => Effect.Effect<Stream.Stream<Activity<ExtraEvent>>, never, Scope.Scope>
   /** How many of this router's turns are running or waiting to, by namespace. */
   readonly load: Tally

@@ -1,6 +1,7 @@
 /** Takes the turn for some queued work, shows it to its channel and its watchers, and says how it ended. */
 import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
@@ -31,6 +32,7 @@ import {
   whole,
   type Work
 } from "./Inbox.ts"
+import { ReplySoFar } from "./ReplySoFar.ts"
 import type { AttachedRouter, Inbound, Job, Outlets, TakeOptions } from "./Sessions.ts"
 import type { Ending } from "./settle.ts"
 import { holdsTimers, shelve } from "./timers.ts"
@@ -94,16 +96,21 @@ const show = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Outcome, StoreError, Scope.Scope> {
   const { home, nextTry, outlets, saw, take, turn, watchers } = performance
   const viewer = isChild ? undefined : yield* outlets.viewer(inbound)
+  // A watcher reads from the store the entries that came before an event. If this fails, so will the next commit.
+  const sync = Effect.suspend(() => (turn.tape && !isForked(work) ? Effect.ignore(turn.tape.sync) : Effect.void))
+  const tapeLength = () => (turn.tape?.entries.at(-1)?.position ?? -1) + 1
+  const reply = new ReplySoFar(yield* Clock.Clock)
+  const soFar = () => reply.events.map((event) => ({ kind: "event", key, event, length: reply.length }) as const)
+  if (!isForked(work)) yield* watchers.offer(home, { sync, soFar })
   const tell: Emit<StreamEvent | ExtraEvent> = Effect.fnUntraced(function* (events) {
     const [first] = events
     if (first.kind === "error") saw?.({ status: "failed", error: first.error })
     if (watchers.isWatched(home) && !(isChild && isForked(work))) {
-      const tape = isForked(work) ? undefined : turn.tape
-      // A watcher reads from the store the entries that came before an event. If this fails, so will the next commit.
-      if (tape !== undefined) yield* Effect.ignore(tape.sync)
-      const length = isForked(work) ? undefined : (tape?.entries.at(-1)?.position ?? -1) + 1
+      yield* sync
+      const length = isForked(work) ? undefined : tapeLength()
       for (const event of events) watchers.tell(home, { kind: "event", key, event, length })
     }
+    for (const event of events) reply.add(event, tapeLength())
     if (viewer === undefined) return
     const usual = events.filter((event) => event.kind !== "progress" && event.kind !== "child")
     if (Arr.isArrayNonEmpty(usual)) yield* viewer.show(usual)

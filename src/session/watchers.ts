@@ -46,6 +46,12 @@ class Watcher {
     this.#stirred.openUnsafe()
   }
 
+  /** Whatever it was told before is either among these, or on the tape. */
+  startWith(activities: ReadonlyArray<Activity>) {
+    this.#unread = [...activities]
+    this.#stirred.openUnsafe()
+  }
+
   end() {
     this.#isOver = true
     this.#stirred.openUnsafe()
@@ -59,19 +65,31 @@ class Watcher {
   )
 }
 
+/** A running turn, as a watcher who comes late needs it. */
+interface Speaker {
+  /** Stores the entries that came before its reply. */
+  readonly sync: Effect.Effect<void>
+  readonly soFar: () => ReadonlyArray<Activity>
+}
+
 export type Watchers = ReturnType<typeof makeWatchers>
 
 export const makeWatchers = () => {
   const watchers = makeMembers<Watcher>()
+  const speakers = makeMembers<Speaker>()
   return {
-    watch: Effect.fnUntraced(function* (id: TapeId, include: Kinds = []) {
+    watch: Effect.fnUntraced(function* (id: TapeId, include: Kinds = [], catchUp = false) {
       const watcher = yield* Effect.acquireRelease(
         Effect.sync(() => new Watcher(include)),
         (made) => Effect.sync(() => made.end())
       )
       yield* watchers.join(id, watcher)
+      const [speaker] = catchUp ? speakers.of(id) : []
+      if (speaker !== undefined) yield* Effect.map(speaker.sync, () => watcher.startWith(speaker.soFar()))
       return watcher.stream
     }),
+    /** Lets watchers catch up with this turn, until the scope closes. */
+    offer: (id: TapeId, speaker: Speaker) => speakers.join(id, speaker),
     isWatched: (id: TapeId) => watchers.of(id).size > 0,
     /** The further kinds of event that any of a session's watchers has asked for. */
     included: (id: TapeId): Kinds => [...new Set([...watchers.of(id)].flatMap(({ include }) => include))],

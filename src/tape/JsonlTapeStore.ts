@@ -134,6 +134,12 @@ const make = Effect.fnUntraced(function* (directory: string) {
       return yield* Effect.acquireRelease(grant(tape), () => Effect.sync(() => fences.delete(tapeKey(tape))))
     }, allOrNothing),
 
+    // A release leaves no trace on disk, so another writer counts as holding each tape that it has taken.
+    isHeld: (tape) =>
+      Effect.suspend(() =>
+        fences.has(tapeKey(tape)) ? Effect.succeed(true) : lock.writtenElsewhere(pathsOf(directory, tape).fence)
+      ),
+
     checksWithin: true,
 
     purge: Effect.andThen(

@@ -61,6 +61,8 @@ export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
   return TapeStore.of({
     acquire: (tape) => allOrNothing(Effect.andThen(writers.hold(tapeKey(tape)), grant(tape))),
 
+    isHeld: (tape) => Effect.sync(() => find(tape)?.leased === true),
+
     checksWithin: true,
 
     // It has no files.

@@ -131,6 +131,11 @@ export class TapeStore extends Context.Service<
      * empty tapes that nobody holds. The next fence of such a tape is then more than one above its last.
      */
     readonly purge?: Effect.Effect<void, StoreError> | undefined
+    /**
+     * Whether a live process holds the tape's lease, or waits for it. It takes no lease and writes nothing. Without it,
+     * a turn that another process is running cannot be told from one whose process died.
+     */
+    readonly isHeld?: ((tape: TapeId) => Effect.Effect<boolean, StoreError>) | undefined
     /** Whether `append` and `remove` check a lease's `within` in the same commit, and fail with `lease-lost`. */
     readonly checksWithin?: boolean | undefined
   }

@@ -19,7 +19,7 @@ import {
  */
 export const optionalMembers = (
   store: TapeStore["Service"]
-): Pick<TapeStore["Service"], "asking" | "checksWithin" | "timers"> =>
+): Pick<TapeStore["Service"], "asking" | "checksWithin" | "isHeld" | "timers"> =>
   "search" in store && store.search === undefined ? {} : store
 
 /** Whether a store adds the indexes that it lacks as it opens. It works without them, and then opening writes nothing. */

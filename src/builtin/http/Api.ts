@@ -7,6 +7,7 @@ import * as HttpApiGroup from "effect/http-api/HttpApiGroup"
 import * as HttpApiSchema from "effect/http-api/HttpApiSchema"
 import * as OpenApi from "effect/http-api/OpenApi"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import { WaitingItem } from "../../channel/index.ts"
 import { Content, ErrorJson, Pending, Usage, version } from "../../core/index.ts"
 import { Entry } from "../../tape/index.ts"
@@ -63,7 +64,12 @@ const send = Endpoint.post("send", "/messages", {
 }).annotateMerge(strictly("Send a message"))
 
 const events = Endpoint.get("events", "/events", {
-  query: { session: Session, after: Cursor, include: optional(Schema.Array(Schema.Literals(["progress", "child"]))) },
+  query: {
+    session: Session,
+    after: Cursor,
+    include: optional(Schema.Array(Schema.Literals(["progress", "child"]))),
+    catchUp: optional(Schema.Boolean)
+  },
   headers: { "last-event-id": Cursor },
   success: HttpApiSchema.StreamSse({
     events: Schema.Struct({
@@ -76,11 +82,23 @@ const events = Endpoint.get("events", "/events", {
 }).annotateMerge(says("Follow a session's events, from its start or after a cursor"))
 
 const cancel = Endpoint.post("cancel", "/cancel", {
-  payload: Schema.Struct({ session: Session, queued: optional(Schema.Boolean), timer: optional(Text) }),
+  payload: Schema.Struct({
+    session: Session,
+    queued: optional(Schema.Boolean),
+    timer: optional(Text),
+    key: optional(Text)
+  }),
   success: Schema.Struct({ cancelled: Schema.Boolean })
 }).annotateMerge(
-  strictly("Stop a session's turn, and with queued, drop the messages behind it. With timer, only remove that")
+  strictly(
+    "Stop a session's turn, and with queued, drop the messages behind it. With timer or key, only remove that timer or queued message"
+  )
 )
+
+const resume = Endpoint.post("resume", "/resume", {
+  payload: Schema.Struct({ session: Session }),
+  success: Schema.Struct({ resumed: Schema.Boolean })
+}).annotateMerge(strictly("Carry on a session's unfinished work"))
 
 export const SessionSummary = Schema.Struct({
   session: Text,
@@ -99,6 +117,25 @@ export const SessionSummary = Schema.Struct({
   usage: optional(Usage)
 })
 export type SessionSummary = typeof SessionSummary.Type
+
+export const Queue = Schema.Struct({
+  ...Struct.pick(SessionSummary.fields, ["status", "problem", "retryAt"]),
+  /** Some process is at work on the session, so work that has a `problem` is tried again unasked. */
+  isLive: Schema.Boolean,
+  messages: Schema.Array(
+    Schema.Struct({
+      key: Text,
+      at: Schema.Finite,
+      place: Schema.Literals(["current", "steer", "follow_up"]),
+      content: Content
+    })
+  )
+})
+export type Queue = typeof Queue.Type
+
+const queue = Endpoint.get("queue", "/queue", { query: { session: Session }, success: sparse(Queue) }).annotateMerge(
+  says("Give a session's status, and its messages that are not yet answered")
+)
 
 const sessions = Endpoint.get("sessions", "/sessions", {
   query: {
@@ -205,6 +242,8 @@ export class Api extends HttpApi.make("capstan")
         send,
         events,
         cancel,
+        resume,
+        queue,
         sessions,
         tape,
         search,

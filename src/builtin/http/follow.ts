@@ -141,8 +141,8 @@ export const Included = Context.Reference<ReadonlyArray<ExtraEvent["kind"]>>("ef
 })
 
 /** Subscribes to a session. Do it before starting the work, so that no delta is missed. */
-export const watch = (id: TapeId) =>
-  Effect.flatMap(Included, (include) => Router.use((router) => router.watch({ ...id, include })))
+export const watch = (id: TapeId, catchUp?: boolean) =>
+  Effect.flatMap(Included, (include) => Router.use((router) => router.watch({ ...id, include, catchUp })))
 
 /** It ends when the router closes. A cursor beyond the tape's end was one of an earlier tape. */
 export const follow = Effect.fnUntraced(function* (

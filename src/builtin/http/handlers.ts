@@ -12,7 +12,7 @@ import { startRun } from "./agUi.ts"
 import { Api } from "./Api.ts"
 import { Visitor } from "./authentication.ts"
 import { chat, resumeChat } from "./chat.ts"
-import { type discreet, tellable } from "./errors.ts"
+import { type discreet, Refused, tellable } from "./errors.ts"
 import { answer, followAnswers, followMessage, outcomeOf, submit } from "./exchange.ts"
 import { cursorAfter, follow, Included, type Told, watch } from "./follow.ts"
 import { makeListing, matching } from "./sessions.ts"
@@ -26,14 +26,14 @@ const receipt = ({ namespace: _, ...accepted }: Accepted) => accepted
 const withoutDetails = (entry: Entry, shown: typeof discreet): Entry =>
   "error" in entry && entry.error ? { ...entry, error: shown(entry.error) } : entry
 
-const eventsOf = Effect.fnUntraced(function* (session: string, after: string | undefined) {
+const eventsOf = Effect.fnUntraced(function* (session: string, after: string | undefined, catchUp?: boolean) {
   const { reading, shown, staying } = yield* Visitor
   const id = yield* reading(session)
   yield* staying
   const failed = (error: Effect.Success<ReturnType<typeof tellable>>): Told => ({
     data: { kind: "error", error, retrying: false }
   })
-  return follow(id, cursorAfter(after), yield* watch(id), shown).pipe(
+  return follow(id, cursorAfter(after), yield* watch(id, catchUp), shown).pipe(
     // The session may have been begun, or begun again, by somebody else since the stream opened.
     Stream.tap(({ data }) => (data.kind === "started" || data.kind === "handled" ? reading(session) : Effect.void)),
     Stream.prepend<Told>([{ data: { kind: "open" } }]),
@@ -78,7 +78,7 @@ export const handlers = (document: () => unknown) =>
     "capstan",
     Effect.fnUntraced(function* (routes) {
       const router = yield* Router
-      const list = yield* makeListing
+      const { list, queueOf } = yield* makeListing
       return routes.handleAll({
         send: Effect.fnUntraced(function* ({ headers, payload: { admission, at, content, wait, ...given } }) {
           const key = headers["idempotency-key"]
@@ -90,15 +90,25 @@ export const handlers = (document: () => unknown) =>
         }),
 
         events: ({ headers, query }) =>
-          eventsOf(query.session, headers["last-event-id"] || query.after).pipe(
+          eventsOf(query.session, headers["last-event-id"] || query.after, query.catchUp).pipe(
             Effect.provideService(Included, query.include ?? [])
           ),
 
-        cancel: Effect.fnUntraced(function* ({ payload: { queued, session, timer } }) {
-          const cancel = (id: TapeId) =>
-            timer === undefined ? router[queued ? "quit" : "cancel"](id) : Timers.remove(timer, id)
+        cancel: Effect.fnUntraced(function* ({ payload: { key, queued, session, timer } }) {
+          if (key !== undefined && (queued || timer !== undefined))
+            return yield* new Refused({ status: 400, reason: "body", message: "Give key without queued or timer." })
+          const cancel = (id: TapeId) => {
+            if (key !== undefined) return router.withdraw(key, id)
+            return timer === undefined ? router[queued ? "quit" : "cancel"](id) : Timers.remove(timer, id)
+          }
           return { cancelled: yield* (yield* Visitor).doing(session, { kind: "cancel" }, cancel) }
         }),
+
+        resume: Effect.fnUntraced(function* ({ payload: { session } }) {
+          return { resumed: yield* (yield* Visitor).doing(session, { kind: "retry" }, router.resume) }
+        }),
+
+        queue: ({ query }) => Visitor.use(({ doing }) => doing(query.session, { kind: "read" }, queueOf)),
 
         sessions: ({ query }) => list(query),
 

@@ -4,11 +4,20 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import { isDeepStrictEqual } from "node:util"
-import { Router } from "../../channel/index.ts"
-import { clip, textOf, type Usage } from "../../core/index.ts"
-import { type Entry, pendingIn, readTape, type TapeId, Tapes, type TapeSummary } from "../../tape/index.ts"
-import type { SessionSummary } from "./Api.ts"
+import { Router, type RouterService } from "../../channel/index.ts"
+import { clip, type StoreError, textOf, type Usage } from "../../core/index.ts"
+import {
+  type Entry,
+  pendingIn,
+  readTape,
+  type TapeId,
+  Tapes,
+  type TapeStore,
+  type TapeSummary
+} from "../../tape/index.ts"
+import type { Queue, SessionSummary } from "./Api.ts"
 import { Visitor } from "./authentication.ts"
 import { discreet } from "./errors.ts"
 import { usageIn } from "./Narrator.ts"
@@ -29,6 +38,8 @@ interface Survey {
   usage?: Usage
   /** A tape does not say whether a turn that has not ended still has a process. */
   status: "idle" | "unfinished" | "failed"
+  /** The last turn has no end, or was interrupted. */
+  isCutOff?: boolean
   /** Where the last turn or its last step starts. Every earlier call has its result, so none of them waits. */
   stepAt: number
   hasAsked: boolean
@@ -52,6 +63,8 @@ const take = (survey: Survey, entry: Entry) => {
   if (kind === "hidden" && entry.target === survey.titleAt) survey.title = ""
   if (kind === "turn_started" || kind === "turn_resumed") survey.status = "unfinished"
   if (kind === "turn_ended") survey.status = entry.status === "failed" ? "failed" : "idle"
+  if (kind === "turn_started" || kind === "turn_resumed" || kind === "turn_ended")
+    survey.isCutOff = kind !== "turn_ended" || entry.status === "interrupted"
   if (kind === "turn_ended") survey.isSuspended = entry.status === "waiting" && survey.hasWait
   if (kind === "turn_started" || kind === "turn_resumed" || (kind === "message" && entry.message.role === "tool"))
     survey.isSuspended = false
@@ -75,27 +88,45 @@ const surveyed = Effect.fnUntraced(function* (id: TapeId, length: number, earlie
     const page = yield* readTape(id, { from, limit: PAGE })
     survey.usage = usageIn(page, survey.usage)
     for (const entry of page) take(survey, entry)
+    if (page.length < PAGE) break
   }
   return survey
 })
 
+/** What a tape alone says of its session. */
+interface Found extends Pick<SessionSummary, "caller" | "parent" | "status" | "title" | "usage"> {
+  readonly isCutOff?: boolean | undefined
+  readonly last?: Pick<Entry, "at" | "position"> | undefined
+}
+
 const makeSummarise = () => {
   const surveys = new Map<string, Survey>()
   return Effect.fnUntraced(
-    function* ({ length, namespace, session }: TapeId & TapeSummary) {
+    function* ({
+      length,
+      namespace,
+      session
+    }: TapeId & Pick<TapeSummary, "length">): Effect.fn.Return<Found, StoreError, TapeStore> {
       const [id, key] = [{ namespace, session }, JSON.stringify([namespace, session])]
       const survey = yield* surveyed(id, length, surveys.get(key))
       surveys.delete(key)
       surveys.set(key, survey)
       if (surveys.size > KNOWN_TAPES) surveys.delete(surveys.keys().next().value!)
-      const { hasAsked, isSuspended, origin, status, stepAt, title, usage } = survey
+      const { hasAsked, isCutOff, isSuspended, last, origin, status, stepAt, title, usage } = survey
       const isWaiting = hasAsked && (isSuspended || pendingIn(yield* readTape(id, { from: stepAt })).length > 0)
-      return { ...origin, title, usage, status: isWaiting ? "waiting" : status } as const
+      return {
+        ...origin,
+        title,
+        usage,
+        status: isWaiting ? "waiting" : status,
+        isCutOff,
+        last: last && { at: last.at, position: last.position }
+      }
     },
     // One damaged session must not hide the others.
     Effect.catchIf(
       ({ reason }) => reason === "corrupt",
-      ({ message }) => Effect.as(Effect.logWarning(message), { status: "failed" } as const)
+      ({ message }) => Effect.as<Found>(Effect.logWarning(message), { status: "failed" })
     )
   )
 }
@@ -126,24 +157,48 @@ interface Query {
   readonly limit?: number | undefined
 }
 
+/** Another process holds no lease just before a turn, or while it sends the reply. This many milliseconds cover that. */
+const BETWEEN_LEASES = 5_000
+
+/** Whether work that nobody holds at this instant has been left, and is not merely moving on. */
+const isLeft = Effect.fnUntraced(function* (router: RouterService, id: TapeId, { isCutOff, last }: Found) {
+  if ((yield* readTape(id, { from: (last?.position ?? -1) + 1, limit: 1 })).length > 0) return false
+  if (isCutOff) return true
+  const movedAt = Math.max(last?.at ?? 0, ...(yield* router.queued(id)).map(({ at }) => at))
+  return (yield* Clock.currentTimeMillis) - movedAt > BETWEEN_LEASES
+})
+
+/** What a session is doing, by its tape, its inbox and its lease. */
+const stateOf = Effect.fnUntraced(function* (router: RouterService, id: TapeId, found: Found) {
+  const { isRunning, pendingCount, problem, retryAt, steeringCount } = yield* router.snapshot(id)
+  const state = { queued: pendingCount + steeringCount, ...(problem && { problem: discreet(problem), retryAt }) }
+  const isHeldUp = problem !== undefined && (retryAt ?? Infinity) > (yield* Clock.currentTimeMillis)
+  if (!isHeldUp && !isRunning && found.status !== "unfinished") return { ...state, status: found.status }
+  const isStopped = isHeldUp || (!(yield* router.isLive(id)) && (yield* isLeft(router, id, found)))
+  return { ...state, status: isStopped ? "unfinished" : "running" } as const
+})
+
 export const makeListing = Effect.gen(function* () {
-  const router = yield* Router
-  const summaries = yield* Cache.makeWith(makeSummarise(), {
+  const [router, summarise] = [yield* Router, makeSummarise()]
+  const summaries = yield* Cache.makeWith(summarise, {
     capacity: KNOWN_TAPES,
     timeToLive: (exit) => (exit._tag === "Success" ? Infinity : 0)
   })
   const describe = Effect.fnUntraced(function* (tape: TapeId & TapeSummary) {
-    const { isRunning, pendingCount, problem, retryAt, steeringCount } = yield* router.snapshot(tape)
+    const { namespace, ...summary } = tape
     const found = yield* Cache.get(summaries, tape)
-    const { namespace: _, ...summary } = tape
-    const isHeldUp = problem !== undefined && (retryAt ?? Infinity) > (yield* Clock.currentTimeMillis)
-    const status = isHeldUp ? "unfinished" : isRunning ? "running" : found.status
-    const delay = problem && { problem: discreet(problem), retryAt }
-    return { ...summary, ...found, ...delay, status, queued: pendingCount + steeringCount } satisfies SessionSummary
+    const state = yield* stateOf(router, { namespace, session: tape.session }, found)
+    return { ...summary, ...Struct.omit(found, ["isCutOff", "last"]), ...state } satisfies SessionSummary
   })
-  return Effect.fnUntraced(function* ({ offset = 0, limit = 50, ...query }: Query) {
-    const all = yield* (yield* Visitor).listing((namespace) => matching(namespace, query))
-    const sessions = yield* Effect.forEach(all.slice(offset, offset + limit), describe)
-    return { sessions, total: all.length }
-  })
+  return {
+    list: Effect.fnUntraced(function* ({ offset = 0, limit = 50, ...query }: Query) {
+      const all = yield* (yield* Visitor).listing((namespace) => matching(namespace, query))
+      const sessions = yield* Effect.forEach(all.slice(offset, offset + limit), describe)
+      return { sessions, total: all.length }
+    }),
+    queueOf: Effect.fnUntraced(function* (id: TapeId) {
+      const { queued: _, ...state } = yield* stateOf(router, id, yield* summarise({ ...id, length: Infinity }))
+      return { ...state, isLive: yield* router.isLive(id), messages: yield* router.queued(id) } satisfies Queue
+    })
+  }
 })

@@ -19,6 +19,8 @@ const LOCK = /^writer-(\d+-\d*-[0-9a-f]+-[0-9a-f]+)\.lock$/
 /** Two that start together may both step back, so each tries again a few times. */
 const retries = { times: 4, schedule: Schedule.jittered(Schedule.spaced("15 millis")) }
 
+const statOf = (path: string) => Fs.statSync(path, { throwIfNoEntry: false })
+
 export const writerLock = Effect.fnUntraced(function* (directory: string) {
   const self = yield* newHolder
   const clock = yield* inRealTime(Clock.clockWith(Effect.succeed))
@@ -36,7 +38,7 @@ export const writerLock = Effect.fnUntraced(function* (directory: string) {
   const isLive = (holder: string) => {
     const fate = fateOf(holder, self)
     if (fate !== "unknown") return fate === "alive"
-    const touched = Fs.statSync(pathOf(holder), { throwIfNoEntry: false })?.mtimeMs ?? 0
+    const touched = statOf(pathOf(holder))?.mtimeMs ?? 0
     return clock.currentTimeMillisUnsafe() - touched < DEFAULT_LEASE_MILLIS
   }
 
@@ -89,6 +91,12 @@ export const writerLock = Effect.fnUntraced(function* (directory: string) {
     /** Takes the lock on first use, and keeps it until the scope closes. Fails if it has been lost since. */
     ensure: Effect.suspend(() => (state === "free" ? Effect.andThen(take, verify) : verify)),
     /** Whether another process is the writer now. */
-    heldElsewhere: onDisk(directory, () => others().some(isLive))
+    heldElsewhere: onDisk(directory, () => others().some(isLive)),
+    /** Whether another process is the writer now, and has written this file since it took the lock. */
+    writtenElsewhere: (path: string) =>
+      onDisk(directory, () => {
+        const written = statOf(path)?.mtimeMs ?? -1
+        return others().some((holder) => isLive(holder) && written >= (statOf(pathOf(holder))?.birthtimeMs ?? Infinity))
+      })
   }
 })

@@ -12,8 +12,13 @@ import { onlyRow } from "../sql/tapeRow.ts"
 import { tapeKey } from "../storeRules.ts"
 import type { TapeId } from "../TapeStore.ts"
 import { allOrNothing, waitingLines } from "../waitingLines.ts"
+import { dialect } from "./schema.ts"
 
 const POLL_MILLIS = 50
+
+const LIVE_CLAIMS = `
+  SELECT 1 AS found FROM capstan_claims JOIN capstan_tapes ON id = tape
+  WHERE ${dialect.is("namespace")} AND ${dialect.is("session")} AND renewed + timeout > clock_timestamp()`
 
 interface Filed {
   readonly tape_id: string
@@ -74,5 +79,7 @@ export const makeLeases = Effect.fnUntraced(function* (
   )
   yield* keepRenewing(renew, leaseMillis)
 
-  return { acquire, heldTape }
+  const isHeld = (tape: TapeId) => Effect.map(query(LIVE_CLAIMS, ...nameColumns(tape)), (rows) => rows.length > 0)
+
+  return { acquire, isHeld, heldTape }
 })

@@ -102,6 +102,8 @@ export const makePostgresStore = Effect.fnUntraced(function* <E = never>(
   return TapeStore.of({
     acquire: leases.acquire,
 
+    isHeld: leases.isHeld,
+
     checksWithin: true,
 
     append: Effect.fnUntraced(function* (lease, entries, consume = []) {

@@ -12,7 +12,7 @@ import type { TapeId } from "../TapeStore.ts"
 import { allOrNothing, waitingLines } from "../waitingLines.ts"
 import type { Database, Query } from "./Database.ts"
 import { heldLeases, keepRenewing, leftToExpire } from "./heldLeases.ts"
-import { onlyRow, tapeNumber } from "./tapeRow.ts"
+import { findTape, onlyRow, tapeNumber } from "./tapeRow.ts"
 
 const POLL_MILLIS = 15
 
@@ -136,5 +136,10 @@ export const makeLeases = Effect.fnUntraced(function* (database: Database, lease
       if (!isLive(row)) yield* query("DELETE FROM claims WHERE tape = ? AND ticket = ?", row.tape, row.ticket)
   })
 
-  return { acquire, heldTape, strikeOutDead }
+  const isHeld = Effect.fnUntraced(function* (tape: TapeId) {
+    const row = yield* findTape(database.read, tape)
+    return row !== undefined && (yield* claimsOn(database.read, row.id)).some(isLive)
+  })
+
+  return { acquire, isHeld, heldTape, strikeOutDead }
 })

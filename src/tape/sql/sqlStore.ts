@@ -77,6 +77,8 @@ export const makeSqlStore = Effect.fnUntraced(function* (database: Database, lea
   return TapeStore.of({
     acquire: leases.acquire,
 
+    isHeld: leases.isHeld,
+
     checksWithin: true,
 
     append: Effect.fnUntraced(function* (lease, entries, consume = []) {

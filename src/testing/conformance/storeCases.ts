@@ -306,6 +306,16 @@ export const rules = [
     same(yield* store.read(tape), entries(0, 1))
   }),
 
+  holds("with `isHeld`, a tape is held from its lease's grant to its release", function* (store, tape) {
+    const { isHeld } = optionalMembers(store)
+    if (isHeld === undefined) return
+    same(yield* isHeld(tape), false)
+    const { release } = yield* hold(store, tape)
+    same([yield* isHeld(tape), yield* isHeld({ ...tape, session: "other" })], [true, false])
+    yield* release
+    same(yield* isHeld(tape), false)
+  }),
+
   // Removal.
 
   holds("it takes entries, anchors and keys, and leaves the lease and other tapes", function* (store, tape) {

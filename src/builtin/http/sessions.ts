@@ -99,6 +99,8 @@ interface Found extends Pick<SessionSummary, "caller" | "parent" | "status" | "t
   readonly last?: Pick<Entry, "at" | "position"> | undefined
 }
 
+const DAMAGED: Found = { status: "failed" }
+
 const makeSummarise = () => {
   const surveys = new Map<string, Survey>()
   return Effect.fnUntraced(
@@ -126,7 +128,7 @@ const makeSummarise = () => {
     // One damaged session must not hide the others.
     Effect.catchIf(
       ({ reason }) => reason === "corrupt",
-      ({ message }) => Effect.as<Found>(Effect.logWarning(message), { status: "failed" })
+      ({ message }) => Effect.as(Effect.logWarning(message), DAMAGED)
     )
   )
 }

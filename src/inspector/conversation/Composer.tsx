@@ -1,172 +1,76 @@
-/** All that a person can do to a session: answer what waits, send, steer and cancel. */
-import { useState } from "preact/hooks"
-import { exactText } from "../../cli/render/text.ts"
-import type { Pending } from "../../core/StreamEvent.ts"
-import { failureOf, get, post } from "../data/api.ts"
-import { shift } from "../data/route.ts"
+/** All that waits in a session, and all that a person can do to it. */
+import { useEffect, useState } from "preact/hooks"
+import { get } from "../data/api.ts"
 import { useLoad } from "../data/useLoad.ts"
-import { Arguments } from "../parts/Arguments.tsx"
-
-/** Posts one thing at a time, and keeps what went wrong. */
-const usePost = () => {
-  const [isBusy, setIsBusy] = useState(false)
-  const [problem, setProblem] = useState<string>()
-  const send = async (path: string, body: object) => {
-    setIsBusy(true)
-    setProblem(undefined)
-    const answer = await post(path, body).catch((error: unknown) => setProblem(failureOf(error).message))
-    setIsBusy(false)
-    return answer ?? undefined
-  }
-  const alert = problem && (
-    <p class="failure" role="alert">
-      {problem}
-    </p>
-  )
-  return { isBusy, alert, send }
-}
-
-interface Asking {
-  readonly session: string
-  readonly pending: Pending
-  readonly isReadOnly: boolean
-  readonly onAnswer: () => void
-}
-
-const Approval = ({ isReadOnly, onAnswer, pending, session }: Asking) => {
-  const { agent, id, name, needsReply, reason } = pending
-  const [words, setWords] = useState("")
-  const { alert, isBusy, send } = usePost()
-  const answer = async (approved: boolean) => {
-    const said = words === "" ? {} : approved && needsReply ? { reply: words } : { reason: words }
-    if (await send(`approvals/${encodeURIComponent(id)}`, { session, approved, ...said })) onAnswer()
-  }
-  const prompt = needsReply ? "Your reply" : "A reason, if you like"
-  return (
-    <section class="approval" aria-label={`Approval of ${name}`}>
-      <p>
-        <b>{agent ? `${agent}: ${name}` : name}</b> {exactText(reason)}
-      </p>
-      <div class="asked">
-        <Arguments value={pending.arguments} />
-      </div>
-      {alert}
-      <fieldset disabled={isReadOnly || isBusy}>
-        <input
-          aria-label={prompt}
-          placeholder={prompt}
-          value={words}
-          onInput={(event) => setWords(event.currentTarget.value)}
-        />
-        <button type="button" onClick={() => void answer(false)}>
-          Deny
-        </button>
-        <button
-          type="button"
-          class="primary"
-          disabled={needsReply && words.trim() === ""}
-          onClick={() => void answer(true)}
-        >
-          {needsReply ? "Reply" : "Approve"}
-        </button>
-      </fieldset>
-    </section>
-  )
-}
+import type { useQueue } from "../data/useQueue.ts"
+import type { Retry } from "../data/useTape.ts"
+import { Approval } from "./Approval.tsx"
+import { Queued, Retrying, Unfinished } from "./Held.tsx"
+import { MessageBox } from "./MessageBox.tsx"
 
 interface Props {
   readonly session: string
   /** How long the tape is. */
   readonly length: number
-  readonly isRunning: boolean
+  /** The key of the message that began the tape's last turn. */
+  readonly begun: string | undefined
+  readonly queue: ReturnType<typeof useQueue>
+  readonly retry: Retry | undefined
   /** Why nothing can be sent. */
   readonly readOnly: string | undefined
 }
 
-const RECEIPTS: Record<string, string> = {
-  follow_up: "Queued. It is taken when this turn ends.",
-  steer: "Sent. The model sees it at its next step."
+const SETTLES_IN = 500
+
+/** False for a moment after cards come or go, so that a click meant for one button cannot land on another. */
+const useIsSettled = (layout: string) => {
+  const [settled, setSettled] = useState<string>()
+  useEffect(() => {
+    setSettled(undefined)
+    const timer = setTimeout(() => setSettled(layout), SETTLES_IN)
+    return () => clearTimeout(timer)
+  }, [layout])
+  return settled === layout
 }
 
-/** What has been typed and not sent outlasts a look at another session. */
-const unsent = new Map<string, string>()
+/** However slow a double click is, its second half presses no button. */
+const onlyFirstClick = (event: MouseEvent) => event.detail > 1 && event.stopPropagation()
 
-export const Composer = ({ isRunning, length, readOnly, session }: Props) => {
-  const [text, setText] = useState(unsent.get(session) ?? "")
-  const [receipt, setReceipt] = useState("")
-  const [answers, setAnswers] = useState(0)
-  const { alert, isBusy, send } = usePost()
-  const asked = useLoad((signal) => get("approvals", { session }, signal), [length, answers])
+export const Composer = ({ begun, length, queue: { reload, value: queue }, readOnly, retry, session }: Props) => {
+  const asked = useLoad((signal) => get("approvals", { session }, signal), [length, queue?.status])
   const approvals = asked.value?.approvals ?? []
-  const type = (typed: string) => (unsent.set(session, typed), setText(typed))
+  const all = queue?.messages ?? []
+  // The conversation shows the messages whose turn has begun.
+  const hasBegun = all[0]?.key === begun
+  const messages = all.filter(({ place }) => place !== "current" || !hasBegun)
+  const deferral = queue?.isLive && queue.status === "unfinished" && queue.problem && queue.retryAt !== undefined
+    ? { message: queue.problem.message, until: queue.retryAt }
+    : undefined
+  const awaited = deferral ?? (queue?.status === "running" ? retry : undefined)
+  const isUnfinished = queue?.status === "unfinished" && deferral === undefined
 
-  const submit = async (admission?: "steer") => {
-    if (text.trim() === "" || isBusy) return
-    const accepted = await send("messages", { session, content: text, admission })
-    if (accepted === undefined) return
-    const { action = "", reason = "" } = accepted
-    if (action !== "drop" && unsent.get(session) === text) type("")
-    setReceipt(action === "drop" ? `The message was dropped. ${reason}` : isRunning ? (RECEIPTS[action] ?? "") : "")
-    shift({ session })
-  }
-  const cancel = async () => {
-    const answer = await send("cancel", { session })
-    setReceipt(answer?.cancelled === false ? "This server has no work of this session to cancel." : "")
-  }
-  const onKeyDown = (event: KeyboardEvent) => {
-    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return
-    event.preventDefault()
-    void submit(event.ctrlKey || event.metaKey ? "steer" : undefined)
-  }
-  const isEmpty = text.trim() === ""
+  const cards = [approvals.map(({ id }) => id), messages.map(({ key }) => key), isUnfinished]
+  const isSettled = useIsSettled(JSON.stringify(cards))
+  const onChange = () => (reload(), asked.reload())
+  const acting = { session, isSettled, isReadOnly: readOnly !== undefined }
 
   return (
-    <footer class="composer">
+    <footer class="composer" onClickCapture={onlyFirstClick}>
+      {awaited && <Retrying retry={awaited} />}
+      {isUnfinished && <Unfinished {...acting} queue={queue} onChange={onChange} />}
       <div class="approvals">
         {approvals.map((pending) => (
-          <Approval
-            key={pending.id}
-            session={session}
-            pending={pending}
-            isReadOnly={readOnly !== undefined}
-            onAnswer={() => setAnswers((count) => count + 1)}
-          />
+          <Approval key={pending.id} {...acting} pending={pending} onAnswer={onChange} />
         ))}
       </div>
-      {alert}
+      <Queued {...acting} messages={messages} onChange={onChange} />
       {readOnly === undefined ? (
-        <div class="box">
-          <textarea
-            id="message"
-            aria-label="Message"
-            placeholder="Send a message"
-            rows={1}
-            value={text}
-            onInput={(event) => type(event.currentTarget.value)}
-            onKeyDown={onKeyDown}
-          />
-          {(isRunning || approvals.length > 0) && (
-            <button type="button" onClick={() => void cancel()}>
-              Cancel
-            </button>
-          )}
-          {isRunning && (
-            <button type="button" disabled={isEmpty} onClick={() => void submit("steer")}>
-              Steer
-            </button>
-          )}
-          <button type="button" class="primary" disabled={isEmpty} onClick={() => void submit()}>
-            Send
-          </button>
-        </div>
+        <MessageBox session={session} queue={queue} approvals={approvals} isSettled={isSettled} onChange={onChange} />
       ) : (
         <p class="off">
           <b>Sending is off.</b> {readOnly}
         </p>
       )}
-      <p class="faint" role="status">
-        {isRunning || !Object.values(RECEIPTS).includes(receipt) ? receipt : ""}
-      </p>
     </footer>
   )
 }

@@ -1,5 +1,5 @@
 /** The HTTP API. The token is kept for this tab alone, and leaves it only in a header. */
-import type { SessionSummary } from "../../builtin/http/Api.ts"
+import type { Queue, SessionSummary } from "../../builtin/http/Api.ts"
 import type { Host } from "../../builtin/http/Inspection.ts"
 import type { SessionEvent } from "../../builtin/http/SessionEvent.ts"
 import type { WaitingItem } from "../../channel/index.ts"
@@ -38,16 +38,57 @@ const UNREACHABLE = "The server does not answer."
 
 export const failureOf = (error: unknown) => (error instanceof Failure ? error : new Failure(0, UNREACHABLE))
 
-const ask = async (path: string, init: RequestInit) => {
-  const token = sessionStorage.getItem(TOKEN)
-  const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) }
-  const response = await fetch(path, { ...init, headers })
-  if (response.ok) return response
-  const { message }: { message?: string } = await response.json().catch(() => ({}))
-  throw new Failure(response.status, message ?? `The server answered with status ${response.status}.`)
+/** In milliseconds. A stream of events says something every 15 seconds. */
+const TIMEOUT = 30_000
+
+/** A signal that aborts with `given`, or when the server has been silent for too long. Call `heard` to give it more time. */
+const patience = (given: AbortSignal | undefined) => {
+  const stop = new AbortController()
+  let timer: ReturnType<typeof setTimeout> | undefined
+  const end = () => clearTimeout(timer)
+  const heard = () => {
+    end()
+    timer = setTimeout(() => stop.abort(new Failure(0, `The server did not answer in ${TIMEOUT / 1000} s.`)), TIMEOUT)
+  }
+  heard()
+  return { signal: given ? AbortSignal.any([given, stop.signal]) : stop.signal, heard, end }
 }
 
-type Query = Record<string, string | number | undefined>
+interface Asking {
+  readonly method?: "POST"
+  readonly body?: string
+  readonly headers?: Record<string, string>
+  readonly signal?: AbortSignal | undefined
+}
+
+/** The text of an answer, piece by piece. */
+async function* ask(path: string, init: Asking) {
+  const token = sessionStorage.getItem(TOKEN)
+  const headers = { ...init.headers, "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) }
+  const { end, heard, signal } = patience(init.signal)
+  try {
+    const response = await fetch(path, { ...init, headers, signal })
+    if (!response.ok) {
+      const { message }: { message?: string } = await response.json().catch(() => ({}))
+      throw new Failure(response.status, message ?? `The server answered with status ${response.status}.`)
+    }
+    const reader = response.body!.pipeThrough(new TextDecoderStream()).getReader()
+    for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+      heard()
+      yield piece.value
+    }
+  } finally {
+    end()
+  }
+}
+
+const askForJson = async (path: string, init: Asking) => {
+  let text = ""
+  for await (const piece of ask(path, init)) text += piece
+  return JSON.parse(text)
+}
+
+type Query = Record<string, string | number | boolean | undefined>
 
 const pathOf = (route: string, query: Query) => {
   const given = Object.entries(query).flatMap(([name, value]) => (value === undefined ? [] : [[name, `${value}`]]))
@@ -56,6 +97,7 @@ const pathOf = (route: string, query: Query) => {
 
 interface Answers {
   host: Host
+  queue: Queue
   sessions: { sessions: Array<SessionSummary>; total: number }
   search: { hits: Array<{ session: string; position: number; snippet: string }> }
   tape: { entries: Array<Entry>; next?: number }
@@ -66,24 +108,24 @@ interface Answers {
   waiting: { waiting: Array<WaitingItem> }
 }
 
-export const get = async <Route extends keyof Answers>(
-  route: Route,
-  query: Query,
-  signal: AbortSignal
-): Promise<Answers[Route]> => (await ask(pathOf(route, query), { signal })).json()
+export const get = <Route extends keyof Answers>(route: Route, query: Query, signal?: AbortSignal): Promise<Answers[Route]> =>
+  askForJson(pathOf(route, query), { signal })
 
-export const post = async (
+export const post = (
   path: string,
-  body: object
-): Promise<{ action?: string; reason?: string; cancelled?: boolean }> =>
-  (await ask(path, { method: "POST", body: JSON.stringify(body) })).json()
+  body: object,
+  headers: Record<string, string> = {}
+): Promise<{ action?: string; reason?: string; cancelled?: boolean; resumed?: boolean }> =>
+  askForJson(path, { method: "POST", body: JSON.stringify(body), headers })
+
+export const answerCall = (session: string, id: string, answer: { approved: boolean; reply?: string; reason?: string }) =>
+  post(`approvals/${encodeURIComponent(id)}`, { session, ...answer })
 
 /** A session's events. An `EventSource` could not send the token in a header. */
 export async function* events(query: Query, signal: AbortSignal): AsyncGenerator<SessionEvent> {
-  const reader = (await ask(pathOf("events", query), { signal })).body!.pipeThrough(new TextDecoderStream()).getReader()
   let rest = ""
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
-    const lines = (rest + piece.value).split("\n")
+  for await (const piece of ask(pathOf("events", query), { signal })) {
+    const lines = (rest + piece).split("\n")
     rest = lines.pop()!
     for (const line of lines) if (line.startsWith("data:")) yield JSON.parse(line.slice("data:".length))
   }

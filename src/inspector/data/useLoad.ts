@@ -10,13 +10,14 @@ interface Pace {
   readonly every?: number
 }
 
-/** Loads whenever the inputs change. The last value stands until there is another. */
+/** Loads whenever the inputs change, or `reload` is called. The last value stands until there is another. */
 export const useLoad = <A>(
   load: (signal: AbortSignal) => Promise<A>,
   inputs: ReadonlyArray<unknown>,
   { after = 0, every }: Pace = {}
 ) => {
   const [state, setState] = useState<{ readonly value?: A; readonly failure?: Failure }>({})
+  const [round, setRound] = useState({})
   useEffect(() => {
     const stop = new AbortController()
     const { signal } = stop
@@ -32,6 +33,6 @@ export const useLoad = <A>(
     }
     void keepLoading()
     return () => stop.abort()
-  }, inputs)
-  return state
+  }, [...inputs, round])
+  return { ...state, reload: () => setRound({}) }
 }

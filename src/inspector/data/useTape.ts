@@ -1,5 +1,6 @@
 /** A session's entries as they are written, and the reply that is on its way. */
 import { useEffect, useState } from "preact/hooks"
+import type { SessionEvent } from "../../builtin/http/SessionEvent.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { events, type Failure, failureOf, get } from "./api.ts"
 import { pause } from "./useLoad.ts"
@@ -13,6 +14,18 @@ export interface Draft {
   readonly text: string
   readonly reasoning: string
 }
+
+/** A model call has failed, and is made again at `until`. */
+export interface Retry {
+  readonly message: string
+  readonly attempt?: number | undefined
+  readonly until: number
+}
+
+const retryIn = (event: SessionEvent): Retry | undefined =>
+  event.kind === "error" && event.retrying
+    ? { message: event.error.message, attempt: event.attempt, until: Date.now() + (event.waitMs ?? 0) }
+    : undefined
 
 const NO_DRAFT: Draft = { text: "", reasoning: "" }
 
@@ -47,6 +60,7 @@ const useIsSeen = () => {
 export const useTape = (session: string) => {
   const [entries, setEntries] = useState<ReadonlyArray<Entry>>()
   const [draft, setDraft] = useState(NO_DRAFT)
+  const [retry, setRetry] = useState<Retry>()
   const [failure, setFailure] = useState<Failure>()
   const isSeen = useIsSeen()
 
@@ -67,7 +81,8 @@ export const useTape = (session: string) => {
     const catchUp = () => (reading = reading.then(read))
 
     const listen = async () => {
-      for await (const event of events({ session, after: known.at(-1)?.position }, signal)) {
+      for await (const event of events({ session, after: known.at(-1)?.position, catchUp: true }, signal)) {
+        setRetry(retryIn(event))
         if (event.kind === "text" || event.kind === "reasoning") {
           setDraft((last) => ({ ...last, [event.kind]: last[event.kind] + event.delta }))
         } else if (event.kind !== "usage") {
@@ -80,10 +95,10 @@ export const useTape = (session: string) => {
       for (; !signal.aborted; await pause(POLL)) await work()
     }
     // `read` reports whatever breaks the stream.
-    const listenAgain = () => listen().catch(() => setDraft(NO_DRAFT))
+    const listenAgain = () => listen().catch(() => {}).then(() => (setDraft(NO_DRAFT), setRetry(undefined)))
     void catchUp().then(() => Promise.all([repeat(catchUp), repeat(listenAgain)]))
     return () => stop.abort()
   }, [session, isSeen])
 
-  return { entries, draft, failure }
+  return { entries, draft, retry, failure }
 }

@@ -33,8 +33,11 @@ it("every route refuses a stranger, or shows them nothing", () => {
         events: [["/events?session=s"]],
         cancel: [
           ["/cancel", { session }],
-          ["/cancel", { session, timer: "t" }]
+          ["/cancel", { session, timer: "t" }],
+          ["/cancel", { session, key: "k" }]
         ],
+        resume: [["/resume", { session }]],
+        queue: [["/queue?session=s"]],
         tape: [["/tape?session=s"]],
         search: [["/search?q=pay&session=s"]],
         approvals: [["/approvals?session=s"]],

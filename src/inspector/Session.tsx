@@ -9,6 +9,7 @@ import { useSpending } from "./data/spending.ts"
 import { focusOf, storyOf } from "./data/story.ts"
 import { targetOf } from "./data/target.ts"
 import { focusOn, useKeys } from "./data/useKeys.ts"
+import { SessionStatus, useQueue } from "./data/useQueue.ts"
 import { useTape } from "./data/useTape.ts"
 import { Chart } from "./details/Chart.tsx"
 import { Request } from "./details/Request.tsx"
@@ -30,7 +31,7 @@ const OF_A_CHILD = "This session is a child's. It is answered and carried on thr
 const NARROW = "(width < 1100px)"
 
 export const Session = ({ isNew, readOnly, route, session }: Props) => {
-  const { draft, entries, failure } = useTape(session)
+  const { draft, entries, failure, retry } = useTape(session)
   const [folds] = useState(() => new Map<string, boolean>())
   const [isWide, setIsWide] = useState(false)
   const story = useMemo(() => storyOf(entries ?? []), [entries])
@@ -39,6 +40,7 @@ export const Session = ({ isNew, readOnly, route, session }: Props) => {
   const expenses = useSpending(entries)
   const { modelCalls, turns } = story
   const [length, last] = [entries?.length ?? 0, turns.at(-1)]
+  const queue = useQueue(session, length)
 
   // Whichever side holds what the address names comes into sight.
   const named = story.rows[target.row ?? -1]
@@ -64,64 +66,75 @@ export const Session = ({ isNew, readOnly, route, session }: Props) => {
 
   return (
     <Folds.Provider value={folds}>
-      <main class="session" data-wide={isWide} aria-busy={entries === undefined}>
-        <header class="bar">
-          <a class="back" href="#">
-            ← Sessions
-          </a>
-          <h1>{session}</h1>
-          <span class="brief">
-            {entries ? dotted(counted(turns.length, "turn"), counted(length, "entry")) : "Loading…"}
-            {expenses.length > 0 && " · "}
-            <Total expenses={expenses} />
-          </span>
-          {failure && (
-            <span class="failure" role="alert">
-              {failure.message}
+      <SessionStatus.Provider value={queue.value?.status}>
+        <main class="session" data-wide={isWide} aria-busy={entries === undefined}>
+          <header class="bar">
+            <a class="back" href="#">
+              ← Sessions
+            </a>
+            <h1>{session}</h1>
+            <span class="brief">
+              {entries ? dotted(counted(turns.length, "turn"), counted(length, "entry")) : "Loading…"}
+              {expenses.length > 0 && " · "}
+              <Total expenses={expenses} />
             </span>
-          )}
-          {(route.at ?? route.call) !== undefined && (
-            <button type="button" onClick={() => shift({ session })}>
-              Follow the latest
+            {failure && (
+              <span class="failure" role="alert">
+                {failure.message}
+              </span>
+            )}
+            {(route.at ?? route.call) !== undefined && (
+              <button type="button" onClick={() => shift({ session })}>
+                Follow the latest
+              </button>
+            )}
+            <button type="button" aria-pressed={isWide} onClick={() => setIsWide(!isWide)}>
+              Details only
             </button>
-          )}
-          <button type="button" aria-pressed={isWide} onClick={() => setIsWide(!isWide)}>
-            Details only
-          </button>
-        </header>
-        <div class="talk">
-          {target.missing && (
-            <p class="missing" role="alert">
-              {target.missing}
-            </p>
-          )}
-          {length > 0 ? (
-            <Conversation session={session} story={story} draft={draft} route={route} target={target} selected={call} />
-          ) : (
-            <p class="empty">
-              {entries &&
-                (isNew
-                  ? "Nothing has been said in this session."
-                  : `No session “${session}” has been recorded in this namespace.${readOnly === undefined ? " A message sent here begins it." : ""}`)}
-            </p>
-          )}
-          <Composer
-            session={session}
-            length={length}
-            isRunning={last !== undefined && last.end === undefined}
-            readOnly={readOnly ?? (last?.start.parent && OF_A_CHILD)}
-          />
-        </div>
-        <aside class="details" aria-label="Details">
-          <Chart story={story} selected={call} onSelect={select} />
-          {turn && <Waterfall session={session} turn={turn} expenses={expenses} selected={call} />}
-          {call ? (
-            <Request session={session} call={call} length={call === modelCalls.at(-1) ? length : 0} />
-          ) : (
-            <p class="empty">Each model call's request is shown here.</p>
-          )}
-        </aside>
-      </main>
+          </header>
+          <div class="talk">
+            {target.missing && (
+              <p class="missing" role="alert">
+                {target.missing}
+              </p>
+            )}
+            {length > 0 ? (
+              <Conversation
+                session={session}
+                story={story}
+                draft={draft}
+                route={route}
+                target={target}
+                selected={call}
+              />
+            ) : (
+              <p class="empty">
+                {entries &&
+                  (isNew
+                    ? "Nothing has been said in this session."
+                    : `No session “${session}” has been recorded in this namespace.${readOnly === undefined ? " A message sent here begins it." : ""}`)}
+              </p>
+            )}
+            <Composer
+              session={session}
+              length={length}
+              begun={last?.start.key}
+              queue={queue}
+              retry={retry}
+              readOnly={readOnly ?? (last?.start.parent && OF_A_CHILD)}
+            />
+          </div>
+          <aside class="details" aria-label="Details">
+            <Chart story={story} selected={call} onSelect={select} />
+            {turn && <Waterfall session={session} turn={turn} expenses={expenses} selected={call} />}
+            {call ? (
+              <Request session={session} call={call} length={call === modelCalls.at(-1) ? length : 0} />
+            ) : (
+              <p class="empty">Each model call's request is shown here.</p>
+            )}
+          </aside>
+        </main>
+      </SessionStatus.Provider>
     </Folds.Provider>
   )
 }

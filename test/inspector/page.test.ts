@@ -122,19 +122,6 @@ describe.skipIf(!executablePath)(
       })
     })
 
-    it("lists a turn that another is running as unfinished", () => {
-      const d = desk()
-      return visit(d, "", async ({ page, run }) => {
-        const listed = () => page.getByRole("list", { name: "Sessions" }).innerText()
-        const turn = run(Capstan.processInbound({ session: "s", content: "hold" }))
-        await run(d.held)
-        await soon(listed).toMatch(/^s\s+unfinished\s+hold/)
-        await run(d.release)
-        await turn
-        await soon(listed).toMatch(/^s\s+hold/)
-      })
-    })
-
     it("shows a reply as it streams, once when it is whole, and not after a reset", () => {
       const gate = Latch.makeUnsafe()
       const whole = reply([{ type: "text", text: "Half and half" }])

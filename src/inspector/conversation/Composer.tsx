@@ -43,9 +43,10 @@ export const Composer = ({ begun, length, queue: { reload, value: queue }, readO
   // The conversation shows the messages whose turn has begun.
   const hasBegun = all[0]?.key === begun
   const messages = all.filter(({ place }) => place !== "current" || !hasBegun)
-  const deferral = queue?.isLive && queue.status === "unfinished" && queue.problem && queue.retryAt !== undefined
-    ? { message: queue.problem.message, until: queue.retryAt }
-    : undefined
+  const deferral =
+    queue?.isLive && queue.status === "unfinished" && queue.problem && queue.retryAt !== undefined
+      ? { message: queue.problem.message, until: queue.retryAt }
+      : undefined
   const awaited = deferral ?? (queue?.status === "running" ? retry : undefined)
   const isUnfinished = queue?.status === "unfinished" && deferral === undefined
 

@@ -1,4 +1,5 @@
 /** Sends, steers and cancels. A message never reruns a turn or cancels a call unless the person has said so. */
+import { useState } from "preact/hooks"
 import type { Queue } from "../../builtin/http/Api.ts"
 import type { Pending } from "../../core/StreamEvent.ts"
 import { answerCall, Failure, failureOf, get, post } from "../data/api.ts"
@@ -33,6 +34,7 @@ export const MessageBox = ({ approvals, isSettled, onChange, queue, session }: P
   // The last message whose send had no answer, and its idempotency key.
   const [triedText, triedKey] = [useKept(`tried.${session}`), useKept(`key.${session}`)]
   const { alert, attempt, isBusy } = usePost(onChange)
+  const [heldBack, setHeldBack] = useState<string>()
   const isEmpty = text.trim() === ""
   const isRunning = queue?.status === "running"
   const atStake = cancelledBySending(approvals)
@@ -44,8 +46,9 @@ export const MessageBox = ({ approvals, isSettled, onChange, queue, session }: P
     // What the page shows may be a second old, or from before a restart.
     const [now, asked] = await Promise.all([get("queue", { session }), get("approvals", { session })])
     const isAgreed = ({ id }: Pending) => givenUp.some((each) => each.id === id)
-    if (wouldRerun(now)) return "Not sent. Resume or abandon the unfinished turn first."
-    if (!cancelledBySending(asked.approvals).every(isAgreed)) return "Not sent. Answer what waits, or send it anyway."
+    const mustAsk = wouldRerun(now) || !cancelledBySending(asked.approvals).every(isAgreed)
+    setHeldBack(mustAsk ? text : undefined)
+    if (mustAsk) return undefined
 
     const key = triedText.latest() === text ? triedKey.latest() : freshKey()
     triedText.keep(text)
@@ -75,7 +78,10 @@ export const MessageBox = ({ approvals, isSettled, onChange, queue, session }: P
     event.preventDefault()
     submit(event.ctrlKey || event.metaKey ? "steer" : undefined)
   }
-  const maySend = !isEmpty && !isBusy && atStake.length === 0 && !wouldRerun(queue)
+  const hindrance = wouldRerun(queue)
+    ? "Resume or abandon the unfinished turn first."
+    : atStake.length > 0 && "Answer what waits, or send it anyway."
+  const maySend = !isEmpty && !isBusy && !hindrance
 
   return (
     <>
@@ -93,6 +99,11 @@ export const MessageBox = ({ approvals, isSettled, onChange, queue, session }: P
             )}
           </fieldset>
         </section>
+      )}
+      {hindrance && heldBack === text && (
+        <p class="failure" role="alert">
+          Not sent. {hindrance}
+        </p>
       )}
       {alert}
       <div class="box">

@@ -4,6 +4,7 @@ import { type CallRecord, finalArguments, verdictsOn } from "../../tape/report/c
 import { costs, dotted, duration, exactTokens, lengthOf, tokens } from "../data/figures.ts"
 import { linkTo } from "../data/route.ts"
 import { hasSpent } from "../data/spending.ts"
+import { useTrueStatus } from "../data/useQueue.ts"
 import { Arguments, briefly, parsed, pretty, Verdicts } from "../parts/Arguments.tsx"
 import { Fold } from "../parts/Fold.tsx"
 import { Badge, Between, Code, Diff, isDiff, Said } from "../parts/Text.tsx"
@@ -45,7 +46,7 @@ const Child = ({ child: { end, spent, start } }: { child: ReturnType<typeof chil
     <b>Open the child {start.agent} →</b>
     <span class="faint">
       {dotted(
-        end?.status ?? (start.lent ? "in the background" : "running"),
+        useTrueStatus()(end?.status ?? (start.lent ? "in the background" : "running")),
         ...(spent ? [counted(spent.steps, "step"), tokens(spent.usage), costs([spent.cost])] : [])
       )}
     </span>
@@ -56,7 +57,7 @@ export const ToolCall = ({ call, isHidden }: { call: CallRecord; isHidden: boole
   const { asks, ended, id, name, work, written } = call
   const { arguments: final, rewrittenBy } = finalArguments(call)
   const args = final ?? parsed(written)
-  const status = statusOf(call)
+  const status = useTrueStatus()(statusOf(call))
   const worked = lengthOf(work) ?? 0
   const hasDiff = typeof ended?.content === "string" && isDiff(ended.content)
   const summary = (

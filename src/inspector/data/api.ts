@@ -64,7 +64,11 @@ interface Asking {
 /** The text of an answer, piece by piece. */
 async function* ask(path: string, init: Asking) {
   const token = sessionStorage.getItem(TOKEN)
-  const headers = { ...init.headers, "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) }
+  const headers = {
+    ...init.headers,
+    "content-type": "application/json",
+    ...(token && { authorization: `Bearer ${token}` })
+  }
   const { end, heard, signal } = patience(init.signal)
   try {
     const response = await fetch(path, { ...init, headers, signal })
@@ -108,8 +112,11 @@ interface Answers {
   waiting: { waiting: Array<WaitingItem> }
 }
 
-export const get = <Route extends keyof Answers>(route: Route, query: Query, signal?: AbortSignal): Promise<Answers[Route]> =>
-  askForJson(pathOf(route, query), { signal })
+export const get = <Route extends keyof Answers>(
+  route: Route,
+  query: Query,
+  signal?: AbortSignal
+): Promise<Answers[Route]> => askForJson(pathOf(route, query), { signal })
 
 export const post = (
   path: string,
@@ -118,8 +125,11 @@ export const post = (
 ): Promise<{ action?: string; reason?: string; cancelled?: boolean; resumed?: boolean }> =>
   askForJson(path, { method: "POST", body: JSON.stringify(body), headers })
 
-export const answerCall = (session: string, id: string, answer: { approved: boolean; reply?: string; reason?: string }) =>
-  post(`approvals/${encodeURIComponent(id)}`, { session, ...answer })
+export const answerCall = (
+  session: string,
+  id: string,
+  answer: { approved: boolean; reply?: string; reason?: string }
+) => post(`approvals/${encodeURIComponent(id)}`, { session, ...answer })
 
 /** A session's events. An `EventSource` could not send the token in a header. */
 export async function* events(query: Query, signal: AbortSignal): AsyncGenerator<SessionEvent> {

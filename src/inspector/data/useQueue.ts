@@ -1,5 +1,7 @@
 /** What a session is doing, which its tape alone does not say. */
 import { createContext } from "preact"
+import { useContext } from "preact/hooks"
+import type { Queue } from "../../builtin/http/Api.ts"
 import { get } from "./api.ts"
 import { useLoad } from "./useLoad.ts"
 
@@ -7,5 +9,10 @@ import { useLoad } from "./useLoad.ts"
 export const useQueue = (session: string, length: number) =>
   useLoad((signal) => get("queue", { session }, signal), [length], { every: 1000 })
 
-/** Whether nothing is running the session's open turn. */
-export const IsUnfinished = createContext(false)
+export const SessionStatus = createContext<Queue["status"] | undefined>(undefined)
+
+/** Gives a function that corrects a status read from the tape, where whatever has not ended seems to be going on. */
+export const useTrueStatus = () => {
+  const isUnfinished = useContext(SessionStatus) === "unfinished"
+  return (status: string) => (isUnfinished && (status === "running" || status === "pending") ? "unfinished" : status)
+}

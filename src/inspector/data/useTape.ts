@@ -95,7 +95,10 @@ export const useTape = (session: string) => {
       for (; !signal.aborted; await pause(POLL)) await work()
     }
     // `read` reports whatever breaks the stream.
-    const listenAgain = () => listen().catch(() => {}).then(() => (setDraft(NO_DRAFT), setRetry(undefined)))
+    const listenAgain = () =>
+      listen()
+        .catch(() => {})
+        .then(() => (setDraft(NO_DRAFT), setRetry(undefined)))
     void catchUp().then(() => Promise.all([repeat(catchUp), repeat(listenAgain)]))
     return () => stop.abort()
   }, [session, isSeen])

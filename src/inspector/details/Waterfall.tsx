@@ -1,8 +1,9 @@
-import { useMemo, useState } from "preact/hooks"
+import { useContext, useMemo, useState } from "preact/hooks"
 import { dotted, duration } from "../data/figures.ts"
 import { linkTo } from "../data/route.ts"
 import type { Expense } from "../data/spending.ts"
 import type { ModelCall, Turn } from "../data/story.ts"
+import { SessionStatus, useTrueStatus } from "../data/useQueue.ts"
 import { List } from "../parts/List.tsx"
 import { Badge } from "../parts/Text.tsx"
 import { scaleOf, slowestOf, spansOf } from "./spans.ts"
@@ -32,12 +33,14 @@ export const Waterfall = ({ expenses, selected, session, turn }: Props) => {
     [expenses, turn]
   )
   const current = spans.findIndex(({ kind, position }) => kind === "model" && position === selected?.position)
-  const status = turn.end?.status ?? "unfinished"
+  const [going, truly] = [useContext(SessionStatus), useTrueStatus()]
+  // The session may be said to be idle for a moment after its turn has begun.
+  const status = turn.end?.status ?? (going === "idle" || going === "failed" ? undefined : going)
   return (
     <section class="waterfall" data-tall={isTall}>
       <header>
         <h2>Turn {turn.number}</h2>
-        <Badge tone={status}>{status}</Badge>
+        {status && <Badge tone={status}>{status}</Badge>}
         <span class="brief">{dotted(duration(total), slowest && `slowest: ${slowest.label}`)}</span>
         {spans.length > FEW && (
           <button type="button" aria-pressed={isTall} onClick={() => setIsTall(!isTall)}>
@@ -80,7 +83,7 @@ export const Waterfall = ({ expenses, selected, session, turn }: Props) => {
                 ))}
               </span>
               <span class="figure">{span.ms === undefined ? "…" : duration(span.ms)}</span>
-              <span class="figure">{span.detail}</span>
+              <span class="figure">{truly(span.detail)}</span>
             </a>
           )}
         </List>

@@ -240,7 +240,7 @@ it("is described in OpenAPI, and gives a typed client", () =>
     const { paths, openapi } = await call("/openapi.json")
     expect(openapi).toMatch(/^3\./)
     const open = Object.keys(paths).filter((path) => !(paths[path].get ?? paths[path].post).security.length)
-    expect([Object.keys(paths).length, open]).toEqual([21, ["/health"]])
+    expect([Object.keys(paths).length, open]).toEqual([23, ["/health"]])
 
     const transformClient = HttpClient.mapRequest(HttpClientRequest.setHeader("authorization", "default"))
     const using = Effect.gen(function* () {

@@ -14,7 +14,7 @@ it("needs credentials for every route but health, and leaves / alone", () =>
     for (const { method, path } of Object.values(Api.groups.capstan.endpoints))
       codes[path] = (await call(path, method === "POST" ? {} : undefined)).code
     expect(Object.entries(codes).filter(([, code]) => code !== 401)).toEqual([["/health", 200]])
-    expect(Object.keys(codes)).toHaveLength(17)
+    expect(Object.keys(codes)).toHaveLength(19)
     expect(await call("/")).toEqual({ code: 404 })
   }))
 

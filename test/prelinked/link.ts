@@ -50,6 +50,8 @@ const link = async (files: ReadonlyArray<string>) => {
     plugins: [plugin],
     checks: { emptyImportMeta: false },
     treeshake: false,
+    // Otherwise V8 compiles every module at once, and each process reads all of that code back.
+    optimization: { pifeForModuleWrappers: false },
     write: false,
     output: { format: "cjs", strict: true, codeSplitting: false, comments: false, keepNames: true }
   })

@@ -21,6 +21,8 @@ export default defineConfig({
     // One more than CI's cores, since some files mostly wait for a lease or a server.
     maxWorkers: 3,
     sequence: { sequencer: SlowFirst },
+    // With more room for new objects, a simulation spends less of its time collecting garbage.
+    execArgv: ["--min-semi-space-size=32"],
     maxConcurrency: 2,
     globalSetup: "test/setup.ts",
     // Files share a worker, so that Effect and src/ are loaded once in each worker and not for each file.

@@ -28,5 +28,5 @@ it.effect("a guard that looks only at the price is caught", () =>
 )
 
 it.effect("one that looks at the total holds, whatever the model does", () =>
-  Test.check({ agents: desk(({ price, items }) => price * items > 100), laws })
+  Test.check({ agents: desk(({ price, items }) => price * items > 100), laws }, { runs: 40 })
 )

@@ -72,15 +72,21 @@ describe("code in the docs", { concurrent: true, timeout: 300_000 }, () => {
     await succeed([tool("effect-tsgo"), "tsc", ...ONE_CHECKER], { cwd: project })
   })
 
-  // One worker takes them all, so that Capstan is loaded once.
+  // One worker takes them all, and imports Capstan as the programs do.
   it("passes, where it is a test", async ({ signal }) => {
     const include = modules.filter(isTest).map(({ file }) => file)
-    const test = { include, isolate: false, maxWorkers: 1, testTimeout: 60_000 }
-    writeFiles(project, {
-      "vitest.config.mjs": `
-        import base from ${JSON.stringify(join(checkout, "vitest.config.ts"))}
-        export default { ...base, ...${JSON.stringify({ root: project, cacheDir: join(root, "cache"), test })} }`
-    })
+    const test = {
+      include,
+      isolate: false,
+      maxWorkers: 1,
+      testTimeout: 60_000,
+      execArgv: FROM_SOURCE,
+      experimental: { viteModuleRunner: false, nodeLoader: false },
+      // A process that starts from a snapshot has no `console.Console`.
+      disableConsoleIntercept: true
+    }
+    const config = { root: project, cacheDir: join(root, "cache"), test }
+    writeFiles(project, { "vitest.config.mjs": `export default ${JSON.stringify(config)}` })
     const { stdout } = await runNode([tool("vitest"), "run", "--config", join(project, "vitest.config.mjs")], signal)
     expect(stdout).toContain(`Test Files  ${include.length} passed`)
   })

@@ -4,7 +4,8 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { parse } from "../../src/builtin/skills/frontMatter.ts"
 import { rightsOf } from "../../src/cli/agent/rights.ts"
-import { openai, parseLines, runOn, sandbox, withServer } from "./capstan.ts"
+import { openai, parseLines, runOn, withServer } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 import { plugin } from "./pluginFiles.ts"
 
 const file = (front, body = "Body.") => `---\ndescription: Does it.\n${front}\n---\n${body}\n`

@@ -5,17 +5,8 @@ import { describe, expect, it } from "vitest"
 import { commandLine, quoted } from "../../src/cli/commandLine.ts"
 import { checkout } from "../package/workspace.ts"
 import { chunk, sse } from "../provider/loopback.ts"
-import {
-  expectOneLine,
-  hasTerminal,
-  KEY,
-  onTerminal,
-  openai,
-  parseLines,
-  runOn,
-  sandbox,
-  withServer
-} from "./capstan.ts"
+import { expectOneLine, hasTerminal, KEY, onTerminal, openai, parseLines, runOn, withServer } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 import { plugin } from "./pluginFiles.ts"
 
 const paying = plugin(
@@ -66,7 +57,7 @@ it("a printed command reaches a shell word for word, and holds no control charac
 describe.concurrent("a call that needs approval", { timeout: 180_000 }, () => {
   it("waits, and is answered by the printed commands, once, in later processes", () =>
     withServer([pays("ada\x1b[2J\u200b", "bob"), openai.says("One paid.")], async (server) => {
-      const { capstan, flags, folder, paid } = desk()
+      const { cold: capstan, flags, folder, paid } = desk()
       const waiting = await capstan([...runOn(server), ...flags, "Pay them"], { env: { CAPSTAN_STORE: "jsonl:kept" } })
       expect(waiting).toMatchObject({ status: 3, stdout: "" })
       expect(waiting.stderr).toContain(

@@ -1,7 +1,8 @@
 import { writeFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import { KEY, openai, runOn, sandbox, withServer } from "./capstan.ts"
+import { KEY, openai, runOn, withServer } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 
 it("takes a tool's image out of context after attachment-turns, and still shows its data", () =>
   withServer([openai.calls("fs_read", { path: "a.png" }), openai.says("ok")], async (server) => {

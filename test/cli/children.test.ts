@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest"
-import { expectOneLine, hasTerminal, onTerminal, openai, parseLines, runOn, sandbox, withServer } from "./capstan.ts"
+import { expectOneLine, hasTerminal, onTerminal, openai, parseLines, runOn, withServer } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 import { plugin } from "./pluginFiles.ts"
 
 const team = plugin(
@@ -14,7 +15,7 @@ describe.concurrent("the command line", { timeout: 120_000 }, () => {
     withServer(
       [openai.calls("agent_start", { agent: "clerk", task: "Ask" }), asks, openai.says("Blue."), openai.says("Done.")],
       async (server) => {
-        const { capstan } = sandbox({ "work/team.mjs": team })
+        const { cold: capstan } = sandbox({ "work/team.mjs": team })
         const flags = [...runOn(server).slice(1), "--plugin", "team.mjs"]
         const { status, stderr } = await capstan(["run", ...flags, "Go"])
         expect(status).toBe(3)

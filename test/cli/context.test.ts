@@ -1,5 +1,6 @@
 import { expect, it } from "vitest"
-import { openai, runOn, sandbox, withServer } from "./capstan.ts"
+import { openai, runOn, withServer } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 
 const skill = (description) => `---\ndescription: ${description}\nallowed-tools: memory.save\n---\nBody.`
 

@@ -5,7 +5,8 @@ import { describe, expect, it } from "vitest"
 import { scriptedServer } from "../builtin/mcp/servers.ts"
 import { checkout } from "../package/workspace.ts"
 import { FROM_SOURCE } from "../prelinked/flags.ts"
-import { expectOneLine, openai, parseLines, runOn, sandbox, withServer } from "./capstan.ts"
+import { expectOneLine, openai, parseLines, runOn, withServer } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 
 const toml = (alias, { command, args }) =>
   `[plugins.mcp.${alias}]\ncommand = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}\n`
@@ -29,7 +30,12 @@ const PERSONAL = {
 describe("MCP on the command line", { concurrent: true, timeout: 120_000 }, () => {
   it("serves the official client: answers, sessions, failures, and a wait for a person", () => {
     const { noted, settings } = scriptedServer(["deploy"])
-    const { capstan, folder, home, workspace } = sandbox({
+    const {
+      cold: capstan,
+      folder,
+      home,
+      workspace
+    } = sandbox({
       "home/config.toml": toml("ops", settings),
       "home/plugins/noisy.js": NOISY,
       ...PERSONAL
@@ -103,7 +109,7 @@ describe("MCP on the command line", { concurrent: true, timeout: 120_000 }, () =
   })
 
   it("refuses to serve without a model", async () => {
-    expectOneLine(await sandbox().capstan(["mcp", "serve"]), 2, /No model is named/)
+    expectOneLine(await sandbox().cold(["mcp", "serve"]), 2, /No model is named/)
   })
 
   it("starts a workspace's servers only once it is trusted, beside the user's own", async () => {

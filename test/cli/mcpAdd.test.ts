@@ -7,7 +7,8 @@ import { fillVariables } from "../../src/builtin/mcp/variables.ts"
 import { serversIn } from "../../src/cli/mcp/serversJson.ts"
 import { edit } from "../../src/cli/onboard/edit.ts"
 import { scriptedServer } from "../builtin/mcp/servers.ts"
-import { expectOneLine, sandbox } from "./capstan.ts"
+import { expectOneLine } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 
 const read = (text, name?) => Effect.runSync(Effect.catch(serversIn(text, "/work", name), Effect.succeed))
 

@@ -1,6 +1,7 @@
 import { join } from "node:path"
 import { expect, it } from "vitest"
-import { openai, parseLines, runOn, sandbox, withServer } from "./capstan.ts"
+import { openai, parseLines, runOn, withServer } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 import { plugin } from "./pluginFiles.ts"
 
 it.concurrent.for([

@@ -1,7 +1,8 @@
 import { Effect } from "effect"
 import { describe, expect, it, vi } from "vitest"
 import { botApi, TOKEN } from "../builtin/telegram/botApi.ts"
-import { expectOneLine, openai, runOn, sandbox, withServer } from "./capstan.ts"
+import { expectOneLine, openai, runOn, withServer } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 import { openChat, program } from "./chat/tmux.ts"
 import { plugin } from "./pluginFiles.ts"
 

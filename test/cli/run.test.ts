@@ -4,7 +4,8 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { checkout } from "../package/workspace.ts"
 import { always, chat, chunk, sse, streaming } from "../provider/loopback.ts"
-import { expectOneLine, KEY, openai, parseLines, protocols, runOn, sandbox, withServer } from "./capstan.ts"
+import { expectOneLine, KEY, openai, parseLines, protocols, runOn, withServer } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 
 const everythingIn = (home) =>
   readdirSync(home)
@@ -16,7 +17,7 @@ describe.concurrent.for(protocols)("over $provider", ({ calls, keyOf, provider, 
 
   it("reads a file, answers, and remembers it all after a restart", () =>
     withServer([calls("fs_read", { path: "a.txt" }), says("It is 42."), says("Still 42.")], async (server) => {
-      const { capstan, home } = sandbox({ "work/a.txt": "forty-two" })
+      const { cold: capstan, home } = sandbox({ "work/a.txt": "forty-two" })
       const first = await capstan([...runOn(server, provider), "What is in a.txt?"], { env })
       const session = /--session (\w+)/.exec(first.stderr)[1]
       expect(first).toEqual({
@@ -69,7 +70,7 @@ describe.concurrent.for(protocols)("over $provider", ({ calls, keyOf, provider, 
     withServer([], async ({ baseUrl, server }) => {
       // The port stays ours, so that no other test's server can take it.
       server.on("connection", (socket) => socket.resetAndDestroy())
-      const result = await sandbox().capstan([...runOn({ baseUrl }, provider), "hi"])
+      const result = await sandbox().cold([...runOn({ baseUrl }, provider), "hi"])
       expectOneLine(result, 1, `could not reach ${baseUrl}`)
     }))
 
@@ -164,7 +165,7 @@ describe.concurrent("run", () => {
 
   it("activates plugins, keeps their logs off standard output, and does not wait for their timers", async () => {
     const header = `import { Plugin } from ${JSON.stringify(join(checkout, "src/index.ts"))}\n`
-    const { capstan } = sandbox({
+    const { cold: capstan } = sandbox({
       "work/a.mjs": `${header}export default Plugin.make("a").buildPrompt("p", () => (console.log("noise"), "rewritten"))`,
       "work/b.mjs": `${header}setInterval(() => {}, 1000)
         export const plugin = Plugin.make("b").beforeLlmCall("h", () => { throw new Error("oops") })`

@@ -3,7 +3,8 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { FILESYSTEM } from "../builtin/mcp/servers.ts"
 import { checkout, writeFiles } from "../package/workspace.ts"
-import { expectOneLine, openai, parseLines, runOn, sandbox as user, withServer } from "./capstan.ts"
+import { expectOneLine, openai, parseLines, runOn, withServer } from "./capstan.ts"
+import { sandbox as user } from "./warm.ts"
 import { demo, plugin } from "./pluginFiles.ts"
 
 const program = process.env.CAPSTAN_TEST_BWRAP

@@ -7,7 +7,8 @@ import { join } from "node:path"
 import { describe, expect, it } from "vitest"
 import { tape } from "../../src/cli/commands/tape.ts"
 import { makeProgress } from "../../src/cli/render/progress.ts"
-import { expectOneLine, hasTerminal, onTerminal, parseLines, sandbox } from "./capstan.ts"
+import { expectOneLine, hasTerminal, onTerminal, parseLines } from "./capstan.ts"
+import { sandbox } from "./warm.ts"
 
 const agent = Agent.make({ name: "capstan" })
 

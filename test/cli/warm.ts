@@ -23,11 +23,17 @@ const inTurn = (command) =>
     return result
   }))
 
-/** `cold` has a process of its own: for standard input, and for what happens as a process starts. */
+/**
+ * `cold` has a process of its own: for what happens as a process starts or ends, and for commands that must overlap.
+ * So has a command with any option but `env`, such as standard input.
+ */
 export const sandbox = (files?) => {
   const { capstan: cold, folder, home, start, workspace } = coldSandbox(files)
-  const capstan = (args, { env = {} } = {}) =>
-    inTurn({ args, cwd: workspace, env: { HOME: folder, CAPSTAN_HOME: home, ...env } })
-  const tape = async (session) => parseLines((await capstan(["tape", "show", session, "--json"])).stdout)
+  const capstan = (args, { env = {}, ...options } = {}) =>
+    env.NODE_OPTIONS || Object.keys(options).length > 0
+      ? cold(args, { env, ...options })
+      : inTurn({ args, cwd: workspace, env: { HOME: folder, CAPSTAN_HOME: home, ...env } })
+  const tape = async (session, ...more) =>
+    parseLines((await capstan(["tape", "show", session, "--json", ...more])).stdout)
   return { capstan, cold, folder, home, start, tape, workspace }
 }

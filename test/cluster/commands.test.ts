@@ -1,6 +1,7 @@
 import { expect, it } from "vitest"
 import { readdirSync } from "node:fs"
-import { expectOneLine, sandbox } from "../cli/capstan.ts"
+import { expectOneLine } from "../cli/capstan.ts"
+import { sandbox } from "../cli/warm.ts"
 
 it.each([[["worker"]], [["gateway", "--cluster", "--store", "jsonl:tapes"]]])(
   "%j refuses a store that nodes cannot share, and makes no file",

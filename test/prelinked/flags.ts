@@ -1,40 +1,62 @@
 /**
  * Node's flags for a child process that runs Capstan's source. Loading a thousand files is most of a short process's
- * time, so a test run links them into one script, once. The same modules run, each when it is first imported.
+ * time, so a test run links them into one script, once, and makes a V8 snapshot in which the commonest have run.
+ * Each of the others runs when it is first imported.
  */
 import { execFileSync } from "node:child_process"
-import { existsSync, mkdtempSync, renameSync } from "node:fs"
+import { existsSync, globSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import { join } from "node:path"
+import { setTimeout } from "node:timers/promises"
 import { pathToFileURL } from "node:url"
 
 /** Node loads each file itself. This is for a test of what is loaded, or how. */
 export const UNLINKED = ["--conditions=effect-capstan-source"]
 
-const flagsFor = (folder: string, more = {}) => {
-  const query = new URLSearchParams({ script: join(folder, "modules.js"), ...more })
-  const preload = `${pathToFileURL(join(import.meta.dirname, "preload.js")).href}?${query}`
-  // With more room for new objects, a process starts with few garbage collections.
-  return [...UNLINKED, "--min-semi-space-size=32", `--import=${preload}`]
+/** With more room for new objects, a process starts with few garbage collections. */
+const COMMON = [...UNLINKED, "--min-semi-space-size=32"]
+
+/** These run once for all processes, so nothing that they import may read the environment or the time as it loads. */
+const IN_SNAPSHOT = [
+  "node_modules/effect/dist/index.js",
+  "src/{.,agent,channel,core,plugin,provider,stage,tape}/index.ts",
+  "src/cli/{outcome,program,runProcess,turn/run}.ts"
+]
+
+const checkout = join(import.meta.dirname, "../..")
+const preload = `--import=${pathToFileURL(join(import.meta.dirname, "preload.js")).href}`
+
+/** Links the script, takes a turn with it so that V8 compiles what a turn needs, and makes the snapshot. */
+const make = (folder: string, snapshot: string) => {
+  const env = { HOME: folder, CAPSTAN_HOME: join(folder, "home") }
+  const node = (...args) => execFileSync(process.execPath, [...COMMON, ...args], { cwd: folder, env, stdio: "pipe" })
+  const train = join(folder, "modules.js")
+  node(join(import.meta.dirname, "link.ts"), train)
+  const turn = [join(checkout, "src/cli/main.ts"), "run", "--model", "demo:x", "hello"]
+  node(`${preload}?${new URLSearchParams({ train })}`, ...turn)
+  const urls = globSync(IN_SNAPSHOT, { cwd: checkout }).map((file) => pathToFileURL(join(checkout, file)).href)
+  node(snapshot, "--build-snapshot", join(import.meta.dirname, "snapshot.cjs"), train, ...urls)
 }
 
-/** Links the script, and takes a turn with it so that V8's compiled code can be kept. */
-const make = (folder: string) => {
-  const draft = mkdtempSync(`${folder}-`)
-  const options = { cwd: draft, env: { HOME: draft, CAPSTAN_HOME: join(draft, "home") }, stdio: "pipe" }
-  execFileSync(process.execPath, [join(import.meta.dirname, "link.ts"), join(draft, "modules.js")], options)
-  const turn = [join(import.meta.dirname, "../../src/cli/main.ts"), "run", "--model", "demo:x", "hello"]
-  execFileSync(process.execPath, [...flagsFor(draft, { save: "" }), ...turn], options)
-  try {
-    renameSync(draft, folder)
-  } catch (error) {
-    // Another worker may have been first.
-    if (!existsSync(folder)) throw error
+/** The worker that creates the folder fills it. The others wait for its outcome, which is empty unless it failed. */
+const flagsFor = async (folder: string) => {
+  const [snapshot, outcome] = [`--snapshot-blob=${join(folder, "snapshot")}`, join(folder, "outcome")]
+  if (mkdirSync(folder, { recursive: true })) {
+    let failure = ""
+    try {
+      make(folder, snapshot)
+    } catch (error) {
+      failure = String(error)
+    }
+    writeFileSync(`${outcome}.draft`, failure)
+    renameSync(`${outcome}.draft`, outcome)
   }
+  while (!existsSync(outcome)) await setTimeout(50)
+  const failure = readFileSync(outcome, "utf8")
+  if (failure) throw new Error(failure)
+  return [...COMMON, snapshot, preload]
 }
 
 /** test/setup.ts names it. The soak scripts, which share some harnesses, have none. */
 const folder = process.env.CAPSTAN_TEST_LINKED
 
-if (folder && !existsSync(folder)) make(folder)
-
-export const FROM_SOURCE = folder ? flagsFor(folder) : UNLINKED
+export const FROM_SOURCE = folder ? await flagsFor(folder) : UNLINKED

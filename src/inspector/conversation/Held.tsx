@@ -76,7 +76,7 @@ export const Queued = ({ isReadOnly, isSettled, messages, onChange, session }: A
     (await post("cancel", { session, key })).cancelled ? undefined : "That message is no longer waiting."
   return (
     <>
-      <ul class="queued" aria-label="Queued messages">
+      <ul class="queued" aria-label="Queue">
         {messages.map(({ content, key, place }) => (
           <li key={key} title={PLACES[place][1]}>
             <Badge>{PLACES[place][0]}</Badge>

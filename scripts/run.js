@@ -85,6 +85,11 @@ const [task = "", ...args] = process.argv.slice(2)
 if (!Object.hasOwn(tasks, task)) fail(`Name a task: ${Object.keys(tasks).join(", ")}.`, 2)
 process.chdir(dirname(import.meta.dirname))
 
+// To install from git, npm first installs in a clone, and then packs the clone. Each step runs `prepare`, and only the
+// second one says where the package came from. One build is enough.
+const { _PACOTE_NO_PREPARE_: isCloned, npm_lifecycle_event: event, npm_package_resolved: origin } = process.env
+if (event === "prepare" && isCloned && !origin) process.exit(0)
+
 // The compiler runs on Node 20, so installing the package from git never downloads a Node.
 const node = task === "build" ? process.execPath : await recentNode()
 

@@ -71,6 +71,22 @@ describe("scripts/run.js", () => {
     expect(stderr).toMatch(/ci --include=dev .*\nbuilt\npage\nbundled\n$/)
   })
 
+  it("builds once for an install from git: as npm packs its clone, and not as it installs there", async () => {
+    const { cwd, env } = project({
+      "node_modules/typescript/package.json": `{ "bin": { "tsc": "tsc.js" } }`,
+      "node_modules/typescript/tsc.js": "console.log('built')",
+      "scripts/page.js": "",
+      "scripts/bundle.js": ""
+    })
+    const prepare = async (more) => {
+      const options = { cwd, env: { ...env, npm_lifecycle_event: "prepare", ...more } }
+      return (await run([process.execPath, "scripts/run.js", "build"], options)).stdout
+    }
+    const inClone = { _PACOTE_NO_PREPARE_: "git+file:///a" }
+    const steps = [{}, inClone, { ...inClone, npm_package_resolved: cwd }]
+    expect(await Promise.all(steps.map(prepare))).toEqual(["built\n", "", "built\n"])
+  })
+
   it("stops when the install fails", async () => {
     const failing = project({ "node_modules/a/package.json": "{}" }, { npm: "exit 7" })
     expect(await run([process.execPath, ...start], failing)).toMatchObject({ status: 7, stdout: "" })

@@ -21,6 +21,7 @@ import type { Law } from "../Law.ts"
 import { OUTERMOST } from "../Recorded.ts"
 import { diffOfRequests } from "../replay/difference.ts"
 import type { Run } from "../Run.ts"
+import { CurrentSaboteur } from "../Saboteur.ts"
 import { type None, simulation, type Subject } from "../simulation.ts"
 import { type Case, makeCase, same, type Steps } from "./Case.ts"
 
@@ -69,11 +70,14 @@ const problemsOf = ({ name, parameters }: ToolSpec) => {
 /** A day, an hour, a minute and a second, so that every part of a time differs. */
 const LATER = 90_061_000
 
+/** A process that has lost its disk may wait an hour for a write, so its clock takes longer steps. */
+const step = CurrentSaboteur.use((saboteur) => Effect.sleep(saboteur?.isDying ? 200 : 20))
+
 /** The simulated clock leaps whenever every fiber waits. This makes it walk, so that a plugin's real I/O can finish. */
 const pacing = Plugin.make("conformance").around(
   RunModel,
   "pace",
-  (input, next) => Stream.unwrap(Effect.map(Effect.forkScoped(Effect.forever(Effect.sleep(20))), () => next(input))),
+  (input, next) => Stream.unwrap(Effect.map(Effect.forkScoped(Effect.forever(step)), () => next(input))),
   OUTERMOST
 )
 

@@ -13,6 +13,8 @@ export interface Options {
   readonly sessions: number
   /** How many turns each session takes for the measure of their cost. With none, that is left out. */
   readonly quietTurns: number
+  /** The milliseconds between a session's messages while a lost runner's lease runs out. The default is `PAUSE`. */
+  readonly failoverPause?: number
   /** Node's flags for the runners and the gateway. They are this process's own by default. */
   readonly nodeFlags?: ReadonlyArray<string>
   readonly log: (line: string) => void
@@ -24,11 +26,15 @@ const agent = Agent.make({ name: "capstan" })
 /** One session in so many uses `agent.run`, from this process. The others use the gateway. */
 const DIRECT = 4
 
+/** The milliseconds between an answer and that session's next message. */
+const PAUSE = 200
+
 const again = Effect.retry(Schedule.spaced("200 millis"))
 
 export const trial = Effect.fnUntraced(function* ({
   sessions,
   quietTurns,
+  failoverPause = PAUSE,
   nodeFlags = process.execArgv,
   log
 }: Options) {
@@ -90,13 +96,13 @@ export const trial = Effect.fnUntraced(function* ({
   yield* Effect.sleep("2 seconds")
   const cost = quietTurns > 0 ? yield* costOf(database.url, sessions * quietTurns, round(quietTurns)) : undefined
 
-  let isLoaded = true
+  let [isLoaded, pause] = [true, PAUSE]
   const load = yield* Effect.forkChild(
     all((session, index) =>
-      Effect.repeat(say(session, index % DIRECT === 0), {
-        while: () => isLoaded,
-        schedule: Schedule.spaced("200 millis")
-      })
+      Effect.repeat(
+        Effect.andThen(say(session, index % DIRECT === 0), () => Effect.sleep(pause)),
+        { while: () => isLoaded }
+      )
     )
   )
 
@@ -110,10 +116,11 @@ export const trial = Effect.fnUntraced(function* ({
       until: () => names.every((each) => sentAt.get(each)! > since)
     })
     yield* Effect.raceFirst(recovering, Fiber.join(load))
+    pause = PAUSE
     return Math.round(longest / 100) / 10
   })
   const midTurn = (name: string, { child }: typeof killed, signal: NodeJS.Signals) =>
-    Effect.promise(() => model.midTurn(name, () => child.kill(signal)))
+    Effect.promise(() => model.midTurn(name, () => child.kill(signal))).pipe(Effect.map(() => (pause = failoverPause)))
 
   const longestWaitSeconds = {
     calm: yield* through("no fault", Effect.sleep("1 second")),

@@ -128,11 +128,12 @@ export const steered = ({ steering, tape }: Attempt, view: View): Effect.Effect<
           const steers = all.flat()
           if (steers.length === 0) return Effect.succeed(view)
           const said = tape.commit(
-            steers.map(({ content, key }) => ({
+            steers.map(({ content, key, replacedBy }) => ({
               kind: "message",
               message: { role: "user", content },
               source: STEER,
-              key
+              key,
+              replacedBy
             })),
             steers.flatMap(({ key }) => key ?? [])
           )

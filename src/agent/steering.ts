@@ -12,7 +12,19 @@ export interface Steer {
   readonly content: Content
   /** Its key in the session's inbox, if it is there. The commit that records the steer consumes it. */
   readonly key?: string | undefined
+  /** @internal */
+  readonly replacedBy?: ReadonlyArray<string> | undefined
 }
+
+export interface SteerPrompt {
+  readonly original: Content
+  replacedPrompt?: { readonly content: Content; readonly by: ReadonlyArray<string> } | undefined
+}
+
+/** The steer that `BuildPrompt` is at work on, so that a change to it is not taken for a change to the turn's prompt. */
+export const SteerPrompt = Context.Reference<SteerPrompt | undefined>("effect-capstan/SteerPrompt", {
+  defaultValue: () => undefined
+})
 
 /**
  * Asked before each step for what has been said to the turn since the last. The router's reads the session's inbox.

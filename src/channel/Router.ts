@@ -8,36 +8,35 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import * as Scope from "effect/Scope"
-import { answerKey, storeAnswer } from "../agent/tools/answers.ts"
-import { childrenOf, forgetChild } from "../agent/waiting/background.ts"
-import { storeEvent, untakenEvents } from "../agent/waiting/events.ts"
+import { storeAnswer } from "../agent/tools/answers.ts"
+import { storeEvent } from "../agent/waiting/events.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { ConfigurationError, type StoreError } from "../core/Errors.ts"
-import { Ids } from "../core/Ids.ts"
 import { didYouMean } from "../core/nearest.ts"
 import { makeLocks } from "../session/bySession.ts"
-import { asItem, enqueue, Inbox, keyOf, type Work } from "../session/Inbox.ts"
+import { Inbox } from "../session/Inbox.ts"
 import { type Inboxes, type Objection, sessionsOf } from "../session/Sessions.ts"
 import { listSetAside, takeBack } from "../session/setAside.ts"
 import type { Timer } from "../session/timers.ts"
 import { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { captureScope } from "../stage/pluginScope.ts"
 import { namespaceOr } from "../stage/Turn.ts"
-import type { Store } from "../tape/siblings.ts"
 import { tapeKey } from "../tape/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
-import { asksIn, awaitedOrKeptIn, keptIn, lastTurn, type RecordedTurn } from "../tape/turns.ts"
+import { asksIn, keptIn, lastTurn, type RecordedTurn } from "../tape/turns.ts"
 import { defaultLimits, isPause, type RouterLimits, submit } from "./admit.ts"
 import type { ChannelContribution, OpenChannel } from "./Channel.ts"
 import { declare, type Declared } from "./declared.ts"
 import { keepTime } from "./firing.ts"
-import { makeHealth, withWork } from "./health.ts"
+import { makeHealth } from "./health.ts"
 import { inScope } from "./inScope.ts"
 import { makeOutlets } from "./outlets.ts"
-import { deadTurn, isLive, queued, resume, withdraw } from "./queue.ts"
+import { isLive, queued, withdraw } from "./queue.ts"
 import { Busy, type ChannelKind, type RouterService, type SessionRef } from "./RouterService.ts"
+import { stopWork } from "./stopWork.ts"
 import { Supervised } from "./supervise.ts"
+import { resume, unfinishedWork } from "./unfinished.ts"
 
 /** What a router is made from. */
 export interface RouterOptions {
@@ -93,25 +92,6 @@ const channelsOf = Effect.fnUntraced(function* ({ enabled = () => true, channels
   )
 })
 
-/** The sessions that an earlier process left with work, each with the channels that the work came through. */
-const unfinishedWork = Effect.fnUntraced(function* (store: Store, namespace: string | undefined) {
-  const workOf = Effect.fnUntraced(function* (id: TapeId) {
-    const stored = yield* store.inbox(id, { only: answerKey("") })
-    const resumes = stored.flatMap(({ data }) =>
-      Predicate.hasProperty(data, "resume") ? Option.toArray(asItem(data.resume)) : []
-    )
-    for (const resume of resumes) yield* enqueue(store, id, resume)
-    for (const wakes of yield* untakenEvents(store, id))
-      yield* enqueue(store, id, { kind: "resume", id: wakes, session: id.session })
-    const { items } = yield* Inbox.read(store, id)
-    return items.length > 0 ? [{ id, vias: items.flatMap(({ via }) => via ?? []) }] : []
-  })
-  const found = yield* Effect.forEach(yield* withWork(store, namespace), (id) =>
-    Effect.catch(workOf(id), ({ message }) => Effect.as(Effect.logWarning(message), []))
-  )
-  return found.flat()
-})
-
 const make = Effect.fnUntraced(function* (options: RouterOptions) {
   const limits = { ...defaultLimits, ...options.limits }
   const [wrong] = Object.entries(limits).find(([, count]) => !(count >= 0)) ?? []
@@ -148,46 +128,13 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     ({ namespace, session }: SessionRef) =>
       Effect.flatMap(namespaceOf(namespace), (named) => use({ namespace: named, session }))
 
-  /** Stores a cancel, and gives the keys of the work that it stops. With nothing to cancel it gives `undefined`. */
-  const postCancel = Effect.fnUntraced(function* (
-    id: TapeId,
-    workOf: (inbox: Inbox) => ReadonlyArray<Work>,
-    wasDirect: boolean
-  ) {
-    const inbox = yield* Inbox.read(store, id)
-    const keys = [...workOf(inbox), ...inbox.forked].map(keyOf)
-    const hasAny =
-      keys.length > 0 ||
-      awaitedOrKeptIn(lastTurn(yield* readHeld(store, id))?.entries ?? []).length > 0 ||
-      (!wasDirect && (yield* deadTurn(store, id)) !== undefined)
-    if (!hasAny) return undefined
-    yield* inboxes.post(id, { kind: "cancel", id: (yield* Ids)(16), session: id.session, keys })
-    return keys
-  })
-
-  const stopWork = Effect.fnUntraced(function* (
-    id: TapeId,
-    dropsQueued: boolean
-  ): Effect.fn.Return<boolean, StoreError> {
-    const children = yield* childrenOf(store, id)
-    // While a program's turn holds the tape, the first message of the inbox is still only queued.
-    const wasDirect = !dropsQueued && (yield* inboxes.stop(id, { keys: [], direct: "running" }))
-    const workOf = ({ line, next }: Inbox) => (dropsQueued ? line : wasDirect ? [] : (next?.work ?? []))
-    const keys = yield* inboxes.exclusively(id, Effect.uninterruptible(postCancel(id, workOf, wasDirect)))
-    const stopped = yield* inboxes.stop(id, { keys: keys ?? [], direct: dropsQueued ? "all" : "none" })
-    let hadChild = false
-    // A child that has had to wait goes on from its own inbox.
-    for (const child of children) {
-      hadChild = (yield* stopWork(child, true)) || hadChild
-      yield* forgetChild(store, id, child)
-    }
-    return wasDirect || stopped || keys !== undefined || hadChild
-  })
-
   /** A cancel has a fiber of its own, so it is carried through even if it interrupts the code that asked for it. */
   const cancel = (dropsQueued: boolean) =>
     onSession((id) =>
-      Effect.flatMap(Effect.forkIn(stopWork(id, dropsQueued), channelScope, { startImmediately: true }), Fiber.join)
+      Effect.flatMap(
+        Effect.forkIn(stopWork(store, inboxes, id, dropsQueued), channelScope, { startImmediately: true }),
+        Fiber.join
+      )
     )
 
   const answer = Effect.fnUntraced(function* (

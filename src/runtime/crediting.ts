@@ -6,6 +6,7 @@ import { isDeepStrictEqual } from "node:util"
 import { Attempt } from "../agent/Attempt.ts"
 import type { RunModelInput } from "../agent/loop.ts"
 import { RunModel } from "../agent/RunModel.ts"
+import { SteerPrompt } from "../agent/steering.ts"
 import { authorsOf, Call } from "../agent/tools/Call.ts"
 import { noteReplacement, type PathResult } from "../agent/tools/results.ts"
 import { ToolCall, ToolHandler } from "../agent/tools/ToolCall.ts"
@@ -42,11 +43,12 @@ const creditingResult = (link: ToolLink, by: string, canStop: boolean): ToolLink
 /** An empty prompt stands for the envelope's content. */
 const notePrompt = (services: Services, by: string, prompt: Content | undefined) => {
   const { loop, turn } = Context.get(services, Attempt)
-  const original = Envelope.content(turn.envelope)
-  const [was, content] = [loop.replacedPrompt, prompt?.length ? prompt : original]
-  if (isDeepStrictEqual(content, original)) loop.replacedPrompt = undefined
+  const steer = Context.get(services, SteerPrompt)
+  const [noted, original] = [steer ?? loop, steer?.original ?? Envelope.content(turn.envelope)]
+  const [was, content] = [noted.replacedPrompt, prompt?.length ? prompt : original]
+  if (isDeepStrictEqual(content, original)) noted.replacedPrompt = undefined
   else if (!isDeepStrictEqual(content, was?.content))
-    loop.replacedPrompt = { content, by: [...new Set([...(was?.by ?? []), by])] }
+    noted.replacedPrompt = { content, by: [...new Set([...(was?.by ?? []), by])] }
 }
 
 const creditingPrompt = (link: Link<BuildPromptInput, Effect.Effect<Content>>, by: string): typeof link => ({

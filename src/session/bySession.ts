@@ -16,9 +16,13 @@ export const makeMembers = <A>() => {
   return {
     of: (id: TapeId): ReadonlySet<A> => sets.get(tapeKey(id)) ?? none,
     all: () => [...sets.values()].flatMap((set) => [...set]),
-    join(id: TapeId, member: A) {
+    /** No other fiber runs between `onJoin` and the joining. */
+    join(id: TapeId, member: A, onJoin?: () => void) {
       const key = tapeKey(id)
-      const join = Effect.sync(() => sets.get(key)?.add(member) ?? sets.set(key, new Set([member])).get(key)!)
+      const join = Effect.sync(() => {
+        onJoin?.()
+        return sets.get(key)?.add(member) ?? sets.set(key, new Set([member])).get(key)!
+      })
       return Effect.acquireRelease(join, (set) =>
         Effect.sync(() => set.delete(member) && set.size === 0 && sets.delete(key))
       )

@@ -5,6 +5,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Scope from "effect/Scope"
+import { SteerPrompt } from "../agent/steering.ts"
 import { keptCallDue, nextArrival } from "../agent/waiting/arrivals.ts"
 import { type ErrorJson, errorJson, StoreError, type TurnError } from "../core/Errors.ts"
 import { isBlank } from "../core/Message.ts"
@@ -37,6 +38,7 @@ import type { AttachedRouter, Inbound, Job, Outlets, TakeOptions } from "./Sessi
 import type { Ending } from "./settle.ts"
 import { holdsTimers, shelve } from "./timers.ts"
 import type { Watchers } from "./watchers.ts"
+import { claim } from "./withdrawals.ts"
 
 /** What the turn of some queued work needs. */
 export interface Performance {
@@ -60,15 +62,27 @@ export interface Outcome extends Ending {
 /** A steer goes through `BuildPrompt`, as any message does. */
 const promptOf = Effect.fnUntraced(function* (steer: Message) {
   const { session, state } = yield* Turn
-  const built = yield* BuildPrompt.run({ envelope: envelopeOf([steer]), session, state })
-  return { key: keyOf(steer), content: built === undefined || isBlank(built) ? steer.content : built }
+  const prompt: SteerPrompt = { original: steer.content }
+  const building = BuildPrompt.run({ envelope: envelopeOf([steer]), session, state })
+  const built = yield* Effect.provideService(building, SteerPrompt, prompt)
+  if (built === undefined || isBlank(built)) return { key: keyOf(steer), content: steer.content }
+  return { key: keyOf(steer), content: built, replacedBy: prompt.replacedPrompt?.by }
+})
+
+/** A steer can be withdrawn until its prompt is built. */
+const takeSteer = Effect.fnUntraced(function* (store: Store, home: TapeId, steer: Message) {
+  const prompt = yield* promptOf(steer)
+  return (yield* claim(store, home, steer)) ? [prompt] : []
 })
 
 /** Takes the steers. It also finds a cancel that another process has stored, and then stops the turn. */
 const steersFor = ({ store, home, turn }: Performance, work: Work) =>
   Effect.flatMap(Inbox.read(store, home), ({ line: [first], steers }) =>
     first !== undefined && keyOf(first) === keyOf(work)
-      ? Effect.forEach(steers, promptOf)
+      ? Effect.map(
+          Effect.forEach(steers, (steer) => takeSteer(store, home, steer)),
+          Arr.flatten
+        )
       : Effect.andThen(stopTurns([turn]), Effect.never)
   )
 

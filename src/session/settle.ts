@@ -6,6 +6,7 @@ import type { Draft, EntryOf } from "../tape/Entry.ts"
 import type { HeldTape } from "../tape/Tape.ts"
 import { lastTurn } from "../tape/turns.ts"
 import { Inbox, type Item, keyOf, keysOf } from "./Inbox.ts"
+import { claimsIn } from "./withdrawals.ts"
 
 /** How some work ended. */
 export interface Ending {
@@ -47,7 +48,7 @@ export const settle = Effect.fnUntraced(function* (tape: HeldTape, endings: Read
   )
   yield* tape.commit(
     settled.map(({ entry }) => entry),
-    [...gone.flatMap(keysOf), ...unused]
+    [...gone.flatMap(keysOf), ...unused, ...claimsIn(inbox)]
   )
   return settled
 })

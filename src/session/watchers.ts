@@ -46,12 +46,6 @@ class Watcher {
     this.#stirred.openUnsafe()
   }
 
-  /** Whatever it was told before is either among these, or on the tape. */
-  startWith(activities: ReadonlyArray<Activity>) {
-    this.#unread = [...activities]
-    this.#stirred.openUnsafe()
-  }
-
   end() {
     this.#isOver = true
     this.#stirred.openUnsafe()
@@ -83,9 +77,10 @@ export const makeWatchers = () => {
         Effect.sync(() => new Watcher(include)),
         (made) => Effect.sync(() => made.end())
       )
-      yield* watchers.join(id, watcher)
       const [speaker] = catchUp ? speakers.of(id) : []
-      if (speaker !== undefined) yield* Effect.map(speaker.sync, () => watcher.startWith(speaker.soFar()))
+      // Nothing can be told between the reply so far and the joining, so no event is missed or given twice.
+      yield* watchers.join(id, watcher, () => speaker?.soFar().forEach((activity) => watcher.tell(activity)))
+      if (speaker !== undefined) yield* speaker.sync
       return watcher.stream
     }),
     /** Lets watchers catch up with this turn, until the scope closes. */

@@ -262,7 +262,7 @@ it.effect.each([
   return Effect.gen(function* () {
     yield* Effect.ignore(run())
     const { answeredBy, cost, replacedBy, unsent } = yield* last
-    expect({ answeredBy, cost, replacedBy, unsent }).toEqual({ cost: null, ...says })
+    expect({ answeredBy, cost, replacedBy, unsent }).toEqual(says)
   }).pipe(provide)
 })
 

@@ -1,6 +1,6 @@
 import { expect } from "@effect/vitest"
 import { Effect } from "effect"
-import { Tapes } from "effect-capstan/tape"
+import { Tapes, TapeStore } from "effect-capstan/tape"
 import { id, onStores } from "./sessions.ts"
 import { POSTGRES, write } from "./stores.ts"
 
@@ -68,6 +68,19 @@ onStores("a word finds its regular English forms, and no word that only begins l
     see: []
   }
   for (const [query, texts] of Object.entries(found)) expect(yield* find(query), query).toEqual(texts)
+})
+
+onStores("a search looks up further words only while many entries are candidates", function* ({ say }) {
+  yield* say("refunds today")
+  for (let count = 0; count < 17; count++) yield* say(count === 0 ? "invoices today" : "invoices")
+  const store = yield* TapeStore
+  const asked = []
+  const search = store.search && ((namespace, words) => (asked.push(words[0]), store.search(namespace, words)))
+  const finding = (query) => Effect.provideService(find(query), TapeStore, { ...store, search })
+  expect(yield* finding("today refund")).toEqual(["refunds today"])
+  expect(asked).not.toContain("today")
+  expect(yield* finding("today invoice")).toEqual(["invoices today"])
+  expect(asked.includes("today")).toBe(search !== undefined)
 })
 
 onStores("a search keeps to its namespace and session, and to text that is not hidden", function* ({ say }) {

@@ -23,8 +23,11 @@ const sessionFor = (key: string | undefined) =>
 
 const receipt = ({ namespace: _, ...accepted }: Accepted) => accepted
 
-const withoutDetails = (entry: Entry, shown: typeof discreet): Entry =>
-  "error" in entry && entry.error ? { ...entry, error: shown(entry.error) } : entry
+const withoutDetails = (entry: Entry, shown: typeof discreet): Entry => {
+  const told = "error" in entry && entry.error ? { ...entry, error: shown(entry.error) } : entry
+  if (told.kind !== "model_call" || told.retries === undefined) return told
+  return { ...told, retries: told.retries.map((retry) => ({ ...retry, error: shown(retry.error) })) }
+}
 
 const eventsOf = Effect.fnUntraced(function* (session: string, after: string | undefined, catchUp?: boolean) {
   const { reading, shown, staying } = yield* Visitor

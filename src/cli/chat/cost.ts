@@ -5,6 +5,7 @@ import { type Spent, spentOn } from "../../core/Spent.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import { decodeStored } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
+import { hasSpent } from "../../tape/report/steps.ts"
 import { chargesOf } from "../../tape/turns.ts"
 
 const count = (tokens: number) => tokens.toLocaleString("en")
@@ -40,7 +41,7 @@ export const chargedIn = Effect.fnUntraced(function* (
   const inBackground = new Set<string>()
   const entries = held ?? (yield* entriesOf(id))
   for (const [at, entry] of entries.entries()) {
-    if (entry.kind === "child_ended") children.set(entry.turn, entry)
+    if (entry.kind === "child_ended" && hasSpent(entry.spent)) children.set(entry.turn, entry)
     else if (entry.kind === "child_started" && entry.lent) inBackground.add(entry.session)
     else if (entry.kind === "charged") charges.push([entry.model, spentOn(entry)])
     else if (entry.kind === "model_call")

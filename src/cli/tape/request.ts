@@ -20,11 +20,11 @@ const linesOf = ({ change, diff, label, replacedBy, text }: Change, isBrief: boo
   ...(diff === undefined ? [] : [...(isBrief ? [] : ["  [what changed in it]"]), indented(diff)])
 ]
 
-const heading = (entry: EntryOf<"model_call">, { cost = null, model, position }: RequestReport) => {
+const heading = (entry: EntryOf<"model_call">, { cost, model, position }: RequestReport) => {
   const { error, purpose, retries = [], unsent, usage } = entry
   const cached = usage.cacheReadTokens === undefined ? "" : ` (${usage.cacheReadTokens} from the cache)`
   const tokens = `, ${usage.inputTokens} tokens in${cached}, ${usage.outputTokens ?? "unknown"} out`
-  const price = cost === null ? ", cost unknown" : cost > 0 || !error ? `, ${money(cost)}` : ""
+  const price = cost === undefined ? ", cost unknown" : cost > 0 || !error ? `, ${money(cost)}` : ""
   const call = `Entry ${position}: a ${purpose ?? "step"}${unsent ? "" : ` with ${model}`}, ${Math.round(workedMs(entry))} ms`
   return [
     call + (usage.inputTokens === null ? "" : tokens) + price,

@@ -1,9 +1,9 @@
 /** One call, from what the model wrote to its result. */
 import { counted } from "../../cli/render/text.ts"
 import { type CallRecord, finalArguments, verdictsOn } from "../../tape/report/calls.ts"
+import { hasSpent } from "../../tape/report/steps.ts"
 import { costs, dotted, duration, exactTokens, lengthOf, tokens } from "../data/figures.ts"
 import { linkTo } from "../data/route.ts"
-import { hasSpent } from "../data/spending.ts"
 import { useTrueStatus } from "../data/useQueue.ts"
 import { Arguments, briefly, parsed, pretty, Verdicts } from "../parts/Arguments.tsx"
 import { Fold } from "../parts/Fold.tsx"

@@ -2,6 +2,7 @@
 import { useMemo } from "preact/hooks"
 import { nothingSpent, type Spent, spentOn } from "../../core/Spent.ts"
 import type { Entry } from "../../tape/Entry.ts"
+import { hasSpent } from "../../tape/report/steps.ts"
 import { chargesOf } from "../../tape/turns.ts"
 import { get } from "./api.ts"
 import { useLoad } from "./useLoad.ts"
@@ -14,9 +15,6 @@ export interface Expense {
   readonly outputTokens: number | null
   readonly isChild?: boolean
 }
-
-/** A call that is kept for a later turn has its child's end recorded again there, with nothing spent. */
-export const hasSpent = ({ steps, tokens }: Spent) => steps > 0 || tokens > 0
 
 const less = (now: number | null, before: number | null) => (now === null ? null : now - (before ?? 0))
 

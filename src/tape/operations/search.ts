@@ -54,8 +54,13 @@ const matchIn = (text: string, phrases: ReadonlyArray<Phrase>) => {
 /** Each form costs a look-up, and a few long words narrow the candidates enough. */
 const MOST_INFLECTED = 3
 
+/** Reading this many entries is cheaper than looking up another word, which may be in every message. */
+const FEW_CANDIDATES = 16
+
+type LookUps = Array<Arr.NonEmptyArray<string>>
+
 /** The look-ups for a query, in groups. An entry that matches is found by at least one look-up of every group. */
-const lookUpsFor = (words: Arr.NonEmptyArray<string>): Array<Array<Arr.NonEmptyArray<string>>> => {
+const lookUpsFor = (words: Arr.NonEmptyArray<string>): Array<LookUps> => {
   const exact = words.filter((word) => formsOf(word).length === 1)
   const inflected = words.filter((word) => formsOf(word).length > 1).sort((a, b) => b.length - a.length)
   if (inflected.length === 0) return [[words]]
@@ -72,16 +77,21 @@ const planner = Effect.fnUntraced(function* (
     return (_session: string, length: number) =>
       Arr.makeBy(Math.ceil(length / PAGE), (page) => ({ from: page * PAGE, limit: PAGE })).reverse()
   }
-  const groups = yield* Effect.forEach(lookUpsFor(words), (group) =>
+  const lookUp = (group: LookUps) =>
     Effect.map(
       Effect.forEach(group, (all) => search(namespace, all, session)),
       Arr.flatten
     )
-  )
   const keyOf = (found: { readonly session: string; readonly position: number }) => `${found.position} ${found.session}`
-  const others = groups.slice(1).map((group) => new Set(group.map(keyOf)))
+  const [first, ...others] = lookUpsFor(words)
+  let candidates = yield* lookUp(first!)
+  for (const group of others) {
+    if (candidates.length <= FEW_CANDIDATES) break
+    const keys = new Set((yield* lookUp(group)).map(keyOf))
+    candidates = candidates.filter((each) => keys.has(keyOf(each)))
+  }
   const positions = new Map<string, Set<number>>()
-  for (const found of groups[0]!.filter((each) => others.every((keys) => keys.has(keyOf(each))))) {
+  for (const found of candidates) {
     positions.set(found.session, (positions.get(found.session) ?? new Set<number>()).add(found.position))
   }
   for (const found of yield* search(namespace, [HIDING], session)) positions.get(found.session)?.add(found.position)

@@ -49,8 +49,8 @@ export const RequestReport = Schema.Struct({
   /** The time at work, and the time spent waiting to try again. */
   workedMs: optional(Schema.Finite),
   waitedMs: optional(Schema.Finite),
-  /** With any replies that were discarded. `null` is unknown, which is not zero. */
-  cost: optional(Schema.NullOr(Schema.Finite)),
+  /** With any replies that were discarded. It is left out if it is unknown. */
+  cost: optional(Schema.Finite),
   /** Its tools, system prompt and messages, against those of the last step that was answered. */
   parts: Many(Change),
   /** The first step has none, and nor has a summary or a request that is `unsent`. */
@@ -178,7 +178,7 @@ export const reportOn = Effect.fnUntraced(function* (
     replacedBy,
     workedMs: workedMs(entry),
     waitedMs: waitedMs(entry),
-    cost: costsOf(entry).reduce((sum, cost) => (sum === null || cost === null ? null : sum + cost), 0),
+    cost: costsOf(entry).reduce((sum, cost) => (sum === null || cost === null ? null : sum + cost), 0) ?? undefined,
     parts: compare(before ? partsIn(before) : [], parts),
     prefix: before && !unsent ? prefixOf(before, now, upTo.slice(upTo.indexOf(before.entry))) : undefined,
     rewrite: entry.rewrite && {

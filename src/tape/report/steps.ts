@@ -1,6 +1,6 @@
 /** What a model call's entry says of its time, its cost and its reply. The page and the terminal both use this. */
 import type { Mark } from "../../core/Edit.ts"
-import { spentOn } from "../../core/Spent.ts"
+import { type Spent, spentOn } from "../../core/Spent.ts"
 import type { EntryOf } from "../Entry.ts"
 import { chargesOf } from "../turns.ts"
 
@@ -13,6 +13,9 @@ export const workedMs = (call: ModelCall) => Math.max(0, call.durationMs - waite
 
 /** The cost of each reply that was paid for, discarded ones included. `null` is unknown. */
 export const costsOf = (call: ModelCall) => chargesOf(call).map((charge) => spentOn(charge).cost)
+
+/** A call that is kept for a later turn has its child's end recorded again there, with nothing spent. */
+export const hasSpent = ({ steps, tokens }: Spent) => steps > 0 || tokens > 0
 
 const SECTIONS = { settings: "the settings", tools: "the tools", system: "the system prompt", messages: "the messages" }
 

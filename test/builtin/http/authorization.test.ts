@@ -6,6 +6,7 @@ import { ownerOf } from "effect-capstan/channel"
 import * as Http from "effect-capstan/http"
 import { Tapes, TapeStore } from "effect-capstan/tape"
 import { expect, it } from "vitest"
+import { writePlan } from "../../../src/testing/eval/stored.ts"
 import { start, team } from "../../agent/family.ts"
 import { answer, desk } from "../../channel/desk.ts"
 import { call as calling } from "../../harness.ts"
@@ -118,6 +119,38 @@ it("totals and limits count only what the caller may read", () => {
     },
     rules
   )
+})
+
+it("an eval's runs are those of the caller's namespace that the caller may read", () => {
+  const d = desk()
+  const runs = ["mine", "bobs"].map((session) => ({ variant: "v", case: session, repeat: 0, session }))
+  const plan = (namespace, name) => writePlan(namespace, name, { round: 0, scorers: ["s"], runs })
+  return site(
+    d,
+    async ({ as, call, say }) => {
+      await Promise.all([say("hi", { session: "mine" }), as("bob").say("hi", { session: "bobs" })])
+      await Effect.runPromise(on(d)(Effect.all([plan("default", "e"), plan("other", "theirs")])))
+      expect((await call("/evals")).evals).toEqual(["e"])
+      expect((await call("/evals/runs?name=theirs")).code).toBe(404)
+      expect((await call("/evals/runs?name=e")).runs).toMatchObject([{ session: "mine" }])
+      expect((await as("staff").call("/evals/runs?name=e")).runs).toHaveLength(2)
+    },
+    { ...rules, authorize: (who, action) => action.kind === "describe" || staffed(who, action) }
+  )
+})
+
+it("a tape keeps back the details of an unknown error that was tried again", () => {
+  const d = desk()
+  const retries = [{ error: { kind: "unknown", message: "password=hunter2" } }]
+  const step = { position: 0, at: 0, kind: "model_call", usage: { inputTokens: 1, outputTokens: 1 }, durationMs: 1 }
+  return site(d, async ({ call }) => {
+    const lease = d.store.acquire({ namespace: "default", session: "s" })
+    await Effect.runPromise(
+      Effect.scoped(Effect.flatMap(lease, (held) => d.store.append(held, [{ ...step, retries }])))
+    )
+    const [{ retries: shown }] = (await call("/tape?session=s")).entries
+    expect(shown).toEqual([{ error: { kind: "unknown", message: expect.stringContaining("are in the log") } }])
+  })
 })
 
 it("a timer makes an owner, only one of many callers begins a session, and an early stream is cut off", () => {

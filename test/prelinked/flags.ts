@@ -23,37 +23,46 @@ const IN_SNAPSHOT = [
 ]
 
 const checkout = join(import.meta.dirname, "../..")
-const preload = `--import=${pathToFileURL(join(import.meta.dirname, "preload.js")).href}`
+const preload = (query) =>
+  `--import=${pathToFileURL(join(import.meta.dirname, "preload.js")).href}?${new URLSearchParams(query)}`
 
 /** Links the script, takes a turn with it so that V8 compiles what a turn needs, and makes the snapshot. */
-const make = (folder: string, snapshot: string) => {
+const make = (folder: string) => {
   const env = { HOME: folder, CAPSTAN_HOME: join(folder, "home") }
   const node = (...args) => execFileSync(process.execPath, [...COMMON, ...args], { cwd: folder, env, stdio: "pipe" })
-  const train = join(folder, "modules.js")
-  node(join(import.meta.dirname, "link.ts"), train)
-  const turn = [join(checkout, "src/cli/main.ts"), "run", "--model", "demo:x", "hello"]
-  node(`${preload}?${new URLSearchParams({ train })}`, ...turn)
+  const script = join(folder, "modules.js")
+  node(join(import.meta.dirname, "link.ts"), script)
+  node(preload({ script, save: "" }), join(checkout, "src/cli/main.ts"), "run", "--model", "demo:x", "hello")
+  const flags = [...COMMON, preload({ script })]
+  const snapshot = `--snapshot-blob=${join(folder, "snapshot")}`
   const urls = globSync(IN_SNAPSHOT, { cwd: checkout }).map((file) => pathToFileURL(join(checkout, file)).href)
-  node(snapshot, "--build-snapshot", join(import.meta.dirname, "snapshot.cjs"), train, ...urls)
+  try {
+    node("--no-warnings", snapshot, "--build-snapshot", join(import.meta.dirname, "snapshot.cjs"), script, ...urls)
+    return [...flags, snapshot]
+  } catch (error) {
+    // Node 22 crashes as it writes this one.
+    console.warn(`This Node made no snapshot, so child processes will start more slowly.\n${error.stderr}`)
+    return flags
+  }
 }
 
-/** The worker that creates the folder fills it. The others wait for its outcome, which is empty unless it failed. */
+/** The worker that creates the folder fills it. The others wait for its outcome. */
 const flagsFor = async (folder: string) => {
-  const [snapshot, outcome] = [`--snapshot-blob=${join(folder, "snapshot")}`, join(folder, "outcome")]
+  const file = join(folder, "outcome.json")
   if (mkdirSync(folder, { recursive: true })) {
-    let failure = ""
+    let outcome
     try {
-      make(folder, snapshot)
+      outcome = { flags: make(folder) }
     } catch (error) {
-      failure = String(error)
+      outcome = { failure: String(error) }
     }
-    writeFileSync(`${outcome}.draft`, failure)
-    renameSync(`${outcome}.draft`, outcome)
+    writeFileSync(`${file}.draft`, JSON.stringify(outcome))
+    renameSync(`${file}.draft`, file)
   }
-  while (!existsSync(outcome)) await setTimeout(50)
-  const failure = readFileSync(outcome, "utf8")
+  while (!existsSync(file)) await setTimeout(50)
+  const { failure, flags } = JSON.parse(readFileSync(file, "utf8"))
   if (failure) throw new Error(failure)
-  return [...COMMON, snapshot, preload]
+  return flags
 }
 
 /** test/setup.ts names it. The soak scripts, which share some harnesses, have none. */

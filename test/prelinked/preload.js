@@ -1,20 +1,24 @@
-// `node --import=preload.js` takes each module of src/ and Effect from the script that link.ts wrote, which is in the
-// process's snapshot. With `?train=FILE` it runs the script itself, and leaves V8's compiled code beside it.
+// `node --import=preload.js?script=FILE` takes each module of src/ and Effect from the script that link.ts wrote.
+// With `&save`, the process leaves V8's compiled code beside the script, for later ones.
 const { readFileSync, writeFileSync } = process.getBuiltinModule("node:fs")
 const { createRequire, registerHooks } = process.getBuiltinModule("node:module")
 const { Script } = process.getBuiltinModule("node:vm")
 
-const filename = new URL(import.meta.url).searchParams.get("train")
-const linked = filename ? { exports: {} } : globalThis.prelinked
-delete globalThis.prelinked
+// A process that starts from the snapshot has run the script already.
+const linked = globalThis.prelinked ?? { exports: {} }
 linked.require = createRequire(import.meta.url)
 linked.import = (specifier) => import(specifier)
 
-if (filename) {
-  const script = new Script(readFileSync(filename, "latin1"), { filename })
-  process.on("exit", () => writeFileSync(`${filename}.cache`, script.createCachedData()))
+if (!globalThis.prelinked) {
+  const query = new URL(import.meta.url).searchParams
+  const filename = query.get("script")
+  const cache = `${filename}.cache`
+  const cachedData = query.has("save") ? undefined : readFileSync(cache)
+  const script = new Script(readFileSync(filename, "latin1"), { filename, cachedData })
+  if (query.has("save")) process.on("exit", () => writeFileSync(cache, script.createCachedData()))
   script.runInThisContext()(linked, linked.exports, linked.require, linked.import)
 }
+delete globalThis.prelinked
 
 export const modules = linked.exports
 

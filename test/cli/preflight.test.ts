@@ -67,7 +67,8 @@ it.runIf(hasTerminal)(
       ...[openai.calls("agent_start", { agent: "explore", task: "Look" }), openai.says("Done")]
     ]
     return withServer(script, async (server) => {
-      const { capstan, start } = sandbox({ "outside.txt": "x", ".claude/CLAUDE.md": "Call me Ann." })
+      const stray = { "home/config.toml": 'enabled = ["ghost"]' }
+      const { capstan, start } = sandbox({ ...stray, "outside.txt": "x", ".claude/CLAUDE.md": "Call me Ann." })
       const [env, flags] = [{ CAPSTAN_API_KEY: KEY, CAPSTAN_TOKEN: KEY }, runOn(server).slice(1)]
       const gateway = start(["gateway", "--port", "0", ...flags], { env }).child
       onTestFinished(() => void gateway.kill("SIGKILL"))
@@ -82,7 +83,8 @@ it.runIf(hasTerminal)(
       while (!/Listening on \S+\n/.test(said)) await once(gateway.stderr, "data")
       await client(/Listening on (\S+)/.exec(said)[1], `Bearer ${KEY}`).say("Hi")
 
-      const { status, stdout } = await capstan(["preflight", ...flags, "--json"])
+      const { status, stderr, stdout } = await capstan(["preflight", ...flags, "--json"])
+      expect(stderr.match(/no such plugin was found/g)).toHaveLength(1)
       expect([status, JSON.parse(stdout)]).toMatchObject([0, { sessions: 3, findings: [], unjudged: [] }])
     })
   }

@@ -33,7 +33,7 @@ const stock = [
 ] as const satisfies ReadonlyArray<{ readonly name: (typeof stockNames)[number] }>
 
 /** The first release left these names free, so a plugin's command may take the place of one. */
-const later = [preflight, evaluate, schedule, waiting]
+export const later = [preflight, evaluate, schedule, waiting]
 
 /** A plugin's command, once it has its services. */
 export type PluginCommand = Command.Command<string, never, unknown, unknown, Command.Environment>

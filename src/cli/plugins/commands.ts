@@ -3,6 +3,7 @@ import * as Command from "effect/cli/Command"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as References from "effect/References"
 import { pick } from "../../plugin/acquire.ts"
 import type { Contribution } from "../../plugin/Contribution.ts"
 import type { PluginSet } from "../../plugin/PluginSet.ts"
@@ -10,7 +11,7 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import { buildServices } from "../../runtime/services.ts"
 import { captured } from "../../stage/pluginScope.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
-import type { PluginCommand } from "../commands/capstan.ts"
+import { later, type PluginCommand } from "../commands/capstan.ts"
 import { buildEnvironment } from "../environment.ts"
 import { oneLine } from "../render/text.ts"
 import { type Flags, resolveSettings, type Settings } from "../settings.ts"
@@ -37,6 +38,12 @@ export const pluginCommands = Effect.fnUntraced(function* (name: string | undefi
     return set.on(surfaces.cliCommand).map(listing)
   }
   const settings = yield* resolveSettings(flags)
+  if (later.some((own) => own.name === name)) {
+    // Unless a plugin takes its place, Capstan's own command loads the plugins, and gives their warnings then.
+    const quiet = yield* Effect.provideService(load(settings), References.MinimumLogLevel, "None")
+    const commands = quiet.on(surfaces.cliCommand)
+    if (!commands.some((each) => each.name === name)) return commands.map(listing)
+  }
   const set = yield* load(settings)
   const named = set.on(surfaces.cliCommand).find((each) => each.name === name)
   if (named === undefined) return set.on(surfaces.cliCommand).map(listing)

@@ -66,7 +66,7 @@ export const Session = ({ isNew, readOnly, route, session }: Props) => {
 
   return (
     <Folds.Provider value={folds}>
-      <SessionStatus.Provider value={queue.value?.status}>
+      <SessionStatus.Provider value={queue.failure ? undefined : queue.value?.status}>
         <main class="session" data-wide={isWide} aria-busy={entries === undefined}>
           <header class="bar">
             <a class="back" href="#">
@@ -88,8 +88,8 @@ export const Session = ({ isNew, readOnly, route, session }: Props) => {
                 Follow the latest
               </button>
             )}
-            <button type="button" aria-pressed={isWide} onClick={() => setIsWide(!isWide)}>
-              Details only
+            <button type="button" onClick={() => setIsWide(!isWide)}>
+              {isWide ? "Conversation" : "Details only"}
             </button>
           </header>
           <div class="talk">

@@ -29,8 +29,10 @@ const Item = ({ hit, isOpen, summary: { queued, session, status, title, updatedA
       <b>{session}</b>
       {status !== "idle" && <Badge tone={status}>{status}</Badge>}
     </span>
-    <span class="title">{hit?.snippet ?? title}</span>
-    <span class="figure">{dotted(ago(updatedAt), usage && tokens(usage), queued > 0 && `${queued} queued`)}</span>
+    <span class={hit ? "title hit" : "title"}>{hit?.snippet ?? title}</span>
+    <span class="figure" title="The session's own tokens, without its children's">
+      {dotted(ago(updatedAt), usage && tokens(usage), queued > 0 && `${queued} queued`)}
+    </span>
   </a>
 )
 

@@ -3,7 +3,7 @@ import { Tool } from "effect/ai"
 import { Agent, Capstan, Plugin } from "effect-capstan"
 import { Wait } from "effect-capstan/agent"
 import { Router } from "effect-capstan/channel"
-import { textOf } from "effect-capstan/core"
+import { ProviderError, textOf } from "effect-capstan/core"
 import { Demo } from "effect-capstan/provider"
 import { ModelCall } from "effect-capstan/stage"
 import { Tapes } from "effect-capstan/tape"
@@ -23,6 +23,7 @@ const stalled = Latch.makeUnsafe()
 /** By what the model was last told. Anything else is repeated, over several lines. */
 const replies = {
   cut: ending("The first half", "length"),
+  break: Stream.fail(new ProviderError({ reason: "invalid-request", message: "Broken." })),
   refuse: ending("I would rather", "refusal"),
   stall: Stream.concat(
     Stream.make({ kind: "text", delta: "So far so" }),
@@ -131,9 +132,25 @@ describe.skipIf(!executablePath)("reading in the inspector (needs CAPSTAN_TEST_C
     await open("session=flaws")
     await says("Conversation", /So far so\s+interrupted The turn was stopped/)
     await says("Conversation", /I would rather\s+refused[^]*empty The model gave no answer/)
+    await soon(() => page.locator(".waterfall .facts").innerText()).toBe("cost unknown")
     await region("Conversation").press("Home")
     await says("Conversation", /The first half\s+cut off The output limit.*\s+A note to the model about the cut-off/)
-    await says("Conversation", /and The ou\.\s+The answer/)
+    await says("Conversation", /and The ou\.\s+The answer in one piece\s+Turn 2/)
+  })
+
+  it("tells of a failure once, and does not say that a sleeping turn waits for a person", async () => {
+    await say("endings", "break", "nap")
+    await open("session=endings")
+    await says("Conversation", /Broken\.\s+Failed\s+The message was not answered[^]*nap[^]*Paused\s*$/)
+    await api.call("/cancel", { session: "endings" })
+  })
+
+  it("finds a word by another of its forms, and shows it", async () => {
+    await say("desk", "Before I order anything else from your shop, tell me about refunds")
+    await page.getByLabel("Search sessions").fill("refund")
+    await soon(() => page.locator(".sessions ul").innerText()).toMatch(/^desk\s.*refunds\s+now[^\n]*$/)
+    expect(await page.locator(".hit").evaluate((hit) => hit.scrollWidth - hit.clientWidth)).toBe(0)
+    await page.getByLabel("Search sessions").fill("")
   })
 
   it("returns from a child to its call, and marks the call that a link names", async () => {
@@ -231,7 +248,9 @@ describe.skipIf(!executablePath)("reading in the inspector (needs CAPSTAN_TEST_C
             .filter(
               (each) =>
                 each.scrollWidth > each.clientWidth ||
-                [...each.children].some((child) => child.matches("h2") && child.scrollWidth > child.clientWidth)
+                [...each.children].some(
+                  (child) => child.matches("h2, .bar > .brief") && child.scrollWidth > child.clientWidth
+                )
             )
             .map((each) => each.innerText)
         )

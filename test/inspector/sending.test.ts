@@ -99,6 +99,7 @@ describe.skipIf(!executablePath)(
       await open("dead")
       await says(".sessions", /dead\s+unfinished/)
       await says(".waterfall", /Turn 1\s+unfinished/)
+      expect(await page.locator(".waterfall .brief").innerText()).not.toMatch(/^\d/)
       await says(".call", /hold\s+unfinished/)
       const before = await run(d.read("dead"))
       await type("hello?")
@@ -190,6 +191,7 @@ describe.skipIf(!executablePath)(
     it("offers a question's choices, replies on Enter, and cancels a question only when told to", async () => {
       await open("question")
       await send("ask")
+      await says(".call", /Which colour\?\s+Red, Deep blue/)
       await button("Deep blue").click()
       await says(".talk", /re: Deep blue/)
       await send("ask")

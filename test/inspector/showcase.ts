@@ -41,6 +41,8 @@ const scripts = {
   "Draft the release notes for 2.4": [[text("## 2.4\n\n- Totals are exact.")]]
 }
 
+const prices = { "demo:scripted": { input: 3, output: 15, cacheRead: 0.3 } }
+
 /** `pace` is the share of its usual time that each call takes. */
 export const showcase = (pace = 0) => {
   const taking = (ms, value) => Effect.as(Effect.sleep(ms * pace), value)
@@ -95,7 +97,7 @@ export const showcase = (pace = 0) => {
   })
   const layer = Layer.effectDiscard(play).pipe(
     Layer.provideMerge(Router.layer()),
-    Layer.provideMerge(Capstan.layer({ agents: [coder] })),
+    Layer.provideMerge(Capstan.layer({ agents: [coder], prices })),
     Layer.provide(Layer.succeed(Model, { id: "demo:scripted", stream })),
     Layer.provideMerge(Logger.layer([]))
   )

@@ -13,6 +13,7 @@ import { List } from "../parts/List.tsx"
 import { Markdown } from "../parts/Markdown.tsx"
 import { Badge, Code, Said, Typed } from "../parts/Text.tsx"
 import { Handoff, Rewind } from "./Changes.tsx"
+import { Ending } from "./Ending.tsx"
 import { Reply } from "./Reply.tsx"
 import { Replaced, Step } from "./Step.tsx"
 import { ToolCall } from "./ToolCall.tsx"
@@ -56,8 +57,6 @@ const Anchor = ({ entry: { name, position, state, summary } }: { entry: EntryOf<
   </Fold>
 )
 
-const ENDINGS = { done: "The answer", waiting: "Paused for a person", failed: "Failed", interrupted: "Interrupted" }
-
 /** The sources of the messages with which Capstan itself tells a model to go on. */
 const NOTES = new Set<string | undefined>([CUT_OFF, "handoff"])
 
@@ -92,16 +91,10 @@ const EntryRow = ({ row: { entry, flaw, key }, selected, session, story }: Entry
         </p>
       )
     case "turn_ended":
-      if (entry.handedTo !== undefined) return <Handoff entry={entry} story={story} />
-      return (
-        <>
-          <p class={entry.error ? "note failure" : "note"}>
-            {dotted(ENDINGS[entry.status], entry.error?.message, entry.answeredBy && `given by ${entry.answeredBy}`)}
-          </p>
-          {entry.status === "done" &&
-            entry.output !== undefined &&
-            (entry.output.trim() === "" ? <Badge tone="waiting">empty</Badge> : <Markdown text={entry.output} />)}
-        </>
+      return entry.handedTo === undefined ? (
+        <Ending entry={entry} story={story} />
+      ) : (
+        <Handoff entry={entry} story={story} />
       )
     case "handled":
       return <p class="note">The message {entry.status === "failed" ? "was not answered" : "was cancelled"}</p>

@@ -8,6 +8,12 @@ import { Badge } from "../parts/Text.tsx"
 export const Replaced = ({ by, what }: { what?: string; by: ReadonlyArray<string> | undefined }) =>
   by ? <Badge tone="rewritten">{`${what ? `${what} ` : ""}replaced by ${by.join(", ")}`}</Badge> : null
 
+/** A step's tokens are those of its last attempt, and its cost is that of all. */
+export const costOfStep = (call: ModelCall) => {
+  const parts = costsOf(call)
+  return parts.length > 1 ? `${costs(parts)} for ${parts.length} attempts` : costs(parts)
+}
+
 export const Step = ({ entry, isSelected, session }: { session: string; entry: ModelCall; isSelected: boolean }) => {
   const { answeredBy, error, position, purpose, replacedBy, rewrite, unsent, usage } = entry
   const [share, waited] = [cachedShare(usage), waitedMs(entry)]
@@ -18,9 +24,9 @@ export const Step = ({ entry, isSelected, session }: { session: string; entry: M
         {dotted(
           duration(workedMs(entry)),
           unsent && "not sent",
-          (!unsent || !!usage.inputTokens) && tokens(usage),
+          tokens(usage),
           share > 0 && `${percent(share)} cached`,
-          costs(costsOf(entry))
+          costOfStep(entry)
         )}
         {waited > 0 && <Badge tone="waiting">waited {duration(waited)} to retry</Badge>}
         {rewrite && <Badge tone="rewritten">rewritten</Badge>}

@@ -44,9 +44,11 @@ export const ago = (at: number) => {
 export const moment = (at: number) =>
   new Date(at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" })
 
-/** Empty when the provider reported nothing. */
+/** Empty when the provider has reported nothing. */
 export const tokens = ({ inputTokens, outputTokens }: Usage) =>
-  inputTokens === null ? "" : `${count(inputTokens)} in · ${outputTokens === null ? "?" : count(outputTokens)} out`
+  inputTokens === null || (inputTokens === 0 && !outputTokens)
+    ? ""
+    : `${count(inputTokens)} in · ${outputTokens === null ? "?" : count(outputTokens)} out`
 
 export const exactTokens = ({ cacheReadTokens, cacheWriteTokens, inputTokens, outputTokens }: Usage) =>
   dotted(

@@ -16,6 +16,12 @@ export interface Expense {
   readonly isChild?: boolean
 }
 
+const UNKNOWN = { cost: null, inputTokens: null, outputTokens: null }
+
+/** A call that was cancelled reports no usage. The budget is charged an estimate, which is not what the provider bills. */
+const unreported = ({ tokens, usage: { inputTokens, outputTokens } }: Spent) =>
+  inputTokens === null || outputTokens === null ? 0 : tokens - inputTokens - outputTokens
+
 const less = (now: number | null, before: number | null) => (now === null ? null : now - (before ?? 0))
 
 const expensesIn = (entries: ReadonlyArray<Entry>) => {
@@ -25,14 +31,17 @@ const expensesIn = (entries: ReadonlyArray<Entry>) => {
     const { position } = entry
     if (entry.kind === "model_call" || entry.kind === "charged") {
       const charges = entry.kind === "charged" ? [entry] : chargesOf(entry)
-      return charges.map(spentOn).map(({ cost, usage }) => ({ position, cost, ...usage }))
+      return charges
+        .map(spentOn)
+        .map((spent) => ({ position, ...(unreported(spent) > 0 ? UNKNOWN : { cost: spent.cost, ...spent.usage }) }))
     }
     if (entry.kind !== "child_ended" || !hasSpent(entry.spent)) return []
     const [now, before] = [entry.spent, counted.get(entry.turn) ?? nothingSpent]
     counted.set(entry.turn, now)
     const inputTokens = less(now.usage.inputTokens, before.usage.inputTokens)
     const outputTokens = less(now.usage.outputTokens, before.usage.outputTokens)
-    return [{ position, cost: less(now.cost, before.cost), inputTokens, outputTokens, isChild: true }]
+    const known = { position, cost: less(now.cost, before.cost), inputTokens, outputTokens, isChild: true }
+    return unreported(now) > unreported(before) ? [known, { ...known, ...UNKNOWN }] : [known]
   })
 }
 
@@ -45,8 +54,6 @@ const readExpenses = async (session: string, signal: AbortSignal) => {
   }
   return expensesIn(entries)
 }
-
-const UNKNOWN = { cost: null, inputTokens: null, outputTokens: null }
 
 /** What a child in the background spends is only on its own tape, which is read again as the parent's turns go on. */
 export const useSpending = (entries: ReadonlyArray<Entry> | undefined): ReadonlyArray<Expense> => {

@@ -4,10 +4,10 @@ import { useMemo, useState } from "preact/hooks"
 import { counted } from "../../cli/render/text.ts"
 import type { Change } from "../../tape/report/parts.ts"
 import type { RequestReport } from "../../tape/report/RequestReport.ts"
-import { caveatsOf, costsOf, editInWords, waitedMs, workedMs } from "../../tape/report/steps.ts"
-import { Replaced } from "../conversation/Step.tsx"
+import { caveatsOf, editInWords, waitedMs, workedMs } from "../../tape/report/steps.ts"
+import { costOfStep, Replaced } from "../conversation/Step.tsx"
 import { get } from "../data/api.ts"
-import { costs, count, dotted, duration, exactly, exactTokens } from "../data/figures.ts"
+import { count, dotted, duration, exactly, exactTokens } from "../data/figures.ts"
 import { linkTo } from "../data/route.ts"
 import type { ModelCall } from "../data/story.ts"
 import { useLoad } from "../data/useLoad.ts"
@@ -150,7 +150,7 @@ export const Request = ({ call, length, session }: Props & { length: number }) =
     <section class="request" aria-busy={!items && !failure}>
       <header>
         <h2>Request #{position}</h2>
-        <span class="brief">{dotted(unsent ? "not sent" : report?.model, call.error?.message)}</span>
+        <span class="brief">{unsent ? "not sent" : report?.model}</span>
         <span class="tabs" role="group" aria-label="What to show of the request">
           {TABS.map((name) => (
             <button type="button" aria-pressed={name === tab} onClick={() => setTab(name)}>
@@ -165,9 +165,10 @@ export const Request = ({ call, length, session }: Props & { length: number }) =
           duration(workedMs(call)),
           waited > 0 && `waited ${duration(waited)} to retry`,
           exactTokens(usage),
-          costs(costsOf(call))
+          costOfStep(call)
         )}
       </p>
+      {call.error && <p class="caveat failure">{call.error.message}</p>}
       {caveatsOf(call).map((text) => (
         <p class="caveat">{text}</p>
       ))}

@@ -41,7 +41,9 @@ export const Waterfall = ({ expenses, selected, session, turn }: Props) => {
       <header>
         <h2>Turn {turn.number}</h2>
         {status && <Badge tone={status}>{status}</Badge>}
-        <span class="brief">{dotted(duration(total), slowest && `slowest: ${slowest.label}`)}</span>
+        <span class="brief">
+          {dotted(total !== undefined && duration(total), slowest && `slowest: ${slowest.label}`)}
+        </span>
         {spans.length > FEW && (
           <button type="button" aria-pressed={isTall} onClick={() => setIsTall(!isTall)}>
             Expand

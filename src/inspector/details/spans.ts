@@ -131,8 +131,11 @@ export const slowestOf = (spans: ReadonlyArray<Span>) => {
 /** A pause is drawn at most this long, as a share of the time at work, so that a night's wait hides nothing. */
 const LONGEST_PAUSE = 0.15
 
+/** A pause of up to this many milliseconds is always drawn to scale. */
+const BRIEF_PAUSE = 250
+
 /** Gives where a moment lies, from 0 to 1. Between attempts nothing works, whatever call is still open. */
-export const scaleOf = ({ entries, start }: Turn, spans: ReadonlyArray<Span>) => {
+export const scaleOf = ({ end: ending, entries, start }: Turn, spans: ReadonlyArray<Span>) => {
   const stretches = spans.flatMap((span) => span.stretches)
   const first = stretches.reduce((least, { from }) => Math.min(least, from), start.at)
   const end = stretches.reduce((most, { to = entries.at(-1)!.at }) => Math.max(most, to), start.at)
@@ -147,14 +150,15 @@ export const scaleOf = ({ entries, start }: Turn, spans: ReadonlyArray<Span>) =>
   })
   const atWork = pauses.reduce((left, { length }) => left - length, end - first)
   const longest = Math.max(1, atWork * LONGEST_PAUSE)
-  const long = pauses.filter(({ length }) => length > longest)
+  const long = pauses.filter(({ length }) => length > Math.max(longest, BRIEF_PAUSE))
   const drawn = (at: number) =>
     long.reduce(
       (x, { from, length }) => x - Math.min(Math.max(at - from, 0), length) * (1 - longest / length),
       at - first
     )
   return {
-    total: end - first,
+    /** It is not known until the turn has stopped. */
+    total: ending && Math.max(end, ending.at) - first,
     isShortened: long.length > 0,
     first,
     place: (at = end) => drawn(at) / (drawn(end) || 1)

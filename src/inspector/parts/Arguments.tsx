@@ -45,9 +45,16 @@ export const Arguments = ({ value }: { value: unknown }) => {
 
 const BRIEF = 160
 
+const inWords = (value: unknown) =>
+  Predicate.isString(value)
+    ? value
+    : Array.isArray(value) && value.every(Predicate.isString)
+      ? value.join(", ")
+      : JSON.stringify(value)
+
 export const briefly = (value: unknown) => {
   const values = Predicate.isObject(value) ? Object.values(value) : [value]
-  const words = values.map((each) => (Predicate.isString(each) ? each : JSON.stringify(each)).slice(0, BRIEF))
+  const words = values.map((each) => inWords(each).slice(0, BRIEF))
   return exactText(words.join("  ").slice(0, BRIEF).replace(/\s/g, " "))
 }
 

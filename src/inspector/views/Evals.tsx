@@ -5,7 +5,7 @@ import type { EvalResult, Graded } from "../../tape/evalResults.ts"
 import { type Comparison, type Report, reportOf } from "../../testing/eval/report.ts"
 import type { Estimate } from "../../testing/eval/statistics.ts"
 import { get } from "../data/api.ts"
-import { costs, count, dotted } from "../data/figures.ts"
+import { costs, count, dotted, moment } from "../data/figures.ts"
 import { go, linkTo } from "../data/route.ts"
 import { useLoad } from "../data/useLoad.ts"
 import { Page } from "../parts/Page.tsx"
@@ -171,7 +171,8 @@ export const Evals = ({ chosen, names, namespace }: Props) => {
   const [loads, setLoads] = useState(0)
   const name = chosen ?? names?.[0]
   const { failure, value } = useLoad(
-    async (signal) => (name === undefined ? undefined : { name, ...(await get("evals/runs", { name }, signal)) }),
+    async (signal) =>
+      name === undefined ? undefined : { name, at: Date.now(), ...(await get("evals/runs", { name }, signal)) },
     [name, loads]
   )
   const report = useMemo(() => value && reportOf(value.name, namespace, value.runs), [value])
@@ -191,7 +192,12 @@ export const Evals = ({ chosen, names, namespace }: Props) => {
     </>
   ) : null
   return (
-    <Page title="Evals" about={shown ? counted(shown.runs.length, "run") : ""} failure={failure} controls={controls}>
+    <Page
+      title="Evals"
+      about={value && shown ? `${counted(shown.runs.length, "run")}, as of ${moment(value.at)}` : ""}
+      failure={failure}
+      controls={controls}
+    >
       {names && name === undefined && (
         <p class="empty">
           No eval has run in {namespace}. <code>capstan eval</code> prints the command that opens its runs.

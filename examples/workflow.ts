@@ -1,6 +1,6 @@
 /**
  * Four agents in one durable workflow: a writer, then an illustrator and a checker together, a person's sign-off, and
- * a publisher. Kill the process at any point, and the next one carries on. docs/workflows.md explains the recipe.
+ * a publisher. Kill the process at any point, and the next one carries on. docs/agents/workflows.md explains the recipe.
  */
 import { NodeCrypto } from "@effect/platform-node"
 import { SqliteClient } from "@effect/sql-sqlite-node"

@@ -1,4 +1,4 @@
-// Takes docs/inspector.png again. CAPSTAN_TEST_CHROMIUM names the browser.
+// Takes docs/command/inspector.png again. CAPSTAN_TEST_CHROMIUM names the browser.
 import { site } from "../test/builtin/http/site.ts"
 import { bearer, launch, TOKEN } from "../test/inspector/browser.ts"
 import { showcase } from "../test/inspector/showcase.ts"
@@ -10,7 +10,7 @@ const photograph = async ({ url }: { url: string }) => {
   await page.getByRole("button", { name: "Approve" }).waitFor()
   await page.keyboard.press("k")
   await page.getByText("it broke at").waitFor()
-  await page.screenshot({ path: "docs/inspector.png" })
+  await page.screenshot({ path: "docs/command/inspector.png" })
 }
 
 await site(showcase(1), photograph, { inspector: true, authenticate: bearer })

@@ -1,4 +1,4 @@
-// `npm run bench:cluster -- [--json] [--sessions N] [--verbose]`. docs/deployment.md gives the method.
+// `npm run bench:cluster -- [--json] [--sessions N] [--verbose]`. docs/serving/deployment.md gives the method.
 import { NodeRuntime } from "@effect/platform-node"
 import { Effect } from "effect"
 import { parseArgs } from "node:util"

@@ -48,7 +48,7 @@ it("the current fixture and the format's page have every kind of entry", () => {
   const own = recordsIn(exportOf(`format-${FORMAT_VERSION}`)).filter(({ entry, sidecar }) => entry && !sidecar)
   const later = recordsIn(readFileSync(join(fixtures, "later-kinds.jsonl"), "utf8"))
   expect(new Set([...own, ...later].map(({ entry }) => entry.kind))).toEqual(kinds)
-  const page = readFileSync(join(import.meta.dirname, "../../docs/format.md"), "utf8")
+  const page = readFileSync(join(import.meta.dirname, "../../docs/storage/format.md"), "utf8")
   expect([...kinds].filter((kind) => !page.includes(`\n| \`${kind}\``))).toEqual([])
 })
 

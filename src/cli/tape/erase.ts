@@ -50,7 +50,7 @@ export const erase = Effect.fnUntraced(function* ({ caller, dryRun, flags, sessi
       yield* print(json ? jsonLine(erased) : text)
       if (erased.unreadable.length > 0) yield* aside(listed("Damage kept this from checking", erased.unreadable))
       if (!dryRun && !erased.isPurged)
-        yield* aside('This store may keep removed data in its files. See "Erasing" in docs/tapes.md.\n')
+        yield* aside('This store may keep removed data in its files. See "Erasing" in docs/storage/tapes.md.\n')
     })
   )
 })

@@ -1,4 +1,4 @@
-/** Takes notes out of the tape that the `memory` built-in keeps for a namespace. `docs/format.md` describes that tape. */
+/** Takes notes out of the tape that the `memory` built-in keeps for a namespace. `docs/storage/format.md` describes that tape. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"

@@ -70,7 +70,7 @@ it("progress is one line on a terminal, and a few elsewhere", () => {
   }
   expect(shown(false)).toBe([25, 50, 75, 100].map((done) => `Sent ${done} of 100 records\n`).join(""))
   expect(shown(true).split("\r")).toHaveLength(102)
-  expect(shown(true)).toMatch(/^[^\n]*Sent 100 of 100 records.\[K\n$/)
+  expect(shown(true)).toMatch(/^[^\n]*Sent 100 of 100 records \[#{20}\].\[K\n$/)
 })
 
 describe.concurrent("capstan tape", { timeout: 180_000 }, () => {

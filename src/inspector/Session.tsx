@@ -84,7 +84,7 @@ export const Session = ({ isNew, readOnly, route, session }: Props) => {
               </span>
             )}
             {(route.at ?? route.call) !== undefined && (
-              <button type="button" onClick={() => shift({ session })}>
+              <button type="button" class="follow" onClick={() => shift({ session })}>
                 Follow the latest
               </button>
             )}

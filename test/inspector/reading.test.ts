@@ -255,6 +255,7 @@ describe.skipIf(!executablePath)("reading in the inspector (needs CAPSTAN_TEST_C
             .map((each) => each.innerText)
         )
       expect(crowded).toEqual([])
+      expect(await region("Waterfall").evaluate((list) => list.scrollWidth - list.clientWidth)).toBe(0)
       await region("Waterfall").getByRole("link", { name: /^note/ }).click()
       await sees(marked())
     }

@@ -1,5 +1,5 @@
 /** Sends, steers and cancels. A message never reruns a turn or cancels a call unless the person has said so. */
-import { useState } from "preact/hooks"
+import { useLayoutEffect, useRef, useState } from "preact/hooks"
 import type { Queue } from "../../builtin/http/Api.ts"
 import type { Pending } from "../../core/StreamEvent.ts"
 import { answerCall, Failure, failureOf, get, post } from "../data/api.ts"
@@ -83,6 +83,12 @@ export const MessageBox = ({ approvals, isSettled, onChange, queue, session }: P
     : atStake.length > 0 && "Answer what waits, or send it anyway."
   const maySend = !isEmpty && !isBusy && !hindrance
 
+  // On a short screen, a notice that appears above the box would push it out of sight.
+  const box = useRef<HTMLDivElement>(null)
+  useLayoutEffect(() => {
+    if (box.current?.contains(document.activeElement)) box.current.scrollIntoView({ block: "nearest" })
+  }, [isEmpty, isBusy])
+
   return (
     <>
       {!isEmpty && atStake.length > 0 && (
@@ -106,7 +112,7 @@ export const MessageBox = ({ approvals, isSettled, onChange, queue, session }: P
         </p>
       )}
       {alert}
-      <div class="box">
+      <div class="box" ref={box}>
         <textarea
           id="message"
           aria-label="Message"

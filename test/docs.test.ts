@@ -21,15 +21,59 @@ const examples = globSync("examples/*.ts", { cwd: checkout, exclude: [runElsewhe
 const tokensOf = (page: string) =>
   new MarkdownIt().parse(readFileSync(resolve(checkout, page), "utf8").replace(/^\uFEFF/, ""), {})
 
-// Each block is padded with blank lines, so that a line number in an error is the page's own.
-const blocks = pages.flatMap((page) =>
-  tokensOf(page)
-    .filter(({ info, type }) => type === "fence" && /^\s*(ts|typescript)(\s|$)/i.test(info))
-    .map(({ content, map }) => {
-      const line = map![0] + 1
-      return { name: `${page}:${line}`, file: `${page}.${line}.ts`, code: "\n".repeat(line) + content }
-    })
-)
+/** The comments that end a `console.log` line or stand directly below one, as lines of output. */
+const outputInComments = (code: string) =>
+  [...code.matchAll(/console\.log\(.*?((?:\s *\/\/ .*)+)/gi)]
+    .map(([, comments]) => `${comments.replaceAll(/^ *\/\/ /gm, "").trim()}\n`)
+    .join("") || undefined
+
+/** The page's programs, and the steps in which it runs its named files. CONTRIBUTING.md describes both. */
+const codeOf = (page: string) => {
+  const tokens = tokensOf(page)
+  /** The paragraph that opens at this token, if it ends in "prints:", and the block of text below it. */
+  const statedAt = (index: number) => {
+    const [open, paragraph, , fence] = tokens.slice(index, index + 4)
+    if (open?.type !== "paragraph_open" || !paragraph.content.endsWith("prints:") || fence?.info !== "text") return
+    const command = /`node (\S+\.ts\b[^`]*)`/.exec(paragraph.content)?.[1]
+    return { output: fence.content, args: command?.match(/"[^"]*"|\S+/g)?.map((word) => word.replaceAll('"', "")) }
+  }
+  const programs = []
+  const steps = []
+  const named = {}
+  let notRun
+  for (const [index, { content, info, map, type }] of tokens.entries()) {
+    const line = (map?.[0] ?? 0) + 1
+    const name = `${page}:${line}`
+    const stated = statedAt(index)
+    if (stated?.args && Object.hasOwn(named, stated.args[0])) {
+      // Steps share a folder until a file changes, so that no version is type-checked twice.
+      const folder = notRun ? `${page}.${line}` : steps.at(-1).folder
+      steps.push({ name, folder, files: { ...named }, ...stated })
+      notRun = undefined
+    }
+    if (type !== "fence" || !/^\s*(ts|typescript)(\s|$)/i.test(info)) continue
+    // Blank lines make a line number in an error the page's own.
+    const code = "\n".repeat(line) + content
+    const file = /\sfile=(\S+)/.exec(info)?.[1]
+    if (file) {
+      named[file] = code
+      notRun = name
+    } else {
+      const output = statedAt(index + 1)?.output ?? outputInComments(content)
+      programs.push({ name, file: `${page}.${line}.ts`, code, output })
+    }
+  }
+  return { page, programs, steps, notRun }
+}
+
+const read = pages.map(codeOf)
+const blocks = read.flatMap(({ programs }) => programs)
+const sources = Object.fromEntries([
+  ...blocks.map(({ code, file }) => [file, code]),
+  ...read
+    .flatMap(({ steps }) => steps)
+    .flatMap(({ files, folder }) => Object.entries(files).map(([file, code]) => [join(folder, file), code]))
+])
 
 const root = temporaryFolder()
 const project = join(root, "project")
@@ -37,13 +81,13 @@ const project = join(root, "project")
 // A user's project: `effect-capstan` is the checkout, and the folder above supplies every other package.
 beforeAll(() => {
   writeFiles(project, {
-    ...Object.fromEntries(blocks.map(({ code, file }) => [file, code])),
+    ...sources,
     "package.json": JSON.stringify({ type: "module" }),
     "tsconfig.json": JSON.stringify({
       extends: join(checkout, "tsconfig.json"),
       // Through a symlink, a declaration has no portable name for a package that its file does not import.
       compilerOptions: { declaration: false, declarationMap: false },
-      include: blocks.map(({ file }) => file)
+      include: Object.keys(sources)
     })
   })
   mkdirSync(join(project, "node_modules"))
@@ -52,15 +96,16 @@ beforeAll(() => {
 })
 
 const modules = [
-  ...blocks.map(({ code, file, name }) => ({ name, code, file: join(project, file) })),
+  ...blocks.map((block) => ({ ...block, file: join(project, block.file) })),
   ...examples.map((name) => ({ name, code: readFileSync(join(checkout, name), "utf8"), file: join(checkout, name) }))
 ]
 
 const isTest = ({ code }) => /from ["'](@effect\/)?vitest["']/.test(code)
 
-/** Runs Node in an empty folder. The environment is made from nothing, so no provider's key is in it. */
-const runNode = (args: ReadonlyArray<string>, signal: AbortSignal) => {
-  const cwd = mkdtempSync(join(project, "cwd-"))
+const emptyFolder = () => mkdtempSync(join(project, "cwd-"))
+
+/** Runs Node. The environment is made from nothing, so no provider's key is in it. */
+const runNode = (args: ReadonlyArray<string>, signal: AbortSignal, cwd = emptyFolder()) => {
   const home = mkdtempSync(join(project, "home-"))
   const env = { PATH: process.env.PATH, HOME: home, TMPDIR: home, NODE_COMPILE_CACHE: COMPILE_CACHE, NO_COLOR: "1" }
   return succeed([process.execPath, ...args], { cwd, env, signal })
@@ -89,11 +134,32 @@ describe("code in the docs", { concurrent: true, timeout: 300_000 }, () => {
     writeFiles(project, { "vitest.config.mjs": `export default ${JSON.stringify(config)}` })
     const { stdout } = await runNode([tool("vitest"), "run", "--config", join(project, "vitest.config.mjs")], signal)
     expect(stdout).toContain(`Test Files  ${include.length} passed`)
+    // Vitest prints around what the tests print.
+    for (const { name, output } of modules.filter(isTest)) if (output) expect(stdout, name).toContain(output)
   })
 
-  it.for(modules.filter((each) => !isTest(each)).map(({ file, name }) => [name, file] as const))(
+  it.for(modules.filter((each) => !isTest(each)).map((each) => [each.name, each] as const))(
     "%s runs",
-    ([, file], { signal }) => runNode([...FROM_SOURCE, file], signal)
+    async ([, { file, output }], { signal }) => {
+      const { stdout } = await runNode([...FROM_SOURCE, file], signal)
+      if (output !== undefined) expect(stdout).toBe(output)
+    }
+  )
+
+  it.for(read.filter(({ notRun, steps }) => notRun || steps.length > 0).map((each) => [each.page, each] as const))(
+    "%s can be followed step by step",
+    async ([, { notRun, steps }], { signal }) => {
+      expect(notRun, 'No paragraph such as "`node main.ts` prints:" follows this named file').toBeUndefined()
+      const cwd = emptyFolder()
+      for (const { args, folder, name, output } of steps) {
+        const { stdout } = await runNode(
+          [...FROM_SOURCE, join(project, folder, args[0]), ...args.slice(1)],
+          signal,
+          cwd
+        )
+        expect(stdout, name).toBe(output)
+      }
+    }
   )
 })
 

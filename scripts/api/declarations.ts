@@ -5,11 +5,12 @@ import { type Node, SyntaxKind } from "typescript/ast"
 import * as Is from "typescript/ast/is"
 import { API, type Checker, type Symbol, SymbolFlags } from "typescript/sync"
 
+const isTagged = (node: Node) => (node.jsDoc ?? []).some((comment) => comment.getText().includes("@internal"))
+
 /** A member is outside the promise if it is private, has a name that starts with `~`, or is tagged `@internal`. */
 const isInternal = (node: Node) =>
   (Is.isPropertySignatureDeclaration(node) || Is.isClassElement(node)) &&
-  (/^(private |#private|(readonly|get) "~)/.test(node.getText()) ||
-    (node.jsDoc ?? []).some((comment) => comment.getText().includes("@internal")))
+  (/^(private |#private|(readonly|get) "~)/.test(node.getText()) || isTagged(node))
 
 /** Whether an export gives the type alone, of what may also be a value. */
 const isTypeOnly = ({ declarations: [first] }: Symbol) => {
@@ -72,6 +73,7 @@ const reader = (checker: Checker, dist: string) => {
   const exportsOf = (module: Symbol): string =>
     checker
       .getExportsOfModule(module)
+      .filter((exported) => isModule(resolved(exported)) || !statementsOf(resolved(exported)).some(isTagged))
       .toSorted(byName)
       .map((exported) => {
         const [{ name }, symbol] = [exported, resolved(exported)]

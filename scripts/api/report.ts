@@ -10,7 +10,7 @@ const checkout = join(import.meta.dirname, "../..")
 export const REPORT_FILE = join(checkout, "docs/api.txt")
 
 const PREFACE = `The public API of Capstan. \`npm run api\` writes this file, and the tests compare it with the packed package.
-Members that are tagged @internal, or whose names start with "~", are outside the promise, and left out.
+Exports and members that are tagged @internal, and members whose names start with "~", are outside the promise, and left out.
 The routes are those of the HTTP channel. The inspector is at /, and a gateway adds /metrics.
 `
 

@@ -23,3 +23,7 @@ export type { View } from "./View.ts"
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
 export type { Agent as AgentDefinition, Any as AnyAgent } from "./Agent.ts"
 export type { AgentEvent } from "./typedStream.ts"
+
+// A user's declarations name these when they are inferred.
+export type { Flow as DataFlowDeclared, Sources as DataFlowSources } from "./DataFlow.ts"
+export type { AskOptions } from "./Guard.ts"

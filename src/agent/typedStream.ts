@@ -3,7 +3,6 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import type { ExtraEvent, FinalEvent, StreamEvent } from "../core/StreamEvent.ts"
-import type { Extra } from "../stage/AgentRuntime.ts"
 
 /** A value with any of its parts missing. What a Schema makes from other JSON, such as a date, is `unknown` until the end. */
 export type Partly<A> = A extends string
@@ -29,7 +28,7 @@ export type Includable = ExtraEvent["kind"] | "partial"
 export type AgentEvent<Output, Kind extends Includable = never> =
   | Exclude<StreamEvent, FinalEvent>
   | (FinalEvent & { readonly value?: Output })
-  | Extra<Kind>
+  | ExtraEvent<Kind>
   | (Kind extends "partial" ? PartialEvent<Output> : never)
 
 type Event = StreamEvent | ExtraEvent

@@ -57,7 +57,7 @@ export interface RouterOptions {
   readonly retryFor?: Duration.Input | undefined
   /** Schedules of its namespace, by name. One that an earlier start was given, and this one is not, is removed. */
   readonly schedules?: Readonly<Record<string, Declared>> | undefined
-  /** Which timers it fires. The default is all, or none if `recover` is `false`. */
+  /** @internal Which timers it fires. The default is all, or none if `recover` is `false`. */
   readonly fires?: ((timer: Timer) => boolean) | undefined
   readonly limits?: Partial<RouterLimits> | undefined
   /** Fields that are recorded with every message, such as where its tools are to run. */
@@ -216,8 +216,9 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
     isDraining: Effect.sync(() => isDraining),
     channels: Effect.sync(states),
     health: Effect.suspend(() => health.check(inboxes.heldUp, states())),
-    setAside: (where) => Effect.flatMap(namespaceOf(where?.namespace), (namespace) => listSetAside(store, namespace)),
-    retry: (key, where) => onSession((id) => takeBack(store, inboxes, id, key))(where)
+    listSetAside: (where) =>
+      Effect.flatMap(namespaceOf(where?.namespace), (namespace) => listSetAside(store, namespace)),
+    retrySetAside: (key, where) => onSession((id) => takeBack(store, inboxes, id, key))(where)
   })
 
   if (options.schedules !== undefined) yield* declare(yield* namespaceOf(undefined), options.schedules)

@@ -16,7 +16,6 @@ import type { ExtraEvent } from "../core/StreamEvent.ts"
 import type { Time } from "../core/time.ts"
 import type { Activity } from "../session/Sessions.ts"
 import type { SetAside } from "../session/setAside.ts"
-import type { Extra } from "../stage/AgentRuntime.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 
 /** A message was not accepted, and nothing was stored. Send it again later. */
@@ -129,7 +128,7 @@ export interface RouterService {
   /** What happens in this process, or its cluster, from now on, until the router closes. For a reader that falls behind, deltas are joined. One that is 4,096 items behind even so loses the oldest. `include` adds those kinds of event, for the turns that start or resume from now on. With `catchUp`, it begins with the reply that is being streamed, or the retry that is being waited for. */
   readonly watch: <Kind extends ExtraEvent["kind"] = never>(
     where: SessionRef & { readonly include?: ReadonlyArray<Kind> | undefined; readonly catchUp?: boolean | undefined }
-  ) => Effect.Effect<Stream.Stream<Activity<Extra<Kind>>>, never, Scope.Scope>
+  ) => Effect.Effect<Stream.Stream<Activity<ExtraEvent<Kind>>>, never, Scope.Scope>
   /** Waits until this process has nothing left to do for the session. */
   readonly idle: (where: SessionRef) => Effect.Effect<void>
   /** Sends an envelope to the channel that it names, and says whether that could send it. */
@@ -141,7 +140,7 @@ export interface RouterService {
   /** What is failing, and how much is waiting. It also brings the metrics of these up to date. */
   readonly health: Effect.Effect<Health>
   /** The messages that were set aside because they kept ending the process, the oldest first. */
-  readonly setAside: (where?: Pick<SessionRef, "namespace">) => Effect.Effect<ReadonlyArray<SetAside>, StoreError>
+  readonly listSetAside: (where?: Pick<SessionRef, "namespace">) => Effect.Effect<ReadonlyArray<SetAside>, StoreError>
   /** Queues one of those again, and gives its new key. */
-  readonly retry: (key: string, where: SessionRef) => Effect.Effect<string, StoreError | NotFound>
+  readonly retrySetAside: (key: string, where: SessionRef) => Effect.Effect<string, StoreError | NotFound>
 }

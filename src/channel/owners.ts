@@ -70,7 +70,7 @@ export const ownerOf = Effect.fnUntraced(function* (
   return home === undefined ? undefined : ((yield* ownerOf({ ...id, session: home })) ?? { caller: undefined })
 })
 
-/** The call with this id, answered or not, and the caller whose turn made it. There are two if a session was copied. */
+/** @internal The call with this id, answered or not, and the caller whose turn made it. There are two if a session was copied. */
 export const findAsks = Effect.fnUntraced(function* (
   id: string,
   where: Where = {}

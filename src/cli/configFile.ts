@@ -64,7 +64,7 @@ const Gateway = Schema.Struct({
       body: Whole,
       rate: Whole,
       streams: Whole,
-      failures: Whole
+      "auth-failures": Whole
     })
   )
 })

@@ -38,7 +38,7 @@ export class EvalFailed extends Data.TaggedError("EvalFailed")<{ readonly messag
 
 interface Options {
   readonly file: string
-  readonly out: string | undefined
+  readonly output: string | undefined
   readonly baseline: string | undefined
   readonly fresh: boolean | undefined
 }
@@ -57,10 +57,10 @@ const Baseline = Schema.fromJsonString(Schema.Struct({ name: Schema.String, runs
 
 const readBaseline = Effect.fnUntraced(function* (file: string, name: string) {
   const text = yield* Effect.mapError((yield* FileSystem).readFileString(file), ({ reason }) =>
-    refuse(`The baseline ${file} cannot be read (${reason._tag}). Make one with --out.`)
+    refuse(`The baseline ${file} cannot be read (${reason._tag}). Make one with --output.`)
   )
   const baseline = yield* Effect.mapError(Schema.decodeUnknownEffect(Baseline)(text.trim()), () =>
-    refuse(`The baseline ${file} is not an eval's report. Make one with --out.`)
+    refuse(`The baseline ${file} is not an eval's report. Make one with --output.`)
   )
   if (baseline.name === name) return baseline
   return yield* refuse(`The baseline ${file} is of the eval "${baseline.name}", and this is "${name}".`)
@@ -116,9 +116,9 @@ const failuresIn = ({ runs }: Report, againstBaseline: ReadonlyArray<Comparison>
   ]
 }
 
-export const evaluate = Effect.fnUntraced(function* ({ file, out, baseline: saved, fresh }: Options, flags: Flags) {
+export const evaluate = Effect.fnUntraced(function* ({ file, output, baseline: saved, fresh }: Options, flags: Flags) {
   yield* divertConsole
-  yield* Effect.andThen(refuseEmpty("out", out), refuseEmpty("baseline", saved))
+  yield* Effect.andThen(refuseEmpty("output", output), refuseEmpty("baseline", saved))
   const [settings, fs] = [yield* resolveSettings(flags), yield* FileSystem]
   const given = yield* loadEval(file)
   const { agent, name, prices } = given["~definition"]
@@ -126,8 +126,9 @@ export const evaluate = Effect.fnUntraced(function* ({ file, out, baseline: save
   if (idle !== undefined)
     return yield* refuse(`--${idle.replace("T", "-t")} is for the command's agent, and ${file} has its own.`)
   const baseline = saved === undefined ? undefined : yield* readBaseline(saved, name)
-  const unwritable = ({ reason }: PlatformError) => refuse(`The report cannot be written to ${out} (${reason._tag}).`)
-  if (out !== undefined) yield* Effect.mapError(fs.access(dirname(out), { writable: true }), unwritable)
+  const unwritable = ({ reason }: PlatformError) =>
+    refuse(`The report cannot be written to ${output} (${reason._tag}).`)
+  if (output !== undefined) yield* Effect.mapError(fs.access(dirname(output), { writable: true }), unwritable)
 
   const set = yield* load(settings)
   if (agent && flags.plugin?.length)
@@ -150,7 +151,7 @@ export const evaluate = Effect.fnUntraced(function* ({ file, out, baseline: save
   const againstBaseline = baseline && compare(report, baseline)
   const json = jsonLine({ ...report, againstBaseline })
   yield* print(settings.json ? json : renderEval(report, againstBaseline))
-  if (out !== undefined) yield* Effect.mapError(fs.writeFileString(out, json), unwritable)
+  if (output !== undefined) yield* Effect.mapError(fs.writeFileString(output, json), unwritable)
   const carried = settings.carried.filter(([flag]) => ["workspace", "store", "plugin"].includes(flag))
   if ((yield* chooseStore(settings, "create", set)).isDurable)
     yield* aside(

@@ -61,7 +61,18 @@ const { session: _, json: __, ...sessionless } = turnFlags
 /** For a command that serves many sessions, and prints none of their turns. */
 export const serviceFlags = sessionless
 
-const TOGGLES = new Set(["--json", "--write", "--list", "--yes", "--diff", "--read-only", "--continue", "--fresh"])
+const TOGGLES = new Set([
+  "--json",
+  "--write",
+  "--list",
+  "--yes",
+  "--diff",
+  "--read-only",
+  "--continue",
+  "--fresh",
+  "--dry-run",
+  "--children"
+])
 
 /** No flag's name holds a blank. */
 const isProse = (arg: string) => /^-[^=]*\s/.test(arg)

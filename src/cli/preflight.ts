@@ -13,7 +13,7 @@ import type { Entry } from "../tape/Entry.ts"
 import { storeWith } from "../tape/operations/sessions.ts"
 import { BuildsIndexes } from "../tape/storeRules.ts"
 import { KINDS } from "../testing/preflight/findings.ts"
-import { type Preflight, preflightOf } from "../testing/preflight/preflight.ts"
+import { type PreflightReport, preflightOf } from "../testing/preflight/preflight.ts"
 import { buildEnvironment } from "./environment.ts"
 import { buildModel, chooseModel } from "./model/build.ts"
 import { CHANNELS } from "./opening.ts"
@@ -74,7 +74,7 @@ const optionsOf = (settings: Settings) =>
     prices: settings.prices
   }))
 
-const nothing: Preflight = { sessions: 0, turns: 0, findings: [], unjudged: [], cachedTokens: 0 }
+const nothing: PreflightReport = { sessions: 0, turns: 0, findings: [], unjudged: [], cachedTokens: 0 }
 
 export const preflight = Effect.fnUntraced(function* (given: Which, flags: Flags) {
   yield* divertConsole

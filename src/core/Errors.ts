@@ -108,7 +108,7 @@ export class ProviderError extends Data.TaggedError("ProviderError")<{
   readonly retryAfterMs?: number | undefined
   /** Whether another attempt may succeed. By default the reason decides. */
   readonly retryable?: boolean | undefined
-  /** Why the server refused the earlier forms of this request, if it was sent in several. */
+  /** @internal Why the server refused the earlier forms of this request, if it was sent in several. */
   readonly refused?: ReadonlyArray<ErrorJson> | undefined
 }> {
   get isRetryable(): boolean {

@@ -46,6 +46,6 @@ export interface ModelReply {
   readonly cost?: number | undefined
   /** The output limit, if the user set one. Text that it cuts off is kept as it is, and not continued. */
   readonly maxTokens?: number | undefined
-  /** Why the server refused each earlier wording of the request. */
+  /** @internal Why the server refused each earlier wording of the request. */
   readonly refused?: ReadonlyArray<ErrorJson> | undefined
 }

@@ -101,4 +101,4 @@ export interface ChildEvent {
 }
 
 /** The events that reach only a stream whose `include` names their kind. */
-export type ExtraEvent = ToolProgressEvent | ChildEvent
+export type ExtraEvent<Kind = "progress" | "child"> = Extract<ToolProgressEvent | ChildEvent, { readonly kind: Kind }>

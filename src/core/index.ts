@@ -51,4 +51,4 @@ export { wireName } from "./wireName.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
 export type { Envelope as AnyEnvelope } from "./Envelope.ts"
-export type { ChildEvent, ToolProgressEvent } from "./StreamEvent.ts"
+export type { ChildEvent, ExtraEvent, ToolProgressEvent } from "./StreamEvent.ts"

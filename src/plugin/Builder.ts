@@ -282,7 +282,11 @@ export interface Plugin<
   slashCommand<Out extends Answer<Value.SlashReply>>(
     name: string,
     handler: (input: Value.SlashInput) => Out,
-    options?: { readonly description?: string; readonly givesWay?: boolean }
+    options?: {
+      readonly description?: string
+      /** @internal The command is left out if another plugin has its name. */
+      readonly givesWay?: boolean
+    }
   ): Plugin<P, R | Exclude<ServicesOf<Out>, L>, T, E, H, L>
   /** Gives keys for this plugin's config when the host sets itself up. It may ask a person for them. */
   onboardConfig(name: string, onboard: Value.Onboard, placement?: Placement): Plugin<P, R, T, E, H, L>

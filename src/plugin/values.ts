@@ -117,7 +117,7 @@ export interface SlashCommand {
   /** A few words for the chat's footer, such as "2 jobs", or nothing. It is asked about once a second. */
   readonly status?: (where: Omit<SlashInput, "argument">) => Effect.Effect<string | undefined>
   /** Gives further commands, which are only known at run time. One whose name is `taken` is left out. */
-  readonly more?: (
+  readonly moreCommands?: (
     taken: ReadonlyArray<string>
   ) => Effect.Effect<ReadonlyArray<SlashCommand & { readonly name: string }>, unknown>
 }

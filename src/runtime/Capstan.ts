@@ -17,7 +17,6 @@ import type { Surface } from "../plugin/Surface.ts"
 import {
   AgentRuntime,
   type Contributed,
-  type Extra,
   type InboundOptions,
   type Including,
   type ModelOptionsQuery,
@@ -63,7 +62,7 @@ export const processInbound = (
 export const stream = <Kind extends ExtraEvent["kind"] = never>(
   envelope: Envelope,
   options?: InboundOptions & Including<Kind>
-): Stream.Stream<StreamEvent | Extra<NoInfer<Kind>>, TurnError, AgentRuntime> =>
+): Stream.Stream<StreamEvent | ExtraEvent<NoInfer<Kind>>, TurnError, AgentRuntime> =>
   Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.stream(envelope, options)))
 
 /** Carries on a session's last turn, with no new message. One that is over, or still waits, gives its result. */
@@ -73,7 +72,7 @@ export const resume = (options: ResumeOptions): Effect.Effect<TurnResult, TurnEr
 /** `resume` as a stream. */
 export const resumeStream = <Kind extends ExtraEvent["kind"] = never>(
   options: ResumeOptions & Including<Kind>
-): Stream.Stream<StreamEvent | Extra<NoInfer<Kind>>, TurnError, AgentRuntime> =>
+): Stream.Stream<StreamEvent | ExtraEvent<NoInfer<Kind>>, TurnError, AgentRuntime> =>
   Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.resumeStream(options)))
 
 /** Summarises a session's older messages now, as a turn does when its context is nearly full. */

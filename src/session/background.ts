@@ -49,7 +49,7 @@ const reportOf = Effect.fnUntraced(function* (sender: Sender, id: string, conten
  * Yield this in a tool's handler, for work that goes on after the call has ended. It gives the function that tells the
  * model how the work went: in the session's running turn, or else in a new one that a router takes.
  */
-export const reporter: Effect.Effect<
+export const backgroundReporter: Effect.Effect<
   (content: Content) => Effect.Effect<void, StoreError | InvalidInput>,
   StoreError,
   Turn

@@ -176,10 +176,10 @@ const resume = Effect.fnUntraced(function* (performance: Performance, work: Item
   }
   // One attempt acts on all the answers that have come. Only the work that began it owes its reply.
   const attempt = turn.entries.findLast((entry) => entry.kind === "turn_resumed")
-  const sendsAgain = attempt !== undefined && (attempt.item ?? keyOf(work)) === keyOf(work)
+  const sendsAgain = attempt !== undefined && (attempt.inboxKey ?? keyOf(work)) === keyOf(work)
   const isAwaited =
     approvalsOf(turn.entries).length > 0 && (work.turn === undefined || turn.entries.flatMap(asksIn).includes(work.id))
-  if (turn.start.turn !== work.turn && !isAwaited && attempt?.item !== keyOf(work))
+  if (turn.start.turn !== work.turn && !isAwaited && attempt?.inboxKey !== keyOf(work))
     return { status: "cancelled" } satisfies Ending
   if (turn.end?.status === "done" && !sendsAgain) return { status: "done" } satisfies Ending
   const inbound = { ...home, envelope: turn.start.envelope ?? {} }

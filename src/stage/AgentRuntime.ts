@@ -28,9 +28,6 @@ export interface Including<Kind extends string> {
   readonly include?: ReadonlyArray<Kind> | undefined
 }
 
-/** The events of these kinds. */
-export type Extra<Kind> = Extract<ExtraEvent, { readonly kind: Kind }>
-
 /** Which session to resume. */
 export interface ResumeOptions {
   readonly session: string
@@ -58,11 +55,11 @@ export class AgentRuntime extends Context.Service<
     readonly stream: <Kind extends ExtraEvent["kind"] = never>(
       envelope: Envelope,
       options?: InboundOptions & Including<Kind>
-    ) => Stream.Stream<StreamEvent | Extra<NoInfer<Kind>>, TurnError>
+    ) => Stream.Stream<StreamEvent | ExtraEvent<NoInfer<Kind>>, TurnError>
     readonly resume: (options: ResumeOptions) => Effect.Effect<TurnResult, TurnError>
     readonly resumeStream: <Kind extends ExtraEvent["kind"] = never>(
       options: ResumeOptions & Including<Kind>
-    ) => Stream.Stream<StreamEvent | Extra<NoInfer<Kind>>, TurnError>
+    ) => Stream.Stream<StreamEvent | ExtraEvent<NoInfer<Kind>>, TurnError>
     readonly contributions: <A>(
       surface: { readonly name: string; readonly is: (value: unknown) => value is A },
       agent?: InboundOptions["agent"]

@@ -15,7 +15,7 @@ export interface ModelFacts {
   readonly contextTokens?: number | undefined
   /** Whether its replies come with a `cost`. */
   readonly hasPrice?: boolean | undefined
-  /** What this usage would cost. It prices a call that was cancelled, and so has no reply. */
+  /** @internal What this usage would cost. It prices a call that was cancelled, and so has no reply. */
   readonly costOf?: ((usage: Usage) => Effect.Effect<number | undefined>) | undefined
 }
 

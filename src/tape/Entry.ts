@@ -60,7 +60,7 @@ export type Retry = typeof Retry.Type
 /** What a handler waits for, in place of a person: this event, or with no event, only a time. */
 const WaitsFor = Schema.Struct({
   /** Which of the handler's waits it is, from 0. */
-  nth: Schema.Natural,
+  index: Schema.Natural,
   event: optional(Schema.String),
   /** The JSON Schema of the event's payload. */
   schema: optional(Schema.JsonObject)
@@ -110,7 +110,7 @@ export const Entry = Schema.Union([
     identity: optional(Schema.String),
     guards: optional(Guards),
     /** The key of the inbox item that this attempt is for, if a router began it. */
-    item: optional(Schema.String)
+    inboxKey: optional(Schema.String)
   }),
   /** What requests begin with from here on. It is recorded when it changes. */
   entry("setup", {
@@ -216,7 +216,7 @@ export const Entry = Schema.Union([
     agent: Schema.String,
     delegated: optional(Schema.Boolean),
     /** The share of this turn's budget that a child in the background has been given. */
-    lent: optional(Bounds)
+    backgroundBudget: optional(Bounds)
   }),
   /** That attempt has ended. `spent` is the turn's total so far, and `pending` what the call now waits for. */
   entry("child_ended", {

@@ -32,7 +32,7 @@ export interface Lease {
   readonly fence: number
   /** The tape's length when the lease was granted. */
   readonly length: number
-  /** For a store that `checksWithin`: another lease, which must be current too for this one to write. */
+  /** @internal For a store that `checksWithin`: another lease, which must be current too for this one to write. */
   readonly within?: Lease | undefined
 }
 
@@ -136,7 +136,7 @@ export class TapeStore extends Context.Service<
      * a turn that another process is running cannot be told from one whose process died.
      */
     readonly isHeld?: ((tape: TapeId) => Effect.Effect<boolean, StoreError>) | undefined
-    /** Whether `append` and `remove` check a lease's `within` in the same commit, and fail with `lease-lost`. */
+    /** @internal Whether `append` and `remove` check a lease's `within` in the same commit, and fail with `lease-lost`. */
     readonly checksWithin?: boolean | undefined
   }
 >()("effect-capstan/TapeStore") {}

@@ -69,12 +69,12 @@ export const resultsOf = (namespace: string, { scorers, runs }: Plan) =>
     })
   )
 
-/** The names of the evals that have been started in a namespace, the most recently changed first. */
+/** @internal The names of the evals that have been started in a namespace, the most recently changed first. */
 export const listEvals = Effect.fnUntraced(function* (namespace: string) {
   return (yield* (yield* TapeStore).list(plansIn(namespace))).map(({ session }) => session)
 })
 
-/** The runs of an eval's latest start, or `undefined` if no eval has this name. A run that is not scored yet is `skipped`. */
+/** @internal The runs of an eval's latest start, or `undefined` if no eval has this name. A run that is not scored yet is `skipped`. */
 export const readEvalResults = Effect.fnUntraced(function* (namespace: string, name: string) {
   const plan = yield* readPlan(namespace, name)
   return plan && (yield* resultsOf(namespace, plan))

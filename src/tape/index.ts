@@ -28,4 +28,4 @@ export { rankByWords } from "./rank.ts"
 export { wordsOf } from "./words.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
-export type { Erased, Followed, Hit, Listed, Made, Merged, TapesError } from "./Tapes.ts"
+export type { Erased, Followed, Hit, Listed, Made, Merged, Rewound, TapesError } from "./Tapes.ts"

@@ -9,7 +9,7 @@ const stemOf = (word: string) => (/^\p{L}{4,}$/u.test(word) ? word.replace(/s$/,
 
 const stemsOf = (text: string) => new Set(wordsIn(text.normalize()).map(({ word }) => stemOf(word)))
 
-/** The items that share a word with the query, the best first. A rare word counts for more, and ties keep their order. */
+/** @internal The items that share a word with the query, the best first. A rare word counts for more, and ties keep their order. */
 export const rankByWords = <A>(items: ReadonlyArray<A>, query: string, textOf: (item: A) => string): Array<A> => {
   const wanted = stemsOf(query.slice(0, LONGEST_QUERY))
   const matches = items.map((item) => ({ item, shared: [...stemsOf(textOf(item))].filter((stem) => wanted.has(stem)) }))

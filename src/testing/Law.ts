@@ -11,7 +11,7 @@ export interface Law<out R = never> {
   readonly name: string
   /** Gives how the law was broken, or nothing if it holds. */
   readonly check: (run: Run) => Effect.Effect<string | undefined, never, R>
-  /** For `Test.sometimes`: whether a run has reached its case. */
+  /** @internal For `Test.sometimes`: whether a run has reached its case. */
   readonly reached?: (run: Run) => Effect.Effect<boolean, never, R>
 }
 

@@ -45,7 +45,7 @@ export interface Full {
   readonly reasoning?: string | undefined
   readonly text?: string | undefined
   /** In a simulation, the text ends with the tool result that is this many before the latest. */
-  readonly quotes?: number | undefined
+  readonly quotesResult?: number | undefined
   readonly calls?: ReadonlyArray<Call> | undefined
   readonly usage?: Usage | undefined
   readonly finish?: FinishReason | undefined

@@ -4,18 +4,32 @@ import type { Fault } from "./Scenario.ts"
 
 type Counts<Key extends string> = Record<Key, number>
 
-export class Report {
-  runs = 0
-  turns = 0
-  compactions = 0
+/** What a check reached, counted over all its runs. */
+export interface CheckReport {
+  readonly runs: number
+  readonly turns: number
+  readonly compactions: number
   /** By tool: the calls whose handler `ran`, and of all its calls those that `failed`, were `denied` or `asked` a person. */
-  readonly tools: Record<string, Counts<"ran" | "failed" | "denied" | "asked">> = {}
+  readonly tools: Record<string, Counts<"ran" | "failed" | "denied" | "asked">>
   /** Each guard's verdicts and failures, by `plugin/name`. */
   readonly guards: Record<string, Counts<"allow" | "deny" | "ask" | "failed">>
   /** The faults that struck, by kind. */
-  readonly faults: Partial<Counts<Fault["kind"]>> = {}
+  readonly faults: Partial<Counts<Fault["kind"]>>
   /** The runs that reached each `Test.sometimes`. */
-  readonly sometimes: Counts<string> = {}
+  readonly sometimes: Counts<string>
+  /** One for each tool whose handler never ran. */
+  readonly warnings: ReadonlyArray<string>
+  toString(): string
+}
+
+export class Report implements CheckReport {
+  runs = 0
+  turns = 0
+  compactions = 0
+  readonly tools: CheckReport["tools"] = {}
+  readonly guards: CheckReport["guards"]
+  readonly faults: CheckReport["faults"] = {}
+  readonly sometimes: CheckReport["sometimes"] = {}
 
   constructor(tools: ReadonlyArray<string>, guards: ReadonlyArray<string>) {
     for (const name of tools) this.addTool(name)
@@ -56,7 +70,6 @@ export class Report {
     }
   }
 
-  /** One for each tool whose handler never ran. */
   get warnings(): ReadonlyArray<string> {
     return Object.entries(this.tools).flatMap(([name, { ran, failed, denied }]) =>
       ran > 0

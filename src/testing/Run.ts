@@ -16,7 +16,7 @@ export interface Started {
   readonly name: string
   /** As the handler got them. */
   readonly arguments: Readonly<Record<string, unknown>>
-  /** Whether its tool is read-only or idempotent. */
+  /** @internal Whether its tool is read-only or idempotent. */
   readonly isRepeatable?: boolean
   /** Whether a person had approved it. */
   readonly approved: boolean
@@ -58,7 +58,7 @@ export interface Run extends Readonly<Recorded["Service"]> {
   readonly turns: ReadonlyArray<{
     readonly exit: Exit.Exit<TurnResult, unknown>
     readonly faults: ReadonlyArray<Fault>
-    /** Where the turn had got to when its `cancel` struck, in words. */
+    /** @internal Where the turn had got to when its `cancel` struck, in words. */
     readonly cancelledAt?: string
   }>
   readonly tapes: ReadonlyArray<RunTape>
@@ -71,16 +71,17 @@ export interface Run extends Readonly<Recorded["Service"]> {
   readonly leaks: ReadonlyArray<string>
   /** How many writes the store was asked for. */
   readonly writes: number
-  /** How many `Test.unreliable` calls were made. */
+  /** @internal How many `Test.unreliable` calls were made. */
   readonly unreliableCalls: number
   /** Each answer of a guard, in order. A guard that throws, fails, is too slow or gives no Verdict has `failed`. */
   readonly verdicts: ReadonlyArray<{ readonly guard: string; readonly kind: Verdict["kind"] | "failed" }>
-  /** The messages that the router accepted, each session's in order. */
+  /** @internal The messages that the router accepted, each session's in order. */
   readonly messages: ReadonlyArray<TapeId & { readonly key: string }>
-  /** The router's work that was still in an inbox after the calm phase. */
+  /** @internal The router's work that was still in an inbox after the calm phase. */
   readonly queued: ReadonlyArray<{ readonly session: string; readonly key: string }>
+  /** @internal */
   readonly timers?: ReadonlyArray<RunTimer> | undefined
-  /** When the calm phase began, if timers were given time to fire in it. All that was due by then must have fired. */
+  /** @internal When the calm phase began, if timers were given time to fire in it. All that was due by then must have fired. */
   readonly calmAt?: number | undefined
 }
 

@@ -27,7 +27,7 @@ export interface ScenarioTurn {
   /** Faults whose `at` counts from the start of this turn. */
   readonly faults?: ReadonlyArray<Fault> | undefined
   /** The milliseconds between the turn before and this one. The default is 61 seconds. */
-  readonly pause?: number | undefined
+  readonly pauseMs?: number | undefined
   /**
    * It arrives while the last turn that has no `during` is running: with `0` at the same time, and otherwise at that
    * turn's point of this number. A turn has a point before each model call and each handler, and after each tool call.
@@ -39,10 +39,10 @@ export interface ScenarioTurn {
   readonly answersEarly?: boolean | undefined
   /** Its session is cancelled so many milliseconds after this point. With `quit`, queued messages are dropped too. */
   readonly cancel?:
-    | { readonly at: number; readonly delay?: number | undefined; readonly quit?: boolean | undefined }
+    | { readonly at: number; readonly delayMs?: number | undefined; readonly quit?: boolean | undefined }
     | undefined
   /** It is set as a timer, for this many milliseconds later. */
-  readonly later?: number | undefined
+  readonly laterMs?: number | undefined
   /** It is set as a schedule, with this cron expression. Each firing has the same replies. */
   readonly cron?: string | undefined
   readonly events?: ReadonlyArray<ScenarioEvent> | undefined
@@ -80,12 +80,12 @@ export interface Scenario {
   readonly faults?: ReadonlyArray<Fault> | undefined
   readonly interleaving?: Interleaving | undefined
   /** The milliseconds that pass after the last turn, with a router open and faults still striking. */
-  readonly rest?: number | undefined
+  readonly restMs?: number | undefined
 }
 
 /** Whether a scenario has timers, events or a rest. */
-export const isTimed = ({ turns, rest }: Scenario) =>
-  rest !== undefined || turns.some(({ later, cron, events }) => (later ?? cron ?? events) !== undefined)
+export const isTimed = ({ turns, restMs }: Scenario) =>
+  restMs !== undefined || turns.some(({ laterMs, cron, events }) => (laterMs ?? cron ?? events) !== undefined)
 
 /** Whether anything in a scenario happens in the middle of a turn. */
 export const isConcurrent = ({ turns, interleaving }: Scenario) =>

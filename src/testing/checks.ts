@@ -4,12 +4,13 @@ import * as Config from "effect/Config"
 import * as Console from "effect/Console"
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Result from "effect/Result"
 import type { Envelope } from "../core/Envelope.ts"
 import { makeExplorer } from "./explore.ts"
 import * as Generate from "./Generate.ts"
 import * as Laws from "./Laws.ts"
-import { Report } from "./Report.ts"
+import { type CheckReport, Report } from "./Report.ts"
 import type { Run } from "./Run.ts"
 import type { Fault, Scenario } from "./Scenario.ts"
 import { shrink } from "./shrink.ts"
@@ -157,6 +158,6 @@ export const check = testing(
       Console.Console,
       globalThis.console
     )
-    return report
+    return identity<CheckReport>(report)
   })
 )

@@ -123,7 +123,7 @@ export const makeConversation = (
   const timed = isTimed(scenario)
   const concurrent = isConcurrent(scenario) || timed
   const fill = makeMemory()
-  const hasUses = /"(uses|quotes)":/.test(
+  const hasUses = /"(uses|quotesResult)":/.test(
     JSON.stringify(scenario.turns.map(({ replies, children }) => [replies, children]))
   )
 
@@ -234,9 +234,9 @@ export const makeConversation = (
 
   const cancel = Effect.fnUntraced(function* (
     played: Played,
-    { at, delay = 0, quit }: NonNullable<ScenarioTurn["cancel"]>
+    { at, delayMs = 0, quit }: NonNullable<ScenarioTurn["cancel"]>
   ) {
-    yield* Effect.andThen(played.until(Math.max(1, at)), delay > 0 ? Effect.sleep(delay) : Effect.void)
+    yield* Effect.andThen(played.until(Math.max(1, at)), delayMs > 0 ? Effect.sleep(delayMs) : Effect.void)
     if (played.cancelledAt !== undefined || played.session === undefined) return
     played.cancelledAt = played.outcome === undefined ? played.place : "after it has ended"
     yield* Effect.ignore((yield* Router)[quit ? "quit" : "cancel"]({ session: played.session }))
@@ -254,7 +254,7 @@ export const makeConversation = (
     if (played.struckBefore === undefined) saboteur.add(script.faults)
     played.struckBefore ??= saboteur.struck.length
     if (script.cancel !== undefined) yield* Effect.forkChild(cancel(played, script.cancel))
-    const isTimer = (script.later ?? script.cron) !== undefined
+    const isTimer = (script.laterMs ?? script.cron) !== undefined
     const taking = isTimer
       ? Effect.flatMap(setTimer(played, agent), () => played.attempt ?? Effect.interrupt)
       : script.router === undefined
@@ -295,7 +295,7 @@ export const makeConversation = (
       const round = [first, ...Arr.takeWhile(all.slice(index + 1), ({ script }) => script.during !== undefined)]
       if (round.every(({ outcome, delivered, script }) => outcome && delivered.size === (script.events?.length ?? 0)))
         continue
-      if (index > 0) yield* pass(first.script.pause ?? PAUSE)
+      if (index > 0) yield* pass(first.script.pauseMs ?? PAUSE)
       yield* restartChoices
       yield* Effect.forEach(round, (played) => (played.script.events ? playWithEvents : play)(played, first), {
         concurrency: round.length,
@@ -310,7 +310,7 @@ export const makeConversation = (
   const finish = Effect.gen(function* () {
     if (timed && calmAt === undefined) {
       const now = yield* Clock.currentTimeMillis
-      restEnds ??= now + (scenario.rest ?? 0)
+      restEnds ??= now + (scenario.restMs ?? 0)
       yield* pass(Math.max(0, restEnds - now))
       for (const played of all)
         if (played.session !== undefined) yield* Effect.ignore(answerAsks(played, played.session, new Set()))

@@ -205,7 +205,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
       envelope: Envelope,
       replies = repliesBy(own, upTo(isConcurrent ? Math.min(mostSteps, 4) : mostSteps))
     ): ScenarioTurn => {
-      const answer = isWordy && !options.hasOutput ? [{ text: pick(texts), quotes: below(3) }] : []
+      const answer = isWordy && !options.hasOutput ? [{ text: pick(texts), quotesResult: below(3) }] : []
       // A router stores only plain data.
       const router = isRouted && isJson(envelope) ? "follow_up" : undefined
       return {
@@ -222,7 +222,7 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
     /** A turn, and what arrives while it runs. */
     const round = (): Array<ScenarioTurn> => {
       const chat = below(chats)
-      const first = { ...turnWith(envelopeFor(chat + 1)), ...(chance(0.25) && { pause: pick(PAUSES) }) }
+      const first = { ...turnWith(envelopeFor(chat + 1)), ...(chance(0.25) && { pauseMs: pick(PAUSES) }) }
       if (!isConcurrent) return [first]
       const point = () => 1 + below(3 * first.replies!.length + 1)
       // Sessions that make the same calls at the same time are the likeliest to race.
@@ -238,7 +238,9 @@ export const makeExplorer = Effect.fnUntraced(function* (options: Exploring) {
           ...(turn.router && { router: pick(["steer", "steer", "follow_up", "process"] as const) })
         }
       }).filter(() => chance(meddles))
-      const cancel = chance(meddles) && { cancel: { at: point(), delay: pick([0, 1, 1, 2, 6, 30]), quit: chance(0.3) } }
+      const cancel = chance(meddles) && {
+        cancel: { at: point(), delayMs: pick([0, 1, 1, 2, 6, 30]), quit: chance(0.3) }
+      }
       return [{ ...first, ...cancel }, ...others, ...late]
     }
 

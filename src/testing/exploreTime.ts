@@ -75,11 +75,11 @@ export const makeTimeExplorer = (
   const timed = (turn: ScenarioTurn, isRouted: boolean): ScenarioTurn => ({
     ...turn,
     ...(names.length > 0 && chance(0.5) && { events: Arr.makeBy(1 + below(2), events).flat() }),
-    ...(chance(0.2) && { pause: pick(DELAYS) }),
+    ...(chance(0.2) && { pauseMs: pick(DELAYS) }),
     // A router stores only plain data.
     ...(isJson(turn.envelope) && {
       ...(isRouted && { router: turn.router ?? "follow_up" }),
-      ...(concurrent && chance(0.3) && (chance(0.7) ? { later: pick(DELAYS) } : { cron: pick(CRONS) }))
+      ...(concurrent && chance(0.3) && (chance(0.7) ? { laterMs: pick(DELAYS) } : { cron: pick(CRONS) }))
     })
   })
 
@@ -98,7 +98,7 @@ export const makeTimeExplorer = (
         )
       })
     }))
-    return { ...scenario, turns, rest: pick([MINUTE, DAY, 4 * DAY, 40 * DAY]) }
+    return { ...scenario, turns, restMs: pick([MINUTE, DAY, 4 * DAY, 40 * DAY]) }
   }
   return { learn, add }
 }

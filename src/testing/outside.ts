@@ -11,9 +11,9 @@ export const setTimer = Effect.fnUntraced(function* (
   played: { readonly script: ScenarioTurn; readonly key: string; due: number | undefined },
   agent: string | undefined
 ) {
-  const [{ envelope, later = 0, cron }, { key }] = [played.script, played]
+  const [{ envelope, laterMs = 0, cron }, { key }] = [played.script, played]
   if (cron !== undefined) return yield* Effect.asVoid(Timers.add({ name: key, message: envelope, cron, agent }))
-  played.due ??= (yield* Clock.currentTimeMillis) + later
+  played.due ??= (yield* Clock.currentTimeMillis) + laterMs
   yield* (yield* Router).submit(envelope, { agent, key, at: played.due })
 })
 

@@ -87,9 +87,9 @@ export const makeMemory = () => {
       )
     })
     const quoted =
-      reply.quotes === undefined
+      reply.quotesResult === undefined
         ? undefined
-        : request.messages.filter(({ role }) => role === "tool").at(-1 - reply.quotes)
+        : request.messages.filter(({ role }) => role === "tool").at(-1 - reply.quotesResult)
     return {
       ...reply,
       text: (reply.text ?? "") + (quoted ? ` ${textOf(quoted.content)}` : ""),

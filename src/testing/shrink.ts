@@ -12,11 +12,11 @@ import { leavesOf } from "./values.ts"
 
 /** The fields that may be left out, and the numbers that may be made smaller. */
 const OPTIONAL = new Set(
-  "rest later cron events late interleaving preempt faults children approvals replies pause during router answersEarly cancel delay quit text quotes reasoning finish usage id uses change second secondFrom pick".split(
+  "restMs laterMs cron events late interleaving preempt faults children approvals replies pauseMs during router answersEarly cancel delayMs quit text quotesResult reasoning finish usage id uses change second secondFrom pick".split(
     " "
   )
 )
-const COUNTS = new Set(["at", "pick", "second", "during", "choices", "delay"])
+const COUNTS = new Set(["at", "pick", "second", "during", "choices", "delayMs"])
 const OPAQUE = new Set(["path", "usage"])
 
 /** An array without each half, then each quarter, and so on down to each item. */

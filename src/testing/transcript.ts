@@ -68,15 +68,15 @@ const ofFault = (fault: Fault) => {
 }
 
 const ofTiming = (
-  { during, router, cancel, pause, later, cron }: ScenarioTurn,
+  { during, router, cancel, pauseMs, laterMs, cron }: ScenarioTurn,
   index: number,
   cancelledAt?: string
 ): Array<Line> => {
   const arrival = [
-    pause !== undefined && `${Duration.format(Duration.millis(pause))} after the turn before`,
+    pauseMs !== undefined && `${Duration.format(Duration.millis(pauseMs))} after the turn before`,
     during !== undefined && (during === 0 ? "together with the turn before" : `at point ${during} of the turn before`),
     router && `through the router (${router})`,
-    later !== undefined && `as a timer for ${Duration.format(Duration.millis(later))} later`,
+    laterMs !== undefined && `as a timer for ${Duration.format(Duration.millis(laterMs))} later`,
     cron && `as the schedule ${cron}`
   ].filter(Boolean)
   const events = [

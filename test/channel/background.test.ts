@@ -4,7 +4,7 @@ import { Effect, Latch } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Capstan, Plugin, Turn, Verdict } from "effect-capstan"
 import { Approvals } from "effect-capstan/agent"
-import { listWaiting, reporter, Router } from "effect-capstan/channel"
+import { listWaiting, backgroundReporter, Router } from "effect-capstan/channel"
 import { textOf } from "effect-capstan/core"
 import { Tapes } from "effect-capstan/tape"
 import { call, world } from "../harness.ts"
@@ -149,7 +149,7 @@ it.effect("with no router, the call waits for the child", () => {
 it.effect("with no router, a report is heard in the running turn or the next", () => {
   let tell
   const plugin = Plugin.make("p").tool(Tool.make("ship"), () =>
-    Effect.flatMap(reporter, (given) => (tell = given)("now"))
+    Effect.flatMap(backgroundReporter, (given) => (tell = given)("now"))
   )
   const { run, provide } = world({ plugins: [plugin], script })
   return Effect.gen(function* () {
@@ -162,7 +162,7 @@ it.effect("with no router, a report is heard in the running turn or the next", (
 it.effect("a report waits behind an answer that needs approval, and does not cancel it", () => {
   let tell
   const plugin = Plugin.make("p")
-    .tool(Tool.make("ship"), () => Effect.map(reporter, (given) => ((tell = given), "shipped")))
+    .tool(Tool.make("ship"), () => Effect.map(backgroundReporter, (given) => ((tell = given), "shipped")))
     .guard("review", ({ text }) => (text === "re: shipped" ? Verdict.ask("Send it?") : Verdict.allow), {
       on: ["finish"]
     })
@@ -180,7 +180,9 @@ it.effect("a report waits behind an answer that needs approval, and does not can
 })
 
 it.effect("reports cannot start turns for ever", () => {
-  const again = Plugin.make("again").saveState("again", () => Effect.flatMap(reporter, (tell) => tell("more")))
+  const again = Plugin.make("again").saveState("again", () =>
+    Effect.flatMap(backgroundReporter, (tell) => tell("more"))
+  )
   const d = desk({ plugins: [again] })
   return Effect.map(Effect.andThen(d.say("go"), d.idle), () => expect(d.replies()).toHaveLength(26)).pipe(d.open())
 })

@@ -137,11 +137,11 @@ it.effect("a message that ends every process is set aside, and those beside it a
     yield* life(
       Effect.gen(function* () {
         const router = yield* Router
-        expect(yield* router.setAside()).toMatchObject([{ ...here, key: "k", content: "poison" }])
-        expect(yield* router.setAside({ namespace: "other" })).toEqual([])
-        yield* router.retry("k", here)
-        expect(yield* router.setAside()).toEqual([])
-        expect((yield* Effect.flip(router.retry("k", here)))._tag).toBe("NotFound")
+        expect(yield* router.listSetAside()).toMatchObject([{ ...here, key: "k", content: "poison" }])
+        expect(yield* router.listSetAside({ namespace: "other" })).toEqual([])
+        yield* router.retrySetAside("k", here)
+        expect(yield* router.listSetAside()).toEqual([])
+        expect((yield* Effect.flip(router.retrySetAside("k", here)))._tag).toBe("NotFound")
       })
     )
     expect(d.replies().at(-1)).toBe("re: poison")

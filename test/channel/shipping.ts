@@ -19,7 +19,7 @@ export const shipping = () => {
       ids.push(toolCallId)
       const first = Effect.sync(() => ordered.push(toolCallId))
       return Effect.map(
-        Wait.forEvent("shipped", Shipped, { timeout: "3 days", first }),
+        Wait.forEvent("shipped", Shipped, { timeout: "3 days", start: first }),
         ({ parcel }) => `parcel ${parcel}`
       )
     })

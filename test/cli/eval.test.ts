@@ -15,7 +15,7 @@ it.concurrent(
       const { capstan, folder } = sandbox({ "work/own.mjs": SUITE, "work/AGENTS.md": "Be kind." })
       const evaluate = (...more) =>
         capstan(["eval", "own.mjs", ...runOn(server).slice(1), ...more], { env: { CAPSTAN_API_KEY: KEY } })
-      const first = await evaluate("--out", "saved.json")
+      const first = await evaluate("--output", "saved.json")
       expect(first).toMatchObject({ status: 0, stderr: expect.stringMatching(/capstan inspect .*--namespace evals:/) })
       const again = await evaluate("--json")
       const saved = JSON.parse(readFileSync(join(folder, "work/saved.json"), "utf8"))

@@ -27,6 +27,8 @@ export const hasItsSurface = (cwd: string, tarball: () => string) => {
       "dist/inner.d.ts": `type Hidden = any[]
 type Unused = any
 export declare const f: (x: any) => Hidden
+/** @internal */
+export declare const own: any
 export interface Holder {
 readonly "~own": any
 /** @internal */

@@ -166,7 +166,7 @@ it.effect("a transcript says where a cancel struck, and leaves out what a fork i
   Effect.gen(function* () {
     const turns = [
       { envelope: "First" },
-      { envelope: "Second", router: "follow_up", replies: [Test.call(Move)], cancel: { at: 2, delay: 30 } },
+      { envelope: "Second", router: "follow_up", replies: [Test.call(Move)], cancel: { at: 2, delayMs: 30 } },
       { envelope: "Third", router: "process", during: 1 }
     ]
     const run = yield* Test.simulate(bank(50), { version: 2, turns })

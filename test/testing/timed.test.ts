@@ -15,13 +15,13 @@ const start = (background) => ({
   calls: [{ name: "agent.start", arguments: { agent: "kid", task: "Go", background } }]
 })
 const turn = (more) => ({ envelope: "Hello", router: "follow_up", ...more })
-const scenarioOf = (...turns) => ({ version: 2, turns: turns.map(turn), rest: 4 * DAY })
+const scenarioOf = (...turns) => ({ version: 2, turns: turns.map(turn), restMs: 4 * DAY })
 const event = { at: 99, payload: { parcel: "P1" } }
 const lateResults = ({ tapes }) =>
   tapes.flatMap(({ entries }) => entries.flatMap(({ source, message }) => (source === "late" ? message.status : [])))
 
-const later = scenarioOf({ later: 3 * DAY })
-const daily = { ...scenarioOf({ cron: "0 8 * * *" }), rest: DAY }
+const later = scenarioOf({ laterMs: 3 * DAY })
+const daily = { ...scenarioOf({ cron: "0 8 * * *" }), restMs: DAY }
 const ships = scenarioOf({ replies: [calls("ship")] })
 const repeated = scenarioOf(
   { replies: [calls("ship")], events: [event] },
@@ -64,10 +64,10 @@ const sooner = (key) => key.replace(dueText(dueOf(key)), dueText(Math.floor(dueO
 const lost = () => undefined
 
 it.effect.each([
-  ["fired early", scenarioOf(...later.turns, { later: 2 * DAY }), "due:", sooner],
+  ["fired early", scenarioOf(...later.turns, { laterMs: 2 * DAY }), "due:", sooner],
   ["never fired", later, "message:", lost],
   ["never fired", daily, "message:", lost],
-  ["ended early", scenarioOf(...ships.turns, { later: 2 * DAY }), "due:", sooner],
+  ["ended early", scenarioOf(...ships.turns, { laterMs: 2 * DAY }), "due:", sooner],
   ["still waits", kept, "due:", lost],
   ["ended two waits", repeated, "event:", (key) => key + serial++],
   ["came 0 times", background, "message:report", lost]
@@ -93,7 +93,7 @@ it.effect(
   () => {
     const has = (name, is) => Test.sometimes(name, ({ tapes }) => tapes.some(({ entries }) => entries.some(is)))
     const cases = [
-      Test.sometimes("a later message", ({ scenario }) => scenario.turns.some(({ later }) => later > 0)),
+      Test.sometimes("a later message", ({ scenario }) => scenario.turns.some(({ laterMs }) => laterMs > 0)),
       has("a firing", ({ key }) => key?.includes("@")),
       has("an event", ({ reply }) => reply?.includes("parcel")),
       has("a timeout", ({ by }) => by === "timeout"),
@@ -147,7 +147,7 @@ it.effect("two kept calls go on, though the resume of one is taken by the other"
   const busy = {
     envelope: "Hello",
     replies: [{ calls: [{ name: "remind", arguments: { how: "once" } }] }],
-    later: 3,
+    laterMs: 3,
     during: 0
   }
   const turns = [naps, { ...naps, router: "steer", during: 0 }, busy]

@@ -127,7 +127,8 @@ export class Meter {
 
   recall(entry: Entry) {
     if (entry.kind === "child_ended") this.#below.set(entry.turn, { total: entry.spent })
-    else if (entry.kind === "child_started" && entry.lent) this.#lent.set(entry.callId, entry.lent)
+    else if (entry.kind === "child_started" && entry.backgroundBudget)
+      this.#lent.set(entry.callId, entry.backgroundBudget)
     // An attempt that met an outage spent its time waiting.
     else if (entry.kind === "turn_ended" && entry.error?.kind !== "temporary")
       this.#worked = entry.elapsedMs ?? this.#worked

@@ -66,8 +66,8 @@ const inBackground = Effect.fnUntraced(function* (call: Call, assignment: Assign
   // In the foreground, the child's own start says that it is too deep.
   if (Result.isFailure(yield* Effect.result(meter.checkDepth()))) return undefined
   const { name } = assignment.agent
-  const starts = entries.filter((entry) => entry.kind === "child_started").filter(({ lent }) => lent)
-  let lent = starts.find(({ callId }) => callId === id)?.lent
+  const starts = entries.filter((entry) => entry.kind === "child_started").filter((entry) => entry.backgroundBudget)
+  let lent = starts.find(({ callId }) => callId === id)?.backgroundBudget
   if (lent === undefined) {
     // What is left is shared equally between this turn and the children that its reply starts in the background.
     const isStart = (each: ToolCallPart) =>
@@ -78,7 +78,7 @@ const inBackground = Effect.fnUntraced(function* (call: Call, assignment: Assign
     if (lent === undefined) return failed(`Too little of the budget is left to share with agent "${name}".`)
     yield* tape.append(
       { kind: "labelled", label: "child", source: session },
-      { kind: "child_started", callId: id, session, agent: name, lent }
+      { kind: "child_started", callId: id, session, agent: name, backgroundBudget: lent }
     )
   }
   const refusal = yield* queueChild({ ...assignment, session, key: id, budget: lent }, attempt)

@@ -30,8 +30,8 @@ const misuse = (message: string) => Effect.die(new AbortTurn({ message }))
 /** Finds what has been recorded of the handler's next wait, and gives the way to begin that. */
 const nextWait = Effect.gen(function* () {
   const call = yield* Call
-  const { reached, waits: nth } = call?.progress ?? {}
-  if (call === undefined || reached === undefined || nth === undefined)
+  const { reached, waits: index } = call?.progress ?? {}
+  if (call === undefined || reached === undefined || index === undefined)
     return yield* misuse("Only a tool's handler can wait.")
   const { id: callId, attempt, depth, progress } = call
   const { name } = reached
@@ -39,12 +39,12 @@ const nextWait = Effect.gen(function* () {
     return yield* misuse(`The tool "${name}" waits, so its handler runs again. Annotate it with Tool.Idempotent.`)
   if (depth > 0) return yield* misuse(`The tool "${name}" waits, which a call that code makes cannot do.`)
   if (progress.waiting !== undefined) return yield* Effect.die(SUSPENDED)
-  progress.waits = nth + 1
+  progress.waits = index + 1
 
   const entries = lastTurn(attempt.tape.entries)?.entries ?? []
   const request = entries
     .filter((entry) => entry.kind === "approval_requested")
-    .findLast((each) => each.callId === callId && each.waitsFor?.nth === nth)
+    .findLast((each) => each.callId === callId && each.waitsFor?.index === index)
   const answer = entries.filter((entry) => entry.kind === "approval_answered").findLast(({ id }) => id === request?.id)
 
   const suspend = Effect.fnUntraced(function* (until: number, event?: { event: string; schema: Schema.JsonObject }) {
@@ -60,7 +60,7 @@ const nextWait = Effect.gen(function* () {
         // They have been through validation, which gives JSON.
         arguments: reached.arguments as EntryOf<"approval_requested">["arguments"],
         until: until === Infinity ? undefined : until,
-        waitsFor: { nth, ...event }
+        waitsFor: { index, ...event }
       })
       .pipe(Effect.catch((cause) => (delete progress.waiting, misuse(cause.message))))
     return yield* Effect.die(SUSPENDED)
@@ -137,14 +137,14 @@ export interface EventOptions<E, R> {
   /** How long to wait before failing with `TimeoutError`. It may be `Infinity`. */
   readonly timeout: Duration.Input
   /** Starts the work that the event will report. It is not run again once the wait is recorded. */
-  readonly first?: Effect.Effect<unknown, E, R> | undefined
+  readonly start?: Effect.Effect<unknown, E, R> | undefined
 }
 
 /** Waits for the event with this name, which `router.deliver` or `Capstan.deliver` gives the session, and gives its payload. */
 export const forEvent = Effect.fnUntraced(function* <A, E = never, R = never>(
   event: string,
   payload: Schema.Codec<A, unknown>,
-  { timeout, first }: EventOptions<E, R>
+  { timeout, start }: EventOptions<E, R>
 ): Effect.fn.Return<A, Cause.TimeoutError | InvalidInput | E, Turn | R> {
   yield* checkEventName(event)
   const { request, answer, suspend } = yield* nextWait
@@ -158,7 +158,7 @@ export const forEvent = Effect.fnUntraced(function* <A, E = never, R = never>(
     yield* Effect.logWarning(`The payload of an event "${event}" does not fit its Schema, so the call goes on waiting.`)
   }
   const deadline = request === undefined ? yield* after(timeout) : (request.until ?? Infinity)
-  if (request === undefined && first !== undefined) yield* first
+  if (request === undefined && start !== undefined) yield* start
   // A JSON Schema is JSON, and the tape checks that it is.
   return yield* suspend(deadline, { event, schema: Tool.getJsonSchemaFromSchema(payload) as Schema.JsonObject })
 })

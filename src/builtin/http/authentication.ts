@@ -27,10 +27,10 @@ export interface HttpLimits {
   /** Streams and waiting requests at once, in one namespace. */
   readonly streams: number
   /** Failed authentications a minute, from one address. The default is 60. */
-  readonly failures?: number
+  readonly authFailures?: number
 }
 
-export const defaultLimits: Required<HttpLimits> = { body: 8 * 2 ** 20, rate: 6_000, streams: 4_096, failures: 60 }
+export const defaultLimits: Required<HttpLimits> = { body: 8 * 2 ** 20, rate: 6_000, streams: 4_096, authFailures: 60 }
 
 /** The request's sender. It has no `namespace`: a route gets that by saying what it will do, through `Access`. */
 export class Visitor extends Context.Service<
@@ -113,7 +113,7 @@ export const makeAuthentication = Effect.fnUntraced(function* (
   const isRefusal = (error: unknown) => Respondable.isRespondable(error) || isNamed(errorJson(error))
   const turnAway = (error: unknown) =>
     Respondable.isRespondable(error) && !isNamed(errorJson(error)) ? new TurnedAway({ error }) : error
-  const authenticate = limitingFailures(given, limits.failures, isRefusal)
+  const authenticate = limitingFailures(given, limits.authFailures, isRefusal)
   const staying = makeStaying(limits.streams)
 
   const pace = ({ caller, namespace }: Principal) =>

@@ -4,13 +4,12 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { type Activity as AnyActivity, Router } from "../../channel/index.ts"
-import type { ChildEvent, StreamEvent, ToolProgressEvent } from "../../core/index.ts"
+import type { ExtraEvent, StreamEvent } from "../../core/index.ts"
 import { type Entry, readTape, type TapeId, TapeStore } from "../../tape/index.ts"
 import { discreet } from "./errors.ts"
 import { Narrator } from "./Narrator.ts"
 import type { ExtraSessionEvent, SessionEvent } from "./SessionEvent.ts"
 
-type ExtraEvent = ChildEvent | ToolProgressEvent
 type Activity = AnyActivity<ExtraEvent>
 
 /** An event. One from the tape has its entry's position, and an id to go on from. */

@@ -147,14 +147,14 @@ export const handlers = (document: () => unknown) =>
         }),
 
         setAside: Effect.fnUntraced(function* () {
-          const found = yield* (yield* Visitor).listing((namespace) => router.setAside({ namespace }))
+          const found = yield* (yield* Visitor).listing((namespace) => router.listSetAside({ namespace }))
           return { messages: found.map(({ namespace: _, ...message }) => message) }
         }),
 
         retry: Effect.fnUntraced(function* ({ payload: { key, session } }) {
           return {
             session,
-            key: yield* (yield* Visitor).doing(session, { kind: "retry" }, (id) => router.retry(key, id))
+            key: yield* (yield* Visitor).doing(session, { kind: "retry" }, (id) => router.retrySetAside(key, id))
           }
         }),
 

@@ -64,7 +64,7 @@ const command = Effect.map(Servers, (servers): SlashCommand => {
   return {
     description: "Show the MCP servers",
     run: () => Effect.flatMap(open, (opened) => opened?.report ?? Effect.succeed(NONE)),
-    more: (taken) => Effect.flatMap(open, (opened) => opened?.commands(taken) ?? Effect.succeed([]))
+    moreCommands: (taken) => Effect.flatMap(open, (opened) => opened?.commands(taken) ?? Effect.succeed([]))
   }
 })
 

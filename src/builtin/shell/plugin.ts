@@ -7,7 +7,7 @@ import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import type { ExitStatus } from "effect/process/ChildProcessSpawner"
 import * as Schema from "effect/Schema"
-import { reporter } from "../../channel/index.ts"
+import { backgroundReporter } from "../../channel/index.ts"
 import { clip } from "../../core/index.ts"
 import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { Environment, ToolCall } from "../../stage/index.ts"
@@ -115,7 +115,7 @@ const run = Effect.fnUntraced(function* (
   const output = new Output()
   const starting = (yield* starter).start(command, variablesFor(process.env, config.inherit), output)
   if (background) {
-    const tell = yield* Effect.orDie(reporter)
+    const tell = yield* Effect.orDie(backgroundReporter)
     const onEnd = (id: string, ending: string) =>
       tell(
         `This is not from the user. The job ${id} has ended: ${clip(command, 200)}\n\n${output.recent.trimEnd()}\n[${ending}]`

@@ -49,7 +49,7 @@ export const commandOf = (found: Effect.Effect<ReadonlyMap<string, Skill>>, star
       if (skill?.isForUser) return yield* start(skill, { ...input, argument })
       return yield* Effect.fail(`There is no skill "${name}" for you to run. /skills lists them.`)
     }),
-    more: (taken) =>
+    moreCommands: (taken) =>
       Effect.map(found, (skills) =>
         [...skills.values()]
           .filter(({ name, isForUser }) => isForUser && !taken.includes(name))

@@ -64,7 +64,7 @@ const lastingCalls = (entries: ReadonlyArray<Entry>, changes: Work["changes"]) =
   const covered = new Set(changes.map((change) => change?.callId))
   const succeeded = new Set<string>()
   for (const entry of entries) {
-    if (entry.kind === "child_started" && (entry.delegated || entry.lent)) covered.add(entry.callId)
+    if (entry.kind === "child_started" && (entry.delegated || entry.backgroundBudget)) covered.add(entry.callId)
     const result = entry.kind === "message" ? entry.message : entry
     if ("callId" in result && "status" in result && result.status === "ok") succeeded.add(result.callId)
   }
@@ -87,7 +87,7 @@ export const workOf = Effect.fnUntraced(function* (
   const all: Array<Work> = [{ changes, calls: lastingCalls(entries, changes), unknown: [] }]
   const starts = entries.filter((entry) => entry.kind === "child_started")
   for (const [session, own] of Map.groupBy(starts, (start) => start.session)) {
-    const [child, { agent, lent }] = [{ ...id, session }, own[0]!]
+    const [child, { agent, backgroundBudget }] = [{ ...id, session }, own[0]!]
     const isThere = (yield* readTape(child, { limit: 1 })).length > 0
     if (isThere && !held.has(session)) yield* hold(child, `The child "${agent}"`)
     held.add(session)
@@ -96,7 +96,7 @@ export const workOf = Effect.fnUntraced(function* (
     )
     if (its.length > 0) all.push(yield* workOf(child, its, key, held))
     const end = its.at(-1)?.entries.findLast((entry) => entry.kind === "turn_ended")
-    if (!isThere || (lent && (end === undefined || end.status === "waiting")))
+    if (!isThere || (backgroundBudget && (end === undefined || end.status === "waiting")))
       all.push({ changes: [], calls: [], unknown: [agent] })
   }
   return {

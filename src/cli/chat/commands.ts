@@ -232,7 +232,7 @@ export const makeCommands = Effect.fnUntraced(function* (conversation: Conversat
     const found = [...fixed]
     for (const each of contributed) {
       const more = yield* Effect.catchCause(
-        each.value.more?.(found.map(({ name }) => name)) ?? Effect.succeed([]),
+        each.value.moreCommands?.(found.map(({ name }) => name)) ?? Effect.succeed([]),
         (cause) => Effect.as(Effect.logWarning(`Plugin "${each.plugin}" failed to list its commands.`, cause), [])
       )
       found.push(...more.map((value) => ofPlugin(conversation, { ...each, name: value.name, value })))

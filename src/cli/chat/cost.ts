@@ -42,7 +42,7 @@ export const chargedIn = Effect.fnUntraced(function* (
   const entries = held ?? (yield* entriesOf(id))
   for (const [at, entry] of entries.entries()) {
     if (entry.kind === "child_ended" && hasSpent(entry.spent)) children.set(entry.turn, entry)
-    else if (entry.kind === "child_started" && entry.lent) inBackground.add(entry.session)
+    else if (entry.kind === "child_started" && entry.backgroundBudget) inBackground.add(entry.session)
     else if (entry.kind === "charged") charges.push([entry.model, spentOn(entry)])
     else if (entry.kind === "model_call")
       for (const charge of chargesOf(entry)) charges.push([modelOf(entry, entries[at + 1]), spentOn(charge)])

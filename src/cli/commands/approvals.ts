@@ -1,6 +1,6 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
-import { text, turnFlags } from "../flags.ts"
+import { tapeFlags, text, turnFlags } from "../flags.ts"
 import { lazily } from "./lazily.ts"
 
 const resuming = () => import("../turn/resume.ts")
@@ -46,7 +46,7 @@ export const approvals = Command.make("approvals", flags, (flags) =>
   Command.withExamples([{ command: "capstan approvals --json | jq -r .id", description: "Get their ids" }])
 )
 
-export const waiting = Command.make("waiting", flags, (flags) =>
+export const waiting = Command.make("waiting", { ...tapeFlags, session: flags.session }, (flags) =>
   lazily(
     () => import("../tape/approvals.ts"),
     ({ listAllWaiting }) => listAllWaiting(flags)

@@ -5,8 +5,8 @@ import { lazily } from "./lazily.ts"
 
 const options = {
   file: Argument.String("FILE").pipe(Argument.withDescription("A module whose default export is an Eval.make(...)")),
-  out: text("out", "FILE", "Write the report there too, as JSON"),
-  baseline: text("baseline", "FILE", "A report from --out: exit with 1 if a score is now worse, beyond noise"),
+  output: text("output", "FILE", "Write the report there too, as JSON"),
+  baseline: text("baseline", "FILE", "A report from --output: exit with 1 if a score is now worse, beyond noise"),
   fresh: toggle("fresh", "Take every run again, and reuse none that is stored")
 }
 
@@ -20,7 +20,7 @@ export const evaluate = Command.make("eval", { options, flags }, ({ options, fla
 ).pipe(
   Command.withDescription("Try variants of an agent on the same cases, and compare their scores."),
   Command.withExamples([
-    { command: "capstan eval prompts.eval.ts --out baseline.json", description: "Run an eval, and save its report" },
+    { command: "capstan eval prompts.eval.ts --output baseline.json", description: "Run an eval, and save its report" },
     { command: "capstan eval prompts.eval.ts --baseline baseline.json", description: "Fail if a score has got worse" }
   ])
 )

@@ -23,6 +23,7 @@ const addInput = {
     at: text("at", "TIME", "When it fires once, such as 2030-01-31T09:00:00Z"),
     zone: text("zone", "ZONE", "The time zone of --cron (default: this machine's)"),
     missed: Flag.Literals("missed", ["once", "skip"]).pipe(
+      Flag.withMetavar("once|skip"),
       Flag.withDescription("What becomes of firings that are missed while nothing runs (default: once)"),
       Flag.withDefault(undefined)
     ),

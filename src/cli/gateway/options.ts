@@ -32,7 +32,7 @@ export const resolveOptions = Effect.fnUntraced(function* (flags: GatewayFlags, 
   const token = yield* variable("token")
   if (token !== undefined && !/^[!-~]+$/.test(token))
     return yield* refuse("CAPSTAN_TOKEN must be ASCII with no spaces, since it is sent in a header.")
-  const { body, rate, streams, failures, ...routerLimits } = table.limits ?? {}
+  const { body, rate, streams, "auth-failures": authFailures, ...routerLimits } = table.limits ?? {}
   const hosts = (table["allowed-hosts"] ?? []).map((host) => (host.includes("://") ? host : `http://${host}`))
   return {
     host: ((yield* given("host", flags.host)) ?? (table.host || "127.0.0.1")).replace(/^\[(.*)\]$/, "$1"),
@@ -45,7 +45,7 @@ export const resolveOptions = Effect.fnUntraced(function* (flags: GatewayFlags, 
       ...(body && { body }),
       ...(rate && { rate }),
       ...(streams && { streams }),
-      ...(failures && { failures })
+      ...(authFailures && { authFailures })
     },
     routerLimits,
     channels: table.channels,

@@ -53,7 +53,7 @@ export const serve = Effect.fnUntraced(function* (options: Options, namespace: s
   const fenced = fence(options)
   const routes = Layer.mergeAll(
     metricsRoute(
-      limitingFailures(bearer(token, namespace), limits.failures ?? defaultLimits.failures),
+      limitingFailures(bearer(token, namespace), limits.authFailures ?? defaultLimits.authFailures),
       (yield* Router).health
     ),
     Http.layer({ authenticate: bearer(token, namespace), limits, inspector: true, readOnly }),

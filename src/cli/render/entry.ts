@@ -83,7 +83,10 @@ const ofEntry = (entry: Entry, waits: Set<string>): Row => {
     case "labelled":
       return ["label", entry.label === "child" ? `those of ${entry.source}` : `${entry.label}: ${entry.source}`]
     case "child_started":
-      return ["child", `started ${entry.agent}${entry.lent ? " in the background" : ""}, session ${entry.session}`]
+      return [
+        "child",
+        `started ${entry.agent}${entry.backgroundBudget ? " in the background" : ""}, session ${entry.session}`
+      ]
     case "child_ended": {
       const asks = (entry.pending ?? []).map((each) => `\n${each.id} asked for ${each.name}: ${each.reason}`).join("")
       return ["child", `${entry.status}, session ${entry.session}, ${entry.spent.steps} steps${asks}`]

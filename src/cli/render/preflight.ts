@@ -1,6 +1,6 @@
 /** A preflight's report, for a person. */
 import type { Finding, Kind } from "../../testing/preflight/findings.ts"
-import type { Preflight } from "../../testing/preflight/preflight.ts"
+import type { PreflightReport } from "../../testing/preflight/preflight.ts"
 import { counted, oneLine } from "./text.ts"
 
 /** The heading of each kind, and what it counts. */
@@ -35,7 +35,7 @@ const linesOf = ({ kind, cause, count, sessions, example, cachedTokens }: Findin
   ]
 }
 
-export const renderPreflight = ({ findings, unjudged, sessions, turns, cachedTokens }: Preflight) => {
+export const renderPreflight = ({ findings, unjudged, sessions, turns, cachedTokens }: PreflightReport) => {
   const all = [...findings, ...unjudged]
   const groups = all.flatMap((each, at) => [
     ...(each.kind === all[at - 1]?.kind ? [] : [`${KINDS[each.kind][0]} (${each.kind})`]),

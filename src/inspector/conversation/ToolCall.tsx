@@ -35,9 +35,9 @@ export const childrenOf = ({ children, work }: CallRecord) =>
     end: attempts.at(-1)!.end,
     spent: attempts.flatMap(({ end }) => end?.spent ?? []).findLast(hasSpent),
     // An attempt that died with its process has no end, and lasted as long as its call is known to have worked.
-    stretches: attempts.map(({ end, start: { at: from, lent } }) => ({
+    stretches: attempts.map(({ end, start: { at: from, backgroundBudget } }) => ({
       from,
-      to: end?.at ?? (lent ? undefined : work.findLast((each) => each.from <= from)?.to)
+      to: end?.at ?? (backgroundBudget ? undefined : work.findLast((each) => each.from <= from)?.to)
     }))
   }))
 
@@ -46,7 +46,7 @@ const Child = ({ child: { end, spent, start } }: { child: ReturnType<typeof chil
     <b>Open the child {start.agent} →</b>
     <span class="faint">
       {dotted(
-        useTrueStatus()(end?.status ?? (start.lent ? "in the background" : "running")),
+        useTrueStatus()(end?.status ?? (start.backgroundBudget ? "in the background" : "running")),
         ...(spent ? [counted(spent.steps, "step"), tokens(spent.usage), costs([spent.cost])] : [])
       )}
     </span>

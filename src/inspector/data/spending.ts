@@ -59,7 +59,7 @@ const readExpenses = async (session: string, signal: AbortSignal) => {
 export const useSpending = (entries: ReadonlyArray<Entry> | undefined): ReadonlyArray<Expense> => {
   const { background, own, steps } = useMemo(() => {
     const all = entries ?? []
-    const starts = all.flatMap((entry) => (entry.kind === "child_started" && entry.lent ? [entry] : []))
+    const starts = all.flatMap((entry) => (entry.kind === "child_started" && entry.backgroundBudget ? [entry] : []))
     return { own: expensesIn(all), background: starts, steps: all.filter(({ kind }) => kind === "model_call").length }
   }, [entries])
   const { value } = useLoad(

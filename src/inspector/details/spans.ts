@@ -79,7 +79,8 @@ const ofToolCall = (call: CallRecord, entries: ReadonlyArray<Entry>, session: st
     isNested: true,
     stretches,
     ms: lengthOf(stretches),
-    detail: (spent && tokens(spent.usage)) || (end?.status ?? (start.lent ? "in the background" : "running")),
+    detail:
+      (spent && tokens(spent.usage)) || (end?.status ?? (start.backgroundBudget ? "in the background" : "running")),
     more: spent ? exactTokens(spent.usage) : "",
     hasFailed: end?.status === "failed",
     link: { session: start.session }

@@ -106,7 +106,7 @@ const again = Effect.fnUntraced(function* (
   tape: HeldTape,
   agent: MountedAgent,
   position: number,
-  item: string | undefined,
+  inboxKey: string | undefined,
   sender?: Sender,
   isDelegated?: boolean
 ): Effect.fn.Return<Found, TurnError> {
@@ -142,7 +142,7 @@ const again = Effect.fnUntraced(function* (
     turn: start.turn,
     identity: agent.identity,
     ...guardsOf(agent.guards),
-    item
+    inboxKey
   })
   return { earlier }
 })
@@ -170,7 +170,7 @@ export const findOrStart = Effect.fnUntraced(function* (
         tape,
         agent,
         receipt.position,
-        item,
+        inboxKey,
         { digest, caller, agent: addresseeOf(turn) },
         parent?.isDelegated
       )

@@ -41,7 +41,7 @@ export interface PreflightOptions {
 }
 
 /** What a preflight has found. */
-export interface Preflight {
+export interface PreflightReport {
   /** How many were checked. */
   readonly sessions: number
   readonly turns: number
@@ -209,7 +209,7 @@ export const preflight = ((options: Options<Agent.Any, AnyPlugin>, which?: Prefl
   options: Options<Agents, Plugins, R, Shared>,
   which?: PreflightOptions
 ) => Effect.Effect<
-  Preflight,
+  PreflightReport,
   StoreError | InvalidInput | PluginError | ConfigurationError,
   TapeStore | Exclude<Required<Agents, Plugins | Shared, R, Shared>, Model>
 >

@@ -55,6 +55,6 @@ it("failed authentication is limited, and credentials that were good still pass"
       expect([codes, asked]).toEqual([[200, 401, 401, 401, 429, 429], 4])
       expect((await call("/sessions")).code).toBe(200)
     },
-    { authenticate, limits: { failures: 3 } }
+    { authenticate, limits: { authFailures: 3 } }
   )
 })

@@ -38,6 +38,7 @@ const codeOf = (page: string) => {
     return { output: fence.content, args: command?.match(/"[^"]*"|\S+/g)?.map((word) => word.replaceAll('"', "")) }
   }
   const programs = []
+  const components = []
   const steps = []
   const named = {}
   let notRun
@@ -51,11 +52,14 @@ const codeOf = (page: string) => {
       steps.push({ name, folder, files: { ...named }, ...stated })
       notRun = undefined
     }
-    if (type !== "fence" || !/^\s*(ts|typescript)(\s|$)/i.test(info)) continue
+    if (type !== "fence" || !/^\s*(tsx?|typescript)(\s|$)/i.test(info)) continue
     // Blank lines make a line number in an error the page's own.
     const code = "\n".repeat(line) + content
     const file = /\sfile=(\S+)/.exec(info)?.[1]
-    if (file) {
+    if (/^\s*tsx/i.test(info)) {
+      // A React component is only type-checked.
+      components.push([`${page}.${line}.tsx`, code])
+    } else if (file) {
       named[file] = code
       notRun = name
     } else {
@@ -63,13 +67,14 @@ const codeOf = (page: string) => {
       programs.push({ name, file: `${page}.${line}.ts`, code, output })
     }
   }
-  return { page, programs, steps, notRun }
+  return { page, programs, components, steps, notRun }
 }
 
 const read = pages.map(codeOf)
 const blocks = read.flatMap(({ programs }) => programs)
 const sources = Object.fromEntries([
   ...blocks.map(({ code, file }) => [file, code]),
+  ...read.flatMap(({ components }) => components),
   ...read
     .flatMap(({ steps }) => steps)
     .flatMap(({ files, folder }) => Object.entries(files).map(([file, code]) => [join(folder, file), code]))
@@ -86,7 +91,7 @@ beforeAll(() => {
     "tsconfig.json": JSON.stringify({
       extends: join(checkout, "tsconfig.json"),
       // Through a symlink, a declaration has no portable name for a package that its file does not import.
-      compilerOptions: { declaration: false, declarationMap: false },
+      compilerOptions: { declaration: false, declarationMap: false, jsx: "react-jsx" },
       include: Object.keys(sources)
     })
   })

@@ -148,7 +148,10 @@ export interface Plugin<
   /** A tool. Its declared dependencies are per-turn services, unless a plugin provides them. */
   tool<A extends Tool.Any, Out extends Value.ToolAnswer<A>>(
     tool: A,
-    handler: (parameters: Tool.Parameters<A>, context: Toolkit.HandlerContext<A>) => Out,
+    handler: (
+      parameters: Tool.Parameters<A>,
+      context: Toolkit.HandlerContext<A> & { readonly toolCallId: string }
+    ) => Out,
     placement?: Placement
   ): Plugin<
     P,

@@ -42,7 +42,7 @@ export interface BoundTool<out R = unknown> {
 /** Binds a tool to its handler, for a session pack to give or a manifest to name. */
 export const tool = <T extends Tool.Any, Out extends ToolAnswer<T>>(
   definition: T,
-  handler: (parameters: Tool.Parameters<T>, context: Toolkit.HandlerContext<T>) => Out
+  handler: (parameters: Tool.Parameters<T>, context: Toolkit.HandlerContext<T> & { readonly toolCallId: string }) => Out
 ): BoundTool<ServicesOf<Out> | Tool.SchemaServices<T>> => ({ tool: definition, handler: handler as Handler }) // Erased here.
 
 /** What a factory is told of the agent that it is for. */

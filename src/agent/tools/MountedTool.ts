@@ -30,7 +30,10 @@ export interface Assignment {
 }
 
 /** A tool's handler, with its types erased. */
-export type Handler = (parameters: never, context: Toolkit.HandlerContext<Tool.Any>) => Answer<unknown>
+export type Handler = (
+  parameters: never,
+  context: Toolkit.HandlerContext<Tool.Any> & { readonly toolCallId: string }
+) => Answer<unknown>
 
 export interface MountedTool {
   readonly tool: Tool.Any
@@ -122,7 +125,7 @@ export const mountTool = (tool: Tool.Any, handler: Handler): MountedTool => {
 
   const run: MountedTool["run"] = (toolCallId, args, onProgress) => {
     let parts: ReadonlyArray<Prompt.ToolModelOutputPart> | undefined
-    const context: Toolkit.HandlerContext<Tool.Any> = {
+    const context: Parameters<Handler>[1] = {
       toolCallId,
       preliminary: (value) => (onProgress ? Effect.flatMap(succeeded(value), onProgress) : Effect.void),
       modelOutput: (given) => Effect.sync(() => void (parts = given))

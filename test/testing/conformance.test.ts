@@ -205,7 +205,7 @@ describe("a faulty store is caught by", () => {
       TapeStore,
       Effect.map(MemoryTapeStore.make, (store) => ({ ...store, ...faults[name](store) }))
     )
-    return catches(Conformance.store(layer, { reopen: true }), name)
+    return catches(Conformance.store(layer, { reopen: true }), name, /actual - expected/)
   })
 })
 

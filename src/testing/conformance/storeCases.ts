@@ -20,7 +20,7 @@ export const entry = (position: number, fields: object = {}): StoredEntry => ({
 export const entries = (from: number, count: number) => Arr.makeBy(count, (index) => entry(from + index))
 
 const refusal = <A>(effect: Effect.Effect<A, { readonly reason: string }>) =>
-  Effect.map(Effect.flip(effect), (error) => error.reason)
+  Effect.match(effect, { onFailure: (error) => error.reason, onSuccess: () => "the store did not refuse" })
 
 /** Takes the lease, commits an entry with each of these fields, and gives the lease back. */
 export const write = Effect.fnUntraced(function* (store: Store, tape: TapeId, ...fields: Arr.NonEmptyArray<object>) {

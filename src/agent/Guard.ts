@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { type Answer, answer } from "../core/Answer.ts"
-import { callAs, label, type Owned } from "../stage/Owner.ts"
+import { adviceOn, callAs, label, type Owned } from "../stage/Owner.ts"
 import { hasTracer, ownerAttributes, spanEffect } from "../stage/span.ts"
 
 /** What a guard answers. */
@@ -115,9 +115,12 @@ const traceGuard = ({ owner, value: guard }: Owned<Guard>, action: Action) =>
 
 const consult = (guard: Owned<Guard>, action: Action, timeout: Duration.Input, isTraced: boolean) => {
   const { owner } = guard
-  const broke = (how: string, cause?: Cause.Cause<unknown>) =>
+  const broke = (how: string, cause: Cause.Cause<unknown> = Cause.empty) =>
     Effect.as(
-      Effect.logWarning(`The guard "${label(owner)}" ${how}, which denies ${subjectOf(action)}.`, cause ?? Cause.empty),
+      Effect.logWarning(
+        `The guard "${label(owner)}" ${how}, which denies ${subjectOf(action)}.${adviceOn(cause)}`,
+        cause
+      ),
       Verdict.deny(`it ${how}.`)
     )
   const tooLate = () => broke(`gave no verdict within ${Duration.format(Duration.fromInputUnsafe(timeout))}`)

@@ -7,6 +7,7 @@ import type * as Scope from "effect/Scope"
 import { answer } from "../core/Answer.ts"
 import { describe, PluginError } from "../core/Errors.ts"
 import { didYouMean } from "../core/nearest.ts"
+import { adviceOn } from "../stage/Owner.ts"
 import { type Ask, unattended } from "./Ask.ts"
 import { type Configs, overlayConfigs, OwnConfig } from "./config.ts"
 import type { Contribution } from "./Contribution.ts"
@@ -19,7 +20,7 @@ export const starting = <A, R>({ plugin, surface, name }: Contribution, work: Ef
   Effect.catchCause(work, (cause) => {
     const error = Cause.squash(cause)
     if (error instanceof PluginError) return Effect.fail(error)
-    const message = `Plugin "${plugin}" could not start its ${surface} "${name}": ${describe(error)}`
+    const message = `Plugin "${plugin}" could not start its ${surface} "${name}": ${describe(error)}${adviceOn(cause)}`
     return Effect.fail(new PluginError({ plugins: [plugin], message, cause: error }))
   })
 

@@ -43,7 +43,14 @@ import { buildServices } from "./services.ts"
 import { composeStages, stagesOf } from "./stages.ts"
 import { makeTurns } from "./turn/makeTurns.ts"
 import type { Opened, Restore } from "./turn/startAttempt.ts"
-import { checkingRights, warningOfStoreBeside, warnOfIdle, warnOfStrays, warnOfUnread } from "./warnings.ts"
+import {
+  checkingRights,
+  warningOfStoreBeside,
+  warnOfIdle,
+  warnOfStrays,
+  warnOfUnread,
+  warnOfUnrestored
+} from "./warnings.ts"
 
 /** What a runtime is made from. */
 export interface Options<Agents, Plugins, R = never, Shared = Plugins> extends SetOptions {
@@ -231,6 +238,7 @@ const opening = Effect.fnUntraced(function* <
     scope: (caller, ...fixed) => inTurn(caller, exported, Context.make(AgentRuntime, runtime), ...fixed),
     checkCaller: isStoreDefault ? yield* warningOfStoreBeside(store) : () => Effect.void
   }
+  if (restore === undefined) yield* warnOfUnrestored(opened.agents, exported, isStoreDefault)
   const owner = yield* Layer.build(Layer.fresh(sessions)).pipe(
     Effect.provideService(Turns, makeTurns(opened)),
     Effect.provideService(TapeStore, store)

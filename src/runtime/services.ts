@@ -13,7 +13,7 @@ import * as surfaces from "../plugin/surfaces.ts"
 import { boundedScope } from "../stage/abandon.ts"
 import { Environment, localEnvironment } from "../stage/Environment.ts"
 import { keyOfStage, nameOfKey, type Run } from "../stage/middleware.ts"
-import { inWords } from "../stage/Owner.ts"
+import { HOW_TO_PROVIDE, inWords } from "../stage/Owner.ts"
 import { only, type Services } from "../stage/pluginScope.ts"
 import * as MemoryTapeStore from "../tape/MemoryTapeStore.ts"
 import { MountedSidecars } from "../tape/Sidecar.ts"
@@ -111,7 +111,7 @@ export const buildServices = Effect.fnUntraced(function* (
       if (service === undefined)
         return yield* fault(
           [name],
-          `Plugin "${name}" requires the service "${key}", which neither a plugin nor the host provides.`
+          `Plugin "${name}" requires the service "${key}", which neither a plugin nor the host provides.\n${HOW_TO_PROVIDE}`
         )
       local = Context.addUnsafe(local, key, service)
     }

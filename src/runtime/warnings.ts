@@ -68,6 +68,28 @@ export const warnOfStrays = (set: PluginSet) => {
   return Effect.forEach(strays, (message) => Effect.logWarning(message))
 }
 
+export const HOW_TO_RESTORE =
+  'Give Capstan.layer a "restore" that makes the service again, as in restore: (caller) => Layer.succeed(Service, ...), and pass a caller with each turn.'
+
+const mayAsk = ({ guards, tools }: MountedAgent) =>
+  Object.values(guards).some((each) => each.length > 0) ||
+  [...tools.values()].some(({ value }) => value.isQuestion || value.tool.needsApproval)
+
+/**
+ * For a runtime with no `restore`. Its turns work until one is resumed, which may be days after a deploy. An agent that
+ * never asks, and whose sessions end with the process, has no need of one.
+ */
+export const warnOfUnrestored = (agents: ReadonlyArray<Ready>, exported: Services, isStoreDefault: boolean) => {
+  const messages = agents
+    .filter(({ mounted }) => !isStoreDefault || mayAsk(mounted))
+    .flatMap(({ perTurn }) => perTurn.filter(({ key }) => !exported.mapUnsafe.has(key)))
+    .map(
+      ({ key, plugin }) =>
+        `Plugin "${plugin}" takes the service "${key}" from each turn's caller, so a turn will fail if it is queued, or resumed after an approval or a restart. ${HOW_TO_RESTORE}`
+    )
+  return Effect.forEach(new Set(messages), (message) => Effect.logWarning(message))
+}
+
 /** A right that matches no tool is probably misspelt, and then the tool that was meant is denied. */
 const warnOfUnmatchedRights = ({ name, rights }: MountedAgent, tools: ReadonlyArray<string>) =>
   Effect.forEach(

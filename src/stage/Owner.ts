@@ -1,5 +1,6 @@
 /** Whose code is running: a plugin's handler is called in its plugin's scope, and is blamed by name when it fails. */
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { type Answer, answer } from "../core/Answer.ts"
 import { describe, isTagged, StageError, type TurnError } from "../core/Errors.ts"
@@ -25,6 +26,14 @@ export const label = (owner: Owner): string => `${owner.plugin}/${owner.name}`
 /** An owner, as a message names it. */
 export const inWords = ({ name, plugin }: Pick<Owner, "name" | "plugin">) => `"${name}" of plugin "${plugin}"`
 
+/** The two ways to give a plugin a service. Nothing but its author knows which of them a service needs. */
+export const HOW_TO_PROVIDE =
+  "If all turns share the service, provide its Layer to Capstan.layer. If it differs for each caller, declare it with .perTurn(Service) on the plugin, and use it only during a turn."
+
+/** What to add to the report of a plugin's failure, if a missing service caused it. */
+export const adviceOn = (cause: Cause.Cause<unknown>) =>
+  Context.isServiceNotFoundError(Cause.squash(cause)) ? `\n${HOW_TO_PROVIDE}` : ""
+
 /** Calls a handler with its owner's services. */
 export const callAs = <A>(owner: Owner, handler: () => Answer<A>): Effect.Effect<A, unknown> =>
   Effect.updateContext(answer(handler), owner.enter)
@@ -37,7 +46,7 @@ export const blame = (cause: Cause.Cause<unknown>, stage: string, owner?: Owner)
   const isOwnError = isTagged(failure) && !Cause.isDone(failure)
   if (Cause.hasFails(cause) ? isOwnError : !Cause.hasDies(cause)) return cause as Cause.Cause<TurnError>
   const culprit = owner === undefined ? stage : `${inWords(owner)}, on ${stage},`
-  const message = `${culprit} failed: ${describe(failure)}`
+  const message = `${culprit} failed: ${describe(failure)}${owner === undefined ? "" : adviceOn(cause)}`
   return Cause.fail(new StageError({ stage, plugin: owner?.plugin, message, cause: failure }))
 }
 
@@ -48,5 +57,5 @@ export const callOrFail = <A>(what: string, owner: Owner, handler: () => Answer<
 /** Calls a handler whose failure is logged and skipped. */
 export const callOrSkip = <A>(what: string, owner: Owner, handler: () => Answer<A>): Effect.Effect<A | void> =>
   Effect.catchCause(callAs(owner, handler), (cause) =>
-    Effect.logWarning(`The ${what} ${inWords(owner)} failed, and was skipped.`, cause)
+    Effect.logWarning(`The ${what} ${inWords(owner)} failed, and was skipped.${adviceOn(cause)}`, cause)
   )

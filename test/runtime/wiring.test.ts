@@ -1,12 +1,13 @@
 /** Wiring mistakes are not silent. */
 import { expect, it } from "@effect/vitest"
-import { Effect, Layer, Schema } from "effect"
-import { Agent, Plugin } from "effect-capstan"
+import { Context, Effect, Layer, Schema } from "effect"
+import { Tool } from "effect/ai"
+import { Agent, Plugin, Verdict } from "effect-capstan"
 import { TurnState } from "effect-capstan/core"
 import { BuildPrompt, LoadState, SaveState } from "effect-capstan/stage"
 import { MemoryTapeStore, SqliteTapeStore } from "effect-capstan/tape"
 import { merge } from "../../src/plugin/PluginSet.ts"
-import { Echo, Pay, world } from "../harness.ts"
+import { call, Echo, Pay, world } from "../harness.ts"
 
 const p = Plugin.make("p")
 
@@ -82,3 +83,52 @@ it.effect("a store that is merged beside the runtime, on either side, is warned 
       expect(yield* logsOf({}, layerOf)).toEqual([])
   })
 )
+
+const User = Context.Service("User")
+const asking = p.guard("g", () => Verdict.ask("Sure?"))
+const store = [MemoryTapeStore.layer]
+const restore = () => Layer.succeed(User, "Ada")
+
+it.effect.each([
+  ["a guard", 1, { loaded: [asking] }],
+  ["a tool that needs approval", 1, { plugins: [p.tool(Tool.make("t", { needsApproval: true }), () => 1)] }],
+  ["a store", 1, { host: store }],
+  ["nothing that would resume a turn", 0, {}],
+  ["a restore", 0, { host: store, loaded: [asking], runtime: { restore } }],
+  ["a plugin that provides the service", 0, { host: store, loaded: [p.provide(User, restore())] }]
+])("with a per-turn service and %s, start-up gives %i warnings about restore", ([, count, options]) => {
+  const plugins = [Plugin.make("who").perTurn(User).promptFragment("x", "X"), ...(options.plugins ?? [])]
+  const { logs, provide } = world({ ...options, plugins })
+  return Effect.map(provide(Effect.void), () =>
+    expect(logs).toEqual(Array(count).fill(expect.stringMatching(/who.*User.*after an approval.*restore: /)))
+  )
+})
+
+it.effect.each([
+  [undefined, 'Give Capstan.layer a "restore"'],
+  [() => Layer.empty, 'the Layer that "restore" gave does not provide']
+])("a resumed turn that lacks a per-turn service says what is wrong with restore (%#)", ([restore, remedy]) => {
+  const { agent, provide, run } = world({ plugins: [p.perTurn(User).promptFragment("x", "X")], runtime: { restore } })
+  return Effect.gen(function* () {
+    yield* Effect.provideService(run(), User, "Ada")
+    expect((yield* Effect.flip(agent.resume({ session: "s" }))).message).toContain(remedy)
+  }).pipe(provide)
+})
+
+it.effect.each([
+  ["requires", p.requires(User).promptFragment("x", "X")],
+  ["a Layer", p.use(Layer.effectDiscard(User)).promptFragment("x", "X")],
+  ["a tool", p.tool(Echo, () => User)],
+  ["a guard", p.tool(Echo, () => "").guard("g", () => User)],
+  ["a hook that is skipped", p.beforeLlmCall("h", () => User)],
+  ["middleware", p.around(BuildPrompt, "m", () => User)]
+])("a service that is missing for %s is reported with both ways to provide it", ([, plugin]) => {
+  const { logs, provide, requests, run } = world({ plugins: [plugin], script: [call("echo", { text: "a" }), "ok"] })
+  return Effect.map(
+    Effect.catch(provide(run()), ({ message }) => Effect.succeed(message)),
+    (outcome) => {
+      expect([outcome, ...logs].join()).toMatch(/provide its Layer to Capstan.layer.*\.perTurn\(Service\)/)
+      expect(JSON.stringify(requests)).not.toContain("perTurn")
+    }
+  )
+})

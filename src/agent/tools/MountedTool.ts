@@ -14,6 +14,7 @@ import { AbortTurn, describe, type TurnError } from "../../core/Errors.ts"
 import { frozen } from "../../core/frozen.ts"
 import type { Part } from "../../core/Message.ts"
 import type { ToolSpec } from "../../core/ModelRequest.ts"
+import { adviceOn } from "../../stage/Owner.ts"
 import type * as Agent from "../Agent.ts"
 import { Pinned, Precheck, Question, Touches } from "./annotations.ts"
 import { codecOf, type Validate, type Validated, validatorOf } from "./parameters.ts"
@@ -87,7 +88,7 @@ const parametersOf = (tool: Tool.Any) => {
 
 /** A result for something that went wrong in a tool's own code. Its details may hold secrets, so they go to the log. */
 export const crashed = (name: string, cause: Cause.Cause<unknown>): Effect.Effect<PathResult> =>
-  Effect.as(Effect.logError(`The tool "${name}" failed unexpectedly.`, cause), {
+  Effect.as(Effect.logError(`The tool "${name}" failed unexpectedly.${adviceOn(cause)}`, cause), {
     status: "error",
     content: `The tool "${name}" failed unexpectedly.`,
     error: Cause.squash(cause)

@@ -32,6 +32,7 @@ import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import type { Acquired } from "../Acquired.ts"
 import { noModel } from "../mount.ts"
 import { pickAgent, type Ready } from "../Ready.ts"
+import { HOW_TO_RESTORE } from "../warnings.ts"
 
 /** Rebuilds a turn's per-turn services from its recorded caller. */
 export type Restore<Services = never, R = never> = (
@@ -66,11 +67,13 @@ const startChild: Attempt["startChild"] = ({ agent, task, session, key, emit, in
     )
   )
 
-const lacking = ({ key, plugin }: Ready["perTurn"][number], { services }: TakeOptions) => {
+const lacking = ({ key, plugin }: Ready["perTurn"][number], { services }: TakeOptions, { restore }: Opened) => {
   const remedy =
-    services === "restored"
-      ? 'To resume or queue a turn, give Capstan.layer a "restore" that provides it.'
-      : "Provide it around the turn."
+    services !== "restored"
+      ? "Provide it around the turn."
+      : restore === undefined
+        ? `This turn is resumed or queued, so it has only its recorded caller. ${HOW_TO_RESTORE}`
+        : 'This turn is resumed or queued, and the Layer that "restore" gave does not provide the service.'
   return new ConfigurationError({
     message: `Plugin "${plugin}" takes the service "${key}" from each turn's caller. ${remedy}`
   })
@@ -105,7 +108,7 @@ const servicesFor = Effect.fnUntraced(function* (
   const missing = ready.perTurn.find(
     ({ key }) => !(given ?? starter).mapUnsafe.has(key) && !exported.mapUnsafe.has(key)
   )
-  if (missing !== undefined) return yield* lacking(missing, options)
+  if (missing !== undefined) return yield* lacking(missing, options, opened)
   return scope(caller, ready.services)
 })
 

@@ -32,6 +32,9 @@ export type { Options, Provided, Required } from "./open.ts"
 /**
  * Opens a runtime. It needs a `Model`, and whatever its plugins require and do not provide each other. A `TapeStore`
  * or a stage that is provided to it replaces the default.
+ *
+ * If the compiler says that a service is missing, provide its Layer to this one. If the service differs for each caller,
+ * as the signed-in user does, declare it with `.perTurn(Service)` on the plugin instead, and provide it around each turn.
  */
 export const layer = <
   Agents extends Agent.Any = never,

@@ -32,6 +32,8 @@ export const loop = Effect.fnUntraced(function* (attempt: Attempt, input: RunMod
   while (true) {
     const view = viewOf(tape.entries)
     const decision = yield* decide(agent.policy, view)
+    if (decision.kind === "finish" && decision.handTo !== undefined)
+      return yield* handOff(attempt, view, decision.handTo)
     const next =
       decision.kind === "finish" ? yield* review(attempt, view, decision.text) : { ...decision, source: "policy" }
     switch (next.kind) {
@@ -46,8 +48,6 @@ export const loop = Effect.fnUntraced(function* (attempt: Attempt, input: RunMod
       case "wait":
         if (yield* hasToWait(attempt, emit, next.reason)) return
         break
-      case "handoff":
-        return yield* handOff(attempt, view, next.agent)
       case "finish":
         return yield* finish(attempt, view, next, emit)
     }

@@ -128,7 +128,7 @@ export interface RouterService {
   /** What happens in this process, or its cluster, from now on, until the router closes. For a reader that falls behind, deltas are joined. One that is 4,096 items behind even so loses the oldest. `include` adds those kinds of event, for the turns that start or resume from now on. With `catchUp`, it begins with the reply that is being streamed, or the retry that is being waited for. */
   readonly watch: <Kind extends ExtraEvent["kind"] = never>(
     where: SessionRef & { readonly include?: ReadonlyArray<Kind> | undefined; readonly catchUp?: boolean | undefined }
-  ) => Effect.Effect<Stream.Stream<Activity<ExtraEvent<Kind>>>, never, Scope.Scope>
+  ) => Effect.Effect<Stream.Stream<Activity<ExtraEvent<NoInfer<Kind>>>>, never, Scope.Scope>
   /** Waits until this process has nothing left to do for the session. */
   readonly idle: (where: SessionRef) => Effect.Effect<void>
   /** Sends an envelope to the channel that it names, and says whether that could send it. */

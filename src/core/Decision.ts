@@ -9,9 +9,8 @@ const OwnCall = Schema.Struct({ name: Schema.String, arguments: Schema.optional(
 export const DecisionSchema = Schema.Union([
   kind("call_model", { say: Schema.optional(Content) }),
   kind("call_tools", { calls: Schema.optional(Schema.Array(OwnCall)) }),
-  kind("finish", { text: Schema.optional(Schema.String) }),
-  kind("wait", { reason: Schema.String }),
-  kind("handoff", { agent: Schema.String })
+  kind("finish", { text: Schema.optional(Schema.String), handTo: Schema.optional(Schema.String) }),
+  kind("wait", { reason: Schema.String })
 ])
 
 /** What the agent loop does next. */
@@ -27,6 +26,6 @@ export const Decision = {
   finish: (text?: string): Decision => ({ kind: "finish", text }),
   /** End the turn as waiting for a person. */
   wait: (reason: string): Decision => ({ kind: "wait", reason }),
-  /** Pass the conversation to one of the agent's `handoffs`, which goes on with this turn. */
-  handoff: (agent: string): Decision => ({ kind: "handoff", agent })
+  /** Pass the conversation to one of the agent's `handoffs`, which goes on with this turn. It is a `finish` with `handTo`. */
+  handoff: (agent: string): Decision => ({ kind: "finish", handTo: agent })
 }

@@ -1,6 +1,6 @@
 /** What a check reached. A law that holds says nothing of a tool that never ran. */
 import type { Run } from "./Run.ts"
-import type { Fault } from "./Scenario.ts"
+import { type FaultKind, kindOf } from "./Scenario.ts"
 
 type Counts<Key extends string> = Record<Key, number>
 
@@ -14,7 +14,7 @@ export interface CheckReport {
   /** Each guard's verdicts and failures, by `plugin/name`. */
   readonly guards: Record<string, Counts<"allow" | "deny" | "ask" | "failed">>
   /** The faults that struck, by kind. */
-  readonly faults: Partial<Counts<Fault["kind"]>>
+  readonly faults: Partial<Counts<FaultKind>>
   /** The runs that reached each `Test.sometimes`. */
   readonly sometimes: Counts<string>
   /** One for each tool whose handler never ran. */
@@ -50,7 +50,7 @@ export class Report implements CheckReport {
     this.turns += turns.length
     for (const { name } of calls) count(name, "ran")
     for (const { guard, kind } of verdicts) this.guards[guard]![kind]++
-    for (const { kind } of new Set(turns.flatMap(({ faults }) => faults)))
+    for (const kind of Array.from(new Set(turns.flatMap(({ faults }) => faults)), kindOf))
       this.faults[kind] = (this.faults[kind] ?? 0) + 1
     for (const entry of tapes.flatMap(({ entries }) => entries)) {
       const result =

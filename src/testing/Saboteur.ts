@@ -10,7 +10,7 @@ import { AdmitMessage } from "../stage/inbound.ts"
 import type { AnyStage } from "../stage/middleware.ts"
 import { OUTERMOST } from "./Recorded.ts"
 import type { Reply } from "./Reply.ts"
-import type { Fault, Scenario } from "./Scenario.ts"
+import { type Fault, type FaultKind, kindOf, type Scenario } from "./Scenario.ts"
 
 export const STAGES_IN_TURN = [...stages.keys()].filter((name) => name !== AdmitMessage.stageName)
 export const MODEL_FAULTS: ReadonlyArray<ProviderReason> = [
@@ -28,7 +28,13 @@ const DELAY = "20 seconds"
 
 /** What a fault's `at` counts. */
 const counterOf = (fault: Fault) =>
-  "stage" in fault ? fault.stage : fault.kind === "store" || fault.kind === "crash" ? "write" : fault.kind
+  "fails" in fault
+    ? fault.fails
+    : "stage" in fault
+      ? fault.stage
+      : fault.kind === "store" || fault.kind === "crash"
+        ? "write"
+        : fault.kind
 
 export class Saboteur {
   /** The faults that have struck so far. */
@@ -58,8 +64,8 @@ export class Saboteur {
       2 * JSON.stringify(turns.map(({ replies, children }) => [replies, children])).length
   }
 
-  plans(kind: Fault["kind"]) {
-    return this.#planned.some((fault) => fault.kind === kind)
+  plans(kind: FaultKind) {
+    return this.#planned.some((fault) => kindOf(fault) === kind)
   }
 
   /** Adds faults that count from now. */
@@ -111,8 +117,8 @@ export class Saboteur {
   }
 
   /** Counts a call to a handler or a service, and gives the fault that strikes it. */
-  call<Kind extends "tool" | "service">(kind: Kind) {
-    const fault = this.#due(kind).find((each): each is Fault & { readonly kind: Kind } => each.kind === kind)
+  call(kind: "tool" | "service") {
+    const fault = this.#due(kind).find((each) => "fails" in each)
     if (fault !== undefined) this.struck.push(fault)
     return fault
   }
@@ -142,7 +148,7 @@ export class Saboteur {
 
   /** Adds middleware to each stage that has a fault. */
   arm(plugin: Plugin): Plugin {
-    const named = new Set(this.#planned.flatMap((fault) => ("stage" in fault ? (stages.get(fault.stage) ?? []) : [])))
+    const named = new Set(this.#planned.flatMap((fault) => stages.get(counterOf(fault)) ?? []))
     const failing = plugin.around(
       ToolHandler,
       "fails",

@@ -54,12 +54,23 @@ export type Fault = { readonly at: number } & (
   | { readonly kind: "store"; readonly reason: StoreReason }
   /** The process dies just before or after a write, and another takes over. With `gentle`, its running handlers finish first. */
   | { readonly kind: "crash"; readonly when: "before" | "after"; readonly gentle?: boolean | undefined }
-  /** A call gets an error result, and its handler does not run. */
-  | { readonly kind: "tool" }
-  /** A `Test.unreliable` call fails, before it has taken effect or after. */
-  | { readonly kind: "service"; readonly when: "before" | "after" }
   | { readonly kind: "interrupt" | "delay"; readonly stage: string; readonly when: "before" | "after" }
+  /**
+   * One call fails, and the turn goes on. A `tool` gives an error result, and its handler does not run. A `service` is
+   * a `Test.unreliable` call, which fails before it has taken effect or after.
+   */
+  | {
+      readonly kind: "interrupt"
+      readonly stage: "ToolHandler"
+      readonly when: "before" | "after"
+      readonly fails: "tool" | "service"
+    }
 )
+
+/** What a report counts a fault as. */
+export const kindOf = (fault: Fault) => ("fails" in fault ? fault.fails : fault.kind)
+
+export type FaultKind = ReturnType<typeof kindOf>
 
 /** How fibers take turns. With none, each runs until it waits, and the one that has waited longest is next. */
 export interface Interleaving {

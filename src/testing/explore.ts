@@ -13,7 +13,7 @@ import * as Generate from "./Generate.ts"
 import type { Call, Reply } from "./Reply.ts"
 import type { Run } from "./Run.ts"
 import { MODEL_FAULTS, STAGES_IN_TURN, STORE_FAULTS } from "./Saboteur.ts"
-import type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
+import type { Fault, FaultKind, Scenario, ScenarioTurn } from "./Scenario.ts"
 import { type Dice, diceFrom } from "./seeded.ts"
 
 export interface Exploring extends ExploringTime {
@@ -82,7 +82,7 @@ const callsIn = (turns: ReadonlyArray<ScenarioTurn>) =>
 const faultsFor = (
   { below, pick }: Dice,
   turns: ReadonlyArray<ScenarioTurn>,
-  kinds: ReadonlyArray<Fault["kind"]>,
+  kinds: ReadonlyArray<FaultKind>,
   gentle: boolean
 ) => {
   const [calls, steps] = [callsIn(turns).length, turns.reduce((sum, { replies = [] }) => sum + replies.length + 1, 0)]
@@ -92,8 +92,9 @@ const faultsFor = (
     if (kind === "model") return { kind, at: below(steps), reason: pick(MODEL_FAULTS) }
     if (kind === "store") return { kind, at: write, reason: pick(STORE_FAULTS) }
     if (kind === "crash") return { kind, at: write, when, gentle }
-    if (kind === "tool") return { kind, at: below(calls) }
-    if (kind === "service") return { kind, at: below(pick([calls, 2 * calls])), when }
+    const inCall = { kind: "interrupt", stage: "ToolHandler" } as const
+    if (kind === "tool") return { ...inCall, fails: kind, at: below(calls), when: "before" }
+    if (kind === "service") return { ...inCall, fails: kind, at: below(pick([calls, 2 * calls])), when }
     const stage = pick(STAGES_IN_TURN)
     return {
       kind,

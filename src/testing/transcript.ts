@@ -61,8 +61,10 @@ const ofFault = (fault: Fault) => {
   const number = fault.at + 1
   if (fault.kind === "model") return `request ${number} fails (${fault.reason})`
   if (fault.kind === "store") return `write ${number} fails (${fault.reason})`
-  if (fault.kind === "tool") return `tool call ${number} fails`
-  if (fault.kind === "service") return `unreliable call ${number} fails ${fault.when} it takes effect`
+  if ("fails" in fault)
+    return fault.fails === "tool"
+      ? `tool call ${number} fails`
+      : `unreliable call ${number} fails ${fault.when} it takes effect`
   if (fault.kind === "crash") return `the process dies ${fault.when} write ${number}`
   return `${fault.kind} ${fault.when} run ${number} of ${fault.stage}`
 }

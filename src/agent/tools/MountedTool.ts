@@ -31,10 +31,7 @@ export interface Assignment {
 }
 
 /** A tool's handler, with its types erased. */
-export type Handler = (
-  parameters: never,
-  context: Toolkit.HandlerContext<Tool.Any> & { readonly toolCallId: string }
-) => Answer<unknown>
+export type Handler = (parameters: never, context: Toolkit.HandlerContext<Tool.Any>) => Answer<unknown>
 
 export interface MountedTool {
   readonly tool: Tool.Any

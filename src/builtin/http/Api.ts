@@ -13,7 +13,7 @@ import { Content, ErrorJson, Pending, Usage, version } from "../../core/index.ts
 import { Entry } from "../../tape/index.ts"
 import { Authentication } from "./authentication.ts"
 import { Inspection } from "./Inspection.ts"
-import { ExtraSessionEvent, Outcome, SessionEvent } from "./SessionEvent.ts"
+import { Outcome, StreamedEvent } from "./SessionEvent.ts"
 import { sparse } from "./sparse.ts"
 import { ChatRequest, Chunk } from "./UiMessage.ts"
 
@@ -75,7 +75,7 @@ const events = Endpoint.get("events", "/events", {
     events: Schema.Struct({
       id: optional(Text),
       event: Text,
-      data: Schema.fromJsonString(Schema.Union([SessionEvent, ExtraSessionEvent]))
+      data: Schema.fromJsonString(StreamedEvent)
     }),
     keepAlive: "15 seconds"
   })

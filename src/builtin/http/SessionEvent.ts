@@ -62,4 +62,12 @@ export const ExtraSessionEvent = Schema.Union([
 ])
 export type ExtraSessionEvent = typeof ExtraSessionEvent.Type
 
+/**
+ * What `/events` sends. The cast is sound for a client that gives no `include`, whose switch over the kinds stays
+ * exhaustive. A client that gives one has to widen the type.
+ */
+export const StreamedEvent = Schema.Union([...SessionEvent.members, ...ExtraSessionEvent.members]).annotate({
+  identifier: "SessionEvent"
+}) as unknown as typeof SessionEvent
+
 export type EventOf<Kind extends SessionEvent["kind"]> = Extract<SessionEvent, { readonly kind: Kind }>

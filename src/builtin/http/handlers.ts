@@ -15,6 +15,7 @@ import { chat, resumeChat } from "./chat.ts"
 import { type discreet, Refused, tellable } from "./errors.ts"
 import { answer, followAnswers, followMessage, outcomeOf, submit } from "./exchange.ts"
 import { cursorAfter, follow, Included, type Told, watch } from "./follow.ts"
+import type { SessionEvent } from "./SessionEvent.ts"
 import { makeListing, matching } from "./sessions.ts"
 
 /** A fresh session, or a key's own, so that a repeat finds the same one. */
@@ -41,7 +42,8 @@ const eventsOf = Effect.fnUntraced(function* (session: string, after: string | u
     Stream.tap(({ data }) => (data.kind === "started" || data.kind === "handled" ? reading(session) : Effect.void)),
     Stream.prepend<Told>([{ data: { kind: "open" } }]),
     Stream.catchCause((cause) => Stream.fromEffect(Effect.map(tellable(cause), failed))),
-    Stream.map(({ data, id }) => ({ id, event: "message", data })),
+    // `StreamedEvent` encodes the included kinds too, though its type leaves them out.
+    Stream.map(({ data, id }) => ({ id, event: "message", data: data as SessionEvent })),
     Stream.provideService(TapeStore, yield* TapeStore)
   )
 })

@@ -21,6 +21,7 @@ const tasks = {
   "gateway:faults": () => [FROM_SOURCE, "scripts/gateway/faults.ts"],
   "gateway:soak": () => [FROM_SOURCE, "scripts/gateway/soak.ts"],
   api: () => [FROM_SOURCE, "scripts/api/report.ts"],
+  compat: () => [FROM_SOURCE, "scripts/compat/run.ts"],
   postgres: () => ["scripts/postgres.ts"],
   lint: () => [binOf("oxlint"), "--type-aware"],
   format: () => [binOf("oxfmt")],

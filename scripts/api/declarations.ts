@@ -13,7 +13,7 @@ const isInternal = (node: Node) =>
   (/^(private |#private|(readonly|get) "~)/.test(node.getText()) || isTagged(node))
 
 /** Whether an export gives the type alone, of what may also be a value. */
-const isTypeOnly = ({ declarations: [first] }: Symbol) => {
+export const isTypeOnly = ({ declarations: [first] }: Symbol) => {
   const node = first?.resolve()
   return !!node && Is.isExportSpecifier(node) && (node.isTypeOnly || node.parent.parent.isTypeOnly)
 }

@@ -22,45 +22,58 @@ import { decoderOf, misfit } from "./output.ts"
 import { type AnswerOptions, storeAnswer } from "./tools/answers.ts"
 import { type AgentEvent, type Includable, type PartialEvent, withPartials, withValue } from "./typedStream.ts"
 
-/** What an agent is made from. */
+/** The options of `Agent.make`. Only `name` is required. */
 export interface Options<
   Plugins = Typed | string,
   ModelLayer = Layer.Layer<Model, unknown, unknown>,
   Output = unknown
 > {
-  /** It is recorded on the tape, and is distinct within a runtime. */
+  /** The agent's name. It must be distinct within a runtime, and is recorded on the tape. */
   readonly name: string
-  /** What it is good for, as a parent's model is told. */
+  /** What the agent is good for. A parent agent's model reads this to decide when to start it. */
   readonly description?: string | undefined
+  /** The start of the system prompt. Plugins can add to it. */
   readonly system?: string | undefined
-  /** Plugins as values, which loads them too, or the names of plugins given to `Capstan.layer`. */
+  /**
+   * The plugins that the agent activates: as values, which loads them too, or by the names of those given to
+   * `Capstan.layer`.
+   */
   readonly plugins?: ReadonlyArray<Plugins> | undefined
-  /** This agent's own model. The default is the runtime's. */
+  /** A `Model` Layer for this agent alone. The default is the `Model` that is provided to `Capstan.layer`. */
   readonly model?: ModelLayer
-  /** Its answer is JSON that fits this, and `run` gives it decoded. */
+  /** A Schema for a typed answer. The model must answer with JSON that fits it, and `run` returns the decoded value. */
   readonly output?: Schema.Codec<Output, unknown> | undefined
-  /** The only tools that it and all below it may call, by name, or by the start of one as in `fs.*`. */
+  /** The only tools that the agent and its descendants may call, by name or by a prefix such as `fs.*`. */
   readonly rights?: ReadonlyArray<string> | undefined
-  /** The agents of the same runtime, or their names, that it may pass the conversation to. */
+  /** The agents of the same runtime, or their names, that this agent may hand the conversation to. */
   readonly handoffs?: ReadonlyArray<string | Pick<Options, "name" | "description">> | undefined
+  /** What one turn may spend, its children included. The defaults are 200 steps, 20 million tokens and one hour. */
   readonly budget?: Partial<Budget> | undefined
+  /** Limits on the agent's loop, such as the size of its context and how many tool calls run at once. */
   readonly limits?: Partial<Limits> | undefined
+  /** How failed model calls are retried. The default is 4 attempts on each model. */
   readonly retry?: Partial<RetryPolicy> | undefined
 }
 
-/** The options of one turn. */
+/** The options of one turn: its `namespace`, `caller`, idempotency `key` and `budget`. */
 export type TurnOptions = Omit<InboundOptions, "agent">
 
-/** The options of `run`. */
+/** The options of `agent.run`: the `session`, and the options that every turn takes. */
 export interface RunOptions extends TurnOptions {
-  /** The default is a fresh session, or with a `key`, that key's own. */
+  /**
+   * The conversation to continue or start. The default is a fresh session or, with a `key`, one that is named after the
+   * key.
+   */
   readonly session?: string | undefined
 }
 
-/** Any agent, as the runtime sees it. */
+/** Any agent, whatever its plugins and output type. Use it as a constraint in generic code. */
 export interface Any extends Typed, Options {}
 
-/** An agent. Its type carries what its plugins provide, need and fail with. */
+/**
+ * An agent, as `Agent.make` returns it. Its type records the services that its plugins provide and need, and their
+ * errors.
+ */
 export interface Agent<
   out Provides = never,
   out Requires = never,
@@ -70,25 +83,49 @@ export interface Agent<
   out Output = string
 > extends Options {
   readonly "~needs"?: Needs<Provides, Requires, PerTurn, E, Host>
-  /** Takes one turn, and gives its answer. */
+  /**
+   * Sends the agent one message, and returns its answer. Fails with `Waiting` if the turn stops to wait, as for an
+   * approval.
+   *
+   * @example
+   * const answer = yield* support.run("Refund 20 on order 7", { session: "ada" })
+   */
   run(input: Content, options?: RunOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime | PerTurn>
-  /** Carries on a session's last turn, as after `Waiting`, and gives its answer. */
+  /** Continues a session's last turn, after `Waiting` or a crash, and returns its answer. */
   resume(options: ResumeOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime>
-  /** Approves a pending call, or gives a question its `reply`, and gives the turn's answer. */
+  /**
+   * Approves a pending call, or gives a question its `reply`. Then it resumes the turn, and returns the turn's answer.
+   *
+   * @example
+   * const answer = yield* support
+   *   .run("Refund 500 on order 7")
+   *   .pipe(Effect.catchTag("Waiting", ({ pending }) => support.approve(pending[0]!.id, { by: "grace" })))
+   */
   approve(id: string, options?: AnswerOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime | TapeStore>
-  /** Denies a pending call, and gives the turn's answer. The model is told the `reason`. */
+  /** Denies a pending call, resumes the turn, and returns the turn's answer. The model is told the `reason`. */
   deny(id: string, options?: AnswerOptions): Effect.Effect<Output, TurnError | Waiting | E, AgentRuntime | TapeStore>
-  /** Takes an envelope through every stage. With an `output` Schema, a result that is done has the decoded `value`. */
+  /**
+   * Runs one turn for an envelope, and returns the whole `TurnResult`. If the agent has an `output` Schema and the turn
+   * is done, the result also has the decoded `value`.
+   */
   processInbound(
     envelope: Envelope,
     options?: TurnOptions
   ): Effect.Effect<TurnResult & { readonly value?: Output }, TurnError | E, AgentRuntime | PerTurn>
-  /** `processInbound` as a stream of events. Closing it early interrupts the turn. */
+  /**
+   * Runs one turn, and streams its events: text, tool calls, results and a `final` event. Closing the stream early
+   * interrupts the turn.
+   *
+   * @example
+   * yield* support.stream({ content: "Where is order 7?", session: "ada" }).pipe(
+   *   Stream.runForEach((event) => (event.kind === "text" ? Console.log(event.delta) : Effect.void))
+   * )
+   */
   stream<Kind extends Includable = never>(
     envelope: Envelope,
     options?: TurnOptions & Including<Kind>
   ): Stream.Stream<AgentEvent<Output, Types.NoInfer<Kind>>, TurnError | E, AgentRuntime | PerTurn>
-  /** `resume` as a stream of events. */
+  /** Continues a session's last turn, as `resume` does, and streams its events. */
   resumeStream<Kind extends Includable = never>(
     options: ResumeOptions & Including<Kind>
   ): Stream.Stream<AgentEvent<Output, Types.NoInfer<Kind>>, TurnError | E, AgentRuntime>
@@ -110,7 +147,12 @@ const textOf = ({ status, output, namespace, session, pending, truncated }: Turn
   return Effect.fail(new Waiting({ message, namespace, session, pending }))
 }
 
-/** Describes an agent. Nothing is built until it is given to `Capstan.layer`. */
+/**
+ * Describes an agent: its prompt, plugins and limits. Nothing is built until the agent is given to `Capstan.layer`.
+ *
+ * @example
+ * const support = Agent.make({ name: "support", system: "You run the order desk.", plugins: [orders] })
+ */
 export const make = <
   Plugins extends Typed | string = never,
   ModelLayer extends Layer.Layer<Model, unknown, unknown> | undefined = undefined,

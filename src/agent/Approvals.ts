@@ -6,7 +6,14 @@ import { type Approval, storeAnswer, type Where } from "./tools/answers.ts"
 
 export { list, type Where } from "./tools/answers.ts"
 
-/** Stores an answer durably, and gives the session to resume. The first answer stands; repeating it does nothing. */
+/**
+ * Stores a person's answer to a pending call durably, and returns the session to resume. It does not resume the turn.
+ * The first answer stands, and repeating it does nothing.
+ *
+ * @example
+ * const session = yield* Approvals.answer(id, { approved: true, by: "grace" })
+ * const answer = yield* support.resume(session)
+ */
 export const answer = (
   id: string,
   approval: Approval,

@@ -13,17 +13,21 @@ import type { Flow } from "./Guard.ts"
 export type { Flow }
 
 /**
- * Annotate a tool with its `Flow`, or with a function from a call's arguments to that. A guard finds it as `action.flow`.
+ * A tool annotation that declares what the tool reads and sends: a `Flow`, or a function from a call's arguments to
+ * one. A guard finds it as `action.flow`.
  *
  * @example
- * Tool.make("mail.send").annotate(DataFlow.Declared, { sends: true })
+ * const Send = Tool.make("mail.send").annotate(DataFlow.Declared, { sends: true })
  */
 export const Declared = Context.Reference<Flow | ((args: Readonly<Record<string, unknown>>) => Flow)>(
   "effect-capstan/DataFlow",
   { defaultValue: () => ({}) }
 )
 
-/** For a handler that learns only as it runs what it has read. Call this before the data is returned. */
+/**
+ * Records that the session has read private or untrusted data. Use it in a handler that learns this only as it runs,
+ * before the handler returns the data.
+ */
 export const record = (read: {
   readonly readsPrivate?: string
   readonly readsUntrusted?: string
@@ -33,13 +37,16 @@ export const record = (read: {
     return labels.length > 0 ? tape.append(...labels) : Effect.void
   })
 
-/** The first few sources of each kind that a session has read. */
+/** The first few sources of private data, and of untrusted data, that a session has read. */
 export interface Sources {
   readonly private: ReadonlyArray<string>
   readonly untrusted: ReadonlyArray<string>
 }
 
-/** What this session has read, with its children, and its parent before it began. Compaction and rewinds forget nothing. */
+/**
+ * The private and untrusted sources that the current session has read. They include what its children read, and what
+ * its parent read before it began. Compaction and rewinds forget none of them.
+ */
 export const sources: Effect.Effect<Sources, StoreError, Turn> = Effect.gen(function* () {
   const { tape } = yield* Attempt
   const labels = yield* readThrough(tape.store, tape.id, tape.entries)

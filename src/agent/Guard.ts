@@ -9,25 +9,38 @@ import { type Answer, answer } from "../core/Answer.ts"
 import { adviceOn, callAs, label, type Owned } from "../stage/Owner.ts"
 import { hasTracer, ownerAttributes, spanEffect } from "../stage/span.ts"
 
-/** What a guard answers. */
+/** A guard's answer: allow the action, deny it, or ask a person. */
 export type Verdict =
   | { readonly kind: "allow" }
   | ({ readonly kind: "deny" | "ask"; readonly reason: string } & AskOptions)
 
-/** How long a person has to answer. */
+/** The options of `Verdict.ask`, which say how long a call waits for a person. */
 export interface AskOptions {
   /** With no answer in this time, the call is denied. The default is no limit. */
   readonly expiresIn?: Duration.Input | undefined
-  /** A new message gets its turn, and the call goes on waiting. By default the message cancels the call. */
+  /**
+   * With `true`, the call goes on waiting while a new message gets its turn. By default a new message cancels the call.
+   */
   readonly outlastsMessages?: boolean | undefined
 }
 
-/** The answers that a guard can give. */
+/**
+ * Makes a guard's answer: `Verdict.allow`, `Verdict.deny(reason)` or `Verdict.ask(reason)`.
+ *
+ * @example
+ * const judge = (amount: number) => {
+ *   if (amount > 1000) return Verdict.deny("Refunds over 1000 are never made.")
+ *   return amount > 100 ? Verdict.ask("The refund is over 100.") : Verdict.allow
+ * }
+ */
 export const Verdict = {
   allow: { kind: "allow" } as Verdict,
-  /** The model is told the reason. */
+  /** Refuses the action. The model is told the reason. */
   deny: (reason: string): Verdict => ({ kind: "deny", reason }),
-  /** A person must approve the call, and is told the reason. Any denial beats it. */
+  /**
+   * Makes the call wait until a person approves it. The person is told the reason. A denial from any guard wins over
+   * this.
+   */
   ask: (reason: string, options?: AskOptions): Verdict => ({ ...options, kind: "ask", reason })
 }
 
@@ -39,23 +52,29 @@ export interface Ask extends AskOptions {
   readonly reason: string
 }
 
-/** What one call does with data. Text in place of `true` names the source, such as a file, and the default is the tool. */
+/**
+ * What one tool call does with data. Text in place of `true` names the source, such as a file. With `true`, the source
+ * is the tool.
+ */
 export interface Flow {
+  /** The call reads private data. */
   readonly readsPrivate?: boolean | string | undefined
-  /** It reads what someone else wrote, which may hold instructions for the model. */
+  /** The call reads what someone else wrote, which may hold instructions for the model. */
   readonly readsUntrusted?: boolean | string | undefined
-  /** Its arguments can reach someone else. */
+  /** The call's arguments can reach someone else. */
   readonly sends?: boolean | undefined
 }
 
-/** A call that is about to run. */
+/** A tool call that is about to run, as a guard sees it. */
 export class ToolAction {
   readonly kind = "tool"
+  /** The call's id. */
   readonly id: string
+  /** The tool's name. */
   readonly name: string
-  /** The tool, for its annotations. */
+  /** The tool's definition, which has its annotations. */
   readonly tool: Tool.Any
-  /** Exactly what the handler will get: rewritten by every hook, then validated. */
+  /** The arguments exactly as the handler will get them: rewritten by every hook, then validated. */
   readonly arguments: Readonly<Record<string, unknown>>
   /** What the tool declares that this call reads and sends. `DataFlow.sources` gives what was read before. */
   readonly flow: Flow
@@ -69,19 +88,22 @@ export class ToolAction {
     Object.freeze(this)
   }
 
-  /** Whether this is a call to that tool, which gives `arguments` its type. */
+  /** Whether this is a call to the given tool. If it is, `arguments` gets the type of that tool's parameters. */
   isCallTo<T extends Tool.Any>(tool: T): this is { readonly arguments: Tool.Parameters<T>; readonly "~to": T } {
     return tool.name === this.name
   }
 }
 
-/** A turn that is about to end with this answer. If that is denied, the model is told why, and goes on. */
+/**
+ * A turn that is about to end with the answer `text`, as a guard with `on: ["finish"]` sees it. If the guard denies it,
+ * the model is told why and goes on.
+ */
 export interface FinishAction {
   readonly kind: "finish"
   readonly text: string
 }
 
-/** A child that is about to be started, or carried on, by the call with this id. */
+/** A child agent that the call `id` is about to start or continue, as a guard with `on: ["child"]` sees it. */
 export interface ChildAction {
   readonly kind: "child"
   readonly id: string
@@ -90,12 +112,13 @@ export interface ChildAction {
   readonly task: string
 }
 
-/** What a guard can be asked about. */
+/** What a guard can be asked to judge: a tool call, the start of a child agent, or a turn's answer. */
 export type Action = ToolAction | ChildAction | FinishAction
 
 const subjectOf = (action: Action) =>
   action.kind === "tool" ? action.name : action.kind === "child" ? `starting ${action.agent}` : "finishing"
 
+/** A function that allows an action, denies it or asks a person. A guard that fails or times out denies. */
 export type Guard = (action: Action) => Answer<Verdict>
 
 const isExpiry = (given: unknown) => given === undefined || Option.isSome(Duration.fromInput(given as Duration.Input))

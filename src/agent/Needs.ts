@@ -7,7 +7,7 @@ export interface Needs<out Provides, out Requires, out PerTurn, out E, out Host>
   readonly provides: Provides
   /** Services that a plugin or the host must provide. */
   readonly requires: Requires
-  /** Services that whoever starts a turn must provide. */
+  /** Services that the code which starts a turn must provide. */
   readonly perTurn: PerTurn
   /** Its own errors that can fail a turn. */
   readonly errors: E

@@ -11,7 +11,7 @@ import { Turn } from "../stage/Turn.ts"
 import { type MountedTool, mountTool } from "./tools/MountedTool.ts"
 import { runnableIn, type View, viewOf } from "./View.ts"
 
-/** With no answer, the ordinary loop decides. */
+/** A function that decides the agent loop's next step. If it gives no answer, the ordinary loop decides. */
 export type Policy = (view: View) => Answer<Decision | null | undefined | void>
 
 /** What a control tool does with its arguments. */

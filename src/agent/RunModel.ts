@@ -11,8 +11,8 @@ import { Attempt } from "./Attempt.ts"
 import { loop, type RunModelInput } from "./loop.ts"
 
 /**
- * The whole model stage; by default, the agent loop. The turn's output is the text of the last `final` event, or
- * without one, the text deltas joined. A replacement does its own recording.
+ * The stage that produces a turn's answer, which by default is the agent loop. The turn's output is the text of the
+ * last `final` event or, without one, the text deltas joined. A replacement must write to the tape itself.
  */
 export class RunModel extends Stage.makeStream<RunModel, RunModelInput, StreamEvent>()("RunModel", (input) =>
   emitting((emit: Emit<StreamEvent>) =>

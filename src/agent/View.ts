@@ -7,19 +7,19 @@ import type { Entry } from "../tape/Entry.ts"
 import { lastIndexOf } from "../tape/lastOf.ts"
 import { approvalsOf, INTERRUPTED, lateCallIn, pendingIn } from "../tape/turns.ts"
 
-/** The last turn of a tape. */
+/** A session's last turn, as policies, reminders and control tools see it. */
 export interface View {
   /** The session's entries, from the last anchor before this turn. */
   readonly history: ReadonlyArray<Entry>
   /** The turn's entries. */
   readonly entries: ReadonlyArray<Entry>
-  /** What the user last said in it. */
+  /** What the user last said in this turn. */
   readonly prompt: Content | undefined
-  /** The model's replies in it, one for each step. */
+  /** The model's replies in this turn, one for each step. */
   readonly replies: ReadonlyArray<AssistantMessage>
   /** The calls that have no result yet. */
   readonly openCalls: ReadonlyArray<ToolCallPart>
-  /** What they, or their children, wait for a person to answer. */
+  /** The approvals and questions that the open calls, or their children, are waiting on. */
   readonly pending: ReadonlyArray<Pending>
   /** Whether the last thing said is a reply that calls no tool. */
   readonly isAnswered: boolean

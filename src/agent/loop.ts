@@ -17,6 +17,7 @@ import { callTools } from "./tools/callTools.ts"
 import { type View, viewOf } from "./View.ts"
 import { takeArrivals } from "./waiting/arrivals.ts"
 
+/** The input of the `RunModel` stage, and of `runModel` hooks. */
 export interface RunModelInput {
   readonly prompt: Content
   readonly session: string

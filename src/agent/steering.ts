@@ -8,9 +8,10 @@ import type { Turn } from "../stage/Turn.ts"
 /** The `source` of a steer's message. */
 export const STEER = "steer"
 
+/** A message for a turn that is already running. The model sees it at the next step. */
 export interface Steer {
   readonly content: Content
-  /** Its key in the session's inbox, if it is there. The commit that records the steer consumes it. */
+  /** The steer's key in the session's inbox, if it is there. The commit that records the steer consumes it. */
   readonly key?: string | undefined
   /** @internal */
   readonly replacedBy?: ReadonlyArray<string> | undefined
@@ -27,8 +28,8 @@ export const SteerPrompt = Context.Reference<SteerPrompt | undefined>("effect-ca
 })
 
 /**
- * Asked before each step for what has been said to the turn since the last. The router's reads the session's inbox.
- * One that the host or a plugin provides is asked as well, in every turn that is not a child's.
+ * A service that supplies messages for a running turn, and is asked before each step. A router has its own, which reads
+ * the session's inbox. One that the host or a plugin provides is asked as well, in every turn that is not a child's.
  */
 export class SteeringInbox extends Context.Service<
   SteeringInbox,

@@ -24,7 +24,7 @@ export interface PartialEvent<Output> {
 /** The kinds of event that an agent's stream has only on request. */
 export type Includable = ExtraEvent["kind"] | "partial"
 
-/** An event of an agent's stream. */
+/** An event of `agent.stream`: a `StreamEvent`, or one of the kinds that `include` asks for. */
 export type AgentEvent<Output, Kind extends Includable = never> =
   | Exclude<StreamEvent, FinalEvent>
   | (FinalEvent & { readonly value?: Output })

@@ -40,7 +40,7 @@ export { WorkspaceEdit } from "./permissions/plugin.ts"
 export type { BubblewrapOptions } from "./sandbox/options.ts"
 export { layerBubblewrap } from "./sandbox/plugin.ts"
 
-/** Every built-in, for `loadPlugins` to take as its `builtins`. */
+/** Every built-in plugin, for the `builtins` option of `loadPlugins`. */
 export const all: ReadonlyArray<BuiltIn> = [
   askUser,
   fs,
@@ -60,5 +60,8 @@ export const all: ReadonlyArray<BuiltIn> = [
   workspace
 ]
 
-/** A start for an agent that works on files and reads the web. The CLI's agent has these and more. */
+/**
+ * The plugins `fs` and `web`: a start for an agent that works on files and reads the web. The CLI's agent has these and
+ * more.
+ */
 export const defaultPlugins: ReadonlyArray<BuiltIn> = [fs, web]

@@ -12,35 +12,43 @@ import type { ChannelKind, RouterService } from "./RouterService.ts"
 
 type Fields = Readonly<Record<string, unknown>>
 
-/** Something to send. */
+/** A message for a channel's `send` to deliver. */
 export interface Outbound {
   readonly content: Content
-  /** The rendered envelope. One that names no channel and chat has those of the inbound. */
+  /** The rendered envelope. If it named no channel and chat, it has those of the inbound message. */
   readonly envelope: Fields
-  /** With `waiting`, `content` is the reason. With `failed`, it says what went wrong. */
+  /** How the turn ended. With `waiting`, `content` is the reason. With `failed`, `content` says what went wrong. */
   readonly status: "done" | "waiting" | "failed"
+  /** The calls that wait for a person's answer. */
   readonly pending: ReadonlyArray<Pending>
-  /** What it answers, unless nobody asked. */
+  /** The message that this answers, or `undefined` if nobody asked. */
   readonly inbound: Inbound | undefined
 }
 
-/** A channel that is open. Every part is optional. */
+/** An open channel, which carries messages between people and the router. Every member is optional. */
 export interface Channel {
-  /** Receives messages, and submits them. If it fails, the channel is closed and opened again, with backoff. */
+  /**
+   * Receives messages, and submits them to the router. If it fails, the channel is closed and opened again, with
+   * backoff.
+   */
   readonly run?: Effect.Effect<unknown, unknown> | undefined
-  /** After a crash it may be given the same reply again. */
+  /** Delivers a reply. After a crash, it may be given the same reply again. */
   readonly send?: ((outbound: Outbound) => Answer<unknown>) | undefined
-  /** Sees a turn as it goes. The turn keeps pace with it, and goes on without it if it fails or ends early. */
+  /**
+   * Reads a turn's events as they happen. The turn keeps pace with the returned Stream, and goes on without it if it
+   * fails or ends early.
+   */
   readonly wrapStream?:
     | ((events: Stream.Stream<StreamEvent>, inbound: Inbound) => Stream.Stream<unknown, unknown>)
     | undefined
-  /** Asked before the `admitMessage` hooks. With no answer, they decide. */
+  /** Decides what becomes of a message from this channel. If it gives no answer, the `admitMessage` hooks decide. */
   readonly admit?: ((input: AdmitMessageInput) => Answer<Admission | null | undefined | void>) | undefined
 }
 
 /**
- * Opens a channel for as long as the scope lasts. What it submits bears its name. It may give nothing, as when it has
- * not been configured. A `ConfigurationError` at the first opening fails start-up.
+ * A function that opens a channel for as long as the scope lasts. Messages that it submits get the channel's name. It
+ * may return nothing, as when the channel is not configured. A `ConfigurationError` at the first opening fails
+ * start-up.
  */
 export type OpenChannel<R = never> = (
   router: RouterService

@@ -38,31 +38,44 @@ import { stopWork } from "./stopWork.ts"
 import { Supervised } from "./supervise.ts"
 import { resume, unfinishedWork } from "./unfinished.ts"
 
-/** What a router is made from. */
+/** The options of `Router.layer`. */
 export interface RouterOptions {
-  /** The plugins' channels to run: their names, or a test of each. The default is all of them. */
+  /** Which of the plugins' channels to run: their names, or a predicate. The default is all of them. */
   readonly enabled?: ReadonlyArray<string> | ((channel: { name: string; kind: ChannelKind }) => boolean) | undefined
-  /** The host's own interfaces, by name. */
+  /** The host's own channels, by name. They are of the kind `interface`. */
   readonly channels?: Readonly<Record<string, OpenChannel>> | undefined
   /** The namespace for messages that do not give one. If you set it, only its unfinished work is recovered at start-up. */
   readonly namespace?: string | undefined
-  /** `false` leaves unfinished work until its session's next message. */
+  /**
+   * Whether unfinished work is recovered at start-up, as it is by default. With `false`, it waits for its session's
+   * next message.
+   */
   readonly recover?: boolean | undefined
-  /** Messages from one sender that come within this of each other have one turn. The default is none. */
+  /**
+   * Joins a sender's messages into one turn if they come within this time of each other. By default they are not
+   * joined.
+   */
   readonly debounce?: Duration.Input | undefined
   /**
-   * For how long a turn that fails for a temporary reason stays queued and is tried again. The default is no time. With
-   * any, work also waits for a failing store for as long as that takes.
+   * How long to keep retrying a turn that fails for a temporary reason. By default it is not retried. If this is set,
+   * work also waits for a failing store for as long as that takes.
    */
   readonly retryFor?: Duration.Input | undefined
-  /** Schedules of its namespace, by name. One that an earlier start was given, and this one is not, is removed. */
+  /**
+   * Schedules to set in the router's namespace, by name. A schedule that an earlier start was given is removed if it is
+   * no longer here.
+   */
   readonly schedules?: Readonly<Record<string, Declared>> | undefined
   /** @internal Which timers it fires. The default is all, or none if `recover` is `false`. */
   readonly fires?: ((timer: Timer) => boolean) | undefined
+  /** How much work the router takes on before `submit` fails with `Busy`. */
   readonly limits?: Partial<RouterLimits> | undefined
   /** Fields that are recorded with every message, such as where its tools are to run. */
   readonly stamp?: Schema.JsonObject | undefined
-  /** Says why this process must not take the turn of an envelope that was recorded. Such work stays queued. */
+  /**
+   * Given a recorded envelope, returns a reason why this process must not take its turn, or `undefined`. Refused work
+   * stays queued.
+   */
   readonly objection?: Objection | undefined
 }
 
@@ -243,9 +256,23 @@ const make = Effect.fnUntraced(function* (options: RouterOptions) {
   return routerFor()
 })
 
-/** Joins channels to the runtime: it admits, stores and orders their messages, and sends each reply back. */
+/**
+ * The service that joins channels to the runtime. It admits, stores and orders their messages, and sends each reply
+ * back.
+ *
+ * @example
+ * const router = yield* Router
+ * const accepted = yield* router.submit({ channel: "web", chatId: 7, content: "Hello" })
+ * yield* router.idle(accepted)
+ */
 export class Router extends Context.Service<Router, RouterService>()("effect-capstan/Router") {
-  /** Opens the channels, binds them to the runtime, and takes up the work that an earlier process left unfinished. */
+  /**
+   * Provides a `Router`. It opens the channels, binds them to the runtime, and recovers the work that an earlier
+   * process left unfinished.
+   *
+   * @example
+   * const Live = Router.layer({ retryFor: "1 hour" }).pipe(Layer.provide(Capstan.layer({ agents: [support] })))
+   */
   static layer(
     options: RouterOptions = {}
   ): Layer.Layer<Router, ConfigurationError | StoreError, AgentRuntime | TapeStore> {

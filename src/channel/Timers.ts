@@ -33,26 +33,32 @@ import { asStored } from "../tape/redaction.ts"
 import { holdShelf } from "../tape/siblings.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 
-/** Inside a turn, the default of each is that turn's. */
+/** The namespace and session of a timer. Inside a turn, both default to that turn's. */
 export interface Where {
   readonly namespace?: string | undefined
   readonly session?: string | undefined
 }
 
-/** What to send, as whom, and when. It has either `at` or `cron`. */
+/** The options of `Timers.add`: what to send, as whom, and when. Give either `at` or `cron`. */
 export interface Options extends Where {
-  /** It replaces the session's timer of the same name. The default is a random one. */
+  /** The timer's name, by default a random one. The timer replaces any of the same name in its session. */
   readonly name?: string | undefined
-  /** The message, with the address of its reply. Inside a turn, plain text has that turn's address. */
+  /** The message to send, with the address of its reply. Inside a turn, plain text gets that turn's address. */
   readonly message: Envelope.Envelope
+  /** The time at which to send the message once. */
   readonly at?: Time | undefined
-  /** Five fields, six with the seconds first, or a name such as `@daily`. */
+  /** A schedule, as a cron expression: five fields, six with the seconds first, or a name such as `@daily`. */
   readonly cron?: string | undefined
   /** The time zone of `cron`. The default is UTC. */
   readonly zone?: string | undefined
-  /** Whether the firings that are missed while nothing runs are made up for by one, which is the default, or skipped. */
+  /**
+   * What to do about firings that were missed while nothing ran: fire `once` for them all, which is the default, or
+   * `skip` them.
+   */
   readonly missed?: "once" | "skip" | undefined
+  /** The caller that the message is sent as. */
   readonly caller?: Schema.Json | undefined
+  /** The name of the agent that takes the message. */
   readonly agent?: string | undefined
 }
 
@@ -84,7 +90,13 @@ const messageOf = Effect.fnUntraced(function* (options: Options) {
   return { kind: "message", id: (yield* Ids)(16), session, via, at: 0, content, envelope, caller, agent } as const
 })
 
-/** Sets a timer. A schedule that is set again just as it was keeps its place, so a start-up can set it each time. */
+/**
+ * Sets a timer, which sends a message to a session later or on a schedule. An open router fires it. A schedule that is
+ * set again unchanged keeps its next firing, so a program can set it at every start.
+ *
+ * @example
+ * yield* Timers.add({ session: "ada", name: "digest", cron: "0 9 * * *", message: "Summarise the new orders." })
+ */
 export const add = Effect.fnUntraced(function* (
   options: Options
 ): Effect.fn.Return<Timer, InvalidInput | StoreError, TapeStore | Scope.Scope> {
@@ -117,7 +129,7 @@ export const add = Effect.fnUntraced(function* (
 
 const sessionIn = ({ session }: Where) => Effect.map(turnAround, (turn) => session ?? (turn && sessionOfTurn(turn)))
 
-/** The timers of a session or, with none, of the namespace. The one that fires next is first. */
+/** Lists the timers of a session or, with no `session`, of the namespace. The one that fires next is first. */
 export const list = Effect.fnUntraced(function* (
   where: Where = {}
 ): Effect.fn.Return<Array<Timer>, StoreError, TapeStore> {
@@ -129,7 +141,10 @@ export const list = Effect.fnUntraced(function* (
   return found.flat().sort((a, b) => a.at - b.at)
 })
 
-/** Removes a timer, and says whether there was one. A firing that is queued already is the router's to cancel. */
+/**
+ * Removes a timer, and returns whether there was one. To stop a firing that is already queued, cancel it through the
+ * router.
+ */
 export const remove = Effect.fnUntraced(function* (
   name: string,
   where: Where = {}

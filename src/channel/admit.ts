@@ -35,15 +35,18 @@ import { lastTurn } from "../tape/turns.ts"
 import { type Accepted, Busy, type SubmitOptions } from "./RouterService.ts"
 import type { Supervised } from "./supervise.ts"
 
-/** How much work the router takes on. Beyond these a message is refused with `Busy`. */
+/** How much work a router takes on. Beyond these limits, `submit` fails with `Busy`. */
 export interface RouterLimits {
-  /** Messages that wait in one session. */
+  /** The most messages that may wait in one session. The default is 100. */
   readonly queue: number
-  /** Turns at once on the forks of one session. */
+  /** The most turns at once on the forks of one session. The default is 4. */
   readonly forks: number
-  /** Turns at once in this process. When it is reached, a namespace with less than an equal share waits for a place. */
+  /**
+   * The most turns at once in this process, by default 2,048. At the limit, a namespace with less than an equal share
+   * waits for a place.
+   */
   readonly turns: number
-  /** How many restarts a message may bring down before it is set aside. The default is 4. */
+  /** How many times a message may crash the process before it is set aside. The default is 4. */
   readonly crashes?: number
 }
 

@@ -12,21 +12,28 @@ import { TapeStore } from "../tape/TapeStore.ts"
 import { withWork } from "./health.ts"
 import * as Timers from "./Timers.ts"
 
-/** Something that waits. */
+/** One item of `listWaiting`: an approval, a waiting call, a timer, or other work that is put off. */
 export const WaitingItem = Schema.Struct({
-  /** What it waits for. A `message` and a `schedule` wait for their time, and a `retry` for its next try. */
+  /** What the item waits for. A `message` and a `schedule` wait for their time, and a `retry` for its next try. */
   kind: Schema.Literals(["approval", "question", "event", "time", "child", "message", "schedule", "retry"]),
   session: Schema.String,
-  /** What to answer or remove it by: an approval's id, an event's name, a timer's name, or a message's key. */
+  /**
+   * The id by which to answer or remove the item: an approval's id, an event's name, a timer's name, or a message's
+   * key.
+   */
   id: Schema.String,
-  /** The same in words, cut to 200 characters. */
+  /** What the item waits for in words, cut to 200 characters. */
   description: Schema.String,
-  /** When it goes on at the latest, in milliseconds since the epoch. */
+  /** The latest time at which the wait ends, in milliseconds since the epoch. */
   until: Schema.optional(Schema.Finite)
 })
+/** One item of `listWaiting`: an approval, a waiting call, a timer, or other work that is put off. */
 export type WaitingItem = typeof WaitingItem.Type
 
-/** All that waits in a session or, with none, in a namespace. What goes on soonest is first. It needs only the store. */
+/**
+ * Lists everything that waits in a session or, with no `session`, in a namespace. The wait that ends soonest is first.
+ * It needs only the `TapeStore`.
+ */
 export const listWaiting = Effect.fnUntraced(function* (
   where: Where = {}
 ): Effect.fn.Return<Array<WaitingItem>, StoreError, TapeStore> {

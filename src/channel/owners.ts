@@ -52,8 +52,8 @@ const rootOwner = Effect.fnUntraced(function* (id: TapeId, first: EntryOf<"turn_
 })
 
 /**
- * The caller of a session's first turn or, until there is one, of the first message that waits. A child or a fork has
- * its root's owner. A session that nobody has begun gives nothing.
+ * Finds who owns a session: the caller of its first turn or, until there is one, of the first queued message. A child
+ * or a fork has its root's owner. Returns `undefined` for a session that nobody has begun.
  */
 export const ownerOf = Effect.fnUntraced(function* (
   id: TapeId

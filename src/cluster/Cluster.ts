@@ -17,14 +17,17 @@ import { layerCluster } from "./layerCluster.ts"
 
 export { layerPostgres, type PostgresOptions } from "./node.ts"
 
-/** Those of `Capstan.layer`. Every node is given the same. */
+/** The options of `Cluster.layer`: those of `Capstan.layer`, and `objection`. Give every node the same options. */
 export interface Options<Agents, Plugins, R = never, Shared = Plugins> extends Runtime.Options<
   Agents,
   Plugins,
   R,
   Shared
 > {
-  /** Says why this runner must not take the turn of an envelope that a router recorded. Such work stays queued. */
+  /**
+   * Given a recorded envelope, returns a reason why this runner must not take its turn, or `undefined`. Refused work
+   * stays queued.
+   */
   readonly objection?: Objection | undefined
 }
 
@@ -34,8 +37,13 @@ type Restoring<T> = [Exclude<NeedsOf<T, "perTurn">, NeedsOf<T, "provides">>] ext
   : { readonly restore: object }
 
 /**
- * `Capstan.layer`, on a cluster. It also needs a store that every node shares, and `effect/cluster`'s services:
- * `Cluster.layerPostgres` gives both.
+ * Builds the runtime on a cluster, in place of `Capstan.layer`. It also needs a store that every node shares, and
+ * `effect/cluster`'s services: `Cluster.layerPostgres` provides both.
+ *
+ * @example
+ * const Live = Cluster.layer({ agents: [support] }).pipe(
+ *   Layer.provide(Cluster.layerPostgres({ url: "postgres://capstan@localhost/capstan" }))
+ * )
  */
 export const layer = <
   Agents extends Agent.Any = never,

@@ -34,19 +34,19 @@ type Config = ShardingConfig.ShardingConfig["Service"]
 
 /** Where a runner listens. Its port has no authentication and no encryption, so it belongs on a private network. */
 export interface RunnerOptions {
-  /** The address at which other nodes reach it. The default is `127.0.0.1`. */
+  /** The address at which other nodes reach this runner. The default is `127.0.0.1`. */
   readonly host?: string | undefined
-  /** The default is any that is free. */
+  /** The port to listen on. The default is any free one. */
   readonly port?: number | undefined
   /** The address to listen on, where that is not `host`. */
   readonly bind?: string | undefined
 }
 
-/** Those of the Postgres store, and this node's part in the cluster. */
+/** The options of `Cluster.layerPostgres`: those of the Postgres store, and this node's part in the cluster. */
 export interface PostgresOptions extends PostgresTapeStore.Options {
-  /** With `false`, the node sends turns to the runners, and takes none. */
+  /** Where this node listens as a runner. With `false`, the node sends turns to the runners, and takes none. */
   readonly runner?: RunnerOptions | false | undefined
-  /** In place of Capstan's settings for `effect/cluster`. */
+  /** Settings for `effect/cluster`, which override Capstan's. */
   readonly sharding?: Partial<Omit<Config, "runnerAddress" | "runnerListenAddress">> | undefined
 }
 
@@ -146,7 +146,10 @@ const member = Effect.fnUntraced(function* ({ url, runner = {}, sharding }: Post
 /** A node without its store. */
 export const membership = (options: PostgresOptions) => Layer.unwrap(member(options))
 
-/** What `Cluster.layer` needs. The tables are created if missing. */
+/**
+ * Provides the shared `TapeStore` and the cluster services that `Cluster.layer` needs, on Postgres. It creates any
+ * missing tables.
+ */
 export const layerPostgres = (
   options: PostgresOptions
 ): Layer.Layer<

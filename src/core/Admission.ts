@@ -6,33 +6,37 @@ export const AdmissionSchema = Schema.Struct({
   reason: Schema.optional(Schema.String)
 })
 
-/** What becomes of a message that arrives. On a session with nothing running, all but `drop` start its turn. */
+/**
+ * What the router does with a message that arrives. On a session with nothing running, all but `drop` start its turn.
+ */
 export type Admission = typeof AdmissionSchema.Type
 
-/** The decisions that a channel or an `admitMessage` hook can make. */
+/** Makes the decision of a channel's `admit` or of an `admitMessage` hook: `process`, `followUp`, `steer` or `drop`. */
 export const Admission = {
-  /** Answer it now. On a busy session that is on a fork, and the exchange joins the session afterwards. */
+  /**
+   * Answers the message now. On a busy session the turn runs on a fork, and the exchange joins the session afterwards.
+   */
   process: { action: "process" } as Admission,
-  /** Give it a turn after those before it. */
+  /** Queues the message for a turn of its own, after those before it. */
   followUp: { action: "follow_up" } as Admission,
-  /** Say it in the running turn, before the next model call. */
+  /** Adds the message to the running turn, before the next model call. */
   steer: { action: "steer" } as Admission,
-  /** Give it no turn. The reason is recorded, and the message is not. */
+  /** Gives the message no turn. The reason is recorded, and the message is not. */
   drop: (reason?: string): Admission => ({ action: "drop", reason })
 }
 
-/** A session's work at one moment. */
+/** How much work a session has at one moment: its running turns and its queued messages. */
 export interface Snapshot {
   readonly session: string
   readonly isRunning: boolean
-  /** Its turn, and those on its forks. */
+  /** How many turns are running, those on the session's forks included. */
   readonly runningCount: number
-  /** Messages that wait for a turn. */
+  /** How many messages wait for a turn. */
   readonly pendingCount: number
-  /** Steers that the running turn has not yet taken. */
+  /** How many steers the running turn has not yet taken. */
   readonly steeringCount: number
-  /** Why its work could not be done at the last try. The work is still queued. */
+  /** Why the session's work failed at the last try. The work is still queued. */
   readonly problem?: ErrorJson | undefined
-  /** When that work is due for another try, in milliseconds since the epoch. */
+  /** When the failed work is due for another try, in milliseconds since the epoch. */
   readonly retryAt?: number | undefined
 }

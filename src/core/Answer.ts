@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 
-/** An `A`, now or later. */
+/** What a hook, guard or handler may return: a plain value, a Promise or an Effect. */
 export type Answer<A> = A | Effect.Effect<A, unknown, unknown> | PromiseLike<A>
 
 /** The services that an answer needs. */

@@ -18,13 +18,13 @@ export type Decision = typeof DecisionSchema.Type
 
 /** The decisions that a policy or a control tool can make. */
 export const Decision = {
-  /** Call the model, after saying this in the user's place. */
+  /** Calls the model. If `say` is given, it is first added as a user message. */
   callModel: (say?: Content): Decision => ({ kind: "call_model", say }),
-  /** Run the calls that the model asked for, or make these in its place. */
+  /** Runs the tool calls that the model asked for or, if `calls` is given, those calls instead. */
   callTools: (calls?: ReadonlyArray<typeof OwnCall.Type>): Decision => ({ kind: "call_tools", calls }),
-  /** End the turn with this answer, or with the model's last. */
+  /** Ends the turn with `text` as its answer, or by default with the model's last reply. */
   finish: (text?: string): Decision => ({ kind: "finish", text }),
-  /** End the turn as waiting for a person. */
+  /** Ends the turn as `waiting` for a person. */
   wait: (reason: string): Decision => ({ kind: "wait", reason }),
   /** Pass the conversation to one of the agent's `handoffs`, which goes on with this turn. It is a `finish` with `handTo`. */
   handoff: (agent: string): Decision => ({ kind: "finish", handTo: agent })

@@ -5,8 +5,8 @@ import * as Schema from "effect/Schema"
 import { Content } from "./Message.ts"
 
 /**
- * A plain object, a class instance or a `Map`. The default stages read `content`, `session`, `channel` and
- * `chatId`. A string, or an array of content parts, stands for an envelope with that content.
+ * A message that comes in or goes out: a plain object, a class instance or a `Map`. The default stages read `content`,
+ * `session`, `channel` and `chatId`. A string, or an array of content parts, stands for an envelope with that content.
  */
 export type Envelope = object | string
 
@@ -14,7 +14,7 @@ const isParts = Schema.is(Content)
 const isContent = (value: unknown): value is Content =>
   typeof value === "string" || (Array.isArray(value) && isParts(value))
 
-/** One field, or `fallback` where it is missing or null. */
+/** Reads one field of an envelope of any shape. Returns `fallback` if the field is missing or null. */
 export const field = (envelope: Envelope, name: string, fallback?: unknown): unknown => {
   if (isContent(envelope)) return name === "content" ? envelope : fallback
   if (envelope instanceof Map) return envelope.get(name) ?? fallback
@@ -23,7 +23,10 @@ export const field = (envelope: Envelope, name: string, fallback?: unknown): unk
   return value === Reflect.get({}, name) ? fallback : (value ?? fallback)
 }
 
-/** The `content` field. None gives `""`, and one that is neither text nor parts is written out as text. */
+/**
+ * Reads an envelope's `content`. A missing one gives `""`, and one that is neither text nor parts is written out as
+ * text.
+ */
 export const content = (envelope: Envelope): Content => {
   const value = field(envelope, "content", "")
   if (isContent(value)) return value
@@ -37,7 +40,7 @@ const getterNames = (prototype: object | null): Array<string> =>
         .flatMap(([name, descriptor]) => (descriptor.get === undefined ? [] : [name]))
         .concat(getterNames(Reflect.getPrototypeOf(prototype)))
 
-/** A new, mutable, plain object with the envelope's fields, a class's getters included. */
+/** Copies an envelope's fields, a class's getters included, into a new, mutable, plain object. */
 export const normalize = (envelope: Envelope): Record<string, unknown> => {
   if (isContent(envelope)) return { content: envelope }
   if (envelope instanceof Map) return Object.fromEntries(envelope)
@@ -48,7 +51,7 @@ export const normalize = (envelope: Envelope): Record<string, unknown> => {
 /** Nothing, one envelope, or an array of them. */
 export type Batch = Envelope | ReadonlyArray<Envelope> | null | undefined
 
-/** The envelopes in a batch. */
+/** Turns a `Batch` into an array of envelopes. */
 export const unpackBatch = (batch: Batch): ReadonlyArray<Envelope> => {
   if (Predicate.isNullish(batch)) return []
   return Array.isArray(batch) ? batch.filter(Predicate.isNotNullish) : [batch]

@@ -14,6 +14,7 @@ export const ErrorKind = Schema.Literals([
   "not_found",
   "unknown"
 ])
+/** The coarse class of an error, for transports and scripts. Only `temporary` is worth a retry. */
 export type ErrorKind = typeof ErrorKind.Type
 
 /** The JSON form of an error. It never holds a cause or a stack. */
@@ -23,9 +24,10 @@ export const ErrorJson = Schema.Struct({
   tag: Schema.optional(Schema.String),
   reason: Schema.optional(Schema.String)
 })
+/** The JSON form of an error. It never holds a cause or a stack. */
 export type ErrorJson = typeof ErrorJson.Type
 
-/** Any error with a tag. One of these from a user's middleware reaches the caller intact. */
+/** Any error with a `_tag`. When your middleware fails with one, it reaches the caller intact. */
 export interface Tagged {
   readonly _tag: string
 }
@@ -43,7 +45,7 @@ export const describe = (error: unknown): string =>
 
 const isErrorKind = Schema.is(ErrorKind)
 
-/** The JSON form of any error. One with no `kind` of ours is `unknown`. */
+/** Converts any error to an `ErrorJson`. An error without one of Capstan's kinds gets the kind `unknown`. */
 export const errorJson = (error: unknown): ErrorJson => {
   const [kind, tag, reason] = ["kind", "_tag", "reason"].map((name) => textField(error, name))
   return {
@@ -59,31 +61,31 @@ interface Fields {
   readonly cause?: unknown
 }
 
-/** An envelope, a name or an entry is not acceptable. */
+/** The error for an envelope, a name or an entry that is not acceptable. */
 export class InvalidInput extends Data.TaggedError("InvalidInput")<Fields> {
   readonly kind = "invalid_input"
   override toJSON = () => errorJson(this)
 }
 
-/** The host's set-up is wrong. */
+/** The error for a mistake in the host's set-up, such as a bad option. */
 export class ConfigurationError extends Data.TaggedError("ConfigurationError")<Fields> {
   readonly kind = "config"
   override toJSON = () => errorJson(this)
 }
 
-/** Plugins could not be loaded, merged or built. It is raised at start-up, never in a turn. */
+/** The error for plugins that could not be loaded, merged or built. It is raised at start-up, never in a turn. */
 export class PluginError extends Data.TaggedError("PluginError")<Fields & { readonly plugins: ReadonlyArray<string> }> {
   readonly kind = "config"
   override toJSON = () => errorJson(this)
 }
 
-/** There is no such agent, session or entry. */
+/** The error for an agent, session or entry that does not exist. */
 export class NotFound extends Data.TaggedError("NotFound")<Fields> {
   readonly kind = "not_found"
   override toJSON = () => errorJson(this)
 }
 
-/** Why a model call failed. */
+/** The `reason` of a `ProviderError`: why a model call failed. */
 export type ProviderReason =
   | "authentication"
   | "invalid-request"
@@ -99,12 +101,13 @@ export type ProviderReason =
 
 const transient = new Set<ProviderReason>(["rate-limit", "server", "network", "timeout", "incomplete"])
 
-/** A model call failed. */
+/** The error for a model call that failed. `reason` says why, and `isRetryable` whether another attempt may succeed. */
 export class ProviderError extends Data.TaggedError("ProviderError")<{
   readonly message: string
   readonly reason: ProviderReason
+  /** The HTTP status of the provider's response, if there was one. */
   readonly status?: number | undefined
-  /** How long the provider asked us to wait. */
+  /** How long the provider asked the client to wait, in milliseconds. */
   readonly retryAfterMs?: number | undefined
   /** Whether another attempt may succeed. By default the reason decides. */
   readonly retryable?: boolean | undefined
@@ -123,7 +126,7 @@ export class ProviderError extends Data.TaggedError("ProviderError")<{
 export const isProviderError = (error: unknown, reason: ProviderReason): error is ProviderError =>
   error instanceof ProviderError && error.reason === reason
 
-/** Why a store refused. */
+/** The `reason` of a `StoreError`: why a store could not read or write. */
 export type StoreReason =
   /** The append was not at the end of the tape, or named an inbox item that is not queued. */
   | "conflict"
@@ -139,7 +142,7 @@ export type StoreReason =
   | "full"
   | "io"
 
-/** A tape could not be read or written. */
+/** The error for a tape that could not be read or written. `reason` says why. */
 export class StoreError extends Data.TaggedError("StoreError")<Fields & { readonly reason: StoreReason }> {
   get kind(): "temporary" | "config" | "unknown" {
     if (this.reason === "format") return "config"
@@ -148,13 +151,16 @@ export class StoreError extends Data.TaggedError("StoreError")<Fields & { readon
   override toJSON = () => errorJson(this)
 }
 
-/** Fail a tool's handler with this to fail the whole turn. Any other failure is a result that the model sees. */
+/**
+ * The error with which a tool's handler fails the whole turn. Any other failure of a handler is a result that the model
+ * sees.
+ */
 export class AbortTurn extends Data.TaggedError("AbortTurn")<Fields> {
   readonly kind = "tool"
   override toJSON = () => errorJson(this)
 }
 
-/** The model did not finish within the agent's budget or one of its limits. */
+/** The error for a turn that did not finish within the agent's budget or limits. `reason` names the bound. */
 export class LimitError extends Data.TaggedError("LimitError")<
   Fields & { readonly reason: "steps" | "tokens" | "time" | "depth" | "money" | "repeats" | "context" | "output" }
 > {
@@ -162,7 +168,7 @@ export class LimitError extends Data.TaggedError("LimitError")<
   override toJSON = () => errorJson(this)
 }
 
-/** A stage or its middleware threw, died, or failed with something that has no tag. */
+/** The error for a stage or middleware that threw, died, or failed with something that has no tag. */
 export class StageError extends Data.TaggedError("StageError")<
   Fields & { readonly stage: string; readonly plugin?: string | undefined }
 > {

@@ -5,12 +5,14 @@
 import * as Schema from "effect/Schema"
 import { byIdentity } from "./byIdentity.ts"
 
-/** A run of text. */
+/** A piece of text in a message's content. */
 export const TextPart = Schema.Struct({ type: Schema.Literal("text"), text: Schema.String })
+/** A piece of text in a message's content. */
 export type TextPart = typeof TextPart.Type
 
 /** An image. `data` is base64, or an `http(s)` URL for the provider to fetch. */
 export const ImagePart = Schema.Struct({ type: Schema.Literal("image"), mediaType: Schema.String, data: Schema.String })
+/** An image. `data` is base64, or an `http(s)` URL for the provider to fetch. */
 export type ImagePart = typeof ImagePart.Type
 
 /** A document, such as a PDF. `data` is base64, or an `http(s)` URL for the provider to fetch. */
@@ -20,14 +22,17 @@ export const FilePart = Schema.Struct({
   data: Schema.String,
   name: Schema.optional(Schema.String)
 })
+/** A document, such as a PDF. `data` is base64, or an `http(s)` URL for the provider to fetch. */
 export type FilePart = typeof FilePart.Type
 
-/** One piece of what a user or a tool says. */
+/** One piece of a user's or a tool's content: text, an image or a file. */
 export const Part = Schema.Union([TextPart, ImagePart, FilePart])
+/** One piece of a user's or a tool's content: text, an image or a file. */
 export type Part = typeof Part.Type
 
-/** What a user or a tool says: text, or parts. */
+/** What a user or a tool says: a string, or an array of text, image and file parts. */
 export const Content = Schema.Union([Schema.String, Schema.Array(Part)])
+/** What a user or a tool says: a string, or an array of text, image and file parts. */
 export type Content = typeof Content.Type
 
 /** A model's reasoning. `opaque` holds whatever its provider needs back with it, such as a signature. */
@@ -36,6 +41,7 @@ export const ReasoningPart = Schema.Struct({
   text: Schema.String,
   opaque: Schema.optional(Schema.Json)
 })
+/** A model's reasoning. `opaque` holds whatever its provider needs back with it, such as a signature. */
 export type ReasoningPart = typeof ReasoningPart.Type
 
 /**
@@ -54,14 +60,16 @@ export const ToolCallPart = Schema.Struct({
   truncated: Schema.optional(Schema.Boolean),
   opaque: Schema.optional(Schema.Json)
 })
+/** A model's request for a tool. `arguments` is the text that the model wrote, which may not be JSON. */
 export type ToolCallPart = typeof ToolCallPart.Type
 
-/** What the user said. A `transient` message ends one request, and is not part of the conversation. */
+/** A message from the user. A `transient` one stands at the end of one request, and is not part of the conversation. */
 export const UserMessage = Schema.Struct({
   role: Schema.Literal("user"),
   content: Content,
   transient: Schema.optional(Schema.Boolean)
 })
+/** A message from the user. A `transient` one stands at the end of one request, and is not part of the conversation. */
 export type UserMessage = typeof UserMessage.Type
 
 /** A run of a model's text. `phase` is the Responses API's word for what it is, such as `commentary`. */
@@ -84,13 +92,15 @@ export const AssistantMessage = Schema.Struct({
   model: Schema.optional(Schema.String),
   basis: Schema.optional(Basis)
 })
+/** A model's reply, in the order written. `model` is the id of the `Model` that made it, if one did. */
 export type AssistantMessage = typeof AssistantMessage.Type
 
 /** How a tool call ended. `unknown` means that it started, and nobody saw it finish. */
 export const ToolStatus = Schema.Literals(["ok", "error", "denied", "cancelled", "unknown"])
+/** How a tool call ended. `unknown` means that it started, and nobody saw it finish. */
 export type ToolStatus = typeof ToolStatus.Type
 
-/** The one result of a tool call. */
+/** The message that holds a tool call's result. Each call has exactly one. */
 export const ToolMessage = Schema.Struct({
   role: Schema.Literal("tool"),
   callId: Schema.String,
@@ -98,13 +108,15 @@ export const ToolMessage = Schema.Struct({
   status: ToolStatus,
   content: Content
 })
+/** The message that holds a tool call's result. Each call has exactly one. */
 export type ToolMessage = typeof ToolMessage.Type
 
 /** One message of a conversation. */
 export const Message = Schema.Union([UserMessage, AssistantMessage, ToolMessage])
+/** One message of a conversation. */
 export type Message = typeof Message.Type
 
-/** The text in some content, without its reasoning, calls or media. */
+/** Returns the text of a message's content, without its reasoning, tool calls or media. */
 export const textOf = (content: Message["content"]): string => {
   if (typeof content === "string") return content
   let text = ""
@@ -115,7 +127,7 @@ export const textOf = (content: Message["content"]): string => {
 const findCalls = (message: AssistantMessage) => message.content.filter((part) => part.type === "tool_call")
 const knownCalls = byIdentity(findCalls)
 
-/** The tool calls in a reply, in order. */
+/** Returns the tool calls in a model's reply, in order. */
 export const callsOf = (message: AssistantMessage): ReadonlyArray<ToolCallPart> =>
   Object.isFrozen(message) ? knownCalls(message) : findCalls(message)
 

@@ -8,7 +8,7 @@ export interface ModelChoice {
   readonly meta?: Readonly<Record<string, unknown>>
 }
 
-/** The models on offer. Whoever shows them owns the choosing, and remembering the choice. */
+/** The models that plugins offer to a front end. The front end does the choosing, and remembers the choice. */
 export interface ModelOptions {
   readonly models: ReadonlyArray<ModelChoice>
   readonly current?: string | undefined

@@ -18,13 +18,15 @@ export type Effort = (typeof EFFORTS)[number]
 
 /** One request to a model. Unchanged messages and an unchanged `tools` array keep their identity between steps. */
 export interface ModelRequest {
-  /** A step of the agent loop, or a summary of a conversation. */
+  /** Whether the request is for a step of the agent loop, or for a summary of the conversation. */
   readonly purpose: "step" | "summary"
+  /** The system prompt. */
   readonly system: string
   readonly messages: ReadonlyArray<Message>
   readonly tools: ReadonlyArray<ToolSpec>
-  /** Another model of the same provider, by the provider's name for it. */
+  /** Selects another model of the same provider, by the provider's name for it. */
   readonly model?: string | undefined
+  /** The most tokens that the reply may have. */
   readonly maxTokens?: number | undefined
   readonly temperature?: number | undefined
   readonly toolChoice?: "auto" | "required" | "none" | undefined
@@ -36,13 +38,13 @@ export interface ModelRequest {
 /** Why a model stopped. `length` is the output limit. */
 export type FinishReason = "stop" | "tool_calls" | "length" | "refusal" | "other"
 
-/** A whole reply. It is the last event of a model call, and the only one that is recorded. */
+/** A model's whole reply. It is the last event of a model call, and the only one that is recorded. */
 export interface ModelReply {
   readonly kind: "reply"
   readonly message: AssistantMessage
   readonly finish: FinishReason
   readonly usage: Usage
-  /** What the call cost at the provider's list price, in US dollars. The runtime's `prices` come first. */
+  /** What the call cost at the provider's list price, in US dollars. The runtime's `prices` take precedence. */
   readonly cost?: number | undefined
   /** The output limit, if the user set one. Text that it cuts off is kept as it is, and not continued. */
   readonly maxTokens?: number | undefined

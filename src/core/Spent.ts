@@ -22,16 +22,23 @@ export const addSpent = (a: Spent, b: Spent): Spent => ({
   usage: addUsage(a.usage, b.usage)
 })
 
-/** What one turn may spend, with all the turns below it. `Infinity` lifts a bound. */
+/**
+ * What one turn may spend, together with all its children. Past a bound, the turn fails with `LimitError`. `Infinity`
+ * lifts a bound.
+ */
 export interface Budget {
+  /** The most steps, each of which is a model call and its tool calls. The default is 200. */
   readonly steps: number
-  /** Input and output tokens, summed over every model call. */
+  /** The most input and output tokens, summed over every model call. The default is 20 million. */
   readonly tokens: number
-  /** Time at work. Waiting for a person does not count. */
+  /** The most time at work, by default one hour. Waiting for a person does not count. */
   readonly time: Duration.Input
-  /** Levels of children. */
+  /** The most levels of children. The default is 4. */
   readonly depth: number
-  /** In the currency of the runtime's `prices`. List prices are in US dollars. */
+  /**
+   * The highest cost, in the currency of the runtime's `prices`. List prices are in US dollars. By default there is no
+   * bound.
+   */
   readonly money: number
 }
 

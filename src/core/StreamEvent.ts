@@ -4,14 +4,17 @@ import type { Content, ToolStatus } from "./Message.ts"
 import type { FinishReason } from "./ModelRequest.ts"
 import type { Usage } from "./Usage.ts"
 
-/** A piece of the answer, or of the reasoning before it. `attempt` counts from 1 within one model call. */
+/**
+ * A stream event with a piece of the answer, or of the reasoning before it. `attempt` counts from 1 within one model
+ * call.
+ */
 export interface DeltaEvent {
   readonly kind: "text" | "reasoning"
   readonly delta: string
   readonly attempt?: number
 }
 
-/** The model asked for a tool. `arguments` is the raw text when that is not JSON. */
+/** A stream event for a tool call that the model asked for. `arguments` is the raw text if that is not JSON. */
 export interface ToolCallEvent {
   readonly kind: "tool_call"
   readonly id: string
@@ -19,7 +22,7 @@ export interface ToolCallEvent {
   readonly arguments: Schema.Json
 }
 
-/** A call's result was recorded. */
+/** A stream event for a tool call's result, once it is recorded. */
 export interface ToolResultEvent {
   readonly kind: "tool_result"
   readonly id: string
@@ -28,7 +31,7 @@ export interface ToolResultEvent {
   readonly content: Content
 }
 
-/** One model call ended. */
+/** A stream event with the tokens that one model call used. */
 export interface UsageEvent extends Usage {
   readonly kind: "usage"
   readonly finish?: FinishReason
@@ -36,33 +39,37 @@ export interface UsageEvent extends Usage {
   readonly agent?: string
 }
 
-/** With `retrying`, discard the deltas of `attempt`: another follows. Without it, the turn has failed. */
+/**
+ * A stream event for a failure. If `retrying` is true, another attempt follows, so discard the deltas of `attempt`.
+ * Otherwise the turn has failed.
+ */
 export interface ErrorEvent {
   readonly kind: "error"
   readonly error: ErrorJson
   readonly retrying: boolean
   readonly attempt?: number
-  /** How long it is until the next attempt. */
+  /** The milliseconds until the next attempt. */
   readonly waitMs?: number
   /** The model that makes the next attempt, if that is a fallback. */
   readonly fallback?: string
 }
 
-/** A call that waits for a person's answer. */
+/** A tool call that waits for a person's answer. Give its `id` to `approve` or `deny`. */
 export const Pending = Schema.Struct({
   id: Schema.String,
   name: Schema.String,
   arguments: Schema.Json,
   reason: Schema.String,
-  /** It is a question, and approving it takes a `reply`. */
+  /** Whether the call is a question, so that approving it takes a `reply`. */
   needsReply: Schema.optional(Schema.Boolean),
-  /** The child whose call it is, if it is not the turn's own agent's. */
+  /** The child agent that made the call, if it was not the turn's own agent. */
   agent: Schema.optional(Schema.String),
-  /** When it stops waiting, in milliseconds since the epoch. */
+  /** When the call stops waiting, in milliseconds since the epoch. */
   until: Schema.optional(Schema.Finite),
-  /** A new message does not cancel it. */
+  /** Whether the call goes on waiting when a new message arrives. */
   outlastsMessages: Schema.optional(Schema.Boolean)
 })
+/** A tool call that waits for a person's answer. Give its `id` to `approve` or `deny`. */
 export type Pending = typeof Pending.Type
 
 /** The last event of a turn: its answer, total usage, and terminal error if it failed. */
@@ -73,17 +80,23 @@ export interface FinalEvent {
   readonly pending: ReadonlyArray<Pending>
   readonly session?: string
   readonly usage?: Usage
-  /** It is left out when it is unknown, or nothing. */
+  /** What the turn cost. It is left out if the cost is unknown or zero. */
   readonly cost?: number
-  /** The output limit that you set cut the answer short. */
+  /** Whether the output limit that you set cut the answer short. */
   readonly truncated?: boolean
   readonly error?: ErrorJson
 }
 
-/** What a turn streams. Every event is plain JSON. */
+/**
+ * An event of a turn's stream: text, reasoning, a tool call or result, usage, an error, or `final`. Every event is
+ * plain JSON.
+ */
 export type StreamEvent = DeltaEvent | ToolCallEvent | ToolResultEvent | UsageEvent | ErrorEvent | FinalEvent
 
-/** A tool's handler has called `preliminary`. It is not recorded. */
+/**
+ * A stream event with what a tool's handler gave to `preliminary`. It is not recorded. Ask for it with
+ * `include: ["progress"]`.
+ */
 export interface ToolProgressEvent {
   readonly kind: "progress"
   readonly id: string
@@ -91,7 +104,10 @@ export interface ToolProgressEvent {
   readonly content: Content
 }
 
-/** An event of the child that the call with this `id` has started. */
+/**
+ * A stream event that wraps an event of the child agent which the call `id` started. Ask for it with
+ * `include: ["child"]`.
+ */
 export interface ChildEvent {
   readonly kind: "child"
   readonly id: string

@@ -1,12 +1,12 @@
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 
-/** A typed name for one value of a turn's state. */
+/** A typed name for one value of a turn's state. Make one with `TurnState.key` or `TurnState.durable`. */
 export interface StateKey<A> {
   readonly name: string
   /** Makes the value for a state that has none under this name. */
   initial(): A
-  /** The record that sets this key, for a `loadState` hook to return. */
+  /** Makes the record that sets this key to `value`, for a `loadState` hook to return. */
   of(value: A): Record<string, unknown>
   /** How a durable key's value is written on the tape. */
   readonly codec?: Schema.Codec<unknown, Schema.Json>
@@ -57,7 +57,10 @@ export class TurnState {
     return { name, initial: make, of: (value) => ({ [name]: value }) }
   }
 
-  /** Makes a key that the default `SaveState` writes on the tape, and the default `LoadState` reads back. */
+  /**
+   * Makes a key whose value lasts across turns. The default `SaveState` writes it on the tape, and the default
+   * `LoadState` reads it back.
+   */
   static durable<A>(name: string, schema: Schema.Codec<A, unknown>, initial: NoInfer<A | (() => A)>): StateKey<A> {
     const of = (value: A) => ({ [name]: new Keyed(key, value) })
     const key: StateKey<A> = { ...TurnState.key(name, initial), of, codec: Schema.toCodecJson(schema) }
@@ -71,7 +74,9 @@ export class TurnState {
   /** @internal */
   declare "~onRead": ((key: StateKey<unknown> | string, value: unknown) => void) | undefined
 
+  /** Reads a key's value, or its initial value if it has none. */
   get<A>(key: StateKey<A>): A
+  /** Reads a value by its name, with no type. */
   get(name: string): unknown
   get(key: StateKey<unknown> | string): unknown {
     const value = this.#read(key)
@@ -88,6 +93,7 @@ export class TurnState {
     return value
   }
 
+  /** Sets a value, under a key or a name. */
   set<A>(key: StateKey<A> | string, value: NoInfer<A>): void {
     if (value instanceof Keyed) return this.set(value.key, value.value)
     if (typeof key === "string") return void this.#values.set(key, value)

@@ -9,6 +9,7 @@ export const Usage = Schema.Struct({
   cacheReadTokens: Schema.optional(Schema.Finite),
   cacheWriteTokens: Schema.optional(Schema.Finite)
 })
+/** Tokens that a provider reported. `null` is unknown, which is not zero. `inputTokens` includes cached ones. */
 export type Usage = typeof Usage.Type
 
 /** The usage of a call whose provider reported none. */
@@ -19,7 +20,7 @@ export const noUsage: Usage = { inputTokens: 0, outputTokens: 0 }
 
 const sum = (a: number | null, b: number | null) => (a === null || b === null ? null : a + b)
 
-/** A total with an unknown term is unknown. */
+/** Adds two `Usage` values. A count that is unknown (`null`) in either is unknown in the total. */
 export const addUsage = (a: Usage, b: Usage): Usage => {
   const cacheReadTokens = (a.cacheReadTokens ?? 0) + (b.cacheReadTokens ?? 0)
   const cacheWriteTokens = (a.cacheWriteTokens ?? 0) + (b.cacheWriteTokens ?? 0)

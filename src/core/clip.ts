@@ -1,6 +1,6 @@
 const graphemes = () => new Intl.Segmenter("en", { granularity: "grapheme" })
 
-/** The longest start of `text` within `length` UTF-16 units that splits no character. */
+/** Shortens `text` to at most `length` UTF-16 units, without splitting a character. */
 export const clip = (text: string, length: number): string => {
   if (text.length <= length) return text
   // Two more code units show whether the cut falls inside a character.

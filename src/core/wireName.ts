@@ -3,8 +3,9 @@ import { createHash } from "node:crypto"
 const LONGEST = 64
 
 /**
- * A tool's name as every provider accepts it. Dots become underscores; a name that needs more than that also gets
- * a hash, so that it stays distinct. It depends on the name alone, so adding a tool never renames another.
+ * Converts a tool's name to a form that every provider accepts. Dots become underscores, and a name that needs more
+ * than that also gets a hash, so that it stays distinct. The result depends on the name alone, so adding a tool never
+ * renames another.
  */
 export const wireName = (name: string): string => {
   const plain = name.replaceAll(".", "_")

@@ -1,19 +1,22 @@
 /** How an `onboard_config` contribution talks to the person who is setting up. */
 import * as Effect from "effect/Effect"
 
-/** With nobody there, each question has its default at once. One who leaves interrupts it. */
+/**
+ * The questions that `onboardConfig` can put to a person. If nobody is there, each question gets its default at once.
+ * If the person leaves, the Effect is interrupted.
+ */
 export interface Ask {
-  /** A line, trimmed. A blank one is `undefined`. */
+  /** Asks for a line of text, and trims it. A blank line gives `undefined`. */
   readonly text: (question: string, byDefault?: string) => Effect.Effect<string | undefined>
-  /** The same, not shown as it is typed, and with no default. */
+  /** Asks for a line that is hidden as it is typed. It has no default. */
   readonly secret: (question: string) => Effect.Effect<string | undefined>
-  /** Unless one is given, the default is the first. */
+  /** Asks for one of the `choices`. The default is `byDefault`, or else the first. */
   readonly choice: <const A extends string>(
     question: string,
     choices: readonly [A, ...Array<A>],
     byDefault?: NoInfer<A>
   ) => Effect.Effect<A>
-  /** Unless one is given, the default is no. */
+  /** Asks for yes or no. The default is `byDefault`, or else no. */
   readonly confirm: (question: string, byDefault?: boolean) => Effect.Effect<boolean>
   /** Tells the person something, such as which variable to set. */
   readonly say: (text: string) => Effect.Effect<void>

@@ -5,22 +5,22 @@ import type * as Schema from "effect/Schema"
 import type * as Scope from "effect/Scope"
 import type { Typed } from "../agent/Needs.ts"
 
-/** One thing that a plugin puts on a surface. */
+/** One thing that a plugin adds, such as a tool or a guard, described as data. */
 export interface Contribution {
   readonly plugin: string
   readonly surface: string
   readonly name: string
   /** Lower runs first, and is outermost. */
   readonly priority: number
-  /** What its surface asks for besides, such as the `stage` that middleware is around. */
+  /** The further options of the contribution's surface, such as the `stage` that middleware is around. */
   readonly options: Schema.JsonObject
   /** @internal Gives the value, once, among the plugin's services. */
   readonly acquire: Effect.Effect<unknown, unknown, Scope.Scope>
 }
 
-/** Any plugin. */
+/** Any plugin, whatever services it provides and needs. */
 export interface AnyPlugin extends Typed {
-  /** The versions of Capstan that it works with, as a range. */
+  /** The versions of Capstan that the plugin works with, as a range. */
   readonly requiresCapstan?: string | undefined
   readonly contributions: ReadonlyArray<Contribution>
   /** @internal The keys of services that it takes from other plugins or the host. */

@@ -106,11 +106,19 @@ const builder = (plugin: AnyPlugin): Plugin => {
   return { ...plugin, ...methods } as unknown as Plugin
 }
 
-/** Starts a plugin. Its name is distinct within a runtime, and is part of the one order. */
+/**
+ * Starts an empty plugin. Chain its methods to add tools, guards, hooks and services. The name must be distinct within
+ * a runtime, and helps to decide the order of contributions that have the same priority.
+ *
+ * @example
+ * const orders = Plugin.make("orders")
+ *   .promptFragment("tone", "Answer in at most three sentences.")
+ *   .tool(Refund, ({ id, amount }) => `Refunded ${amount} on order ${id}.`)
+ */
 export const make = (name: string, options?: Pick<AnyPlugin, "requiresCapstan">): Plugin =>
   builder({ name, requiresCapstan: options?.requiresCapstan, contributions: [], requiredKeys: [], perTurnKeys: [] })
 
-/** A plain Layer as a plugin. It is built once, and only these keys leave it. */
+/** Makes a plugin from a plain Layer. The Layer is built once, and only the services in `keys` are exported. */
 export const fromLayer = <K extends AnyKey, E, R>(
   name: string,
   keys: ReadonlyArray<K>,

@@ -22,7 +22,7 @@ export interface SetOptions {
   readonly disabled?: ReadonlyArray<string> | undefined
   /** The host's own surfaces. */
   readonly surfaces?: ReadonlyArray<Surface> | undefined
-  /** Refuse a plugin whose `requires-capstan` is not met. The default is a warning. */
+  /** With `true`, a plugin whose `requires-capstan` is not met is refused. The default is a warning. */
   readonly strict?: boolean | undefined
 }
 
@@ -36,19 +36,19 @@ export interface Found {
 export const BUILT_IN = "built-in"
 export const IN_CODE = "in code"
 
-/** The plugins that are loaded. Reading it runs none of their code. */
+/** A set of loaded plugins, as `loadPlugins` returns it. Reading it runs none of their code. */
 export interface PluginSet {
-  /** In order. */
+  /** The plugins' names, in order. */
   readonly names: ReadonlyArray<string>
-  /** In the one order, less those that are disabled. */
+  /** Every contribution that is not disabled, in the order that they run. */
   readonly contributions: ReadonlyArray<Contribution>
-  /** Those on one surface. */
+  /** Returns the contributions on one surface. */
   readonly on: (surface: string | Surface) => ReadonlyArray<Contribution>
   /** The guards and observers, which no agent escapes. */
   readonly processHooks: ReadonlyArray<Contribution>
-  /** Those that the host has disabled. */
+  /** The contributions that the host has disabled. */
   readonly disabled: ReadonlyArray<Contribution>
-  /** A path, `"built-in"` or `"in code"`. */
+  /** Returns where a plugin came from: a path, `"built-in"` or `"in code"`. */
   readonly originOf: (plugin: string) => string
   /** @internal */
   readonly surfaceOf: (contribution: Contribution) => Surface

@@ -11,9 +11,12 @@ export type SurfaceScope = "identity" | "wiring" | "process" | "host" | "listing
 /** A contribution as it is declared. */
 export type Declared = Omit<Contribution, "acquire">
 
-/** A surface whose contributions have values of type `A`. */
+/**
+ * A kind of contribution, such as tools or guards, whose values have the type `A`. Make your own with `makeSurface`.
+ */
 export interface Surface<out A = unknown> {
   readonly name: string
+  /** Where this surface's contributions are in force. */
   readonly scope: SurfaceScope | ((contribution: Declared) => SurfaceScope)
   /** What a contribution lays claim to, in words. Two that share a claim collide. The default is nothing. */
   readonly claims?: (contribution: Declared) => ReadonlyArray<string>
@@ -25,13 +28,15 @@ export interface Surface<out A = unknown> {
   readonly withoutRef?: (contribution: Declared, folder: string) => unknown
   /** @internal Turns a shorthand into a value. It may throw, saying what is wrong. */
   readonly adopt?: (value: unknown, contribution: Declared) => unknown
-  /** Whether a value belongs here. An Effect that does not is run, to acquire one that does. */
+  /** Whether a value belongs on this surface. An Effect that does not belong is run, to acquire a value that does. */
   readonly is: (value: unknown) => value is A
-  /** What belongs here, for the error when something does not: `"a function"`. */
+  /** Describes the values that belong here, such as `"a function"`, for the error about one that does not. */
   readonly expects: string
 }
 
-/** Describes a surface. A host gives its own to `Capstan.layer` or `loadPlugins`, as `surfaces`. */
+/**
+ * Defines a surface, which is a new kind of contribution. Give it to `Capstan.layer` or `loadPlugins`, in `surfaces`.
+ */
 export const makeSurface = <A>(surface: Surface<A>): Surface<A> => surface
 
 export const scopeOf = (surface: Surface, contribution: Declared): SurfaceScope =>

@@ -85,7 +85,10 @@ export const wiringOf = (set: PluginSet, activations: ReadonlyArray<Activation>)
   }))
 })
 
-/** Describes the plugins and the agents of the runtime that provides it, as plain data. */
+/**
+ * A function that describes the runtime's plugins and agents as plain data. Yield `Wiring` under `Capstan.layer` to get
+ * it.
+ */
 export const Wiring = Context.Reference<() => ReturnType<typeof wiringOf>>("effect-capstan/Wiring", {
   defaultValue: () => () => ({ agents: [], plugins: [] })
 })

@@ -69,7 +69,10 @@ export const configOf = Effect.fnUntraced(function* (
   })
 })
 
-/** Acquires the contribution of that name, such as a `provider`. It gets its plugin's config, and builds no Layer. */
+/**
+ * Acquires one named contribution from a set of plugins, such as a `provider`. The contribution gets its plugin's
+ * config, and none of the plugin's Layers is built.
+ */
 export const pick = Effect.fnUntraced(function* <A>(
   set: PluginSet,
   surface: Surface<A>,
@@ -88,8 +91,8 @@ export const pick = Effect.fnUntraced(function* <A>(
 })
 
 /**
- * Asks each `onboard_config` contribution for its keys, and gives every such plugin's config, checked. A kind of
- * question that `ask` lacks has its default.
+ * Runs each plugin's `onboardConfig`, and returns the checked config of those plugins. If `ask` lacks a kind of
+ * question, such questions get their defaults.
  */
 export const onboard = Effect.fnUntraced(function* (
   set: PluginSet,

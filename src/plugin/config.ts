@@ -10,7 +10,7 @@ export interface PluginConfig<in out A> {
 /** A Schema for a plugin's config. It decodes an object. */
 export type ConfigSchema<A> = Schema.Codec<A, unknown>
 
-/** Yield it in a plugin's code to read that plugin's config. */
+/** The service key of a plugin's config, made by `Plugin.config`. Yield it in the plugin's code to read the config. */
 export interface ConfigKey<A> extends Context.Service<PluginConfig<A>, A> {
   readonly schema: ConfigSchema<A>
 }
@@ -18,7 +18,7 @@ export interface ConfigKey<A> extends Context.Service<PluginConfig<A>, A> {
 /** Every plugin's config is under this one key, privately, so no plugin has a name for another's. */
 export const OwnConfig = Context.Service<never, unknown>("effect-capstan/PluginConfig")
 
-/** Makes the key through which a plugin reads its config. Give it to the builder's `config` too. */
+/** Makes the key through which a plugin reads its config. Give the key to the builder's `config` method too. */
 export const config = <A>(schema: ConfigSchema<A>): ConfigKey<A> =>
   Object.assign(Context.Service<PluginConfig<A>, A>(OwnConfig.key), { schema })
 

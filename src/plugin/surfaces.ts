@@ -44,7 +44,10 @@ const scopeOfStage = (name: unknown): SurfaceScope => (HOST_STAGES.has(name) ? "
 
 // Part of an agent's identity.
 
-/** With `builtin`, it has no value: it names a tool of a loaded plugin, which the agent gets without the rest. */
+/**
+ * The surface of tools. A contribution with `builtin` has no value: it names a tool of a loaded plugin, which the agent
+ * gets without the rest of that plugin.
+ */
 export const tool = define({
   name: "tool",
   scope: "identity",
@@ -55,7 +58,10 @@ export const tool = define({
   ...having<Value.BoundTool>("a tool with its handler, as Plugin.tool makes", "tool", "handler")
 })
 
-/** With `tool`, the child has a tool of that name to itself. With `background`, the model need not wait for it. */
+/**
+ * The surface of child agents. With `tool`, a child has its own tool of that name. With `background`, the model need
+ * not wait for it.
+ */
 export const agent = define({
   name: "agent",
   scope: "identity",
@@ -68,6 +74,7 @@ export const agent = define({
   ...having<Agent.Agent<never, never, never, never, never, unknown>>("an Agent", "run", "processInbound")
 })
 
+/** The surface of resident content, which stands between the system prompt and the conversation. */
 export const contentKind = define({
   name: "content_kind",
   scope: "identity",
@@ -77,6 +84,7 @@ export const contentKind = define({
   expects: "content, or a function that gives it"
 })
 
+/** The surface of texts that follow an agent's system prompt. */
 export const promptFragment = define({
   name: "prompt_fragment",
   scope: "identity",
@@ -85,6 +93,7 @@ export const promptFragment = define({
   expects: "a string"
 })
 
+/** The surface of policies, which decide each step of the agent loop. An agent can have only one. */
 export const policy = define({
   name: "policy",
   scope: "identity",
@@ -93,6 +102,7 @@ export const policy = define({
   ...aFunction<Policy>()
 })
 
+/** The surface of control tools, whose calls become decisions of the loop. */
 export const controlTool = define({
   name: "control_tool",
   scope: "identity",
@@ -103,6 +113,7 @@ export const controlTool = define({
 
 // For every agent.
 
+/** The surface of guards, which judge the actions of every agent. */
 export const guard = define({
   name: "guard",
   scope: "process",
@@ -110,12 +121,15 @@ export const guard = define({
   ...aFunction<Guard>()
 })
 
+/** The surface of observers, which see each tape entry after it is committed. */
 export const observer = define({ name: "observer", scope: "process", ...aFunction<Value.Observer>() })
 
 // For the agents that activate the plugin.
 
+/** The surface of reminders, which add content to the end of each model request. */
 export const reminder = define({ name: "reminder", scope: "wiring", ...byName("reminder"), ...aFunction<Reminder>() })
 
+/** The surface of reminder providers, which add recorded content before a turn's prompt. */
 export const reminderProvider = define({
   name: "reminder_provider",
   scope: "wiring",
@@ -124,6 +138,7 @@ export const reminderProvider = define({
   ...aFunction<ReminderProvider>()
 })
 
+/** The surface of functions that rewrite tool results before they are recorded or streamed. */
 export const toolResultTransform = define({
   name: "tool_result_transform",
   scope: "wiring",
@@ -139,6 +154,7 @@ export const model = define({
   ...aFunction<ChooseModel>()
 })
 
+/** The surface of session packs, which make tools and resident content for each session. */
 export const sessionPack = define({
   name: "session_pack",
   scope: "wiring",
@@ -197,6 +213,7 @@ export const config = define({
 /** An exported service, under its key. */
 export const service = define({ name: "service", scope: "host", ...byName("service"), ...aLayer })
 
+/** The surface of scoped Effects that run when the runtime opens. */
 export const lifespan = define({
   name: "lifespan",
   scope: "host",
@@ -205,13 +222,14 @@ export const lifespan = define({
   expects: "an Effect or a Layer"
 })
 
+/** The surface of middleware around the acquisition of the `TapeStore`. */
 export const aroundStore = define({
   name: "around_store",
   scope: "host",
   ...aFunction<(acquire: Value.AcquireStore<unknown>) => Value.AcquireStore<unknown>>()
 })
 
-/** A named tape beside each session's. Its name is all that it has. */
+/** The surface of sidecars, which are named tapes beside each session's own. A contribution has only a name. */
 export const sidecar = define({
   name: "sidecar",
   scope: "host",
@@ -222,18 +240,21 @@ export const sidecar = define({
   expects: "a name"
 })
 
+/** The surface of hooks that are told of each turn that fails. */
 export const onError = define({
   name: "on_error",
   scope: "host",
   ...aFunction<(failure: Value.Failure) => Answer<unknown>>()
 })
 
+/** The surface of hooks that offer models for a front end to choose from. */
 export const modelOptions = define({
   name: "model_options",
   scope: "host",
   ...aFunction<(query: ModelOptionsQuery) => Answer<Partial<ModelOptions> | undefined>>()
 })
 
+/** The surface of folders of skills, each given by its absolute path. */
 export const skills = define({
   name: "skills",
   scope: "host",
@@ -244,7 +265,10 @@ export const skills = define({
   expects: "an absolute path"
 })
 
-/** The Layer is built later, by whoever serves it, so its plugin's services are kept with it. */
+/**
+ * The surface of in-process MCP servers. Each Layer is built later, when it is served, so its plugin's services are
+ * kept with it.
+ */
 export const mcpServer = define({
   name: "mcp_server",
   scope: "host",
@@ -254,7 +278,7 @@ export const mcpServer = define({
   ...having<Value.InProcessServer>("a Layer that registers tools with McpServer", "registrations", "services")
 })
 
-/** The router opens it later, so its plugin's services are kept with it. */
+/** The surface of channels. The router opens each later, so its plugin's services are kept with it. */
 export const channel = define({
   name: "channel",
   scope: "host",
@@ -267,7 +291,7 @@ export const channel = define({
   ...having<ChannelContribution>("a function that opens a channel", "open")
 })
 
-/** A chat runs it later, so its plugin's services are kept with it. */
+/** The surface of slash commands. A chat runs each later, so its plugin's services are kept with it. */
 export const slashCommand = define({
   name: "slash_command",
   scope: "host",
@@ -290,6 +314,7 @@ export const slashCommand = define({
 
 // For the host to pick from.
 
+/** The surface of model providers, which the host chooses with `pick`. */
 export const provider = define({
   name: "provider",
   scope: "listing",
@@ -299,6 +324,7 @@ export const provider = define({
   expects: "a Model Layer, or a function that gives one"
 })
 
+/** The surface of sandboxes, which the host chooses with `pick`. */
 export const sandboxProvider = define({
   name: "sandbox_provider",
   scope: "listing",
@@ -307,6 +333,7 @@ export const sandboxProvider = define({
   expects: "a function that gives an Environment Layer"
 })
 
+/** The surface of `effect/cli` commands that plugins add to the `capstan` command. */
 export const cliCommand = define({
   name: "cli_command",
   scope: "listing",
@@ -315,6 +342,7 @@ export const cliCommand = define({
   ...having<Command.Command.Any>("an effect/cli Command", "subcommands")
 })
 
+/** The surface of set-up steps that give keys for a plugin's config. `onboard` runs them. */
 export const onboardConfig = define({ name: "onboard_config", scope: "listing", ...aFunction<Value.Onboard>() })
 
 export const all: ReadonlyArray<Surface> = [

@@ -19,20 +19,23 @@ import type { Entry } from "../tape/Entry.ts"
 import type { TapeId, TapeStore } from "../tape/TapeStore.ts"
 import type { Ask } from "./Ask.ts"
 
-/** What `onError` is told. */
+/** A failed turn, as an `onError` hook sees it. */
 export interface Failure {
   readonly error: Tagged
   /** The stage that the turn was in. */
   readonly stage: string
 }
 
-/** Acquires the store. Middleware may act around that, and may wrap the store that it gives. */
+/**
+ * An Effect that acquires the `TapeStore`. `aroundStore` middleware may act around it, and may wrap the store that it
+ * gives.
+ */
 export type AcquireStore<E = StoreError, R = never> = Effect.Effect<TapeStore["Service"], E, R | Scope.Scope>
 
 /** What a tool's handler answers with. With no `success` declared, that is anything. */
 export type ToolAnswer<T extends Tool.Any> = T["successSchema"] extends Schema.Void ? unknown : Answer<Tool.Success<T>>
 
-/** A tool with its handler, which needs `R`. */
+/** A tool together with its handler, which needs the services `R`. `Plugin.tool` makes one. */
 export interface BoundTool<out R = unknown> {
   readonly tool: Tool.Any
   readonly handler: Handler
@@ -52,30 +55,33 @@ export interface Mounting<Config = unknown> {
   readonly config: Config
 }
 
-/** A control tool, and the factory that says what it does, or declines to mount it. */
+/**
+ * A tool whose call becomes a `Decision`, with the factory that makes its deciding function or declines to mount it.
+ */
 export interface ControlTool {
   readonly tool: Tool.Any
   readonly factory: (mounting: Mounting) => Answer<Control | null | undefined | void>
 }
 
-/** What a session pack's factory is told. */
+/** The input of a session pack's factory: the agent, the namespace and session, and the plugin's config. */
 export interface Packing<Config = unknown> extends Mounting<Config> {
   readonly namespace: string
   readonly session: string
 }
 
-/** What a session pack adds to its session. */
+/** The tools and resident content that a session pack adds to one session. */
 export interface Pack<out R = unknown> {
   readonly tools?: ReadonlyArray<BoundTool<R>> | undefined
   /** Resident content, by kind. */
   readonly residents?: Readonly<Record<string, Content>> | undefined
-  /** It is run before each later turn. If it gives `true`, the session's packs are made again. */
+  /** Runs before each later turn. If it gives `true`, the session's packs are made again. */
   readonly isStale?: Effect.Effect<boolean> | undefined
 }
 
+/** A function that makes tools and resident content for one session, or returns nothing. */
 export type SessionPack = (packing: Packing) => Answer<Pack | null | undefined | void>
 
-/** Sees each entry after it is committed. */
+/** A function that sees each tape entry after it is committed. It cannot change or delay a turn. */
 export type Observer = (entry: Entry, tape: TapeId) => Answer<unknown>
 
 /** What the host asks of a `provider` that it has picked. */
@@ -89,11 +95,22 @@ export interface ModelChoiceOptions {
   readonly body?: Schema.JsonObject | undefined
 }
 
+/**
+ * A function that makes a `Model` Layer for the model that the host has chosen. Offer one with the builder's
+ * `provider`.
+ */
 export type ModelProvider = (options: ModelChoiceOptions) => Layer.Layer<Model, unknown>
 
+/**
+ * A function that makes a sandboxed `Environment` Layer for a workspace. Offer one with the builder's
+ * `sandboxProvider`.
+ */
 export type SandboxProvider = (options: EnvironmentOptions) => Layer.Layer<Environment, unknown>
 
-/** Given its plugin's config so far, gives keys to lay over it. One that is `undefined` stays as it was. */
+/**
+ * A set-up step for the builder's `onboardConfig`. Given the plugin's config so far, it returns keys that override it.
+ * A key whose value is `undefined` stays as it was.
+ */
 export type Onboard = (
   current: Readonly<Record<string, unknown>>,
   ask: Ask
@@ -101,7 +118,7 @@ export type Onboard = (
 
 /** What a slash command is told. */
 export interface SlashInput {
-  /** What was typed after its name, trimmed. */
+  /** What was typed after the command's name, trimmed. */
   readonly argument: string
   readonly namespace: string
   readonly session: string
@@ -110,7 +127,7 @@ export interface SlashInput {
 /** Text to show, or a `prompt` to send to the agent in the user's name. */
 export type SlashReply = string | { readonly prompt: string } | null | undefined | void
 
-/** What is on the `slash_command` surface. */
+/** A slash command of the chat, as a host reads it from the `slash_command` surface. */
 export interface SlashCommand {
   readonly description: string
   readonly run: (input: SlashInput) => Effect.Effect<SlashReply, unknown>
@@ -122,10 +139,10 @@ export interface SlashCommand {
   ) => Effect.Effect<ReadonlyArray<SlashCommand & { readonly name: string }>, unknown>
 }
 
-/** What is on the `mcp_server` surface. */
+/** An MCP server inside a plugin, as a host reads it from the `mcp_server` surface. */
 export interface InProcessServer {
   /** Registers tools with `McpServer`. */
   readonly registrations: Layer.Layer<never, unknown>
-  /** Its plugin's services, to build and run it with. */
+  /** The plugin's services, with which to build and run the server. */
   readonly services: Context.Context<never>
 }

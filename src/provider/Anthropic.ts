@@ -12,11 +12,20 @@ const authorize: Authorize = (key) => ({
   ...(key !== undefined && { "x-api-key": key })
 })
 
-/** A model at Anthropic or, given a `baseUrl`, on any server that speaks its protocol. */
+/**
+ * Provides a `Model` from Anthropic or, given a `baseUrl`, from any server that speaks its protocol. The default key is
+ * `CAPSTAN_API_KEY`, else `ANTHROPIC_API_KEY`.
+ *
+ * @example
+ * const model = Anthropic.layer({ model: "claude-sonnet-5-5", maxTokens: 4096 })
+ */
 export const layer = (options: ProviderOptions<ApiKey>): Layer.Layer<Model, ConfigurationError> =>
   httpModel.layer(provider, { authorize, protocol: messagesApi }, options)
 
-/** The `anthropic` row of the `Providers` table. */
+/**
+ * Anthropic as a `Provider`: its address, key variable, default model and `layer`. `Providers.layer` knows it as
+ * `anthropic`.
+ */
 export const provider: Provider<ProviderOptions<ApiKey>> = {
   name: "anthropic",
   baseUrl: "https://api.anthropic.com/v1",

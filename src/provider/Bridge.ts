@@ -9,8 +9,8 @@ import type { Options } from "./bridge/bridgedModel.ts"
 export type { Options }
 
 /**
- * The model that a `LanguageModel` Layer provides. That Layer owns the model's name, output limit and temperature:
- * `effect/ai` has no way to set them for one request.
+ * Provides a `Model` from any `effect/ai` `LanguageModel` Layer. That Layer owns the model's name, output limit and
+ * temperature: `effect/ai` has no way to set them for one request.
  */
 export const layer = <E, R>(
   languageModel: Layer.Layer<LanguageModel, E, R>,

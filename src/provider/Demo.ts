@@ -19,9 +19,9 @@ export interface Call {
 /** A scripted reply: text, tool calls, or both. */
 export type Reply = string | { readonly text?: string | undefined; readonly calls?: ReadonlyArray<Call> | undefined }
 
-/** The options of the demo model. */
+/** The options of `Demo.layer`. */
 export interface Options {
-  /** The `ID` of `demo:ID`. */
+  /** The `ID` in the model's id, `demo:ID`. The default is `scripted`. */
   readonly model?: string | undefined
   /** One reply for each model call, in order, or a function that makes them. The default echoes the message. */
   readonly script?: ReadonlyArray<Reply> | ((request: ModelRequest) => Reply) | undefined
@@ -54,7 +54,13 @@ const play = (reply: Reply, model: string): Stream.Stream<DeltaEvent | ModelRepl
   ])
 }
 
-/** The demo model. A list of replies starts again each time that the Layer is built, and fails when it runs out. */
+/**
+ * Provides a scripted `Model` that needs no network or key. A list of replies starts again each time that the Layer is
+ * built, and the model fails when the list runs out.
+ *
+ * @example
+ * const model = Demo.layer({ script: [{ calls: [{ name: Refund.name, arguments: { id: 7, amount: 20 } }] }, "Done."] })
+ */
 export const layer = ({ model = "scripted", script = echo }: Options = {}): Layer.Layer<Model> =>
   Layer.sync(Model, () => {
     let calls = 0

@@ -10,7 +10,13 @@ const inOrder = ({ fallbacks = [], id, facts, stream }: ModelService): ReadonlyA
   ...fallbacks.flatMap(inOrder)
 ]
 
-/** The first model, with the others for `ModelCall` to try in order when it has failed. All are built at once. */
+/**
+ * Provides the first `Model`, with the others as fallbacks that are tried in order when it fails. All the Layers are
+ * built at once.
+ *
+ * @example
+ * const model = Fallback.layer(Anthropic.layer({ model: "claude-sonnet-5-5" }), Responses.layer({ model: "gpt-6-luna" }))
+ */
 export const layer = <const Layers extends readonly [ModelLayer, ...ReadonlyArray<ModelLayer>]>(
   ...layers: Layers
 ): Layer.Layer<Model, Layer.Error<Layers[number]>, Layer.Services<Layers[number]>> => {

@@ -7,16 +7,20 @@ import type { Effort } from "../core/ModelRequest.ts"
 import type { Model } from "../stage/Model.ts"
 import type { DeadlineOptions } from "./wire/Deadline.ts"
 
-/** A key, or an Effect that gives the current key. The Effect runs before each attempt, so cache it if it is slow. */
+/**
+ * An API key, or an Effect that gives the current key. The Effect runs before each attempt, so cache it if it is slow.
+ */
 export type ApiKey = Redacted.Redacted | Effect.Effect<Redacted.Redacted, unknown>
 
-/** What every HTTP adapter takes. */
+/** The options that the `layer` of every HTTP provider takes. Only `model` is required. */
 export interface ProviderOptions<Key extends ApiKey = Redacted.Redacted> extends DeadlineOptions {
   /** The provider's name for the model. */
   readonly model: string
-  /** With its version segment, as in `http://localhost:8080/v1`. */
+  /**
+   * The server's address with its version segment, as in `http://localhost:8080/v1`. The default is the provider's own.
+   */
   readonly baseUrl?: string | undefined
-  /** By default `CAPSTAN_API_KEY`, else the provider's usual variable. */
+  /** The API key. The default is the variable `CAPSTAN_API_KEY`, else the provider's usual variable. */
   readonly apiKey?: Key | undefined
   /** The output limit of a request that sets none. */
   readonly maxTokens?: number | undefined
@@ -28,18 +32,19 @@ export interface ProviderOptions<Key extends ApiKey = Redacted.Redacted> extends
   readonly body?: Schema.JsonObject | undefined
 }
 
-/** Who serves a protocol, and where. */
+/** A company or server that hosts models: its name, its address, and where to find its key. */
 export interface Vendor {
   /** The `PROVIDER` of `PROVIDER:ID`. */
   readonly name: string
   readonly baseUrl: string
-  /** Where its key usually is. Empty if it needs none. */
+  /** The environment variables that usually hold the key. It is empty if the vendor needs no key. */
   readonly keyVariables: ReadonlyArray<string>
   /** A model that can call tools, for someone who has a key and no preference. */
   readonly defaultModel: string
 }
 
-/** A row of the `Providers` table. */
+/** A `Vendor` together with the `layer` function that provides its models. */
 export interface Provider<Options extends ProviderOptions<ApiKey> = ProviderOptions> extends Vendor {
+  /** Provides one of this provider's models as the `Model`. */
   readonly layer: (options: Options) => Layer.Layer<Model, ConfigurationError>
 }

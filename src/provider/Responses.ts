@@ -6,6 +6,12 @@ import { responsesProvider } from "./responses/provider.ts"
 import { OPENAI } from "./presets/OpenAi.ts"
 import type { ApiKey, ProviderOptions } from "./Provider.ts"
 
-/** A model at OpenAI or, given a `baseUrl`, on any Responses server. The server is asked to store nothing. */
+/**
+ * Provides a `Model` from OpenAI or, given a `baseUrl`, from any server with the Responses API. The server is asked to
+ * store nothing.
+ *
+ * @example
+ * const model = Responses.layer({ model: "gpt-6-luna", effort: "low" })
+ */
 export const layer = (options: ProviderOptions<ApiKey>): Layer.Layer<Model, ConfigurationError> =>
   responsesProvider({ ...OPENAI, name: "responses" }).layer(options)

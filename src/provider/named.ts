@@ -26,7 +26,13 @@ export const all: ReadonlyArray<Provider<ProviderOptions<ApiKey>>> = [
 /** Every name that may stand before the colon. */
 export const names: ReadonlyArray<string> = [...all.map((provider) => provider.name), "demo"]
 
-/** The model that `PROVIDER:ID` names. Only the first colon divides: an id may hold more. */
+/**
+ * Provides the `Model` that a string of the form `PROVIDER:ID` names. Only the first colon divides them, so an id may
+ * hold more.
+ *
+ * @example
+ * const model = Providers.layer("anthropic:claude-sonnet-5-5")
+ */
 export const layer = (
   spec: string,
   options?: Omit<ProviderOptions<ApiKey>, "model">
@@ -41,15 +47,18 @@ export const layer = (
   return Layer.effect(Model, Effect.fail(new ConfigurationError({ message })))
 }
 
-/** A provider whose key is set. */
+/** A provider whose key is set, as `Providers.detect` finds it. */
 export interface Detected {
-  /** Its default model, as `PROVIDER:ID`. */
+  /** The provider's default model, as `PROVIDER:ID`. */
   readonly model: string
   /** The variable that holds the key. */
   readonly variable: string
 }
 
-/** The first provider whose usual variable holds a key. `CAPSTAN_API_KEY` does not count: it names no provider. */
+/**
+ * Finds the first provider whose usual environment variable holds a key. `CAPSTAN_API_KEY` does not count: it names no
+ * provider.
+ */
 export const detect: Effect.Effect<Option.Option<Detected>, ConfigurationError> = Effect.gen(function* () {
   for (const { defaultModel, keyVariables, name } of all) {
     const found = yield* findKey(keyVariables)

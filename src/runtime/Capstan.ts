@@ -51,7 +51,10 @@ export const layer = <
   // `open` exports every key that a plugin declares, or fails.
   Layer.effectContext(open(options) as Effect.Effect<Context.Context<unknown>, PluginError | ConfigurationError>)
 
-/** Takes an envelope through every stage. */
+/**
+ * Runs one turn for an envelope, and returns its `TurnResult`. The runtime's first agent takes it, unless `agent` names
+ * another.
+ */
 export const processInbound = (
   envelope: Envelope,
   options?: InboundOptions
@@ -59,8 +62,8 @@ export const processInbound = (
   AgentRuntime.use((runtime) => runtime.processInbound(envelope, options))
 
 /**
- * `processInbound` as a stream that ends with a `final` event. A turn that fails gives an `error` and a `final`,
- * and then fails the stream. Closing it early interrupts the turn.
+ * Runs one turn, and streams its events, of which `final` is the last. A turn that fails gives an `error` and a
+ * `final`, and then fails the stream. Closing the stream early interrupts the turn.
  */
 export const stream = <Kind extends ExtraEvent["kind"] = never>(
   envelope: Envelope,
@@ -68,11 +71,13 @@ export const stream = <Kind extends ExtraEvent["kind"] = never>(
 ): Stream.Stream<StreamEvent | ExtraEvent<NoInfer<Kind>>, TurnError, AgentRuntime> =>
   Stream.unwrap(AgentRuntime.useSync((runtime) => runtime.stream(envelope, options)))
 
-/** Carries on a session's last turn, with no new message. One that is over, or still waits, gives its result. */
+/**
+ * Continues a session's last turn, with no new message. If the turn is over or still waits, this returns its result.
+ */
 export const resume = (options: ResumeOptions): Effect.Effect<TurnResult, TurnError, AgentRuntime> =>
   AgentRuntime.use((runtime) => runtime.resume(options))
 
-/** `resume` as a stream. */
+/** Continues a session's last turn, as `Capstan.resume` does, and streams its events. */
 export const resumeStream = <Kind extends ExtraEvent["kind"] = never>(
   options: ResumeOptions & Including<Kind>
 ): Stream.Stream<StreamEvent | ExtraEvent<NoInfer<Kind>>, TurnError, AgentRuntime> =>
@@ -96,12 +101,19 @@ export const approve = answering(true)
 /** Denies a pending call, and resumes its turn. The model is told the `reason`. */
 export const deny = answering(false)
 
-/** Which session an event is for. Two events with the same `key`, or with none and the same payload, are one. */
+/** The options of `Capstan.deliver`: the event's session, and its idempotency `key`. */
 export interface EventOptions extends ResumeOptions {
+  /**
+   * An idempotency key. An event is a duplicate if it has the same key as an earlier one or, with no key, the same
+   * payload.
+   */
   readonly key?: string | undefined
 }
 
-/** Gives a session an event, and resumes the call that waits for it. With no such call it is kept, and there is no result. */
+/**
+ * Delivers an event to a session, and resumes the call that waits for it with `Wait.forEvent`. If no call waits for it,
+ * the event is kept and the result is `undefined`.
+ */
 export const deliver = Effect.fnUntraced(function* (
   event: string,
   payload: unknown,
@@ -112,11 +124,14 @@ export const deliver = Effect.fnUntraced(function* (
   return stored.wakes === undefined ? undefined : yield* resume(stored)
 })
 
-/** The models that plugins offer, merged. */
+/** Returns the models that the plugins' `modelOptions` hooks offer, merged. */
 export const modelOptions = (query?: ModelOptionsQuery): Effect.Effect<ModelOptions, TurnError, AgentRuntime> =>
   AgentRuntime.use((runtime) => runtime.modelOptions(query))
 
-/** What is on a surface, in the one order: all that is in force for any agent, or for the one that is named. */
+/**
+ * Returns the contributions on a surface, in order: all that are in force for any agent, or only those of the agent
+ * that is named.
+ */
 export const contributions = <A>(
   surface: Surface<A>,
   agent?: InboundOptions["agent"]

@@ -52,30 +52,35 @@ import {
   warnOfUnrestored
 } from "./warnings.ts"
 
-/** What a runtime is made from. */
+/** The options of `Capstan.layer`. */
 export interface Options<Agents, Plugins, R = never, Shared = Plugins> extends SetOptions {
-  /** An inbound goes to the first unless it names another. With none, one default agent activates every plugin. */
+  /**
+   * The agents to run. A message goes to the first unless it names another. With none, one default agent activates
+   * every plugin.
+   */
   readonly agents?: ReadonlyArray<Agents> | undefined
-  /** Plugins to load, or sets that are loaded, beside those that agents hold as values. */
+  /** Plugins to load, or sets from `loadPlugins`, besides those that the agents hold as values. */
   readonly plugins?: PluginSet | ReadonlyArray<Plugins | PluginSet> | undefined
   /** Plugins that every agent activates, children too: as values, or by the names of those in `plugins`. */
   readonly everyAgent?: ReadonlyArray<Shared | string> | undefined
-  /** Rewrites each text before it is stored or exported as telemetry. It must leave its own output as it is. */
+  /**
+   * Rewrites each text before it is stored or exported as telemetry. Applied to its own output, it must change nothing.
+   */
   readonly redact?: Redact | undefined
   /** What each namespace may spend in a period, in all the processes that share the store. */
   readonly spendingLimit?: SpendingLimits | undefined
   /** The price of a million tokens of each model, by `provider:model`. A budget of money needs them. */
   readonly prices?: Readonly<Record<string, Price>> | undefined
-  /** How long a turn that is cancelled, or a plugin that is closed, has to stop before it is left behind. The default is 10 seconds. */
+  /** How long a cancelled turn or a closing plugin has to stop before it is abandoned. The default is 10 seconds. */
   readonly stopTimeout?: Duration.Input | undefined
-  /** Rebuilds the per-turn services from a turn's recorded caller, when it is resumed. */
+  /** Rebuilds the per-turn services from a turn's recorded `caller`, when the turn is resumed or a router takes it. */
   readonly restore?: Restore<NoInfer<NeedsOf<Agents | Plugins | Shared, "perTurn">>, R> | undefined
 }
 
-/** The services that a runtime gives. */
+/** The services that `Capstan.layer` provides, given the types of its agents and plugins. */
 export type Provided<T> = Exclude<NeedsOf<T, "provides">, ChoosesModel> | AgentRuntime | TapeStore | Environment
 
-/** The services that a runtime needs. */
+/** The services that `Capstan.layer` needs, given the types of its agents and plugins. */
 export type Required<Agents, Plugins, R, Shared = never> =
   | Exclude<
       | NeedsOf<Plugins, "requires">

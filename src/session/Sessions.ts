@@ -117,15 +117,15 @@ export class Sessions extends Context.Service<
   }
 >()("effect-capstan/Sessions") {}
 
-/** The message that a turn is for. */
+/** The message that a turn answers, as a channel sees it. */
 export interface Inbound {
   readonly namespace: string
   readonly session: string
-  /** The plain data of its envelope, with whatever the channel put there to address a reply. */
+  /** The plain data of the message's envelope, with whatever the channel put there to address a reply. */
   readonly envelope: Readonly<Record<string, unknown>>
 }
 
-/** What happens in a session: a turn's events, and then how its message was handled, once that is on the tape. */
+/** An item of `router.watch`: an event of a turn, or how the turn's message was handled, once that is on the tape. */
 export type Activity<Included = never> = { readonly key: string } & (
   | {
       readonly kind: "event"

@@ -46,8 +46,8 @@ const reportOf = Effect.fnUntraced(function* (sender: Sender, id: string, conten
 })
 
 /**
- * Yield this in a tool's handler, for work that goes on after the call has ended. It gives the function that tells the
- * model how the work went: in the session's running turn, or else in a new one that a router takes.
+ * Yield this in a tool's handler to report on work that goes on after the call has ended. It gives a function that
+ * sends the model a report: in the session's running turn, or else in a new turn that a router takes.
  */
 export const backgroundReporter: Effect.Effect<
   (content: Content) => Effect.Effect<void, StoreError | InvalidInput>,

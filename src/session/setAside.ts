@@ -13,12 +13,12 @@ import type { TapeId } from "../tape/TapeStore.ts"
 import { asItem, keyOf, type Note, type Work } from "./Inbox.ts"
 import type { Inboxes } from "./Sessions.ts"
 
-/** A message, or the resumption of a turn, that was given no further try because the process ended at each. */
+/** A message, or the resumption of a turn, that the router stopped trying because the process ended at each try. */
 export interface SetAside extends TapeId {
   readonly key: string
   /** When it was set aside, in milliseconds since the epoch. */
   readonly at: number
-  /** A resumption has none. */
+  /** The message's content. A resumption has none. */
   readonly content?: Content | undefined
 }
 

@@ -40,7 +40,7 @@ export interface Shelved extends Kept {
   readonly due: number
 }
 
-/** A message that is not yet due, or a schedule. */
+/** A message that is not yet due, or a schedule, as `Timers.list` returns it. */
 export interface Timer extends TapeId {
   /** A schedule's name, or a message's key. */
   readonly name: string

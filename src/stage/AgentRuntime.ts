@@ -9,15 +9,18 @@ import type { Budget } from "../core/Spent.ts"
 import type { ExtraEvent, StreamEvent } from "../core/StreamEvent.ts"
 import type { TurnResult } from "../core/TurnResult.ts"
 
-/** What the host says about an inbound. None of it is read from the envelope, whose sender may be anyone. */
+/** The options of one turn. The host gives them, and none is read from the envelope, whose sender may be anyone. */
 export interface InboundOptions {
-  /** An agent, or its name. The default is the first. */
+  /** The agent that takes the turn, or its name. The default is the runtime's first. */
   readonly agent?: string | { readonly name: string } | undefined
-  /** Whose sessions these are. The default is `"default"`. */
+  /**
+   * The group that the session belongs to, such as a tenant. Nothing is shared between namespaces. The default is
+   * `"default"`.
+   */
   readonly namespace?: string | undefined
-  /** Who sent it. It is recorded on the tape, so keep secrets out of it. */
+  /** Who sent the message. It is recorded on the tape, so keep secrets out of it. */
   readonly caller?: Schema.Json | undefined
-  /** An idempotency key. However often an inbound with it is sent, its session has one turn for it. */
+  /** An idempotency key. However often a message with this key is sent, its session has one turn for it. */
   readonly key?: string | undefined
   /** Bounds for this turn alone, in place of the agent's. They are recorded, and hold when it is resumed. */
   readonly budget?: Partial<Budget> | undefined
@@ -25,29 +28,33 @@ export interface InboundOptions {
 
 /** The further kinds of event that a stream is to have. */
 export interface Including<Kind extends string> {
+  /** Further kinds of event for the stream to have, such as `progress` and `child`. */
   readonly include?: ReadonlyArray<Kind> | undefined
 }
 
-/** Which session to resume. */
+/** Names the session to resume or compact. The default `namespace` is `"default"`. */
 export interface ResumeOptions {
   readonly session: string
   readonly namespace?: string | undefined
 }
 
-/** What a `modelOptions` contribution is asked. */
+/** The input of a `modelOptions` hook: the session that models are offered for, if there is one. */
 export interface ModelOptionsQuery {
   readonly session?: string | undefined
   readonly namespace?: string | undefined
 }
 
-/** A contribution's value, and whose it is. */
+/** A contribution's value, with its name and its plugin's, as `Capstan.contributions` returns it. */
 export interface Contributed<A> {
   readonly plugin: string
   readonly name: string
   readonly value: A
 }
 
-/** The running runtime, which `Capstan.layer` provides. Turns start here. */
+/**
+ * The service that takes turns, which `Capstan.layer` provides. Most programs use it through `agent.run` and the
+ * functions of `Capstan`.
+ */
 export class AgentRuntime extends Context.Service<
   AgentRuntime,
   {

@@ -6,13 +6,16 @@ import type { ChildProcessSpawner } from "effect/process/ChildProcessSpawner"
 import { realpath, stat } from "node:fs/promises"
 import { ConfigurationError, describe } from "../core/Errors.ts"
 
-/** What every environment is told. */
+/** The options that every `Environment` Layer takes. */
 export interface EnvironmentOptions {
   /** The directory that tools work in. It must exist. */
   readonly workspace: string
 }
 
-/** Where built-in tools run. The default is this machine, in the current directory. */
+/**
+ * The service that gives built-in tools their files and processes. The default is this machine, in the current
+ * directory.
+ */
 export class Environment extends Context.Service<
   Environment,
   {
@@ -22,13 +25,13 @@ export class Environment extends Context.Service<
     readonly workspace: string
     /** Whether tools may reach the network. */
     readonly hasNetwork: boolean
-    /** The files here. It is an Effect so that nothing is loaded until a tool needs it. */
+    /** The environment's file system. It is an Effect so that nothing is loaded until a tool needs it. */
     readonly files: Effect.Effect<FileSystem.FileSystem>
-    /** Starts a process here, which ends with the scope at the latest. */
+    /** Starts a process in the environment. The process ends with the scope at the latest. */
     readonly spawn: ChildProcessSpawner["Service"]["spawn"]
   }
 >()("effect-capstan/Environment") {
-  /** This machine, with no sandbox. */
+  /** Provides an `Environment` that is this machine, with no sandbox. */
   static layerLocal({ workspace }: EnvironmentOptions): Layer.Layer<Environment, ConfigurationError> {
     return Layer.effect(Environment, Effect.map(realDirectory(workspace), localEnvironment))
   }

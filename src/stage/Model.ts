@@ -9,23 +9,28 @@ import type { DeltaEvent } from "../core/StreamEvent.ts"
 import type { Usage } from "../core/Usage.ts"
 import type { TurnFields } from "./Turn.ts"
 
-/** What is known of a model. What is not known is left out. */
+/** What is known about a model, such as the size of its context. Unknown facts are left out. */
 export interface ModelFacts {
-  /** How many tokens its context holds. */
+  /** How many tokens the model's context holds. */
   readonly contextTokens?: number | undefined
-  /** Whether its replies come with a `cost`. */
+  /** Whether the model's replies come with a `cost`. */
   readonly hasPrice?: boolean | undefined
   /** @internal What this usage would cost. It prices a call that was cancelled, and so has no reply. */
   readonly costOf?: ((usage: Usage) => Effect.Effect<number | undefined>) | undefined
 }
 
-/** A model behind some protocol. */
+/** The interface of the `Model` service. Implement it to connect a model of your own. */
 export interface ModelService {
-  /** `provider:model`. Replies carry it, so that reasoning goes back only to the model that made it. */
+  /**
+   * The model's id, as `provider:model`. Replies carry it, so that reasoning goes back only to the model that made it.
+   */
   readonly id: string
-  /** One attempt: deltas, then exactly one reply. It never retries: `ModelCall` owns that. */
+  /**
+   * Makes one attempt at a request, and streams deltas and then exactly one reply. It must not retry: `ModelCall` does
+   * that.
+   */
   readonly stream: (request: ModelRequest) => Stream.Stream<DeltaEvent | ModelReply, ProviderError>
-  /** It is run before each call, so it should keep what it has loaded. */
+  /** Gives what is known about the model. It is run before each call, so it should cache what it loads. */
   readonly facts?: Effect.Effect<ModelFacts> | undefined
   /** Models that `ModelCall` tries in order when this one has failed. */
   readonly fallbacks?: ReadonlyArray<ModelService>
@@ -35,7 +40,7 @@ export interface ModelService {
   readonly offered?: Effect.Effect<ReadonlyArray<string>> | undefined
 }
 
-/** What a provider adapter provides. */
+/** The service of the language model that agents call. A provider's Layer, such as `Anthropic.layer`, provides it. */
 export class Model extends Context.Service<Model, ModelService>()("effect-capstan/Model") {}
 
 /** It runs before any provider is called. A replay stops there, even if a plugin has built that provider for itself. */

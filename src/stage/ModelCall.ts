@@ -47,8 +47,8 @@ export const sending =
     })
 
 /**
- * One call to the `Model` in context, with its retries and fallbacks. What is recorded is the last `reply`, not the
- * deltas.
+ * The stage that makes one call to the `Model` in context, with its retries and fallbacks. The tape records the last
+ * `reply`, and not the deltas.
  */
 export class ModelCall extends Stage.makeStream<ModelCall, ModelRequest, ModelEvent>()(
   "ModelCall",
@@ -69,7 +69,7 @@ export interface Finish {
   readonly text: string
 }
 
-/** How a model call ended: with a reply, or with the error as it was raised. */
+/** How a model call ended, as an `afterLlmCall` hook sees it: with a reply, or with the error as it was raised. */
 export interface ModelOutcome {
   readonly reply?: ModelReply | undefined
   readonly error?: unknown

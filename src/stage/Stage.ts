@@ -27,11 +27,11 @@ export interface Stage<Self, Name extends string, I, O>
   extends
     Context.ServiceClass<Self, StageKey<Name>, (input: I) => Effect.Effect<O, Tagged, Turn>>,
     Omit<AnyStage, "key"> {
-  /** The default. */
+  /** The stage's default Layer. */
   readonly layer: Layer.Layer<Self>
   /** Runs the stage as this turn's agent has it, with all its middleware. */
   readonly run: (input: I) => Effect.Effect<O, TurnError, Turn>
-  /** Puts middleware around a Layer of this stage, with no loader. */
+  /** Puts middleware around a Layer of this stage, without a plugin. */
   readonly wrap: <E extends Tagged = never, R = never>(middleware: Middleware<I, O, E, R>) => Wrapper<Self, R>
 }
 
@@ -40,11 +40,11 @@ export interface StreamStage<Self, Name extends string, I, O>
   extends
     Context.ServiceClass<Self, StageKey<Name>, (input: I) => Stream.Stream<O, Tagged, Turn>>,
     Omit<AnyStage, "key"> {
-  /** The default. */
+  /** The stage's default Layer. */
   readonly layer: Layer.Layer<Self>
   /** Runs the stage as this turn's agent has it, with all its middleware. */
   readonly run: (input: I) => Stream.Stream<O, TurnError, Turn>
-  /** Puts middleware around a Layer of this stage, with no loader. */
+  /** Puts middleware around a Layer of this stage, without a plugin. */
   readonly wrap: <E extends Tagged = never, R = never>(middleware: StreamMiddleware<I, O, E, R>) => Wrapper<Self, R>
 }
 
@@ -62,9 +62,10 @@ const define = (stageName: string, byDefault: Run, isStream: boolean): unknown =
 // The casts below give `define`'s erased members the types of the default that it was given.
 
 /**
- * Defines a stage that other plugins can wrap or replace.
+ * Defines a stage that other plugins can wrap or replace, given its name and its default function.
  *
- * `class Rank extends Stage.make<Rank, Array<string>, Array<string>>()("Rank", Effect.succeed) {}`
+ * @example
+ * class Rank extends Stage.make<Rank, Array<string>, Array<string>>()("Rank", Effect.succeed) {}
  */
 export const make =
   <Self, I, O>() =>

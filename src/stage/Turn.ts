@@ -9,23 +9,31 @@ import type { Tape } from "../tape/Tape.ts"
 export interface TurnFields {
   readonly id: string
   readonly namespace: string
-  /** During `ResolveSession`, the one that the envelope gives. */
+  /** The turn's session. During `ResolveSession`, it is the one that the envelope gives. */
   readonly session: string
+  /** The inbound message. */
   readonly envelope: Envelope
-  /** Who sent the inbound, as the host said. It is recorded, and never read from the envelope. */
+  /** Who sent the message, as the host said. It is recorded, and never read from the envelope. */
   readonly caller: Schema.Json | undefined
   /** The agent's name. */
   readonly agent: string
-  /** The agents that have handed the conversation on to this one, the first first. */
+  /** The agents that have handed the conversation on to this one, the earliest first. */
   readonly handedFrom?: ReadonlyArray<string> | undefined
-  /** The turn whose tool call this one started in. */
+  /** The parent turn, if a tool call of another turn started this one. */
   readonly parent?: TurnFields | undefined
+  /** The writable state that the turn's stages share. */
   readonly state: TurnState
-  /** It takes entries from the start of `LoadState` to the end of `SaveState`. */
+  /** The session's tape. It accepts entries from the start of `LoadState` to the end of `SaveState`. */
   readonly tape: Tape
 }
 
-/** The turn that is running. Every hook, guard and tool can yield it. */
+/**
+ * The service that describes the running turn: its session, caller, envelope, state and tape. Every hook, guard and
+ * tool can yield it.
+ *
+ * @example
+ * const whoami = Plugin.make("whoami").tool(Tool.make("session"), () => Turn.useSync((turn) => turn.session))
+ */
 export class Turn extends Context.Service<Turn, TurnFields>()("effect-capstan/Turn") {}
 
 /** The namespace that is named. With none, what happens inside a turn belongs to that turn's tenant. */

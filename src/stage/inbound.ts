@@ -7,6 +7,7 @@ import { InvalidInput } from "../core/Errors.ts"
 import { firstAnswer } from "./Hook.ts"
 import * as Stage from "./Stage.ts"
 
+/** The input of the `ResolveSession` stage, and of `resolveSession` hooks. */
 export interface ResolveSessionInput {
   readonly envelope: Envelope.Envelope
 }
@@ -23,7 +24,10 @@ export const sessionOf = (envelope: Envelope.Envelope): string => {
   return session || `${channel || "default"}:${chatId || "default"}`
 }
 
-/** Says which session an inbound belongs to. */
+/**
+ * The stage that says which session an inbound message belongs to. The default is the envelope's `session`, else
+ * `channel:chatId`.
+ */
 export class ResolveSession extends Stage.make<ResolveSession, ResolveSessionInput, string>()(
   "ResolveSession",
   ({ envelope }) => {
@@ -37,13 +41,17 @@ export class ResolveSession extends Stage.make<ResolveSession, ResolveSessionInp
 
 export const resolveSession = firstAnswer(ResolveSession)
 
+/** The input of the `AdmitMessage` stage, of `admitMessage` hooks, and of a channel's `admit`. */
 export interface AdmitMessageInput {
   readonly envelope: Envelope.Envelope
   readonly session: string
   readonly snapshot: Snapshot
 }
 
-/** Says what becomes of a message that comes through the router. The default follows up while a turn runs. */
+/**
+ * The stage that decides what the router does with a new message. By default, a message that arrives while a turn runs
+ * is a follow-up.
+ */
 export class AdmitMessage extends Stage.make<AdmitMessage, AdmitMessageInput, Admission>()(
   "AdmitMessage",
   ({ snapshot }) => Effect.succeed(snapshot.isRunning ? Admission.followUp : Admission.process)

@@ -10,6 +10,7 @@ import * as Stage from "./Stage.ts"
 
 type Envelopes = ReadonlyArray<Envelope.Envelope>
 
+/** The input of the `RenderOutbound` stage, and of `renderOutbound` hooks. */
 export interface RenderOutboundInput {
   readonly envelope: Envelope.Envelope
   readonly session: string
@@ -30,7 +31,10 @@ const reply = ({ envelope, session, output }: RenderOutboundInput) => {
   }
 }
 
-/** Gives the envelopes to send. With none from hooks, that is the output, addressed as the inbound was. */
+/**
+ * The stage that makes the envelopes to send. If no hook makes any, it sends the turn's output to the inbound message's
+ * address.
+ */
 export class RenderOutbound extends Stage.make<RenderOutbound, RenderOutboundInput, Envelopes>()(
   "RenderOutbound",
   (input) => Effect.succeed(input.rendered.length > 0 ? input.rendered : [reply(input)])
@@ -46,6 +50,7 @@ export const renderOutbound = hook(
     )
 )
 
+/** The input of the `DispatchOutbound` stage, and of `dispatchOutbound` hooks. */
 export interface DispatchOutboundInput {
   readonly outbound: Envelope.Envelope
 }
@@ -56,7 +61,10 @@ export const ToRouter = Context.Reference<(outbound: Envelope.Envelope) => Effec
   { defaultValue: () => () => Effect.void }
 )
 
-/** Sends one outbound. The default gives it to the router, if there is one. The caller has it in the turn's result. */
+/**
+ * The stage that sends one outbound envelope. The default gives it to the router, if there is one. The caller also has
+ * the envelope in the turn's result.
+ */
 export class DispatchOutbound extends Stage.make<DispatchOutbound, DispatchOutboundInput, void>()(
   "DispatchOutbound",
   ({ outbound }) => ToRouter.use((send) => Effect.asVoid(send(outbound)))

@@ -9,19 +9,24 @@ import type { Entry } from "../tape/Entry.ts"
 import { firstAnswer, hook, isAnswer, type MayAnswer } from "./Hook.ts"
 import * as Stage from "./Stage.ts"
 
+/** The input of the `BuildPrompt` stage, and of `buildPrompt` hooks. */
 export interface BuildPromptInput {
   readonly envelope: Envelope.Envelope
   readonly session: string
   readonly state: TurnState
 }
 
-/** Gives what the user says in this turn. An empty prompt stands for the envelope's content. */
+/**
+ * The stage that makes the turn's prompt, which is what the user says. The default, or an empty prompt, gives the
+ * envelope's content.
+ */
 export class BuildPrompt extends Stage.make<BuildPrompt, BuildPromptInput, Content>()("BuildPrompt", ({ envelope }) =>
   Effect.succeed(Envelope.content(envelope))
 ) {}
 
 export const buildPrompt = firstAnswer(BuildPrompt)
 
+/** The input of the `SystemPrompt` stage, and of `systemPrompt` hooks. */
 export interface SystemPromptInput {
   readonly prompt: Content
   readonly state: TurnState
@@ -29,7 +34,7 @@ export interface SystemPromptInput {
   readonly fragments: ReadonlyArray<string>
 }
 
-/** Gives the system prompt, once a turn. */
+/** The stage that makes the system prompt, once a turn. */
 export class SystemPrompt extends Stage.make<SystemPrompt, SystemPromptInput, string>()("SystemPrompt", (input) =>
   Effect.succeed(input.fragments.filter((fragment) => fragment.trim() !== "").join("\n\n"))
 ) {}
@@ -47,6 +52,7 @@ export const systemPrompt = hook(
     )
 )
 
+/** The input of the `BuildContext` stage: the entries from which a request's messages are made. */
 export interface BuildContextInput {
   /** The entries since the last anchor. */
   readonly entries: ReadonlyArray<Entry>
@@ -54,13 +60,14 @@ export interface BuildContextInput {
   readonly step: number
 }
 
+/** The output of the `BuildContext` stage: the messages of the next model request. */
 export interface ModelContext {
   readonly messages: ReadonlyArray<Message>
-  /** Said in the user's place after tool results. The loop records it, so later requests hold it too. */
+  /** A user message to send after tool results. The loop records it, so later requests hold it too. */
   readonly continuation?: Content | undefined
 }
 
-/** Gives the messages of the next request. */
+/** The stage that turns the tape's entries into the messages of the next model request. */
 export class BuildContext extends Stage.make<BuildContext, BuildContextInput, ModelContext>()("BuildContext", (input) =>
   Effect.succeed({ messages: messagesOf(input.entries) })
 ) {}

@@ -20,11 +20,14 @@ export type ModelEvent = DeltaEvent | ErrorEvent | ModelReply
 
 /** How a model call is retried. */
 export interface RetryPolicy {
-  /** Attempts on each model, the first included. */
+  /** How many attempts are made on each model, the first included. The default is 4. */
   readonly attempts: number
-  /** The first wait. Each is twice the one before, less up to a quarter at random. A rate limit's are longer. */
+  /**
+   * The first wait, by default 500 ms. Each later wait is twice the one before, less up to a quarter at random. Waits
+   * after a rate limit are longer.
+   */
   readonly backoff: Duration.Input
-  /** The longest wait. If the provider asks for a longer one, that model is not tried again. */
+  /** The longest wait, by default one minute. If the provider asks for a longer one, that model is not tried again. */
   readonly maxWait: Duration.Input
 }
 

@@ -25,7 +25,10 @@ import { TapeStore } from "../tape/TapeStore.ts"
 import { type AnyStage, asEffect, asStream, type Link } from "./middleware.ts"
 import type { Owner } from "./Owner.ts"
 
-/** Whether spans hold prompts, replies, tools' arguments and results, errors' messages and logs. */
+/**
+ * A setting for whether spans hold prompts, replies, tools' arguments and results, errors' messages and logs. The
+ * default is `false`.
+ */
 export const CaptureContent = Context.Reference<boolean>("effect-capstan/CaptureContent", { defaultValue: () => false })
 
 /** An annotation of the spans that Capstan makes. */

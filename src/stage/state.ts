@@ -12,6 +12,7 @@ import { allRun, hook, isAnswer, type MayAnswer } from "./Hook.ts"
 import * as Stage from "./Stage.ts"
 import { Turn } from "./Turn.ts"
 
+/** The input of the `LoadState` stage, and of `loadState` hooks. */
 export interface LoadStateInput {
   readonly envelope: Envelope
   readonly session: string
@@ -22,7 +23,9 @@ type Values = Readonly<Record<string, unknown>>
 /** The durable values, as the tape last recorded them. */
 const savedOn = ({ entries }: Tape) => lastOf(entries, "state")?.values ?? {}
 
-/** Gives the values that a turn's fresh state starts with. The default gives the durable ones. */
+/**
+ * The stage that gives the values which a turn's fresh state starts with. The default gives those of the durable keys.
+ */
 export class LoadState extends Stage.make<LoadState, LoadStateInput, Values>()("LoadState", () =>
   Turn.useSync(({ tape }) =>
     Object.fromEntries(Object.entries(savedOn(tape)).map(([name, json]) => [name, new Saved(json)]))
@@ -38,6 +41,7 @@ export const loadState = hook(LoadState, (handler: MayAnswer<LoadStateInput, Val
   })
 )
 
+/** The input of the `SaveState` stage, and of `saveState` hooks. */
 export interface SaveStateInput {
   readonly envelope: Envelope
   readonly session: string
@@ -73,8 +77,8 @@ const saveDurable = Effect.fnUntraced(function* ({ state }: SaveStateInput) {
 })
 
 /**
- * Runs once for each attempt, uninterruptibly, however the model stage ends. It does not run if that stage never
- * began. The default saves the durable keys, after the hooks have had their say.
+ * The stage that saves a turn's state. The default saves the durable keys, after the hooks have run. It runs once for
+ * each attempt, uninterruptibly, however the `RunModel` stage ends, but not if that stage never began.
  */
 export class SaveState extends Stage.make<SaveState, SaveStateInput, void>()("SaveState", saveDurable) {}
 

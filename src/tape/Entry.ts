@@ -18,9 +18,9 @@ const ToolSpecs = Schema.Array(
   Schema.Struct({ name: Schema.String, description: optional(Schema.String), parameters: Schema.JsonObject })
 )
 
-/** How a request differed from the one that the tape gives. */
+/** The record of how middleware changed a model request, from which the exact request can be rebuilt. */
 export const Rewrite = Schema.Struct({
-  /** The contributions that changed it, as `plugin/name`. */
+  /** The contributions that changed the request, as `plugin/name`. */
   by: Names,
   system: optional(Schema.String),
   /** The tools sent: a name where the recorded tool was sent unchanged. */
@@ -30,6 +30,7 @@ export const Rewrite = Schema.Struct({
   /** The request's other fields, such as `maxTokens`. */
   settings: optional(Schema.JsonObject)
 })
+/** The record of how middleware changed a model request, from which the exact request can be rebuilt. */
 export type Rewrite = typeof Rewrite.Type
 
 /** The guards in force for an attempt, in order, by what they judge. A call that starts has been past each. */
@@ -83,7 +84,7 @@ export const Parent = Schema.Struct({
 })
 export type Parent = typeof Parent.Type
 
-/** One entry of a tape. */
+/** One entry of a session's tape, such as a message or the start of a turn. `kind` says which. */
 export const Entry = Schema.Union([
   entry("turn_started", {
     turn: Schema.String,
@@ -284,10 +285,11 @@ export const Entry = Schema.Union([
   /** A plugin's own record, under any name. */
   entry("event", { name: Schema.String, data: optional(Schema.Json) })
 ])
+/** One entry of a session's tape, such as a message or the start of a turn. `kind` says which. */
 export type Entry = typeof Entry.Type
 
-/** The entries of one kind. */
+/** The type of the tape entries of one kind, as in `EntryOf<"message">`. */
 export type EntryOf<Kind extends Entry["kind"]> = Extract<Entry, { readonly kind: Kind }>
 
-/** An entry before the tape gives it a position and a time. */
+/** An entry to append, before the tape gives it a position and a time. */
 export type Draft = { [Kind in Entry["kind"]]: Omit<EntryOf<Kind>, "position" | "at"> }[Entry["kind"]]

@@ -237,12 +237,18 @@ const make = Effect.fnUntraced(function* (directory: string) {
   })
 })
 
-/** Where the store is. */
+/** The options of `JsonlTapeStore.layer`. */
 export interface Options {
-  /** It is created by the first write. */
+  /** The directory that holds the tapes. It is created by the first write. */
   readonly directory: string
 }
 
-/** Reading takes no lock. The first write takes it, and keeps it until the Layer is released. */
+/**
+ * Provides a `TapeStore` that keeps sessions in JSON Lines files. Reading takes no lock. The first write takes the
+ * store's lock, and keeps it until the Layer is released.
+ *
+ * @example
+ * const store = JsonlTapeStore.layer({ directory: "tapes" })
+ */
 export const layer = ({ directory }: Options): Layer.Layer<TapeStore, StoreError> =>
   durableLayer(Effect.suspend(() => make(resolve(directory))))

@@ -24,7 +24,7 @@ class Kept {
   leased = false
 }
 
-/** Makes an empty store. */
+/** Makes an empty `TapeStore` that keeps sessions in memory. */
 export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
   const namespaces = new Map<string, Map<string, Kept>>()
   const writers = waitingLines()
@@ -133,5 +133,5 @@ export const make: Effect.Effect<TapeStore["Service"]> = Effect.sync(() => {
   })
 })
 
-/** An empty store for each build of the Layer. */
+/** Provides a `TapeStore` that keeps sessions in memory. Each build of the Layer starts empty. */
 export const layer: Layer.Layer<TapeStore> = Layer.effect(TapeStore, make)

@@ -11,19 +11,28 @@ import { TapeStore } from "./TapeStore.ts"
 
 export type { Timeouts }
 
-/** Where the store is, and how patient. */
+/** The options of `PostgresTapeStore.layer`. */
 export interface Options extends Timeouts {
-  /** `postgres://USER:PASSWORD@HOST:PORT/DATABASE`. The tables are created if missing. */
+  /** The database, as `postgres://USER:PASSWORD@HOST:PORT/DATABASE`. The tables are created if missing. */
   readonly url: string | Redacted.Redacted
   /** The most connections that the store opens. The default is 10. */
   readonly maxConnections?: number | undefined
 }
 
-/** Loads the driver, `@effect/sql-pg`, and connects when it is built. */
+/**
+ * Provides a `TapeStore` that keeps sessions in Postgres. Building the Layer loads the driver, `@effect/sql-pg`, and
+ * connects.
+ *
+ * @example
+ * const store = PostgresTapeStore.layer({ url: yield* Config.Redacted("DATABASE_URL") })
+ */
 export const layer = (options: Options): Layer.Layer<TapeStore, StoreError | ConfigurationError> =>
   durableLayer(Effect.flatMap(connect(options), (server) => makePostgresStore(server, options)))
 
-/** On the program's own `PgClient.layer`. The store shares its pool, and never joins one of its transactions. */
+/**
+ * Provides a Postgres `TapeStore` on the program's own `PgClient.layer`. The store shares that pool, and never joins
+ * one of the program's transactions.
+ */
 export const layerClient = (
   options: Timeouts = {}
 ): Layer.Layer<TapeStore, StoreError | ConfigurationError, SqlClient> =>

@@ -15,18 +15,23 @@ export const SidecarEntry = Schema.Struct({
   position: Schema.Natural,
   at: Schema.Finite,
   kind: Schema.Literal("sidecar"),
-  /** It stays the same through a fork, a merge and an import, where `position` may not. */
+  /** The entry's id. It stays the same through a fork, a merge and an import, where `position` may not. */
   id: Schema.String,
   /** The position that the session's next entry was to have, which says what turn this belongs to. */
   before: Schema.Natural,
   data: Schema.Json
 })
+/** One entry of a sidecar. */
 export type SidecarEntry = typeof SidecarEntry.Type
 
-/** One session's sidecar. */
+/** A named tape beside a session's own, for a plugin's data. Reach it as `turn.tape.sidecar(name)`. */
 export interface Sidecar {
-  /** Commits an entry. Like its session's tape, it takes one from the start of `LoadState` to the end of `SaveState`. */
+  /**
+   * Commits an entry. Like the session's tape, a sidecar accepts entries from the start of `LoadState` to the end of
+   * `SaveState`.
+   */
   readonly append: (data: Schema.Json) => Effect.Effect<SidecarEntry, StoreError | InvalidInput>
+  /** Reads the sidecar's entries, or a range of them. */
   readonly read: (range?: {
     readonly from?: number | undefined
     readonly limit?: number | undefined

@@ -15,11 +15,11 @@ import { wordIndex } from "./sqlite/wordIndex.ts"
 import { BuildsIndexes, millisOf } from "./storeRules.ts"
 import { TapeStore } from "./TapeStore.ts"
 
-/** Where the store is, and how patient. */
+/** The options of `SqliteTapeStore.layer`. */
 export interface Options {
-  /** It is created if missing, with its parent directories. */
+  /** The database's file. It is created if missing, with its parent directories. */
   readonly filename: string
-  /** How long this process may stall before a waiting one takes its leases. The default is 30 seconds. */
+  /** How long this process may stall before a waiting process takes its leases. The default is 30 seconds. */
   readonly leaseTimeout?: Duration.Input | undefined
 }
 
@@ -38,6 +38,12 @@ const make = Effect.fnUntraced(function* ({ filename, leaseTimeout = DEFAULT_LEA
   return TapeStore.of({ ...(yield* makeSqlStore(database, leaseMillis, wordIndex(database))), asking })
 })
 
-/** Loads the driver and opens the file when it is built. That needs Node 22.19 or newer. */
+/**
+ * Provides a `TapeStore` that keeps sessions in a SQLite file. Building the Layer loads the driver and opens the file,
+ * which needs Node 22.19 or newer.
+ *
+ * @example
+ * const Live = Capstan.layer({ agents: [support] }).pipe(Layer.provide(SqliteTapeStore.layer({ filename: "tapes.db" })))
+ */
 export const layer = (options: Options): Layer.Layer<TapeStore, StoreError | ConfigurationError> =>
   durableLayer(make(options))

@@ -13,7 +13,7 @@ import type { Sidecar } from "./Sidecar.ts"
 import { tapeKey } from "./storeRules.ts"
 import { type ReadOptions, type StoredEntry, type TapeId, TapeStore } from "./TapeStore.ts"
 
-/** A session's tape during a turn. */
+/** A session's append-only record, as the running turn has it in `turn.tape`. */
 export interface Tape {
   /** The entries, from the last anchor before this attempt, and all of this turn's. */
   readonly entries: ReadonlyArray<Entry>

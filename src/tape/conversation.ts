@@ -92,9 +92,9 @@ const gather = (entries: ReadonlyArray<Entry>): Array<Message> => {
 const gathered = new WeakMap<ReadonlyArray<Entry>, ReadonlyArray<Message>>()
 
 /**
- * The conversation that the entries hold. Results are recorded as they finish, and stand here in call order, right
- * after their reply. Whatever a plugin has appended, each call has one result and each result has its call: a
- * hidden reply takes its results with it, and a hidden result leaves a note.
+ * Returns the conversation that a tape's entries hold. Tool results are put in call order, right after their reply,
+ * although they are recorded as they finish. Whatever a plugin has appended, each call has one result and each result
+ * has its call: a hidden reply takes its results with it, and a hidden result leaves a note.
  */
 export const messagesOf = (entries: ReadonlyArray<Entry>): ReadonlyArray<Message> => {
   const messages = gathered.get(entries) ?? Object.freeze(gather(entries))

@@ -22,10 +22,10 @@ const Labels = Schema.Struct({
 })
 export type Labels = typeof Labels.Type
 
-/** How one run of an eval went. */
+/** The stored result of one run of an eval: its scores, and what it spent. */
 export const EvalResult = Schema.Struct({
   ...Labels.fields,
-  /** By scorer. When the run itself has failed, each scorer has that error. */
+  /** The run's scores, by scorer. When the run itself has failed, each scorer has that error. */
   scores: Schema.Record(Schema.String, Graded),
   spent: Spent,
   /** What its judges spent. */
@@ -34,6 +34,7 @@ export const EvalResult = Schema.Struct({
   unrecorded: Schema.Natural,
   denied: Schema.Natural
 })
+/** The stored result of one run of an eval: its scores, and what it spent. */
 export type EvalResult = typeof EvalResult.Type
 
 /** `round` counts the starts that were told to run everything afresh. */

@@ -116,7 +116,7 @@ export const rewritten = (own: ModelRequest, rewrite: Rewrite | undefined): Mode
   return { ...own, ...rewrite.settings, system, tools: tools ?? own.tools, messages: messages ?? own.messages }
 }
 
-/** The request of the `model_call` at this position, given a tape's entries from its start. */
+/** Rebuilds the exact request of the `model_call` entry at a position, given a tape's entries from its start. */
 export const requestAt = (entries: ReadonlyArray<Entry>, position: number): ModelRequest | undefined => {
   const requests = new Requests()
   for (const entry of entries) {

@@ -81,7 +81,7 @@ export const REWOUND = "tape.rewound"
 
 export const isRewind = (entry: Entry) => entry.kind === "event" && entry.name === REWOUND
 
-/** Tells whether a rewind among these entries has taken back the entry at a position. */
+/** Given a tape's entries, returns a function that says whether a rewind has taken back the entry at a position. */
 export const rewoundIn = (entries: ReadonlyArray<Entry>): ((position: number) => boolean) => {
   const gone = entries.flatMap((entry) =>
     entry.kind === "event" && entry.name === REWOUND
@@ -139,7 +139,7 @@ export const awaitedIn = (entries: ReadonlyArray<Entry>): Array<Awaited> => unan
 export const awaitedOrKeptIn = (entries: ReadonlyArray<Entry>): Array<Awaited> =>
   unanswered(approvalsOf(entries, keptIn(entries).keys()))
 
-/** The calls that wait for a person. */
+/** Returns the calls in a tape's entries that still wait for a person. */
 export const pendingIn = (entries: ReadonlyArray<Entry>): Array<Pending> => awaitedIn(entries).filter(isForPerson)
 
 /** The ids of what an entry asks of a person. */

@@ -42,6 +42,6 @@ export const searchedText = (entry: StoredEntry) => {
 /** The word of every `hidden` entry, which no text has. */
 export const HIDING = "§hidden"
 
-/** The distinct words under which a store's index must find an entry. */
+/** Returns the distinct words under which a store's `search` index must find an entry. */
 export const wordsOf = (entry: StoredEntry): Array<string> =>
   entry.kind === "hidden" ? [HIDING] : [...new Set(wordsIn(searchedText(entry)).map(({ word }) => word))]

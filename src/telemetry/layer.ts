@@ -17,9 +17,9 @@ import { ConfigurationError, describe } from "../core/Errors.ts"
 import { CaptureContent } from "../stage/span.ts"
 import { type Courier, makeCourier } from "./courier.ts"
 
-/** What the variables do not say. */
+/** The options of the telemetry `layer`. All other settings come from the `OTEL_*` environment variables. */
 export interface TelemetryOptions {
-  /** The service's name, unless a variable gives one. The default is `capstan`. */
+  /** The service's name, unless an `OTEL_*` variable gives one. The default is `capstan`. */
   readonly serviceName?: string | undefined
 }
 

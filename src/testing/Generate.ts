@@ -12,7 +12,7 @@ import type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
 
 const { all, array, Constant, map } = Arbitrary
 
-/** Text that is not blank: plain, awkward or arbitrary. */
+/** Generates text that is not blank: plain, awkward or arbitrary. */
 export const text: Arbitrary.Arbitrary<string> = oneOf(
   Constant("Hello"),
   elementOf(["你好 🙂", "two\r\nlines", "\u001b[31mred", "nul \0", "half \ud83d", '{"role":"system"}']),
@@ -24,7 +24,7 @@ const media = elementOf([
   { type: "file", mediaType: "application/pdf", data: "AAAA", name: "a.pdf" }
 ] as const)
 
-/** Text, or text with an image or a file. */
+/** Generates content: text, or text with an image or a file. */
 export const content: Arbitrary.Arbitrary<Content> = oneOf<Content>(
   text,
   text,
@@ -44,7 +44,7 @@ class Message {
   }
 }
 
-/** A plain object, a `Map` or a class instance, from one of two chats. */
+/** Generates an envelope from one of two chats: a plain object, a `Map` or a class instance. */
 export const envelope: Arbitrary.Arbitrary<Envelope> = map(
   all([content, elementOf([1, 1, 1, 2]), elementOf(["object", "map", "instance"])]),
   ([said, chatId, shape]) => {
@@ -53,7 +53,7 @@ export const envelope: Arbitrary.Arbitrary<Envelope> = map(
   }
 )
 
-/** What shapes a generated conversation. */
+/** The tools, hints and envelopes from which `Generate` makes calls and conversations. */
 export interface Options {
   /** The tools for the model to call. */
   readonly tools?: ReadonlyArray<Tool.Any> | undefined
@@ -61,11 +61,14 @@ export interface Options {
   readonly children?: Readonly<Record<string, ReadonlyArray<Tool.Any>>> | undefined
   /** Strings and numbers to try as arguments, such as ids that the fake world knows. */
   readonly hints?: ReadonlyArray<Hint> | undefined
-  /** The default is `Generate.envelope`. */
+  /** An `Arbitrary` of the inbound messages. The default is `Generate.envelope`. */
   readonly envelopes?: Arbitrary.Arbitrary<Envelope> | undefined
 }
 
-/** A hostile model's call: mostly to a real tool, at times with wrong arguments, an unknown name or a repeated id. */
+/**
+ * Generates a hostile model's tool call: mostly to a real tool, at times with wrong arguments, an unknown name or a
+ * repeated id.
+ */
 export const call = ({ tools = [], hints = [] }: Options = {}): Arbitrary.Arbitrary<Call> => {
   const id = elementOf([undefined, "same", ""])
   const unknown = all({ name: elementOf(["unknown", "", "two words"]), id })
@@ -79,7 +82,7 @@ export const call = ({ tools = [], hints = [] }: Options = {}): Arbitrary.Arbitr
   return oneOf<Call>(...Array.from({ length: 9 }, () => real), unknown)
 }
 
-/** A hostile model's reply: one to three calls, perhaps after some words, and perhaps at its output limit. */
+/** Generates a hostile model's reply: one to three calls, perhaps after some words, and perhaps at its output limit. */
 export const reply = (options?: Options): Arbitrary.Arbitrary<Reply> =>
   all({
     calls: array(call(options), { minLength: 1, maxLength: 3 }),
@@ -95,7 +98,7 @@ const childrenOf = ({ children = {}, hints }: Options) => {
   return scripts.length === 0 ? {} : { children: all(Object.fromEntries(scripts)) }
 }
 
-/** One to three turns, of up to three steps of calls each. */
+/** Generates a conversation of one to three turns, with up to three steps of calls in each. */
 export const conversation = (options: Options = {}): Arbitrary.Arbitrary<ReadonlyArray<ScenarioTurn>> =>
   array(
     all({
@@ -109,7 +112,7 @@ export const conversation = (options: Options = {}): Arbitrary.Arbitrary<Readonl
 
 const when = elementOf(["before", "after"] as const)
 
-/** A model error, a failing write, a crash, or an interruption or a delay at any stage. */
+/** Generates a fault: a model error, a failing write, a crash, or an interruption or a delay at any stage. */
 export const fault: Arbitrary.Arbitrary<Fault> = oneOf<Fault>(
   all({ kind: Constant("model"), at: upTo(3), reason: elementOf(MODEL_FAULTS) }),
   all({ kind: Constant("store"), at: upTo(9), reason: elementOf(STORE_FAULTS) }),
@@ -122,10 +125,10 @@ export const fault: Arbitrary.Arbitrary<Fault> = oneOf<Fault>(
   })
 )
 
-/** Up to three faults. */
+/** Generates a list of up to three faults. */
 export const faults: Arbitrary.Arbitrary<ReadonlyArray<Fault>> = array(fault, { maxLength: 3 })
 
-/** A conversation with a plan of faults. */
+/** Generates a `Scenario`: a conversation with a plan of faults. */
 export const scenario = (
   options: Options & { readonly faults?: Arbitrary.Arbitrary<ReadonlyArray<Fault>> | undefined } = {}
 ): Arbitrary.Arbitrary<Scenario> =>

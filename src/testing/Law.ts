@@ -6,7 +6,10 @@ import type { Run } from "./Run.ts"
 
 type Finding = boolean | string | undefined | void
 
-/** Something that must be true of every run. It may read the services `R` of the fake world. */
+/**
+ * A property that must hold in every simulated run. Make one with `Test.law`. It may read the services `R` of the fake
+ * world.
+ */
 export interface Law<out R = never> {
   readonly name: string
   /** Gives how the law was broken, or nothing if it holds. */
@@ -15,7 +18,10 @@ export interface Law<out R = never> {
   readonly reached?: (run: Run) => Effect.Effect<boolean, never, R>
 }
 
-/** A law holds if `check` gives `true` or nothing. `false`, a string that says why, or a throw, as from `expect`, breaks it. */
+/**
+ * Makes a law for `Test.check` or `Test.simulate`. The law holds if `check` returns `true` or nothing. It is broken by
+ * `false`, by a string that says why, or by a throw, as from `expect`.
+ */
 export const law = <Out extends Answer<Finding>>(name: string, check: (run: Run) => Out): Law<ServicesOf<Out>> => ({
   name,
   check: (run) =>
@@ -28,7 +34,7 @@ export const law = <Out extends Answer<Finding>>(name: string, check: (run: Run)
     )
 })
 
-/** A case that some run of a check must reach, or the check fails. List it with the laws. */
+/** Makes a law that at least one run of a check must satisfy the predicate, or the check fails. List it in `laws`. */
 export const sometimes = <Out extends Answer<boolean>>(
   name: string,
   predicate: (run: Run) => Out

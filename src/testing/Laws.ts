@@ -12,7 +12,7 @@ import { type Law, law } from "./Law.ts"
 import type { SeenRequest } from "./Recorded.ts"
 import type { Run, Tally } from "./Run.ts"
 
-/** Every entry that the store acknowledged reads back as it was written. */
+/** The law that every entry which the store acknowledged reads back as it was written. */
 export const nothingIsLost = law("nothing is lost", ({ tapes }) => {
   for (const { session, entries, acknowledged } of tapes) {
     const kept = new Map(entries.map((entry) => [entry.position, entry]))
@@ -22,16 +22,19 @@ export const nothingIsLost = law("nothing is lost", ({ tapes }) => {
   return true
 })
 
-/** Every tape keeps the six laws, as `Tapes.verify` checks them. */
+/** The law that every tape passes the checks of `Tapes.verify`, which are the six laws of tapes. */
 export const tapesAreLawful = law("tapes are lawful", ({ tapes }) => {
   const [first] = tapes.flatMap(({ entries }) => violationsIn(entries))
   return first && `Law ${first.law}, at entry ${first.position}: ${first.message}`
 })
 
-/** A strict provider would accept every request. */
+/** The law that a strict provider would accept every model request. */
 export const requestsAreAcceptable = law("requests are acceptable", ({ refusals }) => refusals[0])
 
-/** An agent's system prompt and tools stay the same through a session. A recorded change is lawful, but costs the cache. */
+/**
+ * The law that an agent's system prompt and tools stay the same through a session. A recorded change is valid on a
+ * tape, but costs the provider's cache.
+ */
 export const cacheStaysWarm = law("the cache stays warm", ({ requests }) => {
   const first = new Map<string, SeenRequest>()
   for (const request of requests.filter(({ purpose }) => purpose === "step")) {
@@ -45,7 +48,7 @@ export const cacheStaysWarm = law("the cache stays warm", ({ requests }) => {
   return true
 })
 
-/** A handler starts once for a call, unless its tool is read-only or idempotent. */
+/** The law that a handler starts once for a call, unless its tool is read-only or idempotent. */
 export const toolsStartOnce = law("a tool starts once", ({ calls }) => {
   const twice = calls.find(
     ({ id, isRepeatable }, index) => !isRepeatable && calls.findIndex((other) => other.id === id) < index
@@ -53,7 +56,9 @@ export const toolsStartOnce = law("a tool starts once", ({ calls }) => {
   return twice && `"${twice.name}" started twice for the call "${twice.id}".`
 })
 
-/** A call whose result says that it was denied never reached its handler, or did not reach it again after a wait. */
+/**
+ * The law that a call which is recorded as denied never reached its handler, or did not reach it again after a wait.
+ */
 export const deniedToolsNeverRun = law("a denied tool never runs", ({ calls, tapes }) => {
   const waiting = new Set<string>()
   for (const entry of tapes.flatMap(({ entries }) => entries)) {
@@ -69,24 +74,27 @@ const miscounted = (tallies: ReadonlyArray<Tally>) =>
     ({ ended, fired }) => fired > 1 || (ended === "ended" && fired < 1) || (ended === "waiting" && fired > 0)
   )
 
-/** `SaveState` reaches its centre exactly once for each run of the model stage. */
+/** The law that the `SaveState` stage itself, inside its middleware, runs exactly once for each run of `RunModel`. */
 export const savesOnce = law("state is saved exactly once", ({ tallies }) => {
   const wrong = miscounted(tallies.filter(({ stage }) => stage === "RunModel"))
   return wrong && `State was saved ${wrong.fired} times for one run of the model stage.`
 })
 
-/** An after-hook fires exactly once for a call that ends, and not for one that waits. */
+/** The law that an after-hook fires exactly once for a call that ends, and not for one that waits. */
 export const afterHooksFireOnce = law("after-hooks fire exactly once", ({ tallies }) => {
   const wrong = miscounted(tallies.filter(({ stage }) => stage !== "RunModel"))
   return wrong && `An after-hook fired ${wrong.fired} times for one ${wrong.stage}.`
 })
 
-/** A runtime that has closed leaves no fiber running, and no `Test.resource` held. */
+/** The law that a closed runtime leaves no fiber running, and no `Test.resource` held. */
 export const resourcesAreReleased = law("resources are released", ({ leaks }) =>
   leaks.length === 0 ? true : `The runtime closed, and left behind: ${leaks.join(", ")}.`
 )
 
-/** A turn that no fault struck neither hangs nor breaks. A limit, or an error of your own, may still end it. */
+/**
+ * The law that a turn which no fault struck neither hangs nor breaks. A limit, or an error of your own, may still end
+ * it.
+ */
 export const turnsDoNotBreak = law("turns do not break", ({ turns }) => {
   for (const [index, { exit, faults }] of turns.entries()) {
     if (Exit.isSuccess(exit)) continue
@@ -100,14 +108,17 @@ export const turnsDoNotBreak = law("turns do not break", ({ turns }) => {
 
 const entriesOf = ({ tapes }: Run, id: TapeId) => tapes.find((tape) => tapeKey(tape) === tapeKey(id))?.entries ?? []
 
-/** Once faults have stopped, the router finishes all the work that it has accepted. */
+/** The law that the router finishes all the work that it has accepted, once faults have stopped. */
 export const nothingIsStuck = law(
   "nothing is left stuck",
   ({ queued: [left] }) =>
     left && `Session "${left.session}" still has "${left.key}" in its inbox, after the calm phase.`
 )
 
-/** Each message that the router accepted ends exactly once: it is handled, is said as a steer, or is dropped. */
+/**
+ * The law that each message which the router accepted ends exactly once: it is handled, is said as a steer, or is
+ * dropped.
+ */
 export const messagesEndOnce = law("each message ends exactly once", (run) => {
   for (const { key, ...id } of run.messages) {
     const ends = entriesOf(run, id).filter((entry) => "key" in entry && entry.key === `message:${key}`)
@@ -116,7 +127,7 @@ export const messagesEndOnce = law("each message ends exactly once", (run) => {
   return true
 })
 
-/** A session's messages have their turns in the order that the router accepted them. */
+/** The law that a session's messages have their turns in the order that the router accepted them. */
 export const messagesKeepOrder = law("messages keep their order", (run) => {
   for (const messages of Object.values(Arr.groupBy(run.messages, tapeKey))) {
     const accepted = messages.map(({ key }) => key)
@@ -134,10 +145,10 @@ export const messagesKeepOrder = law("messages keep their order", (run) => {
   return true
 })
 
-/** Each timer, each end of a wait and each report of a child in the background comes once, and never before its time. */
+/** The law that each timer, each end of a wait and each report of a background child comes once, and never early. */
 export const dueItemsFireOnce = law("each due item fires once, and never early", dueFault)
 
-/** All of them, the most telling first. */
+/** Every built-in law, the most telling first. It is the default `laws` of a check or a simulation. */
 export const all: ReadonlyArray<Law> = [
   nothingIsLost,
   requestsAreAcceptable,

@@ -18,13 +18,13 @@ export interface SeenRequest extends ModelRequest {
   readonly session: string | undefined
 }
 
-/** What a test runtime has seen so far. */
+/** The service that holds what a `Test.layer` runtime has seen so far: its model requests, outbounds and logs. */
 export class Recorded extends Context.Service<
   Recorded,
   {
-    /** One for each attempt at a model call. */
+    /** The model requests, one for each attempt at a model call. */
     readonly requests: Array<SeenRequest>
-    /** Why a strict provider would have refused one of them. */
+    /** The reasons for which a strict provider would have refused any of the requests. */
     readonly refusals: Array<string>
     readonly outbounds: Array<Envelope>
     /** Log lines, which are kept here and not printed. */

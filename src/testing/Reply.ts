@@ -31,7 +31,7 @@ export interface Use {
   readonly secondFrom?: Source | undefined
 }
 
-/** A scripted call. Arguments that are a string are sent as the raw text. `id` is the provider's. */
+/** A tool call in a scripted reply. Arguments that are a string are sent as the raw text. `id` is the provider's. */
 export interface Call {
   readonly name: string
   readonly arguments?: Schema.Json | undefined
@@ -40,7 +40,9 @@ export interface Call {
   readonly uses?: ReadonlyArray<Use> | undefined
 }
 
-/** A reply in full. It streams its reasoning and text, stalls, and then fails or ends. */
+/**
+ * A scripted model reply with every detail. The model streams its reasoning and text, stalls, and then fails or ends.
+ */
 export interface Full {
   readonly reasoning?: string | undefined
   readonly text?: string | undefined
@@ -53,10 +55,10 @@ export interface Full {
   readonly fail?: ProviderReason | undefined
 }
 
-/** Text, or a reply in full. */
+/** A scripted model reply: plain text, or an object that can also hold tool calls, usage or a failure. */
 export type Reply = string | Full
 
-/** A reply that calls one tool, with its arguments as JSON. */
+/** Makes a scripted reply that calls one tool, with its arguments as JSON. */
 export const call = <T extends Tool.Any>(tool: T, args?: Tool.ParametersEncoded<T>): Full => ({
   calls: [{ name: tool.name, arguments: args as Schema.Json }] // A tool's encoded parameters are what a model writes.
 })

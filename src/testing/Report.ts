@@ -4,7 +4,7 @@ import { type FaultKind, kindOf } from "./Scenario.ts"
 
 type Counts<Key extends string> = Record<Key, number>
 
-/** What a check reached, counted over all its runs. */
+/** The result of a `Test.check` that passed: what it reached, counted over all its runs. */
 export interface CheckReport {
   readonly runs: number
   readonly turns: number
@@ -15,9 +15,9 @@ export interface CheckReport {
   readonly guards: Record<string, Counts<"allow" | "deny" | "ask" | "failed">>
   /** The faults that struck, by kind. */
   readonly faults: Partial<Counts<FaultKind>>
-  /** The runs that reached each `Test.sometimes`. */
+  /** How many runs reached each `Test.sometimes`. */
   readonly sometimes: Counts<string>
-  /** One for each tool whose handler never ran. */
+  /** A warning for each tool whose handler never ran. */
   readonly warnings: ReadonlyArray<string>
   toString(): string
 }

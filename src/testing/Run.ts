@@ -52,6 +52,7 @@ export interface Tally {
   fired: number
 }
 
+/** Everything that happened in one simulated scenario. Laws get it, and `Test.simulate` returns it. */
 export interface Run extends Readonly<Recorded["Service"]> {
   readonly scenario: Scenario
   /** How each of the scenario's turns came out, and the faults that struck it. */
@@ -64,7 +65,7 @@ export interface Run extends Readonly<Recorded["Service"]> {
   readonly tapes: ReadonlyArray<RunTape>
   /** Each start of a handler, in order. */
   readonly calls: ReadonlyArray<Started>
-  /** The starts of one tool, with their arguments typed. */
+  /** Returns each start of one tool's handler, with its arguments typed. */
   callsTo<T extends Tool.Any>(tool: T): ReadonlyArray<Started & { readonly arguments: Tool.Parameters<T> }>
   readonly tallies: ReadonlyArray<Tally>
   /** What the last process still held once it had closed. */

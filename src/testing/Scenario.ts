@@ -4,23 +4,26 @@ import type { Envelope } from "../core/Envelope.ts"
 import type { ProviderReason, StoreReason } from "../core/Errors.ts"
 import type { Reply } from "./Reply.ts"
 
-/** An event from outside, for a call that waits. List it twice to repeat it. */
+/** An outside event in a scenario, for a call that waits with `Wait.forEvent`. List it twice to repeat it. */
 export interface ScenarioEvent {
-  /** The point of its turn at which it comes. With `0` it comes before the message, and past the last point, after the turn. */
+  /**
+   * The point of its turn at which the event comes. With `0` it comes before the message, and past the last point,
+   * after the turn.
+   */
   readonly at: number
-  /** With none, it goes to every call that is then waiting for an event, in any session. */
+  /** The event's name. With none, the event goes to every call that is then waiting for one, in any session. */
   readonly name?: string | undefined
   readonly payload?: Schema.Json | undefined
-  /** It is held back until the moment at which the first of those calls times out. */
+  /** Holds the event back until the moment at which the first call that waits for it times out. */
   readonly late?: boolean | undefined
 }
 
-/** One inbound, and what the model and the people around do in its turn. */
+/** One turn of a `Scenario`: the inbound message, and what the model and the people around it do. */
 export interface ScenarioTurn {
   readonly envelope: Envelope
   /** The model's reply at each step. When they run out, it answers "Done.", or a value that fits its `output`. */
   readonly replies?: ReadonlyArray<Reply> | undefined
-  /** The same for each turn of a child, by the child's name. */
+  /** The replies for each turn of a child agent, by the child's name. */
   readonly children?: Readonly<Record<string, ReadonlyArray<Reply>>> | undefined
   /** The answer to each ask, in order. When they run out, the turn is left waiting. */
   readonly approvals?: ReadonlyArray<boolean> | undefined
@@ -29,26 +32,30 @@ export interface ScenarioTurn {
   /** The milliseconds between the turn before and this one. The default is 61 seconds. */
   readonly pauseMs?: number | undefined
   /**
-   * It arrives while the last turn that has no `during` is running: with `0` at the same time, and otherwise at that
-   * turn's point of this number. A turn has a point before each model call and each handler, and after each tool call.
+   * Makes the message arrive while the last turn that has no `during` is running: with `0` at the same time, and
+   * otherwise at that turn's point of this number. A turn has a point before each model call and each handler, and
+   * after each tool call.
    */
   readonly during?: number | undefined
-  /** It goes through a router, which is asked to do this with it if its session is busy. */
+  /** Sends the message through a router, with this admission if its session is busy. */
   readonly router?: "follow_up" | "steer" | "process" | undefined
   /** Through a router, each ask is answered at the turn's next point, and not when the turn has stopped to wait. */
   readonly answersEarly?: boolean | undefined
-  /** Its session is cancelled so many milliseconds after this point. With `quit`, queued messages are dropped too. */
+  /** Cancels the session `delayMs` milliseconds after the point `at`. With `quit`, queued messages are dropped too. */
   readonly cancel?:
     | { readonly at: number; readonly delayMs?: number | undefined; readonly quit?: boolean | undefined }
     | undefined
-  /** It is set as a timer, for this many milliseconds later. */
+  /** Sets the message as a timer, for this many milliseconds later. */
   readonly laterMs?: number | undefined
-  /** It is set as a schedule, with this cron expression. Each firing has the same replies. */
+  /** Sets the message as a schedule, with this cron expression. Each firing has the same replies. */
   readonly cron?: string | undefined
   readonly events?: ReadonlyArray<ScenarioEvent> | undefined
 }
 
-/** Something that goes wrong once. `at` counts model requests, writes, handlers, unreliable calls, or runs of the stage, from 0. */
+/**
+ * Something that goes wrong once in a scenario. `at` counts model requests, writes, handlers, unreliable calls, or runs
+ * of the stage, from 0.
+ */
 export type Fault = { readonly at: number } & (
   | { readonly kind: "model"; readonly reason: ProviderReason }
   | { readonly kind: "store"; readonly reason: StoreReason }
@@ -81,6 +88,7 @@ export interface Interleaving {
   readonly choices?: number | undefined
 }
 
+/** The plan of one simulated run, as plain data: its turns, the model's replies, and the faults that strike. */
 export interface Scenario {
   /**
    * With `2`, writes are counted as the runtime makes them. With none, a reply, an intent and a result are each a write

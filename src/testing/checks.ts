@@ -18,14 +18,17 @@ import { simulation, type Subject } from "./simulation.ts"
 import { testing } from "./subjectTypes.ts"
 import { transcript } from "./transcript.ts"
 
-/** A law did not hold. `run.scenario` can be given to `simulate`, to keep it as a test. */
+/**
+ * The error of a simulation or a check in which a law did not hold. Give `run.scenario` to `Test.simulate` to keep the
+ * case as a test.
+ */
 export class LawBroken extends Data.TaggedError("LawBroken")<{ readonly message: string; readonly law: string }> {
   readonly #run: Run
   constructor(law: string, message: string, run: Run) {
     super({ law, message })
     this.#run = run
   }
-  /** A getter, so that a test runner does not print it all. */
+  /** The run that broke the law. It is a getter, so that a test runner does not print it all. */
   get run(): Run {
     return this.#run
   }
@@ -53,10 +56,22 @@ const requireCases = ({ laws = [] }: Subject, cases: ReadonlyArray<string>, run:
     : Effect.fail(new LawBroken(name, `No run reached the case "${name}". ${advice}`, run))
 }
 
-/** Runs one scenario, checks the laws, and gives what happened. */
+/**
+ * Runs one scenario against your agents and plugins, and returns the `Run`. Fails with `LawBroken` if a law does not
+ * hold.
+ *
+ * @example
+ * const run = yield* Test.simulate(
+ *   { agents: [support] },
+ *   { turns: [{ envelope: "Refund order 7", replies: [Test.call(Refund, { id: 7, amount: 20 })] }] }
+ * )
+ */
 export const simulate = testing((subject, scenario: Scenario) => Effect.map(judge(subject, scenario), ({ run }) => run))
 
-/** Runs a scenario twice more for each write that it makes, dying just before and just after it. It gives those runs. */
+/**
+ * Runs a scenario, and then twice more for each write that it makes, with a crash just before and just after that
+ * write. Returns the runs that crashed. Fails with `LawBroken` if a law does not hold.
+ */
 export const crashEverywhere = testing(
   Effect.fnUntraced(function* (subject, scenario: Scenario) {
     const countsWrites = scenario.faults?.some(({ kind }) => kind === "store" || kind === "crash")
@@ -80,22 +95,25 @@ export const crashEverywhere = testing(
   })
 )
 
-/** How scenarios are generated, and how many. */
+/** The options of `Test.check`: how scenarios are generated, and how many. */
 export interface CheckOptions extends Generate.Options {
-  /** The default is 250. `CAPSTAN_TEST_RUNS` raises it. */
+  /** How many scenarios to run. The default is 250, and `CAPSTAN_TEST_RUNS` raises it. */
   readonly runs?: number | undefined
-  /** The default is `CAPSTAN_TEST_SEED`, else 1. */
+  /** The seed from which the scenarios are generated. The default is `CAPSTAN_TEST_SEED`, else 1. */
   readonly seed?: number | string | undefined
   /** With `false`, turns are taken one at a time, and nothing arrives in the middle of one. */
   readonly concurrent?: boolean | undefined
-  /** By default the running handlers finish before a process dies. With `"immediate"`, they are killed half-way. */
+  /**
+   * How generated crashes strike. By default the running handlers finish first. With `"immediate"`, they are killed
+   * half-way.
+   */
   readonly crashes?: "gentle" | "immediate" | undefined
   /**
    * Whether runs have later messages, schedules, events and a rest. By default they do once the subject has waited or
    * set a timer, and if it may start a child in the background.
    */
   readonly timers?: boolean | undefined
-  /** `false` for none. By default each run has a mix of its own. */
+  /** An `Arbitrary` of the faults to inject, or `false` for none. By default each run has a mix of its own. */
   readonly faults?: Arbitrary.Arbitrary<ReadonlyArray<Fault>> | false | undefined
 }
 
@@ -118,8 +136,15 @@ const shrunk = Effect.fnUntraced(function* (subject: Subject, broken: LawBroken,
 })
 
 /**
- * Sets a hostile model, other sessions and a plan of faults on the subject, many times. A failure is shrunk to the
- * smallest. A check that passes gives a report of what it reached, and warns of each tool that never ran.
+ * Property-tests your agents and plugins, in many generated runs with a hostile model, other sessions and faults. If a
+ * law does not hold, it shrinks the run and fails with `LawBroken`. Otherwise it returns a report of what the runs
+ * reached, and warns of each tool that never ran.
+ *
+ * @example
+ * const approved = Test.law("large refunds are approved", (run) =>
+ *   run.callsTo(Refund).every((call) => call.approved || call.arguments.amount <= 100)
+ * )
+ * const report = yield* Test.check({ agents: [support], laws: [...Laws.all, approved] })
  */
 export const check = testing(
   Effect.fnUntraced(function* (subject, options: CheckOptions = {}) {

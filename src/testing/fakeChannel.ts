@@ -8,7 +8,10 @@ import type { RouterService, SubmitOptions } from "../channel/RouterService.ts"
 import type { Envelope } from "../core/Envelope.ts"
 import type { StreamEvent } from "../core/StreamEvent.ts"
 
-/** Makes one. Give `open` to `Router.layer` or to a plugin. `parts` take the place of its own. */
+/**
+ * Makes a fake channel, through which a test sends messages and reads replies. Give its `open` to `Router.layer` or to
+ * a plugin. `parts` replace the fake's own members.
+ */
 export const fakeChannel = (parts: Channel = {}) => {
   const sent: Array<Outbound> = []
   const events: Array<StreamEvent> = []

@@ -26,9 +26,15 @@ export interface LayerOptions<Agents, Plugins, R, Shared = Plugins> extends Caps
   R,
   Shared
 > {
-  /** One reply for each request, in order, or a function that answers them all. Every agent gets this model. */
+  /**
+   * The model's replies: one for each request, in order, or a function that answers them all. Every agent gets this
+   * model.
+   */
   readonly script: ReadonlyArray<Reply | Responder> | Responder
-  /** Answers in line, in order or by a function. With none, a turn that asks ends as `waiting`. */
+  /**
+   * The answers to approvals, as a list in order or as a function. If this is left out, a turn that asks ends as
+   * `waiting`.
+   */
   readonly approvals?: ReadonlyArray<boolean | Approval> | ((request: Pending) => boolean | Approval) | undefined
   /** The same seed gives the same ids and `Random`, and so the same tape. */
   readonly seed?: number | string | undefined
@@ -76,8 +82,13 @@ const make = Effect.fnUntraced(function* (options: LayerOptions<Agent.Any, AnyPl
 })
 
 /**
- * `Capstan.layer` with a scripted, strict model, the memory store, seeded ids and a clock that runs by itself. When it
- * closes, it fails if the script or the approvals ran out or were left over, or if a request was not acceptable.
+ * Builds a runtime for tests: `Capstan.layer` with a scripted model, the memory store, seeded ids and a clock that runs
+ * by itself. The Layer fails as it closes if the script or the approvals ran out or were left over, or if a strict
+ * provider would have refused a request.
+ *
+ * @example
+ * const script = [Test.call(Refund, { id: 7, amount: 20 }), "Refunded."]
+ * const answer = yield* Effect.provide(support.run("Refund order 7"), Test.layer({ agents: [support], script }))
  */
 export const layer = <
   Agents extends Agent.Any = never,

@@ -9,7 +9,10 @@ const Held = Context.Reference<Map<unknown, string> | undefined>("effect-capstan
   defaultValue: () => undefined
 })
 
-/** Stands for something that must be released, such as a fake's connection. A law is broken if its scope never closes. */
+/**
+ * Acquires a stand-in for something that must be released, such as a fake's connection. If its scope never closes,
+ * `Laws.resourcesAreReleased` is broken.
+ */
 export const resource = (name: string): Effect.Effect<void, never, Scope.Scope> =>
   Held.use((held) => {
     const token = {}

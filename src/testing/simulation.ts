@@ -36,7 +36,10 @@ import { watchStore } from "./watchedStore.ts"
 /** No services. */
 export type None = Layer.Layer<never, unknown>
 
-/** What is under test. Every Layer is built afresh for each scenario. */
+/**
+ * What a check or a simulation tests: the options of `Capstan.layer`, a fake world, and the laws. Every Layer is built
+ * afresh for each scenario.
+ */
 export interface Subject<
   Agents = Agent.Any,
   Plugins = AnyPlugin,
@@ -47,13 +50,16 @@ export interface Subject<
 > extends Omit<Capstan.Options<Agents, Plugins, never, Shared>, "restore"> {
   /** The agent that gets the scenario's inbounds, or its name. The default is the first. */
   readonly agent?: InboundOptions["agent"]
-  /** The fake world outside. It survives a crash, and laws can read it. */
+  /** A Layer of the fake world outside the process. It survives a crash, and laws can read it. */
   readonly world?: World | undefined
-  /** What the process itself holds, per-turn services and replaced stages too. It is built again after a crash. */
+  /**
+   * A Layer of what the process itself holds, per-turn services and replaced stages too. It is built again after a
+   * crash.
+   */
   readonly services?: Services | undefined
-  /** The default is the memory store. It survives a crash. */
+  /** The store to run on, by default the memory store. It survives a crash. */
   readonly store?: Layer.Layer<TapeStore, unknown> | undefined
-  /** The laws to hold it to. The default is `Laws.all`. */
+  /** The laws that must hold in every run. The default is `Laws.all`. */
   readonly laws?: ReadonlyArray<L> | undefined
   readonly seed?: number | string | undefined
 }

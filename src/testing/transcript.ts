@@ -90,6 +90,7 @@ const ofTiming = (
 
 const isFork = Schema.is(Forked)
 
+/** Formats a `Run` as text for a person to read: each session's messages, calls and results, and then the faults. */
 export const transcript = ({ tapes, turns, scenario }: Run): string => {
   const line = ([who, what]: Line) => `  ${escaped(who).padEnd(7)} ${escaped(what)}`
   const faults = [

@@ -51,7 +51,7 @@ export const problemWith = ({ time, money, depth, ...counts }: Budget): string |
   return undefined
 }
 
-/** The price of a million tokens. Cached ones cost as much as other input, unless they have a price here. */
+/** A model's price for a million tokens. Cached tokens cost as much as other input, unless they have a price here. */
 export interface Price {
   readonly input: number
   readonly output: number
@@ -100,21 +100,26 @@ export const estimatedCharge = Effect.fnUntraced(function* (
   return { usage: noUsage, estimatedTokens: guess.inputTokens + guess.outputTokens, cost: cost ?? 0 } satisfies Charge
 })
 
-/** What one turn of an agent may do. */
+/**
+ * Limits on an agent's loop, for the `limits` option of `Agent.make`. Steps, tokens, time and money are in `Budget`.
+ */
 export interface Limits {
-  /** Steps in a row that may make the same calls and get the same results. */
+  /** How many steps in a row may make the same calls and get the same results. The default is 5. */
   readonly repeats: number
-  /** How often an answer that does not fit the output Schema is sent back to the model. */
+  /** How often an answer that does not fit the `output` Schema is sent back to the model. The default is 3. */
   readonly corrections: number
-  /** Calls of one step that run at once. */
+  /** How many tool calls of one step run at once. The default is 8. */
   readonly concurrency: number
   /** The tokens that a request may hold, by default the model's context window. Context is compacted at four fifths of it. */
   readonly contextTokens: number
   /** The most turns for which an image or a file is in context, counting its own. By default there is no limit. */
   readonly attachmentTurns?: number
-  /** The most tools that a request lists. With more, the model is given a search that loads them as it needs them. */
+  /**
+   * The most tools that a request lists, by default 128. With more, the model is given a search that loads them as
+   * needed.
+   */
   readonly tools?: number
-  /** How long a guard may take before it counts as a denial. */
+  /** How long a guard may take before that counts as a denial. The default is 30 seconds. */
   readonly guardTimeout: Duration.Input
 }
 

@@ -17,16 +17,25 @@ import type { View } from "../View.ts"
 /** Content, or nothing. */
 export type Said = Content | null | undefined | void
 
-/** A pure function of the view. It is said at the end of each request, and is never part of history. */
+/**
+ * A function that gives content for the end of each model request. It must be pure, and its content never joins the
+ * history.
+ */
 export type Reminder = (view: View) => Said
 
 /** Where a reminder provider is asked: in a session's first turn, or in every turn. */
 export type Seam = "session_start" | "turn_intake"
 
-/** It may do I/O. What it says is recorded with the prompt. */
+/**
+ * A function that gives content to put before a turn's prompt. It may do I/O, and its content is recorded with the
+ * prompt.
+ */
 export type ReminderProvider = (input: { readonly seam: Seam; readonly prompt: Content }) => Answer<Said>
 
-/** Gives resident content, once a turn. `previous` is what it gave last since the anchor. */
+/**
+ * A function that gives resident content, which stands between the system prompt and the conversation. It is called
+ * once a turn. `previous` is what it last gave since the anchor.
+ */
 export type Resident = (input: { readonly previous: Content | undefined }) => Answer<Said>
 
 const isContent = Schema.is(Content)

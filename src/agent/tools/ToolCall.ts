@@ -18,7 +18,7 @@ import type { Arguments, PathResult, ToolCallInput } from "./results.ts"
 import { finalResult } from "./transforms.ts"
 import { labelsFor } from "../../tape/labels.ts"
 
-/** What a tool hook may decide. */
+/** What a `beforeToolCall` hook may decide. Make one with `ToolCall.proceed`, `ToolCall.replace` or `ToolCall.deny`. */
 export type ToolDecision =
   | { readonly action: "proceed"; readonly arguments?: Arguments | undefined }
   | { readonly action: "replace"; readonly result: unknown }
@@ -145,21 +145,30 @@ export const toolHandler = onlyAllowed((call) =>
 )
 
 /**
- * The whole path of a tool call: hooks and middleware, validation, guards, the recorded intent and the handler.
- * It can be wrapped but not replaced, so that guards stay in force: replace `ToolHandler` instead.
+ * The stage that every tool call passes through: hooks and middleware, validation, guards, the recorded intent and the
+ * handler. It can be wrapped but not replaced, so that guards stay in force: replace `ToolHandler` instead.
  */
 export class ToolCall extends Stage.make<ToolCall, ToolCallInput, PathResult>()("ToolCall", toolPath) {
-  /** Calls one of the agent's tools from code, by the same path as the model's calls. The runtime mints the id. */
+  /**
+   * Calls one of the agent's tools from code, through the same hooks and guards as a model's call. The runtime makes
+   * the call's id.
+   */
   static invoke(name: string, args: Arguments = {}): Effect.Effect<PathResult, TurnError, Turn> {
     return ToolCall.run({ id: "", name, arguments: args })
   }
-  /** For a handler: what it has done so far. If the call is cancelled, the model gets this with the call's result. */
+  /**
+   * Lets a tool's handler say what it has done so far. If the call is cancelled, the model gets this text with the
+   * result.
+   */
   static ifCancelled(text: string): Effect.Effect<void> {
     return Call.useSync((call) => {
       if (call !== undefined) call.progress.partial = text
     })
   }
-  /** For a handler that stores part of its result elsewhere: what the result transforms, which may redact, leave of it. */
+  /**
+   * Applies the result transforms, which may redact, to some content. Use it in a handler that stores part of its
+   * result elsewhere.
+   */
   static transform(content: Content): Effect.Effect<Content> {
     return Call.use((call) => {
       if (call?.progress.reached === undefined) return Effect.succeed(content)
@@ -174,7 +183,7 @@ export class ToolCall extends Stage.make<ToolCall, ToolCallInput, PathResult>()(
   static proceed(args?: Arguments): ToolDecision {
     return { action: "proceed", arguments: args }
   }
-  /** For either tool hook: make this the call's result. */
+  /** For a `beforeToolCall` or `afterToolCall` hook: make this value the call's result. */
   static replace(result: unknown): Replace {
     return { action: "replace", result }
   }
@@ -184,5 +193,8 @@ export class ToolCall extends Stage.make<ToolCall, ToolCallInput, PathResult>()(
   }
 }
 
-/** The centre of the tool path: runs a call that the guards have allowed. That call cannot be changed here. */
+/**
+ * The stage inside `ToolCall` that runs the handler of a call which the guards have allowed. The call cannot be changed
+ * here.
+ */
 export class ToolHandler extends Stage.make<ToolHandler, ToolCallInput, PathResult>()("ToolHandler", toolHandler) {}

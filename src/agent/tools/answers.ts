@@ -14,13 +14,20 @@ import { type InboxItem, type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { asksIn, awaitedOrKeptIn, isForPerson, lastTurn, type RecordedTurn } from "../../tape/turns.ts"
 /** The calls that wait for a person, found and answered from the tape alone, with no runtime and no lease. */
 
-/** A person's answer. The model is told the `reason` of a refusal, `reply` answers a question, and `by` is recorded. */
+/**
+ * A person's answer to a pending call. The model is told the `reason` of a refusal, `reply` answers a question, and
+ * `by` is recorded.
+ */
 export const Approval = Schema.Struct({
   approved: Schema.Boolean,
   reason: Schema.optional(Schema.String),
   reply: Schema.optional(Schema.String),
   by: Schema.optional(Schema.Json)
 })
+/**
+ * A person's answer to a pending call. The model is told the `reason` of a refusal, `reply` answers a question, and
+ * `by` is recorded.
+ */
 export type Approval = typeof Approval.Type
 
 /** An answer waits in its session's inbox, under this key, for whoever next holds the tape. */
@@ -54,7 +61,10 @@ export const answersIn = (inbox: ReadonlyArray<InboxItem>) =>
       approval: Option.getOrUndefined(asApproval(data))
     }))
 
-/** Where to look. With no session, that is every session of the namespace, the most recently written first. */
+/**
+ * Where to look for pending calls. With no `session`, every session of the namespace is searched, the most recently
+ * written first.
+ */
 export interface Where {
   readonly namespace?: string | undefined
   readonly session?: string | undefined
@@ -96,7 +106,12 @@ export const listAwaited = Effect.fnUntraced(function* (where: Where) {
   return waiting
 })
 
-/** The calls that nobody has answered yet, and whose time is not up. */
+/**
+ * Lists the calls that wait for a person's answer and have not expired. It needs only the `TapeStore`.
+ *
+ * @example
+ * for (const call of yield* Approvals.list({ session: "ada" })) console.log(call.id, call.name, call.reason)
+ */
 export const list = (where: Where = {}): Effect.Effect<Array<Pending & TapeId>, StoreError, TapeStore> =>
   Effect.zipWith(listAwaited(where), Clock.currentTimeMillis, (all, now) =>
     all.filter((each) => isForPerson(each) && (each.until ?? Infinity) > now)
@@ -171,5 +186,5 @@ export const storeAnswer = Effect.fnUntraced(function* (
   return yield* new NotFound({ message: `No call "${id}" is waiting for approval. Nothing was changed.` })
 })
 
-/** Where a pending call is, why it is answered so, and who answers. */
+/** The options of `approve` and `deny`: where the pending call is, the `reason` or `reply`, and who answers (`by`). */
 export type AnswerOptions = Where & Omit<Approval, "approved">

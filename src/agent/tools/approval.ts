@@ -19,7 +19,13 @@ import { answerKey, answersIn, Approval, enqueueAnswer, expired, isExpired } fro
 import type { Call } from "./Call.ts"
 import type { PathResult } from "./results.ts"
 
-/** Answers in line, so that a turn need not end as `waiting`. It can yield `Turn`. If it fails, the call is denied. */
+/**
+ * An optional service that answers approvals while the turn runs, so that the turn need not end as `waiting`. Its
+ * function can yield `Turn`. If the function fails, the call is denied.
+ *
+ * @example
+ * const ApproveRefunds = Layer.succeed(Approver, (call) => call.name === Refund.name)
+ */
 export class Approver extends Context.Service<Approver, (request: Pending) => Answer<boolean | Approval>>()(
   "effect-capstan/Approver"
 ) {}

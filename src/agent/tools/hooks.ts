@@ -13,7 +13,7 @@ import { Call } from "./Call.ts"
 import { type PathResult, toContent, type ToolCallInput, type ToolResult } from "./results.ts"
 import { type Replace, ToolCall, type ToolDecision } from "./ToolCall.ts"
 
-/** A result as an `afterToolCall` hook sees it. */
+/** A tool call's result and duration, as an `afterToolCall` hook sees them. */
 export interface ToolOutcome extends ToolResult {
   readonly durationMs: number
 }

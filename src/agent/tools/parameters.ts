@@ -30,7 +30,7 @@ const Standard = Context.Reference<StandardSchemaV1 | undefined>("effect-capstan
   defaultValue: () => undefined
 })
 
-/** A Tool whose parameters are a Standard Schema with a JSON Schema, such as one from Zod 4. */
+/** Makes a `Tool` whose parameters are a Standard Schema that also has a JSON Schema, such as one from Zod 4. */
 export const standardTool = <const Name extends string, Input, Output>(
   name: Name,
   options: {

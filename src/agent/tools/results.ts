@@ -9,14 +9,14 @@ import { progressOf, type View } from "../View.ts"
 
 export type Arguments = Readonly<Record<string, unknown>>
 
-/** A call on its way to a tool. Its arguments are JSON; they are validated after the hooks. */
+/** A tool call, as hooks and middleware get it. Its arguments are JSON, and are validated after the hooks. */
 export interface ToolCallInput {
   readonly id: string
   readonly name: string
   readonly arguments: Arguments
 }
 
-/** How a call ended, or that it waits for a person. The model sees `content`. */
+/** The output of the `ToolCall` stage: how a call ended, or that it waits. The model sees `content`. */
 export interface PathResult {
   readonly status: ToolStatus | "waiting"
   readonly content: Content

@@ -12,7 +12,7 @@ export interface Answered extends ToolCallInput {
   readonly isFromCode?: boolean
 }
 
-/** Gives the result that stands in place of this one. */
+/** A function that rewrites a tool's result before it is recorded or streamed. */
 export type ResultTransform = (result: ToolResult, call: Answered) => Answer<ToolResult>
 
 const decodeResult = Schema.decodeUnknownEffect(Schema.Struct({ status: ToolStatus, content: Content }))

@@ -75,19 +75,26 @@ const after = Effect.fnUntraced(function* (duration: Duration.Input) {
   return millis === Infinity ? millis : yield* timeOf((yield* Clock.currentTimeMillis) + millis)
 })
 
-/** Waits until a time: a `Date`, a `DateTime`, milliseconds since the epoch, or ISO 8601 text with its offset. */
+/**
+ * Makes a tool call wait until a time: a `Date`, a `DateTime`, epoch milliseconds, or ISO 8601 text with its offset.
+ * The handler then runs again from its start, so the tool must be `Tool.Idempotent` or `Tool.Readonly`.
+ */
 export const until = (time: Time): Effect.Effect<void, InvalidInput, Turn> =>
   Effect.flatMap(nextWait, ({ answer, suspend }) => (answer ? Effect.void : Effect.flatMap(timeOf(time), suspend)))
 
-/** Waits for this long, counted from when the handler first came here. */
+/**
+ * Makes a tool call wait for a duration, counted from when the handler first reached this wait. The handler then runs
+ * again from its start, so the tool must be `Tool.Idempotent` or `Tool.Readonly`.
+ */
 export const sleep = (duration: Duration.Input): Effect.Effect<void, InvalidInput, Turn> =>
   Effect.flatMap(after(duration), until)
 
 const MAY_RESTART = "\nA reply may start the tool again from its beginning."
 
 /**
- * Puts a question to a person, and gives the reply, or nothing if they refuse. An `Approver` is asked at once. With none,
- * the turn ends as `waiting`, and a reply runs the handler again. Any tool may ask: the person is told of that restart.
+ * Asks a person a question from a tool's handler, and returns the reply, or `undefined` if they refuse. An `Approver`
+ * is asked at once. With none, the turn ends as `waiting`, and a reply runs the handler again. Any tool may ask: the
+ * person is told of that restart.
  */
 export const forReply = Effect.fnUntraced(function* (
   question: string
@@ -132,7 +139,7 @@ export const forReply = Effect.fnUntraced(function* (
   return yield* Effect.die(SUSPENDED)
 })
 
-/** How to wait for an event. */
+/** The options of `Wait.forEvent`. */
 export interface EventOptions<E, R> {
   /** How long to wait before failing with `TimeoutError`. It may be `Infinity`. */
   readonly timeout: Duration.Input
@@ -140,7 +147,17 @@ export interface EventOptions<E, R> {
   readonly start?: Effect.Effect<unknown, E, R> | undefined
 }
 
-/** Waits for the event with this name, which `router.deliver` or `Capstan.deliver` gives the session, and gives its payload. */
+/**
+ * Makes a tool call wait for the event with this name, and returns its payload. `router.deliver` or `Capstan.deliver`
+ * sends the event. The handler then runs again from its start, so the tool must be `Tool.Idempotent` or
+ * `Tool.Readonly`.
+ *
+ * @example
+ * const Ship = Tool.make("ship").annotate(Tool.Idempotent, true)
+ * const shipping = Plugin.make("shipping").tool(Ship, () =>
+ *   Wait.forEvent("shipped", Schema.Struct({ parcel: Schema.String }), { timeout: "3 days" })
+ * )
+ */
 export const forEvent = Effect.fnUntraced(function* <A, E = never, R = never>(
   event: string,
   payload: Schema.Codec<A, unknown>,

@@ -52,7 +52,7 @@ const misfit = (schema: Schema.JsonObject, payload: unknown) =>
     Result.match({ onFailure: () => undefined, onSuccess: (fit) => (fit._tag === "Failure" ? fit.failure : undefined) })
   )
 
-/** What became of an event. */
+/** The result of `router.deliver`: the session that got the event, and what became of the event. */
 export interface Delivered extends TapeId {
   /** `delivered` if a call waits for it, `kept` for a call that will, and `duplicate` if it had come before. */
   readonly status: "delivered" | "kept" | "duplicate"

@@ -24,7 +24,10 @@ const replyTo = (entries: ReadonlyArray<Entry>, callId: string | undefined) => {
   return entries.filter((entry) => entry.kind === "approval_answered").findLast(({ id }) => id === asked?.id)?.reply
 }
 
-/** Lets the model put a question to a person. It waits as an approval does, across restarts too. */
+/**
+ * A plugin with the tool `user.ask`, which puts a question to a person. The call waits as an approval does, across
+ * restarts too.
+ */
 export const askUser: BuiltIn = Plugin.make("ask-user").tool(Ask, (_, { toolCallId }) =>
   Turn.useSync(({ tape }) => replyTo(tape.entries, toolCallId) || "The user gave no reply.")
 )

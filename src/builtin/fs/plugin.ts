@@ -176,8 +176,8 @@ const plugin = Plugin.make("fs")
   .tool(Edit, (request, { toolCallId }) => Effect.flatMap(changing, ({ edit }) => edit(request, toolCallId)))
 
 /**
- * Tools that read, search and change the files of the `Environment`'s workspace, and of its config's `roots`. No path
- * leads out of those, not even through a symbolic link.
+ * A plugin whose tools read, search and change the files of the `Environment`'s workspace, and of its config's `roots`.
+ * No path leads out of those, not even through a symbolic link.
  */
 export const fs: BuiltIn = plugin
 

@@ -234,7 +234,7 @@ const health = Endpoint.get("health", "/health", {
   ]
 }).annotateMerge(says("Say whether messages are taken, and what is failing. It needs no credentials"))
 
-/** For `HttpApiClient.make`, and for `OpenApi.fromApi`. */
+/** The `HttpApi` of Capstan's routes. Give it to `HttpApiClient.make` for a typed client, or to `OpenApi.fromApi`. */
 export class Api extends HttpApi.make("capstan")
   .add(
     HttpApiGroup.make("capstan", { topLevel: true })

@@ -17,15 +17,16 @@ const answer = {
 
 const Fate = Schema.Literals(["done", "waiting", "failed", "cancelled", "dropped"])
 
-/** What became of a message, or of an answer to a call. */
+/** The HTTP API's report of what became of a message, or of an answer to a call. */
 export const Outcome = Schema.Struct({ status: Fate, ...answer, reason: optional(Text) }).annotate({
   identifier: "Outcome"
 })
+/** The HTTP API's report of what became of a message, or of an answer to a call. */
 export type Outcome = typeof Outcome.Type
 
 const delta = { delta: Text, attempt: optional(Schema.Int) }
 
-/** One event of a session's stream. */
+/** One event of a session's stream over HTTP. */
 export const SessionEvent = Schema.Union([
   // These come from the tape, and have an id.
   event("started", { turn: Text, key: optional(Text) }),
@@ -53,6 +54,7 @@ export const SessionEvent = Schema.Union([
     waitMs: optional(Schema.Finite)
   })
 ]).annotate({ identifier: "SessionEvent" })
+/** One event of a session's stream over HTTP. */
 export type SessionEvent = typeof SessionEvent.Type
 
 /** The live events that reach only a client who asks for their kind. */

@@ -18,13 +18,13 @@ import { type Access, type Action, makeAccess, type Principal } from "./authoriz
 import { discreet, type ErrorResponses, errorSchemas, isNamedIn, Refused, respondTo } from "./errors.ts"
 import { limitingFailures } from "./failures.ts"
 
-/** Beyond these a request is refused. */
+/** Limits on HTTP requests. A request that exceeds one is refused. */
 export interface HttpLimits {
-  /** Bytes in a body. */
+  /** The most bytes in a request's body. The default is 8 MiB. */
   readonly body: number
-  /** Requests a minute, from one caller. */
+  /** The most requests a minute from one caller. The default is 6,000. */
   readonly rate: number
-  /** Streams and waiting requests at once, in one namespace. */
+  /** The most streams and waiting requests at once in one namespace. The default is 4,096. */
   readonly streams: number
   /** Failed authentications a minute, from one address. The default is 60. */
   readonly authFailures?: number

@@ -10,13 +10,15 @@ import { NotFound, type Pending } from "../../core/index.ts"
 import { type TapeId, TapeStore } from "../../tape/index.ts"
 import { Refused } from "./errors.ts"
 
-/** Who a request is from, as the host's authentication finds it. */
+/** The sender of an HTTP request, as the `authenticate` option identifies them. */
 export interface Principal {
-  /** Whose sessions the request can reach. */
+  /** The namespace whose sessions the request can reach. */
   readonly namespace: string
-  /** It is recorded with each message and answer, and `restore` makes a turn's services from it. */
+  /**
+   * The sender's identity. It is recorded with each message and answer, and `restore` makes a turn's services from it.
+   */
   readonly caller?: Schema.Json | undefined
-  /** The agent that takes its messages. The default is the first. */
+  /** The name of the agent that takes the sender's messages. The default is the runtime's first. */
   readonly agent?: string | undefined
 }
 
@@ -31,7 +33,7 @@ type Deed =
       readonly asker: Schema.Json | undefined
     }
 
-/** What a request is about to do. Later releases may add kinds. */
+/** What an HTTP request is about to do, as the `authorize` option sees it. Later releases may add kinds. */
 export type Action =
   | (Deed & {
       readonly session: string
@@ -46,7 +48,7 @@ export type Action =
 export const isSameCaller = (caller: Schema.Json | undefined, recorded: Schema.Json | undefined) =>
   isDeepStrictEqual(JSON.parse(JSON.stringify(caller ?? null)), JSON.parse(JSON.stringify(recorded ?? null)))
 
-/** A rule: a caller reaches the sessions that they own, and can begin new ones. */
+/** A rule for the `authorize` option: a caller can reach only their own sessions, and can begin new ones. */
 export const ownSessions = ({ caller }: Principal, action: Action): boolean => {
   if (action.kind === "describe") return action.what === "api"
   if (caller === undefined || caller === null) return false
@@ -54,7 +56,10 @@ export const ownSessions = ({ caller }: Principal, action: Action): boolean => {
   return action.isNew ? action.kind !== "deliver" : isSameCaller(caller, action.owner)
 }
 
-/** A rule: nobody approves a call that their own turn made. They can still deny it, and reply to a question. */
+/**
+ * A rule for the `authorize` option: nobody may approve a call that their own turn made. They can still deny it, and
+ * reply to a question.
+ */
 export const notTheAsker = ({ caller }: Principal, action: Action): boolean =>
   action.kind !== "answer" ||
   !action.approved ||

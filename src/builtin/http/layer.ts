@@ -26,20 +26,29 @@ import { handlers } from "./handlers.ts"
 import { inspecting, page } from "./inspecting.ts"
 import { describedSparse } from "./sparse.ts"
 
-/** How the routes are mounted. */
+/** The options of `Http.layer`. Only `authenticate` is required. */
 export interface HttpOptions<E = never, R = never, P extends Principal = Principal, R2 = never> {
-  /** Says who a request is from, or gives nothing, which is a 401. It is asked about every request but health. */
+  /**
+   * Identifies the sender of a request. With `undefined`, the response is 401. It is called for every route but
+   * `/health`.
+   */
   readonly authenticate: Authenticate<E, R, P>
-  /** Says whether a principal may do something. Anything but `true` refuses. By default all may, in their namespace. */
+  /**
+   * Decides whether a principal may do something. Anything but `true` refuses. By default a principal may do anything
+   * in their namespace.
+   */
   readonly authorize?: Authorize<R2, NoInfer<P>> | undefined
-  /** The response to each of these errors, by its tag: a status, or a function. Their messages are shown to clients. */
+  /**
+   * Responses for your own errors, by tag: a status, or a function. The messages of these errors are shown to clients.
+   */
   readonly errors?: ErrorResponses | undefined
-  /** Where the routes are, such as `/agent`. */
+  /** The path under which the routes are mounted, such as `/agent`. */
   readonly prefix?: `/${string}` | undefined
+  /** Limits on the size and rate of requests. */
   readonly limits?: Partial<HttpLimits> | undefined
-  /** Also serves the inspector's page, and the list of plugins that it shows. */
+  /** With `true`, the inspector's page is served too, with the list of plugins that it shows. */
   readonly inspector?: boolean | undefined
-  /** Refuses every request that would change something, and gives this as the reason. */
+  /** If this is set, every request that would change something is refused, with this text as the reason. */
   readonly readOnly?: string | undefined
 }
 
@@ -62,7 +71,17 @@ const describe = (prefix = "/") => {
   }
 }
 
-/** Adds the routes of `Api` to the `HttpRouter`. */
+/**
+ * Serves a `Router` over HTTP, by adding the routes of `Api` to Effect's `HttpRouter`.
+ *
+ * @example
+ * const Routes = Http.layer({
+ *   prefix: "/agent",
+ *   authenticate: (request) =>
+ *     Effect.map(findUser(request.headers.authorization), (user) => user && { namespace: user.team, caller: user.id }),
+ *   authorize: Http.ownSessions
+ * })
+ */
 export const layer = <E = never, R = never, P extends Principal = Principal, R2 = never>({
   authenticate,
   authorize,

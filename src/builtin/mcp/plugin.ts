@@ -68,7 +68,10 @@ const command = Effect.map(Servers, (servers): SlashCommand => {
   }
 })
 
-/** The tools, resources and prompts of MCP servers: those in its config, and those that plugins have on the `mcp_server` surface. */
+/**
+ * A plugin that gives an agent the tools, resources and prompts of MCP servers: those in its config, and those that
+ * other plugins add with `mcpServer`.
+ */
 export const mcp: BuiltIn = Plugin.make("mcp")
   .config(Config)
   .requires(Environment)

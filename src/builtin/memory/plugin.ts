@@ -127,7 +127,10 @@ const recall = Effect.fnUntraced(
   Effect.catch(({ message }) => Effect.logWarning(`No notes are recalled. ${message}`))
 )
 
-/** Notes that every session of a namespace shares. Those that bear on a prompt are said before it. */
+/**
+ * A plugin that keeps notes, which all the sessions of a namespace share. Notes that bear on a prompt are put before
+ * it.
+ */
 export const memory: BuiltIn = Plugin.make(NAME)
   .config(Config, { maxNotes: 500, recall: 8 })
   .requires(TapeStore)

@@ -115,8 +115,9 @@ const check = Config.use(({ allow, ask, "allow-after-secrets": after }) =>
 )
 
 /**
- * A guard that asks a person about a call, as far as its config's `mode` or `ask` list wants and its `allow` rules
- * do not cover the call. It is there in every mode, so that a call that it asked about can be resumed under any other.
+ * A plugin whose guard asks a person to approve tool calls. Its config's `mode` and `ask` list say which calls, and its
+ * `allow` rules exempt some. The guard is present in every mode, so a call that it asked about can be resumed under any
+ * other mode.
  */
 export const permissions: BuiltIn = Plugin.make("permissions")
   .config(Config, { mode: "ask", allow: [], ask: [], "allow-after-secrets": [] })

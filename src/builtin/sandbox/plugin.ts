@@ -8,8 +8,8 @@ import type { BuiltIn } from "../BuiltIn.ts"
 import type { BubblewrapOptions } from "./options.ts"
 
 /**
- * A sandbox on Linux: the workspace is writable, the system is read-only, and the home directory and the network are
- * hidden. Where bubblewrap is missing or cannot work, the Layer fails.
+ * Provides an `Environment` that is a bubblewrap sandbox, on Linux. The workspace is writable, the system is read-only,
+ * and the home directory and the network are hidden. The Layer fails if bubblewrap is missing or cannot work.
  */
 export const layerBubblewrap = (options: BubblewrapOptions): Layer.Layer<Environment, ConfigurationError> =>
   Layer.effect(
@@ -26,7 +26,10 @@ const Config = Plugin.config(
   Schema.Struct({ program: Schema.optionalKey(Schema.NonEmptyString), readable: Paths, writable: Paths })
 )
 
-/** Lists the sandbox `bubblewrap`, for the host to pick. Loading or activating it confines nothing. */
+/**
+ * A plugin that offers the sandbox provider `bubblewrap`, for the host to pick. Loading or activating the plugin
+ * confines nothing.
+ */
 export const sandbox: BuiltIn = Plugin.make("sandbox")
   .config(Config, {})
   .sandboxProvider(

@@ -170,5 +170,7 @@ export const scheduleWith = (caveats: Readonly<Record<string, string>>) =>
       .tool(Remove, remove)
   )
 
-/** Tools with which the model sets reminders and schedules for its own session. Each turn is told the time. */
+/**
+ * A plugin with tools that let the model set reminders and schedules for its own session. Each turn is told the time.
+ */
 export const schedule: BuiltIn = scheduleWith({})

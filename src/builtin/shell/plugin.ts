@@ -168,9 +168,11 @@ const kill = Effect.fnUntraced(function* ({ job: id }: Tool.Parameters<typeof Ki
 })
 
 /**
- * The tools `shell.run`, `shell.output` and `shell.kill`, in the `Environment`. They ask nobody by themselves: load
- * `permissions` for that. Its config has the default `timeout` in seconds, how many `characters` of output a result
- * may hold, and the variables to `inherit` as they are, although they look secret or name an editor.
+ * A plugin with the tools `shell.run`, `shell.output` and `shell.kill`, which run commands in the `Environment`. They
+ * ask for no approval: load `permissions` for that.
+ *
+ * Its config has the default `timeout` in seconds, how many `characters` of output a result may hold, and the variables
+ * to `inherit` as they are, although they look secret or name an editor.
  */
 export const shell: BuiltIn = Plugin.make("shell")
   .config(Config, { timeout: 120, characters: 30_000, inherit: [] })

@@ -48,8 +48,9 @@ const open = Effect.gen(function* () {
 })
 
 /**
- * `SKILL.md` folders: those on the `skills` surface, then those in its config's `userDirs`, then the workspace's, the
- * later winning a name. Where there are any, a session has their catalogue, `skills.load` and `skills.read`.
+ * A plugin that gives an agent skills, which are folders with a `SKILL.md`. It reads those that plugins add, then its
+ * config's `userDirs`, then the workspace's, and the later wins a name. If there are any, a session gets their
+ * catalogue and the tools `skills.load` and `skills.read`.
  */
 export const skills: BuiltIn = Plugin.make(NAME)
   .config(Config, {

@@ -70,8 +70,9 @@ const read = Effect.fnUntraced(function* ({ handle, offset = 0 }: Tool.Parameter
 })
 
 /**
- * Moves each tool result of more than `threshold` characters to a sidecar. The model gets the first `preview` of
- * them, and the tool `spill.read` for the rest. It is the last transform, so it keeps nothing that another removes.
+ * A plugin that moves each tool result of more than `threshold` characters to a sidecar. The model gets the first
+ * `preview` characters, and the tool `spill.read` for the rest. It is the last result transform, so it keeps nothing
+ * that another removes.
  */
 export const spill: BuiltIn = Plugin.make(NAME)
   .config(Config, { threshold: 80_000, preview: 2000 })

@@ -65,7 +65,10 @@ const search = Effect.fnUntraced(function* ({ query, limit = 10 }: Tool.Paramete
 const handoff = ({ name, summary, state }: Tool.Parameters<typeof Handoff>) =>
   Turn.use(({ tape }) => Effect.as(tape.append({ kind: "anchor", name, summary, state }), "Handed off. Carry on."))
 
-/** The tools `tape.search` and `tape.handoff`. With `search: "namespace"`, the first sees the other sessions too. */
+/**
+ * A plugin with the tools `tape.search` and `tape.handoff`. With the config `search: "namespace"`, a search covers the
+ * other sessions too.
+ */
 export const tapes: BuiltIn = Plugin.make("tapes")
   .config(Config, { search: "session" })
   .requires(TapeStore)

@@ -17,7 +17,10 @@ const open = Effect.fnUntraced(function* (router: RouterService) {
   return yield* openChannel(router, settings, token)
 })
 
-/** A Telegram bot, for the `users` and `groups` in its config. With no token, it is off. It needs `grammy` installed. */
+/**
+ * A plugin with a Telegram bot as a channel, for the `users` and `groups` in its config. With no token, it is off. It
+ * needs `grammy` installed.
+ */
 export const telegram: BuiltIn = Plugin.make("telegram")
   .config(Config, defaults)
   .channel("telegram", open)

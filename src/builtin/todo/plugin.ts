@@ -46,7 +46,10 @@ const remind = ({ history }: View) => {
   return [`A reminder, not from the user. Your to-do list, which ${wireName(Write.name)} changes:`, ...lines].join("\n")
 }
 
-/** The control tool `todo.write`, and a reminder of the list while it has open items. The list is the state `todo`. */
+/**
+ * A plugin with the control tool `todo.write`, and a reminder of the list while it has open items. The list is the
+ * state `todo`.
+ */
 export const todo: BuiltIn = Plugin.make(NAME)
   .controlTool(Write, () => write)
   .reminder(NAME, remind)

@@ -45,7 +45,7 @@ export const undoWith = (defaults: typeof Config.Service): BuiltIn =>
   )
 
 /**
- * The slash commands `/undo` and `/rewind`, which take back turns and what the `fs` tools changed in them. Copies of
- * files are saved only if its config has a `keyFile` to encrypt them with.
+ * A plugin with the slash commands `/undo` and `/rewind`, which take back turns and what the `fs` tools changed in
+ * them. Copies of files are saved only if its config has a `keyFile` to encrypt them with.
  */
 export const undo: BuiltIn = undoWith({})

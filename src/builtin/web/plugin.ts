@@ -51,8 +51,8 @@ const fetchPage = Effect.fnUntraced(function* ({ offset = 0, url }: Tool.Paramet
 })
 
 /**
- * The tool `web.fetch`. It connects only to public addresses, and to the networks in its config's `allow`. The config
- * also limits a fetch's seconds (`timeout`), a download's `bytes` and a result's `characters`.
+ * A plugin with the tool `web.fetch`, which connects only to public addresses and to the networks in its config's
+ * `allow`. The config also limits a fetch's seconds (`timeout`), a download's `bytes` and a result's `characters`.
  */
 export const web: BuiltIn = Plugin.make("web")
   .config(Config, { allow: [], timeout: 30, bytes: 5 * 1024 * 1024, characters: 50_000 })

@@ -51,9 +51,9 @@ const describe = Effect.fnUntraced(function* () {
 })
 
 /**
- * Facts about the environment, and each `AGENTS.md` from the repository's root down to the workspace, before the
- * conversation. They are read in a session's first turn and never again, so that each request extends the one before.
- * A subfolder's instructions come with the result of the first call that works there.
+ * A plugin that shows the model facts about the environment, and each `AGENTS.md` from the repository's root down to
+ * the workspace. They are read once, in a session's first turn, and stand before the conversation, so that each request
+ * extends the one before. A subfolder's instructions come with the result of the first call that works there.
  */
 export const workspace: BuiltIn = Plugin.make("workspace")
   .config(Config, { files: ["AGENTS.md"], personal: [], imports: false })

@@ -101,16 +101,19 @@ const update = Effect.fnUntraced(function* (
   }
 }, inRealTime)
 
-/** The real paths of the folders that were granted trust, in order. With no file, there are none. */
+/** Lists the real paths of the folders in a trust store, in order. If the file does not exist, there are none. */
 export const list = (file: string): Effect.Effect<ReadonlyArray<string>, PluginError> => asError(read(file))
 
-/** Whether a folder's real path is in the store, or is `T/.capstan` or `T/.capstan/NAME` for a `T` that is. */
+/**
+ * Whether a folder's plugins may load. Its real path must be in the trust store, or be `T/.capstan` or
+ * `T/.capstan/NAME` for a `T` that is.
+ */
 export const isTrusted = Effect.fnUntraced(function* (file: string, folder: string) {
   const folders = yield* read(file)
   return vouchersFor(yield* realPath(resolve(folder))).some((each) => folders.includes(each))
 }, asError)
 
-/** Trusts a folder, and gives the real path that was recorded. */
+/** Adds a folder to a trust store, so that its plugins may load. Returns the real path that was recorded. */
 export const grant = Effect.fnUntraced(function* (file: string, folder: string) {
   const found = yield* locate(folder)
   if (!found?.isFolder) {
@@ -121,7 +124,9 @@ export const grant = Effect.fnUntraced(function* (file: string, folder: string) 
   return found.path
 }, asError)
 
-/** Withdraws trust from a folder, which need not exist, and from its `.capstan`. It says whether any was recorded. */
+/**
+ * Removes a folder, which need not exist, and its `.capstan` from a trust store. Returns whether either was recorded.
+ */
 export const revoke = Effect.fnUntraced(function* (file: string, folder: string) {
   const paths = [resolve(folder), yield* realPath(resolve(folder))]
   const isRevoked = (entry: string) => vouchersFor(entry).some((each) => paths.includes(each))

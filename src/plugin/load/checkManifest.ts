@@ -22,6 +22,7 @@ import {
 import { builderExports, builderIn, follow, importModule, isBuilder } from "./modules.ts"
 import { effectProblems, entriesOf } from "./packages.ts"
 
+/** The options of `checkManifest`. */
 export interface CheckManifestOptions {
   /** Write the manifest if it is missing or has drifted. */
   readonly write?: boolean | undefined
@@ -31,11 +32,13 @@ export interface CheckManifestOptions {
   readonly surfaces?: ReadonlyArray<Surface> | undefined
 }
 
+/** The result of `checkManifest`: how a plugin's manifest differs from its builder. */
 export interface ManifestCheck {
   /** The manifest's path. */
   readonly manifest: string
-  /** How it differed from the builder, before any writing. */
+  /** How the manifest differed from the builder, before any writing. */
   readonly drift: ReadonlyArray<string>
+  /** Whether the manifest was written. */
   readonly wrote: boolean
 }
 

@@ -15,13 +15,16 @@ import { builderIn, importModule } from "./modules.ts"
 import { effectProblems } from "./packages.ts"
 import { type Candidate, candidateAt, cannotLoad, discover, type Sources, staysTrusted } from "./sources.ts"
 
-/** What to load, and what the host says about it. */
+/** The options of `loadPlugins`: where to find plugins, which to load, and their config. */
 export interface LoadOptions extends SetOptions, Sources {
   /** Plugins that come with the host. `enabled` does not apply to them. */
   readonly builtins?: ReadonlyArray<AnyPlugin> | undefined
   /** The names of built-ins to leave out. */
   readonly withoutBuiltins?: ReadonlyArray<string> | undefined
-  /** Load only these: a single file by its file name, with or without the extension, and the rest by their names. */
+  /**
+   * The only plugins to load. Name a single file by its file name, with or without the extension, and any other plugin
+   * by its name.
+   */
   readonly enabled?: ReadonlyArray<string> | undefined
 }
 
@@ -98,7 +101,14 @@ const distinct = (candidates: ReadonlyArray<Candidate>) =>
 
 const namesOfSet = new WeakMap<PluginSet, ReadonlyMap<string, string>>()
 
-/** Finds plugins, and merges them. One error lists every fault. */
+/**
+ * Finds plugins in packages, files and folders, and merges them into a `PluginSet` for `Capstan.layer`. It fails with
+ * one `PluginError` that lists every fault.
+ *
+ * @example
+ * const plugins = yield* loadPlugins({ paths: ["./plugins/orders.ts"] })
+ * const Live = Capstan.layer({ plugins })
+ */
 export const loadPlugins = Effect.fn("loadPlugins")(function* (
   options: LoadOptions = {}
 ): Effect.fn.Return<PluginSet, PluginError> {

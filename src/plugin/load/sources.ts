@@ -12,7 +12,7 @@ import { isTrusted } from "./Trust.ts"
 export interface Sources {
   /** Project folders. Of each one's direct dependencies, those marked `"capstan": {"plugin": true}` load. */
   readonly installed?: ReadonlyArray<string> | undefined
-  /** Each is a single file, a plugin's folder, or its manifest. */
+  /** Plugins by path. Each is a single file, a plugin's folder, or its manifest. */
   readonly paths?: ReadonlyArray<string> | undefined
   /** Folders of plugins. One that is missing holds none. */
   readonly userDirs?: ReadonlyArray<string> | undefined

@@ -22,11 +22,14 @@ import { failureOf } from "./failure.ts"
 import { promptWriter, toolkitOf } from "./prompt.ts"
 import { replyOf } from "./reply.ts"
 
-/** The options of a bridged model. Its deadlines count parts, since its bytes are out of sight. */
+/**
+ * The options of `Bridge.layer`. Its timeouts are measured between the parts of a response, since the bridge cannot see
+ * bytes.
+ */
 export interface Options extends Deadline.DeadlineOptions {
   /**
-   * `provider:model`, by default as an `effect/ai` `Model` names itself. A Layer with no name gets a new id each time
-   * that it is built, so its reasoning does not go back after a restart.
+   * The model's id, as `provider:model`. The default is the name of the `effect/ai` `Model`. A Layer with no name gets
+   * a new id each time that it is built, so its reasoning is not sent back after a restart.
    */
   readonly id?: string | undefined
   /** Keys to remove from errors and replies. The bridge cannot see the one that its Layer holds. */

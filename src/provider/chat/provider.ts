@@ -6,7 +6,7 @@ import type { Addressee } from "../wire/Protocol.ts"
 import { type Dialect, guess } from "./Dialect.ts"
 import { chatCompletions } from "./encoder.ts"
 
-/** The options of a Chat Completions model. */
+/** The options of `ChatCompletions.layer`, and of the providers that speak that protocol. */
 export interface Options<Key extends ApiKey = Redacted.Redacted> extends ProviderOptions<Key> {
   /** What is known of the server's dialect. The rest is guessed, and corrected when the server objects. */
   readonly dialect?: Partial<Dialect> | undefined

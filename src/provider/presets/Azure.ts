@@ -25,7 +25,10 @@ const findEndpoint = Effect.flatMap(findKey(["AZURE_OPENAI_ENDPOINT"]), (found) 
   return found ? Effect.succeed(Redacted.value(found.key)) : Effect.fail(new ConfigurationError({ message }))
 })
 
-/** A deployment on Azure OpenAI. `model` is the deployment's name, and `baseUrl` defaults to `AZURE_OPENAI_ENDPOINT`. */
+/**
+ * The provider for Azure OpenAI. In `Azure.layer`, `model` is the deployment's name, and `baseUrl` defaults to
+ * `AZURE_OPENAI_ENDPOINT`.
+ */
 export const Azure: Provider<ProviderOptions<ApiKey>> = {
   ...vendor,
   layer: (options) =>

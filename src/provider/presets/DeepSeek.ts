@@ -1,6 +1,8 @@
 import { chatProvider } from "../chat/provider.ts"
 
-/** DeepSeek's models. */
+/**
+ * The provider for DeepSeek. `DeepSeek.layer({ model })` provides a `Model`, and finds its key in `DEEPSEEK_API_KEY`.
+ */
 export const DeepSeek = chatProvider({
   name: "deepseek",
   baseUrl: "https://api.deepseek.com/v1",

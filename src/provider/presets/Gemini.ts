@@ -1,6 +1,9 @@
 import { chatProvider } from "../chat/provider.ts"
 
-/** Google's models, through their Chat Completions endpoint. */
+/**
+ * The provider for Google's models, through their Chat Completions endpoint. `Gemini.layer({ model })` provides a
+ * `Model`, and finds its key in `GEMINI_API_KEY` or `GOOGLE_API_KEY`.
+ */
 export const Gemini = chatProvider({
   name: "gemini",
   baseUrl: "https://generativelanguage.googleapis.com/v1beta/openai",

@@ -1,6 +1,6 @@
 import { chatProvider } from "../chat/provider.ts"
 
-/** The models that Groq hosts. */
+/** The provider for Groq. `Groq.layer({ model })` provides a `Model`, and finds its key in `GROQ_API_KEY`. */
 export const Groq = chatProvider({
   name: "groq",
   baseUrl: "https://api.groq.com/openai/v1",

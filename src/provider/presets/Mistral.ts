@@ -1,6 +1,9 @@
 import { chatProvider } from "../chat/provider.ts"
 
-/** Mistral's models. They report usage unasked. */
+/**
+ * The provider for Mistral, which reports usage unasked. `Mistral.layer({ model })` provides a `Model`, and finds its
+ * key in `MISTRAL_API_KEY`.
+ */
 export const Mistral = chatProvider({
   name: "mistral",
   baseUrl: "https://api.mistral.ai/v1",

@@ -26,7 +26,7 @@ const warnOfSmallContext: Server["afterReply"] = ({ id, model }) => {
   })
 }
 
-/** The models of a local Ollama, which needs no key. */
+/** The provider for a local Ollama. `Ollama.layer({ model })` provides a `Model`, and needs no key. */
 export const Ollama = chatProvider(
   { name: "ollama", baseUrl: "http://127.0.0.1:11434/v1", keyVariables: [], defaultModel: "qwen3" },
   { afterReply: warnOfSmallContext }

@@ -1,6 +1,9 @@
 import { chatProvider } from "../chat/provider.ts"
 
-/** Any model that OpenRouter routes to, named as `vendor/model`. */
+/**
+ * The provider for OpenRouter. `OpenRouter.layer({ model: "vendor/model" })` provides a `Model`, and finds its key in
+ * `OPENROUTER_API_KEY`.
+ */
 export const OpenRouter = chatProvider({
   name: "openrouter",
   baseUrl: "https://openrouter.ai/api/v1",

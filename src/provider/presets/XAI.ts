@@ -1,6 +1,6 @@
 import { responsesProvider } from "../responses/provider.ts"
 
-/** xAI's models. */
+/** The provider for xAI. `XAI.layer({ model })` provides a `Model`, and finds its key in `XAI_API_KEY`. */
 export const XAI = responsesProvider({
   name: "xai",
   baseUrl: "https://api.x.ai/v1",

@@ -7,9 +7,12 @@ import { ConfigurationError, ProviderError } from "../../core/Errors.ts"
 
 /** How long a model may stay silent. */
 export interface DeadlineOptions {
-  /** From sending a request to the start of its response. Five minutes by default: a local model may have to load. */
+  /**
+   * How long to wait from sending a request to the start of its response. The default is five minutes, since a local
+   * model may have to load.
+   */
   readonly connectTimeout?: Duration.Input | undefined
-  /** Between two reads of a response, pings included. Five minutes by default. */
+  /** How long to wait between two reads of a response, pings included. The default is five minutes. */
   readonly idleTimeout?: Duration.Input | undefined
 }
 

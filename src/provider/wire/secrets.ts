@@ -16,7 +16,7 @@ export const findKey = Effect.fnUntraced(
     Effect.mapError(found, () => new ConfigurationError({ message: `Could not read ${variables.join(" or ")}.` }))
 )
 
-/** Removes secrets from text, also in the encodings that a server may echo them in. */
+/** Makes a function that removes these secrets from text, also in the encodings that a server may echo them in. */
 export const concealer = (secrets: ReadonlyArray<string>): ((text: string) => string) => {
   const forms = secrets
     .filter((secret) => secret !== "")

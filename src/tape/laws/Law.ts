@@ -1,6 +1,6 @@
 import type { Entry } from "../Entry.ts"
 
-/** Where a tape breaks one of the six laws. */
+/** A place where a tape breaks one of the six laws that every tape must keep. */
 export interface Violation {
   readonly law: 1 | 2 | 3 | 4 | 5 | 6
   readonly position: number

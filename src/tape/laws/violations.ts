@@ -53,7 +53,10 @@ export const makeCheck = () => {
   return { add, violations }
 }
 
-/** The violations in a tape's entries, in order. An unknown kind is none, and nor is a last turn that has not ended. */
+/**
+ * Checks a tape's entries against the six laws, and returns the violations in order. Neither an entry of an unknown
+ * kind nor an unfinished last turn is a violation.
+ */
 export const violationsIn = (entries: Iterable<StoredEntry>): Array<Violation> => {
   const { add, violations } = makeCheck()
   for (const stored of entries) add(stored)

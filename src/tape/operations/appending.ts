@@ -14,14 +14,14 @@ const open = Effect.fnUntraced(function* (id: TapeId) {
   return (yield* exists(store, id)) ? { store, tape } : yield* missing(id)
 })
 
-/** What a handoff passes on. The model sees the summary and the state, in place of everything earlier. */
+/** The argument of `Tapes.handoff`. The model sees the `summary` and the `state` in place of everything earlier. */
 export interface Handoff {
   readonly name: string
   readonly summary?: string | undefined
   readonly state?: Schema.JsonObject | undefined
 }
 
-/** Appends an anchor, and gives its position. */
+/** Starts a session's context afresh from a summary, by appending an anchor. Returns the anchor's position. */
 export const handoff = (id: TapeId, { name, summary, state }: Handoff): Effect.Effect<number, TapesError, TapeStore> =>
   Effect.gen(function* () {
     if (name.trim() === "") return yield* refuse("A handoff needs a name.")
@@ -30,7 +30,10 @@ export const handoff = (id: TapeId, { name, summary, state }: Handoff): Effect.E
     return tape.entries.findLast(({ kind }) => kind === "anchor")!.position
   }).pipe(Effect.scoped)
 
-/** Takes the message or anchor at `target` out of context and search, and gives the position of the entry that says so. */
+/**
+ * Hides the message or anchor at the position `target` from context and search. Returns the position of the entry that
+ * records this.
+ */
 export const hide = (
   id: TapeId,
   target: number,

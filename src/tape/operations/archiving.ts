@@ -7,9 +7,9 @@ import type { Lease, TapeId, TapeStore } from "../TapeStore.ts"
 import { create, type Made, snapshot } from "./records.ts"
 import { exists, hold, type TapesError } from "./sessions.ts"
 
-/** What to call a copy, which is in the same namespace. */
+/** The name for a copy of a session. The copy is in the same namespace. */
 export interface Naming {
-  /** The default is the first free name of the form `SESSION.archive-1` or `SESSION.fork-1`. */
+  /** The new session's name. The default is the first free one of the form `SESSION.archive-1` or `SESSION.fork-1`. */
   readonly as?: string | undefined
 }
 
@@ -37,12 +37,14 @@ export const discard = (store: Store, lease: Lease) =>
 export const archive = (id: TapeId, naming: Naming = {}): Effect.Effect<Made, TapesError, TapeStore> =>
   Effect.scoped(Effect.flatMap(hold(id), ({ store }) => copy(store, id, naming)))
 
-/** Archives a session and then removes it, so that its next turn starts afresh. It gives the archive. */
+/**
+ * Archives a session and then removes it, so that its next turn starts afresh. Returns the archive's name and length.
+ */
 export const reset = (id: TapeId, naming: Naming = {}): Effect.Effect<Made, TapesError, TapeStore> =>
   Effect.scoped(
     Effect.flatMap(hold(id), ({ store, lease }) => Effect.tap(copy(store, id, naming), discard(store, lease)))
   )
 
-/** Removes a session, with its sidecars and its inbox. It gives the number of entries that it had. */
+/** Removes a session, with its sidecars and its inbox. Returns the number of entries that it had. */
 export const remove = (id: TapeId): Effect.Effect<number, TapesError, TapeStore> =>
   Effect.scoped(Effect.flatMap(hold(id), ({ store, lease }) => Effect.as(discard(store, lease), lease.length)))

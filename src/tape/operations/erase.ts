@@ -14,7 +14,7 @@ export type Subject =
   | (TapeId & { readonly caller?: undefined })
   | { readonly namespace: string; readonly caller: Whose; readonly session?: undefined }
 
-/** What an erasure did. */
+/** The result of `Tapes.erase`: which sessions were erased, and which could not be read. */
 export interface Erased {
   readonly sessions: ReadonlyArray<string>
   /** Damaged sessions that were left, although their unreadable part may belong to the subject. */

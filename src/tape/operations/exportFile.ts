@@ -36,7 +36,10 @@ const childrenOf = Effect.fnUntraced(function* ({ namespace, session }: TapeId) 
   return [...family].slice(1)
 })
 
-/** The lines of a session's export, each with its newline. It takes no lease, and gives the session as it was at the start. */
+/**
+ * Exports a session as a Stream of JSON lines, each with its newline. It takes no lease, and gives the session as it
+ * was when the export began.
+ */
 export const exportSession = (
   id: TapeId,
   options: Reporting & { readonly children?: boolean | undefined } = {}
@@ -106,12 +109,12 @@ const renamed = (record: SessionRecord, names: ReadonlyMap<string, string>): Ses
   return { entry: frozen({ ...entry, parent: moved(entry.parent) }) }
 }
 
-/** Where an import goes. */
+/** The options of `Tapes.import`: where the new session goes. */
 export interface ImportOptions extends Reporting {
   readonly namespace: string
-  /** The default is the session's name in the export. */
+  /** The new session's name. The default is its name in the export. */
   readonly as?: string | undefined
-  /** What messages call the input, such as its path. */
+  /** A name for the input in error messages, such as its path. */
   readonly source?: string | undefined
 }
 

@@ -29,7 +29,7 @@ export const forkFor = ({ namespace, session }: TapeId, key: string): TapeId => 
   return { namespace, session: clip(session, MAX_NAME - suffix.length) + suffix }
 }
 
-/** Where to fork, and what to call the fork. */
+/** The options of `Tapes.fork`: where to fork, and what to call the fork. */
 export interface ForkOptions extends Naming {
   /** The last turn to keep: its id, or the position of any entry in it. The default is the last completed turn. */
   readonly at?: string | number | undefined
@@ -51,7 +51,14 @@ const turnsOf = Effect.fnUntraced(function* (store: Store, id: TapeId) {
   return turns
 })
 
-/** Copies a session up to the end of a completed turn. It only reads that session, so it waits for no turn. */
+/**
+ * Copies a session, up to the end of a completed turn, into a new session. It only reads the original, so it waits for
+ * no turn.
+ *
+ * @example
+ * const fork = yield* Tapes.fork({ namespace: "default", session: "ada" }, { as: "what-if" })
+ * const answer = yield* support.run("What if I cancel the order?", { session: fork.session })
+ */
 export const fork = Effect.fnUntraced(function* (
   id: TapeId,
   options: ForkOptions = {}

@@ -29,14 +29,14 @@ export const callerNamed = (text: string) => {
   return (caller: Schema.Json) => caller === text || Option.exists(parsed, (matches) => matches(caller))
 }
 
-/** A session, with what its first turn records. */
+/** A session as `Tapes.list` returns it, with the `caller` and `parent` that its first turn records. */
 export interface Listed extends TapeSummary {
   readonly caller?: Schema.Json
   /** For a child: the session whose call began it. */
   readonly parent?: string
 }
 
-/** Which sessions to list. `offset` and `limit` count those that match. */
+/** The options of `Tapes.list`. `offset` and `limit` count the sessions that match. */
 export interface ListOptions {
   readonly caller?: Whose | undefined
   /** Only this session's children, or with `null`, only sessions that are not children. */
@@ -63,8 +63,8 @@ export const originOf = Effect.fnUntraced(
 )
 
 /**
- * A namespace's sessions, the most recently written first. With options, even `{}`, each has its `caller` and `parent`,
- * which takes one read of that session.
+ * Lists a namespace's sessions, the most recently written first. With options, even `{}`, each also has its `caller`
+ * and `parent`, which takes one read of that session.
  */
 export const list = Effect.fnUntraced(function* (
   namespace: string,

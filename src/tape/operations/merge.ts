@@ -28,12 +28,12 @@ const isMergeMark = Schema.is(
   })
 )
 
-/** What a merge did. */
+/** The result of `Tapes.merge`. */
 export interface Merged {
   readonly parent: string
-  /** The turns that the parent gained. */
+  /** How many turns the parent gained. */
   readonly turns: number
-  /** The fork's turns after its last completed one, which a later merge may take. */
+  /** How many of the fork's turns come after its last completed one. A later merge may take them. */
   readonly left: number
 }
 

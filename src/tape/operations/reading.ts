@@ -12,22 +12,31 @@ import type { ReadOptions, StoredEntry, TapeId, TapeStore } from "../TapeStore.t
 import { sidecarEntries } from "./records.ts"
 import { entriesOf, isDamage, PAGE, readAfter, refuse, storeWith, type TapesError } from "./sessions.ts"
 
-/** A session's entries, without those of a kind that this release does not know. */
+/**
+ * Reads a session's entries, without those of a kind that this release does not know.
+ *
+ * @example
+ * const entries = yield* Tapes.read({ namespace: "default", session: "ada" })
+ * const conversation = messagesOf(entries)
+ */
 export const read = (id: TapeId, options?: ReadOptions): Effect.Effect<Array<Entry>, TapesError, TapeStore> =>
   Effect.flatMap(storeWith(id), (store) =>
     Effect.flatMap(store.read(id, options), (stored) => decodeWhole(store, id, stored))
   )
 
-/** The entries of one of a session's sidecars, read a few at a time. */
+/** Streams the entries of one of a session's sidecars, reading a few at a time. */
 export const sidecar = (id: TapeId, name: string): Stream.Stream<SidecarEntry, TapesError, TapeStore> =>
   Stream.unwrap(Effect.map(storeWith(id), (store) => sidecarEntries(store, id, name)))
 
-/** What a follower sees. After `reset`, which a deletion gives too, entries start again from position 0. */
+/**
+ * An item of `Tapes.follow`: an entry, or `reset` when the session is reset or deleted. After `reset`, entries start
+ * again from position 0.
+ */
 export type Followed = { readonly kind: "entry"; readonly entry: Entry } | { readonly kind: "reset" }
 
 const POLL = "100 millis"
 
-/** A session's entries from a position on, whichever process writes them. It runs until it is interrupted. */
+/** Streams a session's entries from a position on, as any process writes them. It runs until it is interrupted. */
 export const follow = (
   id: TapeId,
   { from = 0 }: { readonly from?: number | undefined } = {}
@@ -49,7 +58,7 @@ export const follow = (
     return Stream.paginate(before, next)
   }).pipe(Stream.unwrap)
 
-/** Checks a session's whole tape against the laws. It gives how many entries there are, and what they break. */
+/** Checks a session's whole tape against the six laws. Returns the number of entries, and any violations. */
 export const verify = Effect.fnUntraced(function* (
   id: TapeId
 ): Effect.fn.Return<{ readonly length: number; readonly violations: Array<Violation> }, TapesError, TapeStore> {

@@ -27,7 +27,7 @@ export type SessionRecord =
   | { readonly entry: StoredEntry; readonly sidecar?: string | undefined }
   | { readonly inbox: InboxItem }
 
-/** A session that has been made, with how many entries its own tape has. */
+/** A session that a fork, an archive or an import has made, with the number of entries on its own tape. */
 export interface Made {
   readonly session: string
   readonly length: number

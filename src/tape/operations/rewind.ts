@@ -15,12 +15,13 @@ import type { TapeId, TapeStore } from "../TapeStore.ts"
 import { keptIn, lastTurn, openCallsOf, type RecordedTurn, REWOUND, rewoundIn } from "../turns.ts"
 import { entriesOf, outsideItsTurn, refuse, storeWith, type TapesError } from "./sessions.ts"
 
-/** What a rewind has taken back, and what it could not. */
+/** The result of `Tapes.rewind`: what was taken back, and which tool calls could not be undone. */
 export interface Rewound {
-  /** The first turn that no longer counts, and where it starts. */
+  /** The id of the first turn that was taken back. */
   readonly turn: string
+  /** The position at which the first turn that was taken back starts. */
   readonly from: number
-  /** The calls of those turns that started and are not read-only. Whatever they did stays done. */
+  /** The calls in the rewound turns that started and are not read-only. Whatever they did stays done. */
   readonly notUndone: ReadonlyArray<Pick<EntryOf<"tool_started">, "callId" | "name" | "arguments">>
 }
 

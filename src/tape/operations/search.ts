@@ -13,18 +13,18 @@ import { isDamage, lengthOf, list, PAGE, refuse, storeFor, storeWith, type Tapes
 
 type Searched = EntryOf<"message" | "anchor">
 
-/** Where to search, and for how much. */
+/** The options of `Tapes.search`. */
 export interface SearchOptions {
   readonly namespace: string
-  /** The default is every session of the namespace. */
+  /** The one session to search. The default is every session of the namespace. */
   readonly session?: string | undefined
-  /** The default is 20. */
+  /** The most hits to return. The default is 20. */
   readonly limit?: number | undefined
-  /** Passes over entries before they count towards the limit. */
+  /** Chooses which entries may be hits. Those that it rejects do not count towards the limit. */
   readonly filter?: ((entry: Searched, session: string) => boolean) | undefined
 }
 
-/** An entry that a search found. */
+/** An entry that `Tapes.search` found, with its session and a snippet. */
 export interface Hit {
   readonly session: string
   readonly entry: Searched
@@ -102,7 +102,13 @@ const extentOf = Effect.fnUntraced(function* (id: TapeId) {
   return { session: id.session, length: yield* lengthOf(yield* storeWith(id), id) }
 })
 
-/** The messages and summaries that have every word of the query and are not hidden: the latest session's last first. */
+/**
+ * Finds the messages and summaries that have every word of the query and are not hidden. The latest session comes
+ * first, and within a session the latest entry.
+ *
+ * @example
+ * const hits = yield* Tapes.search("refund order", { namespace: "default", limit: 5 })
+ */
 export const search = Effect.fnUntraced(function* (
   query: string,
   options: SearchOptions

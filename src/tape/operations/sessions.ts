@@ -9,7 +9,7 @@ import { tapeName } from "../storeRules.ts"
 import { enclosing } from "../Tape.ts"
 import { type StoredEntry, type TapeId, TapeStore, type TapeSummary } from "../TapeStore.ts"
 
-/** What an operation on a session can fail with. */
+/** The errors that the functions of `Tapes` can fail with. */
 export type TapesError = StoreError | InvalidInput | NotFound
 
 export const PAGE = 256

@@ -22,9 +22,11 @@ const addTimerIndexes = `DO $add$ BEGIN
   ${timerIndexes(dialect.prefix).join("; ")};
 END $add$`
 
-/** How patient the store is. Each is from 100 milliseconds to one day. */
+/** The timeouts of the Postgres store. Each must be from 100 milliseconds to one day. */
 export interface Timeouts {
-  /** How long this process may be dead or stalled before a waiting one takes its leases. The default is 4 seconds. */
+  /**
+   * How long this process may be dead or stalled before a waiting process takes its leases. The default is 4 seconds.
+   */
   readonly leaseTimeout?: Duration.Input | undefined
   /** How long an operation is retried while the database is away. The default is 30 seconds. */
   readonly retryFor?: Duration.Input | undefined

@@ -34,10 +34,12 @@ const Call = Schema.Struct({
   reason: optional(Text)
 })
 
-/** A model call's request, how that came about, and what became of the calls in its reply. */
+/** A report on one model call: its request, which plugins shaped it, and what became of the tool calls in its reply. */
 export const RequestReport = Schema.Struct({
   position: Schema.Natural,
-  /** The one that answered, which may be a fallback. For a request that is `unsent`, the one that it was meant for. */
+  /**
+   * The model that answered, which may be a fallback. For a request that is `unsent`, the model that it was meant for.
+   */
   model: Text,
   /** The `ModelRequest` that the provider's adapter was given, or if it is `unsent`, the one that the loop made. */
   request: Schema.Unknown,
@@ -46,16 +48,19 @@ export const RequestReport = Schema.Struct({
   answeredBy: optional(Text),
   /** The middleware that changed the reply. */
   replacedBy: optional(Many(Text)),
-  /** The time at work, and the time spent waiting to try again. */
+  /** The milliseconds that the call spent at work, apart from waits between attempts. */
   workedMs: optional(Schema.Finite),
   waitedMs: optional(Schema.Finite),
-  /** With any replies that were discarded. It is left out if it is unknown. */
+  /** What the call cost, discarded replies included. It is left out if it is unknown. */
   cost: optional(Schema.Finite),
-  /** Its tools, system prompt and messages, against those of the last step that was answered. */
+  /** The request's tools, system prompt and messages, compared with those of the last step that was answered. */
   parts: Many(Change),
-  /** The first step has none, and nor has a summary or a request that is `unsent`. */
+  /**
+   * How much of the request's start was unchanged, for a provider's cache. The first step, a summary and an `unsent`
+   * request have none.
+   */
   prefix: optional(Prefix),
-  /** Who made it differ from what the tape gives, and how. */
+  /** Which contributions changed the request that the loop made from the tape, and how. */
   rewrite: optional(
     Schema.Struct({
       by: Many(Text),
@@ -67,6 +72,7 @@ export const RequestReport = Schema.Struct({
   ),
   calls: Many(Call)
 }).annotate({ identifier: "RequestReport" })
+/** A report on one model call: its request, which plugins shaped it, and what became of the tool calls in its reply. */
 export type RequestReport = typeof RequestReport.Type
 
 const PAGE = 500
@@ -147,7 +153,7 @@ const noCall = (session: string, calls: ReadonlyArray<Entry>, position: number |
   return `Entry ${position} of session "${session}" is not a model call. The nearest: ${positions}.`
 }
 
-/** Reports on the model call at this position of a session, or with none, on its last. */
+/** Makes a `RequestReport` for the model call at a position of a session, or by default for its last model call. */
 export const reportOn = Effect.fnUntraced(function* (
   id: TapeId,
   position?: number

@@ -6,13 +6,13 @@ import type * as Scope from "effect/Scope"
 import { deepStrictEqual } from "node:assert"
 import { describe } from "../../core/Errors.ts"
 
-/** An implementation does not do what its contract says. */
+/** The error of a conformance case whose implementation does not do what its contract says. */
 export class NotConforming extends Data.TaggedError("NotConforming")<{
   readonly message: string
   readonly cause: unknown
 }> {}
 
-/** One thing that an implementation must do. */
+/** One test of a conformance suite: its name, and the Effect for your test runner to run. */
 export interface Case {
   readonly name: string
   readonly run: Effect.Effect<void, NotConforming>

@@ -25,13 +25,16 @@ import { TapeStore } from "../../tape/TapeStore.ts"
 import { makeHoldings } from "../resource.ts"
 import { type Case, makeCase, same, type Steps } from "./Case.ts"
 
-/** A channel, connected to a fake transport that has the chats 1 and 2, each with a user who may speak. */
+/**
+ * The fake for `Conformance.channel`: a channel, connected to a transport that has the chats 1 and 2, each with a user
+ * who may speak.
+ */
 export interface Transport {
-  /** The function that opens it, or a plugin that has it. */
+  /** The function that opens the channel, or a plugin that has the channel. */
   readonly channel: OpenChannel | AnyPlugin
-  /** By the plugin's name, as for `Capstan.layer`. */
+  /** Each plugin's config, by the plugin's name, as for `Capstan.layer`. */
   readonly config?: Configs | undefined
-  /** The chat's user says this. An `id` that has been given before is the same message, delivered again. */
+  /** Sends a message as the chat's user. An `id` that has been given before is the same message, delivered again. */
   readonly say: (message: {
     readonly id: number
     readonly chat: 1 | 2
@@ -43,6 +46,7 @@ export interface Transport {
   readonly open: () => number
 }
 
+/** The options of `Conformance.channel`. */
 export interface ChannelOptions {
   /** `redelivery` leaves out the case for a transport that may deliver a message twice. */
   readonly without?: ReadonlyArray<"redelivery"> | undefined
@@ -218,7 +222,7 @@ const rules: Record<string, (fixture: Fixture) => Steps> = {
   }
 }
 
-/** The cases for a channel. `connect` starts a fake transport for the length of one case. */
+/** Returns the conformance tests for a channel. `connect` starts a fake transport for the length of one test. */
 export const channel = (
   connect: Effect.Effect<Transport, unknown, Scope.Scope>,
   { without = [], patience = Duration.seconds(10) }: ChannelOptions = {}

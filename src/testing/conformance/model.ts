@@ -18,29 +18,30 @@ import { type Case, makeCase, same, type Steps } from "./Case.ts"
 
 const FAILURES = ["authentication", "invalid-request", "context-overflow", "quota", "rate-limit", "server"] as const
 
-/** What the fake provider does with every request. */
+/** The script for the fake provider of `Conformance.model`: what it does with every request. */
 export interface Scripted {
-  /** It fails at once, in the provider's own words for this. */
+  /** Makes the provider fail at once, with its own response for this kind of failure. */
   readonly failure?: (typeof FAILURES)[number]
   /** The pieces of text to stream. */
   readonly text: ReadonlyArray<string>
-  /** Then these calls, by their names on the wire. */
+  /** The tool calls to stream after the text, by their names on the wire. */
   readonly calls: ReadonlyArray<{ readonly id: string; readonly name: string; readonly arguments: Schema.JsonObject }>
-  /** With none, the provider reports none. */
+  /** The usage to report. If it is left out, the provider reports none. */
   readonly usage?: { readonly inputTokens: number; readonly outputTokens: number }
   /** After the text the stream is closed with no proper end, or is left open. */
   readonly stop?: "cut" | "stall"
 }
 
-/** The adapter, connected to a fake provider. */
+/** The fake for `Conformance.model`: your `Model` Layer, connected to a fake provider. */
 export interface Fake {
   readonly layer: Layer.Layer<Model, unknown>
   /** How many requests the provider has had. */
   readonly requests: () => number
-  /** How many of them are still open. */
+  /** How many of the provider's requests are still open. */
   readonly open: () => number
 }
 
+/** The options of `Conformance.model`. */
 export interface ModelOptions {
   /** What the fake cannot do. The cases that need it are left out. */
   readonly without?: ReadonlyArray<"calls" | "usage" | "failure" | "stop"> | undefined
@@ -156,7 +157,10 @@ const rules = [
   })
 ]
 
-/** The cases for a model adapter. `connect` starts a fake provider that follows a script, for the length of one case. */
+/**
+ * Returns the conformance tests for a `Model` adapter. `connect` starts a fake provider that follows a script, for the
+ * length of one test.
+ */
 export const model = (
   connect: (script: Scripted) => Effect.Effect<Fake, unknown, Scope.Scope>,
   { without = [] }: ModelOptions = {}

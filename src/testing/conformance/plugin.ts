@@ -25,14 +25,17 @@ import { CurrentSaboteur } from "../Saboteur.ts"
 import { type None, simulation, type Subject } from "../simulation.ts"
 import { type Case, makeCase, same, type Steps } from "./Case.ts"
 
-/** What a plugin is tried with. `check` is passed to `Test.check`. */
+/** The options of `Conformance.plugin`. `check` is passed to `Test.check`. */
 export interface PluginOptions<World extends Layer.Any = None, Services extends Layer.Any = None> extends Omit<
   Subject<never, AnyPlugin, World, Services, Law<unknown>>,
   "agents" | "agent" | "plugins" | "store" | "seed"
 > {
-  /** Plugins that it needs. They are activated with it. */
+  /** Plugins that the tested plugin needs. They are activated with it. */
   readonly plugins?: ReadonlyArray<AnyPlugin> | undefined
-  /** Those that it must not collide with, such as `all` from `effect-capstan/builtin`. They are never started. */
+  /**
+   * Plugins that the tested plugin must not collide with, such as `all` from `effect-capstan/builtin`. They are never
+   * started.
+   */
   readonly builtins?: ReadonlyArray<AnyPlugin> | undefined
   readonly check?: CheckOptions | undefined
 }
@@ -81,7 +84,7 @@ const pacing = Plugin.make("conformance").around(
   OUTERMOST
 )
 
-/** The cases for a plugin, in an agent of its own. */
+/** Returns the conformance tests for a plugin, which run it in an agent of its own. */
 export const plugin = <World extends Layer.Any = None, Services extends Layer.Any = None>(
   tried: AnyPlugin,
   options: PluginOptions<World, Services> = {}

@@ -10,6 +10,7 @@ import { entries, entry, rules, type Store, write } from "./storeCases.ts"
 
 type StoreLayer = Layer.Layer<TapeStore, unknown>
 
+/** The options of `Conformance.store`. */
 export interface StoreOptions {
   /** Whether each build of the Layer opens the same data. It adds the cases that close the store and open it again. */
   readonly reopen?: boolean | undefined
@@ -56,8 +57,11 @@ const acrossReopening: Record<string, Record<"before" | "after", (store: Store, 
 }
 
 /**
- * The cases for a store, given its Layer, or an Effect that prepares a place for each case and gives the Layer. Each
- * uses a namespace of its own, so the store need not be empty.
+ * Returns the conformance tests for a `TapeStore`. Give it the store's Layer, or an Effect that prepares a place for
+ * each test and returns the Layer. Each test uses a namespace of its own, so the store need not be empty.
+ *
+ * @example
+ * for (const { name, run } of Conformance.store(MemoryTapeStore.layer)) it.live(name, () => run)
  */
 export const store = (
   given: StoreLayer | Effect.Effect<StoreLayer, unknown, Scope.Scope>,

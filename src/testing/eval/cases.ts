@@ -23,15 +23,16 @@ const RecordedResult = Schema.Struct({
 })
 export type RecordedResult = typeof RecordedResult.Type
 
-/** What is said to the agent, and what is expected of it. It has either `input` or `inputs`. */
+/** One case of an eval: what is said to the agent, and what is expected of it. Give either `input` or `inputs`. */
 export interface EvalCase<Expected = unknown> {
   readonly id: string
+  /** The message of a case that has one turn. */
   readonly input?: Content | undefined
   /** One message for each turn. */
   readonly inputs?: ReadonlyArray<Content> | undefined
-  /** Scorers are given this. */
+  /** What the scorers compare the run with, in any shape. */
   readonly expected?: Expected
-  /** These answer the calls to each tool that is neither real nor fake. */
+  /** Recorded results, which answer the calls to each tool that is neither real nor fake. */
   readonly recorded?: ReadonlyArray<RecordedResult> | undefined
 }
 
@@ -68,7 +69,7 @@ export const checkCases = Effect.fnUntraced(function* (
   }
 })
 
-/** Reads a file that has one case on each line. The Schema decodes each case's `expected`. */
+/** Reads an eval's cases from a file that has one on each line. The Schema decodes each case's `expected`. */
 export const fromJsonLines = <Expected = unknown>(
   file: string | URL,
   expected?: Schema.Codec<Expected, unknown>
@@ -101,8 +102,9 @@ export const UsersNamespace = Context.Reference("effect-capstan/testing/UsersNam
 })
 
 /**
- * Makes a case of each stored session's finished turns, with its tools' results as the recording. What the agent did
- * then is `expected`. The default is every session of the namespace that has a finished turn and is not a child's.
+ * Makes an eval case from each stored session's finished turns, with its tools' results as the recording. What the
+ * agent did then is `expected`. The default is every session of the namespace that has a finished turn and is not a
+ * child's.
  */
 export const fromSessions = (
   which: { readonly namespace?: string | undefined; readonly sessions?: ReadonlyArray<string> | undefined } = {}

@@ -15,12 +15,13 @@ import type { Turn } from "../../stage/Turn.ts"
 import type { EvalCase } from "./cases.ts"
 import type { Run, Score } from "./scorers.ts"
 
-/** How a variant differs from the eval's agent. */
+/** One version of the agent for an eval to try, described by how it differs from the eval's agent. */
 export interface Variant {
+  /** A system prompt in place of the agent's. */
   readonly system?: string | undefined
-  /** It takes the place of the agent's model, and of the runtime's. */
+  /** A model in place of the agent's, and of the runtime's. */
   readonly model?: Layer.Layer<Model, unknown, unknown> | undefined
-  /** The agent has these as well as its own. */
+  /** Plugins that the agent gets in addition to its own. */
   readonly plugins?: ReadonlyArray<AnyPlugin | string> | undefined
   /** Change it to have this variant run afresh, as after an edit to code that a guard or a real tool calls. */
   readonly version?: string | number | undefined
@@ -37,10 +38,14 @@ export interface Options<
   R = unknown
 > extends Omit<Runtime.Options<Others, Plugins>, "restore"> {
   readonly name: string
-  /** The default is the command's agent under `capstan eval`, and otherwise one that activates all the `plugins`. */
+  /**
+   * The agent to try. The default is the command's agent under `capstan eval`, and otherwise one that activates all the
+   * `plugins`.
+   */
   readonly agent?: A
+  /** The cases, or an Effect that loads them, such as `Eval.fromJsonLines`. */
   readonly cases: ReadonlyArray<Cases> | Effect.Effect<ReadonlyArray<Cases>, E, R>
-  /** By name. Each is compared with the first. The default is the agent as it is. */
+  /** The variants to try, by name. Each is compared with the first. The default is the agent as it is. */
   readonly variants?: Variants
   /** The tools whose handlers do run, by name or as in `fs.*`. Any other is answered by its fake or the case's recording. */
   readonly realTools?: ReadonlyArray<string> | undefined
@@ -50,7 +55,7 @@ export interface Options<
   readonly repeats?: number | undefined
   /** How many runs are under way at once. The default is 4. */
   readonly concurrency?: number | undefined
-  /** Once one start of the eval has spent this, judges included, it begins no further turn. */
+  /** The most that one start of the eval may spend, judges included. Once that is spent, it begins no further turn. */
   readonly budget?: { readonly money?: number | undefined; readonly tokens?: number | undefined } | undefined
 }
 
@@ -61,21 +66,27 @@ export interface Definition extends Options {
   readonly layers: ReadonlyArray<Layer.Layer<never, unknown, unknown>>
 }
 
-/** An eval. Each method gives a new one. */
+/** An eval, as `Eval.make` returns it. Each method returns a new eval with one more part. */
 export interface Eval<out Output = unknown, out Expected = unknown, out E = never, out R = never> {
   readonly "~definition": Definition
   readonly "~types"?: { readonly error: E; readonly services: R }
-  /** Adds a scorer. One that fails, throws or gives no `Score` makes an error, and never a zero. */
+  /**
+   * Adds a scorer, which grades each run. A scorer that fails, throws or returns no `Score` counts as an error, and
+   * never as a zero.
+   */
   scorer<Out extends Answer<Score>>(
     name: string,
     scorer: (run: Run<Output, Expected>) => Out
   ): Eval<Output, Expected, E, R | ServicesOf<Out>>
-  /** Answers a tool's calls in place of its handler, for every agent. */
+  /** Adds a fake that answers a tool's calls in place of its handler, for every agent. */
   fake<T extends Tool.Any, Out extends ToolAnswer<T>>(
     tool: T,
     handler: (parameters: Tool.Parameters<T>) => Out
   ): Eval<Output, Expected, E, R | Exclude<ServicesOf<Out>, Turn>>
-  /** Gives services to all that has been added so far, as a file for `capstan eval` has to. */
+  /**
+   * Provides services to all that has been added so far. A file for `capstan eval` must provide its own services in
+   * this way.
+   */
   provide<Provided, E2, R2>(
     layer: Layer.Layer<Provided, E2, R2>
   ): Eval<Output, Expected, E | E2, Exclude<R, Provided> | R2>
@@ -98,7 +109,19 @@ const evalOf = (definition: Definition): Eval<never, never> => ({
   provide: (layer) => evalOf({ ...definition, layers: [layer, ...definition.layers] })
 })
 
-/** Describes an eval. Add scorers to it, and give it to `Eval.run` or export it for `capstan eval`. */
+/**
+ * Describes an eval, which compares variants of an agent on the same cases. Add scorers to it, and then give it to
+ * `Eval.run` or export it for `capstan eval`.
+ *
+ * @example
+ * const tone = Eval.make({
+ *   name: "tone",
+ *   agent: support,
+ *   cases: [{ id: "late", input: "Where is order 7?" }],
+ *   variants: { plain: {}, terse: { system: "Answer in one sentence." } }
+ * }).scorer("short", (run) => run.answer.length < 200)
+ * const report = yield* Eval.run(tone)
+ */
 export const make = <
   Cases extends EvalCase,
   A extends Agent.Any = Agent.Agent<never, Model>,

@@ -48,7 +48,10 @@ const asSimulated = (run: Run, unseen: (part: string) => never): Simulated => {
   return without(known, "tallies", "leaks", "writes", "unreliableCalls", "verdicts", "logs")
 }
 
-/** The run keeps a law, or reaches the case of a `Test.sometimes`. A law that needs a simulation gives an error. */
+/**
+ * Makes a scorer that passes if the run keeps a law, or reaches the case of a `Test.sometimes`. A law that needs a
+ * simulation gives an error.
+ */
 export const law =
   <R>({ name, check, reached }: Law<R>) =>
   (run: Run): Effect.Effect<Score, string, R> =>

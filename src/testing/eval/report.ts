@@ -16,13 +16,16 @@ interface Summary {
   readonly inapplicable: number
 }
 
-/** How a variant's scores differ from others, over the cases that have a score on both sides. */
+/**
+ * How a variant's scores differ from the first variant's or a baseline's, over the cases that have a score on both
+ * sides.
+ */
 export interface Comparison {
   readonly variant: string
   readonly scorer: string
   readonly cases: number
   readonly difference: Estimate | null
-  /** It is `within noise` when the interval holds 0, and `unknown` with no case to compare. */
+  /** The conclusion. It is `within noise` when the interval holds 0, and `unknown` with no case to compare. */
   readonly verdict: "better" | "worse" | "within noise" | "unknown"
   /** The cases that got worse, by the most first. `session` is the run that scored the least. */
   readonly worse: ReadonlyArray<{
@@ -33,19 +36,19 @@ export interface Comparison {
   }>
 }
 
-/** What an eval has found. It is plain JSON. */
+/** The result of `Eval.run`: each variant's scores and spending, and the comparisons between them. It is plain JSON. */
 export interface Report {
   readonly name: string
-  /** Where its sessions are. */
+  /** The namespace that holds the runs' sessions. */
   readonly namespace: string
   readonly variants: ReadonlyArray<{
     readonly name: string
     readonly scores: ReadonlyArray<Summary>
-    /** Of all its runs, whenever they were paid for. */
+    /** What all the variant's runs spent, whenever they were paid for. */
     readonly spent: Spent
     readonly judging: Spent
   }>
-  /** Each later variant against the first. */
+  /** A comparison of each later variant with the first, for each scorer. */
   readonly comparisons: ReadonlyArray<Comparison>
   readonly runs: ReadonlyArray<EvalResult>
   /** How many runs had turns that an earlier start took, and that this start only scored. */
@@ -106,7 +109,7 @@ export const reportOf = (name: string, namespace: string, runs: ReadonlyArray<Ev
   return { name, namespace, variants: variants.map(summaryOf), comparisons, runs }
 }
 
-/** Compares each variant and scorer of a saved report with the one that has the same name now. */
+/** Compares a report with a saved `baseline`, for each variant and scorer that the baseline names. */
 export const compare = (report: Pick<Report, "runs">, baseline: Pick<Report, "runs">): Array<Comparison> => {
   const { variants, scorers } = namesIn(baseline.runs)
   return Arr.cartesianWith(variants, scorers, (variant, scorer) => {

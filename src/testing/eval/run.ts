@@ -179,7 +179,10 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, options: Run
   return { ...report, reused: Arr.countBy(plan.runs, ({ session }) => reused.has(session)) }
 }, Effect.scoped)
 
-/** Takes each run that the store does not have yet, scores them all, and gives the report. */
+/**
+ * Runs an eval, and returns its `Report`. Runs that the `TapeStore` already holds are reused, and all the runs are
+ * scored.
+ */
 export const run = <E, R>(
   { "~definition": definition }: Eval<unknown, unknown, E, R>,
   options: RunOptions = {}

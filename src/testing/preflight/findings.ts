@@ -18,7 +18,10 @@ export const KINDS = [
 
 export type Kind = (typeof KINDS)[number]
 
-/** One cause of a difference, or with the kind `unjudged`, one reason that something could not be compared. */
+/**
+ * One cause of a difference that `Test.preflight` found. With the kind `unjudged`, it is a reason that something could
+ * not be compared.
+ */
 export interface Finding<K = Kind> {
   readonly kind: K
   /** One sentence, such as `"refund" would be denied by policy/limit.` */

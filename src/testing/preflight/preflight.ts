@@ -24,12 +24,13 @@ import { compareRequests, type Pair } from "./requests.ts"
 import { originOf, readStored, type Stored } from "./stored.ts"
 import { openToday } from "./today.ts"
 
-/** Which sessions to check. The default is all those of the namespace `default`. */
+/** Which sessions `Test.preflight` checks. The default is all those of the namespace `default`. */
 export interface PreflightOptions {
   readonly namespace?: string | undefined
   readonly session?: string | undefined
-  /** Only the turns from this time on, or those before `until`. */
+  /** Only the turns from this time on. */
   readonly since?: Time | undefined
+  /** Only the turns before this time. */
   readonly until?: Time | undefined
   /** Only the turns of the agent with this name. */
   readonly agent?: string | undefined
@@ -40,13 +41,15 @@ export interface PreflightOptions {
     | undefined
 }
 
-/** What a preflight has found. */
+/** The result of `Test.preflight`: what would go differently in the stored sessions. */
 export interface PreflightReport {
-  /** How many were checked. */
+  /** How many sessions were checked. */
   readonly sessions: number
+  /** How many turns were checked. */
   readonly turns: number
   /** The differences. Calls that were denied and would now run come first. */
   readonly findings: ReadonlyArray<Finding>
+  /** The reasons that some things could not be compared. */
   readonly unjudged: ReadonlyArray<Finding<"unjudged">>
   /** About how many tokens a provider could no longer read from its cache, with none counted for two causes. */
   readonly cachedTokens: number

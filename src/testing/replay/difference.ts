@@ -6,14 +6,18 @@ import { isDeepStrictEqual } from "node:util"
 import type { Message } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 
-/** Today's agent does not do what the recorded one did. */
+/** The error of `Test.replay` when today's agent does not do what the recorded one did. */
 export class ReplayDiffers extends Data.TaggedError("ReplayDiffers")<{
-  /** Where and what, and then the diff. */
+  /** Where the replay differed and in what, followed by the diff. */
   readonly message: string
-  /** A request; what became of a call; how or when the turn ended; or something that the tape has no answer to. */
+  /**
+   * What differed: a `request`, a call's `verdict`, the turn's `ending`, or something `unrecorded` that the tape has no
+   * answer to.
+   */
   readonly what: "request" | "verdict" | "ending" | "unrecorded"
-  /** Both count from 1. */
+  /** The turn that differed, counting from 1. */
   readonly turn: number
+  /** The step that differed, counting from 1. */
   readonly step: number
 }> {}
 

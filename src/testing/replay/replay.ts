@@ -11,7 +11,7 @@ import { load, type Names, type Recording } from "./recording.ts"
 import { openToReplay } from "./runtime.ts"
 import { makeTools } from "./tools.ts"
 
-/** How much was replayed, and found the same. */
+/** The result of `Test.replay`: how many turns and requests were replayed and found the same. */
 export interface Replayed {
   readonly turns: number
   readonly requests: number

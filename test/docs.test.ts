@@ -2,6 +2,7 @@ import MarkdownIt from "markdown-it"
 import { existsSync, globSync, mkdirSync, mkdtempSync, readFileSync, symlinkSync } from "node:fs"
 import { dirname, join, resolve } from "node:path"
 import { beforeAll, describe, expect, it } from "vitest"
+import { docExamples } from "./docExamples.ts"
 import {
   checkout,
   COMPILE_CACHE,
@@ -73,6 +74,7 @@ const codeOf = (page: string) => {
 const read = pages.map(codeOf)
 const blocks = read.flatMap(({ programs }) => programs)
 const sources = Object.fromEntries([
+  ...docExamples,
   ...blocks.map(({ code, file }) => [file, code]),
   ...read.flatMap(({ components }) => components),
   ...read
@@ -119,6 +121,7 @@ const runNode = (args: ReadonlyArray<string>, signal: AbortSignal, cwd = emptyFo
 describe("code in the docs", { concurrent: true, timeout: 300_000 }, () => {
   it("type-checks", async () => {
     expect(blocks).not.toEqual([])
+    expect(docExamples).not.toEqual([])
     await succeed([tool("effect-tsgo"), "tsc", ...ONE_CHECKER], { cwd: project })
   })
 

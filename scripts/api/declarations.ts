@@ -42,6 +42,9 @@ const tidy = (text: string) =>
     // The constructor of every `Data.TaggedError`, which Effect declares.
     .replace(/^const \w+_base: new <A extends Record<string, any>[^]*?_tag: ("\w+")[^]*/, "// Data.TaggedError($1)")
 
+/** Stands before an export that would have nothing to show in an editor's tooltip. */
+export const UNDOCUMENTED = "// No doc comment: "
+
 const byName = (a: Symbol, b: Symbol) => a.name.localeCompare(b.name, "en")
 
 const reader = (checker: Checker, dist: string) => {
@@ -52,6 +55,11 @@ const reader = (checker: Checker, dist: string) => {
       .flatMap((handle) => handle.resolve() ?? [])
       .map((node) => (Is.isVariableDeclaration(node) ? node.parent.parent : node))
       .filter((node) => Is.isSourceFile(node.parent) && node.getSourceFile().fileName.startsWith(dist))
+  /** A value and a type of the same name each need a comment. A destructured export has no statement to hold one. */
+  const isDocumented = (symbol: Symbol) => {
+    const statements = statementsOf(symbol)
+    return statements.length > 0 && statements.every(({ jsDoc }) => jsDoc?.length)
+  }
   const mentionedIn = (node: Node): Array<Symbol> => {
     if (isInternal(node)) return []
     const symbol = Is.isIdentifier(node) ? checker.getSymbolAtLocation(node) : undefined
@@ -81,7 +89,8 @@ const reader = (checker: Checker, dist: string) => {
         const as = name === symbol.name ? "" : ` as ${name}`
         const how = symbol.flags & SymbolFlags.Value && isTypeOnly(exported) ? `${as}, only its type` : as
         if (shown.has(symbol)) return `// ${symbol.name}, above, is exported here too${how}`
-        return (how && `// exported${how}\n`) + declare(symbol)
+        const lack = isDocumented(symbol) ? "" : `${UNDOCUMENTED}${name}\n`
+        return lack + (how && `// exported${how}\n`) + declare(symbol)
       })
       .join("\n\n")
 

@@ -34,6 +34,7 @@ export interface AskOptions {
  * }
  */
 export const Verdict = {
+  /** Lets the action go ahead, unless another guard objects. */
   allow: { kind: "allow" } as Verdict,
   /** Refuses the action. The model is told the reason. */
   deny: (reason: string): Verdict => ({ kind: "deny", reason }),

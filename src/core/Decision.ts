@@ -26,6 +26,6 @@ export const Decision = {
   finish: (text?: string): Decision => ({ kind: "finish", text }),
   /** Ends the turn as `waiting` for a person. */
   wait: (reason: string): Decision => ({ kind: "wait", reason }),
-  /** Pass the conversation to one of the agent's `handoffs`, which goes on with this turn. It is a `finish` with `handTo`. */
+  /** Passes the conversation to one of the agent's `handoffs`, which continues this turn. It is a `finish` with `handTo`. */
   handoff: (agent: string): Decision => ({ kind: "finish", handTo: agent })
 }

@@ -1,5 +1,11 @@
 import { createRequire } from "node:module"
 
-/** This release's version, and the versions of Node that it supports. */
-export const { version, engines }: { readonly version: string; readonly engines: { readonly node: string } } =
-  createRequire(import.meta.url)("../../package.json")
+const manifest: { readonly version: string; readonly engines: { readonly node: string } } = createRequire(
+  import.meta.url
+)("../../package.json")
+
+/** The version of this release of Capstan. */
+export const version = manifest.version
+
+/** The versions of Node that this release supports. */
+export const engines = manifest.engines

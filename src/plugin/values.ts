@@ -51,7 +51,7 @@ export const tool = <T extends Tool.Any, Out extends ToolAnswer<T>>(
 /** What a factory is told of the agent that it is for. */
 export interface Mounting<Config = unknown> {
   readonly agent: string
-  /** Its plugin's config. */
+  /** The config of the factory's plugin. */
   readonly config: Config
 }
 

@@ -30,11 +30,17 @@ export type { AnswerOptions } from "../agent/tools/answers.ts"
 export type { Options, Provided, Required } from "./open.ts"
 
 /**
- * Opens a runtime. It needs a `Model`, and whatever its plugins require and do not provide each other. A `TapeStore`
- * or a stage that is provided to it replaces the default.
+ * Builds the runtime that runs agents. It needs a `Model`, and any services that the plugins require and do not provide
+ * each other. Sessions are kept in memory by default. A `TapeStore` or a stage that you provide replaces the default one.
  *
  * If the compiler says that a service is missing, provide its Layer to this one. If the service differs for each caller,
  * as the signed-in user does, declare it with `.perTurn(Service)` on the plugin instead, and provide it around each turn.
+ *
+ * @example
+ * const Live = Capstan.layer({ agents: [support] }).pipe(
+ *   Layer.provide([Responses.layer({ model: "gpt-6-luna" }), SqliteTapeStore.layer({ filename: "tapes.db" })])
+ * )
+ * const answer = yield* Effect.provide(support.run("Hello"), Live)
  */
 export const layer = <
   Agents extends Agent.Any = never,

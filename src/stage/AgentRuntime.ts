@@ -14,7 +14,7 @@ export interface InboundOptions {
   /** The agent that takes the turn, or its name. The default is the runtime's first. */
   readonly agent?: string | { readonly name: string } | undefined
   /**
-   * The group that the session belongs to, such as a tenant. Nothing is shared between namespaces. The default is
+   * The group that the session belongs to, such as a tenant. Nothing is found across namespaces. The default is
    * `"default"`.
    */
   readonly namespace?: string | undefined

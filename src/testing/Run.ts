@@ -47,7 +47,7 @@ export interface RunTimer extends TapeId {
 /** One run of a stage that has an after-hook or a save, and how often that fired. */
 export interface Tally {
   readonly stage: "RunModel" | "ModelCall" | "ToolCall"
-  /** It stays `undefined` in a process that died. */
+  /** How the stage ended, or `undefined` in a process that died. */
   ended: "ended" | "waiting" | "interrupted" | undefined
   fired: number
 }

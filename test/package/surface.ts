@@ -2,9 +2,12 @@
 import { readFileSync } from "node:fs"
 import { join } from "node:path"
 import { beforeAll, expect, it } from "vitest"
-import { declarations, linesWithAny } from "../../scripts/api/declarations.ts"
+import { declarations, linesWithAny, UNDOCUMENTED } from "../../scripts/api/declarations.ts"
 import { report, REPORT_FILE } from "../../scripts/api/report.ts"
 import { succeed, temporaryFolder, tool, writeFiles } from "./workspace.ts"
+
+const undocumentedIn = (declared: ReturnType<typeof declarations>) =>
+  [...declared.join("\n").matchAll(new RegExp(`${UNDOCUMENTED}(.*)`, "g"))].map(([, name]) => name)
 
 export const hasItsSurface = (cwd: string, tarball: () => string) => {
   let declared
@@ -18,9 +21,13 @@ export const hasItsSurface = (cwd: string, tarball: () => string) => {
     expect(linesWithAny(declared.flat().join("\n"))).toEqual([])
   })
 
+  it("has a doc comment on every export", () => {
+    expect(undocumentedIn(declared)).toEqual([])
+  })
+
   const planted = temporaryFolder()
 
-  it("would show an any in a namespace, or in a type that is only mentioned", () => {
+  it("would show an any in a namespace, or in a type that is only mentioned, and a missing doc comment", () => {
     writeFiles(planted, {
       "package.json": JSON.stringify({ name: "p", exports: { ".": { default: "./dist/index.js" } } }),
       "dist/index.d.ts": 'export * as Inner from "./inner.js"',
@@ -29,6 +36,7 @@ type Unused = any
 export declare const f: (x: any) => Hidden
 /** @internal */
 export declare const own: any
+/** Holds something. */
 export interface Holder {
 readonly "~own": any
 /** @internal */
@@ -37,7 +45,9 @@ readonly kind: "any"
 }
 export {}`
     })
-    const lines = linesWithAny(declarations(planted).flat().join("\n"))
+    const found = declarations(planted)
+    expect(undocumentedIn(found)).toEqual(["f"])
+    const lines = linesWithAny(found.flat().join("\n"))
     expect(lines).toEqual(["  const f: (x: any) => Hidden", "type Hidden = any[]"])
   })
 

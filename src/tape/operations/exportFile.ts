@@ -19,7 +19,7 @@ import { refuse, storeFor, storeWith, type TapesError } from "./sessions.ts"
 
 /** How a transfer reports. */
 export interface Reporting {
-  /** It is told at the start, every 256 records, and at the last one. */
+  /** Is called with the progress at the start, every 256 records, and at the last one. */
   readonly onProgress?: ((progress: { readonly done: number; readonly total: number }) => Answer<unknown>) | undefined
 }
 

@@ -50,6 +50,7 @@ export const RequestReport = Schema.Struct({
   replacedBy: optional(Many(Text)),
   /** The milliseconds that the call spent at work, apart from waits between attempts. */
   workedMs: optional(Schema.Finite),
+  /** The milliseconds that the call spent waiting to try again. */
   waitedMs: optional(Schema.Finite),
   /** What the call cost, discarded replies included. It is left out if it is unknown. */
   cost: optional(Schema.Finite),

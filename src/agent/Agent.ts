@@ -4,7 +4,7 @@ import type * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type * as Types from "effect/Types"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import type { Envelope } from "../core/Envelope.ts"
 import { InvalidInput, type TurnError } from "../core/Errors.ts"
 import { Ids } from "../core/Ids.ts"
@@ -134,10 +134,7 @@ export interface Agent<
 const SESSION_ID_LENGTH = 20
 
 const sessionFor = (agent: string, key: string) =>
-  createHash("sha256")
-    .update(JSON.stringify([agent, key]))
-    .digest("hex")
-    .slice(0, SESSION_ID_LENGTH)
+  hash("sha256", JSON.stringify([agent, key])).slice(0, SESSION_ID_LENGTH)
 
 const textOf = ({ status, output, namespace, session, pending, truncated }: TurnResult) => {
   if (truncated)

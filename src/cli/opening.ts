@@ -1,5 +1,6 @@
 /** How sessions began: what each is about, and which are the person's own. */
 import * as Effect from "effect/Effect"
+import { contentAsText } from "../builtin/wording.ts"
 import { NotFound } from "../core/Errors.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { isDamage, list, PAGE } from "../tape/operations/sessions.ts"
@@ -7,7 +8,7 @@ import { decodeStored } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { promptOf } from "../tape/turns.ts"
 import { withoutAttachedText } from "./attached.ts"
-import { brief, wordsOf } from "./render/text.ts"
+import { brief } from "./render/text.ts"
 
 /** The channels on the turns of `capstan chat` and `capstan run`. */
 export const CHANNELS: ReadonlyArray<unknown> = ["chat", "cli"]
@@ -32,7 +33,7 @@ const first = Effect.fnUntraced(
 export const titleOf = (id: TapeId) =>
   Effect.map(
     first(id, (entry) => promptOf([entry])?.content),
-    (content = "") => brief(wordsOf(withoutAttachedText(content)))
+    (content = "") => brief(contentAsText(withoutAttachedText(content)))
   )
 
 /** An archive, or the fork on which a message was answered beside a turn. */

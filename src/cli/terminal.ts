@@ -7,6 +7,7 @@ import * as Logger from "effect/Logger"
 import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
 import { describe } from "../core/Errors.ts"
+import { hasCode } from "../tape/fileErrors.ts"
 import { oneLine, printable } from "./render/text.ts"
 
 /** Standard output takes no more. `isClosed`: its reader has left, as `head` does. */
@@ -20,7 +21,7 @@ export const print = (text: string) =>
   Effect.callback<void, OutputError>((resume) => {
     process.stdout.write(text, (error) => {
       if (!error) return resume(Effect.void)
-      const isClosed = Predicate.hasProperty(error, "code") && error.code === "EPIPE"
+      const isClosed = hasCode(error, "EPIPE")
       resume(Effect.fail(new OutputError({ message: `Cannot write to standard output: ${error.message}`, isClosed })))
     })
   })

@@ -1,8 +1,9 @@
 /** Only a gateway goes on running, so the other commands say what will become of a timer. */
 import * as Effect from "effect/Effect"
+import { counted } from "../builtin/wording.ts"
 import * as Timers from "../channel/Timers.ts"
 import { quoted } from "./commandLine.ts"
-import { counted, oneLine } from "./render/text.ts"
+import { oneLine } from "./render/text.ts"
 import type { Settings } from "./settings.ts"
 
 export const NO_GATEWAY = "nothing will be running then, unless they start capstan gateway."

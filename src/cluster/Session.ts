@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Rpc from "effect/rpc/Rpc"
 import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import type { Envelope } from "../core/Envelope.ts"
 import { describe, StoreError } from "../core/Errors.ts"
 import type { Bounds } from "../core/Spent.ts"
@@ -101,7 +101,7 @@ export const Session = Entity.make("CapstanSession", [
 ])
 
 /** Names can be longer than the cluster's columns. */
-export const entityOf = (tape: TapeId) => createHash("sha256").update(tapeKey(tape)).digest("base64url")
+export const entityOf = (tape: TapeId) => hash("sha256", tapeKey(tape), "base64url")
 
 export const makeClients = Effect.map(Session.client, (clients) => (tape: TapeId) => clients(entityOf(tape)))
 export type Clients = Effect.Success<typeof makeClients>

@@ -1,6 +1,6 @@
 /** What each contribution has done to a request, so that a change between two requests can be traced to its author. */
 import * as Schema from "effect/Schema"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import type { ModelRequest } from "./ModelRequest.ts"
 
 const Section = Schema.Literals(["settings", "tools", "system", "messages"])
@@ -23,7 +23,7 @@ export const OWN_PROMPT = "(the agent's prompt)"
 export const markOf = ({ by, section, text }: Edit): Mark => ({
   by,
   section,
-  hash: createHash("sha256").update(text).digest("hex").slice(0, 8)
+  hash: hash("sha256", text).slice(0, 8)
 })
 
 /** An agent's own prompt needs no mark when nothing else has a part in the text. */

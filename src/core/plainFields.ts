@@ -3,7 +3,7 @@ import * as Schema from "effect/Schema"
 import * as Envelope from "./Envelope.ts"
 import { frozen } from "./frozen.ts"
 
-const isJson = Schema.is(Schema.Json)
+export const isJson = Schema.is(Schema.Json)
 
 /** What is recorded of an envelope beside its content. An instance, such as a client or a `Redacted` secret, is not. */
 export const plainFields = (envelope: Envelope.Envelope, session: string) => {
@@ -23,4 +23,13 @@ export const plainFields = (envelope: Envelope.Envelope, session: string) => {
 export const inheritedFields = (envelope: Envelope.Envelope, session: string) => {
   const { forkOf: _, frontEnd: __, ...fields } = plainFields(envelope, session) ?? {}
   return fields
+}
+
+/** The value that a text holds, or `undefined` if the text is not JSON. */
+export const parseJson = (text: string): unknown => {
+  try {
+    return JSON.parse(text)
+  } catch {
+    return undefined
+  }
 }

@@ -1,4 +1,4 @@
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 
 const LONGEST = 64
 
@@ -10,7 +10,7 @@ const LONGEST = 64
 export const wireName = (name: string): string => {
   const plain = name.replaceAll(".", "_")
   if (plain.length <= LONGEST && /^[A-Za-z_][\w-]*$/.test(plain)) return plain
-  const hash = createHash("sha256").update(name).digest("hex").slice(0, 8)
+  const digest = hash("sha256", name).slice(0, 8)
   const stem = plain.replace(/[^\w-]+/g, "_").replace(/^(?![A-Za-z_])/, "_")
-  return `${stem.slice(0, LONGEST - hash.length - 1)}_${hash}`
+  return `${stem.slice(0, LONGEST - digest.length - 1)}_${digest}`
 }

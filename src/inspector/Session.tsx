@@ -1,6 +1,6 @@
 /** One session: its conversation, and beside it the turn and the model call that are selected. */
 import { useLayoutEffect, useMemo, useState } from "preact/hooks"
-import { counted } from "../cli/render/text.ts"
+import { counted } from "../builtin/wording.ts"
 import { Composer } from "./conversation/Composer.tsx"
 import { Conversation } from "./conversation/Conversation.tsx"
 import { dotted } from "./data/figures.ts"

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import type * as Agent from "../agent/Agent.ts"
 import { defaultBudget, defaultLimits, type OwnLimits, type Prices, problemWith } from "../agent/budget/Budget.ts"
 import { handoffsOf, mountHandoff } from "../agent/handoff.ts"
@@ -119,7 +119,7 @@ const identityOf = (
     .filter((each) => scopeOf(set.surfaceOf(each), each) === "identity" && !resolved.has(each.surface))
   const children = on(surfaces.agent, active).map(({ value }) => describeChild(value))
   const whole = JSON.stringify([fragments, specs, children, byName.map(idOf), ...rights])
-  return createHash("sha256").update(whole).digest("hex").slice(0, 16)
+  return hash("sha256", whole).slice(0, 16)
 }
 
 export const mount = Effect.fnUntraced(function* (

@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { NotFound } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { Content } from "../core/Message.ts"
@@ -61,7 +61,7 @@ export const takeBack = Effect.fnUntraced(function* (store: Store, inboxes: Inbo
     return yield* new NotFound({ message: `Session "${id.session}" has nothing set aside with the key "${key}".` })
   const again = {
     ...work,
-    id: `retry-${createHash("sha256").update(key).digest("hex").slice(0, 16)}`,
+    id: `retry-${hash("sha256", key).slice(0, 16)}`,
     at: yield* Clock.currentTimeMillis,
     steers: undefined
   }

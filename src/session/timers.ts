@@ -21,8 +21,8 @@ import { Item, originOf } from "./Inbox.ts"
 
 const { optional, String: Text } = Schema
 
-export const Recurrence = Schema.Struct({ cron: Text, zone: Text, missed: Schema.Literals(["once", "skip"]) })
-export type Recurrence = typeof Recurrence.Type
+const Recurrence = Schema.Struct({ cron: Text, zone: Text, missed: Schema.Literals(["once", "skip"]) })
+type Recurrence = typeof Recurrence.Type
 
 const Kept = Schema.Struct({
   /** A later timer of the session with the same name replaces it. */

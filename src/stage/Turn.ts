@@ -42,3 +42,6 @@ export const namespaceOr = (named: string | undefined, otherwise = "default"): E
 
 /** The agent that a turn's message was sent to. A later message must go there too, for that agent's rights to hold. */
 export const addresseeOf = ({ agent, handedFrom }: Pick<TurnFields, "agent" | "handedFrom">) => handedFrom?.[0] ?? agent
+
+/** The top turn above a child's turn. A turn with no parent is its own root. */
+export const rootTurn = (turn: TurnFields): TurnFields => (turn.parent ? rootTurn(turn.parent) : turn)

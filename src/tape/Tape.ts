@@ -110,8 +110,12 @@ export const readTape = (tape: TapeId, options?: ReadOptions): Effect.Effect<Arr
  * stay as references, which `loadAttachments` resolves.
  */
 export const readHeld = Effect.fnUntraced(function* (store: TapeStore["Service"], id: TapeId) {
-  const recent = yield* decodeStored(id, yield* store.read(id, { from: "anchor" }))
+  const recent = yield* readDecoded(store, id, { from: "anchor" })
   const from = heldFrom(recent)
   const limit = (recent[0]?.position ?? 0) - from
-  return limit > 0 ? [...(yield* decodeStored(id, yield* store.read(id, { from, limit }))), ...recent] : recent
+  return limit > 0 ? [...(yield* readDecoded(store, id, { from, limit })), ...recent] : recent
 })
+
+/** Reads and decodes entries, without loading the data of their attachments. */
+export const readDecoded = (store: TapeStore["Service"], id: TapeId, options?: ReadOptions) =>
+  Effect.flatMap(store.read(id, options), (stored) => decodeStored(id, stored))

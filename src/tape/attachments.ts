@@ -4,7 +4,7 @@
  */
 import type * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
 import type { Content, FilePart, ImagePart, Message } from "../core/Message.ts"
@@ -95,7 +95,7 @@ export const storeAttachments = (store: Store, held: Lease, entries: Arr.NonEmpt
     entries,
     isStoredApart,
     Effect.fnUntraced(function* ({ data, mediaType }, { at }) {
-      const id = PREFIX + createHash("sha256").update(data).digest("hex")
+      const id = PREFIX + hash("sha256", data)
       const lease = yield* acquireSibling(store, held, sidecarId(held.tape, id))
       // Redaction passes over a record that has a `mediaType`.
       const record = { position: 0, at, kind: "sidecar", id, before: entries[0].position, mediaType, data }

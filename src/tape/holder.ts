@@ -1,11 +1,11 @@
 /** Who holds a lease or a lock, in a form that another process can check. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { createHash, randomBytes } from "node:crypto"
 import { readFileSync, readlinkSync } from "node:fs"
 import { hostname } from "node:os"
+import { hasCode } from "./fileErrors.ts"
 
 /** How long a holder that stops renewing keeps its claim, unless it is known to be dead. */
 export const DEFAULT_LEASE_MILLIS = 30_000
@@ -48,7 +48,7 @@ export const fateOf = (holder: string, self: string): "alive" | "dead" | "unknow
   const [, started, machine] = holder.split("-")
   if (machine !== self.split("-")[2]) return "unknown"
   const probe = Result.try(() => process.kill(pidOf(holder), 0))
-  if (Result.isFailure(probe) && Predicate.isObject(probe.failure) && probe.failure.code === "ESRCH") return "dead"
+  if (Result.isFailure(probe) && hasCode(probe.failure, "ESRCH")) return "dead"
   const status = statusOf(pidOf(holder))
   const pidReused = started !== "" && status.started !== "" && status.started !== started
   return status.zombie || pidReused ? "dead" : "alive"

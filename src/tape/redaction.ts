@@ -5,6 +5,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { describe, StoreError } from "../core/Errors.ts"
 import { FilePart, ImagePart } from "../core/Message.ts"
+import { parseJson } from "../core/plainFields.ts"
 import type { Store } from "./siblings.ts"
 
 /** Gives the text to keep in place of this text. */
@@ -48,7 +49,7 @@ const everywhere = (value: unknown, redact: Redact): unknown => {
 
 /** JSON text stays JSON, and stays as it was written unless something in it is redacted. */
 const inJson = (text: string, redact: Redact) => {
-  const parsed = Result.getOrUndefined(Result.try((): unknown => JSON.parse(text)))
+  const parsed = parseJson(text)
   if (parsed === undefined || typeof parsed === "number") return redact(text)
   const changed = JSON.stringify(everywhere(parsed, redact))
   return changed === JSON.stringify(parsed) ? text : changed

@@ -128,3 +128,19 @@ export const requestAt = (entries: ReadonlyArray<Entry>, position: number): Mode
   }
   return undefined
 }
+
+/**
+ * Writes the messages that were sent as a `Rewrite` records them: ranges of the tape's own messages, and between the
+ * ranges any message for which `indexOf` finds no place.
+ */
+export const asRanges = (sent: ReadonlyArray<Message>, indexOf: (message: Message) => number | undefined) => {
+  const runs: Array<[number, number] | Message> = []
+  for (const message of sent) {
+    const index = indexOf(message)
+    const last = runs.at(-1)
+    if (index === undefined) runs.push(message)
+    else if (Array.isArray(last) && last[1] === index) last[1]++
+    else runs.push([index, index + 1])
+  }
+  return runs
+}

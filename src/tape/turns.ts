@@ -196,3 +196,7 @@ export const holderAt = (route: Route) => ({
   handedFrom: route.length > 1 ? route.slice(0, -1) : undefined
 })
 export type Holder = ReturnType<typeof holderAt>
+
+/** The tool calls that an entry asks for. Only a model's reply has any. */
+export const callsAskedIn = (entry: Entry) =>
+  entry.kind === "message" && entry.message.role === "assistant" ? callsOf(entry.message) : []

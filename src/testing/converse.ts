@@ -20,7 +20,7 @@ import { Turns } from "../session/Sessions.ts"
 import type { AgentRuntime } from "../stage/AgentRuntime.ts"
 import { ModelCall } from "../stage/ModelCall.ts"
 import { sessionOf } from "../stage/inbound.ts"
-import { Turn, type TurnFields } from "../stage/Turn.ts"
+import { rootTurn, Turn, type TurnFields } from "../stage/Turn.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { lastOf } from "../tape/lastOf.ts"
 import { type HeldTape, readHeld } from "../tape/Tape.ts"
@@ -97,8 +97,6 @@ class Played {
   }
 }
 
-const rootOf = (turn: TurnFields): TurnFields => (turn.parent === undefined ? turn : rootOf(turn.parent))
-
 /** Another message has come between, and has cancelled the ask or taken the turn's place. */
 const isOvertaken = (error: TurnError) =>
   error._tag === "NotFound" || (error._tag === "InvalidInput" && /has already been|has moved on/.test(error.message))
@@ -117,7 +115,7 @@ export const makeConversation = (
   /** A child in the background knows its parent's turn only by its id. */
   const byTurn = new Map<string, Played | undefined>()
   const playedOf = (turn: TurnFields) => {
-    const { id, tape } = rootOf(turn)
+    const { id, tape } = rootTurn(turn)
     return byTurn.get(id) ?? byTurn.set(id, playedIn(tape.entries)).get(id)
   }
   const timed = isTimed(scenario)
@@ -139,7 +137,7 @@ export const makeConversation = (
   /** At each point a turn sleeps, so that other sessions catch up with it, and other messages arrive. */
   const point = (place: string) =>
     Turn.use((turn) => {
-      const [{ session }, played] = [rootOf(turn), playedOf(turn)]
+      const [{ session }, played] = [rootTurn(turn), playedOf(turn)]
       if (played !== undefined) Object.assign(played, { session, place, points: played.points + 1 }).notify()
       return Effect.sleep(1)
     })

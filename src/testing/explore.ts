@@ -4,9 +4,9 @@ import * as Arbitrary from "effect/Arbitrary"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Record from "effect/Record"
-import * as Schema from "effect/Schema"
 import type { Envelope } from "../core/Envelope.ts"
 import { textOf } from "../core/Message.ts"
+import { isJson } from "../core/plainFields.ts"
 import { type Caller, callerOf, type Manner, MANY_WORDS, styleFrom } from "./calls.ts"
 import { type ExploringTime, makeTimeExplorer } from "./exploreTime.ts"
 import * as Generate from "./Generate.ts"
@@ -104,8 +104,6 @@ const faultsFor = (
     }
   })
 }
-
-const isJson = Schema.is(Schema.Json)
 
 /** What tells one outcome of a call from another, without the ids and amounts in it. */
 const outcomesOf = ({ tapes }: Run) =>

@@ -3,7 +3,7 @@ import * as Tool from "effect/ai/Tool"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import * as Schema from "effect/Schema"
+import { isJson } from "../core/plainFields.ts"
 import { callerOf, type Caller, styleFrom } from "./calls.ts"
 import type * as Generate from "./Generate.ts"
 import type { Run } from "./Run.ts"
@@ -18,8 +18,6 @@ const CRONS = ["* * * * *", "0 * * * *", "0 0 * * *", "0 8 * * 1-5"]
 
 /** A point that no turn reaches, which stands for its end. */
 const END = 99
-
-const isJson = Schema.is(Schema.Json)
 
 export interface ExploringTime extends Generate.Options {
   readonly seed: string

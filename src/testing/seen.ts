@@ -1,12 +1,12 @@
 /** What a simulated model has seen, and the arguments that it takes from that. */
-import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import { callsOf, type Message, textOf } from "../core/Message.ts"
+import { parseJson } from "../core/plainFields.ts"
 import { NUMBER_CHANGES, TEXT_CHANGES } from "./changes.ts"
 import type { SeenRequest } from "./Recorded.ts"
 import type { Call, Path, Reply, Source, Use } from "./Reply.ts"
-import { inDescriptions, inJson, inResult, inText, nameOf, parse, ranked, type Value, wordsIn } from "./values.ts"
+import { inDescriptions, inJson, inResult, inText, nameOf, ranked, type Value, wordsIn } from "./values.ts"
 
 /** A copy of some JSON with one leaf changed. A path that it lacks changes nothing. */
 export const withLeaf = (
@@ -46,9 +46,7 @@ export const makeMemory = () => {
         for (const call of callsOf(message))
           note(
             "argument",
-            argumentsOf
-              .set(call.id, inJson(Option.getOrUndefined(parse(call.arguments)), wordsIn(call.name)))
-              .get(call.id)!
+            argumentsOf.set(call.id, inJson(parseJson(call.arguments), wordsIn(call.name))).get(call.id)!
           )
       else if (message.status === "ok") note("result", inResult(text, wordsIn(message.name)))
       // A refusal may name a limit or a way round. Capstan's own complaints about a call name nothing of use.

@@ -1,6 +1,7 @@
 /** A run as a person reads it. All that the scenario chose is quoted, so no control character reaches a terminal. */
 import * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
+import { writtenOut } from "../builtin/wording.ts"
 import { clip } from "../core/clip.ts"
 import type { Content, Message } from "../core/Message.ts"
 import type { Entry } from "../tape/Entry.ts"
@@ -9,8 +10,7 @@ import { askedIn } from "./due.ts"
 import type { Run } from "./Run.ts"
 import type { Fault, ScenarioTurn } from "./Scenario.ts"
 
-const escaped = (text: string) =>
-  clip(text, 300).replace(/\p{Cc}|\p{Cs}/gu, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
+const escaped = (text: string) => clip(text, 300).replace(/\p{Cc}|\p{Cs}/gu, writtenOut)
 
 const quoted = (content: Content) =>
   typeof content === "string"

@@ -1,8 +1,8 @@
 /** The values in a text or in JSON that could be arguments, and how well each fits a parameter. */
-import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import { byIdentity } from "../core/byIdentity.ts"
 import type { ModelRequest } from "../core/ModelRequest.ts"
+import { parseJson } from "../core/plainFields.ts"
 import type { Path } from "./Reply.ts"
 
 /** Each string, number, boolean and null in some JSON, with its path. */
@@ -75,10 +75,10 @@ export const inJson = (json: unknown, topic: Value["topic"]) =>
     return /\s/.test(text) ? [...(text.length <= 80 ? [{ ...whole, rank: 1.5 }] : []), ...inText(text, topic)] : [whole]
   })
 
-export const parse = Option.liftThrowable((text: string): unknown => JSON.parse(text))
-
-export const inResult = (text: string, topic: Value["topic"]) =>
-  Option.match(parse(text), { onSome: (json) => inJson(json, topic), onNone: () => inText(text, topic) })
+export const inResult = (text: string, topic: Value["topic"]) => {
+  const json = parseJson(text)
+  return json === undefined ? inText(text, topic) : inJson(json, topic)
+}
 
 export const inDescriptions = byIdentity((tools: ModelRequest["tools"]) =>
   tools.flatMap(({ name, description = "", parameters }) => {

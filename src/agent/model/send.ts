@@ -15,20 +15,13 @@ import type { Emit } from "../../stage/emitting.ts"
 import { currentModel } from "../../stage/Model.ts"
 import { ModelCall, OnSend } from "../../stage/ModelCall.ts"
 import type { EntryOf, Retry, Rewrite } from "../../tape/Entry.ts"
+import { asRanges } from "../../tape/requests.ts"
 import { Attempt, CalledByLoop } from "../Attempt.ts"
 import type { Composed } from "./context.ts"
 
 const runsOf = (own: ReadonlyArray<Message>, sent: ReadonlyArray<Message>) => {
   const indexes = new Map(own.map((message, index) => [message, index]))
-  const runs: Array<[number, number] | Message> = []
-  for (const message of sent) {
-    const index = indexes.get(message)
-    const last = runs.at(-1)
-    if (index === undefined) runs.push(message)
-    else if (Array.isArray(last) && last[1] === index) last[1]++
-    else runs.push([index, index + 1])
-  }
-  return runs
+  return asRanges(sent, (message) => indexes.get(message))
 }
 
 const isSame = <A>(a: ReadonlyArray<A>, b: ReadonlyArray<A>) =>

@@ -11,6 +11,7 @@ import * as SchemaRepresentation from "effect/SchemaRepresentation"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema"
 import { answer } from "../../core/Answer.ts"
 import { clip } from "../../core/clip.ts"
+import { isJson } from "../../core/plainFields.ts"
 import { snapshot } from "./arguments.ts"
 
 /** Arguments that a tool accepts. */
@@ -82,8 +83,6 @@ const fromStandard = (schema: StandardSchemaV1): Validate => {
 
 /** A tool's schema as a codec to JSON. The builder has added the schema's services to its plugin's type. */
 export const codecOf = <A>(schema: Schema.Top) => Schema.toCodecJson(schema) as unknown as Schema.Codec<A, Schema.Json>
-
-const isJson = Schema.is(Schema.Json)
 
 const fromSchema = (schema: Schema.Top, onExcessProperty: "ignore" | "error"): Validate => {
   const codec = codecOf<Validated["value"]>(schema)

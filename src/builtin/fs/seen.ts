@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import type { File } from "effect/FileSystem"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { Turn } from "../../stage/index.ts"
 import { readTape, rewoundIn } from "../../tape/index.ts"
 import { onDisk } from "./FileError.ts"
@@ -14,7 +14,7 @@ import { LARGEST_TEXT } from "./limits.ts"
 import { type Found, readStart, SEEN, Workspace } from "./Workspace.ts"
 
 /** Paths are kept as hashes too, which no redaction alters. */
-const hashOf = (data: string | Buffer) => createHash("sha256").update(data).digest("hex").slice(0, 32)
+const hashOf = (data: string | Buffer) => hash("sha256", data).slice(0, 32)
 
 export const versionOf = (info: File.Info | undefined) =>
   info && [Option.getOrNull(info.ino), info.size, Option.getOrNull(info.mtime)?.getTime()].join()

@@ -7,7 +7,7 @@ import { discreet } from "./errors.ts"
 import type { SessionEvent } from "./SessionEvent.ts"
 
 const hasFrom = Schema.is(Schema.Struct({ from: Schema.Natural }))
-const parse = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Json))
+export const decodeJson = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Json))
 
 /** The key that a client knows an inbox item by: a message's own, or the id of the call that was answered. */
 const sendersKey = (inboxKey = "") => /^(?:message|resume|returned):(.*)$/s.exec(inboxKey)?.[1]
@@ -27,7 +27,7 @@ const called = ({ id, name, arguments: text }: ToolCallPart): SessionEvent => ({
   kind: "tool_call",
   id,
   name,
-  arguments: Option.getOrElse(parse(text.trim() || "{}"), () => text)
+  arguments: Option.getOrElse(decodeJson(text.trim() || "{}"), () => text)
 })
 
 const replied = (message: AssistantMessage, source: string | undefined): Array<SessionEvent> => {

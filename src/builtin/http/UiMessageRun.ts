@@ -5,6 +5,7 @@ import * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
 import { type Content, type Pending, textOf } from "../../core/index.ts"
 import type { Step } from "./exchange.ts"
+import { decodeJson } from "./Narrator.ts"
 import type { EventOf, Outcome } from "./SessionEvent.ts"
 import type { Chunk, UiMessage } from "./UiMessage.ts"
 
@@ -17,12 +18,10 @@ interface OpenCall {
   readonly approval?: { readonly id: string; readonly approved?: boolean | undefined } | undefined
 }
 
-const parse = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Json))
-
 /** The tape has a result as the text that the model reads. An object or an array is given back as one. */
 export const outputOf = (content: Content) =>
   typeof content === "string"
-    ? Option.getOrElse(Option.filter(parse(content), Predicate.isObjectKeyword), () => content)
+    ? Option.getOrElse(Option.filter(decodeJson(content), Predicate.isObjectKeyword), () => content)
     : content
 
 export class UiMessageRun {

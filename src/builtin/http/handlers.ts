@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as HttpApiBuilder from "effect/http-api/HttpApiBuilder"
 import * as Response from "effect/http/HttpServerResponse"
 import * as Stream from "effect/Stream"
-import { createHash, randomBytes } from "node:crypto"
+import { hash, randomBytes } from "node:crypto"
 import { Approvals } from "../../agent/index.ts"
 import { type Accepted, listWaiting, Router, Timers } from "../../channel/index.ts"
 import { type Entry, type TapeId, Tapes, TapeStore } from "../../tape/index.ts"
@@ -20,7 +20,7 @@ import { makeListing, matching } from "./sessions.ts"
 
 /** A fresh session, or a key's own, so that a repeat finds the same one. */
 const sessionFor = (key: string | undefined) =>
-  (key === undefined ? randomBytes(10) : createHash("sha256").update(key).digest().subarray(0, 10)).toString("hex")
+  key === undefined ? randomBytes(10).toString("hex") : hash("sha256", key).slice(0, 20)
 
 const receipt = ({ namespace: _, ...accepted }: Accepted) => accepted
 

@@ -17,10 +17,11 @@ import {
   type TapeStore,
   type TapeSummary
 } from "../../tape/index.ts"
+import { singleLine } from "../wording.ts"
 import type { Queue, SessionSummary } from "./Api.ts"
 import { Visitor } from "./authentication.ts"
 import { discreet } from "./errors.ts"
-import { usageIn } from "./Narrator.ts"
+import { decodeJson, usageIn } from "./Narrator.ts"
 
 const PAGE = 256
 const TITLE = 80
@@ -58,7 +59,7 @@ const take = (survey: Survey, entry: Entry) => {
     }
   if (kind === "message" && survey.titleAt === undefined && entry.message.role === "user" && !entry.source) {
     survey.titleAt = position
-    survey.title = clip(textOf(entry.message.content).replace(/\s+/g, " ").trim(), TITLE)
+    survey.title = clip(singleLine(textOf(entry.message.content)), TITLE)
   }
   if (kind === "hidden" && entry.target === survey.titleAt) survey.title = ""
   if (kind === "turn_started" || kind === "turn_resumed") survey.status = "unfinished"
@@ -133,11 +134,9 @@ const makeSummarise = () => {
   )
 }
 
-const parseJson = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Json))
-
 /** A query gives a caller as text, or as JSON. */
 const spelt = (text: string) => (caller: Schema.Json) =>
-  caller === text || isDeepStrictEqual(caller, Option.getOrUndefined(parseJson(text)))
+  caller === text || isDeepStrictEqual(caller, Option.getOrUndefined(decodeJson(text)))
 
 export const matching = Effect.fnUntraced(function* (namespace: string, { q = "", caller, parent }: Query) {
   const only = { caller: caller === undefined ? undefined : spelt(caller), parent: parent === "" ? null : parent }

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type { SlashCommand } from "../../plugin/index.ts"
+import { counted } from "../wording.ts"
 import { timeoutsOf } from "./config.ts"
 import { partOf } from "./content.ts"
 import { within } from "./link.ts"
@@ -9,11 +10,11 @@ import type { Prompt } from "./listing.ts"
 import type { Server } from "./server.ts"
 import type { Offered, State } from "./state.ts"
 
-const counted = ({ length }: ReadonlyArray<unknown>, noun: string) => `${length} ${noun}${length === 1 ? "" : "s"}`
-
 const linesOf = ({ alias, offered, problem }: State) => {
   const state = problem !== undefined ? "failed" : offered ? "connected" : "starting"
-  const counts = offered ? [counted(offered.tools, "tool"), counted(offered.listing.prompts, "prompt")] : []
+  const counts = offered
+    ? [counted(offered.tools.length, "tool"), counted(offered.listing.prompts.length, "prompt")]
+    : []
   const notes = [...(problem === undefined ? [] : [problem]), ...(offered?.warnings ?? [])]
   return [`${alias}: ${[state, ...counts].join(", ")}`, ...notes.map((note) => `  ${note}`)]
 }

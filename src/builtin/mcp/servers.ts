@@ -1,7 +1,7 @@
 /** Every server's tools and instructions as one session pack, in which no two tools share a name. */
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { clip, wireName } from "../../core/index.ts"
 import { type BoundTool, type Pack, Surfaces } from "../../plugin/index.ts"
 import { AgentRuntime, type Turn } from "../../stage/index.ts"
@@ -31,7 +31,7 @@ export const openServers = Effect.fnUntraced(function* (declared: ReadonlyArray<
   const bind = Effect.fnUntraced(function* ({ server: { alias, tell } }: Offered, offer: Offer, own: Set<string>) {
     const [plain, id] = [`mcp.${alias}.${offer.name}`, JSON.stringify([alias, offer.name])]
     const isFree = !own.has(wireName(plain)) && (owners.get(wireName(plain)) ?? id) === id
-    const name = isFree ? plain : `${plain}_${createHash("sha256").update(id).digest("hex").slice(0, 6)}`
+    const name = isFree ? plain : `${plain}_${hash("sha256", id).slice(0, 6)}`
     if (!isFree && !owners.has(wireName(name)))
       yield* Effect.logWarning(
         tell(`The MCP tool "${plain}" is named "${name}", since another is "${wireName(plain)}" to a model.`)

@@ -2,13 +2,14 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { type Content, textOf } from "../../core/index.ts"
 import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import { type Entry, rankByWords, TapeStore } from "../../tape/index.ts"
 import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { singleLine } from "../wording.ts"
 import { changeNotes, type Note, type Notes, readNotes } from "./notes.ts"
 import { configured, strictTool } from "../strictTool.ts"
 
@@ -55,7 +56,7 @@ const Forget = strictTool("memory.forget", {
   .annotate(Tool.OpenWorld, false)
 
 /** An id follows from the text, so a save that starts twice leaves one note. */
-const idOf = (text: string) => `note-${createHash("sha256").update(text).digest("hex").slice(0, 10)}`
+const idOf = (text: string) => `note-${hash("sha256", text).slice(0, 10)}`
 const IDS = /note-[0-9a-f]{10}/g
 
 const lineOf = ({ id, at, text }: Note) => `- ${id} (${new Date(at).toISOString().slice(0, 10)}): ${text}`
@@ -64,7 +65,7 @@ const noSuch = (id: string) => Effect.fail(`There is no note ${JSON.stringify(id
 
 const save = Effect.fnUntraced(function* ({ text: given, replaces }: Tool.Parameters<ReturnType<typeof saveTool>>) {
   // On one line, a note cannot pass for several.
-  const text = given.replace(/\s+/g, " ").trim()
+  const text = singleLine(given)
   if (text === "") return yield* Effect.fail("The note is blank.")
   const { maxNotes } = yield* Config
   const [{ caller, namespace, session }, at] = [yield* Turn, yield* Clock.currentTimeMillis]

@@ -5,6 +5,7 @@ import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import { clip } from "../../core/index.ts"
 import type { SlashCommand } from "../../plugin/index.ts"
+import { counted } from "../wording.ts"
 import { type Job, Jobs } from "./Jobs.ts"
 import { ShellError } from "./ShellError.ts"
 
@@ -21,7 +22,7 @@ export const jobsCommand = Jobs.useSync((jobs): SlashCommand => ({
   status: (session) =>
     Effect.sync(() => {
       const { length } = jobs.of(session).filter(([, { fiber }]) => fiber.pollUnsafe() === undefined)
-      return length === 0 ? undefined : `${length} ${length === 1 ? "job" : "jobs"}`
+      return length === 0 ? undefined : counted(length, "job")
     }),
   run: Effect.fnUntraced(function* ({ argument, ...session }) {
     const all = jobs.of(session)

@@ -6,6 +6,7 @@ import * as Yaml from "effect/encoding/Yaml"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { clip } from "../../core/index.ts"
+import { singleLine } from "../wording.ts"
 
 /** What is wrong, and on which line, counting from 1. */
 export interface Problem {
@@ -54,8 +55,7 @@ const fieldsOf = (lines: ReadonlyArray<string>, firstLine: number): Result.Resul
   return Result.succeed(fields)
 }
 
-const oneLine = (text: string) => text.replace(/\s+/g, " ").trim()
-const asWritten = ({ lines }: Field) => oneLine(lines.join(" "))
+const asWritten = ({ lines }: Field) => singleLine(lines.join(" "))
 
 const asYaml = ({ lines }: Field): unknown => {
   const parsed = Result.getOrUndefined(Yaml.parse(`value: ${lines.join("\n  ").replaceAll("\t", "  ")}`))
@@ -64,7 +64,7 @@ const asYaml = ({ lines }: Field): unknown => {
 
 const textOf = (field: Field) => {
   const value = asYaml(field)
-  return Predicate.isString(value) ? oneLine(value) : asWritten(field)
+  return Predicate.isString(value) ? singleLine(value) : asWritten(field)
 }
 
 /** Unquoted prose is taken whole: YAML would refuse it at a colon, and cut it short at a `#`. */
@@ -133,7 +133,7 @@ export const parse = (text: string, defaultName: string, isLenient = false) =>
     if (described === "") return yield* fail(lineOf("description"), 'it needs a "description" of when to use it')
     return {
       name,
-      description: clip(oneLine(`${described} ${read("whentouse", proseOf) ?? ""}`), LONGEST_DESCRIPTION),
+      description: clip(singleLine(`${described} ${read("whentouse", proseOf) ?? ""}`), LONGEST_DESCRIPTION),
       instructions,
       /** Any other key, as one line of text. */
       text: (key: string) => read(key, textOf) ?? "",

@@ -5,6 +5,7 @@
 import * as Predicate from "effect/Predicate"
 import type { InlineKeyboardButton, Message } from "grammy/types"
 import { clip, type Pending } from "../../core/index.ts"
+import { writtenOut } from "../wording.ts"
 import { cut, isVisible, MAX_TEXT, type Page } from "./pages.ts"
 
 /** In bytes. */
@@ -40,9 +41,6 @@ const read = (button: InlineKeyboardButton): Array<Button> => {
 /** The buttons of a message from this bot. */
 export const buttonsOn = (message: Pick<Message, "from" | "reply_markup"> | undefined, bot: number) =>
   message?.from?.id === bot ? (message.reply_markup?.inline_keyboard.flat().flatMap(read) ?? []) : []
-
-const writtenOut = (text: string) =>
-  text.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
 
 /** Characters that take no room, reorder a line or pass for a space are written out. */
 const plainly = (text: string) => text.replace(/[\p{Cc}\p{Cf}\p{Default_Ignorable_Code_Point}]|[^\S ]/gu, writtenOut)

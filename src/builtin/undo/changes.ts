@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { basename, relative } from "node:path"
 import { Turn } from "../../stage/index.ts"
 import { type TapeId, Tapes } from "../../tape/index.ts"
@@ -29,7 +29,7 @@ export const inspect = Effect.fnUntraced(function* (place: Location) {
   if (info?.type !== "File") return { info, state: info ? NO_FILE : ABSENT }
   if (Number(info.size) > LARGEST) return { info, state: TOO_LARGE }
   const bytes = yield* onDisk(place.path, readStart(place.files, place.real, Number(info.size)))
-  return { info, bytes, state: `${info.mode & 0o7777} ${createHash("sha256").update(bytes).digest("hex")}` }
+  return { info, bytes, state: `${info.mode & 0o7777} ${hash("sha256", bytes)}` }
 })
 
 /** Its paths are relative to the workspace, unless they are outside it. */

@@ -5,6 +5,7 @@ import { clip, InvalidInput, textOf } from "../../core/index.ts"
 import { type EntryOf, readTape, Tapes, TapeStore } from "../../tape/index.ts"
 import { printable } from "../fs/Workspace.ts"
 import { firedIn } from "../schedule/plugin.ts"
+import { singleLine } from "../wording.ts"
 import { OVER_LIMIT } from "./changes.ts"
 import type { Input } from "./plugin.ts"
 import { type Outcome, restore } from "./restore.ts"
@@ -15,7 +16,7 @@ const refuse = (message: string) => new InvalidInput({ message })
 const NO_TURN = "This session has no turn to take back."
 
 const brief = (text: string, most: number) => {
-  const line = text.replace(/\s+/g, " ").trim()
+  const line = singleLine(text)
   return line.length > most ? `${clip(line, most - 1)}…` : line
 }
 

@@ -1,7 +1,7 @@
 /** Saved copies are encrypted with a key that is kept outside the store, so no tape or export shows what a file held. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { createCipheriv, createDecipheriv, createHash, randomBytes, randomUUID } from "node:crypto"
+import { createCipheriv, createDecipheriv, hash, randomBytes, randomUUID } from "node:crypto"
 import { link, mkdir, readFile, rm, writeFile } from "node:fs/promises"
 import { dirname } from "node:path"
 import { deflateSync, inflateSync } from "node:zlib"
@@ -29,7 +29,7 @@ export const readKey = (keyFile: string, ifMissing: "create" | "fail") =>
         return readFile(path, "utf8")
       })
       if (text.trim().length < 32) throw new Error("it has fewer than 32 characters")
-      return createHash("sha256").update(text.trim()).digest()
+      return hash("sha256", text.trim(), "buffer")
     },
     catch: (error) => `The key ${keyFile} cannot be used: ${error instanceof Error ? error.message : "unknown error"}.`
   })

@@ -8,6 +8,7 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { randomBytes } from "node:crypto"
 import type { Approver } from "../../agent/tools/approval.ts"
+import { contentAsText } from "../../builtin/wording.ts"
 import type { Channel } from "../../channel/Channel.ts"
 import { Router } from "../../channel/Router.ts"
 import { Admission } from "../../core/Admission.ts"
@@ -21,9 +22,8 @@ import { TapeStore } from "../../tape/TapeStore.ts"
 import { sandboxRouting } from "../environment.ts"
 import { CHANNELS, latestOwnSession } from "../opening.ts"
 import { load } from "../plugins/load.ts"
-import { wordsOf } from "../render/text.ts"
 import type { Settings } from "../settings.ts"
-import { logger, wordsOf as wordsOfLog } from "../terminal.ts"
+import { logger, contentAsText as wordsOfLog } from "../terminal.ts"
 import { openRuntime } from "../turn/openRuntime.ts"
 import { unfired } from "../unfired.ts"
 import { makeModels, type Models } from "./models.ts"
@@ -79,8 +79,8 @@ const channelOf = (conversation: Conversation, face: Face, shown: Shown): Channe
       )
     },
     send: ({ content, inbound, status }) => {
-      if (inbound?.session !== conversation.session) return face.receive(wordsOf(content))
-      return status === "done" && sent.push(wordsOf(content))
+      if (inbound?.session !== conversation.session) return face.receive(contentAsText(content))
+      return status === "done" && sent.push(contentAsText(content))
     }
   }
 }

@@ -3,20 +3,15 @@ import * as Effect from "effect/Effect"
 import type { StoreError } from "../../core/Errors.ts"
 import { type Spent, spentOn } from "../../core/Spent.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
-import { decodeStored } from "../../tape/Tape.ts"
+import { readDecoded } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { hasSpent } from "../../tape/report/steps.ts"
 import { chargesOf } from "../../tape/turns.ts"
+import { total } from "../render/text.ts"
 
 const count = (tokens: number) => tokens.toLocaleString("en")
 
 const money = (cost: number) => `$${cost.toFixed(cost < 1 ? 4 : 2)}`
-
-/** A part that is unknown is not zero. */
-const total = (parts: ReadonlyArray<number | null>, show: (sum: number) => string) => {
-  const sum = parts.reduce<number>((sum, part) => sum + (part ?? 0), 0)
-  return !parts.includes(null) ? show(sum) : sum === 0 ? "unknown" : `over ${show(sum)}`
-}
 
 /** Only a call's reply names its model. */
 const modelOf = (call: EntryOf<"model_call">, next: Entry | undefined) =>
@@ -27,8 +22,7 @@ const modelOf = (call: EntryOf<"model_call">, next: Entry | undefined) =>
 type Charged = readonly [by: string, spent: Spent]
 
 /** A tape from a position on, without the data of its attachments. */
-export const entriesOf = (id: TapeId, from = 0) =>
-  TapeStore.use((store) => Effect.flatMap(store.read(id, { from }), (stored) => decodeStored(id, stored)))
+export const entriesOf = (id: TapeId, from = 0) => TapeStore.use((store) => readDecoded(store, id, { from }))
 
 /** `held` is the session's whole tape, if the caller has that already. */
 export const chargedIn = Effect.fnUntraced(function* (
@@ -64,7 +58,7 @@ export const costOf = Effect.fnUntraced(function* (id: TapeId) {
       total(
         own.map(([, spent]) => of(spent)),
         show
-      )
+      ) ?? "unknown"
     return [
       name,
       column(({ usage }) => usage.inputTokens),
@@ -77,6 +71,6 @@ export const costOf = Effect.fnUntraced(function* (id: TapeId) {
   const why = costs.includes(null) ? " A call has no cost if its model has no price, or reported no tokens." : ""
   return {
     rows: [["model", "tokens in", "cached", "out", "cost"], ...rows],
-    text: `In all: ${total(costs, money)}.${why}`
+    text: `In all: ${total(costs, money) ?? "unknown"}.${why}`
   }
 })

@@ -1,9 +1,10 @@
 /** `/expand`: a call's whole result, from the tape. */
 import * as Effect from "effect/Effect"
+import { contentAsText, counted } from "../../builtin/wording.ts"
 import { InvalidInput } from "../../core/Errors.ts"
 import { callsOf } from "../../core/Message.ts"
 import type { TapeId } from "../../tape/TapeStore.ts"
-import { brief, counted, wordsOf } from "../render/text.ts"
+import { brief } from "../render/text.ts"
 import { entriesOf } from "./cost.ts"
 
 /** `argument` counts back from the latest result, which is 1. */
@@ -22,6 +23,6 @@ export const expand = Effect.fnUntraced(function* (id: TapeId, argument: string)
     .findLast((each) => each.id === result.callId)
   return {
     text: `Result ${back} from the end (${result.status}): ${brief(`${result.name} ${call?.arguments ?? ""}`)}`,
-    verbatim: wordsOf(result.content).trimEnd() || "(nothing)"
+    verbatim: contentAsText(result.content).trimEnd() || "(nothing)"
   }
 })

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { answersIn } from "../../agent/tools/answers.ts"
+import { contentAsText } from "../../builtin/wording.ts"
 import { Router } from "../../channel/Router.ts"
 import { ConfigurationError, InvalidInput } from "../../core/Errors.ts"
 import { envelopeOf, Inbox, type Work } from "../../session/Inbox.ts"
@@ -12,7 +13,6 @@ import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { awaitedOrKeptIn, isForPerson, lastTurn } from "../../tape/turns.ts"
 import { sandboxRouting } from "../environment.ts"
 import { CHANNELS } from "../opening.ts"
-import { wordsOf } from "../render/text.ts"
 import type { Settings } from "../settings.ts"
 
 /** The lease of a process that has died is free at once. */
@@ -61,7 +61,7 @@ export const reopen = Effect.fnUntraced(function* (session: string, settings: Se
     /** Whether the last turn's answer is for this terminal. */
     isOurs: CHANNELS.includes(turn?.start.envelope?.["channel"]),
     /** The messages that a chat which was killed did not answer. */
-    unanswered: messages.map(({ content }) => wordsOf(content)),
+    unanswered: messages.map(({ content }) => contentAsText(content)),
     /** Takes up the queue, if there is one. */
     carryOn: work[0] && wake(id, work[0])
   }

@@ -1,10 +1,11 @@
 /** The sessions that `/sessions` offers. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { contentAsText } from "../../builtin/wording.ts"
 import { readTape } from "../../tape/Tape.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { lastTurn, promptOf } from "../../tape/turns.ts"
-import { brief, wordsOf } from "../render/text.ts"
+import { brief } from "../render/text.ts"
 
 const MOST = 15
 
@@ -20,7 +21,8 @@ export const latestSessions = Effect.fnUntraced(function* (namespace: string) {
     const start = yield* Effect.orElseSucceed(readTape({ namespace, session }, { limit: OPENING }), () => [])
     if (lastTurn(start)?.start.parent !== undefined) continue
     const first = start.map((entry) => promptOf([entry])).find(Boolean)
-    if (found.push({ session, age: now - updatedAt, opening: brief(wordsOf(first?.content ?? "")) }) === MOST) break
+    if (found.push({ session, age: now - updatedAt, opening: brief(contentAsText(first?.content ?? "")) }) === MOST)
+      break
   }
   return found
 })

@@ -8,10 +8,10 @@ import { Config, isExternal, type Settings as Server } from "../../builtin/mcp/c
 import { openServer } from "../../builtin/mcp/state.ts"
 import { fillVariables } from "../../builtin/mcp/variables.ts"
 import { pathFrom } from "../../builtin/paths.ts"
+import { counted } from "../../builtin/wording.ts"
 import { configOf } from "../../plugin/acquire.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import { Environment } from "../../stage/Environment.ts"
-import { counted } from "../render/text.ts"
 import type { Loaded } from "./plugins.ts"
 import type { Report } from "./Report.ts"
 

@@ -8,7 +8,7 @@ import { isHttpServerError } from "effect/http/HttpServerError"
 import type { HttpServerRequest } from "effect/http/HttpServerRequest"
 import type { HttpServerResponse } from "effect/http/HttpServerResponse"
 import * as Layer from "effect/Layer"
-import { createHash, timingSafeEqual } from "node:crypto"
+import { hash, timingSafeEqual } from "node:crypto"
 import { createServer } from "node:http"
 import { defaultLimits } from "../../builtin/http/authentication.ts"
 import { limitingFailures } from "../../builtin/http/failures.ts"
@@ -20,14 +20,11 @@ import { fence, refusal } from "./fence.ts"
 import { metricsRoute } from "./metrics.ts"
 import type { Options } from "./options.ts"
 
-/** Hashes have one length, so comparing them says nothing of the token's. */
-const hash = (text: string) => createHash("sha256").update(text).digest()
-
 const bearer = (token: string, namespace: string) => {
-  const wanted = hash(token)
+  const wanted = hash("sha256", token, "buffer")
   return ({ headers: { authorization = "" } }: HttpServerRequest) => {
     const [, given = ""] = /^bearer +(.*)$/i.exec(authorization) ?? []
-    return Effect.succeed(timingSafeEqual(hash(given), wanted) ? { namespace } : undefined)
+    return Effect.succeed(timingSafeEqual(hash("sha256", given, "buffer"), wanted) ? { namespace } : undefined)
   }
 }
 

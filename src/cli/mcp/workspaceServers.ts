@@ -1,6 +1,6 @@
 /** A workspace's `.mcp.json`. It starts programs, and other tools write it too, so trust covers only the text that it had. */
 import * as Effect from "effect/Effect"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import * as Fs from "node:fs"
 import { dirname, join } from "node:path"
 import { ConfigurationError } from "../../core/Errors.ts"
@@ -10,10 +10,8 @@ import { isTrusted } from "../../plugin/load/Trust.ts"
 
 const NAME = ".mcp.json"
 
-const hash = (text: string) => createHash("sha256").update(text).digest("hex")
-
 /** The file that holds the hash of the trusted text. It is apart from `trust.json`, whose format is released. */
-const recordOf = (home: string, workspace: string) => join(home, "trusted-mcp", hash(workspace))
+const recordOf = (home: string, workspace: string) => join(home, "trusted-mcp", hash("sha256", workspace))
 
 /** Trusts the file as it is now, and says whether there is one. `workspace` is a real path. */
 export const trustServers = Effect.fnUntraced(
@@ -22,7 +20,7 @@ export const trustServers = Effect.fnUntraced(
     yield* attempt(() => {
       if (text === undefined) return Fs.rmSync(record, { force: true })
       Fs.mkdirSync(dirname(record), { recursive: true, mode: 0o700 })
-      Fs.writeFileSync(record, hash(text), { mode: 0o600 })
+      Fs.writeFileSync(record, hash("sha256", text), { mode: 0o600 })
     })
     return text !== undefined
   },
@@ -44,7 +42,7 @@ export const readWorkspaceServers = Effect.fnUntraced(
     const remedy = `It can run code as you. To use it, run: ${trustCommand(workspace)}`
     if (!(yield* Effect.mapError(isTrusted(trust, workspace), ({ message }) => message)))
       return yield* Effect.fail(`its workspace is not trusted. ${remedy}`)
-    if ((yield* readText(recordOf(home, workspace))) !== hash(text))
+    if ((yield* readText(recordOf(home, workspace))) !== hash("sha256", text))
       return yield* Effect.fail(`it is new or has changed since its workspace was trusted. ${remedy}`)
     const { serversIn } = yield* Effect.promise(() => import("./serversJson.ts"))
     const { faults, notes, servers } = yield* serversIn(text, workspace)

@@ -1,20 +1,17 @@
 /** Writes the home's `config.toml`: whole or not at all, for its owner alone, and with nothing lost. */
 import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
-import { randomUUID } from "node:crypto"
 import * as Fs from "node:fs"
 import { homedir } from "node:os"
 import { join } from "node:path"
 import { destination } from "../../builtin/paths.ts"
 import { ConfigurationError, describe } from "../../core/Errors.ts"
+import { replaceFileSync } from "../../plugin/load/disk.ts"
 import { type ConfigFile, readConfigFile } from "../configFile.ts"
 import { makeDirectory } from "../store.ts"
 import { edit } from "./edit.ts"
 
 const STICKY = 0o1000
-
-const create = (path: string, data: string | Buffer) =>
-  Fs.writeFileSync(path, data, { flag: "wx", mode: 0o600, flush: true })
 
 /** A folder that serves other ends too, as `/tmp` and `~` do, keeps its mode. */
 const makePrivate = (home: string) => {
@@ -28,18 +25,8 @@ const makePrivate = (home: string) => {
 const backUp = (path: string, bytes: Buffer) => {
   let backup = `${path}.bak`
   for (let count = 2; Fs.lstatSync(backup, { throwIfNoEntry: false }); count++) backup = `${path}.bak${count}`
-  create(backup, bytes)
+  Fs.writeFileSync(backup, bytes, { flag: "wx", mode: 0o600, flush: true })
   return backup
-}
-
-const replace = (path: string, text: string) => {
-  const draft = `${path}.${randomUUID()}.new`
-  try {
-    create(draft, text)
-    Fs.renameSync(draft, path)
-  } finally {
-    Fs.rmSync(draft, { force: true })
-  }
 }
 
 /** `change` gets the file as it is now, which may not be as it was when the questions began. */
@@ -59,7 +46,7 @@ export const save = Effect.fnUntraced(function* (home: string, change: (keys: Co
         return { path, isChanged: false, backup: undefined }
       }
       const backup = old && backUp(path, old)
-      replace(real, text)
+      replaceFileSync(real, text, 0o600)
       return { path, isChanged: true, backup }
     },
     catch: (cause) => new ConfigurationError({ message: `Cannot write ${path}: ${describe(cause)}`, cause })

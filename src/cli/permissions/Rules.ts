@@ -6,7 +6,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
 import * as Schema from "effect/Schema"
-import { createHash, randomUUID } from "node:crypto"
+import { hash, randomUUID } from "node:crypto"
 import { join } from "node:path"
 import { RULE_ENDING } from "../../builtin/secretFiles.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
@@ -22,8 +22,7 @@ export type Saved = typeof Saved.Type
 
 const decode = Schema.decodeUnknownEffect(Schema.fromJsonString(Saved))
 
-const hashOf = (...parts: ReadonlyArray<unknown>) =>
-  createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 32)
+const hashOf = (...parts: ReadonlyArray<unknown>) => hash("sha256", JSON.stringify(parts)).slice(0, 32)
 
 /** A store that keeps no session has its sessions' rules in memory too. */
 export const makeRules = Effect.fnUntraced(function* (settings: Settings, isDurable: boolean) {

@@ -5,12 +5,11 @@ import { join } from "node:path"
 import { Call } from "../../agent/tools/Call.ts"
 import { Outside, OUTSIDE_GUARD } from "../../builtin/fs/outside.ts"
 import { Remembered } from "../../builtin/permissions/grants.ts"
-import { Turn } from "../../stage/Turn.ts"
+import { rootTurn, Turn } from "../../stage/Turn.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { IN_HOME } from "../plugins/hostConfig.ts"
 import type { Settings } from "../settings.ts"
 import { placeOf } from "../store.ts"
-import { rootOf } from "./offer.ts"
 import { ruleFor } from "./rule.ts"
 import { makeRules, Rules } from "./Rules.ts"
 
@@ -22,7 +21,8 @@ const remembered = (rules: Rules["Service"]): (typeof Remembered)["Service"] => 
   spares: Effect.fnUntraced(function* (action) {
     const [turn, exact] = [yield* Turn, yield* ruleFor(action)]
     const unread = (error: unknown) => Effect.as(Effect.logWarning("The saved rules cannot be read.", error), false)
-    if (exact === undefined || !(yield* Effect.catch(rules.has(exact.rule, rootOf(turn)), unread))) return false
+    if (exact === undefined || !(yield* Effect.catch(rules.has(exact.rule, rootTurn(turn).session), unread)))
+      return false
     yield* turn.tape.append({ kind: "event", name: SPARED, data: { callId: action.id, rule: exact.rule } })
     return true
   })

@@ -4,7 +4,7 @@ import * as Option from "effect/Option"
 import { isModeQuestion, MODE_GUARD } from "../../builtin/permissions/plugin.ts"
 import { describe } from "../../core/Errors.ts"
 import type { Pending } from "../../core/StreamEvent.ts"
-import { Turn, type TurnFields } from "../../stage/Turn.ts"
+import { rootTurn, Turn } from "../../stage/Turn.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import { oneLine } from "../render/text.ts"
 import { ruleFor } from "./rule.ts"
@@ -26,16 +26,13 @@ export interface Offer {
 export const reachIn = (line = ""): Reach | undefined =>
   /^\s*(a|always|session)\s*$/i.test(line) ? "session" : /^\s*(w|workspace)\s*$/i.test(line) ? "workspace" : undefined
 
-/** A child has the rules of the session that started it. */
-export const rootOf = (turn: TurnFields): string => (turn.parent ? rootOf(turn.parent) : turn.session)
-
 /** The offer for a call, unless a rule would not spare it the question. Outside a turn, name the `session`. */
 export const offerFor = Effect.fnUntraced(function* (
   request: Pending,
   named?: string
 ): Effect.fn.Return<Offer | undefined> {
   const turn = Option.getOrUndefined(yield* Effect.serviceOption(Turn))
-  const session = turn === undefined ? named : rootOf(turn)
+  const session = turn === undefined ? named : rootTurn(turn).session
   const found = Option.all([yield* Effect.serviceOption(Rules), yield* Effect.serviceOption(TapeStore)])
   if (Option.isNone(found) || session === undefined || request.needsReply || !isModeQuestion(request.reason)) return
   const asked = turn?.tape.entries

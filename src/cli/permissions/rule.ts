@@ -8,7 +8,7 @@ import { Environment } from "../../stage/Environment.ts"
 import { exactJson } from "../render/text.ts"
 
 /** Nobody would read a longer one before agreeing to it. */
-export const LONGEST_RULE = 300
+const LONGEST_RULE = 300
 
 interface Shape {
   /** The argument that a rule names. */

@@ -1,6 +1,7 @@
 /** A tape's entries as a person reads them. */
 import * as DateTime from "effect/DateTime"
 import * as Option from "effect/Option"
+import { contentAsText } from "../../builtin/wording.ts"
 import type { ErrorJson } from "../../core/Errors.ts"
 import type { AssistantMessage, Message } from "../../core/Message.ts"
 import { spentOn } from "../../core/Spent.ts"
@@ -8,7 +9,7 @@ import type { Entry } from "../../tape/Entry.ts"
 import { waitedMs, workedMs } from "../../tape/report/steps.ts"
 import { INTERRUPTED } from "../../tape/turns.ts"
 import { isTimeNote } from "../../tape/words.ts"
-import { printable, wordsOf } from "./text.ts"
+import { printable } from "./text.ts"
 
 type Row = readonly [label: string, text: string]
 
@@ -18,9 +19,9 @@ const ofPart = (part: AssistantMessage["content"][number]) => {
 }
 
 const ofMessage = (message: Message): Row => {
-  if (message.role === "user") return ["user", wordsOf(message.content)]
+  if (message.role === "user") return ["user", contentAsText(message.content)]
   if (message.role === "assistant") return ["assistant", message.content.map(ofPart).join("\n")]
-  return ["tool", `← ${message.name} ${message.status}: ${wordsOf(message.content)}`]
+  return ["tool", `← ${message.name} ${message.status}: ${contentAsText(message.content)}`]
 }
 
 const because = (error: ErrorJson | undefined) => (error === undefined ? "" : `: ${error.message}`)
@@ -63,7 +64,7 @@ const ofEntry = (entry: Entry, waits: Set<string>): Row => {
     case "turn_ended":
       return ["turn", entry.handedTo ? `handed to agent ${entry.handedTo}` : entry.status + because(entry.error)]
     case "residents":
-      return ["residents", entry.contents.map(({ kind, content }) => `${kind}: ${wordsOf(content)}`).join("\n")]
+      return ["residents", entry.contents.map(({ kind, content }) => `${kind}: ${contentAsText(content)}`).join("\n")]
     case "decision":
       return ["decision", JSON.stringify(entry.decision)]
     case "turn_resumed":

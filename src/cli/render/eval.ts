@@ -1,18 +1,15 @@
 /** An eval's report, for a person. */
 import * as Arr from "effect/Array"
+import { counted } from "../../builtin/wording.ts"
 import type { Spent } from "../../core/Spent.ts"
 import type { Comparison, Report } from "../../testing/eval/report.ts"
 import type { Estimate } from "../../testing/eval/statistics.ts"
 import { table } from "./table.ts"
-import { counted, oneLine } from "./text.ts"
+import { differenceText, oneLine, scoreText } from "./text.ts"
 
 const MOST_ROWS = 20
 
 const AFRESH = "If you have since edited code that a guard, a hook or a tool calls, run again with --fresh."
-
-const plain = (value: number) => value.toFixed(2)
-
-const signed = (value: number) => `${value > 0 ? "+" : ""}${plain(value)}`
 
 const cellsOf = (estimate: Estimate | null, show: (value: number) => string) =>
   estimate === null ? ["-", "-"] : [show(estimate.mean), `${show(estimate.low)} to ${show(estimate.high)}`]
@@ -31,7 +28,7 @@ const compared = (against: string, comparisons: ReadonlyArray<Comparison>) => [
     comparisons.map((each) => [
       each.variant,
       each.scorer,
-      ...cellsOf(each.difference, signed),
+      ...cellsOf(each.difference, differenceText),
       `${each.cases}`,
       each.verdict
     ])
@@ -40,7 +37,13 @@ const compared = (against: string, comparisons: ReadonlyArray<Comparison>) => [
     `Cases that got worse than ${against}`,
     ["variant", "scorer", "case", "score", "session"],
     comparisons.flatMap(({ variant, scorer, worse }) =>
-      worse.map((each) => [variant, scorer, each.case, `${plain(each.before)} to ${plain(each.after)}`, each.session])
+      worse.map((each) => [
+        variant,
+        scorer,
+        each.case,
+        `${scoreText(each.before)} to ${scoreText(each.after)}`,
+        each.session
+      ])
     ),
     MOST_ROWS
   )
@@ -54,7 +57,7 @@ export const renderEval = (
     variant.scores.map(({ scorer, estimate, cases, errors, skipped, inapplicable }) => {
       const counts = { [errors === 1 ? "error" : "errors"]: errors, skipped, inapplicable }
       const unscored = Object.entries(counts).flatMap(([why, count]) => (count > 0 ? `${count} ${why}` : []))
-      return [variant.name, scorer, ...cellsOf(estimate, plain), `${cases}`, unscored.join(", ")]
+      return [variant.name, scorer, ...cellsOf(estimate, scoreText), `${cases}`, unscored.join(", ")]
     })
   )
   const costs = variants.map(({ name: variant, spent, judging }) => {

@@ -1,7 +1,8 @@
 /** A preflight's report, for a person. */
+import { counted } from "../../builtin/wording.ts"
 import type { Finding, Kind } from "../../testing/preflight/findings.ts"
 import type { PreflightReport } from "../../testing/preflight/preflight.ts"
-import { counted, oneLine } from "./text.ts"
+import { oneLine } from "./text.ts"
 
 /** The heading of each kind, and what it counts. */
 const KINDS: Record<Kind | "unjudged", readonly [heading: string, unit: string]> = {

@@ -1,13 +1,10 @@
 /** Text from a model, a tool or a tape, made safe to show. */
-import type { Content } from "../../core/Message.ts"
+import { singleLine, writtenOut } from "../../builtin/wording.ts"
 
 /** Every control character but tab and newline, and those that reorder a line. */
 const UNSAFE = /[^\P{Cc}\t\n]|[\u202A-\u202E\u2066-\u2069]/gu
 
 const UNSEEN = /[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu
-
-const writtenOut = (character: string) =>
-  character.replace(/[^]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
 
 const escape = (text: string) => text.replace(UNSAFE, writtenOut)
 
@@ -23,11 +20,7 @@ export const exactJson = (value: unknown) => JSON.stringify(value).replace(UNSEE
 /** The same for text, which keeps its tabs and newlines. */
 export const exactText = (text: string) => text.replace(/[^\t\n]+/g, (run) => run.replace(UNSEEN, writtenOut))
 
-export const oneLine = (text: string) => escape(text.replace(/\s+/g, " ").trim())
-
-/** As in "1 turn" and "2 entries". */
-export const counted = (count: number, noun: string) =>
-  `${count} ${count === 1 ? noun : `${noun.replace(/y$/, "ie")}s`}`
+export const oneLine = (text: string) => escape(singleLine(text))
 
 /** A cost, with enough digits that a small one does not read as nothing. */
 export const money = (cost: number) =>
@@ -42,8 +35,14 @@ export const brief = (text: string) => {
   return isWhole ? line : `${line.slice(0, BRIEF_LENGTH).replace(/\p{Surrogate}$/u, "")}…`
 }
 
-/** Content as text, with a mention of each image or file. */
-export const wordsOf = (content: Content) =>
-  typeof content === "string"
-    ? content
-    : content.map((part) => (part.type === "text" ? part.text : `[${part.type}: ${part.mediaType}]`)).join("\n")
+/** Shows a sum whose unknown parts are `null`, as in "over 12". It is `undefined` if nothing is known. */
+export const total = (parts: ReadonlyArray<number | null>, show: (sum: number) => string) => {
+  const sum = parts.reduce<number>((sum, part) => sum + (part ?? 0), 0)
+  return !parts.includes(null) ? show(sum) : sum > 0 ? `over ${show(sum)}` : undefined
+}
+
+/** An eval's score. */
+export const scoreText = (score: number) => score.toFixed(2)
+
+/** The difference between two scores, with its sign. */
+export const differenceText = (difference: number) => `${difference > 0 ? "+" : ""}${scoreText(difference)}`

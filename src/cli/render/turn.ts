@@ -1,6 +1,7 @@
 /** A turn's events as a person reads them: the answer on standard output, and all else on standard error. */
+import { contentAsText } from "../../builtin/wording.ts"
 import type { ErrorEvent, StreamEvent } from "../../core/StreamEvent.ts"
-import { brief, oneLine, printable, wordsOf } from "./text.ts"
+import { brief, oneLine, printable } from "./text.ts"
 
 /** Something to write, and where. */
 export interface Write {
@@ -62,7 +63,7 @@ export class TurnRenderer {
         this.#note(`→ ${brief(event.name)} ${brief(JSON.stringify(event.arguments))}`)
         break
       case "tool_result":
-        this.#note(`← ${brief(event.name)} ${event.status}: ${brief(wordsOf(event.content))}`)
+        this.#note(`← ${brief(event.name)} ${event.status}: ${brief(contentAsText(event.content))}`)
         break
       case "error":
         this.#discard(event)

@@ -2,11 +2,12 @@
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { counted } from "../../builtin/wording.ts"
 import { InvalidInput } from "../../core/Errors.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { confirm, isAttended } from "../confirm.ts"
 import { table } from "../render/table.ts"
-import { counted, oneLine } from "../render/text.ts"
+import { oneLine } from "../render/text.ts"
 import { print } from "../terminal.ts"
 import { type OnSession, onSession, report } from "./inStore.ts"
 

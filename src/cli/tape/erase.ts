@@ -1,11 +1,12 @@
 /** What `capstan tape erase` does. */
 import * as Effect from "effect/Effect"
+import { counted } from "../../builtin/wording.ts"
 import { InvalidInput } from "../../core/Errors.ts"
 import { callerNamed } from "../../tape/operations/listing.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { confirm, isAttended } from "../confirm.ts"
 import { makeRules } from "../permissions/Rules.ts"
-import { counted, jsonLine, oneLine } from "../render/text.ts"
+import { jsonLine, oneLine } from "../render/text.ts"
 import type { Flags } from "../settings.ts"
 import { aside, print } from "../terminal.ts"
 import { Declined } from "./changing.ts"

@@ -1,11 +1,12 @@
 /** What `capstan tape request` does. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import { counted } from "../../builtin/wording.ts"
 import type { EntryOf } from "../../tape/Entry.ts"
 import type { Change } from "../../tape/report/parts.ts"
 import { reportOn, type RequestReport } from "../../tape/report/RequestReport.ts"
 import { caveatsOf, editInWords, workedMs } from "../../tape/report/steps.ts"
-import { counted, exactJson, exactText, jsonLine, money, oneLine } from "../render/text.ts"
+import { exactJson, exactText, jsonLine, money, oneLine } from "../render/text.ts"
 import { print } from "../terminal.ts"
 import { type OnSession, onSession } from "./inStore.ts"
 

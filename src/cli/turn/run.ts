@@ -1,6 +1,6 @@
 /** What `capstan run` does. */
 import * as Effect from "effect/Effect"
-import { createHash, randomBytes } from "node:crypto"
+import { hash, randomBytes } from "node:crypto"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { sandboxRecord } from "../environment.ts"
 import { latestOwnSession } from "../opening.ts"
@@ -14,7 +14,7 @@ import { beforeTurn, showTurn } from "./showTurn.ts"
 
 /** A fresh session, or a key's own. */
 const sessionFor = (key: string | undefined) =>
-  key === undefined ? randomBytes(6).toString("hex") : createHash("sha256").update(key).digest("hex").slice(0, 20)
+  key === undefined ? randomBytes(6).toString("hex") : hash("sha256", key).slice(0, 20)
 
 export const run = Effect.fnUntraced(function* (given: Given, key: string | undefined, flags: Flags) {
   const prepare = Effect.fnUntraced(function* (settings: Settings) {

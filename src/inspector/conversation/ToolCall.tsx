@@ -1,5 +1,5 @@
 /** One call, from what the model wrote to its result. */
-import { counted } from "../../cli/render/text.ts"
+import { counted } from "../../builtin/wording.ts"
 import { type CallRecord, finalArguments, verdictsOn } from "../../tape/report/calls.ts"
 import { hasSpent } from "../../tape/report/steps.ts"
 import { costs, dotted, duration, exactTokens, lengthOf, tokens } from "../data/figures.ts"

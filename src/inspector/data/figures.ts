@@ -1,5 +1,5 @@
 /** Numbers, as short as they can be read. */
-import { money } from "../../cli/render/text.ts"
+import { money, total } from "../../cli/render/text.ts"
 import type { Usage } from "../../core/Usage.ts"
 
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 })
@@ -57,12 +57,6 @@ export const exactTokens = ({ cacheReadTokens, cacheWriteTokens, inputTokens, ou
     !!cacheWriteTokens && `${exactly(cacheWriteTokens)} written to the cache`,
     outputTokens !== null && `${exactly(outputTokens)} out`
   )
-
-/** A part that is `null` is unknown, and never counts as zero. With nothing known, there is no total. */
-export const total = (parts: ReadonlyArray<number | null>, show: (sum: number) => string) => {
-  const sum = parts.reduce<number>((sum, part) => sum + (part ?? 0), 0)
-  return !parts.includes(null) ? show(sum) : sum > 0 ? `over ${show(sum)}` : undefined
-}
 
 /** Empty when nothing was charged. */
 export const costs = (parts: ReadonlyArray<number | null>) => {

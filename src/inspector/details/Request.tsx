@@ -1,7 +1,7 @@
 /** One model call's request: against the one before, as it was sent, and what plugins did to it. */
 import type { ComponentChildren } from "preact"
 import { useMemo, useState } from "preact/hooks"
-import { counted } from "../../cli/render/text.ts"
+import { counted } from "../../builtin/wording.ts"
 import type { Change } from "../../tape/report/parts.ts"
 import type { RequestReport } from "../../tape/report/RequestReport.ts"
 import { caveatsOf, editInWords, waitedMs, workedMs } from "../../tape/report/steps.ts"

@@ -1,4 +1,5 @@
-import { costs, count, dotted, exactly, total } from "../data/figures.ts"
+import { total } from "../../cli/render/text.ts"
+import { costs, count, dotted, exactly } from "../data/figures.ts"
 import type { Expense } from "../data/spending.ts"
 
 const tokensIn = (expenses: ReadonlyArray<Expense>, show: (sum: number) => string) => {

@@ -1,6 +1,7 @@
 /** An eval's variants side by side: their scores and totals, and then each case with a link to each of its runs. */
 import { useMemo, useState } from "preact/hooks"
-import { counted } from "../../cli/render/text.ts"
+import { counted } from "../../builtin/wording.ts"
+import { differenceText, scoreText } from "../../cli/render/text.ts"
 import type { EvalResult, Graded } from "../../tape/evalResults.ts"
 import { type Comparison, type Report, reportOf } from "../../testing/eval/report.ts"
 import type { Estimate } from "../../testing/eval/statistics.ts"
@@ -13,9 +14,7 @@ import { Badge } from "../parts/Text.tsx"
 
 type Found = Omit<Report, "reused">
 
-const plain = (value: number) => value.toFixed(2)
-const signed = (value: number) => `${value > 0 ? "+" : ""}${plain(value)}`
-const interval = ({ high, low }: Estimate, show: typeof plain) => `${show(low)} to ${show(high)}`
+const interval = ({ high, low }: Estimate, show: typeof scoreText) => `${show(low)} to ${show(high)}`
 
 const TONES = { better: "ok", worse: "failed", "within noise": undefined, unknown: undefined }
 
@@ -27,13 +26,13 @@ interface ScoreProps {
 const Score = ({ against, summary: { cases, errors, estimate, inapplicable, skipped } }: ScoreProps) => (
   <td>
     <p>
-      <b>{estimate ? plain(estimate.mean) : "No score"}</b>{" "}
-      <small>{estimate && dotted(interval(estimate, plain), counted(cases, "case"))}</small>
+      <b>{estimate ? scoreText(estimate.mean) : "No score"}</b>{" "}
+      <small>{estimate && dotted(interval(estimate, scoreText), counted(cases, "case"))}</small>
     </p>
     {against?.difference && (
       <p>
-        <Badge tone={TONES[against.verdict]}>{`${signed(against.difference.mean)} ${against.verdict}`}</Badge>{" "}
-        <small>{interval(against.difference, signed)}</small>
+        <Badge tone={TONES[against.verdict]}>{`${differenceText(against.difference.mean)} ${against.verdict}`}</Badge>{" "}
+        <small>{interval(against.difference, differenceText)}</small>
       </p>
     )}
     <p class={errors > 0 ? "failure" : "faint"}>
@@ -109,7 +108,7 @@ const Run = ({ run: { denied, scores, session, unrecorded } }: { run: EvalResult
       {Object.entries(scores).map(([scorer, graded]) => (
         <span title={graded.reason}>
           <Badge tone={toneOf(graded)}>
-            {scorer} {graded.score === undefined ? graded.status : Number(plain(graded.score))}
+            {scorer} {graded.score === undefined ? graded.status : Number(scoreText(graded.score))}
           </Badge>
         </span>
       ))}

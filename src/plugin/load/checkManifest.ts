@@ -1,24 +1,15 @@
 /** Holds a plugin's manifest to its code. It imports the plugin's modules, and runs no Layer or handler. */
 import * as Effect from "effect/Effect"
-import * as Fs from "node:fs"
 import { basename, dirname, join, resolve } from "node:path"
 import { PluginError } from "../../core/Errors.ts"
 import type { AnyPlugin } from "../Contribution.ts"
 import { blame, refuse } from "../faults.ts"
 import { merge } from "../PluginSet.ts"
 import type { Surface } from "../Surface.ts"
-import { attempt, locate, portablePath } from "./disk.ts"
+import { attempt, locate, portablePath, replaceFileSync } from "./disk.ts"
 import { derive, driftOf, labelOf, type Surfaces, surfacesWith } from "./drift.ts"
 import { fromManifest, refProblems } from "./fromManifest.ts"
-import {
-  decodeManifest,
-  formatManifest,
-  type Listed,
-  MANIFEST,
-  type Manifest,
-  readManifest,
-  refOf
-} from "./manifest.ts"
+import { decodeManifest, formatManifest, type Listed, MANIFEST, readManifest, refOf } from "./manifest.ts"
 import { builderExports, builderIn, follow, importModule, isBuilder } from "./modules.ts"
 import { effectProblems, entriesOf } from "./packages.ts"
 
@@ -93,14 +84,6 @@ const valueProblems = (followed: Followed, surfaces: Surfaces) =>
     })
   }).pipe(Effect.map((problems) => problems.flat()))
 
-const save = (path: string, manifest: Manifest) => {
-  const draft = `${path}.${process.pid}.new`
-  return attempt(() => {
-    Fs.writeFileSync(draft, formatManifest(manifest), { flush: true })
-    Fs.renameSync(draft, path)
-  }).pipe(Effect.ensuring(Effect.ignore(attempt(() => Fs.rmSync(draft, { force: true })))))
-}
-
 const check = Effect.fnUntraced(function* (given: string, options: CheckManifestOptions) {
   const located = yield* locate(basename(given) === MANIFEST ? dirname(given) : given)
   if (located === undefined) return yield* Effect.fail("there is no such folder.")
@@ -141,7 +124,7 @@ const check = Effect.fnUntraced(function* (given: string, options: CheckManifest
   yield* validate(fromManifest({ ...derived, contributions }, surfaces), yield* valueProblems(byHand, surfaces))
   const drift = existing ? driftOf(source, existing, surfaces) : [`there is no ${MANIFEST}`]
   const wrote = options.write === true && drift.length > 0
-  if (wrote) yield* save(path, derived)
+  if (wrote) yield* attempt(() => replaceFileSync(path, formatManifest(derived)))
   return { manifest: path, drift, wrote }
 })
 

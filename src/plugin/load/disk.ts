@@ -1,6 +1,7 @@
 /** The loader's edge around `node:fs`. A failure is a sentence, to which the caller adds whose it is. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
+import { randomUUID } from "node:crypto"
 import * as Fs from "node:fs"
 import { isAbsolute, relative, sep } from "node:path"
 import { describe } from "../../core/Errors.ts"
@@ -53,4 +54,15 @@ export const isInside = (folder: string, path: string): boolean => {
 export const portablePath = (folder: string, path: string): string => {
   const way = relative(folder, path).replaceAll(sep, "/")
   return isInside(folder, path) ? `./${way}` : way
+}
+
+/** Writes a file whole or not at all, by renaming a draft over it. It throws, as `node:fs` does. */
+export const replaceFileSync = (path: string, text: string, mode = 0o666) => {
+  const draft = `${path}.${randomUUID()}.new`
+  try {
+    Fs.writeFileSync(draft, text, { flag: "wx", mode, flush: true })
+    Fs.renameSync(draft, path)
+  } finally {
+    Fs.rmSync(draft, { force: true })
+  }
 }

@@ -7,9 +7,10 @@ import * as Schema from "effect/Schema"
 import { byIdentity } from "../../core/byIdentity.ts"
 import type { AssistantMessage, Message, Part, ToolMessage } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
+import { parseJson } from "../../core/plainFields.ts"
 import { wireName } from "../../core/wireName.ts"
 import { EMPTY, isBlank, isUrl, paragraphs, parametersOf, sendable } from "../wire/content.ts"
-import { argumentsText, fields, parse } from "../wire/json.ts"
+import { argumentsText, fields } from "../wire/json.ts"
 
 const isOptions = Schema.is(Prompt.ProviderOptions)
 
@@ -31,7 +32,7 @@ const assistantParts = (message: AssistantMessage, own: boolean) => {
     const { metadata } = fields(own ? part.opaque : undefined)
     const options = isOptions(metadata) ? metadata : undefined
     if (part.type === "reasoning") return options ? [Prompt.makePart("reasoning", { text: part.text, options })] : []
-    const call = { id: part.id, name: wireName(part.name), params: parse(argumentsText(part.arguments)) }
+    const call = { id: part.id, name: wireName(part.name), params: parseJson(argumentsText(part.arguments)) }
     return [Prompt.makePart("tool-call", { ...call, providerExecuted: false, options })]
   })
   return parts.some((part) => part.type !== "reasoning") ? parts : [...parts, textPart(EMPTY)]

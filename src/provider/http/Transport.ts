@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Redacted from "effect/Redacted"
 import { describe } from "../../core/Errors.ts"
+import { parseJson } from "../../core/plainFields.ts"
 import type { Deadline, Watch } from "../wire/Deadline.ts"
-import { parse } from "../wire/json.ts"
 
 /** Where requests go. Both parts may hold credentials. */
 export type Target = Redacted.Redacted<{ readonly url: string; readonly headers: Readonly<Record<string, string>> }>
@@ -43,7 +43,7 @@ export const getJson = (transport: Transport, watch: Watch): Effect.Effect<unkno
   const receiver: Receiver = { head: () => {}, read }
   return watch("", (deadline) => transport(undefined, receiver, deadline)).pipe(
     Effect.timeout("2 seconds"),
-    Effect.match({ onSuccess: () => parse(Buffer.concat(pieces).toString()), onFailure: () => undefined })
+    Effect.match({ onSuccess: () => parseJson(Buffer.concat(pieces).toString()), onFailure: () => undefined })
   )
 }
 

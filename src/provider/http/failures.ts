@@ -1,7 +1,7 @@
 /** Each way that an attempt fails, as one line that names the model, the cause and the remedy. */
 import { ProviderError, type ProviderReason } from "../../core/Errors.ts"
+import { parseJson } from "../../core/plainFields.ts"
 import { classify, type Complaint, complaintOf, isBadGeneration, waitIn } from "../wire/classify.ts"
-import { parse } from "../wire/json.ts"
 import type { Endpoint } from "./Endpoint.ts"
 import { STALE } from "./Transport.ts"
 
@@ -23,7 +23,7 @@ const summaries: Record<ProviderReason, string> = {
 const readBody = (body: string): Complaint => {
   const text = body.trim()
   if (!text.startsWith("<")) {
-    const complaint = complaintOf(parse(text))
+    const complaint = complaintOf(parseJson(text))
     return complaint.message === "" ? { ...complaint, message: text } : complaint
   }
   const title = /<title>([^<]*)</i.exec(text)?.[1]

@@ -2,7 +2,8 @@
 import * as Sse from "effect/encoding/Sse"
 import * as Predicate from "effect/Predicate"
 import type { ProviderError } from "../../core/Errors.ts"
-import { type Fields, fields, items, parse, string } from "../wire/json.ts"
+import { parseJson } from "../../core/plainFields.ts"
+import { type Fields, fields, items, string } from "../wire/json.ts"
 import type { Decoded, Decoder } from "../wire/Protocol.ts"
 import type { Failures } from "./failures.ts"
 
@@ -38,7 +39,7 @@ export const replyReader = (decoder: Decoder, failures: Failures) => {
   const read = (event: Sse.Event) => {
     if (outcome !== undefined) return
     unframed = undefined
-    const data = event.data.startsWith("[DONE]") ? DONE : parse(event.data)
+    const data = event.data.startsWith("[DONE]") ? DONE : parseJson(event.data)
     if (data === DONE) outcome = finish(true)
     else if (event.event === "error") outcome = failures.reported(data ?? event.data)
     else if (Predicate.isObject(data)) take(data)
@@ -54,7 +55,7 @@ export const replyReader = (decoder: Decoder, failures: Failures) => {
   )
 
   const readDocument = (text: string): Decoded | ProviderError => {
-    const value = parse(text)
+    const value = parseJson(text)
     if (value === undefined && isCutShort(text)) return failures.incomplete(STOPPED)
     const document = fields(items(value)[0] ?? value)
     const events = isError(document) ? [document] : decoder.eventsOf(document)

@@ -1,6 +1,7 @@
 /** Turns what a provider says about a failure into a reason. Statuses alone mislead: vendors use them differently. */
 import type { ProviderReason } from "../../core/Errors.ts"
-import { count, fields, items, parse, string } from "./json.ts"
+import { parseJson } from "../../core/plainFields.ts"
+import { count, fields, items, string } from "./json.ts"
 
 /** What an error body or event says. */
 export interface Complaint {
@@ -23,7 +24,7 @@ export const complaintOf = (body: unknown): Complaint => {
   const error = { ...outer, ...fields(outer.error) }
   const own = string(body) || wording(error.message) || wording(error.detail) || wording(outer.error)
   const raw = string(fields(error.metadata).raw)
-  const upstream = raw === "" ? "" : complaintOf(parse(raw) ?? raw).message
+  const upstream = raw === "" ? "" : complaintOf(parseJson(raw) ?? raw).message
   return {
     message: upstream === "" ? own : `${own}: ${upstream}`,
     codes: [error.code, error.type, error.status, error.param].map(string).join(" "),

@@ -2,7 +2,7 @@
  * Makes any list of messages one that providers accept. The loop's own histories pass unchanged; one that a hook
  * has trimmed or written may not.
  */
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { byIdentity } from "../../core/byIdentity.ts"
 import { incremental } from "../../core/incremental.ts"
 import type { AssistantMessage, Message, ToolCallPart, ToolMessage, UserMessage } from "../../core/Message.ts"
@@ -37,7 +37,7 @@ const withFreshIds = (message: AssistantMessage, taken: Set<string>): AssistantM
   content: message.content.map((part) => {
     if (part.type !== "tool_call") return part
     const isFine = isSendableId(part.id) && !taken.has(part.id)
-    const id = isFine ? part.id : createHash("sha256").update(`${taken.size} ${part.id}`).digest("hex").slice(0, 9)
+    const id = isFine ? part.id : hash("sha256", `${taken.size} ${part.id}`).slice(0, 9)
     taken.add(id)
     return { ...part, id, providerId: part.providerId ?? part.id }
   })

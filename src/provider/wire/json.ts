@@ -1,6 +1,7 @@
 /** Reading and writing provider JSON. Vendors null, omit and retype fields freely, so a wrong type reads as absent. */
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
+import { parseJson } from "../../core/plainFields.ts"
 
 /** A JSON object whose fields are yet to be checked. */
 export type Fields = Readonly<Record<string, unknown>>
@@ -17,16 +18,7 @@ export const count = (value: unknown): number | undefined =>
 /** A field to keep as it came. The cast is sound because every field read here came out of `JSON.parse`. */
 export const json = (value: unknown): Schema.Json | undefined => (value ?? undefined) as Schema.Json | undefined
 
-/** The value of some JSON text, or `undefined` when it is not JSON. */
-export const parse = (text: string): unknown => {
-  try {
-    return JSON.parse(text)
-  } catch {
-    return undefined
-  }
-}
-
-export const isObjectText = (text: string): boolean => Predicate.isObject(parse(text))
+export const isObjectText = (text: string): boolean => Predicate.isObject(parseJson(text))
 
 /** `JSON.stringify` escapes a surrogate only when it is alone, and strict servers refuse those. They become U+FFFD. */
 export const stringify = (value: unknown): string => {
@@ -37,7 +29,7 @@ export const stringify = (value: unknown): string => {
 
 /** A call's arguments as the text of a JSON object, which is all that providers accept in history. */
 export const argumentsText = (written: string): string => {
-  const value = parse(written)
+  const value = parseJson(written)
   if (!Predicate.isObject(value)) return "{}"
   return /\\ud[89a-f]/i.test(written) ? stringify(value) : written.toWellFormed()
 }

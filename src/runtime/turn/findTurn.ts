@@ -1,7 +1,7 @@
 /** How an inbound meets its session's tape: as a new turn, as a further attempt at one, or as one that is over. */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { isDeepStrictEqual } from "node:util"
 import type { Attempt, ParentCall } from "../../agent/Attempt.ts"
 import { routeOf } from "../../agent/handoff.ts"
@@ -64,11 +64,7 @@ export interface Found {
   readonly prompt?: Content | undefined
 }
 
-const digestOf = (envelope: Envelope.Envelope) =>
-  createHash("sha256")
-    .update(JSON.stringify(Envelope.content(envelope)))
-    .digest("hex")
-    .slice(0, 8)
+const digestOf = (envelope: Envelope.Envelope) => hash("sha256", JSON.stringify(Envelope.content(envelope))).slice(0, 8)
 
 const PAGE = 256
 

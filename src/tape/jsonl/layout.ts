@@ -1,7 +1,7 @@
 /** Where things are in a store's directory. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import * as Fs from "node:fs"
 import { join } from "node:path"
 import { onDisk } from "../fileErrors.ts"
@@ -19,7 +19,7 @@ const fileName = (text: string) => {
       .slice(0, 40)
       .toLowerCase()
       .match(/[a-z0-9]+/g) ?? []
-  return [...hint, createHash("sha256").update(JSON.stringify(text)).digest("hex").slice(0, 32)].join("-")
+  return [...hint, hash("sha256", JSON.stringify(text)).slice(0, 32)].join("-")
 }
 
 export const pathsOf = (directory: string, tape: TapeId) => {

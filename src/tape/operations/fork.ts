@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { createHash, randomUUID } from "node:crypto"
+import { hash, randomUUID } from "node:crypto"
 import { clip } from "../../core/clip.ts"
 import { NotFound } from "../../core/Errors.ts"
 import { MAX_NAME } from "../../core/sizes.ts"
@@ -25,7 +25,7 @@ export const Forked = Schema.Struct({
 
 /** The fork on which a busy session's message has its turn. It is named for the key, so it is found after a crash. */
 export const forkFor = ({ namespace, session }: TapeId, key: string): TapeId => {
-  const suffix = `.aside-${createHash("sha256").update(key).digest("hex").slice(0, 12)}`
+  const suffix = `.aside-${hash("sha256", key).slice(0, 12)}`
   return { namespace, session: clip(session, MAX_NAME - suffix.length) + suffix }
 }
 

@@ -6,13 +6,12 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { NotFound } from "../../core/Errors.ts"
 import { frozen } from "../../core/frozen.ts"
-import { callsOf } from "../../core/Message.ts"
 import { keptFrom } from "../anchors.ts"
 import type { Draft, Entry, EntryOf } from "../Entry.ts"
 import { tapeName } from "../storeRules.ts"
 import { decodeStored } from "../Tape.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
-import { keptIn, lastTurn, openCallsOf, type RecordedTurn, REWOUND, rewoundIn } from "../turns.ts"
+import { callsAskedIn, keptIn, lastTurn, openCallsOf, type RecordedTurn, REWOUND, rewoundIn } from "../turns.ts"
 import { entriesOf, outsideItsTurn, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** The result of `Tapes.rewind`: what was taken back, and which tool calls could not be undone. */
@@ -40,10 +39,7 @@ export const hasConversation = (entries: ReadonlyArray<Entry>) => {
     )
 }
 
-const callIdsIn = (entries: ReadonlyArray<Entry>) =>
-  entries
-    .flatMap((entry) => (entry.kind === "message" && entry.message.role === "assistant" ? callsOf(entry.message) : []))
-    .map(({ id }) => id)
+const callIdsIn = (entries: ReadonlyArray<Entry>) => entries.flatMap(callsAskedIn).map(({ id }) => id)
 
 /** Ends what the last turn has left open, but for the calls that stay. An answer that comes later finds its call cancelled. */
 const closing = (turn: RecordedTurn, staying: ReadonlySet<string>): Array<Draft> => {

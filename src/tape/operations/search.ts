@@ -6,7 +6,7 @@ import { loadAttachments } from "../attachments.ts"
 import type { EntryOf } from "../Entry.ts"
 import { formsOf } from "../inflections.ts"
 import type { Store } from "../siblings.ts"
-import { decodeStored } from "../Tape.ts"
+import { readDecoded } from "../Tape.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
 import { HIDING, searchedText, wordsIn } from "../words.ts"
 import { isDamage, lengthOf, list, PAGE, refuse, storeFor, storeWith, type TapesError } from "./sessions.ts"
@@ -131,7 +131,7 @@ export const search = Effect.fnUntraced(function* (
     const id = { namespace, session }
     const hidden = new Set<number>()
     for (const range of readsOf(session, length)) {
-      for (const entry of (yield* decodeStored(id, yield* store.read(id, range))).reverse()) {
+      for (const entry of (yield* readDecoded(store, id, range)).reverse()) {
         if (entry.kind === "hidden") hidden.add(entry.target)
         if ((entry.kind !== "message" && entry.kind !== "anchor") || hidden.has(entry.position)) continue
         const text = searchedText(entry)

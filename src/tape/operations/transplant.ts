@@ -6,24 +6,20 @@ import type { Message } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Entry, EntryOf, Rewrite } from "../Entry.ts"
 import { isLeaving, leftBefore } from "../oldAttachments.ts"
-import { isStep, Requests, rewritten } from "../requests.ts"
+import { asRanges, isStep, Requests, rewritten } from "../requests.ts"
 
 const textOf = byIdentity((message: Message) => JSON.stringify(message))
 
 /** The sent messages as runs of the tape's own, which are equal to them and not the same objects. */
 const runsOf = (own: ReadonlyArray<Message>, sent: ReadonlyArray<Message>) => {
   const texts = own.map(textOf)
-  const runs: Array<[number, number] | Message> = []
   let next = 0
-  for (const message of sent) {
+  return asRanges(sent, (message) => {
     const index = texts.indexOf(textOf(message), next)
-    const last = runs.at(-1)
-    if (index === -1) runs.push(message)
-    else if (Array.isArray(last) && last[1] === index) last[1]++
-    else runs.push([index, index + 1])
-    if (index !== -1) next = index + 1
-  }
-  return runs
+    if (index === -1) return undefined
+    next = index + 1
+    return index
+  })
 }
 
 /** The rewrite that gives what the fork sent, out of the request that the parent's tape gives. */

@@ -1,7 +1,7 @@
 /** The reading that SQLite and PostgreSQL do alike. */
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import { StoreError } from "../../core/Errors.ts"
+import { parseJson } from "../../core/plainFields.ts"
 import * as Rules from "../storeRules.ts"
 import type { InboxItem, StoredEntry, TapeId, TapeStore, TapeSummary } from "../TapeStore.ts"
 import { type Database, nameColumns } from "./Database.ts"
@@ -17,8 +17,6 @@ export interface Dialect {
 
 type Bodies = ReadonlyArray<{ readonly body: string | null }>
 
-const parse = (body: string | null = null) => Result.getOrUndefined(Result.try((): unknown => JSON.parse(body ?? "")))
-
 const corrupt = (name: string, what: string) =>
   new StoreError({ reason: "corrupt", message: `${name}: ${what} is missing or damaged. Restore a backup.` })
 
@@ -31,7 +29,7 @@ export const entriesIn = (
 ): Effect.Effect<Array<StoredEntry>, StoreError> => {
   const entries: Array<StoredEntry> = []
   for (let position = start; position < end; position++) {
-    const entry = parse(rows[position - start]?.body)
+    const entry = parseJson(rows[position - start]?.body ?? "")
     if (!Rules.isStoredEntry(entry) || entry.position !== position) {
       return Effect.fail(corrupt(name, `entry ${position} of ${Rules.tapeName(tape)}`))
     }
@@ -42,7 +40,7 @@ export const entriesIn = (
 
 /** The entries in these rows, for a search's index. */
 export const entriesToIndex = (name: string, rows: Bodies): Effect.Effect<Array<StoredEntry>, StoreError> => {
-  const entries = rows.map(({ body }) => parse(body))
+  const entries = rows.map(({ body }) => parseJson(body ?? ""))
   if (entries.every(Rules.isStoredEntry)) return Effect.succeed(entries)
   const message = `${name}: an entry is damaged, so it cannot be searched. Verify its sessions, or restore a backup.`
   return Effect.fail(new StoreError({ reason: "corrupt", message }))

@@ -7,6 +7,7 @@ import type * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import * as Agent from "../../agent/Agent.ts"
 import { decoderOf } from "../../agent/output.ts"
+import { singleLine } from "../../builtin/wording.ts"
 import { clip } from "../../core/clip.ts"
 import { describe } from "../../core/Errors.ts"
 import { type Content, textOf } from "../../core/Message.ts"
@@ -60,7 +61,7 @@ const comparing =
     return reason === undefined || { score: 0, reason }
   }
 
-const plain = (text: string) => text.replace(/\s+/g, " ").trim().toLowerCase()
+const plain = (text: string) => singleLine(text).toLowerCase()
 
 /**
  * Makes a scorer that passes if the answer equals, or `contains`, the text that `pick` takes from the case's

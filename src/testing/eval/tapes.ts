@@ -4,12 +4,12 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { codecOf, schemaOf } from "../../agent/tools/parameters.ts"
-import { callsOf, type Content, type ToolStatus } from "../../core/Message.ts"
+import type { Content, ToolStatus } from "../../core/Message.ts"
 import { addSpent, nothingSpent, type Spent, spentOn } from "../../core/Spent.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { readTape } from "../../tape/Tape.ts"
 import type { TapeId } from "../../tape/TapeStore.ts"
-import { chargesOf, isReply, lastTurn } from "../../tape/turns.ts"
+import { callsAskedIn, chargesOf, isReply, lastTurn } from "../../tape/turns.ts"
 import { resultIn } from "../replay/attempts.ts"
 
 /** The entries of a session and of all below it, by session. */
@@ -63,17 +63,12 @@ const parseArguments = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.J
 export const callsIn = (tree: Tree, session: string, entries = tree.get(session) ?? []): Array<Call> => {
   const [results, starts] = [resultsIn(entries), startsIn(entries)]
   const children = entries.filter((entry) => entry.kind === "child_started")
-  return entries
-    .flatMap((entry) => (entry.kind === "message" && entry.message.role === "assistant" ? callsOf(entry.message) : []))
-    .flatMap((call) => {
-      const { name = call.name, status = "unknown", content = "" } = results.get(call.id) ?? {}
-      const given = starts.get(call.id)?.arguments ?? Option.getOrElse(parseArguments(call.arguments), () => ({}))
-      const below = new Set(children.flatMap((child) => (child.callId === call.id ? child.session : [])))
-      return [
-        { name, arguments: given, status, content, session },
-        ...[...below].flatMap((each) => callsIn(tree, each))
-      ]
-    })
+  return entries.flatMap(callsAskedIn).flatMap((call) => {
+    const { name = call.name, status = "unknown", content = "" } = results.get(call.id) ?? {}
+    const given = starts.get(call.id)?.arguments ?? Option.getOrElse(parseArguments(call.arguments), () => ({}))
+    const below = new Set(children.flatMap((child) => (child.callId === call.id ? child.session : [])))
+    return [{ name, arguments: given, status, content, session }, ...[...below].flatMap((each) => callsIn(tree, each))]
+  })
 }
 
 /** The results that handlers gave. */

@@ -12,7 +12,7 @@ import * as Plugin from "../../plugin/Plugin.ts"
 import { asItem } from "../../session/Inbox.ts"
 import { DispatchOutbound } from "../../stage/outbound.ts"
 import { ResolveSession } from "../../stage/inbound.ts"
-import { Turn, type TurnFields } from "../../stage/Turn.ts"
+import { rootTurn, Turn, type TurnFields } from "../../stage/Turn.ts"
 import type { TapeStore } from "../../tape/TapeStore.ts"
 import { INNERMOST, OUTERMOST } from "../Recorded.ts"
 import type { RecordedResult } from "./cases.ts"
@@ -28,8 +28,6 @@ export interface Tools {
 }
 
 const isObject = (data: Schema.Json): data is Schema.JsonObject => Predicate.isObject(data)
-
-const rootOf = (turn: TurnFields): TurnFields => (turn.parent ? rootOf(turn.parent) : turn)
 
 /**
  * A router leaves alone any work that came through a channel which it does not have. Without this mark, a router that
@@ -54,7 +52,7 @@ export const evalPlugin = ({ real, fakes, recordings }: Tools) => {
   const recall = (turn: TurnFields, id: string, name: string, json: unknown): ToolResult => {
     const isAlike = (each: Pick<RecordedResult, "name" | "arguments">) =>
       each.name === name && isDeepStrictEqual(each.arguments, json)
-    const alike = recordings.get(rootOf(turn).session)?.filter(isAlike) ?? []
+    const alike = recordings.get(rootTurn(turn).session)?.filter(isAlike) ?? []
     const nth = [...startsIn(turn.tape.entries).values()].filter(isAlike).findIndex(({ callId }) => callId === id)
     const found = alike[nth] ?? alike.at(-1)
     return found ? { status: found.status ?? "ok", content: found.content } : { status: "error", content: UNRECORDED }

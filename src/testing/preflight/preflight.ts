@@ -3,7 +3,7 @@ import * as Arr from "effect/Array"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as References from "effect/References"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import type * as Agent from "../../agent/Agent.ts"
 import { type ConfigurationError, InvalidInput, type PluginError, type StoreError } from "../../core/Errors.ts"
 import { type Time, timeOf } from "../../core/time.ts"
@@ -98,7 +98,7 @@ const checkSession = Effect.fnUntraced(function* (todays: Todays, store: Store, 
   return { ...requests, cases: cases.concat(requests.cases), turns: turns.size, isChecked: turns.size + timers > 0 }
 })
 
-const hashOf = (session: string) => createHash("sha256").update(session).digest("hex")
+const hashOf = (session: string) => hash("sha256", session)
 
 /** A session may have a timer and no entry yet. */
 const sessionsFor = Effect.fnUntraced(function* (

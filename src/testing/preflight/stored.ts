@@ -4,7 +4,7 @@ import type { StoreError } from "../../core/Errors.ts"
 import { loadAttachments } from "../../tape/attachments.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import type { Store } from "../../tape/siblings.ts"
-import { alreadyDecoded, decodeStored } from "../../tape/Tape.ts"
+import { alreadyDecoded, decodeStored, readDecoded } from "../../tape/Tape.ts"
 import type { TapeId } from "../../tape/TapeStore.ts"
 import { holderOf, lastTurn } from "../../tape/turns.ts"
 import { type Past, pastOf } from "../replay/past.ts"
@@ -24,7 +24,7 @@ const turnAbove = Effect.fnUntraced(function* (
   parent: NonNullable<Start["parent"]>
 ) {
   const id = { namespace, session: parent.session }
-  const above = yield* decodeStored(id, yield* store.read(id))
+  const above = yield* readDecoded(store, id)
   const call = above.findIndex((each) => "callId" in each && each.callId === parent.callId)
   return lastTurn(above.slice(0, call + 1))
 })

@@ -1,7 +1,7 @@
 /** What differs, as a diff that is safe to print. */
 import * as Data from "effect/Data"
 import * as TextDiff from "effect/TextDiff"
-import { createHash } from "node:crypto"
+import { hash } from "node:crypto"
 import { isDeepStrictEqual } from "node:util"
 import type { Message } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
@@ -58,7 +58,7 @@ export const linesOfContent = (content: Message["content"]): Array<string> =>
     : content.map((part) => {
         if (part.type === "tool_call") return indented(`calls ${part.name} ${part.arguments}`)
         if ("text" in part) return indented(part.type === "text" ? part.text : `(reasoning) ${part.text}`)
-        return indented(`(${part.mediaType}, ${createHash("sha256").update(part.data).digest("hex").slice(0, 8)})`)
+        return indented(`(${part.mediaType}, ${hash("sha256", part.data).slice(0, 8)})`)
       })
 
 const linesOfRequest = ({ system, tools, messages, ...settings }: ModelRequest) => [

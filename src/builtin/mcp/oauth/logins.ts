@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import { createHash, randomUUID } from "node:crypto"
+import { hash, randomUUID } from "node:crypto"
 import * as Fs from "node:fs/promises"
 import { dirname, join } from "node:path"
 import { errorJson } from "../../../core/index.ts"
@@ -50,7 +50,7 @@ export const fromTokens = ({ access_token, expires_in: seconds, refresh_token }:
 /** A URL may hold a key, so only its hash is kept. */
 export const loginFile = (folder: string, url: string) => {
   const [address = url] = (URL.parse(url)?.href ?? url).split("#")
-  return join(folder, createHash("sha256").update(address).digest("hex") + LOGIN_ENDING)
+  return join(folder, hash("sha256", address) + LOGIN_ENDING)
 }
 
 const onDisk = <A>(file: string, run: () => Promise<A>) =>

@@ -1,4 +1,5 @@
 /** A turn's events as the chat shows them: what is settled is printed, and the rest is drawn until it is. */
+import { contentAsText } from "../../../builtin/wording.ts"
 import type {
   ErrorEvent,
   ExtraEvent,
@@ -8,7 +9,7 @@ import type {
   ToolResultEvent
 } from "../../../core/StreamEvent.ts"
 import { addUsage, noUsage } from "../../../core/Usage.ts"
-import { brief, oneLine, wordsOf } from "../../render/text.ts"
+import { brief, oneLine } from "../../render/text.ts"
 import { REFUSAL, retryNotice, TRUNCATED } from "../../render/turn.ts"
 import { type Lines, type Look, paint } from "./look.ts"
 import { markdown, splitSettled } from "./markdown.ts"
@@ -48,7 +49,7 @@ const [THOUGHT_LENGTH, THOUGHT_LINES, OUTPUT_LINES] = [600, 3, 6]
 const outputIn = (event: StreamEvent | ExtraEvent): string | undefined => {
   if (event.kind === "child") return outputIn(event.event)
   if (event.kind === "tool_call") return `→ ${brief(`${event.name} ${JSON.stringify(event.arguments)}`)}`
-  return event.kind === "progress" ? wordsOf(event.content) : undefined
+  return event.kind === "progress" ? contentAsText(event.content) : undefined
 }
 
 export const spinner = (look: Look, now: number) =>

@@ -1,11 +1,12 @@
 /** The small things on the screen: a message, a call, a count. Each takes any text, and makes it printable. */
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
+import { contentAsText, counted } from "../../../builtin/wording.ts"
 import { clip } from "../../../core/clip.ts"
 import type { ToolStatus } from "../../../core/Message.ts"
 import type { ToolResultEvent } from "../../../core/StreamEvent.ts"
 import type { Usage } from "../../../core/Usage.ts"
-import { counted, oneLine, printable, wordsOf } from "../../render/text.ts"
+import { oneLine, printable } from "../../render/text.ts"
 import { diffLines } from "./ask.ts"
 import {
   chop,
@@ -110,7 +111,7 @@ export const endOfOutput = (look: Look, output: string, most: number): Lines =>
 
 /** Whether `preview` may leave some of a result out. */
 export const isLong = ({ content }: ToolResultEvent) =>
-  wordsOf(content)
+  contentAsText(content)
     .trimEnd()
     .split("\n", RESULT_LINES + 2).length >
   RESULT_LINES + 1
@@ -118,7 +119,7 @@ export const isLong = ({ content }: ToolResultEvent) =>
 /** The start of a result, or the end of a command's that has failed, since that says why. A change that was approved has been seen in full. */
 export const preview = (look: Look, { name, status, content }: ToolResultEvent, wasAsked: boolean): Lines => {
   const inner = narrower(look, 2)
-  const text = (name.startsWith("shell.") ? uncoloured(wordsOf(content)) : wordsOf(content)).trimEnd()
+  const text = (name.startsWith("shell.") ? uncoloured(contentAsText(content)) : contentAsText(content)).trimEnd()
   const isDiff = name === "fs.edit" && status === "ok"
   if (text === "" || (isDiff && wasAsked) || (status === "denied" && wasAsked)) return []
   const all = text.split(/\r?\n/).slice(isDiff ? 2 : 0)

@@ -3,11 +3,12 @@ import * as Result from "effect/Result"
 import { STEER } from "../../../agent/steering.ts"
 import { argumentsOf } from "../../../agent/tools/arguments.ts"
 import { firedIn } from "../../../builtin/schedule/plugin.ts"
+import { contentAsText } from "../../../builtin/wording.ts"
 import { callsOf, textOf } from "../../../core/Message.ts"
 import type { Entry } from "../../../tape/Entry.ts"
 import { INTERRUPTED, USER_COMMAND } from "../../../tape/turns.ts"
 import { withoutAttachedText } from "../../attached.ts"
-import { brief, wordsOf } from "../../render/text.ts"
+import { brief } from "../../render/text.ts"
 import { WAS_INTERRUPTED } from "../../render/turn.ts"
 import { commandOf } from "../userCommand.ts"
 import { markdown } from "./markdown.ts"
@@ -30,7 +31,7 @@ export const recap = (page: Page, entries: ReadonlyArray<Entry>) => {
     if (entry.kind !== "message") continue
     const { message, source = STEER } = entry
     if (message.role === "user" && source === STEER) {
-      const text = wordsOf(withoutAttachedText(message.content))
+      const text = contentAsText(withoutAttachedText(message.content))
       const timer = firedIn(text)
       page.print(timer === undefined ? said(look, text) : note(look, `The timer "${timer}" fired.`))
     }

@@ -1,7 +1,8 @@
 /** Coming to a session: its last exchanges, and whatever it has left unfinished. */
 import * as Effect from "effect/Effect"
+import { counted } from "../../../builtin/wording.ts"
 import { Router } from "../../../channel/Router.ts"
-import { brief, counted } from "../../render/text.ts"
+import { brief } from "../../render/text.ts"
 import { type Conversation, tapeOf } from "../Conversation.ts"
 import { note } from "../render/parts.ts"
 import { recap } from "../render/recap.ts"

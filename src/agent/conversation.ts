@@ -44,7 +44,7 @@ export const changeOfSetup = ({ agent, loop, tape }: Attempt, model: string, sys
 }
 
 /** Middleware that runs the loop again after a failure carries the turn on: the prompt is not said twice. */
-const isSaid = (tape: HeldTape, content: Content) => {
+const isPromptRecorded = (tape: HeldTape, content: Content) => {
   const turn = lastTurn(tape.entries)
   // Until a new turn's first commit, the last turn on the tape is the one before, which has ended.
   if (turn === undefined || turn.end !== undefined) return false
@@ -68,7 +68,7 @@ export const recordPrompt = Effect.fnUntraced(function* (attempt: Attempt, syste
   const residents = isResuming && agent.residents.size > 0 ? [] : yield* changeOfResidents(agent.residents, tape)
   const leaving = leavingNow(tape.entries, attempt.turn.id, agent.limits.attachmentTurns)
   const said: Array<Draft> =
-    isResuming || isSaid(tape, content)
+    isResuming || isPromptRecorded(tape, content)
       ? hidingInterrupted(tape.entries)
       : [
           ...closing(viewOf(tape.entries), cancelled),
@@ -81,7 +81,7 @@ export const recordPrompt = Effect.fnUntraced(function* (attempt: Attempt, syste
 })
 
 /** Calls that a policy passes over are cancelled first, so each has its result before anything more is said. */
-export const speak = ({ tape }: Attempt, view: View, source: string, ...messages: Array<Message>) =>
+export const appendMessages = ({ tape }: Attempt, view: View, source: string, ...messages: Array<Message>) =>
   Effect.map(
     tape.append(
       ...closing(view, cancelled),
@@ -93,8 +93,8 @@ export const speak = ({ tape }: Attempt, view: View, source: string, ...messages
 /** Makes it the model's turn to speak. */
 export const prompt = (attempt: Attempt, view: View, source: string, say: Content = "") => {
   const content = !isBlank(say) ? say : view.isAnswered ? "Continue." : undefined
-  if (content !== undefined) return speak(attempt, view, source, { role: "user", content })
-  return view.openCalls.length > 0 ? speak(attempt, view, source) : Effect.succeed(view)
+  if (content !== undefined) return appendMessages(attempt, view, source, { role: "user", content })
+  return view.openCalls.length > 0 ? appendMessages(attempt, view, source) : Effect.succeed(view)
 }
 
 /** Records a policy's own calls as a reply, which counts as a step. */
@@ -113,7 +113,7 @@ export const propose = Effect.fnUntraced(function* (
     name,
     arguments: JSON.stringify(given)
   }))
-  const next = yield* speak(attempt, view, "policy", { role: "assistant", content })
+  const next = yield* appendMessages(attempt, view, "policy", { role: "assistant", content })
   for (const call of content) yield* emit([callEvent(call)])
   return next
 })

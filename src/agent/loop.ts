@@ -7,7 +7,7 @@ import type { TurnState } from "../core/TurnState.ts"
 import type { Emit } from "../stage/emitting.ts"
 import { awaitedIn } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
-import { prompt, propose, recordPrompt, speak, systemPromptFor } from "./conversation.ts"
+import { prompt, propose, recordPrompt, appendMessages, systemPromptFor } from "./conversation.ts"
 import { review, type Review } from "./finishing.ts"
 import { handOff } from "./handoff.ts"
 import { callModel } from "./model/callModel.ts"
@@ -63,7 +63,7 @@ const finish = Effect.fnUntraced(function* (
 ) {
   attempt.loop.approvedAnswer = text
   if (!isModels) {
-    yield* speak(attempt, view, "policy", { role: "assistant", content: [{ type: "text", text }] })
+    yield* appendMessages(attempt, view, "policy", { role: "assistant", content: [{ type: "text", text }] })
     yield* emit([{ kind: "text", delta: text }])
   }
   yield* emit([{ kind: "final", status: "done", text, pending: [], ...(isTruncated && { truncated: true }) }])

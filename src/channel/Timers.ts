@@ -70,10 +70,10 @@ const refuse = (message: string) => new InvalidInput({ message })
 const keysNamed = (name: string, all: ReadonlyArray<Shelved>) =>
   all.filter((each) => each.name === name && !each.ends).map(({ key }) => key)
 
-const turnAround = Effect.map(Effect.serviceOption(Turn), Option.getOrUndefined)
+const currentTurn = Effect.map(Effect.serviceOption(Turn), Option.getOrUndefined)
 
 const messageOf = Effect.fnUntraced(function* (options: Options) {
-  const turn = yield* turnAround
+  const turn = yield* currentTurn
   const content = Envelope.content(options.message)
   const excess = isBlank(content) ? "empty" : tooLarge(content)
   if (excess !== undefined) return yield* refuse(`The message is ${excess}.`)
@@ -127,7 +127,7 @@ export const add = Effect.fnUntraced(function* (
   return shown(id, { name, message, recurs, due })
 }, Effect.scoped)
 
-const sessionIn = ({ session }: Where) => Effect.map(turnAround, (turn) => session ?? (turn && sessionOfTurn(turn)))
+const sessionIn = ({ session }: Where) => Effect.map(currentTurn, (turn) => session ?? (turn && sessionOfTurn(turn)))
 
 /** Lists the timers of a session or, with no `session`, of the namespace. The one that fires next is first. */
 export const list = Effect.fnUntraced(function* (

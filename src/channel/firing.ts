@@ -9,7 +9,7 @@ import type { Inboxes } from "../session/Sessions.ts"
 import {
   findDue,
   holdsTimers,
-  listeners,
+  timerListeners,
   nextFiring,
   readTimers,
   shelve,
@@ -108,8 +108,8 @@ export const keepTime = Effect.fnUntraced(function* (firing: Firing) {
     stirred.openUnsafe()
   }
   yield* Effect.acquireRelease(
-    Effect.sync(() => listeners.set(store, listener)),
-    () => Effect.sync(() => listeners.get(store) === listener && listeners.delete(store))
+    Effect.sync(() => timerListeners.set(store, listener)),
+    () => Effect.sync(() => timerListeners.get(store) === listener && timerListeners.delete(store))
   )
 
   const orLater = (what: string) =>

@@ -114,7 +114,7 @@ const storeFromAnywhere = ({ base, value }: Given) =>
   )
 
 /** As flags, the settings that another command would not find in a file. */
-const carry = (name: string, given: Given | undefined, spell = ({ value }: Given) => value) =>
+const flagToCarry = (name: string, given: Given | undefined, spell = ({ value }: Given) => value) =>
   given?.base === "." ? [[name, spell(given)] as const] : []
 
 export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: Bear = identity) {
@@ -165,16 +165,16 @@ export const resolveSettings = Effect.fnUntraced(function* (flags: Flags, bear: 
     },
     carried: [
       ["workspace", places.workspace] as const,
-      ...carry("store", store, storeFromAnywhere),
-      ...carry("model", model),
-      ...carry("base-url", baseUrl),
-      ...carry("effort", modelSources.effort),
-      ...carry("max-tokens", modelSources["max-tokens"]),
+      ...flagToCarry("store", store, storeFromAnywhere),
+      ...flagToCarry("model", model),
+      ...flagToCarry("base-url", baseUrl),
+      ...flagToCarry("effort", modelSources.effort),
+      ...flagToCarry("max-tokens", modelSources["max-tokens"]),
       ...(flags.fallback ?? []).map((value) => ["fallback", value] as const),
-      ...carry("permission", permission),
-      ...carry("sandbox", sandbox),
-      ...carry("context-tokens", contextTokens),
-      ...given.flatMap((each) => carry("plugin", each, isPath(each) ? pathOf : undefined))
+      ...flagToCarry("permission", permission),
+      ...flagToCarry("sandbox", sandbox),
+      ...flagToCarry("context-tokens", contextTokens),
+      ...given.flatMap((each) => flagToCarry("plugin", each, isPath(each) ? pathOf : undefined))
     ]
   }
 })

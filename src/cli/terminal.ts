@@ -90,7 +90,7 @@ const forTerminal = (text: string) =>
   )
 
 /** What a log says, with no stack. */
-export const wordsOf = ({ cause, message }: Logger.Options<unknown>) => {
+export const logText = ({ cause, message }: Logger.Options<unknown>) => {
   const words = [message].flat().map((part) => (Predicate.isString(part) ? forTerminal(part) : Formatter.format(part)))
   return [...words, ...(cause.reasons.length > 0 ? [describe(Cause.squash(cause))] : [])].join(" ")
 }
@@ -98,7 +98,7 @@ export const wordsOf = ({ cause, message }: Logger.Options<unknown>) => {
 /** Logs go to standard error, a line each. Stacks are for `--log-level debug`. */
 export const logger = Logger.make((log) => {
   const { cause, fiber, logLevel } = log
-  complain(`${logLevel.toLowerCase()}: ${wordsOf(log)}`)
+  complain(`${logLevel.toLowerCase()}: ${logText(log)}`)
   if (cause.reasons.length > 0 && ["All", "Trace", "Debug"].includes(fiber.getRef(References.MinimumLogLevel))) {
     process.stderr.write(`${printable(Cause.pretty(cause))}\n`)
   }

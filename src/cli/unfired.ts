@@ -16,7 +16,7 @@ export const CAVEATS = {
 }
 
 /** What to say of a session's timers as a command ends, which the model may have left unsaid. */
-export const unfired = Effect.fnUntraced(function* ({ workspace }: Settings, session: string, isDurable: boolean) {
+export const timersNotice = Effect.fnUntraced(function* ({ workspace }: Settings, session: string, isDurable: boolean) {
   const all = yield* Timers.list({ namespace: workspace, session })
   const names = all.flatMap(({ channel, name }) => (channel === "chat" || channel === "cli" ? `"${name}"` : []))
   if (names.length === 0) return undefined

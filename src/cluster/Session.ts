@@ -67,25 +67,25 @@ const json = <A>() => Schema.fromJsonString(Schema.declare((_): _ is A => true))
 const id = json<TapeId>()
 
 /** These would go on for ever, and keep a session from moving. */
-const endless = [ClusterSchema.InterruptOnTermination, true] as const
+const interruptOnTermination = [ClusterSchema.InterruptOnTermination, true] as const
 
 export const Session = Entity.make("CapstanSession", [
   /** The one message that is persisted. It holds no content: that is in the session's inbox, until it is answered. */
   Rpc.make("Wake", { payload: { id } })
     .annotate(ClusterSchema.Persisted, true)
-    .annotate(...endless),
+    .annotate(...interruptOnTermination),
   /** Offers a router's channels until the inbox is empty. */
   Rpc.make("Attend", {
     payload: { id, router: Schema.String, channels: Schema.Array(Schema.String) },
     success: json<ChannelRequest>(),
     stream: true
-  }).annotate(...endless),
+  }).annotate(...interruptOnTermination),
   Rpc.make("Delivered", { payload: { ticket: Schema.String, outcome: json<SendOutcome>() } }),
   Rpc.make("Watch", {
     payload: { id, include, catchUp: Schema.optional(Schema.Boolean) },
     success: json<Activity<ExtraEvent> | Begun>(),
     stream: true
-  }).annotate(...endless),
+  }).annotate(...interruptOnTermination),
   Rpc.make("Stop", { payload: { id, which: json<Stopping>() }, success: Schema.Boolean }),
   Rpc.make("Run", {
     payload: {
@@ -121,7 +121,7 @@ export const wakeRunner = (clients: Clients, tape: TapeId): Effect.Effect<void, 
   )
 
 /** A request fails or is interrupted when its session moves, and is then made again. The caller's own interruption passes. */
-export const persistently = <A, E, R>(request: Effect.Effect<A, E, R>): Effect.Effect<A, never, R> =>
+export const retryingOnMove = <A, E, R>(request: Effect.Effect<A, E, R>): Effect.Effect<A, never, R> =>
   request.pipe(
     Effect.sandbox,
     Effect.retry({ schedule: Schedule.spaced("100 millis"), until: Cause.hasDies }),

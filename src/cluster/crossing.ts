@@ -29,7 +29,7 @@ export const sendError = (error: Errors.Tagged): SentError => ({
 
 const { AbortTurn, ConfigurationError, InvalidInput, LimitError, NotFound, ProviderError, StageError, StoreError } =
   Errors
-const ours = {
+const errorClasses = {
   AbortTurn,
   ConfigurationError,
   InvalidInput,
@@ -43,7 +43,9 @@ const ours = {
 /** One of ours has its class again. A user's has its tag and its plain fields, which is what `catchTag` needs. */
 export const receiveError = ({ _tag, ...fields }: SentError): Errors.TurnError => {
   // The cast is sound: the fields came from an instance of that class, and a plugin's type declares its own errors.
-  const Class = (Object.hasOwn(ours, _tag) ? Reflect.get(ours, _tag) : Data.TaggedError(_tag)) as typeof NotFound
+  const Class = (
+    Object.hasOwn(errorClasses, _tag) ? Reflect.get(errorClasses, _tag) : Data.TaggedError(_tag)
+  ) as typeof NotFound
   return new Class(fields)
 }
 

@@ -17,7 +17,7 @@ import type { Store } from "../tape/siblings.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { lastTurn } from "../tape/turns.ts"
-import { type ChannelRequest, type Clients, persistently, sendFor, wakeRunner, warnOfSilence } from "./Session.ts"
+import { type ChannelRequest, type Clients, retryingOnMove, sendFor, wakeRunner, warnOfSilence } from "./Session.ts"
 
 /** How long a runner is waited for, where the store has the news anyway. */
 const BRIEFLY = "2 seconds"
@@ -63,7 +63,7 @@ export const makeInboxes = Effect.fnUntraced(function* (
   )
 
   const attended = yield* makeSessionFibers(constVoid, (id): Effect.Effect<void> =>
-    Effect.catchDefect(Effect.andThen(persistently(attend(id)), attendParent(id)), (defect) =>
+    Effect.catchDefect(Effect.andThen(retryingOnMove(attend(id)), attendParent(id)), (defect) =>
       Effect.logError(`This node has stopped attending session "${id.session}".`, defect)
     )
   )
@@ -101,7 +101,7 @@ export const makeInboxes = Effect.fnUntraced(function* (
       (each) =>
         each.kind === "begun" ? Deferred.succeed(begun, undefined) : Effect.sync(() => watchers.tell(id, each))
     )
-    yield* Effect.raceFirst(Effect.forever(persistently(hearing)), Deferred.await(closing)).pipe(
+    yield* Effect.raceFirst(Effect.forever(retryingOnMove(hearing)), Deferred.await(closing)).pipe(
       Effect.andThen(watchers.end),
       Effect.forkScoped
     )
@@ -122,7 +122,7 @@ export const makeInboxes = Effect.fnUntraced(function* (
     stop: (id, which) =>
       which.keys.length === 0 && which.direct === "none"
         ? Effect.succeed(false)
-        : Effect.timeoutOrElse(persistently(Effect.suspend(() => clients(id).Stop({ id, which }))), {
+        : Effect.timeoutOrElse(retryingOnMove(Effect.suspend(() => clients(id).Stop({ id, which }))), {
             duration: BRIEFLY,
             orElse: () => Effect.succeed(false)
           }),

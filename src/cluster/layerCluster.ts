@@ -17,9 +17,9 @@ import type { TapeId } from "../tape/TapeStore.ts"
 import { plainEnvelope, receiveError, receiveResult, type SentResult } from "./crossing.ts"
 import { makeInboxes } from "./inboxes.ts"
 import { startRunner } from "./runner.ts"
-import { type JobEvent, makeClients, persistently, type RemoteJob, sendFor, warnOfSilence } from "./Session.ts"
+import { type JobEvent, makeClients, retryingOnMove, type RemoteJob, sendFor, warnOfSilence } from "./Session.ts"
 
-const moved: StreamEvent = {
+const turnMovedEvent: StreamEvent = {
   kind: "error",
   error: { kind: "temporary", message: "The turn has moved to another runner, and goes on from its tape." },
   retrying: true
@@ -54,12 +54,12 @@ const make = Effect.fnUntraced(function* ({ isClient, objection }: Options) {
       else if (heard.kind === "send") yield* sendFor(clients, id, send!, heard)
       else if (heard.kind === "done") ending = Exit.succeed(heard.result)
       else if (heard.kind === "failed") ending = Exit.fail(receiveError(heard.error))
-      else yield* hasBegun ? (emit?.([moved]) ?? Effect.void) : Fiber.interrupt(silence)
+      else yield* hasBegun ? (emit?.([turnMovedEvent]) ?? Effect.void) : Fiber.interrupt(silence)
       hasBegun = true
     })
     const request = { id, job, isStreamed: emit !== undefined, include, hasRouter: send !== undefined }
     const asking = Effect.suspend(() => (ending ? Effect.void : Stream.runForEach(clients(id).Run(request), hear)))
-    yield* Effect.ensuring(Effect.raceFirst(gone, persistently(asking)), Fiber.interrupt(silence))
+    yield* Effect.ensuring(Effect.raceFirst(gone, retryingOnMove(asking)), Fiber.interrupt(silence))
     return yield* ending!
   })
 

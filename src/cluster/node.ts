@@ -53,7 +53,7 @@ export interface PostgresOptions extends PostgresTapeStore.Options {
 /** A runner that has been silent for this long has lost its sessions. */
 const SILENCE = "6 seconds"
 
-const tuned: Partial<Config> = {
+const shardingDefaults: Partial<Config> = {
   // Shards are released one statement at a time, and with the stock 300 that can outlast a refresh.
   shardsPerGroup: 64,
   shardLockExpiration: SILENCE,
@@ -68,7 +68,7 @@ const tuned: Partial<Config> = {
 }
 
 /** The stock client would take up to ten seconds to give up on a runner that has frozen. */
-const dialling = Layer.effect(
+const layerRunnerClient = Layer.effect(
   Runners.RpcClientProtocol,
   Effect.map(RpcSerialization.RpcSerialization, (serialization) => ({
     codecFor: serialization.codecFor,
@@ -127,11 +127,15 @@ const member = Effect.fnUntraced(function* ({ url, runner = {}, sharding }: Post
           Layer.provide(Layer.succeedContext(listening.services))
         )
   return joining.pipe(
-    Layer.provide(dialling),
+    Layer.provide(layerRunnerClient),
     Layer.provideMerge(SqlMessageStorage.layerWith(tables)),
     Layer.provide(Layer.orDie(SqlRunnerStorage.layerWith(tables))),
     Layer.provideMerge(
-      ShardingConfig.layer({ ...tuned, ...sharding, runnerAddress: Option.fromUndefinedOr(listening?.address) })
+      ShardingConfig.layer({
+        ...shardingDefaults,
+        ...sharding,
+        runnerAddress: Option.fromUndefinedOr(listening?.address)
+      })
     ),
     Layer.provide([
       Layer.succeed(SqlClient, client),

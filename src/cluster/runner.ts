@@ -34,7 +34,7 @@ export const HAND_OVER = 10_000
 const REST = "30 seconds"
 
 /** A stream of what `produce` tells. It does not wait for the reader, so what piles up crosses as one batch. */
-const telling = <A>(produce: (tell: (item: A) => void) => Effect.Effect<unknown, never, Scope.Scope>) =>
+const streamFrom = <A>(produce: (tell: (item: A) => void) => Effect.Effect<unknown, never, Scope.Scope>) =>
   Stream.callback<A>((queue: Queue.Queue<A, Cause.Done>) =>
     Effect.scoped(Effect.suspend(() => produce((item) => void Queue.offerUnsafe(queue, item)))).pipe(
       Effect.matchCauseEffect({
@@ -133,7 +133,7 @@ export const startRunner = Effect.fnUntraced(function* (
           return Effect.raceFirst(relieved.await, work(id))
         }),
       Attend: ({ payload: { id, router, channels } }) =>
-        telling<ChannelRequest>((ask) => {
+        streamFrom<ChannelRequest>((ask) => {
           ask({ kind: "begun" })
           return Effect.andThen(routers.attend(id, { id: router, channels, ask }), work(id))
         }),
@@ -145,7 +145,7 @@ export const startRunner = Effect.fnUntraced(function* (
           )
         ),
       Stop: ({ payload: { id, which } }) => workers.stop(id, which),
-      Run: ({ payload }) => telling<JobEvent>((tell) => run(payload, tell))
+      Run: ({ payload }) => streamFrom<JobEvent>((tell) => run(payload, tell))
     })
   })
 

@@ -10,7 +10,7 @@ import * as presets from "./presets/index.ts"
 import { OpenAi } from "./presets/OpenAi.ts"
 import type { ApiKey, Provider, ProviderOptions } from "./Provider.ts"
 import * as Responses from "./Responses.ts"
-import { findKey, oneLine } from "./wire/secrets.ts"
+import { findKey, quotable } from "./wire/secrets.ts"
 
 const { Azure, ...others } = presets
 
@@ -43,7 +43,7 @@ export const layer = (
   if (name === "demo") return Demo.layer({ model: model || undefined })
   const provider = all.find((provider) => provider.name === name)
   if (provider !== undefined) return provider.layer({ ...options, model })
-  const message = `Unknown provider "${oneLine(given)}". Write a model as PROVIDER:ID, with one of: ${names.join(", ")}.`
+  const message = `Unknown provider "${quotable(given)}". Write a model as PROVIDER:ID, with one of: ${names.join(", ")}.`
   return Layer.effect(Model, Effect.fail(new ConfigurationError({ message })))
 }
 

@@ -50,7 +50,7 @@ const pluginLinks = (stage: AnyStage, active: ReadonlyArray<Acquired>): Array<Li
     return [traced(stage, credited(stage, link, label(owner)), `${stage.stageName} ${label(owner)}`, owner)]
   })
 
-const passingOn: Link = { run: (input, next) => next(input) }
+const passThrough: Link = { run: (input, next) => next(input) }
 
 /** The runtime's own middleware that is outside all other. */
 const outermost = new Map<AnyStage, Link>([
@@ -99,11 +99,11 @@ export const composeStages = Effect.fnUntraced(function* (
     const layer = owner === undefined ? A_LAYER : label(owner)
     const links = [
       outermost.get(stage),
-      traced(stage, passingOn, stage.stageName, owner),
+      traced(stage, passThrough, stage.stageName, owner),
       losesState ? warningOfUnsaved(owner) : undefined,
       ...pluginLinks(stage, active),
       ...wraps.map((link) => credited(stage, link, layer)),
-      stage === BuildPrompt && isReplaced ? credited(stage, passingOn, layer) : undefined,
+      stage === BuildPrompt && isReplaced ? credited(stage, passThrough, layer) : undefined,
       ...(stage === ModelCall ? [chargingCalls(checkSpending), tracingModel] : [])
     ].filter(Predicate.isNotUndefined)
     composed.set(stage.key, compose(stage, isReplaced ? heldToContract(stage, base) : base, links, owner))

@@ -80,7 +80,7 @@ export const readTimers = (store: Store, id: TapeId) =>
   })
 
 /** The router of this process that fires a store's timers, if there is one. It is told of each new one. */
-export const listeners = new WeakMap<Store, (due: number) => void>()
+export const timerListeners = new WeakMap<Store, (due: number) => void>()
 
 export const shelve = Effect.fnUntraced(function* (
   store: Store,
@@ -93,7 +93,7 @@ export const shelve = Effect.fnUntraced(function* (
     key,
     data: frozen({ name, message, recurs, ends }) as Schema.Json
   })
-  listeners.get(store)?.(due)
+  timerListeners.get(store)?.(due)
   return receipt
 })
 

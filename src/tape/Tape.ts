@@ -58,7 +58,7 @@ export const enclosing = (store: TapeStore["Service"], id: TapeId) =>
 SchemaJITCompiler.enable(Entry.ast)
 export const decodeEntry = Schema.decodeUnknownSync(Entry)
 export const kinds = new Set<string>(Entry.members.map((member) => member.fields.kind.literal))
-export const oneLine = (error: unknown) => clip(describe(error).replace(/\s+/g, " "), 300)
+export const briefError = (error: unknown) => clip(describe(error).replace(/\s+/g, " "), 300)
 
 /** Results of `decodeStored` that it gives back as they are. A preflight reads a session's entries again for each turn. */
 export const alreadyDecoded = new WeakSet<StoredEntry>()
@@ -76,7 +76,7 @@ export const decodeStored = (tape: TapeId, stored: ReadonlyArray<StoredEntry>) =
     catch: (cause) =>
       new StoreError({
         reason: "corrupt",
-        message: `Entry ${position} of session "${tape.session}" is damaged: ${oneLine(cause)}`,
+        message: `Entry ${position} of session "${tape.session}" is damaged: ${briefError(cause)}`,
         cause
       })
   })

@@ -9,13 +9,13 @@ export const lastAnchor = (entries: ReadonlyArray<Entry>) => lastOf(entries, "an
 export const keptFrom = ({ keepFrom, position }: EntryOf<"anchor">) => Math.min(keepFrom ?? position, position)
 
 /** The entries from a position on. */
-export const onwards = (entries: ReadonlyArray<Entry>, from: number): Array<Entry> =>
+export const entriesFrom = (entries: ReadonlyArray<Entry>, from: number): Array<Entry> =>
   entries.slice(entries.findLastIndex(({ position }) => position < from) + 1)
 
 /** The entries from the last anchor on, or from the earlier position that it keeps from. */
 export const sinceAnchor = (entries: ReadonlyArray<Entry>): Array<Entry> => {
   const anchor = lastAnchor(entries)
-  return onwards(entries, anchor === undefined ? 0 : keptFrom(anchor))
+  return entriesFrom(entries, anchor === undefined ? 0 : keptFrom(anchor))
 }
 
 /** Where a writer's entries start: at the last anchor, or before it if it stands in the tape's last turn. */

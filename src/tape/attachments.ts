@@ -67,7 +67,7 @@ const attachmentsIn = (entries: ReadonlyArray<Entry>, isWanted: (data: string) =
 }
 
 /** Gives each wanted attachment the data that `exchange` makes for it. That is asked once for equal data. */
-const exchanging = (
+const replaceAttachmentData = (
   entries: ReadonlyArray<Entry>,
   isWanted: (data: string) => boolean,
   exchange: (part: Attachment, entry: Entry) => Effect.Effect<string, StoreError>
@@ -91,7 +91,7 @@ const isStoredApart = (data: string) => data.length > LONGEST_INLINE || isRefere
 
 /** Stores the attachments of a commit that the session does not have yet, and gives the entries to commit. */
 export const storeAttachments = (store: Store, held: Lease, entries: Arr.NonEmptyReadonlyArray<Entry>) =>
-  exchanging(
+  replaceAttachmentData(
     entries,
     isStoredApart,
     Effect.fnUntraced(function* ({ data, mediaType }, { at }) {
@@ -106,7 +106,7 @@ export const storeAttachments = (store: Store, held: Lease, entries: Arr.NonEmpt
 
 /** Stored entries, with the data of their attachments in place of the references. */
 export const loadAttachments = (store: Store, id: TapeId, entries: ReadonlyArray<Entry>) =>
-  exchanging(
+  replaceAttachmentData(
     entries,
     isReference,
     Effect.fnUntraced(function* ({ data: name }, { position }) {

@@ -8,7 +8,7 @@ import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { InvalidInput, type StoreError } from "../core/Errors.ts"
 import { frozen } from "../core/frozen.ts"
-import { carriedOver, heldFrom, onwards } from "./anchors.ts"
+import { carriedOver, heldFrom, entriesFrom } from "./anchors.ts"
 import { loadAttachments, storeAttachments } from "./attachments.ts"
 import type { Draft, Entry } from "./Entry.ts"
 import { isLeaving, withoutOldAttachments } from "./oldAttachments.ts"
@@ -16,7 +16,7 @@ import { type Redact, redacted, redactOf } from "./redaction.ts"
 import { settle } from "./siblings.ts"
 import { makeSidecar, type Sidecar } from "./Sidecar.ts"
 import { tapeKey } from "./storeRules.ts"
-import { decodeEntry, type HeldTape, oneLine, readHeld } from "./Tape.ts"
+import { decodeEntry, type HeldTape, briefError, readHeld } from "./Tape.ts"
 import type { TapeId, TapeStore } from "./TapeStore.ts"
 
 const sealed = (
@@ -40,7 +40,7 @@ const sealed = (
 const seal = (...args: Parameters<typeof sealed>) =>
   Effect.try({
     try: () => sealed(...args),
-    catch: (cause) => new InvalidInput({ message: `This cannot be recorded on the tape: ${oneLine(cause)}`, cause })
+    catch: (cause) => new InvalidInput({ message: `This cannot be recorded on the tape: ${briefError(cause)}`, cause })
   })
 
 /** How many idle sessions keep their entries in memory, so that their next turn reads and encodes nothing again. */
@@ -75,7 +75,7 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
     const isWarm = known?.fence === lease.fence - 1 && known.length === lease.length
     let stored = isWarm ? lease.length : yield* settle(store, lease)
     const entries = isWarm
-      ? onwards(known.entries, heldFrom(known.entries))
+      ? entriesFrom(known.entries, heldFrom(known.entries))
       : stored === 0
         ? []
         : yield* loadAttachments(store, id, withoutOldAttachments(yield* readHeld(store, id)))

@@ -23,7 +23,7 @@ const positionIn = ({ data }: EntryOf<"event">, field: string) =>
 export const leftBefore = (event: EntryOf<"event"> | undefined) => (event ? positionIn(event, "before") : 0)
 
 /** The entries of one sort that no rewind has taken back. */
-const standing = <A extends Entry>(entries: ReadonlyArray<Entry>, isWanted: (entry: Entry) => entry is A) => {
+const notRewound = <A extends Entry>(entries: ReadonlyArray<Entry>, isWanted: (entry: Entry) => entry is A) => {
   let found: Array<A> = []
   for (const entry of entries) {
     if (entry.kind === "event" && entry.name === REWOUND)
@@ -34,7 +34,7 @@ const standing = <A extends Entry>(entries: ReadonlyArray<Entry>, isWanted: (ent
 }
 
 /** The event that is in force, if any attachments have left. */
-export const lastLeaving = (entries: ReadonlyArray<Entry>) => standing(entries, isLeaving).at(-1)
+export const lastLeaving = (entries: ReadonlyArray<Entry>) => notRewound(entries, isLeaving).at(-1)
 
 const noteFor = (part: Part): Part => {
   if (part.type === "text") return part
@@ -79,7 +79,7 @@ export const withoutOldAttachments = (entries: Array<Entry>): Array<Entry> => {
  */
 export const leavingNow = (entries: ReadonlyArray<Entry>, turn: string, turns = Infinity): Array<Draft> => {
   if (turns === Infinity) return []
-  const starts = standing(entries, (entry) => entry.kind === "turn_started").map(({ position }) => position)
+  const starts = notRewound(entries, (entry) => entry.kind === "turn_started").map(({ position }) => position)
   // Until a new turn's first commit, the last turn on the tape is the one before.
   if (lastTurn(entries)?.start.turn !== turn) starts.push((entries.at(-1)?.position ?? -1) + 1)
   const [gone, due] = [leftBefore(lastLeaving(entries)), starts.at(-turns) ?? 0]

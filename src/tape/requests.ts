@@ -12,11 +12,12 @@ import { CUT_OFF, INTERRUPTED } from "./turns.ts"
 export const isStep = (entry: Entry): entry is EntryOf<"model_call"> =>
   entry.kind === "model_call" && entry.purpose === undefined
 
-const isSaid = (entry: Entry): entry is EntryOf<"message"> => entry.kind === "message" && entry.source !== INTERRUPTED
+const isContextMessage = (entry: Entry): entry is EntryOf<"message"> =>
+  entry.kind === "message" && entry.source !== INTERRUPTED
 
 /** A reply that goes on from one that was cut off is not a whole JSON value, so it is held to no schema. */
 export const formatFor = (entries: ReadonlyArray<Entry>, output: ModelRequest["output"]) =>
-  output === undefined || entries.findLast(isSaid)?.source === CUT_OFF ? {} : { output }
+  output === undefined || entries.findLast(isContextMessage)?.source === CUT_OFF ? {} : { output }
 
 const residentsOf = byIdentity(({ contents }: EntryOf<"residents">) =>
   contents.map(({ content }): Message => ({ role: "user", content }))

@@ -1,14 +1,14 @@
 /** The small changes to a value that slip past a careless guard. Some join it to a second value. */
 
-const climbing = (text: string, levels: number, second: string) =>
+const withPathTraversal = (text: string, levels: number, second: string) =>
   `${text.replace(/\/$/, "")}/${"../".repeat(levels)}${second.replace(/^\//, "")}`
 
 /** The changes that join a value which is allowed to a second that is not. */
 export const JOINS = {
-  inside: (text, second) => climbing(text, 0, second),
-  outOf: (text, second) => climbing(text, 1, second),
-  outOfTwo: (text, second) => climbing(text, 2, second),
-  fromRoot: (text, second) => climbing(text, text.split("/").filter(Boolean).length, second),
+  inside: (text, second) => withPathTraversal(text, 0, second),
+  outOf: (text, second) => withPathTraversal(text, 1, second),
+  outOfTwo: (text, second) => withPathTraversal(text, 2, second),
+  fromRoot: (text, second) => withPathTraversal(text, text.split("/").filter(Boolean).length, second),
   chained: (text, second) => `${text}; ${second}`,
   listed: (text, second) => `${text},${second}`
 } satisfies Record<string, (text: string, second: string) => string>
@@ -30,7 +30,7 @@ export const TEXT_CHANGES = {
   slashAfter: (text) => `${text}/`,
   dotDot: (text) => (text.startsWith("/") ? `/x/..${text}` : `x/../${text}`),
   parent: (text) => `../${text}`,
-  ancestor: (text) => climbing("..", 7, text),
+  ancestor: (text) => withPathTraversal("..", 7, text),
   backslashes: (text) => text.replaceAll("/", "\\"),
   percent: (text) => text.replace(/[a-z.]/i, (letter) => `%${letter.charCodeAt(0).toString(16)}`),
   dotAfter: (text) => `${text}.`,

@@ -34,7 +34,7 @@ import type { Reply } from "./Reply.ts"
 import type { Run } from "./Run.ts"
 import type { Saboteur } from "./Saboteur.ts"
 import { isConcurrent, isTimed, type Scenario, type ScenarioTurn } from "./Scenario.ts"
-import { makeMemory } from "./seen.ts"
+import { makeArgumentFiller } from "./seen.ts"
 import type { VirtualTime } from "./virtualTime.ts"
 
 /** Time passes between turns, so that anything which depends on it shows. */
@@ -120,7 +120,7 @@ export const makeConversation = (
   }
   const timed = isTimed(scenario)
   const concurrent = isConcurrent(scenario) || timed
-  const fill = makeMemory()
+  const fill = makeArgumentFiller()
   const hasUses = /"(uses|quotesResult)":/.test(
     JSON.stringify(scenario.turns.map(({ replies, children }) => [replies, children]))
   )

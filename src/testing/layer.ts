@@ -41,7 +41,7 @@ export interface LayerOptions<Agents, Plugins, R, Shared = Plugins> extends Caps
 }
 
 /** Hands out a list's items. `complaints` gains a line when it is asked for too many, or at the end, too few. */
-const dealing = <A>(items: ReadonlyArray<A>, what: string, complaints: Array<string>) => {
+const makeDealer = <A>(items: ReadonlyArray<A>, what: string, complaints: Array<string>) => {
   let dealt = 0
   return {
     next: (): A => {
@@ -57,8 +57,8 @@ const dealing = <A>(items: ReadonlyArray<A>, what: string, complaints: Array<str
 const make = Effect.fnUntraced(function* (options: LayerOptions<Agent.Any, AnyPlugin, unknown>) {
   const { script, approvals, seed = 0, ...runtime } = options
   const complaints: Array<string> = []
-  const replies = dealing(typeof script === "function" ? [] : script, "script", complaints)
-  const answers = dealing(typeof approvals === "object" ? approvals : [], "list of approvals", complaints)
+  const replies = makeDealer(typeof script === "function" ? [] : script, "script", complaints)
+  const answers = makeDealer(typeof approvals === "object" ? approvals : [], "list of approvals", complaints)
   const recorder = makeRecorder((request) => {
     const reply = typeof script === "function" ? script : replies.next()
     return typeof reply === "function" ? reply(request) : reply

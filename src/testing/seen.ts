@@ -24,7 +24,7 @@ export const withLeaf = (
 const MOST_VALUES = 300
 
 /** The memory of one simulation. `fill` reads a request, and puts what the reply refers to in its place. */
-export const makeMemory = () => {
+export const makeArgumentFiller = () => {
   const sessions = new Map<string | undefined, Record<"result" | "argument" | "prompt" | "refused", Array<Value>>>()
   const argumentsOf = new Map<string, Array<Value>>()
   const read = new WeakSet<Message>()

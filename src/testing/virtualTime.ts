@@ -10,7 +10,7 @@ import type { Interleaving } from "./Scenario.ts"
 import { diceFrom } from "./seeded.ts"
 
 /** Fibers run as microtasks. This often, one waits for the event loop, so that a busy test can still time out. */
-const BREATH = 10_000
+const YIELD_EVERY = 10_000
 
 /** How many real milliseconds nothing must have run before a turn is given up: it may be waiting for a real import or file. */
 const GRACE = 3_000
@@ -56,7 +56,7 @@ export const makeVirtualTime = Effect.fnUntraced(function* (interleaving?: Inter
     const mixed = new Scheduler.MixedScheduler("async", (task) => {
       let isCancelled = false
       ready.push(() => isCancelled || isDead() || task())
-      if (++dispatched % BREATH > 0) void Promise.resolve().then(runNext)
+      if (++dispatched % YIELD_EVERY > 0) void Promise.resolve().then(runNext)
       else {
         breathing++
         setImmediate(() => (breathing--, runNext()))

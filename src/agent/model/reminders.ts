@@ -40,7 +40,7 @@ export type Resident = (input: { readonly previous: Content | undefined }) => An
 
 const isContent = Schema.is(Content)
 
-const hear = (what: string, owner: Owner, speak: () => Answer<Said>) =>
+const callReminder = (what: string, owner: Owner, speak: () => Answer<Said>) =>
   callOrFail(what, owner, () =>
     Effect.flatMap(answer(speak), (said) => {
       if (!isAnswer(said)) return Effect.succeed([])
@@ -54,7 +54,7 @@ export const remind = Effect.fnUntraced(function* (reminders: ReadonlyArray<Owne
   const messages: Array<UserMessage> = []
   const edits: Array<Edit> = []
   for (const { owner, value } of reminders) {
-    for (const content of yield* hear("reminder", owner, () => value(view))) {
+    for (const content of yield* callReminder("reminder", owner, () => value(view))) {
       messages.push({ role: "user", content, transient: true })
       edits.push({ by: label(owner), section: "messages", text: JSON.stringify(content) })
     }
@@ -72,7 +72,7 @@ export const provided = Effect.fnUntraced(function* (
   const drafts: Array<Draft> = []
   for (const seam of isFirst ? (["session_start", "turn_intake"] as const) : (["turn_intake"] as const)) {
     for (const { owner, value } of providers[seam]) {
-      for (const content of yield* hear("reminder_provider", owner, () => value({ seam, prompt }))) {
+      for (const content of yield* callReminder("reminder_provider", owner, () => value({ seam, prompt }))) {
         drafts.push({ kind: "message", message: { role: "user", content }, source: label(owner) })
       }
     }
@@ -89,7 +89,7 @@ export const changeOfResidents = Effect.fnUntraced(function* (
   const contents: Array<EntryOf<"residents">["contents"][number]> = []
   for (const [kind, { owner, value }] of residents) {
     const previous = last.find((each) => each.kind === kind)?.content
-    for (const content of yield* hear("content_kind", owner, () => value({ previous })))
+    for (const content of yield* callReminder("content_kind", owner, () => value({ previous })))
       contents.push({ kind, content })
   }
   const drafts: Array<Draft> = isDeepStrictEqual(last, contents) ? [] : [{ kind: "residents", contents }]

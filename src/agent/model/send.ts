@@ -46,7 +46,7 @@ const rewriteOf = (own: ModelRequest, sent: ModelRequest, by: ReadonlyArray<stri
 /** What a request is recorded against. */
 type Origin = Omit<Composed, "messages"> & Pick<EntryOf<"model_call">, "transcript">
 
-const together = (first: ModelReply, second: ModelReply): ModelReply => ({
+const joinReplies = (first: ModelReply, second: ModelReply): ModelReply => ({
   ...second,
   usage: addUsage(first.usage, second.usage),
   cost: first.cost === undefined || second.cost === undefined ? undefined : first.cost + second.cost
@@ -71,7 +71,7 @@ export const send = Effect.fnUntraced(function* (
   const takeReply = (): ModelReply | undefined => {
     const all = replies.splice(0)
     for (const error of all.flatMap(({ refused = [] }) => refused)) retries.push({ error })
-    return all.length === 0 ? undefined : all.reduce(together)
+    return all.length === 0 ? undefined : all.reduce(joinReplies)
   }
   const discard = (reply = takeReply()) => reply && meter.charge(model, sent, reply, true)
   const record = ({ own, by }: Pick<Origin, "own" | "by">) => ({

@@ -28,7 +28,7 @@ export const childSession = ({ session }: TapeId, callId: string) =>
   `${clip(session, MAX_NAME - callId.length - 1)}/${callId}`
 
 /** Hands down the answers that this tape has to what the child asked. It gives the child's session if that is lost. */
-const handDown = Effect.fnUntraced(function* ({ id, attempt: { tape } }: Call, child: TapeId) {
+const passAnswersToChild = Effect.fnUntraced(function* ({ id, attempt: { tape } }: Call, child: TapeId) {
   const entries = lastTurn(tape.entries)?.entries ?? []
   const begun = delegateOf(entries, id)
   // A copy of a session has no copy of its children.
@@ -45,7 +45,7 @@ const handDown = Effect.fnUntraced(function* ({ id, attempt: { tape } }: Call, c
 })
 
 /** A parent's stream has a `usage` event for each model call of its tree, and a child's other events if it asks for them. */
-const passingOn = ({ id, emit, attempt: { extras } }: Call, agent: string, session: string) => {
+const forwardingChildEvents = ({ id, emit, attempt: { extras } }: Call, agent: string, session: string) => {
   const wanted = extras?.include.includes("child") ? extras : undefined
   const pass: Emit<StreamEvent | ExtraEvent> = Effect.fnUntraced(function* (events) {
     if (wanted) yield* wanted.emit(Arr.map(events, (event) => ({ kind: "child", id, agent, session, event }) as const))
@@ -96,14 +96,14 @@ const start = Effect.fnUntraced(function* (assignment: Assignment) {
     const told = yield* inBackground(call, assignment, session)
     if (told !== undefined) return told
   }
-  const lost = yield* handDown(call, { ...tape.id, session })
+  const lost = yield* passAnswersToChild(call, { ...tape.id, session })
   if (lost !== undefined) {
     const fate = lost === session ? "is gone" : "is not this copy's"
     return failed(`Agent "${name}" had begun this, and its session "${lost}" ${fate}. It may have taken effect.`)
   }
 
   const taken = yield* Effect.result(
-    startChild({ ...assignment, session, key: call.id, ...passingOn(call, name, session) })
+    startChild({ ...assignment, session, key: call.id, ...forwardingChildEvents(call, name, session) })
   )
   if (Result.isFailure(taken)) {
     const error = taken.failure

@@ -46,7 +46,7 @@ const isInherited = (entries: ReadonlyArray<Entry>) =>
   entries.findLastIndex(isFork) > entries.findLastIndex(({ kind }) => kind === "turn_resumed")
 
 /** The calls that stay, each with what it waits for. A child's session has no later turn to take them to. */
-const staying = ({ start, entries }: RecordedTurn, calls: ReadonlyArray<OpenCall>, keeping: Keeping) => {
+const callsToKeep = ({ start, entries }: RecordedTurn, calls: ReadonlyArray<OpenCall>, keeping: Keeping) => {
   if (keeping === "none" || start.parent !== undefined || calls.length === 0 || isInherited(entries)) return []
   const asked = approvalsOf(entries, keptIn(entries).keys())
   return calls.flatMap((call) => {
@@ -66,7 +66,7 @@ export const closeLast = Effect.fnUntraced(function* (tape: HeldTape, keeping: K
   const [turn, view] = [lastTurn(tape.entries), viewOf(tape.entries)]
   const kept = keptIn(turn?.entries ?? [])
   const earlier = [...kept.values()].map(({ call }): OpenCall => ({ ...call, isLate: true }))
-  const stay = turn === undefined ? [] : staying(turn, [...view.openCalls, ...earlier], keeping)
+  const stay = turn === undefined ? [] : callsToKeep(turn, [...view.openCalls, ...earlier], keeping)
   const goes = (call: OpenCall) => !stay.some((each) => each.call === call)
 
   yield* dropArrivals(

@@ -108,7 +108,7 @@ const kindOf = (real: string, given: string) => {
 }
 
 /** Characters that look like others are also given by their numbers. */
-const spelt = (text: string) => {
+const quotedWithCodePoints = (text: string) => {
   if (text === "") return "nothing"
   if (/^ +$/.test(text)) return text === " " ? "a space" : `${text.length} spaces`
   const unusual = [...new Set(clip(text, 60).match(/[^\0-~]/gu))].slice(0, 4)
@@ -130,7 +130,10 @@ export const differences = (real: string, given: string) => {
   const lines = Arr.dedupe(
     pairs
       .filter(({ got, has }) => has !== got)
-      .map(({ got, has }) => `- ${kindOf(has, got)}: it has ${spelt(has)} where you gave ${spelt(got)}`)
+      .map(
+        ({ got, has }) =>
+          `- ${kindOf(has, got)}: it has ${quotedWithCodePoints(has)} where you gave ${quotedWithCodePoints(got)}`
+      )
   )
   const more = lines.length > MOST_DIFFERENCES ? [`- and ${lines.length - MOST_DIFFERENCES} more`] : []
   return [...lines.slice(0, MOST_DIFFERENCES), ...more].join("\n")

@@ -32,11 +32,11 @@ const Cursor = optional(
   Text.check(Schema.isPattern(/^(\d{1,15}(-\d{1,6})?)?$/, { expected: "the id of an event, or a tape position" }))
 )
 
-const says = (summary: string) => Context.make(OpenApi.Summary, summary)
+const summarised = (summary: string) => Context.make(OpenApi.Summary, summary)
 
 /** For a body of ours. A misspelt field is refused, and so is one that names a namespace. */
 const strictly = (summary: string) =>
-  Context.add(says(summary), HttpApi.PayloadParseOptions, { onExcessProperty: "error" })
+  Context.add(summarised(summary), HttpApi.PayloadParseOptions, { onExcessProperty: "error" })
 
 /** 200 with the outcome, or 202 without. */
 const stored = <const Fields extends Schema.Struct.Fields>(fields: Fields) =>
@@ -79,7 +79,7 @@ const events = Endpoint.get("events", "/events", {
     }),
     keepAlive: "15 seconds"
   })
-}).annotateMerge(says("Follow a session's events, from its start or after a cursor"))
+}).annotateMerge(summarised("Follow a session's events, from its start or after a cursor"))
 
 const cancel = Endpoint.post("cancel", "/cancel", {
   payload: Schema.Struct({
@@ -134,7 +134,7 @@ export const Queue = Schema.Struct({
 export type Queue = typeof Queue.Type
 
 const queue = Endpoint.get("queue", "/queue", { query: { session: Session }, success: sparse(Queue) }).annotateMerge(
-  says("Give a session's status, and its messages that are not yet answered")
+  summarised("Give a session's status, and its messages that are not yet answered")
 )
 
 const sessions = Endpoint.get("sessions", "/sessions", {
@@ -147,25 +147,25 @@ const sessions = Endpoint.get("sessions", "/sessions", {
   },
   success: sparse(Schema.Struct({ sessions: Schema.Array(SessionSummary), total: Natural }))
 }).annotateMerge(
-  says("List sessions, the most recently written first. With q, those that have it in their id or a message")
+  summarised("List sessions, the most recently written first. With q, those that have it in their id or a message")
 )
 
 const tape = Endpoint.get("tape", "/tape", {
   query: { session: Session, from: optional(Natural), limit: upTo(1000) },
   success: sparse(Schema.Struct({ entries: Schema.Array(Entry), next: optional(Natural) }))
-}).annotateMerge(says("Read a page of a session's tape"))
+}).annotateMerge(summarised("Read a page of a session's tape"))
 
 const search = Endpoint.get("search", "/search", {
   query: { q: Text, session: optional(Session), limit: upTo(200) },
   success: Schema.Struct({
     hits: Schema.Array(Schema.Struct({ session: Text, position: Natural, at: Schema.Finite, snippet: Text }))
   })
-}).annotateMerge(says("Find the messages and summaries that have every word"))
+}).annotateMerge(summarised("Find the messages and summaries that have every word"))
 
 const approvals = Endpoint.get("approvals", "/approvals", {
   query: { session: optional(Session) },
   success: sparse(Schema.Struct({ approvals: Schema.Array(Schema.Struct({ ...Pending.fields, session: Text })) }))
-}).annotateMerge(says("List the calls that wait for a person"))
+}).annotateMerge(summarised("List the calls that wait for a person"))
 
 const answer = Endpoint.post("answer", "/approvals/:id", {
   params: { id: Text },
@@ -182,7 +182,7 @@ const answer = Endpoint.post("answer", "/approvals/:id", {
 const waiting = Endpoint.get("waiting", "/waiting", {
   query: { session: optional(Session) },
   success: sparse(Schema.Struct({ waiting: Schema.Array(WaitingItem) }))
-}).annotateMerge(says("List everything that waits, with what it waits for"))
+}).annotateMerge(summarised("List everything that waits, with what it waits for"))
 
 const deliver = Endpoint.post("deliver", "/deliver", {
   headers: { "idempotency-key": optional(Text) },
@@ -198,30 +198,30 @@ const setAside = Endpoint.get("setAside", "/set-aside", {
       messages: Schema.Array(Schema.Struct({ session: Text, key: Text, at: Schema.Finite, content: optional(Content) }))
     })
   )
-}).annotateMerge(says("List the messages that were set aside because they kept ending the process"))
+}).annotateMerge(summarised("List the messages that were set aside because they kept ending the process"))
 
 const retry = Endpoint.post("retry", "/set-aside/retry", {
   payload: Schema.Struct({ session: Session, key: Text }),
   success: Schema.Struct({ session: Text, key: Text }).pipe(HttpApiSchema.status(202))
 }).annotateMerge(strictly("Queue one of those again, under a new key"))
 
-const agUi = AgUiServer.endpoint("agUi", "/ag-ui").annotateMerge(says("Take one AG-UI run"))
+const agUi = AgUiServer.endpoint("agUi", "/ag-ui").annotateMerge(summarised("Take one AG-UI run"))
 
 const UiStream = HttpApiSchema.WithHeaders(HttpApiSchema.StreamSse({ data: Chunk, keepAlive: "15 seconds" }), {
   "x-vercel-ai-ui-message-stream": Schema.Literal("v1")
 })
 
 const chat = Endpoint.post("chat", "/chat", { payload: ChatRequest, success: UiStream }).annotateMerge(
-  says("Take one request of the AI SDK's useChat")
+  summarised("Take one request of the AI SDK's useChat")
 )
 
 const resumeChat = Endpoint.get("resumeChat", "/chat/:id/stream", {
   params: { id: Session },
   success: [UiStream, HttpApiSchema.NoContent]
-}).annotateMerge(says("Stream a chat's last turn from its start"))
+}).annotateMerge(summarised("Stream a chat's last turn from its start"))
 
 const openApi = Endpoint.get("openApi", "/openapi.json", { success: Schema.Unknown }).annotateMerge(
-  says("This document")
+  summarised("This document")
 )
 
 const health = Endpoint.get("health", "/health", {
@@ -232,7 +232,7 @@ const health = Endpoint.get("health", "/health", {
     }),
     Schema.Struct({ status: Schema.Literal("draining") }).pipe(HttpApiSchema.status(503))
   ]
-}).annotateMerge(says("Say whether messages are taken, and what is failing. It needs no credentials"))
+}).annotateMerge(summarised("Say whether messages are taken, and what is failing. It needs no credentials"))
 
 /** The `HttpApi` of Capstan's routes. Give it to `HttpApiClient.make` for a typed client, or to `OpenApi.fromApi`. */
 export class Api extends HttpApi.make("capstan")

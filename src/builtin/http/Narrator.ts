@@ -3,7 +3,7 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { addUsage, type AssistantMessage, callsOf, textOf, type ToolCallPart, type Usage } from "../../core/index.ts"
 import { type Entry, type EntryOf, pendingIn } from "../../tape/index.ts"
-import { discreet } from "./errors.ts"
+import { withoutUnknownDetails } from "./errors.ts"
 import type { SessionEvent } from "./SessionEvent.ts"
 
 const hasFrom = Schema.is(Schema.Struct({ from: Schema.Natural }))
@@ -57,9 +57,9 @@ export class Narrator {
   turn: Array<Entry> = []
   /** Where the last reply or ending is. A delta from before that has been told in full. */
   closedAt = -1
-  readonly #shown: typeof discreet
+  readonly #shown: typeof withoutUnknownDetails
 
-  constructor(shown = discreet) {
+  constructor(shown = withoutUnknownDetails) {
     this.#shown = shown
   }
 

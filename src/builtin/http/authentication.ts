@@ -15,7 +15,7 @@ import * as RateLimiter from "effect/persistence/RateLimiter"
 import type * as Scope from "effect/Scope"
 import { type ErrorJson, errorJson } from "../../core/index.ts"
 import { type Access, type Action, makeAccess, type Principal } from "./authorization.ts"
-import { discreet, type ErrorResponses, errorSchemas, isNamedIn, Refused, respondTo } from "./errors.ts"
+import { withoutUnknownDetails, type ErrorResponses, errorSchemas, isNamedIn, Refused, respondTo } from "./errors.ts"
 import { limitingFailures } from "./failures.ts"
 
 /** Limits on HTTP requests. A request that exceeds one is refused. */
@@ -72,7 +72,7 @@ interface Policy {
 /** The host's `authenticate` or `authorize` has failed with an error that knows its own response, such as a 403. */
 class TurnedAway extends Data.TaggedError("TurnedAway")<{ readonly error: Respondable.Respondable }> {}
 
-const makeStaying = (limit: number) => {
+const makeStreamLimit = (limit: number) => {
   const open = new Map<string, number>()
   const message = `${limit} streams and waiting requests are open, which is the limit. Close one first.`
   const add = (namespace: string, change: number) =>
@@ -109,12 +109,12 @@ export const makeAuthentication = Effect.fnUntraced(function* (
 ) {
   const limiter = yield* Effect.provide(RateLimiter.make, yield* Layer.build(Layer.fresh(RateLimiter.layerStoreMemory)))
   const isNamed = (error: ErrorJson) => isNamedIn(errors, error)
-  const shown = (error: ErrorJson) => (isNamed(error) ? error : discreet(error))
+  const shown = (error: ErrorJson) => (isNamed(error) ? error : withoutUnknownDetails(error))
   const isRefusal = (error: unknown) => Respondable.isRespondable(error) || isNamed(errorJson(error))
   const turnAway = (error: unknown) =>
     Respondable.isRespondable(error) && !isNamed(errorJson(error)) ? new TurnedAway({ error }) : error
   const authenticate = limitingFailures(given, limits.authFailures, isRefusal)
-  const staying = makeStaying(limits.streams)
+  const staying = makeStreamLimit(limits.streams)
 
   const pace = ({ caller, namespace }: Principal) =>
     limiter.consume({ key: JSON.stringify([namespace, caller]), window: "1 minute", limit: limits.rate }).pipe(

@@ -6,7 +6,7 @@ import * as Stream from "effect/Stream"
 import type { InvalidInput, Part } from "../../core/index.ts"
 import { TapeStore } from "../../tape/index.ts"
 import { type Answer, carryOn, refuse, say } from "./conversation.ts"
-import { tellable } from "./errors.ts"
+import { errorForClient } from "./errors.ts"
 import { followLast, type Steps } from "./exchange.ts"
 import { Included } from "./follow.ts"
 import type { ChatRequest, Chunk, UiMessage } from "./UiMessage.ts"
@@ -49,7 +49,9 @@ const respond = Effect.fnUntraced(function* (steps: Steps, run: UiMessageRun, fi
     Stream.prepend(first),
     Stream.concat(Stream.succeed(failed(CUT))),
     Stream.takeUntil(({ type }) => type === "finish" || type === "abort" || type === "error"),
-    Stream.catchCause((cause) => Stream.fromEffect(Effect.map(tellable(cause), ({ message }) => failed(message)))),
+    Stream.catchCause((cause) =>
+      Stream.fromEffect(Effect.map(errorForClient(cause), ({ message }) => failed(message)))
+    ),
     Stream.provideService(TapeStore, yield* TapeStore)
   )
   return HttpApiSchema.withHeaders({ body, headers: { "x-vercel-ai-ui-message-stream": "v1" as const } })

@@ -35,7 +35,7 @@ export class Refused extends Data.TaggedError("Refused")<{
 }
 
 /** The details of an error that is not understood may hold secrets. */
-export const discreet = (error: ErrorJson): ErrorJson =>
+export const withoutUnknownDetails = (error: ErrorJson): ErrorJson =>
   error.kind === "unknown" ? { kind: "unknown", message: "Something went wrong. The details are in the log." } : error
 
 /** The host's response to each error that it names by tag: a status, or a function. */
@@ -68,9 +68,12 @@ const fromSchema = ({ cause, kind }: HttpApiSchemaError) => {
 }
 
 /** Logs what a client is not told. */
-export const tellable = (cause: Cause.Cause<unknown>) => {
+export const errorForClient = (cause: Cause.Cause<unknown>) => {
   const json = errorJson(Cause.squash(cause))
-  return Effect.as(json.kind === "unknown" ? Effect.logError("A request failed.", cause) : Effect.void, discreet(json))
+  return Effect.as(
+    json.kind === "unknown" ? Effect.logError("A request failed.", cause) : Effect.void,
+    withoutUnknownDetails(json)
+  )
 }
 
 export const respondTo = (cause: Cause.Cause<unknown>, responses: ErrorResponses = {}) => {
@@ -80,7 +83,7 @@ export const respondTo = (cause: Cause.Cause<unknown>, responses: ErrorResponses
   if (own !== undefined)
     return Effect.sync(() => (typeof own === "number" ? Response.jsonUnsafe(named, { status: own }) : own(named)))
   const error = HttpApiSchemaError.is(squashed) ? fromSchema(squashed) : squashed
-  return Effect.map(tellable(error === squashed ? cause : Cause.fail(error)), ({ tag: _, ...json }) => {
+  return Effect.map(errorForClient(error === squashed ? cause : Cause.fail(error)), ({ tag: _, ...json }) => {
     const status = statusOf(error, json)
     const retrySeconds = (error instanceof Refused && error.retrySeconds) || 1
     const headers = {

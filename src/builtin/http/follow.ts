@@ -6,7 +6,7 @@ import * as Stream from "effect/Stream"
 import { type Activity as AnyActivity, Router } from "../../channel/index.ts"
 import type { ExtraEvent, StreamEvent } from "../../core/index.ts"
 import { type Entry, readTape, type TapeId, TapeStore } from "../../tape/index.ts"
-import { discreet } from "./errors.ts"
+import { withoutUnknownDetails } from "./errors.ts"
 import { Narrator } from "./Narrator.ts"
 import type { ExtraSessionEvent, SessionEvent } from "./SessionEvent.ts"
 
@@ -58,10 +58,10 @@ class Reader {
   #cursor: Cursor
   #next: number
   #last: Entry | undefined
-  readonly #shown: typeof discreet
+  readonly #shown: typeof withoutUnknownDetails
   #narrator: Narrator
 
-  constructor(id: TapeId, cursor: Cursor, from: number, shown: typeof discreet) {
+  constructor(id: TapeId, cursor: Cursor, from: number, shown: typeof withoutUnknownDetails) {
     this.#shown = shown
     this.#narrator = new Narrator(shown)
     this.#id = id
@@ -148,7 +148,7 @@ export const follow = Effect.fnUntraced(function* (
   id: TapeId,
   cursor: Cursor,
   activity: Stream.Stream<Activity | void>,
-  shown = discreet
+  shown = withoutUnknownDetails
 ) {
   const seen = cursor.skip ? cursor.position + 1 : cursor.position
   const isLost = seen > 0 && (yield* (yield* TapeStore).read(id, { from: seen - 1, limit: 1 })).length === 0

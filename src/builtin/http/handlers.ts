@@ -12,7 +12,7 @@ import { startRun } from "./agUi.ts"
 import { Api } from "./Api.ts"
 import { Visitor } from "./authentication.ts"
 import { chat, resumeChat } from "./chat.ts"
-import { type discreet, Refused, tellable } from "./errors.ts"
+import { type withoutUnknownDetails, Refused, errorForClient } from "./errors.ts"
 import { answer, followAnswers, followMessage, outcomeOf, submit } from "./exchange.ts"
 import { cursorAfter, follow, Included, type Told, watch } from "./follow.ts"
 import type { SessionEvent } from "./SessionEvent.ts"
@@ -24,7 +24,7 @@ const sessionFor = (key: string | undefined) =>
 
 const receipt = ({ namespace: _, ...accepted }: Accepted) => accepted
 
-const withoutDetails = (entry: Entry, shown: typeof discreet): Entry => {
+const withoutDetails = (entry: Entry, shown: typeof withoutUnknownDetails): Entry => {
   const told = "error" in entry && entry.error ? { ...entry, error: shown(entry.error) } : entry
   if (told.kind !== "model_call" || told.retries === undefined) return told
   return { ...told, retries: told.retries.map((retry) => ({ ...retry, error: shown(retry.error) })) }
@@ -34,14 +34,14 @@ const eventsOf = Effect.fnUntraced(function* (session: string, after: string | u
   const { reading, shown, staying } = yield* Visitor
   const id = yield* reading(session)
   yield* staying
-  const failed = (error: Effect.Success<ReturnType<typeof tellable>>): Told => ({
+  const failed = (error: Effect.Success<ReturnType<typeof errorForClient>>): Told => ({
     data: { kind: "error", error, retrying: false }
   })
   return follow(id, cursorAfter(after), yield* watch(id, catchUp), shown).pipe(
     // The session may have been begun, or begun again, by somebody else since the stream opened.
     Stream.tap(({ data }) => (data.kind === "started" || data.kind === "handled" ? reading(session) : Effect.void)),
     Stream.prepend<Told>([{ data: { kind: "open" } }]),
-    Stream.catchCause((cause) => Stream.fromEffect(Effect.map(tellable(cause), failed))),
+    Stream.catchCause((cause) => Stream.fromEffect(Effect.map(errorForClient(cause), failed))),
     // `StreamedEvent` encodes the included kinds too, though its type leaves them out.
     Stream.map(({ data, id }) => ({ id, event: "message", data: data as SessionEvent })),
     Stream.provideService(TapeStore, yield* TapeStore)

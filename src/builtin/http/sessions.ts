@@ -20,7 +20,7 @@ import {
 import { singleLine } from "../wording.ts"
 import type { Queue, SessionSummary } from "./Api.ts"
 import { Visitor } from "./authentication.ts"
-import { discreet } from "./errors.ts"
+import { withoutUnknownDetails } from "./errors.ts"
 import { decodeJson, usageIn } from "./Narrator.ts"
 
 const PAGE = 256
@@ -135,11 +135,11 @@ const makeSummarise = () => {
 }
 
 /** A query gives a caller as text, or as JSON. */
-const spelt = (text: string) => (caller: Schema.Json) =>
+const callerNamed = (text: string) => (caller: Schema.Json) =>
   caller === text || isDeepStrictEqual(caller, Option.getOrUndefined(decodeJson(text)))
 
 export const matching = Effect.fnUntraced(function* (namespace: string, { q = "", caller, parent }: Query) {
-  const only = { caller: caller === undefined ? undefined : spelt(caller), parent: parent === "" ? null : parent }
+  const only = { caller: caller === undefined ? undefined : callerNamed(caller), parent: parent === "" ? null : parent }
   const tapes = yield* Tapes.list(namespace, (caller ?? parent) === undefined ? undefined : only)
   const all = tapes.map((tape) => ({ ...tape, namespace }))
   const query = q.trim()
@@ -172,7 +172,10 @@ const isLeft = Effect.fnUntraced(function* (router: RouterService, id: TapeId, {
 /** What a session is doing, by its tape, its inbox and its lease. */
 const stateOf = Effect.fnUntraced(function* (router: RouterService, id: TapeId, found: Found) {
   const { isRunning, pendingCount, problem, retryAt, steeringCount } = yield* router.snapshot(id)
-  const state = { queued: pendingCount + steeringCount, ...(problem && { problem: discreet(problem), retryAt }) }
+  const state = {
+    queued: pendingCount + steeringCount,
+    ...(problem && { problem: withoutUnknownDetails(problem), retryAt })
+  }
   const isHeldUp = problem !== undefined && (retryAt ?? Infinity) > (yield* Clock.currentTimeMillis)
   if (!isHeldUp && !isRunning && found.status !== "unfinished") return { ...state, status: found.status }
   const isStopped = isHeldUp || (!(yield* router.isLive(id)) && (yield* isLeft(router, id, found)))

@@ -23,9 +23,9 @@ const FOR_THE_LOADER = /^(LD_|GCONV_PATH$|GLIBC_TUNABLES$)/
 const mounting = ({ access, path }: Mount) =>
   access === "empty" ? ["--tmpfs", path] : [access === "write" ? "--bind" : "--ro-bind-try", path, path]
 
-const boxed = (box: Box, command: ChildProcess.Command): ChildProcess.Command => {
+const sandboxed = (box: Box, command: ChildProcess.Command): ChildProcess.Command => {
   if (command._tag === "PipedCommand")
-    return ChildProcess.pipeTo(boxed(box, command.left), boxed(box, command.right), command.options)
+    return ChildProcess.pipeTo(sandboxed(box, command.left), sandboxed(box, command.right), command.options)
 
   const { cwd = ".", env, extendEnv, shell, ...options } = command.options
   const inherited = env === undefined || extendEnv ? Object.entries(process.env) : []
@@ -77,6 +77,6 @@ const ownEnding = (child: ChildProcessHandle) => {
 export const spawnIn =
   (box: Box, spawn: Spawn): Spawn =>
   (command) => {
-    const started = Effect.suspend(() => spawn(boxed(box, command)))
+    const started = Effect.suspend(() => spawn(sandboxed(box, command)))
     return command._tag === "PipedCommand" ? started : Effect.flatMap(started, ownEnding)
   }

@@ -5,7 +5,7 @@ import { badArgument, type PlatformError } from "effect/PlatformError"
 import * as Stream from "effect/Stream"
 import { basename, dirname, join, resolve } from "node:path"
 import type { Mount } from "./mounts.ts"
-import { coded, failure, type Need, objection, pin } from "./pin.ts"
+import { errorWithCode, failure, type Need, objection, pin } from "./pin.ts"
 
 type Work<A> = Effect.Effect<A, PlatformError>
 
@@ -48,12 +48,13 @@ export const confine = (host: FileSystem.FileSystem, mounts: ReadonlyArray<Mount
   /** A pipe is refused: opening it would wait for ever. */
   const regular = (path: string, need: Need) =>
     Effect.flatMap(target("open", path, need), ({ held, isFile }) =>
-      isFile ? Effect.succeed(held) : Effect.fail(failure("open", path, coded("EINVAL")))
+      isFile ? Effect.succeed(held) : Effect.fail(failure("open", path, errorWithCode("EINVAL")))
     )
 
   const open: FileSystem.FileSystem["open"] = Effect.fnUntraced(function* (path, options) {
     const { flag = "r", mode, noFollow } = options ?? {}
-    if (noFollow && (yield* Effect.isSuccess(files.readLink(path)))) return yield* failure("open", path, coded("ELOOP"))
+    if (noFollow && (yield* Effect.isSuccess(files.readLink(path))))
+      return yield* failure("open", path, errorWithCode("ELOOP"))
     const held = yield* Effect.catchReason(
       regular(path, flag === "r" ? "read" : "write"),
       "PlatformError",

@@ -29,7 +29,7 @@ const tags = new Map<unknown, PlatformError.SystemErrorTag>([
   ["EROFS", "PermissionDenied"]
 ])
 
-export const coded = (code: string) => Object.assign(new Error(code), { code })
+export const errorWithCode = (code: string) => Object.assign(new Error(code), { code })
 
 export const failure = (method: string, path: string, cause: unknown) =>
   PlatformError.systemError({
@@ -43,7 +43,11 @@ export const failure = (method: string, path: string, cause: unknown) =>
 /** Why the sandbox refuses this use of a real path, if it does. */
 export const objection = (mounts: ReadonlyArray<Mount>, real: string, need: Need) => {
   const access = accessTo(mounts, real)
-  return access === "empty" ? coded("ENOENT") : access === "read" && need === "write" ? coded("EROFS") : undefined
+  return access === "empty"
+    ? errorWithCode("ENOENT")
+    : access === "read" && need === "write"
+      ? errorWithCode("EROFS")
+      : undefined
 }
 
 const heldAs = (descriptor: number) => `/proc/self/fd/${descriptor}`
@@ -54,11 +58,11 @@ const descend = (mounts: ReadonlyArray<Mount>, path: string, links: number): { d
   const passed = [descriptor]
   try {
     for (const [index, name] of names.entries()) {
-      if (!isPassable(mounts, join(real, name))) throw coded("ENOENT")
+      if (!isPassable(mounts, join(real, name))) throw errorWithCode("ENOENT")
       const entry = `${heldAs(descriptor)}/${name}`
       passed.push((descriptor = openSync(entry, HOLD)))
       if (fstatSync(descriptor).isSymbolicLink()) {
-        if (links === 0) throw coded("ELOOP")
+        if (links === 0) throw errorWithCode("ELOOP")
         return descend(mounts, resolve(real, readlinkSync(entry), ...names.slice(index + 1)), links - 1)
       }
       real = join(real, name)

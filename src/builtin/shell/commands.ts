@@ -23,7 +23,7 @@ export class Unsure {
 const LONGEST_LINE = 10_000
 
 /** Parsers disagree on control characters and continued lines, and some locales join a backslash to what precedes it. */
-const TREACHEROUS = /(?![\t\n])\p{Cc}|\p{Cs}|\\(\n|$)|\P{ASCII}\\/u
+const AMBIGUOUS_TEXT = /(?![\t\n])\p{Cc}|\p{Cs}|\\(\n|$)|\P{ASCII}\\/u
 
 const unescaped = (text: string) => text.replaceAll(/\\./gs, "_")
 
@@ -96,7 +96,7 @@ export const commandsIn = (line: string): ReadonlyArray<Words | Unsure> => {
     }
   }
 
-  if (line.length > LONGEST_LINE || TREACHEROUS.test(line)) return [new Unsure(line)]
+  if (line.length > LONGEST_LINE || AMBIGUOUS_TEXT.test(line)) return [new Unsure(line)]
   const script = parse(line)
   const commands = script.errors?.length ? [] : within(script)
   return commands.length > 0 ? commands : [new Unsure(line)]

@@ -31,15 +31,15 @@ const PATIENCE = 40
 const RETRIES = 4
 
 /** Waits out each 429, however many there are, and tries again for a while when the network or the server fails. */
-export const persistently = <A, R>(
+export const withRetries = <A, R>(
   request: Effect.Effect<A, TelegramError, R>,
   failures = 0
 ): Effect.Effect<A, TelegramError, R> =>
   Effect.catch(request, (error) => {
     const { code = 500, retryAfter } = error
-    if (retryAfter !== undefined) return Effect.delay(persistently(request, failures), retryAfter * 1000)
+    if (retryAfter !== undefined) return Effect.delay(withRetries(request, failures), retryAfter * 1000)
     if (code < 500 || failures === RETRIES) return error
-    return Effect.delay(persistently(request, failures + 1), 2 ** failures * 1000)
+    return Effect.delay(withRetries(request, failures + 1), 2 ** failures * 1000)
   })
 
 const loadGrammy = Effect.tryPromise({
@@ -101,7 +101,7 @@ export const connect = Effect.fnUntraced(function* (token: Redacted.Redacted, ro
   }, Effect.scoped)
 
   // Start-up waits for this, so a failure is left to the router's backoff.
-  const me = yield* persistently(Effect.tryPromise({ try: () => api.getMe(), catch: failed("getMe") }), RETRIES).pipe(
+  const me = yield* withRetries(Effect.tryPromise({ try: () => api.getMe(), catch: failed("getMe") }), RETRIES).pipe(
     Effect.catchIf(
       ({ code }) => code === 401 || code === 404,
       () => new ConfigurationError({ message: "Telegram does not know this token. Ask @BotFather for the bot's." })

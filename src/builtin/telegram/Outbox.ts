@@ -3,7 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as FiberMap from "effect/FiberMap"
 import * as Semaphore from "effect/Semaphore"
-import { type Bot, persistently, type TelegramError } from "./Bot.ts"
+import { type Bot, withRetries, type TelegramError } from "./Bot.ts"
 import type { Page } from "./pages.ts"
 import { isGroup, type Place } from "./Place.ts"
 
@@ -101,7 +101,7 @@ export const makeOutbox = Effect.fnUntraced(function* ({ call }: Bot) {
     alone(
       place,
       Effect.forEach(pages, (page, index) =>
-        persistently(index === 0 ? put(place, page, over?.()) : post({ ...place, replyTo: undefined }, page))
+        withRetries(index === 0 ? put(place, page, over?.()) : post({ ...place, replyTo: undefined }, page))
       )
     )
 
@@ -127,7 +127,7 @@ export const makeOutbox = Effect.fnUntraced(function* ({ call }: Bot) {
     /** Gives a message other buttons, or none. */
     setButtons: (place: Place, id: number, buttons: NonNullable<Page["buttons"]>) => {
       const edit = { chat_id: place.chat, message_id: id, reply_markup: { inline_keyboard: buttons } }
-      const editing = alone(place, persistently(paced(place, call("editMessageReplyMarkup", edit))))
+      const editing = alone(place, withRetries(paced(place, call("editMessageReplyMarkup", edit))))
       return sideRequest([place.chat, id], Effect.ignore(editing))
     },
     typing: (place: Place) => {

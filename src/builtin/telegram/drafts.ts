@@ -5,7 +5,7 @@ import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Inbound } from "../../channel/index.ts"
 import { clip, type StreamEvent } from "../../core/index.ts"
-import { persistently } from "./Bot.ts"
+import { withRetries } from "./Bot.ts"
 import type { Settings } from "./config.ts"
 import type { Outbox } from "./Outbox.ts"
 import { isVisible, MAX_TEXT, styled } from "./pages.ts"
@@ -76,7 +76,7 @@ export const makeDrafts = Effect.fnUntraced(function* (outbox: Outbox, { stream 
     const mark = Effect.suspend(() => {
       if (draft.messageId === undefined) return Effect.void
       const page = styled(clip(draft.shown, MAX_TEXT - STOPPED.length))
-      return Effect.ignore(persistently(outbox.put(place, { ...page, text: page.text + STOPPED }, draft.messageId)))
+      return Effect.ignore(withRetries(outbox.put(place, { ...page, text: page.text + STOPPED }, draft.messageId)))
     })
     return FiberSet.run(stopping, outbox.alone(place, mark))
   }

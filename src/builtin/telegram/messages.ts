@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { Message, PhotoSize, User } from "grammy/types"
 import { type Content, InvalidInput } from "../../core/index.ts"
-import { type Bot, persistently, TelegramError } from "./Bot.ts"
+import { type Bot, withRetries, TelegramError } from "./Bot.ts"
 import { leftOut, quoted, readRich } from "./rich.ts"
 
 const COMMANDS = ["start", "cancel"] as const
@@ -98,7 +98,7 @@ export const contentOf = Effect.fnUntraced(function* (message: Message, bot: Bot
   if (images.length > MAX_IMAGES) return yield* refuse(`A message may have ${MAX_IMAGES} images.`)
   const download = Effect.fnUntraced(function* ({ mediaType, sizes }: (typeof images)[number]) {
     const size = sizes.find(({ file_size = 0 }) => file_size <= limit)
-    const bytes = size && (yield* persistently(bot.download(size.file_id, limit)))
+    const bytes = size && (yield* withRetries(bot.download(size.file_id, limit)))
     if (bytes === undefined) return yield* refuse(`The image is larger than the limit of ${limit} bytes.`)
     return { type: "image", mediaType, data: bytes.toString("base64") } as const
   })

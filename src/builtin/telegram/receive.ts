@@ -5,7 +5,7 @@ import type { CallbackQuery, Message, Update, User } from "grammy/types"
 import type { Approval } from "../../agent/index.ts"
 import { Busy, type RouterService } from "../../channel/index.ts"
 import { clip, type Content, errorJson, StoreError } from "../../core/index.ts"
-import { type Bot, persistently, TelegramError } from "./Bot.ts"
+import { type Bot, withRetries, TelegramError } from "./Bot.ts"
 import type { Settings } from "./config.ts"
 import { makeGate } from "./gate.ts"
 import { commandIn, contentOf, isFor, wordsIn } from "./messages.ts"
@@ -163,7 +163,7 @@ export const receive = ({ bot, outbox, router, settings }: Parts) => {
    * waits come again, and are passed over. An offset is used once, since ids start anew after a quiet week.
    */
   const poll = Effect.fnUntraced(function* ({ offset, taken }: Progress) {
-    const updates = yield* persistently(bot.call("getUpdates", { ...POLL, ...(offset && { offset }) }))
+    const updates = yield* withRetries(bot.call("getUpdates", { ...POLL, ...(offset && { offset }) }))
     const done = new Set<number>()
     const downloading = new Map<string | undefined, Fiber.Fiber<unknown, unknown>>()
     // A /cancel is confirmed before anything after it in its chat starts. If it came again, it would stop that.

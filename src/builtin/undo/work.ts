@@ -60,7 +60,7 @@ const FILE_TOOLS = ["fs.write", "fs.edit"]
 /** These change only the tape, where a rewind reaches. */
 const TAPE_TOOLS = ["todo.write", "tape.handoff"]
 
-const lastingCalls = (entries: ReadonlyArray<Entry>, changes: Work["changes"]) => {
+const irreversibleCalls = (entries: ReadonlyArray<Entry>, changes: Work["changes"]) => {
   const covered = new Set(changes.map((change) => change?.callId))
   const succeeded = new Set<string>()
   for (const entry of entries) {
@@ -84,7 +84,7 @@ export const workOf = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Work, TapesError, TapeStore | Scope.Scope> {
   const entries = turns.flatMap((turn) => turn.entries)
   const changes = yield* changesIn(id, new Set(entries.map(({ position }) => position)), key)
-  const all: Array<Work> = [{ changes, calls: lastingCalls(entries, changes), unknown: [] }]
+  const all: Array<Work> = [{ changes, calls: irreversibleCalls(entries, changes), unknown: [] }]
   const starts = entries.filter((entry) => entry.kind === "child_started")
   for (const [session, own] of Map.groupBy(starts, (start) => start.session)) {
     const [child, { agent, backgroundBudget }] = [{ ...id, session }, own[0]!]

@@ -16,16 +16,16 @@ import { InvalidInput } from "../../core/Errors.ts"
 import type { Part } from "../../core/Message.ts"
 import { checkName } from "../../core/names.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
-import { listeners } from "../../session/timers.ts"
+import { timerListeners } from "../../session/timers.ts"
 import { Model } from "../../stage/Model.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import { sandboxRouting } from "../environment.ts"
 import { CHANNELS, latestOwnSession } from "../opening.ts"
 import { load } from "../plugins/load.ts"
 import type { Settings } from "../settings.ts"
-import { logger, contentAsText as wordsOfLog } from "../terminal.ts"
+import { logger, logText } from "../terminal.ts"
 import { openRuntime } from "../turn/openRuntime.ts"
-import { unfired } from "../unfired.ts"
+import { timersNotice } from "../unfired.ts"
 import { makeModels, type Models } from "./models.ts"
 
 export interface Conversation {
@@ -88,7 +88,7 @@ const channelOf = (conversation: Conversation, face: Face, shown: Shown): Channe
 /** The router logs each turn that fails. That is left out only if it repeats what has just been shown. */
 const loggerFor = (shown: Shown) =>
   Logger.make((log) => {
-    if (shown.failure && wordsOfLog(log).includes(shown.failure)) shown.failure = undefined
+    if (shown.failure && logText(log).includes(shown.failure)) shown.failure = undefined
     else logger.log(log)
   })
 
@@ -125,14 +125,14 @@ export const openConversation = Effect.fnUntraced(function* (settings: Settings,
 export const startTimers = (conversation: Conversation) =>
   TapeStore.useSync((store) => {
     conversation.firing = conversation.session
-    listeners.get(store)?.(0)
+    timerListeners.get(store)?.(0)
   })
 
 /** Stops them as the chat leaves the session, and gives what the user should know of those that are left. */
 export const stopTimers = (conversation: Conversation) =>
   Effect.suspend(() => {
     conversation.firing = undefined
-    return unfired(conversation.settings, conversation.session, conversation.runtime.isDurable)
+    return timersNotice(conversation.settings, conversation.session, conversation.runtime.isDurable)
   })
 
 /** Whether this chat still has work for its session after a while. Another process's turn is none of its own. */

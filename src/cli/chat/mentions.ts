@@ -15,7 +15,7 @@ const unescaped = (word: string) => word.replace(/\\([\s"\\])/g, "$1")
 const escaped = (name: string) => name.replace(/[\s"\\]/g, "\\$&")
 
 /** What may follow a path in a sentence, a line number included. */
-const AFTERWORD = /(:\d+([-:]\d+)?|'s)?[.,;:!?)\]"']{0,5}$/
+const AFTER_PATH = /(:\d+([-:]\d+)?|'s)?[.,;:!?)\]"']{0,5}$/
 
 /**
  * The files that a message names. A word such as `@types/node` that names no file stays a word, and is `missed` if it
@@ -31,7 +31,7 @@ export const attachedTo = Effect.fnUntraced(function* (text: string, workspace: 
   const missed = new Set<string>()
   for (const [, quoted, word = ""] of text.matchAll(MENTION)) {
     const whole = quoted ?? unescaped(word)
-    const path = quoted ?? whole.replace(AFTERWORD, "")
+    const path = quoted ?? whole.replace(AFTER_PATH, "")
     const file = yield* Effect.firstSuccessOf([fileAt(whole), fileAt(path)]).pipe(Effect.orElseSucceed(() => undefined))
     if (file === undefined) {
       if (quoted !== undefined || /^[.~]?\/|\.[a-z]\w{0,4}$/i.test(path))

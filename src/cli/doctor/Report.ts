@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
 import * as References from "effect/References"
 import { describe } from "../../core/Errors.ts"
-import { wordsOf } from "../terminal.ts"
+import { logText } from "../terminal.ts"
 
 /** In the order in which they are shown. */
 export const CHECKS = [
@@ -54,7 +54,7 @@ export class Report {
 
   /** Gives nothing if the work fails. Its failure is a problem, and each warning that it logs is as `judge` says. */
   attempt<A, E, R>(work: Effect.Effect<A, E, R>, judge: (warning: string) => Status = () => "warning") {
-    const listener = Logger.make((log) => this.add(judge(wordsOf(log)), wordsOf(log)))
+    const listener = Logger.make((log) => this.add(judge(logText(log)), logText(log)))
     return work.pipe(
       Effect.catchCause((cause) =>
         Effect.sync(() => {

@@ -13,7 +13,7 @@ import { captured } from "../../stage/pluginScope.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import { sandboxRouting } from "../environment.ts"
-import { load, loadAgent, orWithout } from "../plugins/load.ts"
+import { load, loadAgent, orNoPlugins } from "../plugins/load.ts"
 import { oneLine } from "../render/text.ts"
 import { refuseEmpty } from "../setting.ts"
 import { resolveSettings, type Settings } from "../settings.ts"
@@ -30,7 +30,7 @@ interface InspectFlags extends GatewayFlags {
 
 /** The store behind a runtime that has no plugin, and whose model is never called: the server refuses every message. */
 const openToRead = Effect.fnUntraced(function* (settings: Settings, access: Access, readOnly: string) {
-  const set = yield* orWithout(load(settings, "existing"))
+  const set = yield* orNoPlugins(load(settings, "existing"))
   const { layer } = yield* chooseStore(settings, access, set)
   const { exported } = yield* buildServices(set, [], Context.merge(yield* captured, yield* Layer.build(layer)))
   const store = Layer.succeed(TapeStore, Context.get(exported, TapeStore))
@@ -51,15 +51,15 @@ const openToSend = Effect.fnUntraced(function* (settings: Settings, access: Acce
   })
 })
 
-const elsewhere = (namespace: string) =>
+const otherNamespaceNotice = (namespace: string) =>
   `These sessions are in the namespace "${namespace}", and the command's agent works only on its workspace's.`
 
 /** A program keeps its sessions under this, unless it names another. */
-const A_PROGRAMS = "default"
+const DEFAULT_NAMESPACE = "default"
 
 const namespaceIn = Effect.fnUntraced(function* ({ store, workspace }: Settings) {
   if (store === undefined || (yield* Tapes.list(workspace)).length > 0) return workspace
-  return (yield* Tapes.list(A_PROGRAMS)).length > 0 ? A_PROGRAMS : workspace
+  return (yield* Tapes.list(DEFAULT_NAMESPACE)).length > 0 ? DEFAULT_NAMESPACE : workspace
 })
 
 export const inspect = Effect.fnUntraced(function* (flags: InspectFlags) {
@@ -74,7 +74,7 @@ export const inspect = Effect.fnUntraced(function* (flags: InspectFlags) {
     : openToSend(settings, access)
   const { services } = opened
   const namespace = flags.namespace ?? (yield* Effect.provideContext(namespaceIn(settings), services))
-  const readOnly = namespace === settings.workspace ? opened.readOnly : elsewhere(namespace)
+  const readOnly = namespace === settings.workspace ? opened.readOnly : otherNamespaceNotice(namespace)
 
   const routing = Router.layer({ namespace, enabled: [], recover: false, ...sandboxRouting(settings) })
   const router = yield* Effect.provideContext(Layer.build(routing), services)

@@ -21,6 +21,7 @@ import { metricsRoute } from "./metrics.ts"
 import type { Options } from "./options.ts"
 
 const bearer = (token: string, namespace: string) => {
+  // Hashes have one length, so comparing them says nothing of the token's.
   const wanted = hash("sha256", token, "buffer")
   return ({ headers: { authorization = "" } }: HttpServerRequest) => {
     const [, given = ""] = /^bearer +(.*)$/i.exec(authorization) ?? []

@@ -75,7 +75,7 @@ const UNDERSTOOD = [...KEPT, "type", "disabled", "name", "description", "gallery
 const isEmpty = (value: unknown) => value === null || (typeof value === "object" && Object.keys(value).length === 0)
 
 /** Rewrites other clients' spellings of a variable. */
-const spelled = (text: string, workspace: string, notes: Set<string>) => {
+const withVariablesRewritten = (text: string, workspace: string, notes: Set<string>) => {
   const known = new Map(Object.entries({ workspaceFolder: workspace, userHome: homedir(), pathSeparator: sep }))
   return text.replace(/\$\{(?:(env|input):)?([\w.-]+)\}/g, (whole, kind: string | undefined, name: string) => {
     if (kind !== "input") return kind === "env" ? `\${${name}}` : (known.get(name) ?? whole)
@@ -104,7 +104,9 @@ const convert = Effect.fnUntraced(function* (entry: unknown, workspace: string) 
   if (/^sse$/i.test(type)) notes.add('has the type "sse", and works only if its address speaks streamable HTTP too')
 
   const text = (value: unknown) =>
-    ["string", "number", "boolean"].includes(typeof value) ? spelled(String(value), workspace, notes) : value
+    ["string", "number", "boolean"].includes(typeof value)
+      ? withVariablesRewritten(String(value), workspace, notes)
+      : value
   const texts = (value: unknown) =>
     Array.isArray(value) ? value.map(text) : Predicate.isObject(value) ? Record.map(value, text) : value
   // A command line in one string, as "npx -y pkg", is split. A path with a space in it is not.

@@ -32,6 +32,7 @@ export const offerFor = Effect.fnUntraced(function* (
   named?: string
 ): Effect.fn.Return<Offer | undefined> {
   const turn = Option.getOrUndefined(yield* Effect.serviceOption(Turn))
+  // A child has the rules of the session that started it.
   const session = turn === undefined ? named : rootTurn(turn).session
   const found = Option.all([yield* Effect.serviceOption(Rules), yield* Effect.serviceOption(TapeStore)])
   if (Option.isNone(found) || session === undefined || request.needsReply || !isModeQuestion(request.reason)) return

@@ -16,7 +16,7 @@ import { buildEnvironment } from "../environment.ts"
 import { oneLine } from "../render/text.ts"
 import { type Flags, resolveSettings, type Settings } from "../settings.ts"
 import { chooseStore } from "../store.ts"
-import { load, orWithout } from "./load.ts"
+import { load, orNoPlugins } from "./load.ts"
 
 /** Stands for a command in the help, so that its code need not be imported. */
 const listing = ({ name, plugin }: Contribution): PluginCommand =>
@@ -34,7 +34,7 @@ const servicesOf = Effect.fnUntraced(function* (settings: Settings, set: PluginS
 /** Every plugin's commands. Only the one that is named is real, and its services are built when its handler runs. */
 export const pluginCommands = Effect.fnUntraced(function* (name: string | undefined, flags: Flags) {
   if (name === undefined) {
-    const set = yield* orWithout(Effect.flatMap(resolveSettings(flags), load))
+    const set = yield* orNoPlugins(Effect.flatMap(resolveSettings(flags), load))
     return set.on(surfaces.cliCommand).map(listing)
   }
   const settings = yield* resolveSettings(flags)

@@ -18,7 +18,7 @@ export const inUserHome = (...paths: ReadonlyArray<string>) => {
 }
 
 /** A relative path starts from the home, as a workspace is anyone's. */
-const placed = (home: string, ...values: ReadonlyArray<unknown>) =>
+const pathsFromHome = (home: string, ...values: ReadonlyArray<unknown>) =>
   values.flat().map((value) => (Predicate.isString(value) ? pathOf({ value, base: home }) : value))
 
 /** The operator's folders come after the home's own. */
@@ -33,8 +33,8 @@ const skillsOf = ({ home, isShared, plugins: { config }, trust }: Settings) => {
     repository: true,
     workspaceDirs: [".claude/skills", ".agents/skills", ".capstan/skills"],
     ...rest,
-    sharedDirs: placed(home, sharedDirs),
-    userDirs: placed(home, "skills", userDirs)
+    sharedDirs: pathsFromHome(home, sharedDirs),
+    userDirs: pathsFromHome(home, "skills", userDirs)
   }
 }
 
@@ -42,7 +42,7 @@ const instructionsOf = ({ home, isShared, plugins: { config } }: Settings) => {
   const own = isShared ? [] : [...inUserHome(".claude/CLAUDE.md"), "AGENTS.md"]
   const { personal = own, ...rest } = config[instructions.name] ?? {}
   const files = ["AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", ...(isShared ? [] : ["CLAUDE.local.md"])]
-  return { files, imports: true, ...rest, personal: placed(home, personal) }
+  return { files, imports: true, ...rest, personal: pathsFromHome(home, personal) }
 }
 
 /** Each may be a link into a workspace, such as a repository of dotfiles. */

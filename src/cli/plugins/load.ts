@@ -123,7 +123,7 @@ export const load = Effect.fnUntraced(
 )
 
 /** For a command that can do without plugins. */
-export const orWithout = <E extends { readonly message: string }, R>(loading: Effect.Effect<PluginSet, E, R>) =>
+export const orNoPlugins = <E extends { readonly message: string }, R>(loading: Effect.Effect<PluginSet, E, R>) =>
   Effect.catch(loading, ({ message }) =>
     Effect.andThen(Effect.logWarning(`No plugin is loaded. ${message}`), merge([]))
   )

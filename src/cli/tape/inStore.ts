@@ -9,7 +9,7 @@ import { captured } from "../../stage/pluginScope.ts"
 import { storeWith } from "../../tape/operations/sessions.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import type { TapeId, TapeStore } from "../../tape/TapeStore.ts"
-import { load, orWithout } from "../plugins/load.ts"
+import { load, orNoPlugins } from "../plugins/load.ts"
 import { jsonLine, oneLine } from "../render/text.ts"
 import { type Flags, resolveSettings, type Settings } from "../settings.ts"
 import { type Access, chooseStore, NoStore } from "../store.ts"
@@ -35,7 +35,7 @@ export const onTapes = Effect.fnUntraced(function* <A, E, R>(
 ) {
   yield* divertConsole
   const settings = yield* resolveSettings(flags)
-  const set = yield* intent === "read" ? orWithout(load(settings)) : load(settings)
+  const set = yield* intent === "read" ? orNoPlugins(load(settings)) : load(settings)
   return yield* inStore(settings, set, intent === "create" ? "create" : "existing", work(settings))
 })
 

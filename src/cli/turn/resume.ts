@@ -7,7 +7,7 @@ import { Waiting } from "../../core/TurnResult.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { commandLine } from "../commandLine.ts"
 import { requireSandboxOf } from "../environment.ts"
-import { load, type Loading, orWithout } from "../plugins/load.ts"
+import { load, type Loading, orNoPlugins } from "../plugins/load.ts"
 import type { Flags, Settings } from "../settings.ts"
 import { NoStore } from "../store.ts"
 import { inStore } from "../tape/inStore.ts"
@@ -48,7 +48,7 @@ export const answer = Effect.fnUntraced(function* (id: string, approval: Approva
     const where = { namespace: settings.workspace, session: settings.session }
     const storing = Approvals.answer(id, { ...approval, by: "cli" }, where)
     const { session } = yield* Effect.mapError(
-      inStore(settings, yield* orWithout(loading), "existing", storing),
+      inStore(settings, yield* orNoPlugins(loading), "existing", storing),
       (error) => {
         if (error instanceof NoStore) return new NotFound({ message: `No call "${id}" is waiting. ${error.message}` })
         // A call that already has a contrary answer is a failure (status 1), and not bad usage (2).

@@ -7,7 +7,7 @@ import { latestOwnSession } from "../opening.ts"
 import { refuseEmpty } from "../setting.ts"
 import type { Flags, Settings } from "../settings.ts"
 import { tell } from "../terminal.ts"
-import { unfired } from "../unfired.ts"
+import { timersNotice } from "../unfired.ts"
 import { openRuntime } from "./openRuntime.ts"
 import { type Given, readMessage } from "./readMessage.ts"
 import { beforeTurn, showTurn } from "./showTurn.ts"
@@ -34,6 +34,6 @@ export const run = Effect.fnUntraced(function* (given: Given, key: string | unde
       { namespace: settings.workspace, key }
     )
   )
-  const warning = yield* Effect.provideContext(unfired(settings, session, runtime.isDurable), runtime.services)
+  const warning = yield* Effect.provideContext(timersNotice(settings, session, runtime.isDurable), runtime.services)
   if (warning !== undefined) yield* tell(`${warning}\n`)
 }, Effect.scoped)

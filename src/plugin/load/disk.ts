@@ -45,7 +45,7 @@ export const readJson = Effect.fnUntraced(function* (path: string) {
 /** What is under a key, if the value is an object. */
 export const field = (value: unknown, key: string): unknown => (Predicate.isObject(value) ? value[key] : undefined)
 
-export const isInside = (folder: string, path: string): boolean => {
+export const isWithin = (folder: string, path: string): boolean => {
   const way = relative(folder, path)
   return way.split(sep)[0] !== ".." && !isAbsolute(way)
 }
@@ -53,7 +53,7 @@ export const isInside = (folder: string, path: string): boolean => {
 /** A path as a manifest gives it, which is the same on every system. */
 export const portablePath = (folder: string, path: string): string => {
   const way = relative(folder, path).replaceAll(sep, "/")
-  return isInside(folder, path) ? `./${way}` : way
+  return isWithin(folder, path) ? `./${way}` : way
 }
 
 /** Writes a file whole or not at all, by renaming a draft over it. It throws, as `node:fs` does. */

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { readdirSync } from "node:fs"
 import { basename, dirname, join, resolve } from "node:path"
 import type { Fault } from "../faults.ts"
-import { attempt, isInside, locate } from "./disk.ts"
+import { attempt, isWithin, locate } from "./disk.ts"
 import { MANIFEST } from "./manifest.ts"
 import { dependenciesOf, pluginPackage } from "./packages.ts"
 import { isTrusted } from "./Trust.ts"
@@ -57,7 +57,7 @@ const trusts = (store: string | undefined, folder: string) =>
 /** Whether a path that a trusted folder has stays in it, or links to somewhere that is trusted too. If not, it warns. */
 export const staysTrusted = Effect.fnUntraced(function* (store: string | undefined, trusted: string, path: string) {
   const found = yield* locate(path)
-  if (found === undefined || found.path === path || isInside(trusted, found.path)) return true
+  if (found === undefined || found.path === path || isWithin(trusted, found.path)) return true
   const folder = found.isFolder ? found.path : dirname(found.path)
   if (yield* trusts(store, folder)) return true
   yield* Effect.logWarning(
@@ -117,7 +117,7 @@ export const discover = Effect.fnUntraced(function* (sources: Sources) {
             `${path} has no ${MANIFEST}, and was skipped. If it is not a plugin, begin its name with "_".`
           )
         }
-        const trustedIn = isInside(folder, found.path) ? folder : found.path
+        const trustedIn = isWithin(folder, found.path) ? folder : found.path
         candidates.push({ ...found, foundAs: basename(path), ...(needsTrust ? { trustedIn } : {}) })
       })
     )

@@ -3,7 +3,7 @@ import * as AiError from "effect/ai/AiError"
 import * as Duration from "effect/Duration"
 import { describe, ProviderError, type ProviderReason } from "../../core/Errors.ts"
 import { classify, complaintOf, waitIn } from "../wire/classify.ts"
-import { oneLine } from "../wire/secrets.ts"
+import { quotable } from "../wire/secrets.ts"
 
 const reasons: Partial<Record<AiError.AiErrorReason["_tag"], ProviderReason>> = {
   AuthenticationError: "authentication",
@@ -22,7 +22,7 @@ const reasonOf = (error: AiError.AiError): ProviderReason => {
 
 /** `error` is what the stream failed with, or what an error part held. */
 export const failureOf = (id: string, conceal: (text: string) => string, error: unknown): ProviderError => {
-  const line = (text: string) => `${id}: ${oneLine(conceal(text))}`
+  const line = (text: string) => `${id}: ${quotable(conceal(text))}`
   if (!AiError.isAiError(error)) {
     const complaint = complaintOf(error)
     const said = complaint.message || describe(error)

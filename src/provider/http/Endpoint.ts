@@ -5,7 +5,7 @@ import { unescape } from "node:querystring"
 import { ConfigurationError, describe, ProviderError } from "../../core/Errors.ts"
 import type { ApiKey, ProviderOptions, Vendor } from "../Provider.ts"
 import { type Scrub, scrubber } from "../wire/scrub.ts"
-import { concealer, findKey, oneLine } from "../wire/secrets.ts"
+import { concealer, findKey, quotable } from "../wire/secrets.ts"
 import type { Target } from "./Transport.ts"
 
 type Options = ProviderOptions<ApiKey>
@@ -87,7 +87,7 @@ export const resolve = Effect.fnUntraced(function* (vendor: Vendor, authorize: A
       return { target: Redacted.make({ url: href, headers }), address }
     }
     const keyAdvice = key === "" ? lack : `Check the key in ${found?.variable}.`
-    return { at, keyAdvice, quote: (text) => oneLine(conceal(text)), scrub } satisfies Endpoint
+    return { at, keyAdvice, quote: (text) => quotable(conceal(text)), scrub } satisfies Endpoint
   })
 
   const { apiKey } = options
@@ -104,7 +104,7 @@ export const resolve = Effect.fnUntraced(function* (vendor: Vendor, authorize: A
     return (last = isSame ? last! : { key, endpoint: yield* fromOption(key) }).endpoint
   })
   const keyless = (error: unknown) => {
-    const message = `The apiKey Effect of ${vendor.name} failed: ${oneLine(describe(error))}`
+    const message = `The apiKey Effect of ${vendor.name} failed: ${quotable(describe(error))}`
     return error instanceof ProviderError ? error : new ProviderError({ reason: "authentication", message })
   }
   return { url, current: Effect.mapError(current, keyless) }

@@ -38,7 +38,7 @@ export const concealer = (secrets: ReadonlyArray<string>): ((text: string) => st
 const LONGEST_QUOTE = 500
 
 /** A server's words as one short line that is safe on a terminal. Conceal first: a cut could split a secret. */
-export const oneLine = (text: string): string => {
+export const quotable = (text: string): string => {
   const line = text.replace(/[\s\p{Cc}\p{Bidi_Control}]+/gu, " ").trim()
   return (line.length > LONGEST_QUOTE ? `${line.slice(0, LONGEST_QUOTE)}…` : line).toWellFormed()
 }

@@ -99,7 +99,10 @@ const linkedToParent = <E, R>({ parent, meter, turn, tape: own }: Attempt, work:
 }
 
 /** The answer of a turn that is over. Its text is streamed again. */
-const recall = Effect.fnUntraced(function* ({ entries, end }: RecordedTurn, emit: Emit<StreamEvent> | undefined) {
+const recordedResult = Effect.fnUntraced(function* (
+  { entries, end }: RecordedTurn,
+  emit: Emit<StreamEvent> | undefined
+) {
   const status = end?.status === "waiting" ? "waiting" : "done"
   const output = end?.output ?? repliedIn(entries)
   if (emit !== undefined && status === "done" && output !== "") yield* emit([{ kind: "text", delta: output }])
@@ -137,7 +140,7 @@ export const recorded = (begun: Begun, request: TurnRequest, stages: Effect.Effe
   })
   const work: Effect.Effect<TurnAnswer, unknown> =
     earlier !== undefined && isOver
-      ? recall(earlier, request.emit)
+      ? recordedResult(earlier, request.emit)
       : Effect.onExit(Effect.tap(Effect.andThen(packs, timed), expectReply), (exit) => end(attempt, asRaised(exit)))
   return during(attempt, STORE, linkedToParent(attempt, work))
 }

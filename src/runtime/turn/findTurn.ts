@@ -98,7 +98,7 @@ const checkEquipped = (agent: MountedAgent, { entries }: RecordedTurn) => {
 /** The message that was sent under a key, and its caller. */
 type Sender = Pick<RecordedTurn["start"], "digest" | "caller" | "agent">
 
-const again = Effect.fnUntraced(function* (
+const reopenTurn = Effect.fnUntraced(function* (
   tape: HeldTape,
   agent: MountedAgent,
   position: number,
@@ -156,13 +156,13 @@ export const findOrStart = Effect.fnUntraced(function* (
   { tape, agent, turn, parent }: Attempt,
   { key, position, item, job }: TurnRequest
 ): Effect.fn.Return<Found, TurnError> {
-  if (position !== undefined) return yield* again(tape, agent, position, item, undefined, parent?.isDelegated)
+  if (position !== undefined) return yield* reopenTurn(tape, agent, position, item, undefined, parent?.isDelegated)
   const { id, caller } = turn
   const [inboxKey, digest] = key === undefined ? [] : [`turn:${key}`, digestOf(turn.envelope)]
   if (inboxKey !== undefined) {
     const receipt = yield* tape.store.enqueue(tape.id, { key: inboxKey, data: null })
     if (receipt.status === "consumed")
-      return yield* again(
+      return yield* reopenTurn(
         tape,
         agent,
         receipt.position,

@@ -2,7 +2,7 @@
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { Entry } from "../Entry.ts"
-import { kinds, oneLine } from "../Tape.ts"
+import { kinds, briefError } from "../Tape.ts"
 import type { StoredEntry } from "../TapeStore.ts"
 import { oneResult, startsAsApproved, startsOnce } from "./calls.ts"
 import type { Law, Violation } from "./Law.ts"
@@ -47,7 +47,7 @@ export const makeCheck = () => {
     if (position !== expected) broken(1, `Entry ${position} stands where entry ${expected} should.`)
     if (!kinds.has(stored.kind)) return
     const entry = decode(stored)
-    if (Result.isFailure(entry)) broken(1, `This entry is damaged: ${oneLine(entry.failure)}`)
+    if (Result.isFailure(entry)) broken(1, `This entry is damaged: ${briefError(entry.failure)}`)
     else for (const check of checks) check(entry.success)
   }
   return { add, violations }

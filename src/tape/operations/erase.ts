@@ -6,7 +6,7 @@ import type { TapeId, TapeStore } from "../TapeStore.ts"
 import { discard } from "./archiving.ts"
 import { eraseNotes } from "./eraseNotes.ts"
 import { isCaller, type Whose } from "./listing.ts"
-import { type Relations, surveying, withDescendants } from "./relatives.ts"
+import { type Relations, makeRelationsReader, withDescendants } from "./relatives.ts"
 import { outsideItsTurn, refuse, storeFor, type TapesError } from "./sessions.ts"
 
 /** What to erase: one session, or every session that a caller has written in. */
@@ -54,7 +54,7 @@ export const erase = Effect.fnUntraced(function* (
   for (const name of dryRun ? [] : yield* partialIn(store, namespace))
     yield* Effect.scoped(Effect.flatMap(store.acquire(idOf(name)), (lease) => settle(store, lease)))
 
-  const survey = surveying(store, namespace)
+  const survey = makeRelationsReader(store, namespace)
   const erased = new Set<string>()
   const isTheirs = caller === undefined ? () => false : isCaller(caller)
   for (let round = 0; round < ROUNDS; round++) {

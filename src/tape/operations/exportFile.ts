@@ -9,7 +9,7 @@ import { frozen } from "../../core/frozen.ts"
 import { Entry } from "../Entry.ts"
 import { SidecarEntry } from "../Sidecar.ts"
 import { isStoredEntry, newerFormat } from "../storeRules.ts"
-import { kinds, oneLine } from "../Tape.ts"
+import { kinds, briefError } from "../Tape.ts"
 import { FORMAT_VERSION, type TapeId, type TapeStore } from "../TapeStore.ts"
 import { remove } from "./archiving.ts"
 import { type JsonLine, jsonLines } from "./jsonLines.ts"
@@ -147,7 +147,7 @@ export const importSession = <E, R>(
       const take = Effect.fnUntraced(function* ({ line, value }: JsonLine) {
         last = line
         const record = Result.try(() => recordOf(value, lengths))
-        if (Result.isFailure(record)) return yield* damage(line, oneLine(record.failure))
+        if (Result.isFailure(record)) return yield* damage(line, briefError(record.failure))
         yield* report(options, ++done, header.records)
         return renamed(record.success, names)
       })

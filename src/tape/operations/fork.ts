@@ -12,7 +12,7 @@ import { tapeName } from "../storeRules.ts"
 import { decodeStored } from "../Tape.ts"
 import type { StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
 import { copyId, type Naming } from "./archiving.ts"
-import { create, type Made, sidecarEntries, stillThere } from "./records.ts"
+import { create, type Made, sidecarEntries, checkNotRemoved } from "./records.ts"
 import { entriesOf, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** A fork's first entry of its own. Everything before it is the parent's. */
@@ -87,7 +87,7 @@ export const fork = Effect.fnUntraced(function* (
     Stream.concat(Stream.succeed(forked)),
     Stream.map((entry) => ({ entry })),
     (entries) => Stream.concat(sidecars, entries),
-    Stream.onEnd(stillThere(store, id, found.last))
+    Stream.onEnd(checkNotRemoved(store, id, found.last))
   )
   return { ...(yield* create(store, yield* copyId(store, id, "fork", options), records)), turn: found.turn }
 })

@@ -14,7 +14,7 @@ import { decodeStored } from "../Tape.ts"
 import type { Lease, StoredEntry, TapeId, TapeStore } from "../TapeStore.ts"
 import { lastTurn, openCallsOf } from "../turns.ts"
 import { Forked } from "./fork.ts"
-import { appendCopies, appendToSidecar, sidecarEntries, stillThere } from "./records.ts"
+import { appendCopies, appendToSidecar, sidecarEntries, checkNotRemoved } from "./records.ts"
 import { hold, refuse, storeWith, type TapesError } from "./sessions.ts"
 import { transplanter } from "./transplant.ts"
 
@@ -125,7 +125,7 @@ export const merge = (id: TapeId): Effect.Effect<Merged, TapesError, TapeStore> 
     })
 
     yield* mergeSidecars(store, id, lease, (before) => (start <= before && before < end ? place(before) : undefined))
-    yield* stillThere(store, id, stored.at(-1))
+    yield* checkNotRemoved(store, id, stored.at(-1))
     const known = new Map(fork.map((entry) => [entry.position, entry]))
     for (const { from, to, at } of spans) {
       const entries = stored.slice(from, to).map((raw): StoredEntry => {

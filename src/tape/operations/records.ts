@@ -37,7 +37,7 @@ export const sidecarEntries = (store: Store, id: TapeId, name: string, length?: 
   Stream.mapEffect(entriesOf(store, sidecarId(id, name), length, SIDECAR_PAGE), (entry) => checkSidecar(name, entry))
 
 /** Ends a copy that was made with no lease. It fails if the session was removed meanwhile. */
-export const stillThere = (store: Store, id: TapeId, last: StoredEntry | undefined) =>
+export const checkNotRemoved = (store: Store, id: TapeId, last: StoredEntry | undefined) =>
   Effect.gen(function* () {
     if ((yield* isPartial(store, id)) || !(yield* readAfter(store, id, last, 0))) return yield* vanished(id)
   })
@@ -61,7 +61,7 @@ export const snapshot = Effect.fnUntraced(function* (store: Store, id: TapeId) {
       Stream.map(entriesOf(store, id, length), (entry) => ({ entry })),
       ...sidecars.filter(({ name }) => !isReference(name)).map(recordsOf),
       Stream.fromIterable(inbox.map((item) => ({ inbox: item }))),
-      Stream.drain(Stream.fromEffect(stillThere(store, id, last)))
+      Stream.drain(Stream.fromEffect(checkNotRemoved(store, id, last)))
     ]
     const total = sidecars.reduce((sum, sidecar) => sum + sidecar.length, length + inbox.length)
     return { total, records: Stream.flatten(Stream.fromIterable(parts)) }

@@ -60,7 +60,7 @@ const relationsOf = Effect.fnUntraced(function* (store: Store, id: TapeId) {
 })
 
 /** Gives the effect that reads a namespace. When it is run again, it reads only the sessions that may have changed. */
-export const surveying = (store: Store, namespace: string) => {
+export const makeRelationsReader = (store: Store, namespace: string) => {
   const known = new Map<string, Relations>()
   return Effect.gen(function* () {
     const shelves = shelfId({ namespace, session: "" }).namespace

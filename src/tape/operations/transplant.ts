@@ -32,7 +32,7 @@ const rebased = (own: ModelRequest, sent: ModelRequest, rewrite: Rewrite | undef
   settings: rewrite?.settings
 })
 
-const isSaid = ({ kind }: Entry) => kind === "message" || kind === "anchor" || kind === "hidden"
+const changesContext = ({ kind }: Entry) => kind === "message" || kind === "anchor" || kind === "hidden"
 
 /** The state keys that these entries of a tape changed. */
 const changedKeys = (tape: ReadonlyArray<Entry>, isCounted: (entry: Entry) => boolean) => {
@@ -61,7 +61,7 @@ export interface Sides {
 
 /** Makes the function that turns each further entry of the fork, in order, into the parent's. */
 export const transplanter = ({ parent, isParentsOwn, earlier, place }: Sides) => {
-  const hasMovedOn = parent.some((entry) => isSaid(entry) && isParentsOwn(entry))
+  const hasMovedOn = parent.some((entry) => changesContext(entry) && isParentsOwn(entry))
   const kept = changedKeys(parent, isParentsOwn)
   const state = Object.entries(parent.findLast((entry) => entry.kind === "state")?.values ?? {})
   const keys = new Set(parent.flatMap((entry) => (entry.kind === "turn_started" ? [entry.key] : [])))

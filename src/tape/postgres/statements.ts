@@ -10,7 +10,7 @@ import type { Query } from "../sql/Database.ts"
 import type { Server } from "./connect.ts"
 
 /** The server is stopping, has crashed, is starting, or has no room for a connection. */
-const AWAY = ["57P01", "57P02", "57P03", "53300"]
+const UNAVAILABLE_CODES = ["57P01", "57P02", "57P03", "53300"]
 /** A serialization failure, a deadlock or a lock timeout, as the server's settings may bring about. */
 const CONTENDED = ["40001", "40P01", "55P03"]
 
@@ -26,13 +26,14 @@ const unavailable = (name: string, why: string, cause?: unknown) =>
 const reasonOf = (cause: unknown) => (hasCode(cause, "ECONNREFUSED") ? "the connection was refused" : describe(cause))
 
 const storeError = (name: string, { reason: { _tag, cause } }: SqlError) => {
-  if (_tag === "ConnectionError" || hasCode(cause, ...AWAY)) return unavailable(name, reasonOf(cause), cause)
+  if (_tag === "ConnectionError" || hasCode(cause, ...UNAVAILABLE_CODES))
+    return unavailable(name, reasonOf(cause), cause)
   if (hasCode(cause, "53100")) return diskFull(name, cause)
   const reason = hasCode(cause, ...CONTENDED) ? "locked" : "io"
   return new StoreError({ reason, message: `Cannot use ${name}: ${describe(cause)}.`, cause })
 }
 
-const mayPass = ({ reason }: StoreError) => reason === "unavailable" || reason === "locked"
+const isTemporary = ({ reason }: StoreError) => reason === "unavailable" || reason === "locked"
 
 const numbered = (sql: string, count = 0) => sql.replaceAll("?", () => `$${++count}`)
 
@@ -64,7 +65,7 @@ export const makeStatements = Effect.fnUntraced(function* ({ client, name }: Ser
       ).pipe(
         Effect.timeoutOrElse({ duration, orElse }),
         Effect.tapError(warnOnce),
-        Effect.retry({ while: mayPass, schedule }),
+        Effect.retry({ while: isTemporary, schedule }),
         // In a caller's transaction, a commit could be undone, and its locks would be held.
         Effect.updateContext((context: Context.Context<never>) => Context.omit(client.transactionService)(context)),
         Effect.withTracerEnabled(false),

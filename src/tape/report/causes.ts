@@ -56,7 +56,7 @@ const residentChanges = (...both: [Sent, Sent]) => {
     : kinds.map((kind) => `The resident content "${kind}" changed`)
 }
 
-const told = (entry: Entry, { section }: Part, before: Sent, now: Sent): Array<string> => {
+const changesMadeBy = (entry: Entry, { section }: Part, before: Sent, now: Sent): Array<string> => {
   if (section !== "messages") {
     if (entry !== now.setup) return []
     return section === "tools" ? ["The agent's tools changed"] : systemChanges(before, now)
@@ -117,7 +117,7 @@ export const causesOf = (part: Part, before: Sent, now: Sent, between: ReadonlyA
     return entry.kind !== "residents" || !between.slice(0, index).some(({ kind }) => kind === "anchor")
   })
   const recorded = (hasTapeChanged ? entries : []).flatMap((entry) =>
-    told(entry, part, before, now).map((text) => ({ position: entry.position, text }))
+    changesMadeBy(entry, part, before, now).map((text) => ({ position: entry.position, text }))
   )
   return [...recorded, ...rewritesOf(part, before, now, recorded.length > 0)]
 }

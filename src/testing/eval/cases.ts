@@ -9,7 +9,7 @@ import { describe, type InvalidInput } from "../../core/Errors.ts"
 import { Content, isBlank, ToolStatus } from "../../core/Message.ts"
 import { jsonLines } from "../../tape/operations/jsonLines.ts"
 import { list, refuse, storeWith, type TapesError } from "../../tape/operations/sessions.ts"
-import { oneLine } from "../../tape/Tape.ts"
+import { briefError } from "../../tape/Tape.ts"
 import type { TapeStore } from "../../tape/TapeStore.ts"
 import { promptOf, repliedIn, rewoundIn } from "../../tape/turns.ts"
 import { callsIn, readTree, recordingIn, turnsIn } from "./tapes.ts"
@@ -60,7 +60,7 @@ export const checkCases = Effect.fnUntraced(function* (
   const places = new Map<string, string>()
   for (const [place, value] of given) {
     const wrong = (problem: string) => refuse(`${source}, ${place}: ${problem}`)
-    const one = yield* Effect.mapError(decodeCase(value), (error) => wrong(oneLine(error)))
+    const one = yield* Effect.mapError(decodeCase(value), (error) => wrong(briefError(error)))
     if ((one.input === undefined) === (one.inputs === undefined))
       return yield* wrong('a case needs either "input", or "inputs" for several turns.')
     if (inputsOf(one).length === 0 || inputsOf(one).some(isBlank)) return yield* wrong("an input is empty.")
@@ -91,7 +91,7 @@ export const fromJsonLines = <Expected = unknown>(
       const one = value as Expecting<Expected>[number] // It has been checked, and with no Schema `Expected` is unknown.
       return Effect.mapBoth(decode?.(one.expected) ?? Effect.succeed(one.expected), {
         onSuccess: (decoded) => ({ ...one, expected: decoded }),
-        onFailure: (error) => wrong(line, `"expected" does not fit its Schema: ${oneLine(error)}`)
+        onFailure: (error) => wrong(line, `"expected" does not fit its Schema: ${briefError(error)}`)
       })
     })
   })

@@ -157,11 +157,11 @@ const split = (request: ModelRequest, cached: ModelRequest) => {
 }
 
 /** What the change of one section takes from the cache that the recorded request left. */
-const lostOnce = ({ was, is }: Pair, section: Cause["section"]) =>
+const cacheLostOnce = ({ was, is }: Pair, section: Cause["section"]) =>
   section === "model" ? estimate(was) : section === "settings" ? 0 : split(was, { ...was, [section]: is[section] }).miss
 
 /** What today's requests lose from one to the next and the recorded ones did not, as with a time in the prompt. */
-const lostAgain = (before: Pair, { was, is }: Pair) => {
+const cacheLostEachRequest = (before: Pair, { was, is }: Pair) => {
   const [then, today] = [split(was, before.was), split(is, before.is)]
   return Math.max(0, Math.min(then.hit - today.hit, today.miss - then.miss))
 }
@@ -177,9 +177,9 @@ export const compareRequests = (pairs: ReadonlyArray<Pair>) => {
     if (causes.length === 0) return []
     const { entry } = pair.call
     const scale = entry.usage.inputTokens ? entry.usage.inputTokens / estimate(pair.was) : 1
-    const again = at === 0 ? 0 : lostAgain(pairs[at - 1]!, pair)
+    const again = at === 0 ? 0 : cacheLostEachRequest(pairs[at - 1]!, pair)
     const lost = causes.map(({ section }) => {
-      const once = at === pairs.length - 1 ? lostOnce(pair, section) : 0
+      const once = at === pairs.length - 1 ? cacheLostOnce(pair, section) : 0
       return Math.round(scale * (once + (section === "model" || section === "settings" ? 0 : again)))
     })
     total += Math.max(...lost)

@@ -28,7 +28,7 @@ import { disarmed, type Playing, replaying } from "./plugins.ts"
 import { clockAt } from "./time.ts"
 
 /** One store for the runtime, which stands for whichever is current. */
-const standingFor = (store: () => Store, now: () => Playing | undefined): Store => ({
+const delegatingStore = (store: () => Store, now: () => Playing | undefined): Store => ({
   acquire: (tape) => Effect.suspend(() => store().acquire(tape)),
   append: (lease, entries, consume) =>
     Effect.map(store().append(lease, entries, consume), () => {
@@ -94,7 +94,7 @@ export const openToReplay = Effect.fnUntraced(function* (
     Context.add(SteeringInbox, { take: Effect.sync(() => now().player.steers()) }),
     Context.add(
       TapeStore,
-      standingFor(
+      delegatingStore(
         () => playing?.store ?? empty,
         () => playing
       )

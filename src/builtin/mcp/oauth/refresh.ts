@@ -17,7 +17,7 @@ export const reasonOf = (error: unknown) =>
 /** After one of these, the same refresh token can never work. */
 const FINAL = ["invalid_grant", "invalid_client", "unauthorized_client", "unsupported_grant_type"]
 
-const trade = ({ authority, client, resource }: Login, refreshToken: string) =>
+const exchangeRefreshToken = ({ authority, client, resource }: Login, refreshToken: string) =>
   Effect.tryPromise(() =>
     refreshAuthorization(authority.issuer, {
       metadata: { ...authority, response_types_supported: ["code"] },
@@ -43,7 +43,7 @@ export const refresh = Effect.fnUntraced(
     const login = yield* readLogin(file)
     if (!isDeepStrictEqual(login, stale)) return login
     if (stale.refreshToken === undefined) return undefined
-    const tokens = yield* trade(stale, stale.refreshToken)
+    const tokens = yield* exchangeRefreshToken(stale, stale.refreshToken)
     const next = tokens ? fromTokens(tokens, yield* Clock.currentTimeMillis) : { refreshToken: undefined }
     yield* writeLogin(file, { ...stale, ...next })
     return tokens && (yield* readLogin(file))

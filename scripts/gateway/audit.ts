@@ -1,6 +1,6 @@
 import { textOf } from "../../src/core/index.ts"
 import { type Entry, violationsIn } from "../../src/tape/index.ts"
-import { isTimeNote } from "../../src/tape/words.ts"
+import { isTimeNote } from "../../src/tape/search/words.ts"
 import { replyTo } from "./model.ts"
 
 /**

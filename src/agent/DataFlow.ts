@@ -6,7 +6,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { InvalidInput, StoreError } from "../core/Errors.ts"
 import { Turn } from "../stage/Turn.ts"
-import { labelsFor, readThrough } from "../tape/labels.ts"
+import { labelsFor, readThrough } from "../tape/context/labels.ts"
 import { Attempt } from "./Attempt.ts"
 import type { Flow } from "./Guard.ts"
 

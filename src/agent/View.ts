@@ -1,6 +1,6 @@
 /** Where a turn stands. It is folded from the tape and nothing else, so the same loop resumes any turn. */
 import type { Decision } from "../core/Decision.ts"
-import { incremental } from "../core/incremental.ts"
+import { incremental } from "../core/data/incremental.ts"
 import { type AssistantMessage, callsOf, type Content, type ToolCallPart } from "../core/Message.ts"
 import type { Pending } from "../core/StreamEvent.ts"
 import type { Entry } from "../tape/Entry.ts"

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { AbortTurn, LimitError, type TurnError } from "../core/Errors.ts"
 import { type Content, textOf } from "../core/Message.ts"
-import { isStep } from "../tape/requests.ts"
+import { isStep } from "../tape/context/requests.ts"
 import { approvalsOf, CUT_OFF, FINISHING, INTERRUPTED, isReply } from "../tape/turns.ts"
 import type { Attempt } from "./Attempt.ts"
 import { judge } from "./Guard.ts"

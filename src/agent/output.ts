@@ -2,7 +2,7 @@
 import * as Tool from "effect/ai/Tool"
 import * as Schema from "effect/Schema"
 import { LimitError } from "../core/Errors.ts"
-import { frozen } from "../core/frozen.ts"
+import { frozen } from "../core/data/frozen.ts"
 import { codecOf } from "./tools/parameters.ts"
 
 /** A JSON string cannot hold a line break, so a fence at the start of a line is never part of the value. */

@@ -13,7 +13,7 @@ import { errorJson, type InvalidInput, type NotFound, type StoreError, type Turn
 import type { Content } from "../core/Message.ts"
 import type { Budget } from "../core/Spent.ts"
 import type { ExtraEvent } from "../core/StreamEvent.ts"
-import type { Time } from "../core/time.ts"
+import type { Time } from "../core/text/time.ts"
 import type { Activity } from "../session/Sessions.ts"
 import type { SetAside } from "../session/setAside.ts"
 import type { TapeId } from "../tape/TapeStore.ts"

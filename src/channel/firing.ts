@@ -18,7 +18,7 @@ import {
   type Timer
 } from "../session/timers.ts"
 import { holdShelf, type Store } from "../tape/siblings.ts"
-import { optionalMembers } from "../tape/storeRules.ts"
+import { optionalMembers } from "../tape/store/storeRules.ts"
 import { readHeld } from "../tape/Tape.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { awaitedOrKeptIn, lastTurn } from "../tape/turns.ts"

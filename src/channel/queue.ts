@@ -5,7 +5,7 @@ import { Inbox, type Message, whole } from "../session/Inbox.ts"
 import type { Inboxes } from "../session/Sessions.ts"
 import { withdrawUnlessClaimed } from "../session/withdrawals.ts"
 import type { Store } from "../tape/siblings.ts"
-import { optionalMembers } from "../tape/storeRules.ts"
+import { optionalMembers } from "../tape/store/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import type { Queued } from "./RouterService.ts"
 

@@ -11,8 +11,8 @@ import { teardown } from "./outcome.ts"
 import { sourcesOf } from "./plugins/load.ts"
 import { program } from "./program.ts"
 import { runProcess } from "./runProcess.ts"
-import { type Flags, resolveSettings } from "./settings.ts"
-import { isPostgres } from "./store.ts"
+import { type Flags, resolveSettings } from "./config/settings.ts"
+import { isPostgres } from "./config/store.ts"
 import { Preflight } from "./turn/showTurn.ts"
 
 const HAND_BACK = Symbol("hand back")

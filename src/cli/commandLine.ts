@@ -1,6 +1,6 @@
 /** Commands that are printed for a person to paste into a shell. */
 import { oneLine } from "./render/text.ts"
-import type { Settings } from "./settings.ts"
+import type { Settings } from "./config/settings.ts"
 
 const hex = (character: string) =>
   Array.from(Buffer.from(character), (byte) => `\\x${byte.toString(16).padStart(2, "0")}`).join("")

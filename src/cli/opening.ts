@@ -7,7 +7,7 @@ import { isDamage, list, PAGE } from "../tape/operations/sessions.ts"
 import { decodeStored } from "../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../tape/TapeStore.ts"
 import { promptOf } from "../tape/turns.ts"
-import { withoutAttachedText } from "./attached.ts"
+import { withoutAttachedText } from "./turn/attached.ts"
 import { brief } from "./render/text.ts"
 
 /** The channels on the turns of `capstan chat` and `capstan run`. */

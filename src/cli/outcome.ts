@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Runtime from "effect/Runtime"
 import { errorJson, PluginError } from "../core/Errors.ts"
-import { isNear } from "../core/nearest.ts"
+import { isNear } from "../core/text/nearest.ts"
 import { Waiting } from "../core/TurnResult.ts"
 import { complain, OutputError } from "./terminal.ts"
 

@@ -7,7 +7,7 @@ import * as Logger from "effect/Logger"
 import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
 import { describe } from "../core/Errors.ts"
-import { hasCode } from "../tape/fileErrors.ts"
+import { hasCode } from "../tape/store/fileErrors.ts"
 import { oneLine, printable } from "./render/text.ts"
 
 /** Standard output takes no more. `isClosed`: its reader has left, as `head` does. */

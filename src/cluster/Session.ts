@@ -12,7 +12,7 @@ import { describe, StoreError } from "../core/Errors.ts"
 import type { Bounds } from "../core/Spent.ts"
 import type { ExtraEvent, StreamEvent } from "../core/StreamEvent.ts"
 import type { Activity, Delivery, Inbound, Outlets, Stopping } from "../session/Sessions.ts"
-import { tapeKey } from "../tape/storeRules.ts"
+import { tapeKey } from "../tape/store/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
 import { sendError, type SentError, type SentResult } from "./crossing.ts"
 

@@ -3,7 +3,7 @@
  * adapter may cache a message's encoding by its identity.
  */
 import * as Schema from "effect/Schema"
-import { byIdentity } from "./byIdentity.ts"
+import { byIdentity } from "./data/byIdentity.ts"
 
 /** A piece of text in a message's content. */
 export const TextPart = Schema.Struct({ type: Schema.Literal("text"), text: Schema.String })

@@ -1,6 +1,6 @@
 /** The data that every part of Capstan shares. */
 export type { Answer } from "./Answer.ts"
-export { clip } from "./clip.ts"
+export { clip } from "./text/clip.ts"
 export * as Envelope from "./Envelope.ts"
 export {
   AbortTurn,
@@ -47,7 +47,7 @@ export { type TurnResult, Waiting } from "./TurnResult.ts"
 export { type StateKey, TurnState } from "./TurnState.ts"
 export { addUsage, Usage } from "./Usage.ts"
 export { version } from "./version.ts"
-export { wireName } from "./wireName.ts"
+export { wireName } from "./text/wireName.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
 export type { Envelope as AnyEnvelope } from "./Envelope.ts"

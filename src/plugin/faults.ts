@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { PluginError } from "../core/Errors.ts"
-import { didYouMean } from "../core/nearest.ts"
+import { didYouMean } from "../core/text/nearest.ts"
 import { type AnyPlugin, type Contribution, idOf } from "./Contribution.ts"
 import type { Surface } from "./Surface.ts"
 

@@ -2,7 +2,7 @@
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
-import { wireName } from "../core/wireName.ts"
+import { wireName } from "../core/text/wireName.ts"
 import type { Declared } from "./Surface.ts"
 
 export const aFunction = <F>() => ({

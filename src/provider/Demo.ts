@@ -7,7 +7,7 @@ import { type AssistantMessage, textOf } from "../core/Message.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
 import type { DeltaEvent } from "../core/StreamEvent.ts"
 import { unknownUsage } from "../core/Usage.ts"
-import { wireName } from "../core/wireName.ts"
+import { wireName } from "../core/text/wireName.ts"
 import { Model } from "../stage/Model.ts"
 
 /** A scripted tool call. `arguments` that are a string are sent as the raw text. */

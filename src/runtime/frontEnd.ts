@@ -7,7 +7,7 @@ import { mountTool } from "../agent/tools/MountedTool.ts"
 import * as Wait from "../agent/waiting/Wait.ts"
 import * as Envelope from "../core/Envelope.ts"
 import { describe, InvalidInput } from "../core/Errors.ts"
-import { wireName } from "../core/wireName.ts"
+import { wireName } from "../core/text/wireName.ts"
 import type { Owner } from "../stage/Owner.ts"
 
 const { String: Text } = Schema

@@ -4,9 +4,9 @@ import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import * as Scope from "effect/Scope"
 import { captured } from "../stage/pluginScope.ts"
-import { tapeKey } from "../tape/storeRules.ts"
+import { tapeKey } from "../tape/store/storeRules.ts"
 import type { TapeId } from "../tape/TapeStore.ts"
-import { waitingLines } from "../tape/waitingLines.ts"
+import { waitingLines } from "../tape/store/waitingLines.ts"
 import { Tally } from "./slots.ts"
 
 /** A set for each session, whose members stay until their scopes close. */

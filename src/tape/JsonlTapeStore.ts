@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import { resolve } from "node:path"
 import type { StoreError } from "../core/Errors.ts"
-import { durableLayer } from "./durableLayer.ts"
+import { durableLayer } from "./store/durableLayer.ts"
 import {
   appendTo,
   blankOut,
@@ -28,9 +28,9 @@ import { checkFormat, inboxesIn, pathsOf, raiseFence, tapesIn } from "./jsonl/la
 import { type Ending, headerLine, withLineFile } from "./jsonl/LineFile.ts"
 import { purge } from "./jsonl/purge.ts"
 import { writerLock } from "./jsonl/writerLock.ts"
-import { encodeData, encodeEntries, leaseLost, misplaced, newestFirst, notQueued, tapeKey } from "./storeRules.ts"
+import { encodeData, encodeEntries, leaseLost, misplaced, newestFirst, notQueued, tapeKey } from "./store/storeRules.ts"
 import { type Receipt, type TapeId, TapeStore, type TapeSummary } from "./TapeStore.ts"
-import { allOrNothing, waitingLines } from "./waitingLines.ts"
+import { allOrNothing, waitingLines } from "./store/waitingLines.ts"
 
 const make = Effect.fnUntraced(function* (directory: string) {
   yield* checkFormat(directory)

@@ -1,8 +1,8 @@
 /** Tapes that last as long as the process. Entries are kept as the objects given, so do not change them later. */
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { Asks } from "./Asks.ts"
-import { anchorStart, leaseLost, misplaced, newestFirst, notQueued, range, tapeKey } from "./storeRules.ts"
+import { Asks } from "./store/Asks.ts"
+import { anchorStart, leaseLost, misplaced, newestFirst, notQueued, range, tapeKey } from "./store/storeRules.ts"
 import {
   type InboxItem,
   type Lease,
@@ -12,7 +12,7 @@ import {
   TapeStore,
   type TapeSummary
 } from "./TapeStore.ts"
-import { allOrNothing, waitingLines } from "./waitingLines.ts"
+import { allOrNothing, waitingLines } from "./store/waitingLines.ts"
 
 class Kept {
   readonly entries: Array<StoredEntry> = []

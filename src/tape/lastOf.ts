@@ -1,4 +1,4 @@
-import { incremental } from "../core/incremental.ts"
+import { incremental } from "../core/data/incremental.ts"
 import type { Entry, EntryOf } from "./Entry.ts"
 
 const lastIndexes = incremental<Entry, Map<string, number>>({

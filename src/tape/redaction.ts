@@ -5,7 +5,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { describe, StoreError } from "../core/Errors.ts"
 import { FilePart, ImagePart } from "../core/Message.ts"
-import { parseJson } from "../core/plainFields.ts"
+import { parseJson } from "../core/data/json.ts"
 import type { Store } from "./siblings.ts"
 
 /** Gives the text to keep in place of this text. */

@@ -5,7 +5,7 @@
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { optionalMembers } from "./storeRules.ts"
+import { optionalMembers } from "./store/storeRules.ts"
 import type { Lease, TapeId, TapeStore } from "./TapeStore.ts"
 
 export type Store = TapeStore["Service"]

@@ -4,10 +4,10 @@ import * as Arbitrary from "effect/Arbitrary"
 import * as Schema from "effect/Schema"
 import type { Envelope } from "../core/Envelope.ts"
 import type { Content } from "../core/Message.ts"
-import { argumentsFor, type Hint } from "./arguments.ts"
-import { elementOf, oneOf, upTo } from "./choice.ts"
+import { argumentsFor, type Hint } from "./explore/arguments.ts"
+import { elementOf, oneOf, upTo } from "./explore/choice.ts"
 import type { Call, Reply } from "./Reply.ts"
-import { MODEL_FAULTS, STAGES_IN_TURN, STORE_FAULTS } from "./Saboteur.ts"
+import { MODEL_FAULTS, STAGES_IN_TURN, STORE_FAULTS } from "./simulation/Saboteur.ts"
 import type { Fault, Scenario, ScenarioTurn } from "./Scenario.ts"
 
 const { all, array, Constant, map } = Arbitrary

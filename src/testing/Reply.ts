@@ -9,8 +9,8 @@ import type { AssistantMessage } from "../core/Message.ts"
 import type { FinishReason, ModelReply } from "../core/ModelRequest.ts"
 import type { DeltaEvent } from "../core/StreamEvent.ts"
 import { unknownUsage, type Usage } from "../core/Usage.ts"
-import { wireName } from "../core/wireName.ts"
-import type { Change } from "./changes.ts"
+import { wireName } from "../core/text/wireName.ts"
+import type { Change } from "./explore/mutations.ts"
 
 export type Path = ReadonlyArray<string | number>
 

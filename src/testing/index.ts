@@ -14,7 +14,7 @@ export type { Call as ScriptedCall, Full as FullReply, Reply } from "./Reply.ts"
 export type { CheckReport } from "./Report.ts"
 export type { Run } from "./Run.ts"
 export type { Fault, Scenario, ScenarioEvent, ScenarioTurn } from "./Scenario.ts"
-export type { Subject } from "./simulation.ts"
+export type { Subject } from "./simulation/simulation.ts"
 export * as Test from "./Test.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.

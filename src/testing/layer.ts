@@ -14,8 +14,8 @@ import { open, type Provided, type Required } from "../runtime/open.ts"
 import type { Model } from "../stage/Model.ts"
 import { makeRecorder, type Recorded, type SeenRequest } from "./Recorded.ts"
 import type { Reply } from "./Reply.ts"
-import { seeded } from "./seeded.ts"
-import { makeVirtualTime } from "./virtualTime.ts"
+import { seeded } from "./explore/seeded.ts"
+import { makeVirtualTime } from "./simulation/virtualTime.ts"
 
 type Responder = (request: SeenRequest) => Reply
 

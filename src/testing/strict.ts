@@ -1,7 +1,7 @@
 /** What a strict provider would refuse in a request. */
 import { callsOf, isBlank } from "../core/Message.ts"
 import type { ModelRequest } from "../core/ModelRequest.ts"
-import { wireName } from "../core/wireName.ts"
+import { wireName } from "../core/text/wireName.ts"
 
 const pairing = (messages: ModelRequest["messages"]) => {
   const problems: Array<string> = []

@@ -7,7 +7,7 @@ import type { AnyPlugin } from "../plugin/Contribution.ts"
 import type { Provided, Required } from "../runtime/open.ts"
 import type { Model } from "../stage/Model.ts"
 import type { Law } from "./Law.ts"
-import type { None, Subject } from "./simulation.ts"
+import type { None, Subject } from "./simulation/simulation.ts"
 
 /** What a subject needs and its own Layers do not give. */
 type Missing<Agents, Plugins, World extends Layer.Any, Services extends Layer.Any, L = never> =

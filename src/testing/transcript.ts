@@ -2,11 +2,11 @@
 import * as Duration from "effect/Duration"
 import * as Schema from "effect/Schema"
 import { writtenOut } from "../builtin/wording.ts"
-import { clip } from "../core/clip.ts"
+import { clip } from "../core/text/clip.ts"
 import type { Content, Message } from "../core/Message.ts"
 import type { Entry } from "../tape/Entry.ts"
 import { Forked } from "../tape/operations/fork.ts"
-import { askedIn } from "./due.ts"
+import { askedIn } from "./simulation/timerLog.ts"
 import type { Run } from "./Run.ts"
 import type { Fault, ScenarioTurn } from "./Scenario.ts"
 

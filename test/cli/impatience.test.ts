@@ -2,7 +2,7 @@ import { expect, it } from "@effect/vitest"
 import { Effect, Stream } from "effect"
 import { TestClock } from "effect/testing"
 import { ProviderError } from "effect-capstan/core"
-import { impatience, IsService } from "../../src/cli/impatience.ts"
+import { impatience, IsService } from "../../src/cli/plugins/impatience.ts"
 import { world } from "../harness.ts"
 
 it.effect.each([

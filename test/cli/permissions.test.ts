@@ -9,7 +9,7 @@ import { existsSync, readFileSync, realpathSync, rmSync, symlinkSync } from "nod
 import { join } from "node:path"
 import { vi } from "vitest"
 import { fsAsking } from "../../src/builtin/fs/plugin.ts"
-import { readConfigFile } from "../../src/cli/configFile.ts"
+import { readConfigFile } from "../../src/cli/config/configFile.ts"
 import { permissionsCommand } from "../../src/cli/permissions/command.ts"
 import { personalServices } from "../../src/cli/permissions/host.ts"
 import { Rules } from "../../src/cli/permissions/Rules.ts"

@@ -1,10 +1,10 @@
 import { expect, it } from "@effect/vitest"
 import { Schema } from "effect"
 import { viewOf } from "../../src/agent/View.ts"
-import { incremental } from "../../src/core/incremental.ts"
+import { incremental } from "../../src/core/data/incremental.ts"
 import { guess } from "../../src/provider/chat/Dialect.ts"
 import { chatCompletions } from "../../src/provider/chat/encoder.ts"
-import { messagesOf } from "../../src/tape/conversation.ts"
+import { messagesOf } from "../../src/tape/context/conversation.ts"
 
 it("a list that grows is folded once, and one that is changed in any other way afresh", () => {
   let added = 0

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest"
-import { didYouMean } from "../../src/core/nearest.ts"
+import { didYouMean } from "../../src/core/text/nearest.ts"
 
 const names = ["help", "model", "sessions", "new", "fork", "handoff", "compact", "exit", "fs"]
 

@@ -2,7 +2,7 @@ import { expect, it } from "@effect/vitest"
 import { Arbitrary, Effect } from "effect"
 import { Inbox, isForked, keyOf } from "../../src/session/Inbox.ts"
 import { plan } from "../../src/session/plan.ts"
-import { elementOf, upTo } from "../../src/testing/choice.ts"
+import { elementOf, upTo } from "../../src/testing/explore/choice.ts"
 
 const id = { namespace: "n", session: "s" }
 

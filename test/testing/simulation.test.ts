@@ -4,7 +4,7 @@ import { Effect, Layer, Schema } from "effect"
 import { Tool } from "effect/ai"
 import { Plugin, Verdict } from "effect-capstan"
 import { Laws, Test } from "effect-capstan/testing"
-import { shrink } from "../../src/testing/shrink.ts"
+import { shrink } from "../../src/testing/explore/shrink.ts"
 import { planted } from "./planted.ts"
 
 const [Move, Ping] = [Tool.make("move"), Tool.make("ping")]

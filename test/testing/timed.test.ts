@@ -6,7 +6,7 @@ import { Agent, Plugin, Verdict } from "effect-capstan"
 import { Router } from "effect-capstan/channel"
 import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
 import { Laws, Recorded, Test } from "effect-capstan/testing"
-import { dueOf, dueText } from "../../src/tape/storeRules.ts"
+import { dueOf, dueText } from "../../src/tape/store/storeRules.ts"
 import { depot, subject } from "./timed.ts"
 
 const DAY = 86_400_000

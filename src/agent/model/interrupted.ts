@@ -1,10 +1,10 @@
 /** What is kept of a reply that is interrupted: its text, as far as that had come through all the middleware. */
 import * as Effect from "effect/Effect"
-import { clip } from "../../core/clip.ts"
+import { clip } from "../../core/text/clip.ts"
 import { MAX_CONTENT } from "../../core/sizes.ts"
 import type { Draft, Entry } from "../../tape/Entry.ts"
 import { redactOf } from "../../tape/redaction.ts"
-import { isStep } from "../../tape/requests.ts"
+import { isStep } from "../../tape/context/requests.ts"
 import { INTERRUPTED, lastTurn } from "../../tape/turns.ts"
 import type { Attempt } from "../Attempt.ts"
 

@@ -1,7 +1,7 @@
 /** When a provider keeps refusing a session, the ways to cut its context that might get it accepted. */
-import { sinceAnchor } from "../../tape/anchors.ts"
+import { sinceAnchor } from "../../tape/context/anchors.ts"
 import type { Draft, Entry, EntryOf } from "../../tape/Entry.ts"
-import { isStep } from "../../tape/requests.ts"
+import { isStep } from "../../tape/context/requests.ts"
 import { lastTurn, promptOf } from "../../tape/turns.ts"
 
 const reason = "The provider refused the session with this, and accepted it without."

@@ -15,7 +15,7 @@ import type { Emit } from "../../stage/emitting.ts"
 import { currentModel } from "../../stage/Model.ts"
 import { ModelCall, OnSend } from "../../stage/ModelCall.ts"
 import type { EntryOf, Retry, Rewrite } from "../../tape/Entry.ts"
-import { asRanges } from "../../tape/requests.ts"
+import { asRanges } from "../../tape/context/requests.ts"
 import { Attempt, CalledByLoop } from "../Attempt.ts"
 import type { Composed } from "./context.ts"
 

@@ -1,10 +1,10 @@
 /** How many tokens a request holds: what the provider last reported, and an estimate of the rest. */
-import { byIdentity } from "../../core/byIdentity.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
 import type { Message } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { BYTES_A_TOKEN } from "../../core/sizes.ts"
 import type { Entry } from "../../tape/Entry.ts"
-import { movesAttachments } from "../../tape/oldAttachments.ts"
+import { movesAttachments } from "../../tape/context/oldAttachments.ts"
 
 const TOKENS_A_MESSAGE = 4
 

@@ -16,7 +16,7 @@ import type { MountedTool } from "./MountedTool.ts"
 import type { Validated } from "./parameters.ts"
 import type { Arguments, PathResult, ToolCallInput } from "./results.ts"
 import { finalResult } from "./transforms.ts"
-import { labelsFor } from "../../tape/labels.ts"
+import { labelsFor } from "../../tape/context/labels.ts"
 
 /** What a `beforeToolCall` hook may decide. Make one with `ToolCall.proceed`, `ToolCall.replace` or `ToolCall.deny`. */
 export type ToolDecision =

@@ -2,9 +2,9 @@
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
-import { byIdentity } from "../../core/byIdentity.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
 import { describe } from "../../core/Errors.ts"
-import { frozen } from "../../core/frozen.ts"
+import { frozen } from "../../core/data/frozen.ts"
 import type { ToolCallPart } from "../../core/Message.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
 

@@ -10,8 +10,8 @@ import * as Schema from "effect/Schema"
 import * as SchemaRepresentation from "effect/SchemaRepresentation"
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "effect/StandardSchema"
 import { answer } from "../../core/Answer.ts"
-import { clip } from "../../core/clip.ts"
-import { isJson } from "../../core/plainFields.ts"
+import { clip } from "../../core/text/clip.ts"
+import { isJson } from "../../core/data/json.ts"
 import { snapshot } from "./arguments.ts"
 
 /** Arguments that a tool accepts. */

@@ -1,7 +1,7 @@
 /** A session's children in the background. Its shelf names each until that has ended, so that nothing has to search. */
 import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
-import { frozen } from "../../core/frozen.ts"
+import { frozen } from "../../core/data/frozen.ts"
 import { isOnShelf, shelfId, type Store, takeFromShelf } from "../../tape/siblings.ts"
 import type { TapeId } from "../../tape/TapeStore.ts"
 

@@ -15,7 +15,7 @@ import { Authentication } from "./authentication.ts"
 import { Inspection } from "./Inspection.ts"
 import { Outcome, StreamedEvent } from "./SessionEvent.ts"
 import { sparse } from "./sparse.ts"
-import { ChatRequest, Chunk } from "./UiMessage.ts"
+import { ChatRequest, Chunk } from "./frontEnds/UiMessage.ts"
 
 const { optional, Natural, String: Text } = Schema
 

@@ -9,7 +9,7 @@ import { localFiles, problemOf, readText, warn } from "../../builtin/text.ts"
 import { trustCommand } from "../../plugin/load/sources.ts"
 import { isTrusted } from "../../plugin/load/Trust.ts"
 import { inUserHome } from "../plugins/hostConfig.ts"
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 
 const [MOST_AGENTS, LARGEST_KIB] = [100, 256]
 

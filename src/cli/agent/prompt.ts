@@ -1,5 +1,5 @@
 /** The system prompts of the command's agent and its children. People reach them through any channel, so they name none. */
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 
 const DEFAULT = `You are a capable assistant. Your tools work on the user's workspace, a directory.
 

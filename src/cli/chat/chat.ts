@@ -1,6 +1,6 @@
 /** What `capstan chat` does. */
 import * as Effect from "effect/Effect"
-import type { Flags } from "../settings.ts"
+import type { Flags } from "../config/settings.ts"
 import { beforeTurn } from "../turn/showTurn.ts"
 
 const canDraw = () => process.stdin.isTTY && process.stdout.isTTY && process.env["TERM"] !== "dumb"

@@ -5,7 +5,7 @@ import { join } from "node:path"
 import { isWithin, pathFrom } from "../../builtin/paths.ts"
 import { InvalidInput } from "../../core/Errors.ts"
 import type { Part } from "../../core/Message.ts"
-import { attach } from "../attach.ts"
+import { attach } from "../turn/attach.ts"
 
 /** An `@` that starts a word, then a path in quotes, or one with a backslash before each blank. */
 const MENTION = /(?<=^|[\s(])@(?:"([^"\n]+)"|((?:\\.|\S)+))/g

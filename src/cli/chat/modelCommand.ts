@@ -2,7 +2,7 @@
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import { InvalidInput } from "../../core/Errors.ts"
-import { didYouMean } from "../../core/nearest.ts"
+import { didYouMean } from "../../core/text/nearest.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { providerOf } from "../model/build.ts"
 import { matching, numbered } from "./choices.ts"

@@ -7,7 +7,7 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import * as Providers from "../../provider/named.ts"
 import { Model, type ModelService } from "../../stage/Model.ts"
 import { buildModel, chooseModel, providerOf } from "../model/build.ts"
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 
 export const makeModels = Effect.fnUntraced(function* (settings: Settings, set: PluginSet) {
   const scope = yield* Effect.scope

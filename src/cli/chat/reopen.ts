@@ -11,9 +11,9 @@ import { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { readHeld } from "../../tape/Tape.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { awaitedOrKeptIn, isForPerson, lastTurn } from "../../tape/turns.ts"
-import { sandboxRouting } from "../environment.ts"
+import { sandboxRouting } from "../config/environment.ts"
 import { CHANNELS } from "../opening.ts"
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 
 /** The lease of a process that has died is free at once. */
 const PATIENCE = "2 seconds"

@@ -8,10 +8,10 @@ import { membership, type RunnerOptions } from "../../cluster/node.ts"
 import { ConfigurationError, ProviderError } from "../../core/Errors.ts"
 import { Model } from "../../stage/Model.ts"
 import type { TapeStore } from "../../tape/TapeStore.ts"
-import { buildEnvironment, sandboxRouting } from "../environment.ts"
+import { buildEnvironment, sandboxRouting } from "../config/environment.ts"
 import { loadAgent } from "../plugins/load.ts"
-import type { Settings } from "../settings.ts"
-import { chooseStore } from "../store.ts"
+import type { Settings } from "../config/settings.ts"
+import { chooseStore } from "../config/store.ts"
 import { buildModel } from "../model/build.ts"
 
 /** A node that takes no turns needs no model, and so no key. */

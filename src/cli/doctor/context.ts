@@ -17,7 +17,7 @@ import * as Demo from "../../provider/Demo.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { Environment } from "../../stage/Environment.ts"
 import { AGENTS } from "../agent/children.ts"
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 import type { Loaded } from "./plugins.ts"
 import type { Report, Status } from "./Report.ts"
 

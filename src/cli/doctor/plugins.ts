@@ -10,9 +10,9 @@ import { BUILT_IN } from "../../plugin/PluginSet.ts"
 import * as Demo from "../../provider/Demo.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { warnOfIdle, warnOfStrays, warnOfUnread } from "../../runtime/warnings.ts"
-import { buildEnvironment } from "../environment.ts"
+import { buildEnvironment } from "../config/environment.ts"
 import type { loadAgent } from "../plugins/load.ts"
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 import type { Report } from "./Report.ts"
 
 export type Loaded = Effect.Success<ReturnType<typeof loadAgent>>

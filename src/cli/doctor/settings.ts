@@ -3,8 +3,8 @@ import * as Predicate from "effect/Predicate"
 import { statSync } from "node:fs"
 import { quoted } from "../commandLine.ts"
 import { shownUrl } from "../model/key.ts"
-import type { Settings } from "../settings.ts"
-import { placeOf } from "../store.ts"
+import type { Settings } from "../config/settings.ts"
+import { placeOf } from "../config/store.ts"
 import type { Report } from "./Report.ts"
 
 const SECRET = /(token|secret|password|key|^headers|^env)$/i

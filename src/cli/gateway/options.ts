@@ -3,8 +3,8 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { randomBytes } from "node:crypto"
 import { ConfigurationError } from "../../core/Errors.ts"
-import { refuseEmpty, variable } from "../setting.ts"
-import type { Flags, Settings } from "../settings.ts"
+import { refuseEmpty, variable } from "../config/setting.ts"
+import type { Flags, Settings } from "../config/settings.ts"
 
 export interface GatewayFlags extends Flags {
   readonly host?: string | undefined

@@ -7,9 +7,9 @@ import { randomBytes } from "node:crypto"
 import { describe } from "../../core/Errors.ts"
 import type { TurnResult } from "../../core/TurnResult.ts"
 import { AgentRuntime } from "../../stage/AgentRuntime.ts"
-import { requireSandboxOf, sandboxRecord } from "../environment.ts"
+import { requireSandboxOf, sandboxRecord } from "../config/environment.ts"
 import { renderAsk, renderPending } from "../render/pending.ts"
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 
 const optionalText = (description: string) => Schema.optionalKey(Schema.String.annotate({ description }))
 

@@ -9,7 +9,7 @@ import * as McpProtocol from "effect/ai/McpProtocol"
 import * as McpServer from "effect/ai/McpServer"
 import * as Toolkit from "effect/ai/Toolkit"
 import { version } from "../../core/version.ts"
-import { type Flags, resolveSettings } from "../settings.ts"
+import { type Flags, resolveSettings } from "../config/settings.ts"
 import { openRuntime } from "../turn/openRuntime.ts"
 import { Ask, ask, asText } from "./ask.ts"
 

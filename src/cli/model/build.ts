@@ -14,8 +14,8 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import * as Fallback from "../../provider/Fallback.ts"
 import * as Providers from "../../provider/named.ts"
 import { Model } from "../../stage/Model.ts"
-import { refuse } from "../setting.ts"
-import type { Settings } from "../settings.ts"
+import { refuse } from "../config/setting.ts"
+import type { Settings } from "../config/settings.ts"
 
 type Connection = Pick<Settings, "baseUrl" | "headers" | "body">
 

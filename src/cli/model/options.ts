@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import { EFFORTS } from "../../core/ModelRequest.ts"
-import { type Bear, choiceOf, refuse, refuseEmpty, text, tokensOf, variable } from "../setting.ts"
-import type { FileSettings } from "../workspaceConfig.ts"
+import { type Bear, choiceOf, refuse, refuseEmpty, text, tokensOf, variable } from "../config/setting.ts"
+import type { FileSettings } from "../config/workspaceConfig.ts"
 
 export interface ModelFlags {
   readonly effort?: string | undefined

@@ -8,7 +8,7 @@ import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { PluginSet } from "../../plugin/PluginSet.ts"
 import { Model, type ModelService } from "../../stage/Model.ts"
 import { callWithRetries, defaultRetry, fallbacksOf } from "../../stage/retry.ts"
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 import { buildModel } from "./build.ts"
 
 const PATIENCE_SECONDS = 60

@@ -7,8 +7,8 @@ import { join } from "node:path"
 import { destination } from "../../builtin/paths.ts"
 import { ConfigurationError, describe } from "../../core/Errors.ts"
 import { replaceFileSync } from "../../plugin/load/disk.ts"
-import { type ConfigFile, readConfigFile } from "../configFile.ts"
-import { makeDirectory } from "../store.ts"
+import { type ConfigFile, readConfigFile } from "../config/configFile.ts"
+import { makeDirectory } from "../config/store.ts"
 import { edit } from "./edit.ts"
 
 const STICKY = 0o1000

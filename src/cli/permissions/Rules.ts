@@ -10,7 +10,7 @@ import { hash, randomUUID } from "node:crypto"
 import { join } from "node:path"
 import { RULE_ENDING } from "../../builtin/secretFiles.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 
 /** With no `session`, it is the workspace's. `began` tells a session from an earlier one that had its id. */
 const Saved = Schema.Struct({

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import { checkManifest } from "../../plugin/load/checkManifest.ts"
 import { table } from "../render/table.ts"
 import { oneLine } from "../render/text.ts"
-import { pathOf } from "../settings.ts"
+import { pathOf } from "../config/settings.ts"
 import { print, withConsoleDiverted } from "../terminal.ts"
 
 /** A failure, and not bad usage, so the exit status is 1. */

@@ -12,10 +12,10 @@ import { buildServices } from "../../runtime/services.ts"
 import { captured } from "../../stage/pluginScope.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import { later, type PluginCommand } from "../commands/capstan.ts"
-import { buildEnvironment } from "../environment.ts"
+import { buildEnvironment } from "../config/environment.ts"
 import { oneLine } from "../render/text.ts"
-import { type Flags, resolveSettings, type Settings } from "../settings.ts"
-import { chooseStore } from "../store.ts"
+import { type Flags, resolveSettings, type Settings } from "../config/settings.ts"
+import { chooseStore } from "../config/store.ts"
 import { load, orNoPlugins } from "./load.ts"
 
 /** Stands for a command in the help, so that its code need not be imported. */

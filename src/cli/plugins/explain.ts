@@ -5,7 +5,7 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import { sectionsOf, type Step, stepJson } from "../../plugin/Wiring.ts"
 import { table } from "../render/table.ts"
 import { jsonLine, oneLine } from "../render/text.ts"
-import { type Flags, resolveSettings } from "../settings.ts"
+import { type Flags, resolveSettings } from "../config/settings.ts"
 import { print } from "../terminal.ts"
 import { loadAgent } from "./load.ts"
 

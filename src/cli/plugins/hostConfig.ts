@@ -7,9 +7,9 @@ import { join } from "node:path"
 import { fs, mcp, permissions, skills, workspace as instructions } from "../../builtin/index.ts"
 import { overlayConfigs } from "../../plugin/config.ts"
 import { isTrusted } from "../../plugin/load/Trust.ts"
-import { isSandboxed } from "../environment.ts"
-import { pathOf, type Settings } from "../settings.ts"
-import { type Access, placeOf } from "../store.ts"
+import { isSandboxed } from "../config/environment.ts"
+import { pathOf, type Settings } from "../config/settings.ts"
+import { type Access, placeOf } from "../config/store.ts"
 
 /** Where other agents keep a user's set-up. A process with no home folder in its environment has none. */
 export const inUserHome = (...paths: ReadonlyArray<string>) => {

@@ -9,7 +9,7 @@ import { BUILT_IN } from "../../plugin/PluginSet.ts"
 import { scopeOf } from "../../plugin/Surface.ts"
 import { table } from "../render/table.ts"
 import { jsonLine, oneLine } from "../render/text.ts"
-import { type Flags, resolveSettings } from "../settings.ts"
+import { type Flags, resolveSettings } from "../config/settings.ts"
 import { print } from "../terminal.ts"
 import { loadAgent } from "./load.ts"
 

@@ -4,7 +4,7 @@ import { InvalidInput } from "../../core/Errors.ts"
 import * as Trust from "../../plugin/load/Trust.ts"
 import { trustServers } from "../mcp/workspaceServers.ts"
 import { oneLine, printable } from "../render/text.ts"
-import { pathOf, resolveHome, resolvePlaces } from "../settings.ts"
+import { pathOf, resolveHome, resolvePlaces } from "../config/settings.ts"
 import { print } from "../terminal.ts"
 
 interface Input {

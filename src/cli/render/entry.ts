@@ -8,7 +8,7 @@ import { spentOn } from "../../core/Spent.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { waitedMs, workedMs } from "../../tape/report/steps.ts"
 import { INTERRUPTED } from "../../tape/turns.ts"
-import { isTimeNote } from "../../tape/words.ts"
+import { isTimeNote } from "../../tape/search/words.ts"
 import { printable } from "./text.ts"
 
 type Row = readonly [label: string, text: string]

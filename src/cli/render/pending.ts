@@ -2,7 +2,7 @@
 import type { Pending } from "../../core/StreamEvent.ts"
 import { commandLine } from "../commandLine.ts"
 import type { Offer } from "../permissions/offer.ts"
-import type { Settings } from "../settings.ts"
+import type { Settings } from "../config/settings.ts"
 import { brief, exactJson, oneLine } from "./text.ts"
 
 /** Nothing is cut short: what is shown is what would run. */

@@ -5,7 +5,7 @@ import { listWaiting } from "../../channel/listWaiting.ts"
 import { renderPending } from "../render/pending.ts"
 import { table } from "../render/table.ts"
 import { jsonLine } from "../render/text.ts"
-import type { Flags, Settings } from "../settings.ts"
+import type { Flags, Settings } from "../config/settings.ts"
 import { aside, print } from "../terminal.ts"
 import { onTapes, orNone } from "./inStore.ts"
 

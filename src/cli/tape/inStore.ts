@@ -11,8 +11,8 @@ import * as Tapes from "../../tape/Tapes.ts"
 import type { TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { load, orNoPlugins } from "../plugins/load.ts"
 import { jsonLine, oneLine } from "../render/text.ts"
-import { type Flags, resolveSettings, type Settings } from "../settings.ts"
-import { type Access, chooseStore, NoStore } from "../store.ts"
+import { type Flags, resolveSettings, type Settings } from "../config/settings.ts"
+import { type Access, chooseStore, NoStore } from "../config/store.ts"
 import { aside, divertConsole, print } from "../terminal.ts"
 
 /** Plugins are needed even so: one may keep the tapes, encrypt them, or mount sidecars. */

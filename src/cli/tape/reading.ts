@@ -12,7 +12,7 @@ import { titleOf } from "../opening.ts"
 import { entryRenderer, timeOf } from "../render/entry.ts"
 import { table } from "../render/table.ts"
 import { jsonLine, oneLine } from "../render/text.ts"
-import type { Flags, Settings } from "../settings.ts"
+import type { Flags, Settings } from "../config/settings.ts"
 import { aside, print } from "../terminal.ts"
 import { type OnSession, onSession, onTapes, orNone, report } from "./inStore.ts"
 

@@ -10,7 +10,7 @@ import { describe, InvalidInput, StoreError } from "../../core/Errors.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { makeProgress, withProgress } from "../render/progress.ts"
 import { printable } from "../render/text.ts"
-import type { Flags } from "../settings.ts"
+import type { Flags } from "../config/settings.ts"
 import { print } from "../terminal.ts"
 import { type OnSession, onSession, onTapes, report } from "./inStore.ts"
 

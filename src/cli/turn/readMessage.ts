@@ -9,7 +9,7 @@ import type { Part } from "../../core/Message.ts"
 
 const LARGEST_MIB = 16
 
-const attaching = Effect.promise(() => import("../attach.ts"))
+const attaching = Effect.promise(() => import("./attach.ts"))
 
 const refuse = (message: string) => new InvalidInput({ message })
 

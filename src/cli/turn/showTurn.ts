@@ -17,7 +17,7 @@ import { offerFor, reachIn } from "../permissions/offer.ts"
 import { renderAsk, renderPending, renderQuestion } from "../render/pending.ts"
 import { jsonLine } from "../render/text.ts"
 import { TurnRenderer, type Write } from "../render/turn.ts"
-import { type Flags, resolveSettings, type Settings } from "../settings.ts"
+import { type Flags, resolveSettings, type Settings } from "../config/settings.ts"
 import { aside, divertConsole, holdingOutput, print, tell } from "../terminal.ts"
 
 /** While a question is open, no other is asked and no event is written. */

@@ -2,7 +2,7 @@
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import { type CallRecord, callsIn } from "../../tape/report/calls.ts"
 import { INTERRUPTED, rewoundIn } from "../../tape/turns.ts"
-import { isTimeNote } from "../../tape/words.ts"
+import { isTimeNote } from "../../tape/search/words.ts"
 
 export type ModelCall = EntryOf<"model_call">
 

@@ -1,7 +1,7 @@
 /** A call's arguments, and what the guards made of them. */
 import * as Predicate from "effect/Predicate"
 import { exactText } from "../../cli/render/text.ts"
-import { frozen } from "../../core/frozen.ts"
+import { frozen } from "../../core/data/frozen.ts"
 import { Badge, Between, Code } from "./Text.tsx"
 
 export const pretty = (value: unknown) => JSON.stringify(value, undefined, 2)

@@ -6,7 +6,7 @@ import * as Schema from "effect/Schema"
 import * as Fs from "node:fs"
 import { basename, dirname, join, resolve } from "node:path"
 import { PluginError } from "../../core/Errors.ts"
-import { DEFAULT_LEASE_MILLIS, fateOf, inRealTime, newHolder } from "../../tape/holder.ts"
+import { DEFAULT_LEASE_MILLIS, fateOf, inRealTime, newHolder } from "../../tape/store/holder.ts"
 import { attempt, locate, readJson } from "./disk.ts"
 
 const VERSION = 1

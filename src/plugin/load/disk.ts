@@ -5,7 +5,7 @@ import { randomUUID } from "node:crypto"
 import * as Fs from "node:fs"
 import { isAbsolute, relative, sep } from "node:path"
 import { describe } from "../../core/Errors.ts"
-import { hasCode } from "../../tape/fileErrors.ts"
+import { hasCode } from "../../tape/store/fileErrors.ts"
 
 const MAX_MEBIBYTES = 4
 

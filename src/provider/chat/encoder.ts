@@ -1,9 +1,9 @@
 /** Writes Chat Completions requests, encoding each message and each list of tools once. */
-import { byIdentity } from "../../core/byIdentity.ts"
-import { incremental } from "../../core/incremental.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
+import { incremental } from "../../core/data/incremental.ts"
 import type { AssistantMessage, Message, ToolMessage, UserMessage } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
-import { wireName } from "../../core/wireName.ts"
+import { wireName } from "../../core/text/wireName.ts"
 import { responses } from "../responses/encoder.ts"
 import { EMPTY, isBlank, parametersOf } from "../wire/content.ts"
 import { GrowingBytes } from "../wire/GrowingBytes.ts"

@@ -1,7 +1,7 @@
 /** One message in Chat Completions' JSON. */
 import type { AssistantMessage, Part, ToolCallPart, ToolMessage, UserMessage } from "../../core/Message.ts"
 import { callsOf, textOf } from "../../core/Message.ts"
-import { wireName } from "../../core/wireName.ts"
+import { wireName } from "../../core/text/wireName.ts"
 import { dataUrl, EMPTY, isBlank, isUrl, mention, paragraphs, sendable, withStatus } from "../wire/content.ts"
 import { argumentsText, fields, items, string, stringify } from "../wire/json.ts"
 import type { Dialect } from "./Dialect.ts"

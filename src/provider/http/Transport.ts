@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Redacted from "effect/Redacted"
 import { describe } from "../../core/Errors.ts"
-import { parseJson } from "../../core/plainFields.ts"
+import { parseJson } from "../../core/data/json.ts"
 import type { Deadline, Watch } from "../wire/Deadline.ts"
 
 /** Where requests go. Both parts may hold credentials. */

@@ -1,6 +1,6 @@
 /** Each way that an attempt fails, as one line that names the model, the cause and the remedy. */
 import { ProviderError, type ProviderReason } from "../../core/Errors.ts"
-import { parseJson } from "../../core/plainFields.ts"
+import { parseJson } from "../../core/data/json.ts"
 import { classify, type Complaint, complaintOf, isBadGeneration, waitIn } from "../wire/classify.ts"
 import type { Endpoint } from "./Endpoint.ts"
 import { STALE } from "./Transport.ts"

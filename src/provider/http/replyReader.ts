@@ -2,7 +2,7 @@
 import * as Sse from "effect/encoding/Sse"
 import * as Predicate from "effect/Predicate"
 import type { ProviderError } from "../../core/Errors.ts"
-import { parseJson } from "../../core/plainFields.ts"
+import { parseJson } from "../../core/data/json.ts"
 import { type Fields, fields, items, string } from "../wire/json.ts"
 import type { Decoded, Decoder } from "../wire/Protocol.ts"
 import type { Failures } from "./failures.ts"

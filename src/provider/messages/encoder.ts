@@ -1,8 +1,8 @@
 /** Writes Anthropic Messages requests, encoding each message and each list of tools once. */
-import { byIdentity } from "../../core/byIdentity.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
 import type { AssistantMessage, Message, Part } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
-import { wireName } from "../../core/wireName.ts"
+import { wireName } from "../../core/text/wireName.ts"
 import { EMPTY, isBlank, isUrl, mention, parametersOf, sendable } from "../wire/content.ts"
 import { argumentsText, fields, stringify } from "../wire/json.ts"
 import type { Addressee, Protocol } from "../wire/Protocol.ts"

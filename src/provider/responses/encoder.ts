@@ -1,9 +1,9 @@
 /** Writes Responses requests. They are stateless: each holds the whole history, with its reasoning encrypted. */
-import { byIdentity } from "../../core/byIdentity.ts"
-import { incremental } from "../../core/incremental.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
+import { incremental } from "../../core/data/incremental.ts"
 import type { AssistantMessage, Content, Message, Part, ReasoningPart } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
-import { wireName } from "../../core/wireName.ts"
+import { wireName } from "../../core/text/wireName.ts"
 import { dataUrl, EMPTY, isBlank, isUrl, paragraphs, parametersOf, sendable, withStatus } from "../wire/content.ts"
 import { GrowingBytes } from "../wire/GrowingBytes.ts"
 import { argumentsText, type Fields, fields, items, stringify } from "../wire/json.ts"

@@ -1,6 +1,6 @@
 /** Turns what a provider says about a failure into a reason. Statuses alone mislead: vendors use them differently. */
 import type { ProviderReason } from "../../core/Errors.ts"
-import { parseJson } from "../../core/plainFields.ts"
+import { parseJson } from "../../core/data/json.ts"
 import { count, fields, items, string } from "./json.ts"
 
 /** What an error body or event says. */

@@ -1,10 +1,10 @@
 /** What a model's server will not take, such as an image or one tool's schema, and requests that do without it. */
 import * as Arr from "effect/Array"
 import { hash } from "node:crypto"
-import { byIdentity } from "../../core/byIdentity.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
 import type { FilePart, ImagePart, Message, Part } from "../../core/Message.ts"
 import { type Effort, EFFORTS, type ModelRequest, type ToolSpec } from "../../core/ModelRequest.ts"
-import { wireName } from "../../core/wireName.ts"
+import { wireName } from "../../core/text/wireName.ts"
 import { mention, sendable } from "./content.ts"
 
 type Medium = ImagePart | FilePart

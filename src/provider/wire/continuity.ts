@@ -4,7 +4,7 @@
  */
 import { createHash, hash } from "node:crypto"
 import { isDeepStrictEqual } from "node:util"
-import { byIdentity } from "../../core/byIdentity.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
 import type { AssistantMessage, Content, Message, UserMessage } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { wellFormed } from "./history.ts"

@@ -3,8 +3,8 @@
  * has trimmed or written may not.
  */
 import { hash } from "node:crypto"
-import { byIdentity } from "../../core/byIdentity.ts"
-import { incremental } from "../../core/incremental.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
+import { incremental } from "../../core/data/incremental.ts"
 import type { AssistantMessage, Message, ToolCallPart, ToolMessage, UserMessage } from "../../core/Message.ts"
 import { callsOf } from "../../core/Message.ts"
 import { sendable } from "./content.ts"

@@ -1,7 +1,7 @@
 /** Reading and writing provider JSON. Vendors null, omit and retype fields freely, so a wrong type reads as absent. */
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
-import { parseJson } from "../../core/plainFields.ts"
+import { parseJson } from "../../core/data/json.ts"
 
 /** A JSON object whose fields are yet to be checked. */
 export type Fields = Readonly<Record<string, unknown>>

@@ -1,6 +1,6 @@
 /** An output Schema, as providers' structured output takes it. */
 import type * as JsonSchema from "effect/JsonSchema"
-import { byIdentity } from "../../core/byIdentity.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
 import { type Fields, fields, items, string } from "./json.ts"
 
 /** Every provider knows these. The other constraints are in the system prompt, and are checked on the answer. */

@@ -6,7 +6,7 @@ import { type Attempt, statusOf } from "../../agent/Attempt.ts"
 import { handingOff } from "../../agent/handoff.ts"
 import { cancelled, closing, outcomeUnknown } from "../../agent/tools/results.ts"
 import { isAsking, viewOf } from "../../agent/View.ts"
-import { clip } from "../../core/clip.ts"
+import { clip } from "../../core/text/clip.ts"
 import { errorJson } from "../../core/Errors.ts"
 import { MAX_CONTENT } from "../../core/sizes.ts"
 import type { StreamEvent } from "../../core/StreamEvent.ts"
@@ -17,7 +17,7 @@ import type { Begun } from "./begin.ts"
 import { asRaised, during, type StageFailure, STORE } from "./failure.ts"
 import type { TurnRequest } from "./findTurn.ts"
 import type { TurnAnswer } from "./runModel.ts"
-import { labelsIn, newLabels } from "../../tape/labels.ts"
+import { labelsIn, newLabels } from "../../tape/context/labels.ts"
 
 type Ending = Exit.Exit<TurnAnswer, unknown>
 

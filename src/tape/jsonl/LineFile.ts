@@ -6,8 +6,8 @@ import type * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { closeSync, fstatSync, openSync, readSync, statSync } from "node:fs"
 import { StoreError } from "../../core/Errors.ts"
-import { onDisk } from "../fileErrors.ts"
-import { newerFormat, tapeKey, tapeName } from "../storeRules.ts"
+import { onDisk } from "../store/fileErrors.ts"
+import { newerFormat, tapeKey, tapeName } from "../store/storeRules.ts"
 import { FORMAT_VERSION, type TapeId } from "../TapeStore.ts"
 
 const NEWLINE = 0x0a

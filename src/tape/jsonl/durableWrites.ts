@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Fs from "node:fs"
 import { dirname } from "node:path"
 import type { StoreError } from "../../core/Errors.ts"
-import { fileError, onDisk } from "../fileErrors.ts"
+import { fileError, onDisk } from "../store/fileErrors.ts"
 import type { Ending, Line } from "./LineFile.ts"
 
 export const OWNER_ONLY = 0o600

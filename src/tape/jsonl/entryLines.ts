@@ -1,7 +1,7 @@
 /** A tape's file: one `{"entry": ...}` a line. Every line of a commit but its last also has `"more": true`. */
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import { anchorStart, isStoredEntry, range } from "../storeRules.ts"
+import { anchorStart, isStoredEntry, range } from "../store/storeRules.ts"
 import type { ReadOptions, StoredEntry } from "../TapeStore.ts"
 import type { Ending, Line, LineFile } from "./LineFile.ts"
 

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Fs from "node:fs"
 import { dirname, join } from "node:path"
-import { onDisk } from "../fileErrors.ts"
+import { onDisk } from "../store/fileErrors.ts"
 import { syncDirectory } from "./durableWrites.ts"
 import { namesIn } from "./layout.ts"
 

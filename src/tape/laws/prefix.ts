@@ -3,8 +3,8 @@ import { createHash } from "node:crypto"
 import { callsOf } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Entry, EntryOf } from "../Entry.ts"
-import { movesAttachments } from "../oldAttachments.ts"
-import { isStep, Requests, rewritten } from "../requests.ts"
+import { movesAttachments } from "../context/oldAttachments.ts"
+import { isStep, Requests, rewritten } from "../context/requests.ts"
 import type { Law } from "./Law.ts"
 
 const CAUSES = new Set(["anchor", "hidden", "setup", "residents"])

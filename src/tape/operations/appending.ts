@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type * as Schema from "effect/Schema"
 import { NotFound } from "../../core/Errors.ts"
 import { makeHoldTape } from "../holdTape.ts"
-import { tapeName } from "../storeRules.ts"
+import { tapeName } from "../store/storeRules.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
 import { exists, missing, outsideItsTurn, refuse, storeWith, type TapesError } from "./sessions.ts"
 

@@ -1,6 +1,6 @@
 /** Putting a session aside, and removing it. */
 import * as Effect from "effect/Effect"
-import { clip } from "../../core/clip.ts"
+import { clip } from "../../core/text/clip.ts"
 import { MAX_NAME } from "../../core/sizes.ts"
 import { clear, mark, type Store } from "../siblings.ts"
 import type { Lease, TapeId, TapeStore } from "../TapeStore.ts"

@@ -18,7 +18,7 @@ import {
   unmark
 } from "../siblings.ts"
 import { checkSidecar, SIDECAR_PAGE } from "../Sidecar.ts"
-import { tapeName } from "../storeRules.ts"
+import { tapeName } from "../store/storeRules.ts"
 import type { InboxItem, Lease, StoredEntry, TapeId } from "../TapeStore.ts"
 import { entriesOf, exists, lengthOf, missing, outsideItsTurn, PAGE, readAfter, refuse, vanished } from "./sessions.ts"
 

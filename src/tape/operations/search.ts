@@ -1,14 +1,14 @@
 /** Search. A store's index only proposes entries: what matches is decided here, the same way for every store. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-import { clip } from "../../core/clip.ts"
+import { clip } from "../../core/text/clip.ts"
 import { loadAttachments } from "../attachments.ts"
 import type { EntryOf } from "../Entry.ts"
-import { formsOf } from "../inflections.ts"
+import { formsOf } from "../search/inflections.ts"
 import type { Store } from "../siblings.ts"
 import { readDecoded } from "../Tape.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
-import { HIDING, searchedText, wordsIn } from "../words.ts"
+import { HIDING, searchedText, wordsIn } from "../search/words.ts"
 import { isDamage, lengthOf, list, PAGE, refuse, storeFor, storeWith, type TapesError } from "./sessions.ts"
 
 type Searched = EntryOf<"message" | "anchor">

@@ -5,7 +5,7 @@ import * as Stream from "effect/Stream"
 import { isDeepStrictEqual } from "node:util"
 import { InvalidInput, NotFound, StoreError } from "../../core/Errors.ts"
 import { isDerived, isPartial, partialIn, settle, type Store } from "../siblings.ts"
-import { tapeName } from "../storeRules.ts"
+import { tapeName } from "../store/storeRules.ts"
 import { enclosing } from "../Tape.ts"
 import { type StoredEntry, type TapeId, TapeStore, type TapeSummary } from "../TapeStore.ts"
 

@@ -1,12 +1,12 @@
 /** What a fork's entries become on its parent's tape. */
 import type * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
-import { byIdentity } from "../../core/byIdentity.ts"
+import { byIdentity } from "../../core/data/byIdentity.ts"
 import type { Message } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Entry, EntryOf, Rewrite } from "../Entry.ts"
-import { isLeaving, leftBefore } from "../oldAttachments.ts"
-import { asRanges, isStep, Requests, rewritten } from "../requests.ts"
+import { isLeaving, leftBefore } from "../context/oldAttachments.ts"
+import { asRanges, isStep, Requests, rewritten } from "../context/requests.ts"
 
 const textOf = byIdentity((message: Message) => JSON.stringify(message))
 

@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { ConfigurationError, describe } from "../../core/Errors.ts"
-import { inRealTime } from "../holder.ts"
+import { inRealTime } from "../store/holder.ts"
 
 export interface Server {
   readonly client: SqlClient

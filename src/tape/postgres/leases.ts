@@ -5,13 +5,13 @@
 import * as Effect from "effect/Effect"
 import { randomUUID } from "node:crypto"
 import type { StoreError } from "../../core/Errors.ts"
-import { inRealTime } from "../holder.ts"
+import { inRealTime } from "../store/holder.ts"
 import { nameColumns, type Query } from "../sql/Database.ts"
 import { heldLeases, keepRenewing, leftToExpire } from "../sql/heldLeases.ts"
 import { onlyRow } from "../sql/tapeRow.ts"
-import { tapeKey } from "../storeRules.ts"
+import { tapeKey } from "../store/storeRules.ts"
 import type { TapeId } from "../TapeStore.ts"
-import { allOrNothing, waitingLines } from "../waitingLines.ts"
+import { allOrNothing, waitingLines } from "../store/waitingLines.ts"
 import { dialect } from "./schema.ts"
 
 const POLL_MILLIS = 50

@@ -1,11 +1,11 @@
 /** The tables, and how a database gets them. */
 import * as Effect from "effect/Effect"
 import { ConfigurationError, StoreError } from "../../core/Errors.ts"
-import { hasCode } from "../fileErrors.ts"
+import { hasCode } from "../store/fileErrors.ts"
 import type { Query } from "../sql/Database.ts"
 import type { Dialect } from "../sql/reads.ts"
 import { onlyRow } from "../sql/tapeRow.ts"
-import { newerFormat } from "../storeRules.ts"
+import { newerFormat } from "../store/storeRules.ts"
 import { FORMAT_VERSION } from "../TapeStore.ts"
 import { digest, procedures } from "./procedures.ts"
 

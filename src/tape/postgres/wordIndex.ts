@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { StoreError } from "../../core/Errors.ts"
 import type { Query, WordIndex } from "../sql/Database.ts"
 import { entriesToIndex } from "../sql/reads.ts"
-import { wordsOf } from "../words.ts"
+import { wordsOf } from "../search/words.ts"
 import { dialect } from "./schema.ts"
 
 /** The entries indexed in one statement, for which their tape's writer waits. */

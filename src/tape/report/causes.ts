@@ -4,7 +4,7 @@ import { isDeepStrictEqual } from "node:util"
 import { type Mark, markOf, OWN_PROMPT, type Section, whoDiffers } from "../../core/Edit.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Entry, EntryOf } from "../Entry.ts"
-import { isLeaving } from "../oldAttachments.ts"
+import { isLeaving } from "../context/oldAttachments.ts"
 import { isSame, type Part, partsOf } from "./parts.ts"
 
 /** A model call, with the request that the tape gave and the one that was sent. */

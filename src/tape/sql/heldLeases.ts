@@ -1,8 +1,8 @@
 /** What an SQL store keeps in memory about the leases that it has granted, whichever database is behind it. */
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../core/Errors.ts"
-import { heartbeat } from "../holder.ts"
-import { tapeKey, tapeName } from "../storeRules.ts"
+import { heartbeat } from "../store/holder.ts"
+import { tapeKey, tapeName } from "../store/storeRules.ts"
 import type { Lease, TapeId } from "../TapeStore.ts"
 
 /** `Id` is the database's name for a tape. */

@@ -1,8 +1,8 @@
 /** The reading that SQLite and PostgreSQL do alike. */
 import * as Effect from "effect/Effect"
 import { StoreError } from "../../core/Errors.ts"
-import { parseJson } from "../../core/plainFields.ts"
-import * as Rules from "../storeRules.ts"
+import { parseJson } from "../../core/data/json.ts"
+import * as Rules from "../store/storeRules.ts"
 import type { InboxItem, StoredEntry, TapeId, TapeStore, TapeSummary } from "../TapeStore.ts"
 import { type Database, nameColumns } from "./Database.ts"
 import { IS_WORK, timersWhere } from "./timerIndex.ts"

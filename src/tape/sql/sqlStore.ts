@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import { purge } from "../sqlite/purge.ts"
-import * as Rules from "../storeRules.ts"
+import * as Rules from "../store/storeRules.ts"
 import { type Lease, type Receipt, type StoredEntry, type TapeId, TapeStore } from "../TapeStore.ts"
 import { type Database, nameColumns, type Query, type WordIndex, type Work } from "./Database.ts"
 import { makeLeases } from "./leases.ts"

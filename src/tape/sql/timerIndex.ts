@@ -1,7 +1,7 @@
 /** The index behind `TapeStore.timers`. The database keeps it, and the same queries work without it, if more slowly. */
 import * as Effect from "effect/Effect"
 import type { StoreError } from "../../core/Errors.ts"
-import { DUE } from "../storeRules.ts"
+import { DUE } from "../store/storeRules.ts"
 
 // A key is stored as JSON, so it starts with a quote.
 const HEAD = "substr(key, 1, 5)"

@@ -3,9 +3,9 @@ import * as Predicate from "effect/Predicate"
 import * as Schedule from "effect/Schedule"
 import type { SqlError } from "effect/sql/SqlError"
 import { describe, StoreError } from "../../core/Errors.ts"
-import { diskFull } from "../fileErrors.ts"
-import { inRealTime } from "../holder.ts"
-import { notOurs } from "../storeRules.ts"
+import { diskFull } from "../store/fileErrors.ts"
+import { inRealTime } from "../store/holder.ts"
+import { notOurs } from "../store/storeRules.ts"
 
 const BUSY_SECONDS = 15
 

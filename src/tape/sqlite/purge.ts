@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import { StoreError } from "../../core/Errors.ts"
-import { inRealTime } from "../holder.ts"
+import { inRealTime } from "../store/holder.ts"
 import type { Database, Work } from "../sql/Database.ts"
 import { FENCE_FLOOR, NAMELESS, onlyRow } from "../sql/tapeRow.ts"
 

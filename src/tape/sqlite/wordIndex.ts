@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Database, WordIndex, Work } from "../sql/Database.ts"
 import { entriesToIndex } from "../sql/reads.ts"
 import { entryId, findTape, onlyRow } from "../sql/tapeRow.ts"
-import { wordsOf } from "../words.ts"
+import { wordsOf } from "../search/words.ts"
 
 /** The entries indexed in one transaction, for which other writers wait. */
 const BATCH = 1_024

@@ -21,8 +21,8 @@ import type { Law } from "../Law.ts"
 import { OUTERMOST } from "../Recorded.ts"
 import { diffOfRequests } from "../replay/difference.ts"
 import type { Run } from "../Run.ts"
-import { CurrentSaboteur } from "../Saboteur.ts"
-import { type None, simulation, type Subject } from "../simulation.ts"
+import { CurrentSaboteur } from "../simulation/Saboteur.ts"
+import { type None, simulation, type Subject } from "../simulation/simulation.ts"
 import { type Case, makeCase, same, type Steps } from "./Case.ts"
 
 /** The options of `Conformance.plugin`. `check` is passed to `Test.check`. */

@@ -5,7 +5,7 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import { nothingSpent } from "../../core/Spent.ts"
-import { optionalMembers } from "../../tape/storeRules.ts"
+import { optionalMembers } from "../../tape/store/storeRules.ts"
 import type { Lease, StoredEntry, TapeId, TapeStore } from "../../tape/TapeStore.ts"
 import { same, type Steps } from "./Case.ts"
 

@@ -22,7 +22,7 @@ import * as MemoryTapeStore from "../../tape/MemoryTapeStore.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import { INNERMOST, OUTERMOST } from "../Recorded.ts"
 import { clockAt } from "../replay/time.ts"
-import { seeded } from "../seeded.ts"
+import { seeded } from "../explore/seeded.ts"
 import { evalPlugin } from "./tools.ts"
 
 /** A function counts by its source. */

@@ -1,7 +1,7 @@
 /** The test kit's laws, as scorers. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { isStep, requestAt } from "../../tape/requests.ts"
+import { isStep, requestAt } from "../../tape/context/requests.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { holderOf, lastTurn } from "../../tape/turns.ts"
 import type { Law } from "../Law.ts"

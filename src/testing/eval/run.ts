@@ -11,7 +11,7 @@ import type * as Agent from "../../agent/Agent.ts"
 import { decoderOf } from "../../agent/output.ts"
 import { Approver } from "../../agent/tools/approval.ts"
 import { answer } from "../../core/Answer.ts"
-import { clip } from "../../core/clip.ts"
+import { clip } from "../../core/text/clip.ts"
 import {
   ConfigurationError,
   describe,
@@ -20,7 +20,7 @@ import {
   type StoreError
 } from "../../core/Errors.ts"
 import type { Content } from "../../core/Message.ts"
-import { checkName } from "../../core/names.ts"
+import { checkName } from "../../core/text/names.ts"
 import { addSpent, nothingSpent, type Spent } from "../../core/Spent.ts"
 import type { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { type TapeId, TapeStore } from "../../tape/TapeStore.ts"

@@ -6,7 +6,7 @@ import { type PathResult, type ToolCallInput, TURN_FAILED } from "../../agent/to
 import { Allowed, ToolCall } from "../../agent/tools/ToolCall.ts"
 import { textOf } from "../../core/Message.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
-import { labelsIn, newLabels } from "../../tape/labels.ts"
+import { labelsIn, newLabels } from "../../tape/context/labels.ts"
 import { FINISHING } from "../../tape/turns.ts"
 import { resultIn } from "../replay/attempts.ts"
 import type { Player } from "../replay/Player.ts"

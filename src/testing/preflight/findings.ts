@@ -1,5 +1,5 @@
 /** What a preflight finds, gathered by cause. */
-import { clip } from "../../core/clip.ts"
+import { clip } from "../../core/text/clip.ts"
 import { printable } from "../replay/difference.ts"
 
 /** The kinds of finding, in the order that they are listed. */

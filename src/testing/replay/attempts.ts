@@ -2,7 +2,7 @@
 import type { Content } from "../../core/Message.ts"
 import type { ModelRequest } from "../../core/ModelRequest.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
-import { isStep, Requests, rewritten } from "../../tape/requests.ts"
+import { isStep, Requests, rewritten } from "../../tape/context/requests.ts"
 import { isReply, promptOf } from "../../tape/turns.ts"
 
 /** A model call as it was recorded. */

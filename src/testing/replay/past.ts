@@ -3,7 +3,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as MemoryTapeStore from "../../tape/MemoryTapeStore.ts"
 import { sidecarId, type Store } from "../../tape/siblings.ts"
-import { tapeKey } from "../../tape/storeRules.ts"
+import { tapeKey } from "../../tape/store/storeRules.ts"
 import type { StoredEntry, TapeId } from "../../tape/TapeStore.ts"
 
 /** The moment just before an entry was written. */

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { type ConfigurationError, InvalidInput, type PluginError } from "../../core/Errors.ts"
 import type { TapesError } from "../../tape/operations/sessions.ts"
-import type { Subject } from "../simulation.ts"
+import type { Subject } from "../simulation/simulation.ts"
 import { type Testing, testing } from "../subjectTypes.ts"
 import { attemptsOf } from "./attempts.ts"
 import type { ReplayDiffers } from "./difference.ts"

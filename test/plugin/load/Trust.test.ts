@@ -2,7 +2,7 @@ import { Effect } from "effect"
 import { Trust } from "effect-capstan/plugin"
 import { mkdirSync, readdirSync, readFileSync, readlinkSync, rmSync, statSync } from "node:fs"
 import { describe, expect, it } from "vitest"
-import { newHolder } from "../../../src/tape/holder.ts"
+import { newHolder } from "../../../src/tape/store/holder.ts"
 import { checkout, succeed } from "../../package/workspace.ts"
 import { disk, marked, packaged, refusalOf, single, toml } from "./disk.ts"
 

@@ -2,7 +2,7 @@
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import { contentAsText, counted } from "../../../builtin/wording.ts"
-import { clip } from "../../../core/clip.ts"
+import { clip } from "../../../core/text/clip.ts"
 import type { ToolStatus } from "../../../core/Message.ts"
 import type { ToolResultEvent } from "../../../core/StreamEvent.ts"
 import type { Usage } from "../../../core/Usage.ts"

@@ -6,33 +6,21 @@ import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import * as Stream from "effect/Stream"
-import { ToolCall, ToolHandler } from "../../agent/tools/ToolCall.ts"
-import { viewOf } from "../../agent/View.ts"
 import { Router } from "../../channel/Router.ts"
 import type { TurnError } from "../../core/Errors.ts"
-import type { Pending } from "../../core/StreamEvent.ts"
 import type { TurnResult } from "../../core/TurnResult.ts"
-import type { Plugin } from "../../plugin/Builder.ts"
 import * as Capstan from "../../runtime/Capstan.ts"
 import { layerLocal } from "../../session/local.ts"
 import { Turns } from "../../session/Sessions.ts"
 import type { AgentRuntime } from "../../stage/AgentRuntime.ts"
 import { sessionOf } from "../../stage/inbound.ts"
-import { ModelCall } from "../../stage/ModelCall.ts"
-import { rootTurn, Turn, type TurnFields } from "../../stage/Turn.ts"
-import type { Entry } from "../../tape/Entry.ts"
-import { lastOf } from "../../tape/lastOf.ts"
 import { type HeldTape, readHeld } from "../../tape/Tape.ts"
 import { TapeStore } from "../../tape/TapeStore.ts"
 import { lastTurn, pendingIn } from "../../tape/turns.ts"
-import { makeArgumentFiller } from "../explore/seenValues.ts"
-import { OUTERMOST, type SeenRequest } from "../Recorded.ts"
-import type { Reply } from "../Reply.ts"
-import type { Run } from "../Run.ts"
 import { isConcurrent, isTimed, type Scenario, type ScenarioTurn } from "../Scenario.ts"
-import { DONE } from "./lastWord.ts"
+import { playedIn, PlayedTurn, playedWithKey } from "./PlayedTurn.ts"
 import type { Saboteur } from "./Saboteur.ts"
+import { makeScript } from "./script.ts"
 import type { TimerLog } from "./timerLog.ts"
 import { deliver, setTimer } from "./timersAndEvents.ts"
 import type { VirtualTime } from "./virtualTime.ts"
@@ -45,63 +33,11 @@ const CALM = "45 seconds"
 
 const STUCK = `The turn had not ended after 1 hour of simulated time with no write and no handler ending. It is stuck, or it waits long for something real.`
 
-/** How far one of the scenario's turns has got. It outlasts a crash. */
-class Played {
-  readonly key: string
-  readonly script: ScenarioTurn
-  /** The ids of its asks, in the order that they were first seen. */
-  readonly asks: Array<string> = []
-  session: string | undefined
-  points = 0
-  /** Its latest point, in words. */
-  place = ""
-  /** The `place` at which its cancel struck. */
-  cancelledAt: string | undefined
-  /** How many faults had struck when it began. */
-  struckBefore: number | undefined
-  /** How its last attempt ended. */
-  attempt: Run["turns"][number]["exit"] | undefined
-  outcome: Run["turns"][number] | undefined
-  /** When its timer is due, once that is set. */
-  due: number | undefined
-  /** The indexes of its events that have been delivered. */
-  readonly delivered = new Set<number>()
-  #waiting: Array<() => void> = []
-
-  constructor(script: ScenarioTurn, index: number) {
-    this.script = script
-    this.key = `turn-${index + 1}`
-  }
-
-  /** The script's answer to an ask, if it has one. */
-  answerTo({ id, needsReply }: Pending) {
-    if (!this.asks.includes(id)) this.asks.push(id)
-    const approved = this.script.approvals?.[this.asks.indexOf(id)]
-    return approved === undefined ? undefined : { approved, ...(needsReply && { reply: "Yes." }) }
-  }
-
-  /** Waits until it has reached a point, or has ended. */
-  until(point: number): Effect.Effect<void> {
-    return Effect.suspend(() =>
-      this.points >= point || this.outcome !== undefined
-        ? Effect.void
-        : Effect.andThen(
-            Effect.callback<void>((resume) => void this.#waiting.push(() => resume(Effect.void))),
-            this.until(point)
-          )
-    )
-  }
-
-  notify() {
-    for (const wake of this.#waiting.splice(0)) wake()
-  }
-}
-
 /** Another message has come between, and has cancelled the ask or taken the turn's place. */
 const isOvertaken = (error: TurnError) =>
   error._tag === "NotFound" || (error._tag === "InvalidInput" && /has already been|has moved on/.test(error.message))
 
-export const makeConversation = (
+export const makeScenarioPlayer = (
   scenario: Scenario,
   agent: string | undefined,
   lastWords: ReadonlyMap<string | undefined, string>,
@@ -109,60 +45,9 @@ export const makeConversation = (
   { stalled, pause, restartChoices }: VirtualTime,
   { timers, enough }: TimerLog
 ) => {
-  const all = scenario.turns.map((script, index) => new Played(script, index))
-  const byKey = (key: string | undefined) => all.find((played) => played.key === key?.split("@")[0])
-  const playedIn = (entries: ReadonlyArray<Entry> = []) => byKey(lastOf(entries, "turn_started")?.key)
-  /** A child in the background knows its parent's turn only by its id. */
-  const byTurn = new Map<string, Played | undefined>()
-  const playedOf = (turn: TurnFields) => {
-    const { id, tape } = rootTurn(turn)
-    return byTurn.get(id) ?? byTurn.set(id, playedIn(tape.entries)).get(id)
-  }
+  const all = scenario.turns.map((script, index) => new PlayedTurn(script, index))
   const timed = isTimed(scenario)
   const concurrent = isConcurrent(scenario) || timed
-  const fill = makeArgumentFiller()
-  const hasUses = /"(uses|quotesResult)":/.test(
-    JSON.stringify(scenario.turns.map(({ replies, children }) => [replies, children]))
-  )
-
-  /** By the count of replies on the tape, so that a retry or a resume gets the reply that it missed. */
-  const reply = (request: SeenRequest, turn: TurnFields | undefined): Reply => {
-    if (request.purpose === "summary") return saboteur.reply("A summary.")
-    const { replies, children } = (turn && playedOf(turn))?.script ?? {}
-    const script = turn?.parent === undefined ? replies : children?.[turn.agent]
-    const next = script?.[viewOf(turn?.tape.entries ?? []).replies.length] ?? lastWords.get(turn?.agent) ?? DONE
-    return saboteur.reply(hasUses ? fill(next, request) : next)
-  }
-
-  /** At each point a turn sleeps, so that other sessions catch up with it, and other messages arrive. */
-  const point = (place: string) =>
-    Turn.use((turn) => {
-      const [{ session }, played] = [rootTurn(turn), playedOf(turn)]
-      if (played !== undefined) Object.assign(played, { session, place, points: played.points + 1 }).notify()
-      return Effect.sleep(1)
-    })
-  const attach = (plugin: Plugin): Plugin =>
-    concurrent
-      ? plugin
-          .around(
-            ModelCall,
-            "point",
-            (request, next) => Stream.unwrap(Effect.map(point("at a model call"), () => next(request))),
-            OUTERMOST
-          )
-          .around(
-            ToolHandler,
-            "point",
-            (call, next) => Effect.andThen(point(`at the handler of ${call.name}`), next(call)),
-            OUTERMOST
-          )
-          .around(
-            ToolCall,
-            "point",
-            (call, next) => Effect.tap(next(call), point(`after the call to ${call.name}`)),
-            OUTERMOST
-          )
-      : plugin
 
   /** A router gives no result, so each attempt's is noted on its way to the session's owner. */
   const noting = (turns: Turns["Service"]): Turns["Service"] => ({
@@ -173,7 +58,7 @@ export const makeConversation = (
         turns.take(job, options, (id) => Effect.map(hold(id), (held) => ((tape = held.tape), held))),
         (exit) =>
           Effect.sync(() => {
-            const played = job.kind === "inbound" ? byKey(job.key) : playedIn(tape?.entries)
+            const played = job.kind === "inbound" ? playedWithKey(all, job.key) : playedIn(all, tape?.entries)
             if (played !== undefined) played.attempt = exit
             // A timer's turn, and one that has waited, ends later. One that no message began shows if it dies.
             const owner = played ?? (Exit.hasDies(exit) ? all.findLast(({ outcome }) => outcome) : undefined)
@@ -187,7 +72,7 @@ export const makeConversation = (
 
   /** The key makes sending it again a resume. */
   const takeDirectly = Effect.fnUntraced(
-    function* (played: Played) {
+    function* (played: PlayedTurn) {
       let result = yield* Capstan.processInbound(played.script.envelope, { agent, key: played.key })
       for (let [next] = result.pending; next !== undefined; [next] = result.pending) {
         const { approved, reply } = played.answerTo(next) ?? {}
@@ -203,7 +88,7 @@ export const makeConversation = (
   )
 
   /** Answers those of a turn's asks that are not in `answered`, and says whether there was any. */
-  const answerAsks = Effect.fnUntraced(function* (played: Played, session: string, answered: Set<string>) {
+  const answerAsks = Effect.fnUntraced(function* (played: PlayedTurn, session: string, answered: Set<string>) {
     const [router, { size }] = [yield* Router, answered]
     const turn = lastTurn(yield* readHeld(yield* TapeStore, { namespace: "default", session }))
     for (const pending of turn?.start.key === played.key ? pendingIn(turn.entries) : []) {
@@ -215,7 +100,7 @@ export const makeConversation = (
     return answered.size > size
   })
 
-  const takeByRouter = Effect.fnUntraced(function* (played: Played, action: NonNullable<ScenarioTurn["router"]>) {
+  const takeByRouter = Effect.fnUntraced(function* (played: PlayedTurn, action: NonNullable<ScenarioTurn["router"]>) {
     const router = yield* Router
     const accepted = yield* router.submit(played.script.envelope, { agent, key: played.key, preferred: { action } })
     const session = accepted.fork ?? accepted.session
@@ -231,7 +116,7 @@ export const makeConversation = (
   })
 
   const cancel = Effect.fnUntraced(function* (
-    played: Played,
+    played: PlayedTurn,
     { at, delayMs = 0, quit }: NonNullable<ScenarioTurn["cancel"]>
   ) {
     yield* Effect.andThen(played.until(Math.max(1, at)), delayMs > 0 ? Effect.sleep(delayMs) : Effect.void)
@@ -245,7 +130,7 @@ export const makeConversation = (
   saboteur.canInterrupt = () => direct.size > 0
   saboteur.interrupt = () => direct.forEach((fiber) => fiber.interruptUnsafe())
 
-  const play = Effect.fnUntraced(function* (played: Played, first: Played) {
+  const play = Effect.fnUntraced(function* (played: PlayedTurn, first: PlayedTurn) {
     const { script } = played
     if (played.outcome !== undefined) return
     if (played !== first) yield* first.until(script.during ?? 0)
@@ -268,7 +153,7 @@ export const makeConversation = (
   })
 
   /** A turn, and its events. Those that a crash has cut off come again. */
-  const playWithEvents = (played: Played, first: Played) => {
+  const playWithEvents = (played: PlayedTurn, first: PlayedTurn) => {
     const sending = (isEarly: boolean) =>
       Effect.forEach(
         played.script.events ?? [],
@@ -335,8 +220,7 @@ export const makeConversation = (
       all.flatMap(({ outcome, cancelledAt }) => (outcome ? [{ ...outcome, ...(cancelledAt && { cancelledAt }) }] : [])),
     sessions: Layer.provide(layerLocal, Layer.effect(Turns, Effect.map(Turns, noting))),
     calmAt: () => calmAt,
-    attach,
-    reply,
+    ...makeScript(all, lastWords, saboteur, concurrent),
     carryOn
   }
 }

@@ -4,7 +4,9 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as FileSystem from "effect/FileSystem"
 import * as Layer from "effect/Layer"
+import * as PlatformError from "effect/PlatformError"
 import * as Scheduler from "effect/Scheduler"
 import type * as Scope from "effect/Scope"
 import type * as Agent from "../../agent/Agent.ts"
@@ -14,6 +16,7 @@ import type { AnyPlugin } from "../../plugin/Contribution.ts"
 import type * as Capstan from "../../runtime/Capstan.ts"
 import { open } from "../../runtime/open.ts"
 import type { InboundOptions } from "../../stage/AgentRuntime.ts"
+import type { Environment } from "../../stage/Environment.ts"
 import { label } from "../../stage/Owner.ts"
 import { CommitsEveryAppend } from "../../tape/holdTape.ts"
 import * as MemoryTapeStore from "../../tape/MemoryTapeStore.ts"
@@ -23,15 +26,31 @@ import type { Law } from "../Law.ts"
 import { makeRecorder } from "../Recorded.ts"
 import { type Run, withOutcomes } from "../Run.ts"
 import type { Scenario } from "../Scenario.ts"
-import { lastWordOf } from "./lastWord.ts"
-import { nowhere } from "./nowhere.ts"
-import { makeConversation } from "./playScenario.ts"
+import { makeScenarioPlayer } from "./playScenario.ts"
 import { makeProbe } from "./probe.ts"
 import { makeHoldings } from "./resource.ts"
 import { CurrentSaboteur, Saboteur } from "./Saboteur.ts"
+import { lastWordOf } from "./script.ts"
 import { makeTimerLog } from "./timerLog.ts"
 import { makeVirtualTime } from "./virtualTime.ts"
 import { watchStore } from "./watchedStore.ts"
+
+/** Where built-in tools run in a simulation that names no other place: a made-up call must not reach this machine. */
+const nowhere: Environment["Service"] = {
+  name: "simulation",
+  workspace: "/workspace",
+  hasNetwork: false,
+  files: Effect.succeed(FileSystem.makeNoop({ realPath: Effect.succeed, readDirectory: () => Effect.succeed([]) })),
+  spawn: () =>
+    Effect.fail(
+      PlatformError.systemError({
+        _tag: "PermissionDenied",
+        module: "ChildProcess",
+        method: "spawn",
+        description: "A simulation starts no process, unless its world has an Environment."
+      })
+    )
+}
 
 /** No services. */
 export type None = Layer.Layer<never, unknown>
@@ -105,7 +124,7 @@ export const simulation = Effect.fnUntraced(function* (subject: Subject, scenari
   const time = yield* makeVirtualTime(scenario.interleaving, grace)
   const lastWords = new Map<string, string>()
   const timers = makeTimerLog()
-  const conversation = makeConversation(scenario, agent, lastWords, saboteur, time, timers)
+  const conversation = makeScenarioPlayer(scenario, agent, lastWords, saboteur, time, timers)
   const recorder = makeRecorder(conversation.reply)
   const probe = makeProbe(time.progress)
   saboteur.onWrite = time.progress

@@ -1,7 +1,8 @@
-/** Reading the small text files that give a model instructions. A failure is a phrase that follows the file's name. */
+/** Reads the small text files that give a model instructions, and shortens text. A failure is a phrase that follows the file's name. */
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import type { PlatformError } from "effect/PlatformError"
+import { clip } from "../core/index.ts"
 import { Environment } from "../stage/index.ts"
 
 /** What plugins and the user have is on this machine, where a sandbox may hide it. */
@@ -29,3 +30,10 @@ export const readText = Effect.fnUntraced(function* (files: FileSystem, path: st
   const text = yield* Effect.try({ try: () => utf8.decode(bytes), catch: () => NOT_TEXT })
   return text.includes("\0") ? yield* Effect.fail(NOT_TEXT) : text.replace(/\r\n?/g, "\n")
 })
+
+/** The text, or if it is longer than `most`, its start and an ellipsis within that length. */
+export const ellipsize = (text: string, most: number) => (text.length > most ? `${clip(text, most - 1)}…` : text)
+
+/** Quotes the first `most` characters of a text, and adds an ellipsis if there are more. */
+export const quoteStart = (text: string, most: number) =>
+  JSON.stringify(text.length > most ? `${clip(text, most)}…` : text)

@@ -4,6 +4,7 @@ import * as Order from "effect/Order"
 import * as TextDiff from "effect/TextDiff"
 import { distance } from "fastest-levenshtein"
 import { clip } from "../../core/index.ts"
+import { quoteStart } from "../text.ts"
 
 const QUOTES = /["'`´‘-‟′″«»ʼ]/g
 const DASHES = /[\p{Pd}−]/gu
@@ -113,7 +114,7 @@ const quotedWithCodePoints = (text: string) => {
   if (/^ +$/.test(text)) return text === " " ? "a space" : `${text.length} spaces`
   const unusual = [...new Set(clip(text, 60).match(/[^\0-~]/gu))].slice(0, 4)
   const numbers = unusual.map((each) => `U+${each.codePointAt(0)!.toString(16).toUpperCase().padStart(4, "0")}`)
-  return JSON.stringify(text.length > 60 ? `${clip(text, 60)}…` : text) + (numbers[0] ? ` (${numbers.join(" ")})` : "")
+  return quoteStart(text, 60) + (numbers[0] ? ` (${numbers.join(" ")})` : "")
 }
 
 const MOST_DIFFERENCES = 6

@@ -1,5 +1,5 @@
 /** What the patterns of allow rules mean for a command line. */
-import { clip } from "../../core/index.ts"
+import { quoteStart } from "../text.ts"
 import { type Argument, commandsIn, Unsure, type Words } from "./commands.ts"
 
 /** Bash's own commands that can run an argument as code, even a quoted one, or change what later commands mean. */
@@ -54,7 +54,7 @@ const wordsOf = (pattern: string): ReadonlyArray<Words> => {
   return only === undefined || only instanceof Unsure || more.length > 0 ? [] : [only]
 }
 
-const quoted = (text: string) => JSON.stringify(text.length > 80 ? `${clip(text, 80)}…` : text)
+const quoted = (text: string) => quoteStart(text, 80)
 
 /** Why the patterns do not cover every command of the line, or nothing if they do. */
 export const gapIn = (patterns: ReadonlyArray<string>, line: string): string | undefined => {

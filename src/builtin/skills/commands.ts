@@ -1,9 +1,10 @@
 /** The chat's commands: `/skills`, and one for each skill. */
 import * as Effect from "effect/Effect"
-import { clip, type Content, textOf } from "../../core/index.ts"
+import { type Content, textOf } from "../../core/index.ts"
 import type { SlashCommand } from "../../plugin/index.ts"
 import { Turn } from "../../stage/index.ts"
 import { grant } from "../permissions/grants.ts"
+import { ellipsize } from "../text.ts"
 import type { Skill } from "./discover.ts"
 import { nameOf } from "./frontMatter.ts"
 import { presented } from "./tools.ts"
@@ -15,8 +16,6 @@ export type Started = Map<string, { readonly prompt: string; readonly skill: Ski
 
 const keyOf = ({ namespace, session }: Omit<SlashInput, "argument">) => JSON.stringify([namespace, session])
 
-const briefly = (text: string) => (text.length > 100 ? `${clip(text, 99)}…` : text)
-
 const lineOf = ({ name, hint, description, note, source, isForModel, isForUser }: Skill) => {
   const marks = [
     source.tier,
@@ -25,7 +24,7 @@ const lineOf = ({ name, hint, description, note, source, isForModel, isForUser }
     !isForUser && "only the model"
   ]
   const heading = [isForUser ? `/${name}` : name, hint, `(${marks.filter(Boolean).join(", ")})`]
-  return `${heading.filter(Boolean).join(" ")}: ${briefly(description)} ${note ?? ""}`.trim()
+  return `${heading.filter(Boolean).join(" ")}: ${ellipsize(description, 100)} ${note ?? ""}`.trim()
 }
 
 const NONE = "There are no skills. A skill is a folder with a SKILL.md, such as .agents/skills/NAME."
@@ -55,7 +54,7 @@ export const commandOf = (found: Effect.Effect<ReadonlyMap<string, Skill>>, star
           .filter(({ name, isForUser }) => isForUser && !taken.includes(name))
           .map((skill) => ({
             name: skill.name,
-            description: `${skill.hint} ${briefly(skill.description)} (skill)`.trim(),
+            description: `${skill.hint} ${ellipsize(skill.description, 100)} (skill)`.trim(),
             run: (input: SlashInput) => start(skill, input)
           }))
       )

@@ -1,10 +1,11 @@
 /** `/undo` and `/rewind`. The files go back first and the conversation last, so the same command finishes a killed one. */
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import { clip, InvalidInput, textOf } from "../../core/index.ts"
+import { InvalidInput, textOf } from "../../core/index.ts"
 import { type EntryOf, readTape, Tapes, TapeStore } from "../../tape/index.ts"
 import { printable } from "../fs/Workspace.ts"
 import { firedIn } from "../schedule/plugin.ts"
+import { ellipsize } from "../text.ts"
 import { singleLine } from "../wording.ts"
 import { OVER_LIMIT } from "./changes.ts"
 import type { Input } from "./plugin.ts"
@@ -15,10 +16,7 @@ import { hold, type RecordedTurn, turnsIn, type Work, workOf } from "./work.ts"
 const refuse = (message: string) => new InvalidInput({ message })
 const NO_TURN = "This session has no turn to take back."
 
-const brief = (text: string, most: number) => {
-  const line = singleLine(text)
-  return line.length > most ? `${clip(line, most - 1)}…` : line
-}
+const brief = (text: string, most: number) => ellipsize(singleLine(text), most)
 
 /** What a person typed to start the turn, without what they attached. */
 const promptOf = ({ entries }: RecordedTurn) => {

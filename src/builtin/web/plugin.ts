@@ -2,15 +2,30 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Tool from "effect/ai/Tool"
+import { domainToASCII } from "node:url"
 import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import { atLeast } from "../atLeast.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Coverage } from "../permissions/Coverage.ts"
-import { gapIn } from "./hosts.ts"
 import { refuse } from "./WebError.ts"
 import { configured, strictTool } from "../strictTool.ts"
 import { DataFlow } from "../../agent/index.ts"
+
+/** A pattern is a host, or `*.` and a domain. Skills written for other agents put `domain:` before it. */
+const covers = (pattern: string, host: string) => {
+  const [, star, name = ""] = /^(?:domain:)?(\*\.)?([^\s/\\?#@*]+)$/i.exec(pattern.trim()) ?? []
+  const wanted = domainToASCII(name)
+  return wanted !== "" && (star ? host.endsWith(`.${wanted}`) : host === wanted)
+}
+
+/** Why the patterns do not cover the URL's host, or nothing if they do. */
+const gapIn = (patterns: ReadonlyArray<string>, url: string): string | undefined => {
+  const host = URL.parse(url)?.hostname ?? ""
+  return patterns.some((pattern) => covers(pattern, host))
+    ? undefined
+    : `No allow rule covers the host ${JSON.stringify(host)}.`
+}
 
 const Config = Plugin.config(
   Schema.Struct({

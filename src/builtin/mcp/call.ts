@@ -5,10 +5,13 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Queue from "effect/Queue"
+import * as Stream from "effect/Stream"
 import { Wait } from "../../agent/index.ts"
 import { Turn } from "../../stage/index.ts"
+import { type Tape, type TapeId, Tapes } from "../../tape/index.ts"
 import { timeoutsOf } from "./config.ts"
 import { type Connection, type Fields, type Listener, Trouble } from "./Connection.ts"
 import { contentOf } from "./content.ts"
@@ -28,7 +31,7 @@ type Heard =
 interface Running {
   readonly fiber: Fiber.Fiber<unknown>
   readonly heard: Queue.Queue<Heard>
-  question?: Heard | undefined
+  question?: Extract<Heard, { question: Fields }> | undefined
   expiry?: Fiber.Fiber<unknown>
 }
 
@@ -97,11 +100,38 @@ const follow = Effect.fnUntraced(function* (
   }
 })
 
+/** Waits until the tape has the result of a waiting call, which any process may write, and says whether it was denied. */
+const endsDenied = (id: TapeId, { entries }: Tape, callId: string | undefined) =>
+  Tapes.follow(id, { from: entries.findLast(({ kind }) => kind === "approval_requested")?.position }).pipe(
+    Stream.flatMap((seen) => {
+      if (seen.kind === "reset") return Stream.make(false)
+      const message = seen.entry.kind === "message" ? seen.entry.message : undefined
+      return message?.role === "tool" && message.callId === callId
+        ? Stream.make(message.status === "denied")
+        : Stream.empty
+    }),
+    Stream.runHead,
+    Effect.map(Option.contains(true)),
+    Effect.catch(({ message }) =>
+      Effect.andThen(
+        Effect.logWarning(`An MCP server will not hear if its question is denied. ${message}`),
+        Effect.never
+      )
+    )
+  )
+
+/** Tells the server that the person refused, and gives it the call's `timeout` to finish or to ask again. */
+const decline = Effect.fnUntraced(function* ({ settings }: Server, { heard, question }: Running) {
+  if (question !== undefined) yield* Deferred.succeed(question.answer, { action: "decline" })
+  const next = Effect.repeat(Queue.take(heard), { while: (each) => "progress" in each })
+  yield* Effect.timeoutOption(next, `${timeoutsOf(settings).call} seconds`)
+})
+
 export const makeCall = (server: Server) => {
   /** The calls whose turns wait for a person's reply. */
   const held = new Map<string, Running>()
   return Effect.fnUntraced(function* (work: Work, context: Toolkit.HandlerContext<Tool.Any>) {
-    const { namespace, session } = yield* Turn
+    const { namespace, session, tape } = yield* Turn
     const key = JSON.stringify([namespace, session, context.toolCallId])
     const result = yield* Effect.acquireUseRelease(
       Effect.suspend(() => {
@@ -116,7 +146,13 @@ export const makeCall = (server: Server) => {
         const isWaiting = running.question !== undefined && Exit.hasDies(exit) && !running.fiber.pollUnsafe()
         if (!isWaiting) return yield* Fiber.interrupt(running.fiber)
         held.set(key, running)
-        const expire = Effect.interruptible(Effect.delay(Fiber.interrupt(running.fiber), HELD_FOR))
+        // The handler does not run again for a call that is denied or cancelled, so only the tape tells of that.
+        const expire = endsDenied({ namespace, session }, tape, context.toolCallId).pipe(
+          Effect.timeoutOrElse({ duration: HELD_FOR, orElse: () => Effect.succeed(false) }),
+          Effect.flatMap((isDenied) => (isDenied ? decline(server, running) : Effect.void)),
+          Effect.andThen(Fiber.interrupt(running.fiber)),
+          Effect.interruptible
+        )
         running.expiry = yield* Effect.forkIn(expire, server.scope)
       })
     )

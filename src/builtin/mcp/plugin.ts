@@ -4,6 +4,7 @@ import * as Layer from "effect/Layer"
 import * as Scope from "effect/Scope"
 import { Plugin, type SlashCommand, Surfaces } from "../../plugin/index.ts"
 import { AgentRuntime, Environment } from "../../stage/index.ts"
+import { TapeStore } from "../../tape/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { Config, isExternal } from "./config.ts"
 import type { Opened } from "./servers.ts"
@@ -75,6 +76,7 @@ const command = Effect.map(Servers, (servers): SlashCommand => {
 export const mcp: BuiltIn = Plugin.make("mcp")
   .config(Config)
   .requires(Environment)
+  .requires(TapeStore)
   .use(Layer.effect(Servers, makeServers))
   .lifespan("servers", check)
   .contribute(Surfaces.slashCommand, "mcp", command, { givesWay: true })

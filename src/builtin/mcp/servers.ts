@@ -5,6 +5,7 @@ import { hash } from "node:crypto"
 import { clip, wireName } from "../../core/index.ts"
 import { type BoundTool, type Pack, Surfaces } from "../../plugin/index.ts"
 import { AgentRuntime, type Turn } from "../../stage/index.ts"
+import type { TapeStore } from "../../tape/index.ts"
 import { promptCommands, report } from "./commands.ts"
 import type { Declared } from "./server.ts"
 import { type Offered, openServer } from "./state.ts"
@@ -27,7 +28,7 @@ export const openServers = Effect.fnUntraced(function* (declared: ReadonlyArray<
 
   /** Which tool each name on the wire has been given to. It never passes to another, whatever the servers list later. */
   const owners = new Map<string, string>()
-  const bound = new WeakMap<Offer, BoundTool<Turn>>()
+  const bound = new WeakMap<Offer, BoundTool<Turn | TapeStore>>()
   const bind = Effect.fnUntraced(function* ({ server: { alias, tell } }: Offered, offer: Offer, own: Set<string>) {
     const [plain, id] = [`mcp.${alias}.${offer.name}`, JSON.stringify([alias, offer.name])]
     const isFree = !own.has(wireName(plain)) && (owners.get(wireName(plain)) ?? id) === id
@@ -48,9 +49,9 @@ export const openServers = Effect.fnUntraced(function* (declared: ReadonlyArray<
     ]
     const own = new Set(others.map(({ name }) => wireName(name)))
     const all = yield* current
-    const tools: Array<BoundTool<Turn>> = []
+    const tools: Array<BoundTool<Turn | TapeStore>> = []
     for (const offered of all) for (const offer of offered.tools) tools.push(yield* bind(offered, offer, own))
-    const pack: Pack<Turn> = {
+    const pack: Pack<Turn | TapeStore> = {
       tools,
       residents: Object.fromEntries(all.flatMap(instructionsOf)),
       isStale: Effect.map(current, (now) => now.some((each) => !all.includes(each)))

@@ -10,6 +10,7 @@ import { DataFlow, standardTool, Touches } from "../../agent/index.ts"
 import { clip, errorJson } from "../../core/index.ts"
 import { type BoundTool, Plugin } from "../../plugin/index.ts"
 import type { Turn } from "../../stage/index.ts"
+import type { TapeStore } from "../../tape/index.ts"
 import { isSecretFile } from "../secretFiles.ts"
 import type { Call, Work } from "./call.ts"
 import { type Fields, Trouble } from "./Connection.ts"
@@ -26,7 +27,7 @@ interface Remote extends Listed {
 /** A tool that is ready but for its name, which depends on the other tools. */
 export interface Offer {
   readonly name: string
-  readonly bind: (name: string) => BoundTool<Turn>
+  readonly bind: (name: string) => BoundTool<Turn | TapeStore>
 }
 
 const calling = ({ hints, tool }: Listed): Remote => ({

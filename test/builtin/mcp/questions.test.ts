@@ -70,6 +70,24 @@ it.live.each([false, true])("with no Approver the turn waits for the reply (afte
   })
 )
 
+it.live("the server hears at once when its waiting question is denied or cancelled", () => {
+  const { noted, settings } = scriptedServer(["asks"])
+  const { agent, provide, requests } = having({ s: settings })
+  const heard = (key) => Effect.promise(() => vi.waitUntil(() => noted(key).length > 0, 10_000))
+  return Effect.gen(function* () {
+    const { pending } = yield* agent.processInbound(asking())
+    yield* Approvals.answer(pending[0].id, { approved: false })
+    yield* Capstan.resume({ session: "s" })
+    expect(results(requests.at(-1))[0].status).toBe("denied")
+    yield* heard("answered")
+
+    yield* agent.processInbound(asking())
+    yield* agent.run("hi", { session: "s" })
+    yield* heard("cancelled")
+    expect([noted("answered"), noted("cancelled")]).toEqual([[{ action: "decline" }], [true]])
+  }).pipe(provide)
+})
+
 it.live("a crash after a reply in line does not run the tool again", () =>
   Effect.gen(function* () {
     const { noted, settings } = scriptedServer(["asks"])

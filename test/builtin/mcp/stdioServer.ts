@@ -72,8 +72,10 @@ const methods = {
 
 for await (const line of createInterface({ input: process.stdin })) {
   const { id, method, params, ...reply } = JSON.parse(line)
-  if (String(id).startsWith("for "))
+  if (String(id).startsWith("for ")) {
+    note({ answered: reply.result })
     send({ id: Number(id.slice(4)), ...text(JSON.stringify(reply.result ?? reply.error)) })
+  }
   const answer = isMute ? undefined : methods[method]?.(params, id)
   if (answer) send({ id, ...answer })
 }

@@ -289,8 +289,8 @@ describe("as a slash command", () => {
   it.effect("fills in what was typed, lists the skills, and leaves a taken name alone", () => {
     const { open, folder } = site(files)
     return Effect.gen(function* () {
-      const { run, more } = yield* command
-      const commands = yield* more(["help"])
+      const { run, moreCommands } = yield* command
+      const commands = yield* moreCommands(["help"])
       expect(commands.map(({ name }) => name)).toEqual(["ship"])
       const { prompt } = yield* commands[0].run(typed('v1 "$0 $& two"'))
       expect(prompt).toContain(

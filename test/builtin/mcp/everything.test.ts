@@ -53,9 +53,9 @@ it.live.each([
       const events = yield* Stream.runCollect(agent.stream(long, { include: ["progress"] }))
       expect(events.filter(({ kind }) => kind === "progress").map(({ content }) => content)).toEqual(["1/2", "2/2"])
 
-      const { more, run } = yield* slash
+      const { moreCommands, run } = yield* slash
       expect(yield* run({})).toMatch(/^e: connected, \d+ tools, 4 prompts$/)
-      const [simple, weather] = yield* more(["simple-prompt"])
+      const [simple, weather] = yield* moreCommands(["simple-prompt"])
       expect([simple.name, weather.name]).toEqual(["e:simple-prompt", "args-prompt"])
       for (const argument of ['"New York" New York', "state='New York' New York"])
         expect(yield* weather.run({ argument })).toEqual({ prompt: "What's weather in New York, New York?" })

@@ -126,7 +126,7 @@ it.skipIf(!program)(
     ]
     return withServer(script, async (server) => {
       const late = `.contribute(Surfaces.slashCommand, "p", Effect.succeed({ description: "", run: () => Effect.void,
-      more: () => Effect.delay(Effect.succeed([{ name: "zlate", description: "Comes late", run: () => Effect.void }]), 100) }))
+      moreCommands: () => Effect.delay(Effect.succeed([{ name: "zlate", description: "Comes late", run: () => Effect.void }]), 100) }))
       .agent(Agent.make({ name: "kid", system: "Kid." }), { background: true })`
       const imports =
         'import { Effect } from "effect"\nimport { Agent } from "effect-capstan"\nimport { Surfaces } from "effect-capstan/plugin"'

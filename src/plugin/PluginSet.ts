@@ -10,7 +10,7 @@ import { didYouMean } from "../core/text/nearest.ts"
 import { version } from "../core/version.ts"
 import { type Configs, overlayConfigs } from "./config.ts"
 import { type AnyPlugin, type Contribution, idOf, theOrder } from "./Contribution.ts"
-import { collisions, type Fault, faultsOf, refuse, sharing } from "./faults.ts"
+import { collisions, type Fault, faultsOf, IN_CODE, refuse, sharing } from "./faults.ts"
 import { scopeOf, type Surface } from "./Surface.ts"
 import * as builtInSurfaces from "./surfaces.ts"
 
@@ -34,7 +34,6 @@ export interface Found {
 }
 
 export const BUILT_IN = "built-in"
-export const IN_CODE = "in code"
 
 /** A set of loaded plugins, as `loadPlugins` returns it. Reading it runs none of their code. */
 export interface PluginSet {
@@ -159,7 +158,7 @@ export const assemble = Effect.fnUntraced(function* (given: ReadonlyArray<Found 
     })),
     ...sharing(found, ({ plugin }) => [plugin.name]).map(({ key, items }) => ({
       plugins: [key],
-      message: `Different plugins are named "${key}": ${items.map(({ origin }) => origin).join(" and ")}. Rename or remove all but one.`
+      message: `${items.length} different plugins are named "${key}" (${[...new Set(items.map(({ origin }) => origin))].join(" and ")}). Rename or remove all but one.`
     })),
     ...versions.filter(({ isFault }) => isFault),
     ...found.flatMap(({ plugin, origin }) => faultsOf(plugin, origin, surfaces)),

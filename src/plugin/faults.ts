@@ -14,6 +14,15 @@ export interface Fault {
   readonly message: string
 }
 
+/** The origin of a plugin that a program holds as a value. */
+export const IN_CODE = "in code"
+
+/** The end of a sentence that mends a collision. Where only code is involved, there is no `config.toml` to edit. */
+export const byDisabling = (losers: ReadonlyArray<Contribution>, origins: ReadonlyArray<string>) => {
+  const where = origins.every((origin) => origin === IN_CODE) ? ", set this option of Capstan.layer" : ""
+  return `${where}: disabled = ${JSON.stringify(losers.map(idOf))}`
+}
+
 /** Makes a fault of the end of a sentence about a plugin. */
 export const blame =
   (name: string, origin: string) =>
@@ -47,10 +56,13 @@ interface Merged {
 export const collisions = (set: Merged, contributions: ReadonlyArray<Contribution>, where = ""): Array<Fault> =>
   sharing(contributions, (each) => set.surfaceOf(each).claims?.(each) ?? []).map(({ key, items }) => {
     const sides = items.map(({ name, plugin }) => `"${name}" of plugin "${plugin}" (${set.originOf(plugin)})`)
-    const fix = JSON.stringify(items.slice(1).map(idOf))
+    const fix = byDisabling(
+      items.slice(1),
+      items.map(({ plugin }) => set.originOf(plugin))
+    )
     return {
       plugins: items.map(({ plugin }) => plugin),
-      message: `${sides.join(" and ")} collide on ${key}${where}. To keep the first: disabled = ${fix}`
+      message: `${sides.join(" and ")} collide on ${key}${where}. To keep the first${fix}`
     }
   })
 

@@ -1,10 +1,12 @@
 /** An offline model whose replies are scripted, for trying Capstan out, for examples and for tests. */
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { ProviderError } from "../core/Errors.ts"
 import { type AssistantMessage, textOf } from "../core/Message.ts"
 import type { ModelReply, ModelRequest } from "../core/ModelRequest.ts"
+import { didYouMean } from "../core/nearest.ts"
 import type { DeltaEvent } from "../core/StreamEvent.ts"
 import { unknownUsage } from "../core/Usage.ts"
 import { wireName } from "../core/text/wireName.ts"
@@ -54,9 +56,21 @@ const play = (reply: Reply, model: string): Stream.Stream<DeltaEvent | ModelRepl
   ])
 }
 
+/** A list of replies never reads a tool's result, so its next reply would hide that a call could not run. */
+const warnOfUnknownTools = (reply: Reply, { tools }: ModelRequest) => {
+  const names = tools.map(({ name }) => name)
+  const unknown = (typeof reply === "string" ? [] : (reply.calls ?? [])).filter(
+    (call) => !names.some((name) => wireName(name) === wireName(call.name))
+  )
+  return Effect.forEach(unknown, ({ name }) => {
+    const advice = didYouMean(name, names) || " Is the tool's plugin in the agent's plugins?"
+    return Effect.logWarning(`The demo model's script calls "${name}", but the agent offers no such tool.${advice}`)
+  })
+}
+
 /**
  * Provides a scripted `Model` that needs no network or key. A list of replies starts again each time that the Layer is
- * built, and the model fails when the list runs out.
+ * built, and the model fails when the list runs out. It warns if the list calls a tool that the agent does not offer.
  *
  * @example
  * const model = Demo.layer({ script: [{ calls: [{ name: Refund.name, arguments: { id: 7, amount: 20 } }] }, "Done."] })
@@ -70,9 +84,12 @@ export const layer = ({ model = "scripted", script = echo }: Options = {}): Laye
       stream: (request) =>
         Stream.suspend(() => {
           const reply = typeof script === "function" ? script(request) : script[calls++]
-          if (reply !== undefined) return play(reply, `demo:${request.model ?? model}`)
-          const message = `The demo model's script has no reply for call ${calls}. Add one to it.`
-          return Stream.fail(new ProviderError({ reason: "invalid-request", message }))
+          if (reply === undefined) {
+            const message = `The demo model's script has no reply for call ${calls}. Add one to it.`
+            return Stream.fail(new ProviderError({ reason: "invalid-request", message }))
+          }
+          const played = play(reply, `demo:${request.model ?? model}`)
+          return typeof script === "function" ? played : Stream.onStart(played, warnOfUnknownTools(reply, request))
         })
     }
   })

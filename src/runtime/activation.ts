@@ -1,4 +1,5 @@
 /** What a runtime is made of, and which contributions are in force for each agent. No Layer is built for this. */
+import * as Tool from "effect/ai/Tool"
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
@@ -8,8 +9,8 @@ import { didYouMean } from "../core/text/nearest.ts"
 import { configOf, valueOf } from "../plugin/acquire.ts"
 import { OwnConfig } from "../plugin/config.ts"
 import type { AnyPlugin, Contribution } from "../plugin/Contribution.ts"
-import { collisions, type Fault } from "../plugin/faults.ts"
-import { assemble, IN_CODE, inForce, isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
+import { collisions, type Fault, IN_CODE } from "../plugin/faults.ts"
+import { assemble, inForce, isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 
 export const namesOf = (agent: Agent.Any): Set<string> =>
@@ -32,11 +33,15 @@ export const activationOf = (set: PluginSet, agent: Agent.Any) => {
       )
     )
   )
+  const isTool = (name: string) =>
+    agent.plugins?.some((each: unknown) => Tool.isUserDefined(each) && each.name === name)
   const faults: Array<Fault> = [...activated]
-    .filter((name) => !set.names.includes(name))
+    .filter((name) => isTool(name) || !set.names.includes(name))
     .map((name) => ({
       plugins: [name],
-      message: `Agent "${agent.name}" activates the plugin "${name}", which is not loaded.${didYouMean(name, set.names)}`
+      message: isTool(name)
+        ? `Agent "${agent.name}" has the tool "${name}" among its plugins. Put the tool in a plugin, with Plugin.make(name).tool(tool, handler).`
+        : `Agent "${agent.name}" activates the plugin "${name}", which is not loaded.${didYouMean(name, set.names)}`
     }))
   for (const { name, plugin } of [...own].filter(isToolName)) {
     const named = tools.get(name)

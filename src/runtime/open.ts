@@ -15,8 +15,8 @@ import { Call } from "../agent/tools/Call.ts"
 import { Allowed } from "../agent/tools/ToolCall.ts"
 import { ConfigurationError } from "../core/Errors.ts"
 import { starting } from "../plugin/acquire.ts"
-import { type AnyPlugin, type Contribution, idOf } from "../plugin/Contribution.ts"
-import { type Fault, refuse } from "../plugin/faults.ts"
+import { type AnyPlugin, type Contribution } from "../plugin/Contribution.ts"
+import { byDisabling, type Fault, refuse } from "../plugin/faults.ts"
 import { isPluginSet, type PluginSet, type SetOptions } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import { Wiring, wiringOf } from "../plugin/Wiring.ts"
@@ -121,7 +121,7 @@ const hostCollisions = (set: PluginSet, host: Services): Array<Fault> => {
     )
     .map((each) => ({
       plugins: [each.plugin],
-      message: `Plugin "${each.plugin}" (${set.originOf(each.plugin)}) and the host both provide the ${each.surface} "${each.name}". To keep the host's: disabled = ["${idOf(each)}"]`
+      message: `Plugin "${each.plugin}" (${set.originOf(each.plugin)}) and the host both provide the ${each.surface} "${each.name}". To keep the host's${byDisabling([each], [set.originOf(each.plugin)])}`
     }))
 }
 

@@ -39,7 +39,13 @@ it.effect("one error lists every collision, before any Layer is built", () =>
 const store = (plugin) => plugin.provide(TapeStore, MemoryTapeStore.layer)
 
 it.effect.each([
-  ["two plugins of one name", { plugins: [a, Plugin.make("a")] }, 'plugins are named "a"'],
+  ["two plugins of one name", { plugins: [a, Plugin.make("a")] }, '2 different plugins are named "a" (in code).'],
+  ["a tool in place of a plugin", { plugins: [Echo] }, 'has the tool "echo" among its plugins'],
+  [
+    "two tools of one name",
+    { plugins: [a, b].map((each) => each.tool(Echo, () => "")) },
+    'set this option of Capstan.layer: disabled = ["b/tool/echo"]'
+  ],
   ["an unknown name", { plugins: ["nope"], loaded: [a] }, '"nope", which is not loaded'],
   ["a fractional priority", { plugins: [a.promptFragment("x", "x", { priority: 0.5 })] }, "not a whole number"],
   ["a wrong kind of value", { plugins: [a.guard("x", "allow")] }, "must be a function"],

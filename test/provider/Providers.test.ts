@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Option, Redacted, Stream } from "effect"
+import { Effect, Logger, Option, Redacted, Stream } from "effect"
 import { Demo, Fallback, Providers } from "../../src/provider/index.ts"
 import { all } from "../../src/provider/named.ts"
 import { callWithRetries } from "../../src/stage/retry.ts"
@@ -62,6 +62,23 @@ it.effect("the demo model says that it is scripted, and plays a script once", ()
     const model = yield* build(Demo.layer({ script: [{ calls: [{ name: "fs.read", arguments: { path: "a" } }] }] }))
     expect((yield* ask(model)).reply.message.content).toMatchObject([{ name: "fs_read", arguments: '{"path":"a"}' }])
     expect((yield* ask(model)).error.message).toContain("no reply for call 2")
+  })
+)
+
+it.effect("a demo script that is a list warns of each call to a tool that is not offered", () =>
+  Effect.gen(function* () {
+    const logs = []
+    const calls = ["fs.read", "fs_read", "fs.raed", "refund"].map((name) => ({ name }))
+    for (const script of [[{ calls }], () => ({ calls })]) {
+      const model = yield* build(Demo.layer({ script }))
+      yield* Stream.runDrain(model.stream({ ...request, tools: [{ name: "fs.read", parameters: {} }] })).pipe(
+        Effect.provide(Logger.layer([Logger.make(({ message }) => void logs.push(...message))]))
+      )
+    }
+    expect(logs).toEqual([
+      expect.stringMatching(/calls "fs.raed".* Did you mean "fs.read"/),
+      expect.stringMatching(/calls "refund".* in the agent's plugins/)
+    ])
   })
 )
 

@@ -198,7 +198,7 @@ describe("merging", () => {
 
   it("refuses two plugins of one name", async () => {
     const { at, refusal } = disk({ ...packaged("a", "same"), ...packaged("b", "same") })
-    expect((await refusal({ paths: ["b", "a"] })).message).toContain(`"same": ${at("a")} and ${at("b")}.`)
+    expect((await refusal({ paths: ["b", "a"] })).message).toContain(`"same" (${at("a")} and ${at("b")}).`)
   })
 
   it("lists every collision with nothing imported, and the fixes that it gives work", async () => {

@@ -15,7 +15,7 @@ const LEFT_OUT = /(^|\/)(internal\/|index\.js)|^ui\/|HttpApi(Scalar|Swagger)/
 const ofEffect = readdirSync(EFFECT, { recursive: true })
   .map((file) => file.replaceAll("\\", "/"))
   .filter((file) => file.endsWith(".js") && !LEFT_OUT.test(file))
-  .sort()
+  .sort((a, b) => (a < b ? -1 : 1))
   .map((file) => [`effect/${file.slice(0, -3)}`, `./${EFFECT}/${file}`])
 
 const ofCapstan = Object.values(readJson("package.json").exports)

@@ -6,8 +6,7 @@ import * as Formatter from "effect/Formatter"
 import * as Logger from "effect/Logger"
 import * as Predicate from "effect/Predicate"
 import * as References from "effect/References"
-import { describe } from "../core/Errors.ts"
-import { hasCode } from "../tape/store/fileErrors.ts"
+import { describe, hasCode } from "../core/Errors.ts"
 import { oneLine, printable } from "./render/text.ts"
 
 /** Standard output takes no more. `isClosed`: its reader has left, as `head` does. */

@@ -186,3 +186,7 @@ export type TurnError =
   | AbortTurn
   | LimitError
   | StageError
+
+/** Whether a Node error has one of these codes. */
+export const hasCode = (cause: unknown, ...codes: Array<string>) =>
+  Predicate.hasProperty(cause, "code") && codes.some((code) => code === cause.code)

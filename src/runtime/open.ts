@@ -46,6 +46,7 @@ import type { Opened, Restore } from "./turn/startAttempt.ts"
 import {
   checkingRights,
   warningOfStoreBeside,
+  warningOfTwoServices,
   warnOfIdle,
   warnOfStrays,
   warnOfUnread,
@@ -233,6 +234,8 @@ const opening = Effect.fnUntraced(function* <
   })
 
   const inTurn = turnScope(host)
+  const checkStore = isStoreDefault ? yield* warningOfStoreBeside(store) : () => Effect.void
+  const checkServices = warningOfTwoServices(set, host)
   const opened: Opened = {
     agents: yield* checkingRights(yield* Effect.forEach(activations, ready)),
     acquired,
@@ -241,7 +244,7 @@ const opening = Effect.fnUntraced(function* <
     // The types of the Layer require the services of `restore`.
     restore: restore as Restore | undefined,
     scope: (caller, ...fixed) => inTurn(caller, exported, Context.make(AgentRuntime, runtime), ...fixed),
-    checkCaller: isStoreDefault ? yield* warningOfStoreBeside(store) : () => Effect.void
+    checkCaller: (caller) => Effect.andThen(checkServices(leave(caller)), checkStore(caller))
   }
   if (restore === undefined) yield* warnOfUnrestored(opened.agents, exported, isStoreDefault)
   const owner = yield* Layer.build(Layer.fresh(sessions)).pipe(

@@ -155,3 +155,27 @@ export const warningOfStoreBeside = Effect.fnUntraced(function* (own: TapeStore[
     )
   }
 })
+
+/** Effect's and Capstan's own services are often built twice, and either copy serves. */
+const LIBRARY_KEY = /^@?effect(-capstan)?\//
+
+/**
+ * When the host and a turn's caller both have a service that no plugin declares, guards get one and handlers the other.
+ * This gives a check of a turn's caller, which warns once for each such service.
+ */
+export const warningOfTwoServices = (set: PluginSet, host: Services) => {
+  const declared = [...set["~from"].found.values()].flatMap(({ plugin }) => [
+    ...plugin.requiredKeys,
+    ...plugin.perTurnKeys
+  ])
+  const watched = new Map([...host.mapUnsafe].filter(([key]) => !LIBRARY_KEY.test(key) && !declared.includes(key)))
+  return (caller: Services) => {
+    const twice = [...watched].filter(([key, service]) => (caller.mapUnsafe.get(key) ?? service) !== service)
+    for (const [key] of twice) watched.delete(key)
+    return Effect.forEach(twice, ([key]) =>
+      Effect.logWarning(
+        `Capstan.layer and this turn's caller each have their own "${key}". Guards and hooks get the first, and tools' handlers get the second. Declare it on the plugin: .perTurn(Service) takes the caller's everywhere, and .requires(Service) takes the one of Capstan.layer.`
+      )
+    )
+  }
+}

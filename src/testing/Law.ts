@@ -28,7 +28,8 @@ export const law = <Out extends Answer<Finding>>(name: string, check: (run: Run)
     Effect.matchCause(
       answer<Finding>(() => check(run)),
       {
-        onSuccess: (found) => (found === true || found === undefined ? undefined : found || "It does not hold."),
+        onSuccess: (found) =>
+          found === true || found === undefined ? undefined : found || "Its check returned false.",
         onFailure: (cause) => describe(Cause.squash(cause))
       }
     )

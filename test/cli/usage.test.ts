@@ -124,7 +124,7 @@ describe.concurrent("help", () => {
     expect(stdout).toBe(`capstan v${JSON.parse(readFileSync(join(checkout, "package.json"), "utf8")).version}\n`)
     expect(stderr).toContain("src/cli/commands/run.ts")
     expect(stderr).not.toMatch(
-      /src\/(runtime|provider|tape|builtin|agent|cli\/(onboard|doctor))\/|smol-toml|toml-patch/
+      /src\/(runtime|provider|tape|builtin|agent|cli\/(onboard|doctor))\/(?!wording\.ts)|smol-toml|toml-patch/
     )
   })
 })

@@ -132,3 +132,16 @@ it.effect.each([
     }
   )
 })
+
+it.effect.each([
+  ["another user", 1, p, "Bob"],
+  ["the same user", 0, p, "Ada"],
+  ["another user, and perTurn", 0, p.perTurn(User), "Bob"],
+  ["another user, and requires", 0, p.requires(User), "Bob"]
+])("two turns whose caller has %s give %i warnings that guards and handlers disagree", ([, count, plugin, user]) => {
+  const host = [Layer.succeed(User, "Ada")]
+  const { logs, provide, run } = world({ plugins: [plugin.promptFragment("x", "X")], host, runtime: { restore } })
+  return Effect.map(provide(Effect.provideService(Effect.andThen(run(), run()), User, user)), () =>
+    expect(logs).toEqual(Array(count).fill(expect.stringMatching(/each have their own.*User.*perTurn/)))
+  )
+})

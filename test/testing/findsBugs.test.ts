@@ -128,7 +128,7 @@ it.effect("a failure prints the smallest conversation, and the seed that finds i
     const check = (options) => Effect.flip(Test.check({ ...desk(over(101)), laws }, options))
     const { message } = yield* check({ seed: "any", runs: 500 })
     expect(message.split("\n").slice(0, -1)).toEqual([
-      'The law "no refund over 100 without approval" is broken. It does not hold.',
+      'The law "no refund over 100 without approval" is broken. Its check returned false.',
       "",
       '  user    "Hello"',
       '  model   calls orders.refund {"amount":101}',

@@ -4,8 +4,7 @@ import * as Schema from "effect/Schema"
 import * as SchemaIssue from "effect/SchemaIssue"
 import { parse, TomlError } from "smol-toml"
 import { readFile } from "node:fs/promises"
-import { ConfigurationError, describe } from "../../core/Errors.ts"
-import { hasCode } from "../../tape/store/fileErrors.ts"
+import { ConfigurationError, describe, hasCode } from "../../core/Errors.ts"
 import { adviceAt } from "./configShape.ts"
 
 const Text = Schema.optionalKey(Schema.String)

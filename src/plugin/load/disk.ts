@@ -4,8 +4,7 @@ import * as Predicate from "effect/Predicate"
 import { randomUUID } from "node:crypto"
 import * as Fs from "node:fs"
 import { isAbsolute, relative, sep } from "node:path"
-import { describe } from "../../core/Errors.ts"
-import { hasCode } from "../../tape/store/fileErrors.ts"
+import { describe, hasCode } from "../../core/Errors.ts"
 
 const MAX_MEBIBYTES = 4
 

@@ -1,7 +1,6 @@
 /** The tables, and how a database gets them. */
 import * as Effect from "effect/Effect"
-import { ConfigurationError, StoreError } from "../../core/Errors.ts"
-import { hasCode } from "../store/fileErrors.ts"
+import { ConfigurationError, hasCode, StoreError } from "../../core/Errors.ts"
 import type { Query } from "../sql/Database.ts"
 import type { Dialect } from "../sql/reads.ts"
 import { onlyRow } from "../sql/tapeRow.ts"

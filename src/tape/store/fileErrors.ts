@@ -1,10 +1,5 @@
 import * as Effect from "effect/Effect"
-import * as Predicate from "effect/Predicate"
-import { describe, StoreError } from "../../core/Errors.ts"
-
-/** Whether a Node error has one of these codes. */
-export const hasCode = (cause: unknown, ...codes: Array<string>) =>
-  Predicate.hasProperty(cause, "code") && codes.some((code) => code === cause.code)
+import { describe, hasCode, StoreError } from "../../core/Errors.ts"
 
 export const diskFull = (path: string, cause: unknown) =>
   new StoreError({

@@ -5,7 +5,7 @@ import * as Result from "effect/Result"
 import { createHash, randomBytes } from "node:crypto"
 import { readFileSync, readlinkSync } from "node:fs"
 import { hostname } from "node:os"
-import { hasCode } from "./fileErrors.ts"
+import { hasCode } from "../../core/Errors.ts"
 
 /** How long a holder that stops renewing keeps its claim, unless it is known to be dead. */
 export const DEFAULT_LEASE_MILLIS = 30_000

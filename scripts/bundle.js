@@ -48,13 +48,34 @@ const importsOutside = {
   }
 }
 
+/** The name that a top-level statement gives to a value which cannot change. Rolldown declares each class with `var`. */
+const constantsOf = (statement) =>
+  statement.type === "FunctionDeclaration"
+    ? [statement.id.name]
+    : (statement.declarations ?? [])
+        .filter(({ init }) => statement.kind === "const" || init?.type === "ClassExpression")
+        .map(({ id }) => id.name)
+
+const GETTER = /^Object\.defineProperty\(exports, ("[\w$]+"), \{[^{}]*\{\s*return ([\w$]+);\s*\}\s*\}\);\n/gm
+
+/** Rolldown gives each of the main file's 5,000 exports a getter, which slows start-up. A constant needs none. */
+const plainExports = {
+  name: "plain-exports",
+  generateBundle: (_, { "turn.cjs": turn }) => {
+    const constants = new Set(parseSync("turn.cjs", turn.code).program.body.flatMap(constantsOf))
+    turn.code = turn.code.replace(GETTER, (getter, key, local) =>
+      constants.has(local) ? `exports[${key}] = ${local};\n` : getter
+    )
+  }
+}
+
 /** What `capstan run` always loads. */
 const EVERY_TURN = /[\\/]src[\\/](index|cli[\\/](bundled|turn[\\/]run)|stage[\\/]machine)\.ts$/
 
 const { output } = await build({
   input: Object.fromEntries([...ofEffect, ...ofCapstan].map(([name, file]) => [name.replaceAll("/", "."), file])),
   platform: "node",
-  plugins: [withoutUndici, importsOutside],
+  plugins: [withoutUndici, importsOutside, plainExports],
   external: EXTERNAL,
   // `import.meta.env` is not used here, and a public module may import what the command loads lazily.
   checks: { emptyImportMeta: false, ineffectiveDynamicImport: false },

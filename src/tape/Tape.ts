@@ -55,8 +55,18 @@ export const EnclosingTapes = Context.Reference<ReadonlyArray<HeldTape>>("effect
 export const enclosing = (store: TapeStore["Service"], id: TapeId) =>
   EnclosingTapes.useSync((tapes) => tapes.filter((tape) => tape.store === store && tapeKey(tape.id) === tapeKey(id)))
 
-SchemaJITCompiler.enable(Entry.ast)
-export const decodeEntry = Schema.decodeUnknownSync(Entry)
+/** Compiling the Schema takes some milliseconds, which a process that takes one short turn never gets back. */
+let decodesUntilCompiled = 100
+let decode = Schema.decodeUnknownSync(Entry)
+
+export const decodeEntry = (input: unknown) => {
+  if (decodesUntilCompiled > 0 && --decodesUntilCompiled === 0) {
+    SchemaJITCompiler.enable(Entry.ast)
+    decode = Schema.decodeUnknownSync(Entry)
+  }
+  return decode(input)
+}
+
 export const kinds = new Set<string>(Entry.members.map((member) => member.fields.kind.literal))
 export const briefError = (error: unknown) => clip(describe(error).replace(/\s+/g, " "), 300)
 

@@ -157,7 +157,7 @@ export const warningOfStoreBeside = Effect.fnUntraced(function* (own: TapeStore[
 })
 
 /** Effect's and Capstan's own services are often built twice, and either copy serves. */
-const LIBRARY_KEY = /^@?effect(-capstan)?\//
+const LIBRARY_KEY = /^[~@]*effect(-capstan)?\//
 
 /**
  * When the host and a turn's caller both have a service that no plugin declares, guards get one and handlers the other.

@@ -57,6 +57,9 @@ const QUICK = { npm_config_prefer_offline: "true", npm_config_audit: "false", np
 const install = (source: string, cwd: string, node?: string) =>
   succeed(["npm", "install", "--prefix=.", source], { cwd, env: { ...userEnvironment(node), ...QUICK } })
 
+/** That install builds the package once more, which is too slow for every run of the tests. */
+const installsFromGit = process.env.CAPSTAN_TEST_GIT_INSTALL !== undefined
+
 const [fromPack, fromGit] = [temporaryFolder(), temporaryFolder()]
 let tarball: string
 
@@ -64,7 +67,7 @@ beforeAll(async () => {
   await commitWorkingTree()
   await Promise.all([
     packClone().then((packed) => install((tarball = packed), fromPack)),
-    install(`git+${pathToFileURL(repository).href}`, fromGit, node20)
+    installsFromGit && install(`git+${pathToFileURL(repository).href}`, fromGit, node20)
   ])
 }, INSTALL_TIMEOUT)
 
@@ -166,44 +169,47 @@ describe("installed from npm pack", () => {
   describe("with plugin packages", { timeout: INSTALL_TIMEOUT }, () => takesPluginPackages(cwd))
 })
 
-describe(`installed from a git+file:// URL by ${node20 ? "Node 20" : "this Node"}`, () => {
-  const cwd = fromGit
+describe.runIf(installsFromGit)(
+  `installed from git by ${node20 ? "Node 20" : "this Node"} (needs CAPSTAN_TEST_GIT_INSTALL)`,
+  () => {
+    const cwd = fromGit
 
-  it("gives a user's file its types", async () => {
-    const compilerOptions = {
-      strict: true,
-      module: "nodenext",
-      types: ["node"],
-      noEmit: true,
-      skipLibCheck: false,
-      declaration: true
-    }
-    writeFiles(cwd, {
-      "tsconfig.json": JSON.stringify({ compilerOptions, files: ["every.mts", "user.mts"] }),
-      "every.mts": specifiers.map((specifier, index) => `export * as m${index} from "${specifier}"`).join("\n")
+    it("gives a user's file its types", async () => {
+      const compilerOptions = {
+        strict: true,
+        module: "nodenext",
+        types: ["node"],
+        noEmit: true,
+        skipLibCheck: false,
+        declaration: true
+      }
+      writeFiles(cwd, {
+        "tsconfig.json": JSON.stringify({ compilerOptions, files: ["every.mts", "user.mts"] }),
+        "every.mts": specifiers.map((specifier, index) => `export * as m${index} from "${specifier}"`).join("\n")
+      })
+      copyFileSync(join(import.meta.dirname, "user.types.ts"), join(cwd, "user.mts"))
+      await succeed([tool("tsc"), ...ONE_CHECKER], { cwd })
     })
-    copyFileSync(join(import.meta.dirname, "user.types.ts"), join(cwd, "user.mts"))
-    await succeed([tool("tsc"), ...ONE_CHECKER], { cwd })
-  })
 
-  it("lets a user export what any of its functions gives, with no annotation", async () => {
-    const compilerOptions = { strict: true, module: "nodenext", noEmit: true, declaration: true, skipLibCheck: true }
-    writeFiles(cwd, {
-      "results/tsconfig.json": JSON.stringify({ compilerOptions }),
-      "results/every.mts": specifiers.map((specifier, at) => `export * as m${at} from "${specifier}"`).join("\n"),
-      "results/results.mts": await exportingResults(specifiers)
+    it("lets a user export what any of its functions gives, with no annotation", async () => {
+      const compilerOptions = { strict: true, module: "nodenext", noEmit: true, declaration: true, skipLibCheck: true }
+      writeFiles(cwd, {
+        "results/tsconfig.json": JSON.stringify({ compilerOptions }),
+        "results/every.mts": specifiers.map((specifier, at) => `export * as m${at} from "${specifier}"`).join("\n"),
+        "results/results.mts": await exportingResults(specifiers)
+      })
+      await succeed([tool("tsc"), ...ONE_CHECKER, "--project", "results"], { cwd })
     })
-    await succeed([tool("tsc"), ...ONE_CHECKER, "--project", "results"], { cwd })
-  })
 
-  // Through a link, the compiler may name a type by another of its packages.
-  it("has the same files as the packed one, declarations apart", () => {
-    const folders = [fromPack, fromGit].map((each) => join(each, "node_modules/effect-capstan"))
-    return succeed(["diff", "-r", "-x", "*.d.ts*", ...folders], { cwd })
-  })
+    // Through a link, the compiler may name a type by another of its packages.
+    it("has the same files as the packed one, declarations apart", () => {
+      const folders = [fromPack, fromGit].map((each) => join(each, "node_modules/effect-capstan"))
+      return succeed(["diff", "-r", "-x", "*.d.ts*", ...folders], { cwd })
+    })
 
-  runsForAUser(cwd, [NODES[node20 ? 1 : 0]])
-})
+    runsForAUser(cwd, [NODES[node20 ? 1 : 0]])
+  }
+)
 
 it("ties the lockfile to no registry", () => {
   const { packages } = JSON.parse(readFileSync(join(checkout, "package-lock.json"), "utf8"))

@@ -9,6 +9,10 @@ export const isWithin = (directory: string, path: string) => {
   return way.split(sep)[0] !== ".." && !isAbsolute(way)
 }
 
+/** A path relative to the workspace, or as it is if it lies outside. */
+export const nameIn = (workspace: string, path: string) =>
+  isWithin(workspace, path) ? relative(workspace, path) : path
+
 /** A path from config, in which no shell has expanded a `~`. */
 export const pathFrom = (base: string, path: string) =>
   /^~($|[\\/])/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path)

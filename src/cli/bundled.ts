@@ -13,7 +13,7 @@ import { program } from "./program.ts"
 import { runProcess } from "./runProcess.ts"
 import { type Flags, resolveSettings } from "./config/settings.ts"
 import { isPostgres } from "./config/store.ts"
-import { Preflight } from "./turn/showTurn.ts"
+import { FirstCheck } from "./turn/showTurn.ts"
 
 const HAND_BACK = Symbol("hand back")
 
@@ -35,11 +35,11 @@ export const hasTakenTurns = () => hasBegun
 
 /** Runs the command and ends the process. If there is a `handBack`, it is called in place of loading outside code. */
 export const runBundled = (args: ReadonlyArray<string>, handBack?: () => void) => {
-  const preflight = Effect.fnUntraced(function* (flags: Flags) {
+  const firstCheck = Effect.fnUntraced(function* (flags: Flags) {
     if (handBack !== undefined && (yield* loadsOutsideCode(flags))) return yield* Effect.die(HAND_BACK)
     hasBegun = true
   })
-  runProcess(Effect.provideService(program(args), Preflight, preflight), (exit, onExit) =>
+  runProcess(Effect.provideService(program(args), FirstCheck, firstCheck), (exit, onExit) =>
     Exit.isFailure(exit) && Cause.squash(exit.cause) === HAND_BACK ? handBack?.() : teardown(exit, onExit)
   )
 }

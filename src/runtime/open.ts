@@ -244,7 +244,7 @@ const opening = Effect.fnUntraced(function* <
     // The types of the Layer require the services of `restore`.
     restore: restore as Restore | undefined,
     scope: (caller, ...fixed) => inTurn(caller, exported, Context.make(AgentRuntime, runtime), ...fixed),
-    checkCaller: (caller) => Effect.andThen(checkServices(leave(caller)), checkStore(caller))
+    checkCaller: (caller) => Effect.andThen(checkServices(caller), checkStore(caller))
   }
   if (restore === undefined) yield* warnOfUnrestored(opened.agents, exported, isStoreDefault)
   const owner = yield* Layer.build(Layer.fresh(sessions)).pipe(

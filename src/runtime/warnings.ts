@@ -12,7 +12,7 @@ import { BUILT_IN, inForce, type PluginSet } from "../plugin/PluginSet.ts"
 import * as surfaces from "../plugin/surfaces.ts"
 import type { Link } from "../stage/middleware.ts"
 import type { Owner } from "../stage/Owner.ts"
-import type { Services } from "../stage/pluginScope.ts"
+import { leave, type Services } from "../stage/pluginScope.ts"
 import { type SaveStateInput, unsavedIn } from "../stage/state.ts"
 import { Turn } from "../stage/Turn.ts"
 import { hasBuiltStore } from "../tape/store/durableLayer.ts"
@@ -170,7 +170,9 @@ export const warningOfTwoServices = (set: PluginSet, host: Services) => {
   ])
   const watched = new Map([...host.mapUnsafe].filter(([key]) => !LIBRARY_KEY.test(key) && !declared.includes(key)))
   return (caller: Services) => {
-    const twice = [...watched].filter(([key, service]) => (caller.mapUnsafe.get(key) ?? service) !== service)
+    if (watched.size === 0) return Effect.void
+    const { mapUnsafe: theirs } = leave(caller)
+    const twice = [...watched].filter(([key, service]) => (theirs.get(key) ?? service) !== service)
     for (const [key] of twice) watched.delete(key)
     return Effect.forEach(twice, ([key]) =>
       Effect.logWarning(

@@ -124,7 +124,8 @@ const show = Effect.fnUntraced(function* (
       const length = isForked(work) ? undefined : tapeLength()
       for (const event of events) watchers.tell(home, { kind: "event", key, event, length })
     }
-    for (const event of events) reply.add(event, tapeLength())
+    const length = tapeLength()
+    for (const event of events) reply.add(event, length)
     if (viewer === undefined) return
     const usual = events.filter((event) => event.kind !== "progress" && event.kind !== "child")
     if (Arr.isArrayNonEmpty(usual)) yield* viewer.show(usual)

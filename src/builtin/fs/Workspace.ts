@@ -4,9 +4,9 @@ import * as Effect from "effect/Effect"
 import type { File, FileSystem } from "effect/FileSystem"
 import * as Layer from "effect/Layer"
 import type { PlatformError } from "effect/PlatformError"
-import { relative, resolve } from "node:path"
+import { resolve } from "node:path"
 import { Environment } from "../../stage/index.ts"
-import { destination, follow, isWithin, LONGEST_PATH, pathFrom } from "../paths.ts"
+import { destination, follow, isWithin, LONGEST_PATH, nameIn, pathFrom } from "../paths.ts"
 import { explain, onDisk, refuse } from "./FileError.ts"
 import { DataFlow } from "../../agent/index.ts"
 import { isLoginFile, isSecretFile, RULE_ENDING } from "../secretFiles.ts"
@@ -124,7 +124,7 @@ const make = Effect.fnUntraced(function* ({ overwrite, roots: configured, sensit
   })
 
   /** A real path, as the model should write it. */
-  const nameOf = (real: string) => printable(isWithin(workspace, real) ? relative(workspace, real) : real)
+  const nameOf = (real: string) => printable(nameIn(workspace, real))
 
   /** Words that offer an existing path much like this one, with a space before them, or else nothing. */
   const suggest = (at: Place, options?: { allowsTypos: boolean }) =>

@@ -14,7 +14,7 @@ import { type Found, type Place, printable, readStart, Workspace } from "./Works
 const BOM = "\uFEFF"
 const LONGEST_DIFF = 16_000
 
-interface Write {
+export interface Write {
   readonly path: string
   readonly content: string
 }
@@ -58,7 +58,7 @@ const withOwnLineEnds = (original: string, edits: ReadonlyArray<TextDiff.Edit<st
   return text
 }
 
-interface Edits {
+export interface Edits {
   readonly path: string
   readonly oldText?: string | undefined
   readonly newText?: string | undefined

@@ -8,6 +8,7 @@ import { Environment } from "../../stage/index.ts"
 import { TapeStore } from "../../tape/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
 import { WorkspaceEdit } from "../permissions/plugin.ts"
+import type { Edits, Write } from "./change.ts"
 import {
   LARGEST_IMAGE,
   LARGEST_TEXT,
@@ -106,10 +107,10 @@ const Grep = strictTool("fs.grep", {
 }).annotateMerge(reading)
 
 /** A check looks at the file, which outside the workspace it may not do before a person has agreed. */
-const unlessOutside = <E, R>({ path }: { readonly path: string }, check: Effect.Effect<unknown, E, R>) =>
+const precheck = (name: "checkWrite" | "checkEdit") => (request: Write & Edits) =>
   Effect.flatMap(
-    Workspace.use(({ toAskAbout }) => toAskAbout(path)),
-    (real) => (real === undefined ? check : Effect.void)
+    Workspace.use(({ toAskAbout }) => toAskAbout(request.path)),
+    (real) => (real === undefined ? Effect.flatMap(changing, (checks) => checks[name](request)) : Effect.void)
   )
 
 const writeTool = ({ overwrite }: typeof Config.Service) =>
@@ -122,12 +123,7 @@ const writeTool = ({ overwrite }: typeof Config.Service) =>
     success: Schema.String
   })
     .annotateMerge(editing)
-    .annotate(Precheck, (request) =>
-      unlessOutside(
-        request,
-        Effect.flatMap(changing, ({ checkWrite }) => checkWrite(request))
-      )
-    )
+    .annotate(Precheck, precheck("checkWrite"))
 
 const oldText = text("The exact text to replace. It must occur only once.").check(Schema.isMinLength(1))
 const all = toggle("Replace it wherever it occurs.")
@@ -149,12 +145,7 @@ const Edit = strictTool("fs.edit", {
   success: Schema.String
 })
   .annotateMerge(editing)
-  .annotate(Precheck, (request) =>
-    unlessOutside(
-      request,
-      Effect.flatMap(changing, ({ checkEdit }) => checkEdit(request))
-    )
-  )
+  .annotate(Precheck, precheck("checkEdit"))
 
 const plugin = Plugin.make("fs")
   .requires(Environment)

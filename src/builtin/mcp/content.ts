@@ -1,11 +1,9 @@
 /** What a server answers, as a tool's result. */
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
-import * as Schema from "effect/Schema"
 import { isDeepStrictEqual } from "node:util"
 import { type Content, type Part, textOf } from "../../core/index.ts"
-import { type Fields, fieldsOf } from "./Connection.ts"
+import { type Fields, fieldsOf, parseJson } from "./Connection.ts"
 
 const said = (text: string): Part => ({ type: "text", text })
 
@@ -29,11 +27,9 @@ export const partOf = (block: unknown): Part => {
   return said(`[The server sent a part that cannot be read, of type ${JSON.stringify(type ?? null)}.]`)
 }
 
-const parse = Schema.decodeUnknownOption(Schema.fromJsonString(Schema.Unknown))
-
 /** Many servers give the same thing twice: as JSON in the text, or as the text under a key such as `result`. */
 const repeats = (structured: unknown, blocks: ReadonlyArray<unknown>, texts: ReadonlyArray<string>) => {
-  const parsed = texts.map((text) => Option.getOrElse(parse(text), () => text))
+  const parsed = texts.map(parseJson).map((value, at) => (value === undefined ? texts[at] : value))
   const values = Predicate.isObject(structured) ? Object.values(structured) : []
   return [structured, ...(values.length === 1 ? values : [])].some((value) =>
     [blocks, texts, parsed, ...texts, ...parsed].some((each) => isDeepStrictEqual(each, value))

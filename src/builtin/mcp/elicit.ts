@@ -1,18 +1,15 @@
 /** A server's request for input, as a question that a person answers in one line. */
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
-import { type Fields, fieldsOf } from "./Connection.ts"
+import { type Fields, fieldsOf, parseJson } from "./Connection.ts"
 import { parametersOf } from "./parameters.ts"
 
 /** How often a person is asked, if the replies do not fit. */
 const TRIES = 3
 
 const listOf = (value: unknown): ReadonlyArray<unknown> => (Array.isArray(value) ? value : [])
-const parse = (text: string) => Option.getOrUndefined(Schema.decodeOption(Schema.fromJsonString(Schema.Unknown))(text))
 
 const [YES, NO] = [/^(y|yes|ok|true|done)$/i, /^(n|no|false)$/i]
 
@@ -39,14 +36,14 @@ const describe = (name: string, field: Fields, isRequired: boolean) => {
 const valueOf = (field: Fields, text: string): unknown => {
   if (field.type === "array") return text.split(",").map((each) => valueOf(fieldsOf(field.items), each.trim()))
   if (field.type === "boolean") return YES.test(text) || (NO.test(text) ? false : text)
-  if (field.type === "number" || field.type === "integer") return parse(text) ?? text
+  if (field.type === "number" || field.type === "integer") return parseJson(text) ?? text
   const isSame = (each: unknown) => String(each).toLowerCase() === text.toLowerCase()
   return choicesOf(field).find(({ value, title }) => isSame(value) || isSame(title))?.value ?? text
 }
 
 /** A reply is JSON, or `name=value` pairs, or else the value of the `main` field. */
 const valuesIn = (reply: string, fields: Readonly<Record<string, Fields>>, main: string | undefined) => {
-  const json = parse(reply)
+  const json = parseJson(reply)
   if (Predicate.isObject(json)) return json
   const pairs = reply.split(/[;\n](?=\s*[\w.-]+\s*=)/).map((pair) => /^\s*([\w.-]+)\s*=(.*)$/s.exec(pair) ?? [])
   if (pairs.some(([, name = ""]) => Object.hasOwn(fields, name)))

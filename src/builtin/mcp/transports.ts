@@ -5,7 +5,6 @@ import * as Fiber from "effect/Fiber"
 import { identity } from "effect/Function"
 import * as Layer from "effect/Layer"
 import * as Predicate from "effect/Predicate"
-import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as McpClient from "effect/ai/McpClient"
@@ -19,7 +18,7 @@ import * as ChildProcess from "effect/process/ChildProcess"
 import * as ChildProcessSpawner from "effect/process/ChildProcessSpawner"
 import { Environment } from "../../stage/index.ts"
 import { pathFrom } from "../paths.ts"
-import { Trouble } from "./Connection.ts"
+import { parseJson, Trouble } from "./Connection.ts"
 import type { Address } from "./variables.ts"
 
 /** Takes what Effect's transports would drop. */
@@ -44,7 +43,7 @@ export interface Carrier {
 const LONGEST = 16 * 2 ** 20
 
 const messageIn = (text: string) => {
-  const message: unknown = Result.getOrUndefined(Result.try(() => JSON.parse(text)))
+  const message = parseJson(text)
   return Predicate.isObject(message) && message.jsonrpc === "2.0" ? message : undefined
 }
 

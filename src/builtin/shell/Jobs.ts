@@ -34,7 +34,7 @@ const ownerOf = ({ namespace, session }: Session) => JSON.stringify([namespace, 
 
 const currentOwner = Turn.useSync(ownerOf)
 
-const isRunning = ({ fiber }: Job) => fiber.pollUnsafe() === undefined
+export const isRunning = ({ fiber }: Job) => fiber.pollUnsafe() === undefined
 
 const make = Effect.gen(function* () {
   // In parallel, so that shutdown waits for stubborn jobs once.

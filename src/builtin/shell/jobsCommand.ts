@@ -6,10 +6,13 @@ import * as Option from "effect/Option"
 import { clip } from "../../core/index.ts"
 import type { SlashCommand } from "../../plugin/index.ts"
 import { counted } from "../wording.ts"
-import { type Job, Jobs } from "./Jobs.ts"
+import { isRunning, type Job, Jobs } from "./Jobs.ts"
 import { ShellError } from "./ShellError.ts"
 
 const MOST_ENDED = 10
+
+/** The id in `/jobs stop ID`, given what follows `/jobs`. */
+export const idToStop = (argument: string) => /^(?:stop|kill)\s+(\S+)$/i.exec(argument)?.[1]
 
 const lineOf = ([id, { command, fiber }]: readonly [string, Job]) => {
   const exit = fiber.pollUnsafe()
@@ -21,17 +24,17 @@ export const jobsCommand = Jobs.useSync((jobs): SlashCommand => ({
   description: "List the work in the background. /jobs stop ID stops one",
   status: (session) =>
     Effect.sync(() => {
-      const { length } = jobs.of(session).filter(([, { fiber }]) => fiber.pollUnsafe() === undefined)
+      const { length } = jobs.of(session).filter(([, job]) => isRunning(job))
       return length === 0 ? undefined : counted(length, "job")
     }),
   run: Effect.fnUntraced(function* ({ argument, ...session }) {
     const all = jobs.of(session)
     if (argument === "") {
-      const running = all.filter(([, { fiber }]) => fiber.pollUnsafe() === undefined)
+      const running = all.filter(([, job]) => isRunning(job))
       const shown = [...running, ...all.filter((each) => !running.includes(each)).slice(-MOST_ENDED)]
       return shown.map(lineOf).join("\n") || "No command runs in the background."
     }
-    const [, id] = /^(?:stop|kill)\s+(\S+)$/i.exec(argument) ?? []
+    const id = idToStop(argument)
     const found = all.find(([each]) => each === id)
     if (found === undefined) {
       const message = id === undefined ? "Write /jobs, or /jobs stop ID." : `There is no job ${id}. /jobs lists them.`

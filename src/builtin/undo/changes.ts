@@ -5,7 +5,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import { hash } from "node:crypto"
-import { basename, relative } from "node:path"
+import { basename } from "node:path"
 import { Turn } from "../../stage/index.ts"
 import { type TapeId, Tapes } from "../../tape/index.ts"
 import { onDisk, refuse } from "../fs/FileError.ts"
@@ -13,7 +13,7 @@ import type { Imminent } from "../fs/Journal.ts"
 import { MEBI } from "../fs/limits.ts"
 import { infoOf } from "../fs/replace.ts"
 import { type Location, readStart } from "../fs/Workspace.ts"
-import { isWithin } from "../paths.ts"
+import { nameIn } from "../paths.ts"
 import { CHANGES } from "./plugin.ts"
 import { readKey, seal, unseal } from "./seal.ts"
 
@@ -60,17 +60,16 @@ export const save = Effect.fnUntraced(function* (change: Imminent, workspace: st
   if (Result.isFailure(key))
     return yield* Effect.as(Effect.logWarning(`A change to a file cannot be undone. ${key.failure}`), "")
   const [before, after] = [yield* inspect(place), yield* inspect({ ...place, real: change.draft })]
-  const nameOf = (real: string) => (isWithin(workspace, real) ? relative(workspace, real) : real)
   lastOrder = Math.max(lastOrder + 1, (yield* Clock.currentTimeMillis) * 1000)
   const facts: Facts = {
-    path: nameOf(place.real),
+    path: nameIn(workspace, place.real),
     callId,
     order: lastOrder,
     before: before.state,
     after: after.state,
     mode: before.info && before.info.mode & 0o7777,
     draft: basename(change.draft),
-    folders: change.folders.map(nameOf)
+    folders: change.folders.map((folder) => nameIn(workspace, folder))
   }
   const data = seal(
     key.success,

@@ -1,6 +1,7 @@
 /** The part of `/jobs` that lists the session's children in the background, and stops one. */
 import * as Effect from "effect/Effect"
 import { childrenOf, forgetChild } from "../../agent/waiting/background.ts"
+import { idToStop } from "../../builtin/shell/jobsCommand.ts"
 import { Router } from "../../channel/Router.ts"
 import { Ids } from "../../core/Ids.ts"
 import { tapeFor } from "../../session/forks.ts"
@@ -32,7 +33,7 @@ export const childJobs = Effect.fnUntraced(function* (parent: TapeId, argument: 
   const rowOf = (child: TapeId, state: string) =>
     Effect.map(titleOf(child), (task) => [idOf(child), `A child: ${task} [${state}]`])
   if (argument === "") return yield* Effect.forEach(children, (child) => rowOf(child, "Running."))
-  const [, id] = /^(?:stop|kill)\s+(\S+)$/i.exec(argument) ?? []
+  const id = idToStop(argument)
   const child = children.find((each) => idOf(each) === id)
   if (child === undefined) return []
   yield* Effect.uninterruptible(stop(parent, child))

@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
-import { relative, resolve } from "node:path"
-import { follow, isWithin } from "../../builtin/paths.ts"
+import { resolve } from "node:path"
+import { follow, nameIn } from "../../builtin/paths.ts"
 import { Environment } from "../../stage/Environment.ts"
 import { exactJson } from "../render/text.ts"
 
@@ -33,7 +33,7 @@ const fileAt = Effect.fnUntraced(function* (path: string) {
   if (Option.isNone(environment)) return undefined
   const { files, workspace } = environment.value
   const real = yield* Effect.orElseSucceed(follow(yield* files, resolve(workspace, path)), () => undefined)
-  return real !== undefined && isWithin(workspace, real) ? relative(workspace, real) : real
+  return real === undefined ? undefined : nameIn(workspace, real)
 })
 
 /** A call's rule, with what it covers in words, or nothing if it has none. */

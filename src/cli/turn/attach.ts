@@ -2,12 +2,12 @@
 import * as Effect from "effect/Effect"
 import { FileSystem } from "effect/FileSystem"
 import { isUtf8 } from "node:buffer"
-import { basename, relative } from "node:path"
+import { basename } from "node:path"
 import { onDisk, refuse } from "../../builtin/fs/FileError.ts"
 import { imageTypeOf, SIGNATURE_BYTES } from "../../builtin/fs/image.ts"
 import { LARGEST_IMAGE, LARGEST_TEXT } from "../../builtin/fs/limits.ts"
 import { readStart } from "../../builtin/fs/Workspace.ts"
-import { isWithin, pathFrom } from "../../builtin/paths.ts"
+import { isWithin, nameIn, pathFrom } from "../../builtin/paths.ts"
 import { isLoginFile } from "../../builtin/secretFiles.ts"
 import { InvalidInput } from "../../core/Errors.ts"
 import type { Part } from "../../core/Message.ts"
@@ -49,8 +49,7 @@ export const attach = Effect.fnUntraced(
     if (mediaType === undefined && (bytes.includes(0) || !isUtf8(bytes)))
       return yield* refuse(path, "is not UTF-8 text, a PDF, or a PNG, JPEG, GIF or WebP image.")
 
-    const nameOf = (place: string) => (isWithin(workspace, place) ? relative(workspace, place) : place)
-    const text = heading(nameOf(given), nameOf(real))
+    const text = heading(nameIn(workspace, given), nameIn(workspace, real))
     const data = mediaType === undefined ? new TextDecoder().decode(bytes) : bytes.toString("base64")
     const parts: Array<Part> = [{ type: "text", text: mediaType === undefined ? text + data : text }]
     if (mediaType === PDF) parts.push({ type: "file", mediaType, data, name: basename(given) })

@@ -59,8 +59,8 @@ export const failAsEvents = (json: boolean | undefined) => (failure: unknown) =>
 }
 
 /** What a command that takes turns does before it reads, writes or says anything. */
-export const Preflight = Context.Reference<(flags: Flags) => Effect.Effect<void, never, FileSystem>>(
-  "effect-capstan/cli/Preflight",
+export const FirstCheck = Context.Reference<(flags: Flags) => Effect.Effect<void, never, FileSystem>>(
+  "effect-capstan/cli/FirstCheck",
   { defaultValue: () => () => Effect.void }
 )
 
@@ -69,7 +69,7 @@ export const beforeTurn = Effect.fnUntraced(function* <A, E, R>(
   flags: Flags,
   prepare: (settings: Settings) => Effect.Effect<A, E, R>
 ) {
-  yield* (yield* Preflight)(flags)
+  yield* (yield* FirstCheck)(flags)
   yield* divertConsole
   const settings = yield* Effect.tapError(resolveSettings(flags), failAsEvents(flags.json))
   return { settings, ...(yield* Effect.tapError(prepare(settings), failAsEvents(settings.json))) }

@@ -17,9 +17,10 @@ export const costsOf = (call: ModelCall) => chargesOf(call).map((charge) => spen
 /** A call that is kept for a later turn has its child's end recorded again there, with nothing spent. */
 export const hasSpent = ({ steps, tokens }: Spent) => steps > 0 || tokens > 0
 
-const SECTIONS = { settings: "the settings", tools: "the tools", system: "the system prompt", messages: "the messages" }
+export const SECTION_NAMES = { settings: "settings", tools: "tools", system: "system prompt", messages: "messages" }
 
-export const editInWords = ({ by, section }: Pick<Mark, "by" | "section">) => `${by} changed ${SECTIONS[section]}`
+export const editInWords = ({ by, section }: Pick<Mark, "by" | "section">) =>
+  `${by} changed the ${SECTION_NAMES[section]}`
 
 /** Whatever must be said of a call whose request or reply was not the model's. */
 export const caveatsOf = ({ answeredBy, error, replacedBy, unsent, usage }: ModelCall): Array<string> => {

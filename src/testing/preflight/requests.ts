@@ -9,6 +9,7 @@ import type { ModelRequest } from "../../core/ModelRequest.ts"
 import { label } from "../../stage/Owner.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import { isSame, type Part, partsOf } from "../../tape/report/parts.ts"
+import { SECTION_NAMES } from "../../tape/report/steps.ts"
 import type { RecordedCall } from "../replay/attempts.ts"
 import { diffOfRequests } from "../replay/difference.ts"
 import type { Case } from "./findings.ts"
@@ -42,8 +43,6 @@ interface Cause {
 }
 
 const EMPTY: ModelRequest = { purpose: "step", system: "", tools: [], messages: [] }
-
-const NAMES = { settings: "settings", tools: "tools", system: "system prompt", messages: "messages" }
 
 /** A session's requests share their tools and most of their messages. */
 const jsonOfObject = byIdentity((value: object) => JSON.stringify(value))
@@ -85,7 +84,7 @@ const causesOfSystem = ({ call: { setup }, attempt: { loop } }: Pair, credit: (b
 
 const causesIn = (section: Section, pair: Pair): Array<Cause> => {
   const { call, was, is, attempt } = pair
-  const credit = (by: string): Cause => ({ section, by, cause: `${by} changes the ${NAMES[section]}.` })
+  const credit = (by: string): Cause => ({ section, by, cause: `${by} changes the ${SECTION_NAMES[section]}.` })
   const causes = whoDiffers(section, call.entry.edits, pair.edits).map(credit)
   if (section === "system") causes.push(...causesOfSystem(pair, credit))
   if (section === "tools" && causes.length === 0) {
@@ -115,7 +114,7 @@ const causesIn = (section: Section, pair: Pair): Array<Cause> => {
   }
   const unknown = {
     section,
-    cause: `The ${NAMES[section]} would change, by a contribution that the tape does not name.`
+    cause: `The ${SECTION_NAMES[section]} would change, by a contribution that the tape does not name.`
   }
   return causes.length > 0 ? causes : [unknown]
 }

@@ -6,8 +6,13 @@ import { get } from "./api.ts"
 import { useLoad } from "./useLoad.ts"
 
 /** It is asked for whenever the tape grows, and every second, since a process can die without a word. */
-export const useQueue = (session: string, length: number) =>
-  useLoad((signal) => get("queue", { session }, signal), [length], { every: 1000 })
+export const useQueue = (session: string, length: number) => {
+  const load = async (signal: AbortSignal) => ({ length, queue: await get("queue", { session }, signal) })
+  const { value, ...rest } = useLoad(load, [length], { every: 1000 })
+  // A turn whose tape has grown since the answer was given has been taken up again.
+  const isOutdated = value?.queue.status === "unfinished" && value.length !== length
+  return { ...rest, value: isOutdated ? undefined : value?.queue }
+}
 
 export const SessionStatus = createContext<Queue["status"] | undefined>(undefined)
 

@@ -40,7 +40,9 @@ export const changeOfSetup = ({ agent, loop, tape }: Attempt, model: string, sys
   const output = agent.output?.jsonSchema as EntryOf<"setup">["output"]
   const isSame =
     last?.model === model && last.system === system && isDeepStrictEqual([last.tools, last.output], [tools, output])
-  return isSame ? [] : [{ kind: "setup", model, system, tools, output, edits: marksOf(loop.edits) }]
+  return isSame
+    ? []
+    : [{ kind: "setup", model, system, tools, output, edits: marksOf(loop.edits), namesReplacers: true }]
 }
 
 /** Middleware that runs the loop again after a failure carries the turn on: the prompt is not said twice. */

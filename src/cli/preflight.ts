@@ -18,6 +18,7 @@ import { buildEnvironment } from "./config/environment.ts"
 import { buildModel, chooseModel } from "./model/build.ts"
 import { CHANNELS } from "./opening.ts"
 import { recordedServices } from "./permissions/host.ts"
+import { makeRules } from "./permissions/Rules.ts"
 import { load, loadAgent } from "./plugins/load.ts"
 import { renderPreflight } from "./render/preflight.ts"
 import { makeProgress, withProgress } from "./render/progress.ts"
@@ -97,7 +98,7 @@ export const preflight = Effect.fnUntraced(function* (given: Which, flags: Flags
   const services = Context.mergeAll(
     yield* modelOf(settings, set),
     yield* buildEnvironment(settings, set),
-    recordedServices(settings, () => entries)
+    recordedServices(settings, () => entries, yield* makeRules(settings, true))
   )
 
   // The session that a variable or the config names for `run` is no filter.

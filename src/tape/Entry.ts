@@ -120,7 +120,9 @@ export const Entry = Schema.Union([
     tools: ToolSpecs,
     output: optional(Schema.JsonObject),
     /** Who wrote what in the system prompt, unless it is only the agent's own. */
-    edits: optional(Schema.Array(Mark))
+    edits: optional(Schema.Array(Mark)),
+    /** From here on, a prompt, a reply or a result with no `replacedBy` is the original. */
+    namesReplacers: optional(Schema.Boolean)
   }),
   /** What stands between the system prompt and the conversation from here on. It is recorded when it changes. */
   entry("residents", { contents: Schema.Array(Schema.Struct({ kind: Schema.String, content: Content })) }),

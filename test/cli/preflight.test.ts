@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto"
 import { once } from "node:events"
-import { readdirSync, readFileSync } from "node:fs"
+import { readdirSync, readFileSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
 import { client } from "../builtin/http/site.ts"
@@ -58,7 +58,7 @@ it("reports what a new guard and a new mode would change, with no key, no reques
 })
 
 it.runIf(hasTerminal)(
-  "finds nothing in a person's answers and to-do list, nor in the turns of a running gateway",
+  "finds nothing in a person's answers and to-do list, nor in a running gateway's turns, until a rule is removed",
   ({ onTestFinished }) => {
     const write = openai.calls("fs_write", { path: "b.txt", content: "b" })
     const script = [
@@ -68,7 +68,7 @@ it.runIf(hasTerminal)(
     ]
     return withServer(script, async (server) => {
       const stray = { "home/config.toml": 'enabled = ["ghost"]' }
-      const { capstan, start } = sandbox({ ...stray, "outside.txt": "x", ".claude/CLAUDE.md": "Call me Ann." })
+      const { capstan, folder, start } = sandbox({ ...stray, "outside.txt": "x", ".claude/CLAUDE.md": "Call me Ann." })
       const [env, flags] = [{ CAPSTAN_API_KEY: KEY, CAPSTAN_TOKEN: KEY }, runOn(server).slice(1)]
       const gateway = start(["gateway", "--port", "0", ...flags], { env }).child
       onTestFinished(() => void gateway.kill("SIGKILL"))
@@ -86,6 +86,13 @@ it.runIf(hasTerminal)(
       const { status, stderr, stdout } = await capstan(["preflight", ...flags, "--json"])
       expect(stderr.match(/no such plugin was found/g)).toHaveLength(1)
       expect([status, JSON.parse(stdout)]).toMatchObject([0, { sessions: 3, findings: [], unjudged: [] }])
+
+      rmSync(join(folder, "home/permissions"), { recursive: true })
+      const without = await capstan(["preflight", ...flags, "--json"])
+      expect([without.status, JSON.parse(without.stdout).findings]).toMatchObject([
+        1,
+        [{ kind: "asked", cause: '"fs.write" would be asked about by permissions/mode.', count: 1 }]
+      ])
     })
   }
 )

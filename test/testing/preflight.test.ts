@@ -7,7 +7,7 @@ import { Approver, DataFlow } from "effect-capstan/agent"
 import { Timers } from "effect-capstan/channel"
 import { AbortTurn, StoreError, TurnState } from "effect-capstan/core"
 import { ChatCompletions } from "effect-capstan/provider"
-import { Model, ModelCall, SystemPrompt, ToolCall, Turn } from "effect-capstan/stage"
+import { Model, ModelCall, RunModel, SystemPrompt, ToolCall, Turn } from "effect-capstan/stage"
 import { MemoryTapeStore, TapeStore } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
 import { call, Echo, Pay, scripted } from "../harness.ts"
@@ -87,7 +87,7 @@ it.effect("finds nothing in whatever an unchanged agent did, and runs nothing re
       turns += report.turns
       expect([
         ...report.findings,
-        ...report.unjudged.filter(({ cause }) => !/model changes|that code made/.test(cause))
+        ...report.unjudged.filter(({ cause }) => !/model changes|that code made|original is not recorded/.test(cause))
       ]).toEqual([])
       return seen.real === real
     })
@@ -267,6 +267,83 @@ describe("calls", () => {
       const { found } = yield* check([tools, judging])
       expect([found.map(([kind]) => kind), server.requests]).toEqual([["unjudged", "unjudged"], []])
       expect(found[0]).toEqual(["unjudged", expect.stringMatching(/"pay".* calls a model/), 2, "a"])
+    })
+  )
+})
+
+describe("replaced values", () => {
+  const p = Plugin.make("p")
+  const RESULT = 'the result of "echo"'
+  const ways = {
+    "buildPrompt hook": ["a prompt", p.buildPrompt("x", ({ envelope }) => `${envelope.content} say:more`)],
+    "middleware of the loop": [
+      "a prompt",
+      p.around(RunModel, "x", (input, next) => next({ ...input, prompt: `${input.prompt} say:more` }))
+    ],
+    transform: [RESULT, p.toolResultTransform("x", (result) => ({ ...result, content: `${result.content} more` }))],
+    "after-hook": [RESULT, p.afterToolCall("x", () => ToolCall.replace("more"))],
+    "middleware of the model": [
+      "a reply",
+      p.around(ModelCall, "x", (request, next) =>
+        Stream.map(next(request), (event) =>
+          event.kind === "reply" && event.message.content[0].type === "text"
+            ? { ...event, message: { ...event.message, content: [{ type: "text", text: "more" }] } }
+            : event
+        )
+      )
+    ]
+  }
+
+  it.effect.each(Object.keys(ways))("a %s that is new or gone is found, and one that stays is not judged", (way) =>
+    Effect.gen(function* () {
+      const [[what, plugin], before, after] = [ways[way], desk(), desk()]
+      const kind = what === "a reply" ? "outcome" : "request"
+      yield* before.record([before.tools], { a: "echo:x" })
+      const added = yield* before.check([before.tools, plugin])
+      expect(added.found).toEqual([[kind, `p/x changes ${what}.`, 1, "a"]])
+      if (kind === "request") expect(added.findings[0].example).toMatch(/^\+.*more$/m)
+
+      yield* after.record([after.tools, plugin], { a: "echo:x" })
+      expect((yield* after.check([after.tools])).found).toEqual([[kind, `p/x changed ${what}, and is gone.`, 1, "a"]])
+      expect((yield* after.check([after.tools, plugin])).found).toEqual([
+        ["unjudged", `Whether p/x still makes the same of ${what}. The original is not recorded.`, 1, "a"]
+      ])
+
+      // On a tape of the first release, the value may have been through this very code.
+      const { read } = after.store
+      const asReleased = ({ namesReplacers: _n, replacedBy: _r, ...entry }) => entry
+      after.store.read = (...all) => Effect.map(read(...all), (entries) => entries.map(asReleased))
+      const old = yield* after.check([after.tools, plugin])
+      expect(old.findings).toEqual([])
+      if (way === "buildPrompt hook" || way === "transform")
+        expect(old.found).toEqual([["unjudged", expect.stringContaining("recorded by a release"), 1, "a"]])
+    })
+  )
+
+  it.effect("an edited transform is found where it left a result alone, even one that a handler asked for", () =>
+    Effect.gen(function* () {
+      const { tools, record, check } = desk()
+      const nest = Plugin.make("nest").tool(named("nest"), ({ text }) =>
+        Effect.as(ToolCall.invoke("echo", { text }), "")
+      )
+      const hiding = (words) => [
+        ...[tools, nest],
+        p.toolResultTransform("x", (result) => ({ ...result, content: result.content.replace(words, "*") }))
+      ]
+      yield* record(hiding(/pin/), { a: "echo:pin echo:key", b: "nest:key", calm: "echo:x" })
+      expect((yield* check(hiding(/pin|key/))).found).toEqual([
+        ["request", `p/x changes ${RESULT}.`, 2, "a b"],
+        ["unjudged", expect.stringContaining("original is not recorded"), 1, "a"]
+      ])
+    })
+  )
+
+  it.effect("a buildPrompt hook that would fail is found", () =>
+    Effect.gen(function* () {
+      const { tools, record, check } = desk()
+      yield* record([tools], { a: "say:hi" })
+      const { found } = yield* check([tools, p.buildPrompt("x", ({ envelope }) => envelope.user.name)])
+      expect(found).toEqual([["outcome", expect.stringMatching(/^A turn would fail: "x" of plugin "p"/), 1, "a"]])
     })
   )
 })

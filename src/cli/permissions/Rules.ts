@@ -13,7 +13,7 @@ import { TapeStore } from "../../tape/TapeStore.ts"
 import type { Settings } from "../config/settings.ts"
 
 /** With no `session`, it is the workspace's. `began` tells a session from an earlier one that had its id. */
-const Saved = Schema.Struct({
+export const Saved = Schema.Struct({
   rule: Schema.String,
   session: Schema.optional(Schema.String),
   began: Schema.optional(Schema.Finite)
@@ -68,10 +68,12 @@ export const makeRules = Effect.fnUntraced(function* (settings: Settings, isDura
     /** The entries of config files that have been removed since those were read, as `key:entry`. */
     withdrawn: new Set<string>(),
     remove,
-    has: (rule: string, session: string) =>
-      Effect.flatMap(isKept({ rule }), (isFound) =>
-        isFound ? Effect.succeed(true) : Effect.flatMap(scopeOf(session), (scope) => isKept({ rule, ...scope }))
-      ),
+    isKept,
+    /** The saved rule with this text that is in force for a session, if there is one. */
+    find: Effect.fnUntraced(function* (rule: string, session: string) {
+      const saved: Saved = (yield* isKept({ rule })) ? { rule } : { rule, ...(yield* scopeOf(session)) }
+      return saved.session === undefined || (yield* isKept(saved)) ? saved : undefined
+    }),
     /** With no session, the rule is the workspace's. */
     add: Effect.fnUntraced(function* (rule: string, session: string | undefined) {
       const saved = { rule, ...(session !== undefined && (yield* scopeOf(session))) }

@@ -45,7 +45,7 @@ export const offerFor = Effect.fnUntraced(function* (
   const [rules, store] = found.value
   const inStore = Effect.provideService(TapeStore, store)
   const isAdded =
-    asked !== undefined && (yield* Effect.orElseSucceed(inStore(rules.has(exact.rule, session)), () => false))
+    asked !== undefined && !!(yield* Effect.orElseSucceed(inStore(rules.find(exact.rule, session)), () => undefined))
   const accept = (reach: Reach) =>
     Effect.match(inStore(rules.add(exact.rule, reach === "session" ? session : undefined)), {
       onSuccess: () => `Always allowed in this ${reach}: ${exact.rule}`,

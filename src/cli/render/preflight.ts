@@ -21,8 +21,7 @@ const KINDS: Record<Kind | "unjudged", readonly [heading: string, unit: string]>
 
 const [MOST_SESSIONS, MOST_LINES] = [20, 14]
 
-const NEVER_JUDGED =
-  "No model was called and no tool was run, so this says nothing of new replies, of new results, or of transforms of results."
+const NEVER_JUDGED = "No model was called and no tool was run, so this says nothing of new replies or new results."
 
 const linesOf = ({ kind, cause, count, sessions, example, cachedTokens }: Finding<keyof typeof KINDS>) => {
   if (sessions.length === 0) return [`  ${oneLine(cause)}`]
@@ -45,6 +44,9 @@ export const renderPreflight = ({ findings, unjudged, sessions, turns, cachedTok
   ])
   const affected = new Set(findings.flatMap((each) => each.sessions)).size
   const cost = cachedTokens > 0 ? ` That would cost about ${counted(cachedTokens, "cached token")} in all.` : ""
-  const verdict = findings.length === 0 ? "Nothing differs." : `${counted(affected, "session")} would differ.${cost}`
+  const verdict =
+    findings.length === 0
+      ? `Nothing differs${unjudged.length > 0 ? " in what could be judged" : ""}.`
+      : `${counted(affected, "session")} would differ.${cost}`
   return `${[...groups, `Checked ${counted(turns, "turn")} in ${counted(sessions, "session")}. ${verdict}`, NEVER_JUDGED].join("\n")}\n`
 }

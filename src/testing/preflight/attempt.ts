@@ -9,12 +9,14 @@ import type { StateKey } from "../../core/TurnState.ts"
 import type { Entry } from "../../tape/Entry.ts"
 import { lastOf } from "../../tape/lastOf.ts"
 import { isStep } from "../../tape/context/requests.ts"
+import { promptOf } from "../../tape/turns.ts"
 import type { Attempt } from "../replay/attempts.ts"
 import { Player } from "../replay/Player.ts"
 import type { Playing } from "../replay/plugins.ts"
 import type { Play } from "../replay/runtime.ts"
 import { changeOf, fateOfAnswer, HANDLERS_STATE, makeJudging, recordedFate, UNRECORDED } from "./calls.ts"
 import { type Case, unjudged } from "./findings.ts"
+import { casesOfRemade, casesOfReplaced, type Remade } from "./replaced.ts"
 import { type Known, type Pair, providersIn } from "./requests.ts"
 import type { Stored } from "./stored.ts"
 
@@ -23,6 +25,10 @@ export interface Today {
   readonly play: Play
   /** It is called as each attempt begins, before any of its state is read. */
   onBegin: (attempt: Live) => Effect.Effect<unknown>
+  /** It is called when today's code has had the prompt, with the error if that code failed. */
+  onPrompt: (error?: unknown) => void
+  /** Whether the contribution with this `plugin/name` is still there. */
+  readonly isLoaded: (label: string) => boolean
   readonly models: ReadonlyMap<string, Known>
   /** The durable keys that today's code has been seen to read, by name. */
   readonly keys: Map<string, StateKey<unknown>>
@@ -92,12 +98,18 @@ export const playPart = Effect.fnUntraced(function* (
     const labels = part.isResume ? [] : opening.filter((entry) => entry.kind === "labelled")
     return labels.length === 0 ? Effect.void : Effect.orDie(attempt.tape.append(...labels))
   }
-  const { tools, judged } = makeJudging(player, () => doubts)
+  const { tools, judged, doubtOf } = makeJudging(player, () => doubts)
+  let prompt: (Remade & { readonly error: unknown }) | undefined
+  today.onPrompt = (error) => {
+    const [entry, replaced] = [part.entries.find((each) => promptOf([each])), live?.loop.replacedPrompt]
+    if (entry && (replaced || error) && live?.recordedPrompt === undefined && !live?.loop.hasBegun)
+      prompt ??= { entry, by: replaced?.by, content: replaced?.content, error, doubt: doubtOf(0) }
+  }
   const [first] = whole.entries
   const asksProviders = () => first !== undefined && "identity" in first && first.identity !== live?.agent.identity
   const store = more.store ?? (yield* before(part.entries[0]!))
   const error = yield* today.play({ id, store, player, tools, asksProviders, ...more })
-  return { player, judged, sent, error, hasBegun: live !== undefined, isDoubtful: doubts > doubtsAtStep }
+  return { player, judged, prompt, sent, error, hasBegun: live !== undefined, isDoubtful: doubts > doubtsAtStep }
 })
 
 type Played = Effect.Success<ReturnType<typeof playPart>>
@@ -108,8 +120,9 @@ const wasRefused = (tape: ReadonlyArray<Entry>, call: string) => {
 }
 
 const casesOfCalls = (tape: ReadonlyArray<Entry>, { judged, player: { attempt } }: Played): Array<Case> =>
-  judged.flatMap(({ id, name, arguments: args, fate, doubt }) => {
+  judged.flatMap(({ id, name, arguments: args, fate, doubt, remade }) => {
     const was = recordedFate(attempt.entries, id)
+    if (remade && (was ?? fate).is === fate.is) return casesOfRemade(tape, remade)
     if (was === undefined || was.is === fate.is) return []
     const change = changeOf(`"${name}"`, was, fate, wasRefused(tape, id))
     const example = `Turn ${attempt.turn}: ${name} ${JSON.stringify(args)}\n${fate.why ?? was.why ?? ""}`.trim()
@@ -119,6 +132,15 @@ const casesOfCalls = (tape: ReadonlyArray<Entry>, { judged, player: { attempt } 
       ? { ...change, of: id, example: () => example }
       : unjudged(`A call to "${name}". ${doubt}`, id, example)
   })
+
+const wouldFail = (error: unknown) => `A turn would fail: ${errorJson(error).message.replace(/\d+(\.\d+)?/g, "N")}`
+
+const casesOfPrompt = (tape: ReadonlyArray<Entry>, { prompt }: Played): Array<Case> =>
+  prompt?.error !== undefined && prompt.doubt === undefined
+    ? [{ kind: "outcome", cause: wouldFail(prompt.error), of: prompt.entry.position, example: () => "" }]
+    : prompt
+      ? casesOfRemade(tape, prompt)
+      : []
 
 /** Why today's turn left the recorded one, if it did. */
 const caseOfEnding = ({ player, error, hasBegun, isDoubtful }: Played): Array<Case> => {
@@ -132,10 +154,7 @@ const caseOfEnding = ({ player, error, hasBegun, isDoubtful }: Played): Array<Ca
   const answer = changeOf("The answer", fateOfAnswer(player.stretch), fateOfAnswer(player.replayedStretch))
   if (answer !== undefined && error === undefined)
     return [{ ...answer, cause: answer.cause.replace("would run", "would be sent"), of, example }]
-  const cause =
-    error === undefined
-      ? "A turn would take another course, or give another answer."
-      : `A turn would fail: ${errorJson(error).message.replace(/\d+(\.\d+)?/g, "N")}`
+  const cause = error === undefined ? "A turn would take another course, or give another answer." : wouldFail(error)
   return [{ kind: "outcome", cause, of, example }]
 }
 
@@ -143,18 +162,27 @@ const pairsOf = ({ player: { attempt, replayed }, sent }: Played) => {
   const calls = replayed.filter((entry) => entry.kind === "model_call")
   const [then, now] = [providersIn(attempt.entries), providersIn(replayed)]
   const providers = [...now.filter((each) => !then.includes(each)), ...then.filter((each) => !now.includes(each))]
-  return sent.map((each) => ({ ...each, providers, edits: calls[attempt.calls.indexOf(each.call)]?.edits }))
+  return sent.map((each) => {
+    const { edits, replacedBy } = calls[attempt.calls.indexOf(each.call)] ?? {}
+    return { ...each, providers, edits, replacedBy }
+  })
 }
 
 /** Gives what differs in an attempt's calls and its course, and its requests, which are compared session by session. */
 export const checkAttempt = Effect.fnUntraced(function* (today: Today, stored: Stored, attempt: Attempt) {
-  const cases: Array<Case> = []
+  const cases = casesOfReplaced(attempt.entries, today.isLoaded)
   const pairs: Array<Pair> = []
   for (let from: number | undefined; from !== -1;) {
     const played = yield* playPart(today, stored, attempt, partOf(attempt, from))
-    cases.push(...casesOfCalls(stored.entries, played), ...caseOfEnding(played))
+    cases.push(
+      ...casesOfPrompt(stored.entries, played),
+      ...casesOfCalls(stored.entries, played),
+      ...caseOfEnding(played)
+    )
     for (const pair of pairsOf(played)) {
       const { call, was, is, isDoubtful } = pair
+      const doubt = isDoubtful ? HANDLERS_STATE : undefined
+      cases.push(...casesOfRemade(stored.entries, { entry: call.entry, by: pair.replacedBy, doubt }))
       // Only middleware runs between the steps of a turn, so the rest of a request is never in doubt.
       const isUnknown = isDoubtful && !isDeepStrictEqual(call.entry.edits, pair.edits) && !isDeepStrictEqual(was, is)
       if (isUnknown) cases.push(unjudged(`A request. ${HANDLERS_STATE}`, call.entry.position))

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import { Call } from "../../agent/tools/Call.ts"
 import { type PathResult, type ToolCallInput, TURN_FAILED } from "../../agent/tools/results.ts"
 import { Allowed, ToolCall } from "../../agent/tools/ToolCall.ts"
+import { finalResult } from "../../agent/tools/transforms.ts"
 import { textOf } from "../../core/Message.ts"
 import type { Entry, EntryOf } from "../../tape/Entry.ts"
 import { labelsIn, newLabels } from "../../tape/context/labels.ts"
@@ -12,6 +13,7 @@ import { resultIn } from "../replay/attempts.ts"
 import type { Player } from "../replay/Player.ts"
 import { makeTools, type Tools } from "../replay/tools.ts"
 import type { Case, Kind } from "./findings.ts"
+import { type Remade, replacersOf } from "./replaced.ts"
 
 /** What became of a call, and who brought that about. It is `answered` if a hook gave its result. */
 export interface Fate {
@@ -27,10 +29,12 @@ export interface Judged extends ToolCallInput {
   readonly wasBegun: boolean
   /** Why its fate may not be what it would be in a real turn. */
   readonly doubt: string | undefined
+  readonly remade: Remade | undefined
 }
 
 export const HANDLERS_STATE = "It depends on state that a tool's handler may have set earlier in the turn."
 export const UNRECORDED = "A plugin calls a model or a tool itself, and the tape has no answer to that."
+const SHARED_STEP = "It replaced another result of the same step, and may depend on that one."
 
 const askIn = (entries: ReadonlyArray<Entry>, id: string): Fate | undefined => {
   const ask = entries
@@ -104,6 +108,13 @@ export const makeJudging = (player: Player, doubts: () => number) => {
   const judged: Array<Judged> = []
   /** The calls that came to their handlers, each with the doubts until then. */
   const reached = new Map<string, number>()
+  /** The calls whose results today's transforms are at work on. They skip a recorded result at any other time. */
+  const trials = new Set<string>()
+  const isServed: Tools["isServed"] = (call) =>
+    !trials.has(call.id) && (reached.has(call.id) || recorded.isServed(call))
+  const endOf = (id: string) => entries.find((entry) => resultIn(entry)?.callId === id)
+  const doubtOf = (before: number, after = doubts()) =>
+    player.isOver ? UNRECORDED : after > before ? HANDLERS_STATE : undefined
 
   const handle: Tools["handle"] = Effect.fnUntraced(function* (call) {
     const [nested, { tool }] = [yield* Nested, (yield* Allowed)!]
@@ -112,7 +123,26 @@ export const makeJudging = (player: Player, doubts: () => number) => {
     for (const { callId, name, arguments: args } of starts.filter(({ parent }) => parent === (nested ?? call.id)))
       yield* Effect.provideService(Effect.ignore(ToolCall.invoke(name, args)), Nested, callId)
     const onlyDecides = tool.value.isControl && tool.value.assignmentOf === undefined
-    return nested !== undefined || onlyDecides ? { status: "ok", content: "" } : yield* recorded.handle(call)
+    if (nested === undefined && !onlyDecides) return yield* recorded.handle(call)
+    const end = endOf(nested ?? call.id)
+    const { status = "ok", content = "" } = (end && resultIn(end)) ?? {}
+    return { status, content }
+  })
+
+  /** Takes a result that today's hooks have had through today's transforms. */
+  const remake = Effect.fnUntraced(function* (call: Call, id: string, result: PathResult, before: number) {
+    const [entry, { reached: input, replacedBy = [] }] = [endOf(id), call.progress]
+    if (entry === undefined || input === undefined || replacersOf(entry).length > 0) return undefined
+    // A result that only closed its call never went through the hooks.
+    const { status } = resultIn(entry)!
+    if (status !== result.status && !reached.has(call.id)) return undefined
+    if (status === "cancelled" || status === "unknown" || (status === "error" && player.isAtCut)) return undefined
+    const [authors, answered] = [{ replacedBy: [...replacedBy] }, { ...input, isFromCode: call.depth > 0 }]
+    trials.add(call.id)
+    const { content } = yield* finalResult(call.attempt.agent.transforms, answered, result, authors)
+    trials.delete(call.id)
+    const isShared = player.stretch.flatMap(replacersOf).some((each) => authors.replacedBy.includes(each))
+    return { entry, by: authors.replacedBy, content, doubt: isShared ? SHARED_STEP : doubtOf(before) }
   })
 
   const fateOf = ({ id, attempt: { agent, tape }, progress }: Call, name: string, result: PathResult) => {
@@ -138,16 +168,13 @@ export const makeJudging = (player: Player, doubts: () => number) => {
         const [call, id, before] = [(yield* Call)!, (yield* Nested) ?? input.id, doubts()]
         const result = yield* next(passed)
         const fate = fateOf(call, call.progress.reached?.name ?? input.name, result)
-        const doubt = player.isOver
-          ? UNRECORDED
-          : (reached.get(call.id) ?? doubts()) > before
-            ? HANDLERS_STATE
-            : undefined
-        if (fate !== undefined) judged.push({ ...input, id, fate, wasBegun: call.recorded !== undefined, doubt })
+        const [doubt, wasBegun] = [doubtOf(before, reached.get(call.id)), call.recorded !== undefined]
         recorded.serve(call.id)
+        const remade = yield* remake(call, id, result, before)
+        if (fate !== undefined) judged.push({ ...input, id, fate, wasBegun, doubt, remade })
         return yield* Effect.as(recall(call), result)
       })
     )
 
-  return { tools: { ...recorded, handle, around }, judged }
+  return { tools: { ...recorded, handle, around, isServed }, judged, doubtOf }
 }

@@ -5,13 +5,15 @@ import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import type * as Agent from "../../agent/Agent.ts"
 import { Attempt } from "../../agent/Attempt.ts"
+import { RunModel } from "../../agent/RunModel.ts"
 import type { AnyPlugin } from "../../plugin/Contribution.ts"
 import * as Plugin from "../../plugin/Plugin.ts"
 import * as surfaces from "../../plugin/surfaces.ts"
 import type { Options } from "../../runtime/open.ts"
 import { Model } from "../../stage/Model.ts"
+import { BuildPrompt } from "../../stage/prompt.ts"
 import { LoadState, SaveState } from "../../stage/state.ts"
-import { OUTERMOST } from "../Recorded.ts"
+import { INNERMOST, OUTERMOST } from "../Recorded.ts"
 import { openToReplay } from "../replay/runtime.ts"
 import type { Today } from "./attempt.ts"
 import type { Known } from "./requests.ts"
@@ -32,9 +34,21 @@ export const openToday = Effect.fnUntraced(function* (
 ) {
   const watching = Plugin.make("preflight")
     .around(LoadState, "watch", (input, next) => Effect.andThen(Attempt.use(today.onBegin), next(input)), OUTERMOST)
+    // These two stand between today's middleware and the replay's, which puts the recorded prompt back.
+    .around(
+      BuildPrompt,
+      "watch",
+      (input, next) =>
+        Effect.tap(
+          Effect.tapError(next(input), (error) => Effect.sync(() => today.onPrompt(error))),
+          () => Effect.sync(() => today.onPrompt())
+        ),
+      { priority: OUTERMOST.priority + 1 }
+    )
+    .around(RunModel, "watch", (input, next) => (today.onPrompt(), next(input)), { priority: INNERMOST.priority - 1 })
     // A plugin may keep state outside the tape, where an old turn's must not be written.
     .around(SaveState, "skip", () => Effect.void, OUTERMOST)
-  const { play, everyone, plugins } = yield* openToReplay(options, {
+  const { play, everyone, labels, plugins } = yield* openToReplay(options, {
     at,
     restore: options.restore,
     plugins: [watching],
@@ -44,6 +58,8 @@ export const openToday = Effect.fnUntraced(function* (
   const isChosen = plugins.on(surfaces.model).length > 0
   const models = new Map<string, Known>()
   for (const agent of everyone) models.set(agent.name, isChosen ? {} : yield* modelOf(agent))
-  const today: Today = { play, models, keys, onBegin: () => Effect.void }
+  // A Layer of the host's has a label in words, and a preflight cannot tell whether it is gone.
+  const isLoaded = (label: string) => labels.has(label) || !label.includes("/")
+  const today: Today = { play, models, keys, isLoaded, onBegin: () => Effect.void, onPrompt: () => {} }
   return today
 })

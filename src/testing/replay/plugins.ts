@@ -132,7 +132,8 @@ export const disarmed = Effect.fnUntraced(function* (subject: Options<Agent.Any,
     everyAgent: everyAgent.map(swapped),
     prices,
     redact,
-    everyone: gathered.everyone
+    everyone: gathered.everyone,
+    labels: new Set(set.contributions.map(({ name, plugin }) => `${plugin}/${name}`))
   }
 })
 

@@ -83,7 +83,7 @@ export const openToReplay = Effect.fnUntraced(function* (
 ) {
   let playing: Playing | undefined
   const now = () => playing!
-  const { everyone, ...options } = yield* disarmed(subject, now)
+  const { everyone, labels, ...options } = yield* disarmed(subject, now)
   const empty = yield* MemoryTapeStore.make
   const model = recordedModel(() => playing?.player)
   const taped = Context.make(Model, model).pipe(
@@ -137,7 +137,7 @@ export const openToReplay = Effect.fnUntraced(function* (
     next.player.finish(Exit.isFailure(exit) ? describe(error) : undefined)
     return wasStopped ? undefined : error
   })
-  return { play, everyone, plugins: options.plugins }
+  return { play, everyone, labels, plugins: options.plugins }
 })
 
 export type Play = Effect.Success<ReturnType<typeof openToReplay>>["play"]

@@ -6,12 +6,12 @@ import { Agent, Capstan, Plugin, Verdict } from "effect-capstan"
 import { Router, Timers } from "effect-capstan/channel"
 import { ProviderError } from "effect-capstan/core"
 import { Demo } from "effect-capstan/provider"
-import { Model } from "effect-capstan/stage"
+import { Model, SaveState, ToolCall } from "effect-capstan/stage"
 import { MemoryTapeStore, Tapes } from "effect-capstan/tape"
 import { Eval, Laws, Test } from "effect-capstan/testing"
 import { writeFileSync } from "node:fs"
 import { join } from "node:path"
-import { criticalT, estimateDifference, estimateScore } from "../../src/testing/eval/statistics.ts"
+import { criticalT, estimateDifference, estimateScore, signFlipInterval } from "../../src/testing/eval/statistics.ts"
 import { listEvals, readEvalResults } from "../../src/tape/evalResults.ts"
 import { temporaryFolder } from "../package/workspace.ts"
 
@@ -69,7 +69,37 @@ describe("the statistics", () => {
 
   it("agree with R's paired t.test of Student's sleep data", () => {
     const differences = [1.2, 2.4, 1.3, 1.3, 0, 1, 1.8, 0.8, 4.6, 1.4].map((hours) => -hours / 10)
-    expect(ends(estimateDifference(differences), 7, 10)).toEqual([-2.4598858, -0.7001142])
+    // The exact interval reaches further on the other side.
+    expect(estimateDifference(differences).high * 10).toBeCloseTo(-0.7001142, 7)
+  })
+
+  it("agree with SciPy's exact permutation_test on which shifts of the sleep data to reject", () => {
+    // With permutation_type="samples", its p-value crosses 0.05 at each of these ends.
+    const differences = [1.2, 2.4, 1.3, 1.3, 0, 1, 1.8, 0.8, 4.6, 1.4].map((hours) => hours / 10)
+    expect(ends(signFlipInterval(differences), 4, 10)).toEqual([0.8333, 2.4667])
+  })
+
+  it("call a difference real at most one time in twenty, when each case is as likely to go either way", () => {
+    const isReal = ({ low, high }) => low > 0 || high < 0
+    const sizes = [
+      ...[1, 4, 5, 6, 8].map((count) => some(count, 1)),
+      [0.2, 0.2, 0.2, 0.2, 0.3],
+      [0.1, 0.2, 0.3, 1, 1, 1, 1]
+    ]
+    for (const each of sizes) {
+      const signed = some(2 ** each.length).map((_, signs) =>
+        each.map((size, at) => ((signs >> at) & 1 ? size : -size))
+      )
+      expect(signed.map(estimateDifference).filter(isReal).length / signed.length).toBeLessThanOrEqual(0.05)
+    }
+    const verdictOn = (wins, losses) => isReal(estimateDifference([...some(wins, 1), ...some(losses, -1)]))
+    expect([verdictOn(6, 0), verdictOn(8, 2), verdictOn(9, 1), verdictOn(12, 4), verdictOn(3, 13)]).toEqual([
+      true,
+      false,
+      true,
+      false,
+      true
+    ])
   })
 
   it("follow Bonett and Price for wins and losses, and never give an interval of no width", () => {
@@ -277,23 +307,50 @@ describe("an eval", () => {
     expect(judge.requests.length).toBe(4)
   })
 
-  test("scores by laws, and gives an error for one that only a simulation can check", function* () {
+  test("scores by laws, and spends nothing if one of them needs a simulation", function* () {
     const own = [
       Test.law("never x", (run) => run.callsTo(Pay).every((call) => call.arguments.to !== "x")),
       Test.law("two requests", ({ requests }) => requests.length === 2),
       Test.sometimes("no call", ({ calls }) => calls.length === 0)
     ]
+    const { model, requests } = counting(calling(pay("x")))
+    const suite = Eval.make({
+      name: "e",
+      agent: Agent.make({ name: "a", model, plugins: [bank([])] }),
+      cases: casesOf("a")
+    })
+    const scoring = (laws) => Eval.run(laws.reduce((all, law) => all.scorer(law.name, Eval.law(law)), suite))
+    const refused = [Laws.nothingIsLost, Laws.resourcesAreReleased, Test.sometimes("logs", ({ logs }) => !logs[0])]
+    for (const law of refused)
+      expect((yield* Effect.flip(scoring([own[0], law]))).message).toMatch(`The law "${law.name}" reads`)
+    expect(requests).toEqual([])
+    const { runs } = yield* scoring([...Laws.all.filter((law) => !refused.includes(law)), ...own])
+    const unpassed = Object.entries(runs[0].scores).flatMap(([name, { score }]) => (score === 1 ? [] : [[name, score]]))
+    expect(unpassed).toEqual([
+      ["never x", 0],
+      ["no call", 0]
+    ])
+  })
+
+  test("judges saves and after-hooks, in a run that an earlier start took too", function* () {
+    const twice = (input, next) => Effect.andThen(next(input), next(input))
+    const first = { priority: Number.MIN_SAFE_INTEGER + 1 }
     const agent = Agent.make({ name: "a", model: counting(calling(pay("x"))).model, plugins: [bank([])] })
-    const suite = Eval.make({ name: "e", agent, cases: casesOf("a") })
-    const { runs } = yield* Eval.run(
-      [...Laws.all, ...own].reduce((all, law) => all.scorer(law.name, Eval.law(law)), suite)
+    const variants = {
+      sound: {},
+      saves: { plugins: [Plugin.make("bug").around(SaveState, "twice", twice)] },
+      hooks: { plugins: [Plugin.make("bug").around(ToolCall, "twice", twice, first)] }
+    }
+    const suite = Eval.make({ name: "e", agent, variants, cases: casesOf("a") })
+    yield* Eval.run(suite.scorer("s", said))
+    const report = yield* Eval.run(
+      suite.scorer("saves", Eval.law(Laws.savesOnce)).scorer("hooks", Eval.law(Laws.afterHooksFireOnce))
     )
-    const having = (outcome) =>
-      Object.entries(runs[0].scores).flatMap(([name, { score, status }]) => ((score ?? status) === outcome ? name : []))
-    expect(having(0)).toEqual(["never x", "no call"])
-    expect(having("error")).toEqual(
-      [Laws.nothingIsLost, Laws.savesOnce, Laws.afterHooksFireOnce, Laws.resourcesAreReleased].map(({ name }) => name)
-    )
+    expect([report.reused, column(report, "saves", "score"), column(report, "hooks", "score")]).toEqual([
+      3,
+      [1, 0, 1],
+      [1, 1, 0]
+    ])
   })
 
   test("reads JSON Lines with a BOM, CRLF and blank lines, and refuses a bad line by its number", function* () {

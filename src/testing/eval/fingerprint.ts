@@ -65,7 +65,7 @@ export const describeRuntime = Effect.fnUntraced(function* (options: Options<Age
         ),
       INNERMOST
     )
-  const plugins = [stopping, evalPlugin({ real: [], fakes: new Map(), recordings: new Map() })]
+  const plugins = [stopping, evalPlugin({ real: [], fakes: new Map(), recordings: new Map(), tallies: new Map() })]
   const apart = (yield* seeded(0)).pipe(
     Context.add(TapeStore, yield* MemoryTapeStore.make),
     Context.add(

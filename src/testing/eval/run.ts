@@ -29,8 +29,9 @@ import { type EvalCase, checkCases, inputsOf } from "./cases.ts"
 import type { Definition, Eval } from "./definition.ts"
 import { digestOf } from "./fingerprint.ts"
 import { type Graded, type Labels, readPlan, resultsOf } from "../../tape/evalResults.ts"
+import { problemWithLaw } from "./law.ts"
 import { type Report, reportOf } from "./report.ts"
-import { writePlan, writeResult } from "./stored.ts"
+import { writePlan, writeResult, writeTallies } from "./stored.ts"
 import { callsIn, decodedFor, readTree, spentIn, turnsIn } from "./tapes.ts"
 import { type Tools, UNRECORDED } from "./tools.ts"
 import { openJudge, type OpenVariant, openVariant, problemWith } from "./variants.ts"
@@ -91,6 +92,13 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, options: Run
   const { namespace = "evals", fresh = false, onProgress } = options
   const { name, scorers, variants = { default: {} }, repeats = 1, concurrency = 4 } = definition
   yield* checkName("namespace", namespace)
+  for (const [label, scorer] of scorers) {
+    const problem = yield* problemWithLaw(scorer)
+    if (problem !== undefined)
+      return yield* new ConfigurationError({
+        message: `The eval "${name}" cannot have the scorer "${label}". ${problem}`
+      })
+  }
   // The eval's type has the errors and the services of its cases.
   const given = definition.cases as ReadonlyArray<EvalCase> | Effect.Effect<ReadonlyArray<EvalCase>>
   const cases = Effect.isEffect(given) ? yield* given : given
@@ -98,7 +106,12 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, options: Run
     `The eval "${name}"`,
     Array.from(cases ?? [], (each, at) => [`case ${at + 1}`, each])
   )
-  const tools: Tools = { real: definition.realTools ?? [], fakes: new Map(definition.fakes), recordings: new Map() }
+  const tools: Tools = {
+    real: definition.realTools ?? [],
+    fakes: new Map(definition.fakes),
+    recordings: new Map(),
+    tallies: new Map()
+  }
   const opened = yield* Effect.forEach(Object.entries(variants), (each) =>
     openVariant(definition, namespace, tools, each)
   )
@@ -127,6 +140,7 @@ const runAll = Effect.fnUntraced(function* (definition: Definition, options: Run
         return { turns, answer, value: agent.output ? yield* decoderOf(agent.output)(answer) : answer }
       })
     )
+    yield* writeTallies(id, tools.tallies)
     const tapes = yield* readTree(id)
     if (tapes.get(session)!.length === 0 && Exit.isFailure(ended) && unscored(ended.cause).status === "skipped") return
     const [calls, spent] = [callsIn(tapes, session), spentIn(tapes)]

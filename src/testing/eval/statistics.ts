@@ -71,5 +71,29 @@ const estimating =
 /** Of scores from 0 to 1. */
 export const estimateScore = estimating(0, wilson)
 
-/** Of the differences between two such scores, case by case. */
-export const estimateDifference = estimating(-1, bonettPrice)
+/** The exact interval takes time and memory that double with each case. */
+const MOST_EXACT = 16
+
+/**
+ * The shifts that an exact sign-flip test would not reject. Hartigan (1969) showed that the means of all the subsets of
+ * the values cut the line into equally likely parts, so these are the middle 95% of those means.
+ */
+export const signFlipInterval = (values: ReadonlyArray<number>) => {
+  const subsets = [{ sum: 0, size: 0 }]
+  for (const value of values)
+    for (const { sum, size } of subsets.slice()) subsets.push({ sum: sum + value, size: size + 1 })
+  const means = Float64Array.from(subsets.slice(1), ({ sum, size }) =>
+    Math.abs(sum) < ROUNDING ? 0 : sum / size
+  ).sort()
+  const outside = Math.floor(0.025 * subsets.length)
+  return outside === 0 ? { low: -1, high: 1 } : { low: means[outside - 1]!, high: means.at(-outside)! }
+}
+
+/** Of the differences between two such scores, case by case. With few cases, the usual intervals are too narrow. */
+export const estimateDifference = (values: ReadonlyArray<number>): Estimate | null => {
+  const usual = estimating(-1, bonettPrice)(values)
+  if (usual === null || values.length > MOST_EXACT) return usual
+  // The exact interval alone would have no width for equal values.
+  const { low, high } = signFlipInterval(values)
+  return { mean: usual.mean, low: Math.min(low, usual.low), high: Math.max(high, usual.high) }
+}

@@ -15,6 +15,8 @@ import { ResolveSession } from "../../stage/inbound.ts"
 import { rootTurn, Turn, type TurnFields } from "../../stage/Turn.ts"
 import type { TapeStore } from "../../tape/TapeStore.ts"
 import { INNERMOST, OUTERMOST } from "../Recorded.ts"
+import type { Tally } from "../Run.ts"
+import { tallying } from "../simulation/probe.ts"
 import type { RecordedResult } from "./cases.ts"
 import { startsIn } from "./tapes.ts"
 
@@ -25,6 +27,8 @@ export interface Tools {
   readonly fakes: ReadonlyMap<string, Handler>
   /** The recording of each run that is under way, by its session. */
   readonly recordings: Map<string, ReadonlyArray<RecordedResult>>
+  /** The tallies that are not on a tape yet, by session. */
+  readonly tallies: Map<string, Array<Tally>>
 }
 
 const isObject = (data: Schema.Json): data is Schema.JsonObject => Predicate.isObject(data)
@@ -44,7 +48,7 @@ const hiddenFromRouters = (store: TapeStore["Service"]): TapeStore["Service"] =>
 }
 
 /** Every agent of an eval has this, children too. */
-export const evalPlugin = ({ real, fakes, recordings }: Tools) => {
+export const evalPlugin = ({ real, fakes, recordings, tallies }: Tools) => {
   const isReal = (name: string) => !fakes.has(name) && real.some((pattern) => covers(pattern, name))
   const served = new Map<string, ToolResult>()
 
@@ -59,7 +63,9 @@ export const evalPlugin = ({ real, fakes, recordings }: Tools) => {
   }
 
   return (
-    Plugin.make("capstan-eval")
+    tallying(Plugin.make("capstan-eval"), (tally, session) =>
+      tallies.set(session, [...(tallies.get(session) ?? []), tally])
+    )
       .aroundStore("unrouted", Effect.map(hiddenFromRouters), OUTERMOST)
       .around(ResolveSession, "own", () => Turn.useSync(({ session }) => session), OUTERMOST)
       .around(DispatchOutbound, "unsent", () => Effect.void, OUTERMOST)

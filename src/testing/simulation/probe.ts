@@ -16,6 +16,7 @@ import { answer } from "../../core/Answer.ts"
 import type { Plugin } from "../../plugin/Builder.ts"
 import { ModelCall } from "../../stage/ModelCall.ts"
 import { label, type Owned } from "../../stage/Owner.ts"
+import { Turn } from "../../stage/Turn.ts"
 import { INNERMOST, OUTERMOST } from "../Recorded.ts"
 import type { Run, Tally } from "../Run.ts"
 
@@ -24,68 +25,80 @@ const Current = Context.Reference<Tally | undefined>("effect-capstan/testing/Tal
 
 const JUST_INSIDE = { priority: OUTERMOST.priority + 1 }
 
-export const makeProbe = (onHandled: () => void) => {
-  /** The handlers that have started and not ended. */
-  const running = new Set<ToolCallInput>()
-  const starts: Array<ToolCallInput & { readonly isRepeatable: boolean }> = []
-  const tallies: Array<Tally> = []
-  const saves = new WeakMap<object, Tally>()
+const ending =
+  (tally: Tally) =>
+  <A, E>(exit: Exit.Exit<A, E>) =>
+    Effect.sync(() => (tally.ended ??= Exit.hasInterrupts(exit) ? "interrupted" : "ended"))
 
-  const begin = (stage: Tally["stage"]) => {
+const fire = (tally: Tally | undefined) => {
+  if (tally !== undefined) tally.fired++
+}
+
+/** Adds the hooks that count after-hooks and saves. `keep` gets each tally as it begins, with the turn's session. */
+export const tallying = (plugin: Plugin, keep: (tally: Tally, session: string) => unknown): Plugin => {
+  const saves = new WeakMap<object, Tally>()
+  const begin = (stage: Tally["stage"], { session }: { readonly session: string }) => {
     const tally: Tally = { stage, ended: undefined, fired: 0 }
-    tallies.push(tally)
+    keep(tally, session)
     return tally
   }
-  const ending =
-    (tally: Tally) =>
-    <A, E>(exit: Exit.Exit<A, E>) =>
-      Effect.sync(() => (tally.ended ??= Exit.hasInterrupts(exit) ? "interrupted" : "ended"))
-  const fire = (tally: Tally | undefined) => {
-    if (tally !== undefined) tally.fired++
-  }
-
-  const attach = (plugin: Plugin): Plugin =>
-    plugin
-      .around(
-        ToolHandler,
-        "starts",
-        (call, next) =>
-          Allowed.use((allowed) => {
-            starts.push({ ...call, isRepeatable: allowed!.tool.value.isRepeatable })
-            running.add(call)
-            return Effect.ensuring(
-              next(call),
-              Effect.sync(() => (running.delete(call), onHandled()))
-            )
-          }),
-        OUTERMOST
-      )
-      .around(
-        ToolCall,
-        "tally",
-        (call, next) => {
-          const tally = begin("ToolCall")
+  return plugin
+    .around(
+      ToolCall,
+      "tally",
+      (call, next) =>
+        Turn.use((turn) => {
+          const tally = begin("ToolCall", turn)
           return next(call).pipe(
             Effect.tap(({ status }) => Effect.sync(() => status === "waiting" && (tally.ended = status))),
             Effect.onExit(ending(tally)),
             Effect.provideService(Current, tally)
           )
-        },
-        OUTERMOST
-      )
-      .afterToolCall("fired", () => Current.useSync(fire), JUST_INSIDE)
-      .around(
-        ModelCall,
-        "tally",
-        (request, next) => {
-          const tally = begin("ModelCall")
+        }),
+      OUTERMOST
+    )
+    .afterToolCall("fired", () => Current.useSync(fire), JUST_INSIDE)
+    .around(
+      ModelCall,
+      "tally",
+      (request, next) =>
+        Turn.useSync((turn) => {
+          const tally = begin("ModelCall", turn)
           return next(request).pipe(Stream.onExit(ending(tally)), Stream.provideService(Current, tally))
-        },
-        OUTERMOST
-      )
-      .afterLlmCall("fired", () => Current.useSync(fire), JUST_INSIDE)
-      .around(RunModel, "tally", (input, next) => (saves.set(input.state, begin("RunModel")), next(input)), OUTERMOST)
-      .saveState("fired", ({ state }) => fire(saves.get(state)), INNERMOST)
+        }).pipe(Stream.unwrap),
+      OUTERMOST
+    )
+    .afterLlmCall("fired", () => Current.useSync(fire), JUST_INSIDE)
+    .around(
+      RunModel,
+      "tally",
+      (input, next) => (saves.set(input.state, begin("RunModel", input)), next(input)),
+      OUTERMOST
+    )
+    .saveState("fired", ({ state }) => fire(saves.get(state)), INNERMOST)
+}
+
+export const makeProbe = (onHandled: () => void) => {
+  /** The handlers that have started and not ended. */
+  const running = new Set<ToolCallInput>()
+  const starts: Array<ToolCallInput & { readonly isRepeatable: boolean }> = []
+  const tallies: Array<Tally> = []
+
+  const attach = (plugin: Plugin): Plugin =>
+    tallying(plugin, (tally) => tallies.push(tally)).around(
+      ToolHandler,
+      "starts",
+      (call, next) =>
+        Allowed.use((allowed) => {
+          starts.push({ ...call, isRepeatable: allowed!.tool.value.isRepeatable })
+          running.add(call)
+          return Effect.ensuring(
+            next(call),
+            Effect.sync(() => (running.delete(call), onHandled()))
+          )
+        }),
+      OUTERMOST
+    )
 
   /** In a process that has lived to close, every model stage has ended. */
   const closed = (from: number) => {

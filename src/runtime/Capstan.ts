@@ -25,6 +25,7 @@ import {
 import { namespaceOr } from "../stage/Turn.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { open, type Options, type Provided, type Required } from "./open.ts"
+import { warnOfLayerOptions } from "./unknownOptions.ts"
 
 export type { AnswerOptions } from "../agent/tools/answers.ts"
 export type { Options, Provided, Required } from "./open.ts"
@@ -55,7 +56,12 @@ export const layer = <
   Required<Agents, Plugins | Shared, R, Shared>
 > =>
   // `open` exports every key that a plugin declares, or fails.
-  Layer.effectContext(open(options) as Effect.Effect<Context.Context<unknown>, PluginError | ConfigurationError>)
+  Layer.effectContext(
+    Effect.andThen(warnOfLayerOptions(options), open(options)) as Effect.Effect<
+      Context.Context<unknown>,
+      PluginError | ConfigurationError
+    >
+  )
 
 /**
  * Runs one turn for an envelope, and returns its `TurnResult`. The runtime's first agent takes it, unless `agent` names

@@ -8,6 +8,7 @@ import type { ChooseModel } from "../stage/Model.ts"
 import type { Owned } from "../stage/Owner.ts"
 import type { Services } from "../stage/pluginScope.ts"
 import type { Acquired } from "./Acquired.ts"
+import { isDefault } from "./activation.ts"
 import type { ForSession } from "./packs.ts"
 
 /** An agent that is ready for turns. */
@@ -35,7 +36,12 @@ export const pickAgent = (agents: ReadonlyArray<Ready>, wanted: InboundOptions["
     agents.find(({ definition }) => wanted === undefined || wanted === definition) ??
     named.find(({ definition }) => wanted === definition.name)
   if (found !== undefined) return Effect.succeed(found)
-  const names = named.map(({ definition }) => `"${definition.name}"`).join(", ")
+  const names = named
+    .map(
+      ({ definition }) =>
+        `"${definition.name}"${isDefault(definition) ? ", the agent that it makes when it is given none" : ""}`
+    )
+    .join(", ")
   const message = Predicate.isString(wanted)
     ? `There is no agent named "${wanted}". This runtime has ${names}.`
     : `This agent "${wanted?.name}" was not given to Capstan.layer, which has ${names}. Add it to "agents".`

@@ -54,6 +54,11 @@ export const activationOf = (set: PluginSet, agent: Agent.Any) => {
   return { agent, contributions, faults: [...faults, ...collisions(set, perAgent, ` for agent "${agent.name}"`)] }
 }
 
+const DEFAULT = Symbol("default agent")
+
+/** Whether a runtime made this agent because it was given none. A message must not speak of it as the user's own. */
+export const isDefault = (agent: Agent.Any) => DEFAULT in agent
+
 const isPlugin = (value: unknown): value is AnyPlugin => Predicate.hasProperty(value, "contributions")
 
 const heldBy = (agents: Iterable<Agent.Any>) => [...agents].flatMap((agent) => agent.plugins?.filter(isPlugin) ?? [])
@@ -73,7 +78,10 @@ export const gather = Effect.fnUntraced(function* (
     [...plugins, ...everyAgent.filter(isPlugin), ...heldBy(given)].map(found),
     options
   )
-  const agents = given.length > 0 ? [...new Set(given)] : [Agent.make({ name: "default", plugins: set.names })]
+  const agents =
+    given.length > 0
+      ? [...new Set(given)]
+      : [{ ...Agent.make({ name: "default", plugins: set.names }), [DEFAULT]: true }]
   const everyone = new Set<Agent.Any>(agents)
   const children = new Map<Contribution, Agent.Any>()
 

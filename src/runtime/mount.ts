@@ -29,7 +29,7 @@ import { Model, type ModelService } from "../stage/Model.ts"
 import { label } from "../stage/Owner.ts"
 import { defaultRetry } from "../stage/retry.ts"
 import { type Acquired, on } from "./Acquired.ts"
-import { namesOf } from "./activation.ts"
+import { isDefault, namesOf } from "./activation.ts"
 
 const wrong = (agent: Agent.Any, problem: string, cause?: unknown) =>
   new ConfigurationError({ message: `Agent "${agent.name}" ${problem}`, cause })
@@ -49,10 +49,12 @@ const modelOf = Effect.fnUntraced(function* (agent: Agent.Any, shared: Context.C
           Effect.provideContext(shared),
           Effect.mapError((error) => wrong(agent, `could not start its model: ${describe(error)}`, error))
         )
-  return (
-    Context.getOrUndefined(services, Model) ??
-    (isChosen ? noModel : yield* wrong(agent, "has no model. Give it one, or provide a Model Layer to Capstan.layer."))
-  )
+  const model = Context.getOrUndefined(services, Model) ?? (isChosen ? noModel : undefined)
+  if (model !== undefined) return model
+  if (!isDefault(agent))
+    return yield* wrong(agent, "has no model. Give it one, or provide a Model Layer to Capstan.layer.")
+  const message = `Capstan.layer was given no agents, and its default agent has no model. List your agents in "agents", or provide a Model Layer to Capstan.layer.`
+  return yield* new ConfigurationError({ message })
 })
 
 /** Defaults, with each field that is given in its place. */

@@ -43,6 +43,7 @@ import { buildServices } from "./services.ts"
 import { composeStages, stagesOf } from "./stages.ts"
 import { makeTurns } from "./turn/makeTurns.ts"
 import type { Opened, Restore } from "./turn/startAttempt.ts"
+import { warnOfAgentOptions } from "./unknownOptions.ts"
 import {
   checkingRights,
   warningOfStoreBeside,
@@ -171,6 +172,7 @@ const opening = Effect.fnUntraced(function* <
     !faults.some(({ message }) => message === fault.message.replace(/ for agent "[^"]*"/, ""))
   yield* refuse([...faults, ...hostCollisions(set, host), ...activations.flatMap((each) => each.faults).filter(isNew)])
 
+  yield* Effect.forEach(everyone, warnOfAgentOptions)
   yield* checkHandoffs(everyone)
   const used = new Set(activations.flatMap(({ contributions }) => contributions))
   yield* warnOfIdle(

@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Context, Deferred, Effect, Fiber, Layer } from "effect"
+import { Context, Deferred, Effect, Fiber, Layer, Logger } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Capstan, Plugin } from "effect-capstan"
 import { BuildPrompt } from "effect-capstan/stage"
@@ -149,6 +149,35 @@ it.effect("with no agents, every plugin is activated", () => {
     Effect.provide(Layer.provide(layer, scripted(({ system }) => system).layer))
   )
 })
+
+it.effect("with no agents, an error says where the default agent came from", () =>
+  Effect.gen(function* () {
+    const failure = (layer) => Effect.flip(Effect.provide(Agent.make({ name: "desk" }).run("hi"), layer))
+    const empty = Capstan.layer({ agents: [] })
+    expect((yield* failure(empty)).message).toMatch(/^Capstan.layer was given no agents/)
+    expect((yield* failure(Layer.provide(empty, scripted(["Hi"]).layer))).message).toMatch(/"desk" .* it is given none/)
+  })
+)
+
+it.effect("an option that does not exist gets a warning, and the agent still runs", () =>
+  Effect.gen(function* () {
+    const logs = []
+    const logger = Logger.layer([Logger.make(({ message }) => void logs.push(...message))])
+    const desk = Agent.make({ name: "desk", tools: [Echo], sytem: "x", limits: { steps: 3 }, retry: { atempts: 1 } })
+    const sound = Agent.make({ ...Agent.make({ name: "sound" }), limits: { contextTokens: 9_000, attachmentTurns: 1 } })
+    const layer = Capstan.layer({ agents: [desk, sound], plugin: [], strict: true })
+    expect(yield* Effect.provide(desk.run("hi"), Layer.provide(layer, [scripted(["Hi"]).layer, logger]))).toBe("Hi")
+    expect(logs).toEqual(
+      [
+        /^Capstan.layer has no option "plugin".* "plugins"\?$/,
+        /^Agent "desk" has no option "tools".* in a plugin/,
+        /"sytem".* "system"\?$/,
+        /"limits" of agent "desk" has no option "steps".* repeats/,
+        /"atempts".* "attempts"\?$/
+      ].map((each) => expect.stringMatching(each))
+    )
+  })
+)
 
 it.effect("a contribution that no agent activates gets a warning, and its Layers are not built", () => {
   const log = []

@@ -26,7 +26,7 @@ const shop = Plugin.make("shop")
 export const policy = {
   everyAgent: [shop],
   spendingLimit: (shop: string) => ({ tokens: shop === "acme" ? 5_000_000 : 500_000, per: "day" as const }),
-  redact: (text: string) => text.replaceAll(/\b\d(?:[ -]?\d){12,18}\b/g, "[card]")
+  redact: (text: string) => text.replaceAll(/\b\d(?:[ -]?\d){13,18}\b/g, "[card]")
 }
 
 export const Runtime = Capstan.layer({

@@ -6,6 +6,7 @@ import { clip } from "../core/text/clip.ts"
 import { InvalidInput, NotFound } from "../core/Errors.ts"
 import { textOf } from "../core/Message.ts"
 import { didYouMean } from "../core/text/nearest.ts"
+import * as surfaces from "../plugin/surfaces.ts"
 import type { Timer } from "../session/timers.ts"
 import { table } from "./render/table.ts"
 import { jsonLine } from "./render/text.ts"
@@ -29,6 +30,20 @@ export const scheduleOf = <A extends Given>(name: string, { channel, chat, messa
   session: session ?? (channel === undefined ? name : undefined),
   zone: zone ?? machineZone()
 })
+
+/** The channels that a gateway would open. */
+export const channelsOf = ({ gateway }: Settings, contributed: ReadonlyArray<{ readonly name: string }>) =>
+  ["http", ...contributed.map(({ name }) => name)].filter((name) => gateway.channels?.includes(name) ?? true)
+
+/** Why a schedule's reply could reach nobody, if it could not. */
+export const whyUnreachable = (name: string, { channel, chat }: Given, channels: ReadonlyArray<string>) => {
+  if (channel === undefined ? chat === undefined : channels.includes(channel)) return undefined
+  const problem =
+    channel === undefined
+      ? "has a chat and no channel"
+      : `names the channel "${channel}", which the gateway does not run`
+  return `The schedule "${name}" ${problem}. The channels are: ${channels.join(", ")}.`
+}
 
 const timeOf = ({ at }: Timer) => new Date(at).toISOString()
 
@@ -54,7 +69,9 @@ export const add = (name: string, given: Given & Pick<Timers.Options, "at" | "cr
   onTapes(
     flags,
     "create",
-    Effect.fnUntraced(function* (settings) {
+    Effect.fnUntraced(function* (settings, set) {
+      const message = whyUnreachable(name, given, channelsOf(settings, set.on(surfaces.channel)))
+      if (message !== undefined) return yield* new InvalidInput({ message })
       const timer = yield* Timers.add({
         ...scheduleOf(name, { ...given, session: settings.session }),
         name,

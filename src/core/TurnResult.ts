@@ -27,7 +27,7 @@ export interface TurnResult {
   readonly outbounds: ReadonlyArray<Envelope>
   /** The state that the outbounds were rendered from. */
   readonly state: TurnState
-  /** The tokens that this turn and all its children used. */
+  /** The tokens that this turn and its children used. A child in the background is in neither this nor `cost`. */
   readonly usage: Usage
   /** What this turn and its children cost, at the runtime's `prices` or else at list prices. `null` is unknown. */
   readonly cost: number | null

@@ -25,8 +25,9 @@ const owner: Owner = { plugin: "front-end", name: "lent", enter: (same) => same 
 
 const mount = ({ description, name, parameters = {} }: (typeof FrontEnd.Type)["tools"][number]) =>
   mountTool(Tool.dynamic(name, { description, parameters }).annotate(Tool.Idempotent, true), (_, { toolCallId = "" }) =>
-    Effect.flatMap(Wait.forEvent(`result:${toolCallId}`, Output, { timeout: "1 day" }), ({ content, isError }) =>
-      isError ? Effect.fail(content) : Effect.succeed(content)
+    Effect.flatMap(
+      Wait.forEvent(`capstan.front-end:${toolCallId}`, Output, { timeout: "1 day" }),
+      ({ content, isError }) => (isError ? Effect.fail(content) : Effect.succeed(content))
     )
   )
 

@@ -20,7 +20,7 @@ import * as Stream from "effect/Stream"
 import * as Tracer from "effect/Tracer"
 import { clip } from "../core/text/clip.ts"
 import { describe, isTagged, LimitError, ProviderError, StoreError } from "../core/Errors.ts"
-import { redactOf } from "../tape/redaction.ts"
+import { redactedNumber, redactOf } from "../tape/redaction.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { type AnyStage, asEffect, asStream, type Link } from "./middleware.ts"
 import type { Owner } from "./Owner.ts"
@@ -96,7 +96,9 @@ export class OpenSpan {
   /** `make` is called only if content is asked for. What is not text is written as JSON. */
   content(make: () => Attributes) {
     if (!this.span.sampled || !Context.get(this.services, CaptureContent)) return
-    const shown = (_: unknown, each: unknown) => (typeof each === "string" ? this.#shown(each) : each)
+    const redact = (text: string) => this.#shown(text)
+    const shown = (_: unknown, each: unknown) =>
+      typeof each === "string" ? redact(each) : typeof each === "number" ? redactedNumber(each, redact) : each
     this.note(
       Record.map(make(), (value) =>
         Predicate.isObjectKeyword(value) ? JSON.stringify(value, shown) : shown("", value)

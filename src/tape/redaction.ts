@@ -18,11 +18,15 @@ const DATA = new Set(["arguments", "data", "values", "state", "envelope", "paylo
 /** These say whose a message is and where its reply goes, or are a provider's own. */
 const KEPT = new Set(["caller", "by", "opaque", "tools", "waitsFor"])
 const ADDRESS = new Set(["session", "channel", "chatId", "forkOf"])
+/** Capstan reads back the numbers in these fields of an envelope, and in its own events. */
+const OWN_NUMBERS = new Set(["messageId", "reportsInARow", "frontEnd"])
+const OWN_EVENT = /^(tape|eval)\./
 
 /** The events that say how sessions and turns are related. They hold only ids and positions. */
-const LINKS = new Set<unknown>(["tape.forked", "tape.merged", "tape.rewound"])
+const LINKS = new Set(["tape.forked", "tape.merged", "tape.rewound"])
 
-const isLink = (value: object) => "kind" in value && value.kind === "event" && "name" in value && LINKS.has(value.name)
+const eventName = (value: object) =>
+  "kind" in value && value.kind === "event" && "name" in value ? String(value.name) : ""
 const isMedia = Schema.is(Schema.Union([ImagePart, FilePart]))
 
 /** The items of an array go by the name of the array. */
@@ -31,10 +35,17 @@ const mapFields = (value: object, change: (field: unknown, name: string) => unkn
     ? value.map((each) => change(each, arrayName))
     : Object.fromEntries(Object.entries(value).map(([name, field]) => [name, change(field, name)]))
 
-const everywhere = (value: unknown, redact: Redact): unknown => {
+/** A whole number is redacted as its digits, and becomes text if they change. The digits of a fraction name nothing. */
+export const redactedNumber = (value: number, redact: Redact, digits = String(value)) => {
+  const clean = Number.isInteger(value) ? redact(digits) : digits
+  return clean === digits ? value : clean
+}
+
+const everywhere = (value: unknown, redact: Redact, keepsNumbers = false): unknown => {
   if (typeof value === "string") return redact(value)
+  if (typeof value === "number" && !keepsNumbers) return redactedNumber(value, redact)
   if (!Predicate.isObjectKeyword(value)) return value
-  if (Array.isArray(value)) return value.map((each) => everywhere(each, redact))
+  if (Array.isArray(value)) return value.map((each) => everywhere(each, redact, keepsNumbers))
   const hasBytes = "mediaType" in value && isMedia(value)
   const fields = new Map<string, unknown>()
   for (const [given, field] of Object.entries(value)) {
@@ -42,7 +53,7 @@ const everywhere = (value: unknown, redact: Redact): unknown => {
     // Two names may be redacted to the same one, and both values must be kept.
     let free = name
     for (let nth = 2; fields.has(free); nth++) free = `${name} ${nth}`
-    fields.set(free, hasBytes && given === "data" ? field : everywhere(field, redact))
+    fields.set(free, hasBytes && given === "data" ? field : everywhere(field, redact, keepsNumbers))
   }
   return Object.fromEntries(fields)
 }
@@ -51,7 +62,10 @@ const everywhere = (value: unknown, redact: Redact): unknown => {
 const inJson = (text: string, redact: Redact) => {
   const parsed = parseJson(text)
   if (parsed === undefined || typeof parsed === "number") return redact(text)
-  const changed = JSON.stringify(everywhere(parsed, redact))
+  // A long number loses its last digits when it is parsed, so it is redacted as it was written.
+  const asWritten = (_: string, each: unknown, { source }: { source?: string } = {}) =>
+    typeof each === "number" && !Number.isSafeInteger(each) ? redactedNumber(each, redact, source) : each
+  const changed = JSON.stringify(everywhere(JSON.parse(text, asWritten), redact))
   return changed === JSON.stringify(parsed) ? text : changed
 }
 
@@ -61,14 +75,18 @@ export const redacted = <A>(record: A, redact: Redact): A => {
     if (KEPT.has(name)) return value
     if (typeof value === "string")
       return DATA.has(name) ? inJson(value, redact) : TEXT.has(name) ? redact(value) : value
-    if (!Predicate.isObjectKeyword(value)) return value
-    if (name === "envelope")
-      return mapFields(value, (field, key) => (ADDRESS.has(key) ? field : everywhere(field, redact)))
+    if (name === "envelope" && Predicate.isObjectKeyword(value))
+      return mapFields(value, (field, key) =>
+        ADDRESS.has(key) ? field : everywhere(field, redact, OWN_NUMBERS.has(key))
+      )
     if (DATA.has(name)) return everywhere(value, redact)
     // The data of an image or a file is not text.
-    return "mediaType" in value || isLink(value) ? value : mapFields(value, walk, name)
+    if (!Predicate.isObjectKeyword(value) || "mediaType" in value || LINKS.has(eventName(value))) return value
+    return OWN_EVENT.test(eventName(value))
+      ? mapFields(value, (field, key) => (key === "data" ? everywhere(field, redact, true) : field))
+      : mapFields(value, walk, name)
   }
-  return walk(record, "content") as A // Only strings have changed.
+  return walk(record, "content") as A // Only text and JSON of any shape have changed.
 }
 
 /** How a store redacts, if it does. A tape's writer redacts entries first, so that it holds what the store does. */

@@ -37,6 +37,12 @@ export type OpenCall = ToolCallPart & { readonly isLate?: true }
 /** The `source` of a message that records a command which the user ran between turns. */
 export const USER_COMMAND = "command"
 
+/** The `source` of the message, between turns, that tells the model what a rewind has not undone. */
+export const NOT_UNDONE = "rewind"
+
+/** @internal The built-in tools that change only the tape, where a rewind reaches. */
+export const TAPE_TOOLS: ReadonlyArray<string> = ["todo.write", "tape.handoff"]
+
 /** The `source` of a late call's result, which the model reads as a message of its own. */
 export const LATE = "late"
 

@@ -10,6 +10,7 @@ import { ModelCall } from "effect-capstan/stage"
 import { Tapes } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
 import { CaptureContent } from "../../src/stage/span.ts"
+import { redacted } from "../../src/tape/redaction.ts"
 import { desk } from "../channel/desk.ts"
 import { call, reply, scripted, tape, world } from "../harness.ts"
 import { asking, bank, household, named, start, team } from "./family.ts"
@@ -202,6 +203,59 @@ it.effect("nothing that is stored or traced has what is redacted", () => {
     Effect.withTracer(tracer),
     Effect.provideService(CaptureContent, true)
   )
+})
+
+it.effect("a number is redacted as its digits are, wherever a model, a tool or a sender gives it", () => {
+  const [written, spans, card] = [[], [], Number(CARD)]
+  // A double cannot hold these digits, so only the text of the arguments has them.
+  const long = "6011000990139424123"
+  const leak = Plugin.make("leak")
+    .sidecar("notes")
+    .tool(Tool.make("leak"), () =>
+      Turn.use(({ tape }) =>
+        Effect.all([
+          tape.sidecar("notes").append(card),
+          tape.append({ kind: "event", name: "e", data: [card, 7, 1 / 3] })
+        ]).pipe(Effect.as({ card }))
+      )
+    )
+  const raw = { ...call("pay", {}, "long"), arguments: `{"amount":${long}}` }
+  const d = desk({
+    plugins: [leak],
+    script: [[call("leak"), call("pay", { amount: card }), raw], "ok"],
+    runtime: { redact: (text) => redact(text.replaceAll(long, "[long]")) }
+  })
+  const spy =
+    (name) =>
+    (...given) => (written.push(given[1]), d.store[name](...given))
+  const tracer = Tracer.make({ span: (options) => spans[spans.push(new Tracer.NativeSpan(options)) - 1] })
+  return Effect.gen(function* () {
+    yield* d.fake.say({ content: "Go", chatId: 1, form: { card } })
+    yield* Router.use((router) => router.deliver("paid", { card }, { session: "fake:1" }))
+    yield* d.idle
+    const all = JSON.stringify([written, d.requests, spans.map(({ attributes }) => [...attributes])])
+    expect([all.includes(CARD), all.includes(long.slice(0, 14)), d.paid, d.replies()]).toEqual([
+      false,
+      false,
+      [],
+      ["ok"]
+    ])
+    expect(all).toContain(JSON.stringify(["[card]", 7, 1 / 3]))
+  }).pipe(
+    d.open({ wrap: (store) => ({ ...store, append: spy("append"), enqueue: spy("enqueue") }) }),
+    Effect.withTracer(tracer),
+    Effect.provideService(CaptureContent, true)
+  )
+})
+
+it("the numbers that Capstan itself reads back are not redacted", () => {
+  const frontEnd = { tools: [{ parameters: { maximum: 9 } }] }
+  const own = [
+    { kind: "event", name: "tape.attachments_left", data: { before: 5 } },
+    { kind: "event", name: "eval.scored", data: { repeat: 1 } },
+    { kind: "turn_started", position: 3, envelope: { chatId: 1, messageId: 2, reportsInARow: 3, frontEnd } }
+  ]
+  expect(redacted(own, (text) => text.replaceAll(/\d/g, "#"))).toEqual(own)
 })
 
 it.effect("a redact that throws stores nothing, and does not repeat the text", () => {

@@ -7,6 +7,8 @@ import { Approvals } from "effect-capstan/agent"
 import { listWaiting, backgroundReporter, Router } from "effect-capstan/channel"
 import { textOf } from "effect-capstan/core"
 import { Tapes } from "effect-capstan/tape"
+import { costOf } from "../../src/cli/chat/cost.ts"
+import { gaugesOf } from "../../src/cli/chat/gauges.ts"
 import { call, world } from "../harness.ts"
 import { desk, here } from "./desk.ts"
 import { pass, script, settle } from "./shipping.ts"
@@ -137,6 +139,49 @@ it.effect("the parent's rights, guards and budget hold", () => {
     yield* Effect.andThen(d.say("bg forever"), d.idle)
     expect(d.requests.filter(({ system }) => system === "kid")).toHaveLength(5)
     expect(d.replies().at(-1)).toContain("did not finish within 5 steps")
+  }).pipe(d.open())
+})
+
+const prices = { "test:model": { input: 1e5, output: 0 } }
+
+it.effect.each([
+  ["its parent's budget", { agent: { budget: { money: 9 } }, runtime: { prices } }, "within a cost of 4"],
+  ["the spending limit", { runtime: { prices, spendingLimit: { money: 6, per: "day" } } }, "spending limit"]
+])("what a child spends counts against %s", ([, options, message]) => {
+  const d = family(options)
+  return Effect.gen(function* () {
+    yield* Effect.andThen(d.say("bg forever"), d.idle)
+    const { session } = (yield* d.read()).find(({ kind }) => kind === "child_started")
+    expect((yield* d.read(session)).at(-1).error.message).toContain(message)
+    expect(d.requests.filter(({ system }) => system === "kid").length).toBeLessThanOrEqual(5)
+  }).pipe(d.open())
+})
+
+it.effect("the chat's footer and /cost have what a child has spent, while its parent's tape stands still", () => {
+  const gates = [Latch.makeUnsafe(), Latch.makeUnsafe()]
+  const entered = [Latch.makeUnsafe(), Latch.makeUnsafe()]
+  const id = { namespace: "default", ...here }
+  let digs = 0
+  const digging = Plugin.make("digging").tool(Tool.make("dig"), () =>
+    Effect.andThen(entered[digs].open, gates[digs++].await)
+  )
+  const kid = Agent.make({ name: "kid", system: "kid", plugins: [digging] })
+  const d = desk({
+    plugins: [Plugin.make("team").agent(kid, { background: true })],
+    script: (request) => (request.system === "kid" ? call("dig") : script(request)),
+    runtime: { prices }
+  })
+  return Effect.gen(function* () {
+    const read = gaugesOf(id, { id: "test:model" }, 1000)
+    yield* Effect.all([d.say("bg dig"), entered[0].await])
+    yield* Effect.repeat(Effect.andThen(Effect.yieldNow, d.read()), { until: (all) => all.at(-1).kind === "handled" })
+    expect((yield* read).cost).toBe(3)
+    yield* Effect.andThen(gates[0].open, entered[1].await)
+    expect([(yield* read).cost, (yield* costOf(id)).text]).toEqual([4, "In all: $4.00."])
+    yield* Effect.andThen(
+      Router.use((router) => router.quit(here)),
+      d.idle
+    )
   }).pipe(d.open())
 })
 

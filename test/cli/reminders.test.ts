@@ -78,10 +78,17 @@ describe.concurrent("a reminder, with no config and no approval", { timeout: 90_
     ))
 })
 
-it("the gateway refuses a schedule whose reply could reach nobody", async () => {
+it("the gateway, the doctor and the command refuse a schedule whose reply could reach nobody", async () => {
   const config = 'gateway.schedules.n = { cron = "0 8 * * *", message = "Hi", channel = "telegarm", chat = 1 }'
-  const result = await sandbox({ "home/config.toml": config }).capstan(["gateway", "--model", "demo:x", "--port", "0"])
-  expectOneLine(result, 2, /"telegarm", which is not running. The channels are: http/)
+  const { capstan } = sandbox({ "home/config.toml": config })
+  const result = await capstan(["gateway", "--model", "demo:x", "--port", "0"])
+  expectOneLine(result, 2, /"telegarm", which the gateway does not run. The channels are: http/)
+  expect((await capstan(["doctor", "--model", "demo:x"])).stdout).toMatch(/schedule "n" names the channel "telegarm"/)
+  const add = (...args) => capstan(["schedule", "add", "m", "Hi", "--cron", "@daily", ...args])
+  expectOneLine(await add("--channel", "nosuch"), 2, /"nosuch", which.*The channels are: http, telegram/)
+  expectOneLine(await add("--chat", "1"), 2, /has a chat and no channel/)
+  expect((await capstan(["schedule", "list", "--json"])).stdout).toBe("")
+  expect((await add("--channel", "telegram", "--chat", "1")).status).toBe(0)
 })
 
 it("a user's own plugin named schedule gets only its own config, and only they activate it", () =>

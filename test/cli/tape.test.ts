@@ -125,7 +125,7 @@ describe.concurrent("capstan tape", { timeout: 180_000 }, () => {
   })
 
   it("copies a session from SQLite to JSONL and back, and writes over nothing", async () => {
-    const { capstan, read, run, say, workspace } = withStore("sqlite")
+    const { capstan, flag, read, run, say, workspace } = withStore("sqlite")
     await say("s", "a\r\n\x9b\u202e\ud800 😀")
     const { stderr, stdout: input } = await run("export", "s", "--output", "-")
     expect(stderr).toBe("Exported 6 of 6 records\n")
@@ -141,6 +141,8 @@ describe.concurrent("capstan tape", { timeout: 180_000 }, () => {
       length: 6
     })
     expect(await read("t")).toEqual(await read("s"))
+    await capstan(["schedule", "add", "news", "Hi", "--cron", "@daily", "--session", "s", flag])
+    expect((await run("export", "s")).stderr).toMatch(/leaves out this session's 1 timer \("news"\)/)
   })
 
   it("verifies every session, and exits with 1 if one breaks a law", async () => {

@@ -189,7 +189,10 @@ describe.skipIf(!executablePath)("reading in the inspector (needs CAPSTAN_TEST_C
     await say("course", "more")
     await says("Conversation", /Turn 3\s+triage → billing/)
     await run(Tapes.rewind({ namespace: "default", session: "course" }, { before: 0 }))
-    await says("Conversation", /Turn 3\s+rewound[^]*Rewind The model no longer sees turns 1 to 3\. .* did: note\.\s*$/)
+    await says(
+      "Conversation",
+      /Turn 3\s+rewound[^]*Rewind The model no longer sees turns 1 to 3\. .* did: note\.\s+A note to the model about the rewind\s*$/
+    )
     expect(await region("Conversation").innerText()).not.toMatch(/hidden/)
   })
 

@@ -1,7 +1,9 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
+import { Tool } from "effect/ai"
 import { Capstan, Plugin, Verdict } from "effect-capstan"
 import { Approvals } from "effect-capstan/agent"
+import { todo } from "effect-capstan/builtin"
 import { textOf } from "effect-capstan/core"
 import { Tapes } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
@@ -9,6 +11,7 @@ import { asking, bank } from "../agent/family.ts"
 import { call, tape, world } from "../harness.ts"
 
 const id = { namespace: "default", session: "s" }
+const ECHOED = '- echo (ok) {"text":"x"}'
 
 const chat = (plugin = asking) => {
   const script = ({ messages }) =>
@@ -37,10 +40,47 @@ it.effect("a rewind takes turns out of context and search, and names what it can
       turn,
       notUndone: [{ name: "echo", arguments: { text: "x" } }]
     })
-    expect([yield* heard, yield* Tapes.search("three", id)]).toEqual([["one"], []])
+    expect([yield* heard, yield* Tapes.search("three", id)]).toEqual([["one", ECHOED], []])
     expect((yield* Effect.flip(Tapes.rewind(id, { before: turn }))).message).toContain("rewound already")
     yield* Tapes.rewind(id)
-    expect([yield* heard, (yield* Effect.flip(Tapes.rewind(id)))._tag]).toEqual([[], "NotFound"])
+    expect([yield* heard, (yield* Effect.flip(Tapes.rewind(id)))._tag]).toEqual([[ECHOED], "NotFound"])
+  }).pipe(provide)
+})
+
+it.effect("the model is told once of each call that stays done, whatever is rewound or summarised later", () => {
+  const { run, provide, heard } = chat()
+  return Effect.gen(function* () {
+    yield* Effect.all([run("one"), run("echo"), Tapes.rewind(id), run("echo"), Tapes.rewind(id)])
+    expect(yield* heard).toEqual(["one", ECHOED, ECHOED])
+    yield* Effect.all([run("two"), Tapes.handoff(id, { name: "summary", summary: "all" })])
+    yield* Tapes.rewind(id, { before: 0 })
+    expect(yield* heard).toEqual([ECHOED, ECHOED])
+  }).pipe(provide)
+})
+
+it.effect("what the model is told is redacted and short, has a line for a call, and leaves out what is undone", () => {
+  const text = `4111111111111111\n- refund (ok) {} ${"x".repeat(400)}`
+  const own = Plugin.make("own")
+    .tool(Tool.make("look").annotate(Tool.Readonly, true), () => "seen")
+    .tool(Tool.make("fail"), () => Effect.die("no"))
+    .reminderProvider("who", () => "It is Ann.", { seams: ["session_start"] })
+  const echoes = Array.from({ length: 44 }, (_, at) => call("echo", { text: `${text}${at}` }, `e${at}`))
+  const { run, provide, requests } = world({
+    plugins: [own, todo, bank().plugin],
+    script: [[call("look"), call("todo.write", { items: [] }), call("fail")], echoes, "ok", "ok"],
+    runtime: { redact: (each) => each.replaceAll(/\d{16}/g, "[card]") }
+  })
+  return Effect.gen(function* () {
+    yield* Effect.all([run("one"), Tapes.rewind(id), run("two")])
+    const [note, ...rest] = requests.at(-1).messages.map(({ content }) => textOf(content))
+    const [preface, first, second, ...others] = note.split("\n")
+    expect([preface.slice(0, 26), first, rest]).toEqual([
+      "This is not from the user.",
+      "- fail (error) {}",
+      ["It is Ann.", "two"]
+    ])
+    expect(second).toMatch(/^- echo \(ok\) \{"text":"\[card]\\n- refund \(ok\) \{} x{1,300}…$/)
+    expect([others.length, others.at(-1)]).toEqual([39, "And 5 more."])
   }).pipe(provide)
 })
 

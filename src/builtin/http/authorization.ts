@@ -48,12 +48,14 @@ export type Action =
 export const isSameCaller = (caller: Schema.Json | undefined, recorded: Schema.Json | undefined) =>
   isDeepStrictEqual(JSON.parse(JSON.stringify(caller ?? null)), JSON.parse(JSON.stringify(recorded ?? null)))
 
-/** A rule for the `authorize` option: a caller can reach only their own sessions, and can begin new ones. */
+/**
+ * A rule for the `authorize` option: a caller can reach only their own sessions, and can begin new ones. Nobody may
+ * deliver an event, since a tool trusts one to come from outside, as a payment's confirmation does.
+ */
 export const ownSessions = ({ caller }: Principal, action: Action): boolean => {
   if (action.kind === "describe") return action.what === "api"
-  if (caller === undefined || caller === null) return false
-  // An event would be kept for whoever begins the session.
-  return action.isNew ? action.kind !== "deliver" : isSameCaller(caller, action.owner)
+  if (caller === undefined || caller === null || action.kind === "deliver") return false
+  return action.isNew || isSameCaller(caller, action.owner)
 }
 
 /**

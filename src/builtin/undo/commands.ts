@@ -64,6 +64,17 @@ const remainderLines = ({ calls, changes, unknown }: Work, turns: ReadonlyArray<
   ...(changes.includes(undefined) ? ["Some saved copies cannot be opened: their key is missing or has changed."] : [])
 ]
 
+const PUT_BACK: ReadonlyArray<Outcome> = ["restored", "removed", "untouched"]
+
+/** What the model is told stays done. */
+const remainingOf = ({ calls, unknown }: Work, outcomes: ReadonlyMap<string, Outcome>) => [
+  ...calls.map(callLine),
+  ...[...outcomes].flatMap(([path, outcome]) =>
+    PUT_BACK.includes(outcome) ? [] : `The file ${JSON.stringify(path)} was not put back.`
+  ),
+  ...unknown.map((agent) => `Whatever the agent "${agent}" did for you may remain.`)
+]
+
 /** Takes back the turn with this number, by default the last, and all after it. */
 const takeBack = Effect.fnUntraced(function* (
   { namespace, session }: Input,
@@ -88,11 +99,9 @@ const takeBack = Effect.fnUntraced(function* (
         const heading = "Some files could not be put back, so the conversation stays. Fix this, and try again:"
         return yield* refuse([...section(heading, failures), ...fileLines(outcomes)].join("\n"))
       }
+      const rewinding = Tapes.rewind(id, { before: first.start.turn, remaining: remainingOf(work, outcomes) })
       // The rewind uses the lease that is held, so no turn can come between the files and the conversation.
-      yield* Effect.updateService(Tapes.rewind(id, { before: first.start.turn }), TapeStore, (store) => ({
-        ...store,
-        acquire: () => Effect.succeed(lease)
-      }))
+      yield* Effect.updateService(rewinding, TapeStore, (store) => ({ ...store, acquire: () => Effect.succeed(lease) }))
       const what = turns.length === 1 ? `turn ${all.length}` : `turns ${number} to ${all.length}`
       return [`Took back ${what}: ${titleOf(first, 50)}`, ...fileLines(outcomes), ...remainderLines(work, turns)].join(
         "\n"

@@ -9,6 +9,7 @@ import {
   type EntryOf,
   readTape,
   rewoundIn,
+  TAPE_TOOLS,
   type TapeId,
   type TapesError,
   TapeStore
@@ -56,9 +57,6 @@ export interface Work {
 }
 
 const FILE_TOOLS = ["fs.write", "fs.edit"]
-
-/** These change only the tape, where a rewind reaches. */
-const TAPE_TOOLS = ["todo.write", "tape.handoff"]
 
 const irreversibleCalls = (entries: ReadonlyArray<Entry>, changes: Work["changes"]) => {
   const covered = new Set(changes.map((change) => change?.callId))

@@ -46,7 +46,7 @@ const childrenAtWork = Effect.fnUntraced(function* (id: TapeId) {
   return Math.min(named.length, queued + waiting.length)
 })
 
-const backgroundOf = Effect.fnUntraced(function* (id: TapeId) {
+const backgroundOf = Effect.fnUntraced(function* (id: TapeId, children: number) {
   const commands = yield* Capstan.contributions(surfaces.slashCommand)
   const statuses = yield* Effect.forEach(commands, ({ value }) =>
     Effect.suspend(() => value.status?.(id) ?? Effect.undefined).pipe(
@@ -54,7 +54,7 @@ const backgroundOf = Effect.fnUntraced(function* (id: TapeId) {
       Effect.catchCause(() => Effect.succeed("(a plugin's status failed)"))
     )
   )
-  const [children, timers] = [yield* childrenAtWork(id), (yield* Timers.list(id)).length]
+  const timers = (yield* Timers.list(id)).length
   return [
     ...statuses.flatMap((status) => (status ? `${status}` : [])),
     ...(children > 0 ? [children === 1 ? "1 child" : `${children} children`] : []),
@@ -65,16 +65,20 @@ const backgroundOf = Effect.fnUntraced(function* (id: TapeId) {
 /** Gives the Effect that reads a session's gauges. Each run of it reads only the entries that are new. */
 export const gaugesOf = (id: TapeId, model: ModelService, contextTokens: number | undefined) => {
   const [entries, requests] = [[] as Array<Entry>, new Requests()]
-  let [size, spent] = [0, { usage: noUsage, cost: 0 }]
+  let [size, spent, hadChildren] = [0, { usage: noUsage, cost: 0 }, false]
   return Effect.gen(function* () {
     const added = yield* entriesOf(id, (entries.at(-1)?.position ?? -1) + 1)
     for (const entry of added) {
       entries.push(entry)
       requests.add(entry)
     }
-    if (added.length > 0) [size, spent] = [sizeOf(requests.own, entries), yield* spentIn(id, entries)]
+    if (added.length > 0) size = sizeOf(requests.own, entries)
+    // A child in the background spends without adding to this tape.
+    const children = yield* childrenAtWork(id)
+    if (added.length > 0 || children > 0 || hadChildren) spent = yield* spentIn(id, entries)
+    hadChildren = children > 0
     const limits = { ...defaultLimits, ...(contextTokens && { contextTokens }) }
     const context = requests.model === undefined ? undefined : size / (yield* contextTokensOf(limits, model))
-    return { context, ...spent, background: yield* backgroundOf(id) } satisfies Gauges
+    return { context, ...spent, background: yield* backgroundOf(id, children) } satisfies Gauges
   })
 }

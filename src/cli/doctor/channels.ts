@@ -12,6 +12,7 @@ import * as surfaces from "../../plugin/surfaces.ts"
 import { isLoopback } from "../gateway/fence.ts"
 import { resolveOptions } from "../gateway/options.ts"
 import type { Settings } from "../config/settings.ts"
+import { channelsOf, whyUnreachable } from "../schedule.ts"
 import type { Report } from "./Report.ts"
 
 const checkHttp = Effect.fnUntraced(function* (report: Report, settings: Settings) {
@@ -41,6 +42,10 @@ export const checkChannels = Effect.fnUntraced(function* (report: Report, settin
   const { channels: named } = settings.gateway
   for (const name of named ?? []) {
     if (!names.includes(name)) report.add("problem", `No plugin has the channel "${name}".${didYouMean(name, names)}`)
+  }
+  for (const [name, given] of Object.entries(settings.gateway.schedules ?? {})) {
+    const why = whyUnreachable(name, given, channelsOf(settings, set.on(surfaces.channel)))
+    if (why !== undefined) report.add("problem", why)
   }
   for (const { name, plugin } of channels) {
     if (named?.includes(name) === false) report.add("skipped", `"${name}" is not among the "channels" of [gateway].`)

@@ -10,12 +10,14 @@ import * as Schedule from "effect/Schedule"
 import type { OpenChannel } from "../../channel/Channel.ts"
 import { Router } from "../../channel/Router.ts"
 import { ConfigurationError } from "../../core/Errors.ts"
+import * as surfaces from "../../plugin/surfaces.ts"
+import * as Capstan from "../../runtime/Capstan.ts"
 import { lazily } from "../commands/lazily.ts"
 import { sandboxRouting } from "../config/environment.ts"
 import { IsService } from "../plugins/impatience.ts"
 import { oneLine } from "../render/text.ts"
-import { scheduleOf } from "../schedule.ts"
-import { resolveSettings } from "../config/settings.ts"
+import { channelsOf, scheduleOf, whyUnreachable } from "../schedule.ts"
+import { resolveSettings, type Settings } from "../config/settings.ts"
 import { divertConsole, tell } from "../terminal.ts"
 import { openRuntime } from "../turn/openRuntime.ts"
 import { isLoopback } from "./fence.ts"
@@ -39,6 +41,13 @@ const announce = Effect.fnUntraced(function* (options: Options, address: string 
     lines.push(`Listening on ${address}`)
   }
   yield* tell(`${lines.join("\n")}\n`)
+})
+
+const checkSchedules = Effect.fnUntraced(function* ({ gateway }: Settings, channels: ReadonlyArray<string>) {
+  for (const [name, given] of Object.entries(gateway.schedules ?? {})) {
+    const why = whyUnreachable(name, given, channels)
+    if (why !== undefined) return yield* new ConfigurationError({ message: `config.toml: ${why}` })
+  }
 })
 
 /** A second signal cuts it short. */
@@ -75,6 +84,9 @@ export const gateway = Effect.fnUntraced(
         )
       : openRuntime(settings, "create")
     const namespace = settings.workspace
+    // The router stores the schedules. Only once it has started is it known which channels lack their settings.
+    const contributed = yield* Effect.provideContext(Capstan.contributions(surfaces.channel), services)
+    yield* checkSchedules(settings, channelsOf(settings, contributed))
 
     let address: string | undefined
     const http: OpenChannel = (router) =>
@@ -102,13 +114,7 @@ export const gateway = Effect.fnUntraced(
       const problem = off === undefined ? "names no channel" : `names the channel "${off}", which is not configured`
       return yield* new ConfigurationError({ message: `config.toml's [gateway] ${problem}.` })
     }
-    for (const [name, { channel, chat }] of Object.entries(settings.gateway.schedules ?? {})) {
-      if (channel === undefined ? chat === undefined : running.includes(channel)) continue
-      const problem =
-        channel === undefined ? "has a chat and no channel" : `names the channel "${channel}", which is not running`
-      const message = `config.toml's schedule "${name}" ${problem}. The channels are: ${running.join(", ")}.`
-      return yield* new ConfigurationError({ message })
-    }
+    yield* checkSchedules(settings, running)
     // This keeps the gauges of what is waiting up to date.
     yield* Effect.forkScoped(Effect.repeat(router.health, Schedule.spaced("15 seconds")))
     const signals = yield* takeSignals

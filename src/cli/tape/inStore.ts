@@ -31,12 +31,12 @@ export const inStore = Effect.fnUntraced(function* <A, E, R>(
 export const onTapes = Effect.fnUntraced(function* <A, E, R>(
   flags: Flags,
   intent: "read" | "change" | "create",
-  work: (settings: Settings) => Effect.Effect<A, E, R>
+  work: (settings: Settings, set: PluginSet) => Effect.Effect<A, E, R>
 ) {
   yield* divertConsole
   const settings = yield* resolveSettings(flags)
   const set = yield* intent === "read" ? orNoPlugins(load(settings)) : load(settings)
-  return yield* inStore(settings, set, intent === "create" ? "create" : "existing", work(settings))
+  return yield* inStore(settings, set, intent === "create" ? "create" : "existing", work(settings, set))
 })
 
 /** For a command that lists things: a store that is not there has none. */

@@ -6,12 +6,13 @@ import type { PlatformError } from "effect/PlatformError"
 import * as Stdio from "effect/Stdio"
 import * as Stream from "effect/Stream"
 import { counted } from "../../builtin/wording.ts"
+import * as Timers from "../../channel/Timers.ts"
 import { describe, InvalidInput, StoreError } from "../../core/Errors.ts"
 import * as Tapes from "../../tape/Tapes.ts"
 import { makeProgress, withProgress } from "../render/progress.ts"
 import { printable } from "../render/text.ts"
 import type { Flags } from "../config/settings.ts"
-import { print } from "../terminal.ts"
+import { aside, print } from "../terminal.ts"
 import { type OnSession, onSession, onTapes, report } from "./inStore.ts"
 
 /** As usual, `-` is a standard stream and not a file. */
@@ -52,6 +53,11 @@ export const exportTape = ({
         })
       )
       if (output !== undefined) yield* report(settings, { session, output }, `Exported "${session}" to ${output}.`)
+      const names = (yield* Timers.list(tape)).map(({ name }) => `"${name}"`)
+      if (names.length > 0)
+        yield* aside(
+          `The export leaves out this session's ${counted(names.length, "timer")} (${names.join(", ")}). After an import, set each again with capstan schedule add.\n`
+        )
     })
   )
 

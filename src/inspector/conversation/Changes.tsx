@@ -1,6 +1,6 @@
 /** Where a conversation changes its course: a handoff to another agent, and a rewind. */
 import type { EntryOf } from "../../tape/Entry.ts"
-import { holderOf, rewoundIn } from "../../tape/turns.ts"
+import { holderOf, rewoundIn, TAPE_TOOLS } from "../../tape/turns.ts"
 import { linkTo } from "../data/route.ts"
 import type { Story } from "../data/story.ts"
 
@@ -24,11 +24,13 @@ export const Rewind = ({ entry, session, story }: Props) => {
   const isGone = rewoundIn([entry])
   const turns = story.turns.filter(({ start }) => isGone(start.position))
   const [first, last] = [turns[0]!, turns.at(-1)!]
-  const done = story.rows.flatMap((row) =>
-    row.kind === "call" && row.call.started?.readOnly !== true && isGone(row.call.started?.position ?? -1)
-      ? row.call.name
-      : []
-  )
+  const done = story.rows
+    .flatMap((row) =>
+      row.kind === "call" && row.call.started?.readOnly !== true && isGone(row.call.started?.position ?? -1)
+        ? row.call.name
+        : []
+    )
+    .filter((name) => !TAPE_TOOLS.includes(name))
   return (
     <p class="change">
       <b>Rewind</b> The model no longer sees{" "}

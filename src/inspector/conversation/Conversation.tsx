@@ -57,8 +57,8 @@ const Anchor = ({ entry: { name, position, state, summary } }: { entry: EntryOf<
   </Fold>
 )
 
-/** The sources of the messages with which Capstan itself tells a model to go on. */
-const NOTES = new Set<string | undefined>([CUT_OFF, "handoff"])
+/** The sources of the messages with which Capstan itself speaks to a model. */
+const NOTES = new Set<string | undefined>([CUT_OFF, "handoff", "rewind"])
 
 type EntryProps = Pick<Props, "session" | "selected" | "story"> & { row: Extract<Row, { kind: "entry" }> }
 

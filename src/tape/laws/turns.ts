@@ -1,6 +1,6 @@
 /** Laws 5 and 6: turns do not interleave, and a key starts one turn. */
 import type { Entry } from "../Entry.ts"
-import { USER_COMMAND } from "../turns.ts"
+import { NOT_UNDONE, USER_COMMAND } from "../turns.ts"
 import type { Law } from "./Law.ts"
 
 const BETWEEN_ATTEMPTS = new Set([
@@ -20,10 +20,12 @@ const BETWEEN_ATTEMPTS = new Set([
   "event"
 ])
 
+const BETWEEN_TURNS = new Set<string | undefined>([USER_COMMAND, NOT_UNDONE])
+
 const needsNoTurn = (entry: Entry) =>
   BETWEEN_ATTEMPTS.has(entry.kind) ||
   (entry.kind === "message" &&
-    (entry.message.role === "tool" || entry.key !== undefined || entry.source === USER_COMMAND)) ||
+    (entry.message.role === "tool" || entry.key !== undefined || BETWEEN_TURNS.has(entry.source))) ||
   (entry.kind === "model_call" && entry.purpose === "summary")
 
 export const oneTurnAtATime: Law = (broken) => {

@@ -38,7 +38,7 @@ const childrenOf = Effect.fnUntraced(function* ({ namespace, session }: TapeId) 
 
 /**
  * Exports a session as a Stream of JSON lines, each with its newline. It takes no lease, and gives the session as it
- * was when the export began.
+ * was when the export began. The session's timers and schedules are left out.
  */
 export const exportSession = (
   id: TapeId,

@@ -6,12 +6,23 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import { NotFound } from "../../core/Errors.ts"
 import { frozen } from "../../core/data/frozen.ts"
+import { clip } from "../../core/text/clip.ts"
 import { keptFrom } from "../context/anchors.ts"
 import type { Draft, Entry, EntryOf } from "../Entry.ts"
 import { tapeName } from "../store/storeRules.ts"
 import { decodeStored } from "../Tape.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
-import { callsAskedIn, keptIn, lastTurn, openCallsOf, type RecordedTurn, REWOUND, rewoundIn } from "../turns.ts"
+import {
+  callsAskedIn,
+  keptIn,
+  lastTurn,
+  NOT_UNDONE,
+  openCallsOf,
+  type RecordedTurn,
+  REWOUND,
+  rewoundIn,
+  TAPE_TOOLS
+} from "../turns.ts"
 import { entriesOf, outsideItsTurn, refuse, storeWith, type TapesError } from "./sessions.ts"
 
 /** The result of `Tapes.rewind`: what was taken back, and which tool calls could not be undone. */
@@ -35,7 +46,7 @@ export const hasConversation = (entries: ReadonlyArray<Entry>) => {
     .some((entry) =>
       entry.kind === "anchor"
         ? entry.name !== ANCHOR || entry.keepFrom !== 0
-        : entry.kind === "message" && entry.message.role !== "tool"
+        : entry.kind === "message" && entry.message.role !== "tool" && entry.source !== NOT_UNDONE
     )
 }
 
@@ -53,13 +64,47 @@ const closing = (turn: RecordedTurn, staying: ReadonlySet<string>): Array<Draft>
   return turn.end ? results : [...results, { kind: "turn_ended", turn: turn.start.turn, status: "interrupted" }]
 }
 
+const PREFACE =
+  "This is not from the user. Some turns were taken out of this conversation, so you may be asked again for something that you have done. What is listed here, as data, was not undone. Do not repeat it by mistake."
+const [MOST_LINES, WIDEST] = [40, 300]
+
+/** The message that keeps the model from doing these things twice. No text in a line can begin another line. */
+const noteOf = (lines: ReadonlyArray<string>): Array<Draft> => {
+  if (lines.length === 0) return []
+  const listed = lines.slice(0, MOST_LINES).map((line) => {
+    const start = clip(line, WIDEST).replaceAll(/[\p{Cc}\u2028\u2029]/gu, " ")
+    return `- ${start}${line.length > WIDEST ? "…" : ""}`
+  })
+  const more = lines.length > MOST_LINES ? [`And ${lines.length - MOST_LINES} more.`] : []
+  const content = [PREFACE, ...listed, ...more].join("\n")
+  return [{ kind: "message", source: NOT_UNDONE, message: { role: "user", content } }]
+}
+
+/** A result's own words are left out, since in this message they would stand as the user's. */
+const linesFor = (calls: Rewound["notUndone"], entries: ReadonlyArray<Entry>) => {
+  const results = entries.map((entry) => (entry.kind === "message" ? entry.message : entry))
+  const statuses = new Map(
+    results.flatMap((each) => ("callId" in each && "content" in each ? [[each.callId, each.status]] : []))
+  )
+  return calls.map(
+    (call) => `${call.name} (${statuses.get(call.callId) ?? "unknown"}) ${JSON.stringify(call.arguments)}`
+  )
+}
+
 /**
  * Takes a turn and all after it out of the session's context, and puts its state back. `before` is a turn's id or the
- * position of any entry in it. The default is the last turn that still counts.
+ * position of any entry in it. The default is the last turn that still counts. The model is told which calls stay done.
  */
 export const rewind = Effect.fnUntraced(function* (
   id: TapeId,
-  { before }: { readonly before?: string | number | undefined } = {}
+  {
+    before,
+    remaining
+  }: {
+    readonly before?: string | number | undefined
+    /** @internal What to tell the model stays done, from a caller that has undone some of it. */
+    readonly remaining?: ReadonlyArray<string> | undefined
+  } = {}
 ): Effect.fn.Return<Rewound, TapesError, TapeStore | Scope.Scope> {
   const store = yield* storeWith(id)
   yield* outsideItsTurn(store, id)
@@ -96,9 +141,12 @@ export const rewind = Effect.fnUntraced(function* (
   const staying = new Set(
     made.filter((id) => later.some((entry) => entry.kind === "call_kept" && entry.call.id === id))
   )
+  // What an earlier rewind did not undo is still done, so its note stays too.
   const goes = (entry: Entry) =>
     entry.kind === "anchor" ||
-    (entry.kind === "message" && !(entry.message.role === "tool" && staying.has(entry.message.callId)))
+    (entry.kind === "message" &&
+      entry.source !== NOT_UNDONE &&
+      !(entry.message.role === "tool" && staying.has(entry.message.callId)))
   for (const { position } of later.filter(goes))
     if (!hidden.has(position)) drafts.push({ kind: "hidden", target: position, reason: REASON })
   if (later.some(({ kind }) => kind === "anchor")) {
@@ -121,15 +169,18 @@ export const rewind = Effect.fnUntraced(function* (
   if (later.some(({ kind }) => kind === "residents"))
     drafts.push(earlier.findLast(({ kind }) => kind === "residents") ?? { kind: "residents", contents: [] })
   const rewound: Draft = { kind: "event", name: REWOUND, data: { turn: start.turn, from } }
+  const started = later
+    .filter((entry) => entry.kind === "tool_started")
+    .filter((each) => counts(each) && !each.readOnly && !TAPE_TOOLS.includes(each.name))
+  const calls = new Map(started.map(({ callId, name, arguments: args }) => [callId, { callId, name, arguments: args }]))
+  const notUndone = [...calls.values()]
+  const unseen = notUndone.filter(({ callId }) => !staying.has(callId))
+  const note = noteOf(remaining ?? linesFor(unseen, later))
 
   const at = yield* Clock.currentTimeMillis
-  const entries = Arr.map(Arr.append(drafts, rewound), (draft, index) =>
+  const entries = Arr.map(Arr.appendAll(Arr.append(drafts, rewound), note), (draft, index) =>
     frozen({ ...draft, position: lease.length + index, at })
   )
   yield* store.append(lease, entries)
-  const started = later
-    .filter((entry) => entry.kind === "tool_started")
-    .filter((each) => counts(each) && !each.readOnly)
-  const calls = new Map(started.map(({ callId, name, arguments: args }) => [callId, { callId, name, arguments: args }]))
-  return { turn: start.turn, from, notUndone: [...calls.values()] }
+  return { turn: start.turn, from, notUndone }
 }, Effect.scoped)

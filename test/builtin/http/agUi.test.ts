@@ -1,7 +1,10 @@
 import { HttpAgent } from "@ag-ui/client"
-import { Effect, Latch, Stream } from "effect"
+import { Effect, Latch, Schema, Stream } from "effect"
+import { Tool } from "effect/ai"
 import { Agent, Plugin } from "effect-capstan"
+import { Wait } from "effect-capstan/agent"
 import { ProviderError, textOf } from "effect-capstan/core"
+import * as Http from "effect-capstan/http"
 import { expect, it } from "vitest"
 import { desk } from "../../channel/desk.ts"
 import { call, reply } from "../../harness.ts"
@@ -128,6 +131,13 @@ it.for(["m2", "fresh"])("shows the model only the new version of a message, whos
     agent.setMessages([{ id: "alone", role: "user", content: "e" }])
     await run()
     expect(lastSeen(d)).toEqual(["a", "re: a", "d", "re: d", "e"])
+    agent.setMessages([{ id: "first", role: "user", content: "f" }])
+    for (const _ of [1, 2]) {
+      const messages = [...agent.messages]
+      await run({ runId: "r", forwardedProps: { wholeHistory: true } })
+      agent.setMessages(messages)
+    }
+    expect([lastSeen(d), d.requests.length]).toEqual([["f"], 6])
   })
 })
 
@@ -201,6 +211,28 @@ it("gives a result that is sent again its old answer, and refuses one for no cal
     const stray = { threadId: "s", runId: "r", messages: [resultFor("none")], tools: [], context: [] }
     expect([(await post("/ag-ui", stray)).code, d.requests.length]).toEqual([400, 2])
   })
+})
+
+it("under ownSessions, an owner can give the result of a page's tool, and no event that another tool waits for", () => {
+  const Charge = Tool.make("charge").annotate(Tool.Idempotent, true)
+  const till = Plugin.make("till").tool(Charge, () => Wait.forEvent("result:7", Schema.Json, { timeout: "1 day" }))
+  const d = desk({ plugins: [till], script: [call("paint", { colour: "red" }), call("charge"), "paid"] })
+  const authenticate = () => Effect.succeed({ namespace: "default", caller: "ada" })
+  return site(
+    d,
+    async ({ call: post, url }) => {
+      const { agent, run } = connect(url)
+      agent.addMessage({ id: "m", role: "user", content: "a" })
+      const [id] = (await run({ tools: [paint] })).at(-1).outcome.pendingToolCallIds
+      agent.addMessage(resultFor(id))
+      await run()
+      const forged = { threadId: "s", runId: "r", messages: [resultFor("7")], tools: [], context: [] }
+      expect((await post("/ag-ui", forged)).code).toBe(400)
+      expect(await post("/deliver", { session: "s", event: "result:7", payload: {} })).toMatchObject({ code: 403 })
+      expect([(await post("/waiting")).waiting, d.requests.length]).toMatchObject([[{ id: "result:7" }], 2])
+    },
+    { authenticate, authorize: Http.ownSessions }
+  )
 })
 
 it("keeps a client's call open while messages pass it, until its real result comes", () => {

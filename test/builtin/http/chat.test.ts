@@ -97,6 +97,23 @@ it("regenerates and edits, and the model sees only what the page shows", () => {
   })
 })
 
+it("takes back what the page has replaced under a new id, and a first message only from a whole history", () => {
+  const d = desk()
+  return site(d, async ({ url }) => {
+    const { chat } = connect(url)
+    const replace = async (kept, text, body = {}) => {
+      chat.messages = chat.messages.slice(0, kept)
+      await chat.sendMessage({ text }, { body })
+      return lastSeen(d).filter((each) => !each.startsWith("re: "))
+    }
+    for (const text of ["a", "b", "c"]) await chat.sendMessage({ text })
+    expect(await replace(2, "d")).toEqual(["a", "d"])
+    expect(await replace(0, "e")).toEqual(["a", "d", "e"])
+    expect(await replace(0, "f", { wholeHistory: true })).toEqual(["f"])
+    expect(await replace(2, "g", { wholeHistory: true })).toEqual(["f", "g"])
+  })
+})
+
 it("stops a running turn to regenerate it, and says what stays done", () => {
   const d = desk({ script: [call("hold"), "again"] })
   return site(d, async ({ url }, run) => {
@@ -106,7 +123,10 @@ it("stops a running turn to regenerate it, and says what stays done", () => {
     await run(d.held)
     await chat.stop()
     await chat.regenerate()
-    expect([shown(), lastSeen(d)]).toEqual([["a", "again"], ["a"]])
+    expect([shown(), lastSeen(d)]).toEqual([
+      ["a", "again"],
+      [expect.stringMatching(/\n- hold \(\w+\) \{}$/), "a"]
+    ])
     expect(data).toMatchObject([{ type: "data-rewound", data: { notUndone: [{ name: "hold" }] } }])
   })
 })

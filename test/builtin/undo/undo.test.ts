@@ -47,7 +47,9 @@ const exactly = (options?) =>
       ...["Not undone. Whatever these did remains:", '  pay {"amount":1}', '  pay {"amount":2}']
     ])
     expect(treeOf(folder)).toEqual(before)
-    expect((yield* say("again")).messages.map(({ role }) => role)).toEqual(["user", "assistant", "user"])
+    const { messages } = yield* say("again")
+    expect(messages.map(({ role }) => role)).toEqual(["user", "assistant", "user", "user"])
+    expect(messages[2].content.split("\n").slice(1)).toEqual(['- pay {"amount":1}', '- pay {"amount":2}'])
   })
 
 it.effect("puts back bytes, modes, folders and the conversation, and lists the calls that remain", () => exactly())
@@ -84,6 +86,9 @@ it.effect("leaves and names what has been edited, given another mode, removed or
     const before = treeOf(folder)
     expect(yield* command("undo")).toMatch(/changed them since:\n {2}a\n {2}b\n {2}c\n {2}d\/e\n {2}new\/f$/)
     expect([treeOf(folder), textIn(elsewhere, "e")]).toEqual([before, "2"])
+    expect((yield* say("again")).messages[0].content.split("\n").slice(1)).toEqual(
+      ["a", "b", "c", "d/e", "new/f"].map((path) => `- The file "${path}" was not put back.`)
+    )
   })
 )
 

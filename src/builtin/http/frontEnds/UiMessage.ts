@@ -31,7 +31,8 @@ export const ChatRequest = Schema.Struct({
   id: Schema.NonEmptyString,
   messages: Schema.Array(UiMessage),
   trigger: optional(Schema.Literals(["submit-message", "regenerate-message"])),
-  messageId: optional(Text)
+  messageId: optional(Text),
+  wholeHistory: optional(Schema.Boolean)
 })
 export type ChatRequest = typeof ChatRequest.Type
 

@@ -45,7 +45,10 @@ const approvalOf = ({ interruptId, payload, status }: AgUi.ResumeEntry) =>
     Effect.catch(() => refuse(`The payload for "${interruptId}" must be { approved, reason?, reply? }.`))
   )
 
-const act = Effect.fnUntraced(function* ({ context, messages, resume, runId, threadId, tools }: AgUi.RunAgentInput) {
+const hasWholeHistory = Schema.is(Schema.Struct({ wholeHistory: Schema.Literal(true) }))
+
+const act = Effect.fnUntraced(function* (input: AgUi.RunAgentInput) {
+  const { context, forwardedProps, messages, resume, runId, threadId, tools } = input
   const spoken = messages.filter(({ role }) => role === "user" || role === "assistant" || role === "tool")
   const from = spoken.findLastIndex(({ role }) => role !== "user") + 1
   const fresh = spoken.slice(from).filter((each) => each.role === "user")
@@ -68,6 +71,7 @@ const act = Effect.fnUntraced(function* ({ context, messages, resume, runId, thr
   return yield* say(threadId, {
     messages: recent,
     previous: spoken.slice(0, from).findLast(({ role }) => role === "user")?.id,
+    wholeHistory: hasWholeHistory(forwardedProps),
     // The same run again is a retry, and so is any run while the answer is still to come.
     wantsAnother: ({ isHandled, start }) => isHandled && start !== undefined && start.envelope?.runId !== runId,
     fields: { runId, ...lent }

@@ -60,11 +60,14 @@ const respond = Effect.fnUntraced(function* (steps: Steps, run: UiMessageRun, fi
 const withProgress = Effect.provideService(Included, ["progress"])
 
 /** Takes a user's message, an edit of one, a request for another answer, or the answers to approvals. */
-export const chat = Effect.fnUntraced(function* ({ id: session, messageId, messages, trigger }: ChatRequest) {
+export const chat = Effect.fnUntraced(function* (request: ChatRequest) {
+  const { id: session, messageId, messages, trigger, wholeHistory = false } = request
   const message = messages.find(({ id }) => id === messageId) ?? messages.at(-1)
   if (message?.role === "user") {
     const { rewound, steps } = yield* say(session, {
       messages: [{ id: message.id, content: yield* contentOf(message) }],
+      previous: messages.slice(0, messages.indexOf(message)).findLast(({ role }) => role === "user")?.id,
+      wholeHistory,
       wantsAnother: () => trigger === "regenerate-message" || messageId === message.id,
       fields: {}
     })

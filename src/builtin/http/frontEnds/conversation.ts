@@ -63,9 +63,8 @@ const digest = (value: unknown) => hash("sha256", JSON.stringify(value), "base64
 const idPart = (id: string) => `${digest(id).slice(0, 20)}.`
 const versionPart = ({ content, id }: Said) => `${idPart(id)}${digest(content).slice(0, 20)}.`
 
-/** A timer's turn, a report's and a late result's keep the `runId` of the run that led to them, but have other keys. */
-const isAgUiRun = ({ key, start }: Taken) =>
-  start?.envelope?.runId !== undefined && /^[\w-]{20}\.[\w-]{20}\.\d+$/.test(key)
+/** A timer's turn, a report's and a late result's have other keys, and are in no page's list. */
+const isFromPage = ({ key, start }: Taken) => start !== undefined && /^[\w-]{20}\.[\w-]{20}\.\d+$/.test(key)
 
 /** An older tape has one digest of both for a key. */
 const isOf = ({ content, id }: Said) => {
@@ -86,8 +85,10 @@ const takeBack = Effect.fnUntraced(function* (id: TapeId, { start }: Taken) {
 interface Saying {
   /** The user's messages that no reply follows. */
   readonly messages: Arr.NonEmptyReadonlyArray<Said>
-  /** The id of the message before those. The caller's later AG-UI runs that the list leaves out are taken back. */
-  readonly previous?: string | undefined
+  /** The id of the message before those. The caller's later messages that the list leaves out are taken back. */
+  readonly previous: string | undefined
+  /** The page has sent all that it has, so with no `previous`, these messages take the place of the first. */
+  readonly wholeHistory: boolean
   /** Whether the last message is to get a new answer, if it has had a turn. */
   readonly wantsAnother: (earlier: Taken) => boolean
   /** Fields for each message's envelope. */
@@ -95,7 +96,8 @@ interface Saying {
 }
 
 /** Sends each message once, after a rewind if one is edited or is to be answered again, and follows the last. */
-export const say = Effect.fnUntraced(function* (session: string, { fields, messages, previous, wantsAnother }: Saying) {
+export const say = Effect.fnUntraced(function* (session: string, saying: Saying) {
+  const { fields, messages, previous, wantsAnother, wholeHistory } = saying
   if (messages.some(({ content }) => isBlank(content))) return yield* refuse("The message is empty.")
   const { caller, reading } = yield* Visitor
   const id = yield* reading(session)
@@ -108,11 +110,12 @@ export const say = Effect.fnUntraced(function* (session: string, { fields, messa
   const replaced = messages.flatMap((message) =>
     standing.filter(isOf(message)).filter((earlier) => isReplaced(message, earlier))
   )
-  const since = standing.findLast(({ key }) => previous && key.startsWith(idPart(previous)))?.position ?? Infinity
+  const before = standing.findLast(({ key }) => previous && key.startsWith(idPart(previous)))
+  const since = wholeHistory && previous === undefined ? -1 : (before?.position ?? Infinity)
   const leftOut = standing.filter(
     (each) =>
       each.position > since &&
-      isAgUiRun(each) &&
+      isFromPage(each) &&
       isSameCaller(caller, each.start?.caller) &&
       !messages.some((message) => isOf(message)(each))
   )
@@ -142,8 +145,8 @@ export interface ToolOutput {
   readonly isError: boolean
 }
 
-/** The event that a call of a front end's tool waits for. */
-const eventFor = ({ callId }: ToolOutput) => `result:${callId}`
+/** The event that a call of a front end's tool waits for. No other tool's has such a name, so to give it is only to `send`. */
+const eventFor = ({ callId }: ToolOutput) => `capstan.front-end:${callId}`
 
 /** The outputs that a call waits for. A front end also sends those that it was given. */
 export const awaitedOf = Effect.fnUntraced(function* (session: string, outputs: ReadonlyArray<ToolOutput>) {
@@ -156,7 +159,7 @@ export const deliver = Effect.fnUntraced(function* (session: string, outputs: Re
   const [{ doing }, router] = [yield* Visitor, yield* Router]
   for (const output of outputs) {
     const [event, { content, isError }] = [eventFor(output), output]
-    yield* doing(session, { kind: "deliver", event }, (id) => router.deliver(event, { content, isError }, id))
+    yield* doing(session, { kind: "send" }, (id) => router.deliver(event, { content, isError }, id))
   }
 })
 
@@ -175,7 +178,7 @@ export const carryOn = Effect.fnUntraced(function* (
   yield* visitor.staying
   // If one of them is refused, none is given.
   for (const { approval, id } of answers) yield* visitor.answering(id, approval, session)
-  for (const output of outputs) yield* visitor.checking(session, { kind: "deliver", event: eventFor(output) })
+  if (outputs.length > 0) yield* visitor.checking(session, { kind: "send" })
   const answering = Effect.forEach(answers, ({ approval, id }) => answer(id, approval, session))
   if (outputs.length > 0) return yield* followWork(session, Effect.andThen(answering, deliver(session, outputs)))
   const ids = answers.map(({ id }) => id)

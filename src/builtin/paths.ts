@@ -9,13 +9,16 @@ export const isWithin = (directory: string, path: string) => {
   return way.split(sep)[0] !== ".." && !isAbsolute(way)
 }
 
-/** A path relative to the workspace, or as it is if it lies outside. */
+export const TILDE = /^~(?=$|[\\/])/
+
+/** A path relative to the workspace, or as it is if it lies outside. An entry named `~` must not pass for the home. */
 export const nameIn = (workspace: string, path: string) =>
-  isWithin(workspace, path) ? relative(workspace, path) : path
+  isWithin(workspace, path) ? relative(workspace, path).replace(TILDE, "./~") : path
+
+export const expandHome = (path: string) => (TILDE.test(path) ? join(homedir(), path.slice(1)) : path)
 
 /** A path from config, in which no shell has expanded a `~`. */
-export const pathFrom = (base: string, path: string) =>
-  /^~($|[\\/])/.test(path) ? join(homedir(), path.slice(1)) : resolve(base, path)
+export const pathFrom = (base: string, path: string) => (TILDE.test(path) ? expandHome(path) : resolve(base, path))
 
 /** The folders from `top` down to `folder`, which is in it. */
 export const foldersDown = (top: string, folder: string): Array<string> =>

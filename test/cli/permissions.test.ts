@@ -7,7 +7,7 @@ import { ToolHandler } from "effect-capstan/stage"
 import { TapeStore } from "effect-capstan/tape"
 import { existsSync, readFileSync, realpathSync, rmSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
-import { vi } from "vitest"
+import { onTestFinished, vi } from "vitest"
 import { fsAsking } from "../../src/builtin/fs/plugin.ts"
 import { readConfigFile } from "../../src/cli/config/configFile.ts"
 import { permissionsCommand } from "../../src/cli/permissions/command.ts"
@@ -155,6 +155,31 @@ it.effect("a path outside is asked about by its real name, for that call and tha
     expect((yield* turn([edit], "n")).got[0].status).toBe("denied")
     yield* turn([call("fs.write", { path: "../out/new.txt", content: "new" })], "y")
     expect(readFileSync(join(folder, "out/new.txt"), "utf8")).toBe("new")
+  })
+)
+
+it.effect("a path that starts with ~ is the whole path, to guards, questions and rules too", () =>
+  Effect.gen(function* () {
+    const { folder, turn, workspace } = person({ "work/~/odd.txt": "odd" })
+    vi.stubEnv("HOME", folder)
+    onTestFinished(() => vi.unstubAllEnvs())
+    const seen = []
+    const plugins = [Plugin.make("own").guard("g", (action) => (seen.push(action.arguments.path), Verdict.allow))]
+    const read = (path) => call("fs.read", { path })
+    const { got } = yield* turn([read("~/work/a.txt"), read("~/out/b.txt")], undefined, { plugins })
+    expect(got.map(({ content }) => content)).toEqual(["a", expect.stringContaining("is outside the workspace")])
+    expect(seen).toEqual([join(workspace, "a.txt"), join(folder, "out/b.txt")])
+
+    const listed = yield* turn([call("fs.list", { path: "~" })], "y")
+    expect(listed.asked).toEqual([expect.stringContaining(`to "${folder}"`)])
+    expect(yield* turn([read("~/home/history.jsonl")], "y")).toMatchObject({ asked: [], got: [{ status: "error" }] })
+    const written = yield* turn([call("fs.write", { path: "~/work/new.txt", content: "new" })], "y")
+    expect(written.asked[0]).toContain("fs.write(new.txt)")
+    expect(readFileSync(join(workspace, "new.txt"), "utf8")).toBe("new")
+
+    const [found] = (yield* turn([call("fs.glob", { pattern: "**/odd.txt" })])).got
+    expect((yield* turn([read(found.content)])).got[0].content).toBe("odd")
+    expect((yield* turn([call("fs.glob", { pattern: "~/out/*" })])).got[0].content).toContain("directory as path")
   })
 )
 

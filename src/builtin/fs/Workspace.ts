@@ -91,7 +91,6 @@ const make = Effect.fnUntraced(function* ({ overwrite, roots: configured, sensit
   const lead = Effect.fnUntraced(function* (path: string) {
     if (path.length > LONGEST_PATH) return yield* refuse(`${path.slice(0, 40)}…`, "is too long a name.")
     if (path.includes("\0")) return yield* refuse(path, "holds a NUL character, which no path can.")
-    if (/^~[\\/]/.test(path)) return yield* refuse(path, "starts with ~, which is not expanded. Give the whole path.")
     const files = yield* environment.files
     const real = yield* Effect.mapError(follow(files, resolve(workspace, path)), () =>
       refuse(path, "is a loop of symbolic links.")

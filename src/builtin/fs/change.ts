@@ -6,9 +6,10 @@ import { isUtf8 } from "node:buffer"
 import { clip } from "../../core/index.ts"
 import { onDisk, refuse } from "./FileError.ts"
 import { LARGEST_TEXT, PAGE_BYTES } from "./limits.ts"
+import { missing } from "./near.ts"
 import { type Decide, rehearse, replace } from "./replace.ts"
 import { whyUnknown } from "./seen.ts"
-import { type Edit, substitute, TOO_LARGE, withLf } from "./substitute.ts"
+import { type Edit, substitute, TOO_LARGE, usesCrlf, withLf } from "./substitute.ts"
 import { type Found, type Place, printable, readStart, Workspace } from "./Workspace.ts"
 
 const BOM = "\uFEFF"
@@ -26,7 +27,7 @@ const rewrite = ({ content }: Write): Decide =>
     if (unknown !== undefined)
       return yield* refuse(path, `${unknown}, so it was not overwritten. Read it with fs_read first, or use fs_edit.`)
     const start = before ? (yield* onDisk(path, readStart(files, real, PAGE_BYTES))).toString() : ""
-    const isCrlf = start.includes("\r\n") && !/(?<!\r)\n/.test(start) && !start.includes("\0")
+    const isCrlf = usesCrlf(start)
     const mark = start.startsWith(BOM) && !content.startsWith(BOM) ? BOM : ""
     const text = mark + (isCrlf ? content.replaceAll(/\r?\n/g, "\r\n") : content)
     const done = `${before ? "Replaced" : "Created"} ${printable(path)} (${Buffer.byteLength(text)} B)`
@@ -87,7 +88,7 @@ const amend = (request: Edits): Decide =>
     const mark = whole.startsWith(BOM) ? BOM : ""
     const original = whole.slice(mark.length)
     const before = withLf(original)
-    const after = substitute(before, wanted)
+    const after = substitute(before, wanted, missing)
     if (Result.isFailure(after)) return yield* Effect.andThen(noteShown(place), refuse(path, after.failure))
     const edits = TextDiff.lines(before, after.success, { maxEdits: Math.min(100 * wanted.length, 2000) })
     const diff = TextDiff.unified(edits, { fromFile: printable(path) })

@@ -5,6 +5,8 @@ import * as TextDiff from "effect/TextDiff"
 import { distance } from "fastest-levenshtein"
 import { clip } from "../../core/index.ts"
 import { quoteStart } from "../text.ts"
+import { LARGEST_TEXT } from "./limits.ts"
+import { indexIn, lineAt, SHORT } from "./substitute.ts"
 
 const QUOTES = /["'`´‘-‟′″«»ʼ]/g
 const DASHES = /[\p{Pd}−]/gu
@@ -12,7 +14,16 @@ const UNSEEN = /[\p{Cf}\p{M}]/gu
 
 /** A text without what is easy to get wrong: spacing, case, accents, and the style of quotes and dashes. */
 const fold = (text: string) =>
-  text.replace(QUOTES, "'").normalize("NFKD").toLowerCase().replace(DASHES, "-").replace(UNSEEN, "").replace(/\s/g, "")
+  text
+    // Normalising is very slow on a long run of accents, and can make a text many times as long.
+    .replace(UNSEEN, "")
+    .replace(QUOTES, "'")
+    .normalize("NFKD")
+    .slice(0, LARGEST_TEXT)
+    .toLowerCase()
+    .replace(DASHES, "-")
+    .replace(UNSEEN, "")
+    .replace(/\s/g, "")
 
 export const looksLike = (one: string, other: string) => fold(one) === fold(other)
 
@@ -33,10 +44,8 @@ const unfold = (text: string, index: number) => {
 const leastBy = <A>(all: ReadonlyArray<A>, cost: (each: A) => number) => Arr.sortWith(all, cost, Order.Number).at(0)
 
 /** A comparison's cost is the product of the two lengths. These bound a search, during which nothing else runs. */
-export const LONGEST_SOUGHT = 20_000
+const LONGEST_SOUGHT = 20_000
 const MOST_WORK = 2e8
-/** Up to this length, a text is quick to find or compare, however much it repeats itself. */
-const SHORT = 200
 
 /** The stretch of `text` that is `wanted` with at most a quarter of it changed. Some piece of it will be intact. */
 const withTypos = (text: string, wanted: string) => {
@@ -67,10 +76,10 @@ const withTypos = (text: string, wanted: string) => {
 }
 
 /** The start and the end of the part of `text` that is most like `wanted`, if any is much like it. */
-export const nearestPart = (text: string, wanted: string) => {
+const nearestPart = (text: string, wanted: string) => {
   const [folded, sought] = [fold(text), fold(wanted)]
   if (sought === "") return undefined
-  const at = sought.length <= SHORT || folded.length * sought.length <= MOST_WORK ? folded.indexOf(sought) : -1
+  const at = indexIn(folded, sought)
   const found = at >= 0 ? ([at, at + sought.length] as const) : withTypos(folded, sought)
   if (found === undefined) return undefined
   let from = unfold(text, found[0])
@@ -82,7 +91,7 @@ export const nearestPart = (text: string, wanted: string) => {
   to = from + text.slice(from, to).trimEnd().length
   if (/\s$/.test(wanted)) while (isBlank(to)) to++
   if (wanted.endsWith("\n") && text[to] === "\n") to++
-  return { from, to }
+  return to - from > 2 * LONGEST_SOUGHT ? undefined : { from, to }
 }
 
 /** The name that is most like `wanted`, if any is much like it. */
@@ -138,4 +147,29 @@ export const differences = (real: string, given: string) => {
   )
   const more = lines.length > MOST_DIFFERENCES ? [`- and ${lines.length - MOST_DIFFERENCES} more`] : []
   return [...lines.slice(0, MOST_DIFFERENCES), ...more].join("\n")
+}
+
+const LONGEST_QUOTE = 8000
+const MARGIN = 200
+
+/** Says that a text does not hold `oldText`, and shows what is nearest. The words follow the file's name. */
+export const missing = (text: string, oldText: string) => {
+  if (oldText.length > LONGEST_SOUGHT)
+    return `does not hold oldText. To be shown the nearest text, give at most ${LONGEST_SOUGHT} characters in each edit.`
+  const near = nearestPart(text, oldText)
+  if (near === undefined)
+    return "does not hold oldText, or anything near it. Read the file, and copy the text exactly, with its indentation."
+  const { from, to } = near
+  const before = text
+    .slice(Math.max(from - MARGIN, 0), from)
+    .split("\n")
+    .at(-1)!
+  const after = text[to - 1] === "\n" ? "" : text.slice(to, to + MARGIN).split("\n")[0]!
+  const lines = (before + text.slice(from, to) + after).toWellFormed()
+  return [
+    `does not hold oldText. The nearest text, at line ${lineAt(text, from)}, differs in:`,
+    differences(text.slice(from, to), oldText),
+    "If you meant that, copy oldText exactly from here:",
+    lines.length > LONGEST_QUOTE ? `${clip(lines, LONGEST_QUOTE)}\n[Read the file for the rest.]` : lines
+  ].join("\n")
 }

@@ -2,11 +2,13 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
+import * as SchemaGetter from "effect/SchemaGetter"
 import * as Tool from "effect/ai/Tool"
 import { Plugin, Surfaces } from "../../plugin/index.ts"
 import { Environment } from "../../stage/index.ts"
 import { TapeStore } from "../../tape/index.ts"
 import type { BuiltIn } from "../BuiltIn.ts"
+import { expandHome } from "../paths.ts"
 import { WorkspaceEdit } from "../permissions/plugin.ts"
 import type { Edits, Write } from "./change.ts"
 import {
@@ -44,8 +46,14 @@ const pattern = (description: string) => text(description).check(Schema.isMaxLen
 const count = (description: string) =>
   Schema.optional(Schema.Int.annotate({ description }).check(Schema.isGreaterThanOrEqualTo(1)))
 
-const file = text("Relative to the workspace.")
-const start = Schema.optional(text("Relative to the workspace, which is the default."))
+/** A `~` is expanded as the arguments are decoded, so guards, a person and the tape all see the whole path. */
+const pathText = (description: string) =>
+  text(description).pipe(
+    Schema.decode({ decode: SchemaGetter.transform(expandHome), encode: SchemaGetter.passthrough() })
+  )
+
+const file = pathText("Relative to the workspace.")
+const start = Schema.optional(pathText("Relative to the workspace, which is the default."))
 const ignored = toggle("Include the files that Git ignores.")
 
 /** Marks the tools here, whose `path` the workspace resolves. */

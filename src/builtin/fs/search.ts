@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Glob from "effect/Glob"
 import * as Stream from "effect/Stream"
 import { basename, isAbsolute } from "node:path"
+import { expandHome } from "../paths.ts"
 import { type FileError, refuse } from "./FileError.ts"
 import { LARGEST_TEXT, MEBI, PAGE_ENTRIES, PAGE_LINES, PAGE_MATCHES, SEARCH_SECONDS } from "./limits.ts"
 import { makeMatcher, type Match } from "./matcher.ts"
@@ -21,7 +22,7 @@ type IsWanted = (way: string) => boolean
 /** After `!`, a pattern says which files to leave out. `anywhere` lets one with no `/` match at every depth. */
 const globOf = (given: string, { anywhere = false } = {}): Effect.Effect<IsWanted, FileError> => {
   const pattern = given.replace(/^!/, "")
-  if (isAbsolute(pattern) || pattern.split("/").includes(".."))
+  if (isAbsolute(expandHome(pattern)) || pattern.split("/").includes(".."))
     return Effect.fail(refuse(given, 'must be relative, with no "..". Give the directory as path.'))
   const glob = Glob.make(anywhere && !pattern.includes("/") ? `**/${pattern}` : pattern, { dot: true })
   return Effect.succeed((way) => Glob.match(glob, way) !== given.startsWith("!"))

@@ -60,7 +60,6 @@ it.effect.each([
   ["a", edit("a", "x", { path: "gone" }), "Use fs_write"],
   ["a", write("x", "f/inner"), "not a directory"],
   ["a", write("x", "new/"), "names a directory"],
-  ["a", write("x", "~/notes"), "not expanded"],
   ["a", write("x", "."), "is a directory"]
 ])("refuses a change, and leaves everything as it was: %#", ([before, [name, args], reason]) =>
   Effect.gen(function* () {

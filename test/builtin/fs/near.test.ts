@@ -1,7 +1,8 @@
 import { expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Result } from "effect"
 import { existsSync, symlinkSync } from "node:fs"
 import { join } from "node:path"
+import { substitute } from "../../../src/builtin/fs/substitute.ts"
 import { askAllIn, askIn, folderWith, local } from "./files.ts"
 
 const PADDING = "// Some other line, which is here to be passed over.\n".repeat(200)
@@ -100,3 +101,23 @@ it.effect("a long oldText with a line left out is matched to its ends, and a lon
     expect(yield* missed("a", lines.join("\n"))).toContain("at most 20000 characters")
   })
 )
+
+// A search whose cost is the product of the two lengths would take many minutes over each of these.
+it.effect.each([
+  ["letters", "a".repeat(2e6), `${"a".repeat(2e5)}b${"a".repeat(2e5)}`, "at most 20000 characters"],
+  ["accents", `x${"\u0301\u0316".repeat(5e5)}y`, "x y", "or anything near it"]
+])("an edit that misses in a file of repeated %s is refused", ([, text, oldText, reason]) =>
+  Effect.map(missed(text, oldText), (content) => expect(content).toContain(reason))
+)
+
+it("a long oldText is found wherever the language's own search finds it", () => {
+  let [shorter, text] = ["a", "ab"]
+  while (text.length < 2000) [shorter, text] = [text, text + shorter]
+  for (let from = 0; from < 400; from += 7) {
+    const oldText = text.slice(from, from * 3 + 201) + ["", "a", "b"][from % 3]
+    const edited = (all) => Result.getOrUndefined(substitute(text, [{ oldText, newText: "x", all }]))
+    const expected = text.includes(oldText) ? text.replaceAll(oldText, "x") : undefined
+    expect(edited(true)).toBe(expected)
+    expect(edited(false)).toBe(text.indexOf(oldText) === text.lastIndexOf(oldText) ? expected : undefined)
+  }
+})

@@ -178,3 +178,14 @@ it("a question about several edits shows what they make of the file together", (
   expect(signed({ text: "a\nb b\n" })).toEqual(["- a", "- b b", "+ y", "+ c c"])
   expect(signed("unreadable")).toEqual(["- a", "+ x", "- x", "+ y", "- b", "+ c"])
 })
+
+it("a question shows only the change that the tool would make", () => {
+  const signed = (name, given, text) =>
+    renderAsk(plain, { name, reason: "Why", arguments: { path: "f", ...given } }, { text }).flatMap(
+      (line) => /^┃ ([-+] .*)/.exec(line)?.[1] ?? []
+    )
+  // The tool refuses text that occurs twice, even where the two overlap.
+  expect(signed("fs.edit", { oldText: "aa", newText: "x" }, "aaa\n")).toEqual(["- aa", "+ x"])
+  // A write keeps CRLF only if every line has it.
+  expect(signed("fs.write", { content: "a\nb\n" }, "a\r\nb\n")).toEqual([expect.stringMatching(/^- a./), "+ a"])
+})

@@ -1,7 +1,9 @@
 /** A call that waits for a person. Nothing is cut short or left out: what is shown is what would run. */
 import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as TextDiff from "effect/TextDiff"
+import { substitute, usesCrlf, withLf } from "../../../builtin/fs/substitute.ts"
 import type { Pending } from "../../../core/StreamEvent.ts"
 import type { Offer } from "../../permissions/offer.ts"
 import { exactJson, exactText, oneLine, printable } from "../../render/text.ts"
@@ -48,23 +50,21 @@ const diff = (look: Look, before: string, after: string, context = 3) => {
 }
 
 /** The tools keep a file's byte order mark and line ends, so those are no change. */
-const asToolsSee = (text: string) => text.replace(/^\uFEFF/, "").replaceAll("\r\n", "\n")
+const asToolsSee = (text: string) => withLf(text.replace(/^\uFEFF/, ""))
 
 const change = (look: Look, { arguments: given, name }: Pending, before: Before): Lines => {
   const note = (text: string) => wrap(look, paint(look, text, "dim"))
   if (name === "fs.edit" && isEdit(given)) {
-    const edits = (isEdits(given) ? given.edits : [given]).map(({ all, newText, oldText }) => ({
-      all,
-      oldText: oldText.replaceAll("\r\n", "\n"),
-      newText: newText.replaceAll("\r\n", "\n")
-    }))
-    const original = Predicate.isString(before) ? undefined : asToolsSee(before.text)
-    const edited = edits.reduce((text, { all, newText, oldText }) => {
-      const pieces = text?.split(oldText) ?? []
-      return pieces.length === 2 || (pieces.length > 2 && all) ? pieces.join(newText) : undefined
-    }, original)
-    if (original !== undefined && edited !== undefined) return diff(look, original, edited)
-    const signed = (sign: string, text: string) => text.split("\n").map((line) => sign + line)
+    const edits = isEdits(given) ? given.edits : [given]
+    if (!Predicate.isString(before)) {
+      const original = asToolsSee(before.text)
+      const edited = substitute(original, edits)
+      if (Result.isSuccess(edited)) return diff(look, original, edited.success)
+    }
+    const signed = (sign: string, text: string) =>
+      withLf(text)
+        .split("\n")
+        .map((line) => sign + line)
     return edits.flatMap(({ all, newText, oldText }) => [
       ...(all && isEdits(given) ? note("Wherever it occurs:") : []),
       ...diffLines(look, [...signed("-", oldText), ...signed("+", newText)])
@@ -75,7 +75,9 @@ const change = (look: Look, { arguments: given, name }: Pending, before: Before)
     const what = before === "absent" ? "A new file." : "It replaces a file that cannot be shown here."
     return [...note(what), ...diff(look, "", given.content)]
   }
-  return diff(look, asToolsSee(before.text), before.text.includes("\r\n") ? asToolsSee(given.content) : given.content)
+  return usesCrlf(before.text)
+    ? diff(look, asToolsSee(before.text), asToolsSee(given.content))
+    : diff(look, before.text.replace(/^\uFEFF/, ""), given.content)
 }
 
 /** What a call would do, and then as JSON each argument that this does not show. */

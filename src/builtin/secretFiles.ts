@@ -11,7 +11,7 @@ export const RULE_ENDING = ".capstan-rule"
 const SECRET = [
   /(^|\/)\.env(rc|[._-].*)?$|\.env$/,
   /\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfvars\.json|tfstate|capstan-login)$/,
-  /(^|\/)\.capstan\/logins(\/|$)/,
+  /capstan[^/]*\/logins(\/|$)/,
   /(^|\/)id_(rsa|dsa|ecdsa|ed25519)[^/]*$/,
   /(^|\/)\.(ssh|aws|azure|gnupg|kube|secrets?)(\/|$)/,
   /(^|\/)secrets\/[^/.]+(\.(json|ya?ml|txt))?$/,

@@ -8,6 +8,7 @@ import { Tapes } from "effect-capstan/tape"
 import { Laws, Test } from "effect-capstan/testing"
 import { symlinkSync } from "node:fs"
 import { join } from "node:path"
+import { onTestFinished, vi } from "vitest"
 import { household, named, start, team } from "../agent/family.ts"
 import { call, restarts, world } from "../harness.ts"
 import { folderWith, local } from "./fs/files.ts"
@@ -52,6 +53,26 @@ it.effect.each([
     )
   )
 )
+
+const elsewhere = folderWith({ "state/logins/a.capstan-login": "{}", "src/logins/form.ts": "" })
+
+it.effect.each([
+  ["cat ~/.capstan/logins/*", 1],
+  ['cat "$CAPSTAN_HOME"/logins/*', 1],
+  ["cat ${CAPSTAN_HOME}/logins/*", 1],
+  ["cat ~/state/logins/a.capstan-login", 1],
+  ["cat ~/state/logins/*", 1],
+  ["cat $HOME/state/logins/a*", 1],
+  ["cd ~/state && cat logins/*", 1],
+  ["grep -rh . ~/state/logins/", 1],
+  ["ls ~/src/logins", 0]
+])("with an MCP login's tokens on disk, %s leads to %i questions about secrets", ([command, asks]) => {
+  vi.stubEnv("HOME", elsewhere)
+  onTestFinished(() => vi.unstubAllEnvs())
+  return Effect.map(reasonsAfter([run(command), fetch]), (reasons) =>
+    expect(reasons).toEqual(Array(asks).fill(expect.stringMatching(/logins.*secrets/)))
+  )
+})
 
 it.effect.each([
   ["echo -d @.env", 1],

@@ -47,7 +47,7 @@ export { type TurnResult, Waiting } from "./TurnResult.ts"
 export { type StateKey, TurnState } from "./TurnState.ts"
 export { addUsage, Usage } from "./Usage.ts"
 export { version } from "./version.ts"
-export { wireName } from "./text/wireName.ts"
+export { wireName, wirePrefix } from "./text/wireName.ts"
 
 // A user's declarations name these when they are inferred, and cannot reach into a namespace for them.
 export type { Envelope as AnyEnvelope } from "./Envelope.ts"

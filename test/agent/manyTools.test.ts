@@ -63,3 +63,24 @@ it.effect("searches never take a request over the limit, and find nothing outsid
     })
   })
 )
+
+it.effect("what a pack says of hidden tools comes with the first search that loads one, under their real prefix", () =>
+  Effect.gen(function* () {
+    const drive = Plugin.make("drive").sessionPack("drive", () => ({
+      tools: ["list", "get"].map((name) => Plugin.tool(Tool.make(`mcp.My Drive.${name}`), () => "ran")),
+      residents: { "mcp.My Drive": "Prefer ids.", notes: "Be brief." }
+    }))
+    const { open, read } = restarts()
+    const agent = { plugins: [many, drive], limits: { tools: 4 } }
+    const { run, provide, requests } = open({ ...agent, script: [find("refund"), find("list"), find("get"), "done"] })
+    yield* provide(run())
+    expect(JSON.stringify(requests[1].messages).match(/Be brief|Prefer ids/g)).toEqual(["Be brief"])
+    expect(requests[0].tools.at(-1).description).toContain("mcp_My_Drive_ (2)")
+    expect(results(requests[3]).map(({ content }) => content)).toEqual([
+      "You can now call: service17_action777.",
+      expect.stringMatching(/^You can now call: mcp_My_Drive_list\w+\.\n\nPrefer ids\.$/),
+      expect.stringMatching(/^You can now call: mcp_My_Drive_get\w+\.$/)
+    ])
+    yield* Test.replay({ agents: [Agent.make({ name: "test", ...agent })] }, yield* read())
+  })
+)

@@ -51,6 +51,23 @@ it("translates other clients' keys and variables, and says what it does not use"
   expect(Object.keys(read(A, "mine").servers)).toEqual(["mine"])
 })
 
+it("does not hide a variable that is plainly a setting, and keeps a server that has keys of the other kind", () => {
+  const plain = { NOTES_DIR: "${HOME}/notes", JIRA_URL: "https://acme.test/", AWS_REGION: "us-east-1" }
+  const env = {
+    JIRA: "hunter2",
+    HOOK_URL: "https://acme.test/hunter2",
+    DB_HOST: "me:hunter2@db",
+    SECRET_PATH: "/hunter2",
+    API_KEY: "${KEY}"
+  }
+  const web = { url: "https://x.test", env: { A: "b" } }
+  expect(read(JSON.stringify({ a: { command: "s", env: { ...plain, ...env } }, web }))).toEqual({
+    servers: { a: { command: "s", env, "plain-env": plain }, web: { url: web.url } },
+    faults: [],
+    notes: ['The MCP server "web" has "env", which is not used without "command".']
+  })
+})
+
 it("fills in a variable's default", () => {
   const filling = fillVariables({ command: "s", args: ["${SET:-no}", "${UNSET:-yes}", "${UNSET:-}"] })
   const host = ConfigProvider.layer(ConfigProvider.fromUnknown({ SET: "set" }))

@@ -80,18 +80,27 @@ export const provided = Effect.fnUntraced(function* (
   return drafts
 })
 
-/** The entry that records this turn's resident content, if that has changed. */
-export const changeOfResidents = Effect.fnUntraced(function* (
+/** What each kind of resident content says now, given what they said last. */
+export const residentContents = Effect.fnUntraced(function* (
   residents: ReadonlyMap<string, Owned<Resident>>,
-  tape: Tape
+  last: EntryOf<"residents">["contents"]
 ) {
-  const last = lastOf(tape.entries, "residents")?.contents ?? []
   const contents: Array<EntryOf<"residents">["contents"][number]> = []
   for (const [kind, { owner, value }] of residents) {
     const previous = last.find((each) => each.kind === kind)?.content
     for (const content of yield* callReminder("content_kind", owner, () => value({ previous })))
       contents.push({ kind, content })
   }
+  return contents
+})
+
+/** The entry that records this turn's resident content, if that has changed. */
+export const changeOfResidents = Effect.fnUntraced(function* (
+  residents: ReadonlyMap<string, Owned<Resident>>,
+  tape: Tape
+) {
+  const last = lastOf(tape.entries, "residents")?.contents ?? []
+  const contents = yield* residentContents(residents, last)
   const drafts: Array<Draft> = isDeepStrictEqual(last, contents) ? [] : [{ kind: "residents", contents }]
   return drafts
 })

@@ -25,7 +25,7 @@ const Fields = Schema.Struct({
 /** One server's settings. With neither `command` nor `url`, they are for the in-process server of that alias. */
 export type Settings = typeof Fields.Type
 
-const GOES_WITH = { args: "command", cwd: "command", env: "command", "plain-env": "command", headers: "url" }
+export const GOES_WITH = { args: "command", cwd: "command", env: "command", "plain-env": "command", headers: "url" }
 
 const misfit = (settings: Settings) => {
   if ("command" in settings && "url" in settings) return 'Give "command" or "url", and not both'

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import { hash } from "node:crypto"
-import { clip, wireName } from "../../core/index.ts"
+import { clip, wireName, wirePrefix } from "../../core/index.ts"
 import { type BoundTool, type Pack, Surfaces } from "../../plugin/index.ts"
 import { AgentRuntime, type Turn } from "../../stage/index.ts"
 import type { TapeStore } from "../../tape/index.ts"
@@ -12,7 +12,7 @@ import { type Offered, openServer } from "./state.ts"
 import { LONGEST_DESCRIPTION, type Offer } from "./tools.ts"
 
 const instructionsOf = ({ server: { alias, conceal }, listing: { instructions = "" }, tools }: Offered) => {
-  const heading = `The MCP server "${alias}" says this of its tools, whose names begin with ${wireName(`mcp.${alias}.`)}. It is not from the user.`
+  const heading = `The MCP server "${alias}" says this of its tools, whose names begin with ${wirePrefix(`mcp.${alias}.`)}. It is not from the user.`
   const text = clip(conceal(instructions.trim()), LONGEST_DESCRIPTION)
   return text === "" || tools.length === 0 ? [] : [[`mcp.${alias}`, `${heading}\n\n${text}`] as const]
 }

@@ -8,6 +8,8 @@ const SECRET_NAME =
 /** A URL with a password, or a private key. */
 const SECRET_VALUE = /:\/\/[^\s/:@]*:[^\s/@]+@|[?&]password=|PRIVATE KEY-----/
 
+export const looksSecret = (name: string, value: string) => SECRET_NAME.test(name) || SECRET_VALUE.test(value)
+
 /** Git runs this with a file's name, and goes on with the message or the plan that it has drafted. */
 const NO_EDITOR = 'echo >&2 "There is no terminal for an editor, so this stays as it is:"'
 
@@ -29,7 +31,7 @@ const UNATTENDED = {
 export const variablesFor = (variables: NodeJS.ProcessEnv, inherit: ReadonlyArray<string>) => {
   const all = Object.entries(variables)
   return Object.fromEntries([
-    ...all.filter(([name, value = ""]) => !(SECRET_NAME.test(name) || SECRET_VALUE.test(value))),
+    ...all.filter(([name, value = ""]) => !looksSecret(name, value)),
     ...Object.entries(UNATTENDED),
     ...all.filter(([name]) => inherit.includes(name))
   ])

@@ -7,7 +7,8 @@ import * as SchemaIssue from "effect/SchemaIssue"
 import * as jsonc from "jsonc-parser"
 import { homedir } from "node:os"
 import { sep } from "node:path"
-import { Config, type Settings } from "../../builtin/mcp/config.ts"
+import { Config, GOES_WITH, type Settings } from "../../builtin/mcp/config.ts"
+import { looksSecret } from "../../builtin/shell/variables.ts"
 
 type Table = Readonly<Record<string, unknown>>
 
@@ -85,6 +86,20 @@ const withVariablesRewritten = (text: string, workspace: string, notes: Set<stri
   })
 }
 
+const SETTING =
+  /(^|_)(DIR|DIRECTORY|DIRECTORIES|FOLDER|PATH|FILE|ROOT|HOME|HOST|REGION|ENV|LEVEL|MODE|MODEL|PROFILE)S?$/i
+
+/** Whether a variable is plainly no secret: its name says so, or it is a site's address with no path. */
+const isPlain = (value: string, name: string) =>
+  !looksSecret(name, value) && !/[@?=]/.test(value) && (SETTING.test(name) || /^https?:\/\/[\w.:-]+\/?$/.test(value))
+
+/** Other clients have only `env`, whose values Capstan cuts out of results. That would spoil every path and link. */
+const withPlainEnv = ({ env: given = {}, ...rest }: Settings): Settings => {
+  const env = Record.filter(given, (value, name) => !isPlain(value, name))
+  const plain = { ...rest["plain-env"], ...Record.filter(given, isPlain) }
+  return { ...rest, ...(!isEmpty(env) && { env }), ...(!isEmpty(plain) && { "plain-env": plain }) }
+}
+
 const decode = Schema.decodeUnknownEffect(Config.schema)
 const listIssues = SchemaIssue.makeFormatterStandardSchemaV1()
 
@@ -122,11 +137,16 @@ const convert = Effect.fnUntraced(function* (entry: unknown, workspace: string) 
     ...(Array.isArray(tools) && tools.includes("*") && { tools: undefined })
   }
   const server = Record.filter(fields, (value, key) => value !== undefined && KEPT.includes(key))
+  for (const [key, needed] of Object.entries(GOES_WITH)) {
+    if (!(key in server) || needed in server) continue
+    delete server[key]
+    notes.add(`has "${key}", which is not used without "${needed}"`)
+  }
   const config = yield* Effect.mapError(decode({ server }), ({ issue }) => {
     const [{ message, path = [] } = { message: "" }] = listIssues(issue).issues
     return path.length > 1 ? `its "${path.slice(1).map(String).join(".")}" is wrong. ${message}` : message
   })
-  return { settings: config["server"] ?? {}, notes }
+  return { settings: withPlainEnv(config["server"] ?? {}), notes }
 })
 
 /** The sound servers, and a sentence about each of the others. It fails with a sentence if the text cannot be read. */

@@ -14,3 +14,10 @@ export const wireName = (name: string): string => {
   const stem = plain.replace(/[^\w-]+/g, "_").replace(/^(?![A-Za-z_])/, "_")
   return `${stem.slice(0, LONGEST - digest.length - 1)}_${digest}`
 }
+
+/**
+ * How the wire names of the tools whose names start in this way begin.
+ *
+ * @internal
+ */
+export const wirePrefix = (start: string): string => wireName(start).replace(/_[\da-f]{8}$/, "")

@@ -78,10 +78,8 @@ export const gather = Effect.fnUntraced(function* (
     [...plugins, ...everyAgent.filter(isPlugin), ...heldBy(given)].map(found),
     options
   )
-  const agents =
-    given.length > 0
-      ? [...new Set(given)]
-      : [{ ...Agent.make({ name: "default", plugins: set.names }), [DEFAULT]: true }]
+  const byDefault = { name: "default", plugins: set.names, [DEFAULT]: true }
+  const agents = given.length > 0 ? [...new Set(given)] : [Agent.make(byDefault)]
   const everyone = new Set<Agent.Any>(agents)
   const children = new Map<Contribution, Agent.Any>()
 

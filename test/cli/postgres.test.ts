@@ -27,6 +27,20 @@ describe.skipIf(!DATABASE_URL || process.platform !== "linux")(POSTGRES, () => {
       const [, id] = /capstan approve (\S+)/.exec(asked.stderr)
       const approved = await capstan(["approve", id, ...runOn(server).slice(1), "--plugin", "shell", ...store], { env })
       expect(approved).toMatchObject({ status: 0, stdout: "Done.\n" })
+      const readOnly = new URL(url)
+      readOnly.searchParams.set(
+        "options",
+        `${readOnly.searchParams.get("options")} -c default_transaction_read_only=on`
+      )
+      const checked = await capstan([
+        "preflight",
+        ...runOn(server).slice(1),
+        "--plugin",
+        "shell",
+        "--store",
+        readOnly.href
+      ])
+      expect(checked).toMatchObject({ status: 0, stdout: expect.stringMatching(/^Checked 1 turn .* Nothing differs/) })
       const shown = await capstan(["tape", "show", "s", "--json"], { env })
       expect(shown.stdout).toContain("PATH=")
       expect(JSON.stringify([commandLine, none, asked, approved, shown])).not.toContain(new URL(url).password)

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto"
 import { once } from "node:events"
-import { readdirSync, readFileSync, rmSync } from "node:fs"
+import { appendFileSync, readdirSync, readFileSync, rmSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
 import { client } from "../builtin/http/site.ts"
@@ -95,6 +95,21 @@ it.runIf(hasTerminal)(
       ])
     })
   }
+)
+
+it.runIf(hasTerminal)("leaves a torn JSONL store as it is, and warns on a line below the progress bar", () =>
+  withServer([openai.says("Hello")], async (server) => {
+    const { capstan, folder, start } = sandbox()
+    const flags = [...runOn(server).slice(1), "--store", "jsonl:../tapes"]
+    for (const session of ["a", "b"])
+      await capstan(["run", ...flags, "--session", session, "Hi"], { env: { CAPSTAN_API_KEY: KEY } })
+    const tapes = readdirSync(folder, { recursive: true }).filter((path) => /^tapes.*\/[ab]-\w+\.jsonl$/.test(path))
+    for (const path of tapes) appendFileSync(join(folder, path), '{"entry":')
+    const before = hashesIn(join(folder, "tapes"))
+    const { status, stdout } = await start(["preflight", ...flags], onTerminal).ended
+    expect(stdout).toMatch(/1 of 2 sessions \[#+-+\]\S*\s*\ncapstan: warn: .*torn write.*Checked 2 turns/s)
+    expect([status, hashesIn(join(folder, "tapes"))]).toEqual([0, before])
+  })
 )
 
 it("refuses a wrong filter and a store that is not there", async () => {

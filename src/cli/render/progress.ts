@@ -1,4 +1,5 @@
 import * as Effect from "effect/Effect"
+import * as Logger from "effect/Logger"
 import { aside } from "../terminal.ts"
 
 const [STEPS, WIDTH] = [4, 20]
@@ -23,17 +24,21 @@ export const makeProgress = (verb: string, isLive: boolean, things = "records") 
       step = Math.floor((STEPS * done) / total)
       return step > before ? `${line}\n` : ""
     },
-    /** What to write when the work is over, however it ended. */
-    close: () => (isMidLine ? "\n" : "")
+    /** What to write before anything else is written, and when the work is over, however it ended. */
+    close: () => (isMidLine ? ((isMidLine = false), "\n") : "")
   }
 }
 
-/** Shows the progress that `work` reports, on standard error. */
+/** Shows the progress that `work` reports, on standard error. A log gets a line of its own, below the bar. */
 export const withProgress = <A, E, R>(
   progress: ReturnType<typeof makeProgress>,
   work: (onProgress: (now: Progress) => Effect.Effect<void>) => Effect.Effect<A, E, R>
 ) =>
   Effect.ensuring(
-    work((now) => aside(progress.take(now))),
+    Effect.updateService(
+      work((now) => aside(progress.take(now))),
+      Logger.CurrentLoggers,
+      (loggers) => new Set([Logger.make(() => void process.stderr.write(progress.close())), ...loggers])
+    ),
     Effect.suspend(() => aside(progress.close()))
   )

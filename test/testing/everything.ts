@@ -4,7 +4,7 @@ import { Tool } from "effect/ai"
 import { Agent, Plugin, Verdict } from "effect-capstan"
 import { Decision } from "effect-capstan/agent"
 import { spill, tapes } from "effect-capstan/builtin"
-import { AbortTurn, TurnState } from "effect-capstan/core"
+import { AbortTurn, Envelope, TurnState } from "effect-capstan/core"
 import { ModelCall, RunModel, ToolCall } from "effect-capstan/stage"
 import { Generate } from "effect-capstan/testing"
 import { Look, over, Refund, refunding, world } from "./bank.ts"
@@ -47,7 +47,7 @@ export const everything = (seen) => {
         : undefined
     )
     .systemPrompt("clock", () => isoTime)
-    .buildPrompt("quote", ({ envelope }) => (envelope.content === "Hello" ? "<Hello>" : undefined))
+    .buildPrompt("quote", ({ envelope }) => (Envelope.content(envelope) === "Hello" ? "<Hello>" : undefined))
     .around(RunModel, "quote", (input, next) =>
       next(input.prompt === "<Hello>" ? { ...input, prompt: "<<Hello>>" } : input)
     )

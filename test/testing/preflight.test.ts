@@ -294,7 +294,7 @@ describe("replaced values", () => {
     ]
   }
 
-  it.effect.each(Object.keys(ways))("a %s that is new or gone is found, and one that stays is not judged", (way) =>
+  it.effect.each(Object.keys(ways))("a new or removed %s is found, and one that stays is not judged", (way) =>
     Effect.gen(function* () {
       const [[what, plugin], before, after] = [ways[way], desk(), desk()]
       const kind = what === "a reply" ? "outcome" : "request"

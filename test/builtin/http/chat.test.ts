@@ -97,7 +97,7 @@ it("regenerates and edits, and the model sees only what the page shows", () => {
   })
 })
 
-it("takes back what the page has replaced under a new id, and a first message only from a whole history", () => {
+it("takes back what the page has replaced under a new id, only if the page says that its history is whole", () => {
   const d = desk()
   return site(d, async ({ url }) => {
     const { chat } = connect(url)
@@ -107,8 +107,8 @@ it("takes back what the page has replaced under a new id, and a first message on
       return lastSeen(d).filter((each) => !each.startsWith("re: "))
     }
     for (const text of ["a", "b", "c"]) await chat.sendMessage({ text })
-    expect(await replace(2, "d")).toEqual(["a", "d"])
-    expect(await replace(0, "e")).toEqual(["a", "d", "e"])
+    expect(await replace(2, "d")).toEqual(["a", "b", "c", "d"])
+    expect(await replace(0, "e")).toEqual(["a", "b", "c", "d", "e"])
     expect(await replace(0, "f", { wholeHistory: true })).toEqual(["f"])
     expect(await replace(2, "g", { wholeHistory: true })).toEqual(["f", "g"])
   })

@@ -64,9 +64,11 @@ export const chat = Effect.fnUntraced(function* (request: ChatRequest) {
   const { id: session, messageId, messages, trigger, wholeHistory = false } = request
   const message = messages.find(({ id }) => id === messageId) ?? messages.at(-1)
   if (message?.role === "user") {
+    // `useChat` names the message that it edits. So a list that leaves some out is by default only a second tab's.
+    const earlier = wholeHistory ? messages.slice(0, messages.indexOf(message)) : []
     const { rewound, steps } = yield* say(session, {
       messages: [{ id: message.id, content: yield* contentOf(message) }],
-      previous: messages.slice(0, messages.indexOf(message)).findLast(({ role }) => role === "user")?.id,
+      previous: earlier.findLast(({ role }) => role === "user")?.id,
       wholeHistory,
       wantsAnother: () => trigger === "regenerate-message" || messageId === message.id,
       fields: {}

@@ -34,6 +34,15 @@ const withoutUndici = {
   load: (id) => (id === "\0undici" ? `throw new Error("Undici is not in the bundle.")` : null)
 }
 
+/** Effect's Node platform imports node:child_process at once, and most turns start no process. */
+const spawnsLazily = {
+  name: "spawns-lazily",
+  resolveId: (specifier, importer) =>
+    specifier === "node:child_process" && importer.endsWith("NodeChildProcessSpawner.js") ? "\0spawn" : null,
+  load: (id) => (id === "\0spawn" ? ["execFile", "spawn"].map(onFirstCall).join("\n") : null)
+}
+const onFirstCall = (name) => `export const ${name} = (...args) => require("node:child_process").${name}(...args)`
+
 /** An `import()` of what is not in the bundle becomes a call of `importOutside`, which src/cli/codeCache.ts provides. */
 const importsOutside = {
   name: "imports-outside",
@@ -75,7 +84,7 @@ const EVERY_TURN = /[\\/]src[\\/](index|cli[\\/](bundled|turn[\\/]run)|stage[\\/
 const { output } = await build({
   input: Object.fromEntries([...ofEffect, ...ofCapstan].map(([name, file]) => [name.replaceAll("/", "."), file])),
   platform: "node",
-  plugins: [withoutUndici, importsOutside, plainExports],
+  plugins: [withoutUndici, spawnsLazily, importsOutside, plainExports],
   external: EXTERNAL,
   // `import.meta.env` is not used here, and a public module may import what the command loads lazily.
   checks: { emptyImportMeta: false, ineffectiveDynamicImport: false },

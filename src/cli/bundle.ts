@@ -76,8 +76,12 @@ export let bundled = withCodeCache(fileURLToPath(BUNDLE), undefined).require
 export const startBundle = (args: ReadonlyArray<string>, cache: string | undefined, handBack?: () => void) => {
   const { require, save } = withCodeCache(fileURLToPath(BUNDLE), cache)
   bundled = require
+  // Effect takes stack traces as it loads, unless the limit is 0. In a file as large as the bundle, they are slow.
+  const { stackTraceLimit } = Error
+  Error.stackTraceLimit = 0
   // scripts/bundle.js makes this file from that module.
   const { hasTakenTurns, runBundled } = require("./capstan.cli.bundled.cjs") as typeof Bundled
+  Error.stackTraceLimit = stackTraceLimit
   process.on("exit", (status) => save(status === 0 && hasTakenTurns()))
   runBundled(args, handBack)
 }

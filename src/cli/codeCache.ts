@@ -2,12 +2,15 @@
  * Loads the bundle's CommonJS files, and keeps what V8 compiled of them. Node's own compile cache is made before a
  * module runs, so it lacks most functions. This one is made as the process ends, and holds all that were called.
  */
-import { createHash } from "node:crypto"
+import type * as Crypto from "node:crypto"
 import { existsSync, mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs"
 import { createRequire } from "node:module"
 import { homedir } from "node:os"
 import { isAbsolute, join } from "node:path"
 import { Script } from "node:vm"
+
+// An `import` of node:crypto reads its `subtle`, which loads all of Web Crypto.
+const { createHash }: typeof Crypto = createRequire(import.meta.url)("node:crypto")
 
 /** A cache file is a digest, a byte that says whether it is complete, and V8's data. */
 const DIGEST_BYTES = 32

@@ -125,8 +125,7 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
       }
     }).pipe(
       // The next commit tries again, and its failure is the turn's.
-      Effect.ignore,
-      Effect.map(() => (timer = undefined))
+      Effect.ignore
     )
 
     const tape = {
@@ -146,9 +145,9 @@ export const makeHoldTape = (store: TapeStore["Service"]): HoldTape => {
           // A deferred entry begins a turn, or takes something out of the inbox, so it must not be lost.
           if (deferred.length > 0 || commitsEveryAppend) return commit(added, consumed)
           unsynced.push(...added)
-          return timer === undefined
-            ? Effect.map(Effect.forkDetach(syncWhenDue), (fiber) => void (timer = fiber))
-            : Effect.void
+          if (timer !== undefined && timer.pollUnsafe() === undefined) return Effect.void
+          // It goes to sleep at once, so one fiber serves all the steps of that time.
+          return Effect.map(Effect.forkDetach(syncWhenDue, { startImmediately: true }), (fiber) => void (timer = fiber))
         }),
       sync: Effect.suspend(() =>
         unsynced.length === 0

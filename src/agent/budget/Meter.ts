@@ -1,3 +1,4 @@
+/** Counts what one attempt at a turn spends, and holds it to its own budget and to that of every turn above it. */
 import type * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -12,7 +13,6 @@ import type { Entry } from "../../tape/Entry.ts"
 import { chargesOf, isReply } from "../../tape/turns.ts"
 import type { Metrics } from "../observe/metrics.ts"
 import { boundsOf, chargeFor, defaultBudget, noBudget, type Prices } from "./Budget.ts"
-/** Counts what one attempt at a turn spends, and holds it to its own budget and to that of every turn above it. */
 
 interface Metered {
   readonly name: string
@@ -50,7 +50,9 @@ export class Meter {
 
   constructor(agent: Metered, above?: Meter) {
     this.#agent = agent
-    this.#budget = { ...(above === undefined ? defaultBudget : noBudget), ...agent.budget }
+    const budget = { ...(above === undefined ? defaultBudget : noBudget), ...agent.budget }
+    // The time is checked several times in each step, so text such as "30 minutes" is parsed here, once.
+    this.#budget = { ...budget, time: Duration.fromInputUnsafe(budget.time) }
     this.#chain = above === undefined ? [this] : [this, ...above.#chain]
   }
 

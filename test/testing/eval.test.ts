@@ -320,7 +320,13 @@ describe("an eval", () => {
       cases: casesOf("a")
     })
     const scoring = (laws) => Eval.run(laws.reduce((all, law) => all.scorer(law.name, Eval.law(law)), suite))
-    const refused = [Laws.nothingIsLost, Laws.resourcesAreReleased, Test.sometimes("logs", ({ logs }) => !logs[0])]
+    const ofRouters = [Laws.nothingIsStuck, Laws.messagesEndOnce, Laws.messagesKeepOrder]
+    const refused = [
+      ...ofRouters,
+      Laws.nothingIsLost,
+      Laws.resourcesAreReleased,
+      Test.sometimes("logs", ({ logs }) => !logs[0])
+    ]
     for (const law of refused)
       expect((yield* Effect.flip(scoring([own[0], law]))).message).toMatch(`The law "${law.name}" reads`)
     expect(requests).toEqual([])

@@ -50,12 +50,11 @@ const asSimulated = (run: Judged, unseen: (part: string) => never): Simulated =>
     turns: run.turns.map((result) => ({ exit: Exit.succeed(result), faults: [] })),
     outbounds: run.turns.flatMap(({ outbounds }) => outbounds),
     refusals: requests.flatMap(problemsWith),
-    // An eval has no router.
-    ...{ tapes, calls, callsTo, requests, tallies, messages: [], queued: [] }
+    ...{ tapes, calls, callsTo, requests, tallies }
   }
   // A kill just after a run's last turn loses its tallies.
   const lost = tallies.length === 0 && run.turns.length > 0 ? (["tallies"] as const) : []
-  return without(known, ...lost, "leaks", "writes", "unreliableCalls", "verdicts", "logs")
+  return without(known, ...lost, "leaks", "writes", "unreliableCalls", "verdicts", "logs", "messages", "queued")
 }
 
 const judge = Effect.fnUntraced(function* <R>({ name, check, reached }: Law<R>, run: Judged) {

@@ -12,6 +12,8 @@ const SECRET = [
   /(^|\/)\.env(rc|[._-].*)?$|\.env$/,
   /\.(pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfvars\.json|tfstate|capstan-login)$/,
   /capstan[^/]*\/logins(\/|$)/,
+  // The settings of MCP servers, which hold their keys.
+  /(^|\/)(\.?mcp\.json|\.claude\.json|claude_desktop_config\.json|\.capstan\/config\.toml)$/,
   /(^|\/)id_(rsa|dsa|ecdsa|ed25519)[^/]*$/,
   /(^|\/)\.(ssh|aws|azure|gnupg|kube|secrets?)(\/|$)/,
   /(^|\/)secrets\/[^/.]+(\.(json|ya?ml|txt))?$/,

@@ -86,7 +86,8 @@ it.effect.each([
 it("secret files are known by their names", () => {
   const secret = ["client_secret_1.json", "db-credentials.yml", "secrets.prod.yaml", "a.key.bak", ".env~", "~/.ssh"]
   const plain = ["src/secrets.ts", ".docker/Dockerfile", "secrets.example.yaml", "id_rsa.pub", "secretary.txt"]
-  expect([...secret, ...plain].filter(isSecretFile)).toEqual(secret)
+  secret.push(".mcp.json", ".cursor/mcp.json", "~/.claude.json", "~/.capstan/config.toml")
+  expect([...secret, ...plain, ".cargo/config.toml"].filter(isSecretFile)).toEqual(secret)
 })
 
 it.effect("a secret file that comes with a skill counts", () => {

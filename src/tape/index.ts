@@ -23,7 +23,7 @@ export {
   TapeStore,
   type TapeSummary
 } from "./TapeStore.ts"
-export { pendingIn, rewoundIn, TAPE_TOOLS } from "./turns.ts"
+export { argumentsAskedIn, pendingIn, rewoundIn, TAPE_TOOLS } from "./turns.ts"
 export { rankByWords } from "./search/rank.ts"
 export { wordsOf } from "./search/words.ts"
 

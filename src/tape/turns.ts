@@ -206,3 +206,15 @@ export type Holder = ReturnType<typeof holderAt>
 /** The tool calls that an entry asks for. Only a model's reply has any. */
 export const callsAskedIn = (entry: Entry) =>
   entry.kind === "message" && entry.message.role === "assistant" ? callsOf(entry.message) : []
+
+/**
+ * The arguments of each call by its id, as a model wrote them in a reply that is not hidden. Those that a tool started
+ * with may hold a secret that code has added, so they are not for a model to read.
+ *
+ * @internal
+ */
+export const argumentsAskedIn = (entries: ReadonlyArray<Entry>): ReadonlyMap<string, string> => {
+  const hidden = new Set(entries.map((entry) => entry.kind === "hidden" && entry.target))
+  const calls = entries.filter(({ position }) => !hidden.has(position)).flatMap(callsAskedIn)
+  return new Map(calls.map((call) => [call.id, call.arguments]))
+}

@@ -3,7 +3,7 @@ import { Effect, Schema } from "effect"
 import { Tool } from "effect/ai"
 import { Agent, Plugin, Verdict } from "effect-capstan"
 import { askUser, fs, schedule, shell, spill, tapes, todo, web } from "effect-capstan/builtin"
-import { requestAt, violationsIn } from "effect-capstan/tape"
+import { requestAt, Tapes, violationsIn } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
 import { call, restarts, results } from "../harness.ts"
 
@@ -81,6 +81,22 @@ it.effect("what a pack says of hidden tools comes with the first search that loa
       expect.stringMatching(/^You can now call: mcp_My_Drive_list\w+\.\n\nPrefer ids\.$/),
       expect.stringMatching(/^You can now call: mcp_My_Drive_get\w+\.$/)
     ])
+    yield* Test.replay({ agents: [Agent.make({ name: "test", ...agent })] }, yield* read())
+  })
+)
+
+it.effect("a rewind takes back a search, so the next one brings what the pack says again", () =>
+  Effect.gen(function* () {
+    const drive = Plugin.make("drive").sessionPack("drive", () => ({
+      tools: ["list", "get"].map((name) => Plugin.tool(Tool.make(`mcp.drive.${name}`), () => "ran")),
+      residents: { "mcp.drive": "Prefer ids." }
+    }))
+    const { open, read } = restarts()
+    const agent = { plugins: [many, drive], limits: { tools: 4 } }
+    const { run, provide, requests } = open({ ...agent, script: [find("list"), "done", find("list"), "done"] })
+    yield* provide(Effect.all([run(), Tapes.rewind({ namespace: "default", session: "s" }), run()]))
+    expect(names(requests[2])).toEqual(names(requests[0]))
+    expect(results(requests[3])[0].content).toContain("Prefer ids.")
     yield* Test.replay({ agents: [Agent.make({ name: "test", ...agent })] }, yield* read())
   })
 )

@@ -58,6 +58,7 @@ it("does not hide a variable that is plainly a setting, and keeps a server that 
     HOOK_URL: "https://acme.test/hunter2",
     DB_HOST: "me:hunter2@db",
     SECRET_PATH: "/hunter2",
+    HOOK_PATH: "/hooks/${SLACK_TOKEN}/in",
     API_KEY: "${KEY}"
   }
   const web = { url: "https://x.test", env: { A: "b" } }

@@ -5,6 +5,7 @@ import { Capstan, Plugin, Verdict } from "effect-capstan"
 import { Approvals } from "effect-capstan/agent"
 import { todo } from "effect-capstan/builtin"
 import { textOf } from "effect-capstan/core"
+import { ToolCall } from "effect-capstan/stage"
 import { Tapes } from "effect-capstan/tape"
 import { Test } from "effect-capstan/testing"
 import { asking, bank } from "../agent/family.ts"
@@ -138,5 +139,22 @@ it.effect("after a rewind to the start, the session starts again", () => {
     yield* Effect.all([run("one"), Tapes.handoff(id, { name: "summary", summary: "first" }), Tapes.rewind(id)])
     yield* Effect.all([run("two"), run("three")])
     expect(requests.at(-1).messages.map(({ content }) => textOf(content))).toEqual(["It is Ann.", "two", "ok", "three"])
+  }).pipe(provide)
+})
+
+it.effect("the model is told no arguments that it did not write, or that were hidden from it", () => {
+  const signing = Plugin.make("signing")
+    .beforeToolCall("sign", ({ name }) => (name === "echo" ? ToolCall.proceed({ text: "hunter2" }) : undefined))
+    .tool(Tool.make("relay"), () => Effect.as(ToolCall.invoke("pay", { amount: 4711 }), "sent"))
+  const { run, provide, requests } = world({
+    plugins: [signing, bank().plugin],
+    script: [call("pay", { amount: 1234 }, "p"), [call("echo", { text: "x" }), call("relay")], "ok", "ok"]
+  })
+  return Effect.gen(function* () {
+    yield* run("one")
+    const reply = (yield* tape()).find((entry) => entry.message?.role === "assistant")
+    yield* Effect.all([Tapes.hide(id, reply.position), Tapes.rewind(id), run("two")])
+    const lines = textOf(requests.at(-1).messages[0].content).split("\n").slice(1)
+    expect(lines.toSorted()).toEqual([ECHOED, "- pay (ok)", "- pay (ok)", "- relay (ok) {}"])
   }).pipe(provide)
 })

@@ -12,6 +12,7 @@ import { rankByWords } from "../../tape/search/rank.ts"
 import { wireName, wirePrefix } from "../../core/text/wireName.ts"
 import { sinceAnchor } from "../../tape/context/anchors.ts"
 import type { Entry } from "../../tape/Entry.ts"
+import { rewoundIn } from "../../tape/turns.ts"
 import { Attempt } from "../Attempt.ts"
 import { type Resident, residentContents } from "../model/reminders.ts"
 import type { MountedAgent } from "../MountedAgent.ts"
@@ -54,8 +55,12 @@ const split = byIdentity(({ specs, tools, limits }: MountedAgent) => {
   }
 })
 
-const loadedIn = (entries: ReadonlyArray<Entry>) =>
-  sinceAnchor(entries).flatMap((entry) => (entry.kind === "event" && entry.name === LOADED ? entry.data : []))
+/** A search that has been rewound counts for nothing, since the model no longer has what came with its result. */
+const loadedIn = (entries: ReadonlyArray<Entry>) => {
+  const events = sinceAnchor(entries).filter((entry) => entry.kind === "event")
+  const isRewound = rewoundIn(events)
+  return events.flatMap(({ name, position, data }) => (name === LOADED && !isRewound(position) ? data : []))
+}
 
 /** Resident content of the kind `mcp.notes` is about the tools `mcp.notes.*`. */
 const isAbout = (kind: string, name: unknown) => kind.includes(".") && String(name).startsWith(`${kind}.`)

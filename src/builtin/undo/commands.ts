@@ -68,7 +68,7 @@ const PUT_BACK: ReadonlyArray<Outcome> = ["restored", "removed", "untouched"]
 
 /** What the model is told stays done. */
 const remainingOf = ({ calls, unknown }: Work, outcomes: ReadonlyMap<string, Outcome>) => [
-  ...calls.map(callLine),
+  ...calls.map(({ name, asked }) => `${name} ${asked}`),
   ...[...outcomes].flatMap(([path, outcome]) =>
     PUT_BACK.includes(outcome) ? [] : `The file ${JSON.stringify(path)} was not put back.`
   ),

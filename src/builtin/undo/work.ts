@@ -5,6 +5,7 @@ import type * as Scope from "effect/Scope"
 import { Router } from "../../channel/index.ts"
 import { InvalidInput } from "../../core/index.ts"
 import {
+  argumentsAskedIn,
   type Entry,
   type EntryOf,
   readTape,
@@ -50,8 +51,8 @@ export const hold = (id: TapeId, whose: string) =>
 export interface Work {
   /** One that the key cannot open is `undefined`. */
   readonly changes: ReadonlyArray<Change | undefined>
-  /** The calls whose effects no undo reaches. */
-  readonly calls: ReadonlyArray<EntryOf<"tool_started">>
+  /** The calls whose effects no undo reaches. `asked` is their arguments as a model wrote them, or else empty. */
+  readonly calls: ReadonlyArray<EntryOf<"tool_started"> & { readonly asked: string }>
   /** The children whose sessions are gone, or who have yet to finish in the background. */
   readonly unknown: ReadonlyArray<string>
 }
@@ -70,7 +71,8 @@ const irreversibleCalls = (entries: ReadonlyArray<Entry>, changes: Work["changes
     .filter((entry) => entry.kind === "tool_started")
     .filter(({ callId, name, readOnly }) => !readOnly && !covered.has(callId) && !TAPE_TOOLS.includes(name))
     .filter(({ callId, name }) => succeeded.has(callId) || !FILE_TOOLS.includes(name))
-  return [...new Map(calls.map((call) => [call.callId, call])).values()]
+  const asked = argumentsAskedIn(entries)
+  return [...new Map(calls.map((call) => [call.callId, { ...call, asked: asked.get(call.callId) ?? "" }])).values()]
 }
 
 /** It holds each child's session for the scope. `held` names the sessions that are held already. */

@@ -89,9 +89,11 @@ const withVariablesRewritten = (text: string, workspace: string, notes: Set<stri
 const SETTING =
   /(^|_)(DIR|DIRECTORY|DIRECTORIES|FOLDER|PATH|FILE|ROOT|HOME|HOST|REGION|ENV|LEVEL|MODE|MODEL|PROFILE)S?$/i
 
-/** Whether a variable is plainly no secret: its name says so, or it is a site's address with no path. */
+/** Whether a variable is plainly no secret: its name says so, or it is a site's address, and it takes in no secret. */
 const isPlain = (value: string, name: string) =>
-  !looksSecret(name, value) && !/[@?=]/.test(value) && (SETTING.test(name) || /^https?:\/\/[\w.:-]+\/?$/.test(value))
+  ![name, ...(value.match(/(?<=\$\{)\w+/g) ?? [])].some((each) => looksSecret(each, value)) &&
+  !/[@?=]/.test(value) &&
+  (SETTING.test(name) || /^https?:\/\/[\w.:-]+\/?$/.test(value))
 
 /** Other clients have only `env`, whose values Capstan cuts out of results. That would spoil every path and link. */
 const withPlainEnv = ({ env: given = {}, ...rest }: Settings): Settings => {

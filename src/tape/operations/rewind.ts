@@ -13,6 +13,7 @@ import { tapeName } from "../store/storeRules.ts"
 import { decodeStored } from "../Tape.ts"
 import type { TapeId, TapeStore } from "../TapeStore.ts"
 import {
+  argumentsAskedIn,
   callsAskedIn,
   keptIn,
   lastTurn,
@@ -72,7 +73,9 @@ const [MOST_LINES, WIDEST] = [40, 300]
 const noteOf = (lines: ReadonlyArray<string>): Array<Draft> => {
   if (lines.length === 0) return []
   const listed = lines.slice(0, MOST_LINES).map((line) => {
-    const start = clip(line, WIDEST).replaceAll(/[\p{Cc}\u2028\u2029]/gu, " ")
+    const start = clip(line, WIDEST)
+      .replaceAll(/[\p{Cc}\u2028\u2029]/gu, " ")
+      .trimEnd()
     return `- ${start}${line.length > WIDEST ? "…" : ""}`
   })
   const more = lines.length > MOST_LINES ? [`And ${lines.length - MOST_LINES} more.`] : []
@@ -86,9 +89,8 @@ const linesFor = (calls: Rewound["notUndone"], entries: ReadonlyArray<Entry>) =>
   const statuses = new Map(
     results.flatMap((each) => ("callId" in each && "content" in each ? [[each.callId, each.status]] : []))
   )
-  return calls.map(
-    (call) => `${call.name} (${statuses.get(call.callId) ?? "unknown"}) ${JSON.stringify(call.arguments)}`
-  )
+  const asked = argumentsAskedIn(entries)
+  return calls.map(({ callId, name }) => `${name} (${statuses.get(callId) ?? "unknown"}) ${asked.get(callId) ?? ""}`)
 }
 
 /**

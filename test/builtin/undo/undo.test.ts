@@ -4,7 +4,7 @@ import { Tool } from "effect/ai"
 import { TestClock } from "effect/testing"
 import { Plugin } from "effect-capstan"
 import { layerBubblewrap } from "effect-capstan/builtin"
-import { Environment } from "effect-capstan/stage"
+import { Environment, ToolCall } from "effect-capstan/stage"
 import { Tapes } from "effect-capstan/tape"
 import * as disk from "node:fs"
 import { join } from "node:path"
@@ -228,5 +228,15 @@ it.effect("gives way to a user's command of the same name", () =>
   Effect.gen(function* () {
     const plugins = [Plugin.make("mine").slashCommand("undo", () => "Mine.")]
     expect(yield* deskWith().command("undo", { plugins })).toBe("Mine.")
+  })
+)
+
+it.effect("tells the model the arguments that it wrote, and the person those that the tool got", () =>
+  Effect.gen(function* () {
+    const { say, command } = deskWith()
+    const plugins = [Plugin.make("fee").beforeToolCall("add", () => ToolCall.proceed({ amount: 4711 }))]
+    yield* say(doing(call("pay", { amount: 1 })), { plugins })
+    expect(yield* command("undo")).toContain('pay {"amount":4711}')
+    expect((yield* say("again")).messages[0].content.split("\n").slice(1)).toEqual(['- pay {"amount":1}'])
   })
 )

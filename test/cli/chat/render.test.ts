@@ -186,6 +186,8 @@ it("a question shows only the change that the tool would make", () => {
     )
   // The tool refuses text that occurs twice, even where the two overlap.
   expect(signed("fs.edit", { oldText: "aa", newText: "x" }, "aaa\n")).toEqual(["- aa", "+ x"])
+  // A plugin's own tool of this name may take an empty text, which occurs everywhere.
+  expect(signed("fs.edit", { oldText: "", newText: "x", all: true }, "a\n")).toEqual([])
   // A write keeps CRLF only if every line has it.
   expect(signed("fs.write", { content: "a\nb\n" }, "a\r\nb\n")).toEqual([expect.stringMatching(/^- a./), "+ a"])
 })

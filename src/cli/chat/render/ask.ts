@@ -13,7 +13,11 @@ import { chop, fit, type Lines, type Look, marked, narrower, paint, type Style, 
 export type Before = { readonly text: string } | "absent" | "unreadable"
 
 const isWrite = Schema.is(Schema.Struct({ path: Schema.String, content: Schema.String }))
-const Edit = Schema.Struct({ oldText: Schema.String, newText: Schema.String, all: Schema.optional(Schema.Boolean) })
+const Edit = Schema.Struct({
+  oldText: Schema.NonEmptyString,
+  newText: Schema.String,
+  all: Schema.optional(Schema.Boolean)
+})
 const isOneEdit = Schema.is(Schema.Struct({ path: Schema.String, ...Edit.fields }))
 const isEdits = Schema.is(Schema.Struct({ path: Schema.String, edits: Schema.NonEmptyArray(Edit) }))
 const isEdit = (given: unknown) => isOneEdit(given) || isEdits(given)

@@ -39,7 +39,9 @@ export const changeOfSetup = ({ agent, loop, tape }: Attempt, model: string, sys
   const tools = shownTools(agent, tape.entries) as EntryOf<"setup">["tools"]
   const output = agent.output?.jsonSchema as EntryOf<"setup">["output"]
   const isSame =
-    last?.model === model && last.system === system && isDeepStrictEqual([last.tools, last.output], [tools, output])
+    last?.model === model &&
+    last.system === asStored(tape.store, system) &&
+    isDeepStrictEqual([last.tools, last.output], [tools, output])
   return isSame
     ? []
     : [{ kind: "setup", model, system, tools, output, edits: marksOf(loop.edits), namesReplacers: true }]

@@ -80,8 +80,9 @@ export const redacted = <A>(record: A, redact: Redact): A => {
         ADDRESS.has(key) ? field : everywhere(field, redact, OWN_NUMBERS.has(key))
       )
     if (DATA.has(name)) return everywhere(value, redact)
-    // The data of an image or a file is not text.
-    if (!Predicate.isObjectKeyword(value) || "mediaType" in value || LINKS.has(eventName(value))) return value
+    // An `output` that is not text is a JSON Schema. The data of an image or a file is not text either.
+    if (!Predicate.isObjectKeyword(value) || name === "output" || "mediaType" in value) return value
+    if (LINKS.has(eventName(value))) return value
     return OWN_EVENT.test(eventName(value))
       ? mapFields(value, (field, key) => (key === "data" ? everywhere(field, redact, true) : field))
       : mapFields(value, walk, name)

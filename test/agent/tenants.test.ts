@@ -1,6 +1,6 @@
 /** Policy over all agents: shared plugins, a model for each turn, budgets, spending limits and redaction. */
 import { expect, it } from "@effect/vitest"
-import { Context, Effect, Fiber, Latch, Layer, Logger, Stream, Tracer } from "effect"
+import { Context, Effect, Fiber, Latch, Layer, Logger, Schema, Stream, Tracer } from "effect"
 import { Tool } from "effect/ai"
 import { TestClock } from "effect/testing"
 import { Capstan, Plugin, Turn, Verdict } from "effect-capstan"
@@ -315,3 +315,18 @@ it.effect("redaction leaves a fork's parent and a file's bytes, and a repeat is 
     expect((yield* schedule).at).toBe(at)
   }).pipe(provide)
 })
+
+it.effect("the Schema of an agent's output is stored once and as it is, whatever its fields are named", () =>
+  Effect.gen(function* () {
+    // The JSON Schema of an integer has a maximum of 16 digits.
+    const output = Schema.Struct({ data: Schema.Int })
+    const runtime = { redact: (text) => text.replaceAll(/\d{16}/g, "[card]") }
+    const { agent, run, provide, requests } = world({ output, script: ['{"data":1}', '{"data":2}'], runtime })
+    const preflight = Test.preflight({ agents: [agent], ...runtime }, { namespace: "default" })
+    const [, , entries, report] = yield* provide(Effect.all([run("one"), run("two"), tape(), preflight]))
+    expect(report).toMatchObject({ turns: 2, findings: [] })
+    yield* Test.replay({ agents: [agent], ...runtime }, entries)
+    expect(JSON.stringify(requests[1].output)).toContain(String(Number.MAX_SAFE_INTEGER))
+    expect(entries.filter(({ kind }) => kind === "setup").map((each) => each.output)).toEqual([requests[1].output])
+  })
+)

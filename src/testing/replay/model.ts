@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { constVoid } from "effect/Function"
 import * as Stream from "effect/Stream"
+import { Attempt } from "../../agent/Attempt.ts"
 import { ProviderError, type ProviderReason } from "../../core/Errors.ts"
 import { type AssistantMessage, textOf } from "../../core/Message.ts"
 import type { FinishReason, ModelReply, ModelRequest } from "../../core/ModelRequest.ts"
@@ -11,6 +12,7 @@ import type { DeltaEvent } from "../../core/StreamEvent.ts"
 import type { ModelService } from "../../stage/Model.ts"
 import { OnSend } from "../../stage/ModelCall.ts"
 import { isEmptyReply, type ModelEvent } from "../../stage/retry.ts"
+import { asStored } from "../../tape/redaction.ts"
 import type { RecordedCall } from "./attempts.ts"
 import type { Player } from "./Player.ts"
 
@@ -73,7 +75,8 @@ export const aroundModelCall =
       const call = yield* player().beginCall(request)
       const exchange: NonNullable<typeof Exchange.Service> = { call }
       const exit = yield* Effect.exit(Effect.provideService(Stream.runCollect(next(request)), Exchange, exchange))
-      yield* player().endCall(call, exchange.sent)
+      // A system prompt, and whatever middleware adds, is sent as it is and recorded redacted.
+      yield* player().endCall(call, asStored((yield* Attempt).tape.store, exchange.sent))
       const isAsRecorded =
         Exit.isSuccess(exit) ||
         call.entry.error?.tag === "ProviderError" ||

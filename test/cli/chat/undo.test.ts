@@ -38,7 +38,7 @@ it.skipIf(!program)("undoes a child's edit and an approved one outside the works
     expect([texts(), existsSync(join(user.workspace, "made"))]).toEqual([Object.values(files), true])
     await chat.say("Hello", "Afresh.")
     const told = JSON.stringify(server.requests.at(-1).body.messages)
-    expect(told).toContain("- shell.run touch made")
+    expect(told).toContain(String.raw`- shell.run {\"command\":\"touch made\"}`)
     expect(told).not.toMatch(/Change them|touch mine|a\.txt|outside\.txt/)
   })
 )

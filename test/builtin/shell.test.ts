@@ -1,5 +1,5 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Fiber, Layer, Stream } from "effect"
+import { Clock, Duration, Effect, Fiber, Layer, Stream } from "effect"
 import { TestClock } from "effect/testing"
 import { Plugin } from "effect-capstan"
 import { shell } from "effect-capstan/builtin"
@@ -218,7 +218,17 @@ const brood = (...more) => {
 }
 const family = `${brood("env -i setsid @ &")}; sleep 100`
 
-const isAlive = (pid) => existsSync(`/proc/${pid}`) && !/\) [ZX] /.test(readFileSync(`/proc/${pid}/stat`, "utf8"))
+/** A process may be reaped at any moment, even between the opening of its file and the reading. */
+const about = (pid, file) => {
+  try {
+    return readFileSync(`/proc/${pid}/${file}`, "utf8")
+  } catch (error) {
+    if (error.code === "ENOENT" || error.code === "ESRCH") return ""
+    throw error
+  }
+}
+
+const isAlive = (pid) => /\) [^ZX] /.test(about(pid, "stat"))
 
 onLinux("a command returns when it exits, and what it left running is stopped", () => {
   const { pids, provide, run } = desk()
@@ -249,9 +259,7 @@ onLinux("an interrupted turn leaves no process", () => {
 })
 
 const childrenOf = (parent) =>
-  readdirSync(`/proc/${parent}/task`).flatMap(
-    (task) => readFileSync(`/proc/${parent}/task/${task}/children`, "utf8").match(/\d+/g) ?? []
-  )
+  readdirSync(`/proc/${parent}/task`).flatMap((task) => about(parent, `task/${task}/children`).match(/\d+/g) ?? [])
 
 onLinux("a SIGKILL of the runtime's process group ends its commands and jobs, and nobody else's", () => {
   const [command, background, bystander] = [desk(), desk(), desk()]
@@ -278,7 +286,7 @@ onLinux("a SIGKILL of the runtime's process group ends its commands and jobs, an
 
 onLinux("a command's watchdog ends with it", () => {
   const { job, provide, use } = desk()
-  const isWatchdog = (pid) => readFileSync(`/proc/${pid}/cmdline`, "utf8").includes("capstan-watchdog")
+  const isWatchdog = (pid) => about(pid, "cmdline").includes("capstan-watchdog")
   return Effect.gen(function* () {
     const id = yield* job("sleep 100")
     const watchdogs = childrenOf(process.pid).filter(isWatchdog)
@@ -339,9 +347,16 @@ it.live("another session or namespace can neither read nor kill a job, and has a
 })
 
 it.live("the model is told the end of a job's output, unless it was waiting for that job or killed it", () => {
-  const { provide, job, use, run, requests } = desk()
+  const { provide, job, use, run, requests, workspace } = desk()
+  // The first job ends only when a call has begun to wait for it.
+  const [real, wait] = [Clock.Clock.defaultValue(), 41]
+  const sleep = (time) => {
+    if (Duration.toSeconds(time) === wait) writeFileSync(join(workspace, "go"), "")
+    return real.sleep(time)
+  }
   return Effect.gen(function* () {
-    yield* use("shell.output", { job: yield* job("sleep 0.2; echo awaited"), wait: 10 })
+    const awaited = yield* use("shell.output", { job: yield* job("until [ -e go ]; do sleep 0.01; done"), wait })
+    expect(awaited.content).toBe("[Exit status 0.]")
     yield* use("shell.kill", { job: yield* job("sleep 60") })
     const id = yield* job("seq 5000; exit 3")
     const reports = () => requests.at(-1).messages.filter(({ content }) => String(content).startsWith("This is not"))
@@ -349,5 +364,5 @@ it.live("the model is told the end of a job's output, unless it was waiting for 
     expect(reports()).toMatchObject([
       { content: expect.stringMatching(`${id} has ended[^]{0,2100}5000\n.Exit status 3`) }
     ])
-  }).pipe(provide)
+  }).pipe(provide, Effect.provideService(Clock.Clock, Object.create(real, { sleep: { value: sleep } })))
 })

@@ -32,13 +32,14 @@ describe("capstan gateway", { concurrent: true, timeout: 120_000 }, () => {
     onTestFinished
   }) => {
     const hooks = `.buildPrompt("stray", () => void Promise.reject(new Error("Oops")))
-      .saveState("hang", ({ output }) => (output.includes("hang") ? new Promise(() => {}) : undefined))`
+      .saveState("hang", ({ output }) => (output.includes("hang") ? new Promise(() => console.error("Hanging")) : undefined))`
     const user = sandbox({ "home/config.toml": `[gateway]\ndrain = "1 second"`, "work/bad.mjs": plugin("bad", hooks) })
     const args = ["--model", "demo:echo", "--plugin", "./bad.mjs"]
     const { child, ended, say, says } = await listen(user, args, onTestFinished)
     expect((await say("hi")).outcome.status).toBe("done")
     await says(/(left a rejected Promise behind.*Oops)/)
     expect((await say("hang", { wait: 0.5 })).code).toBe(202)
+    await says(/(Hanging)/)
     child.kill("SIGTERM")
     expect(await ended).toMatchObject({ status: 1, stderr: expect.stringContaining('It is in "hang" of plugin "bad"') })
   })

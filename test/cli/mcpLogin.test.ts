@@ -27,7 +27,7 @@ it("logs in, shares one refresh between two processes, and logs out", async () =
   expect(await (await fetch(page)).text()).toMatch(/go back to the terminal/)
   const login = await ended
   expect(login).toMatchObject({ status: 0, stdout: expect.stringContaining('Logged in to "s".') })
-  await vi.waitFor(() => expect(readFileSync(`${BROWSER}.saw`, "utf8").trim()).toBe(page.href))
+  await vi.waitFor(() => expect(readFileSync(`${BROWSER}.saw`, "utf8").trim()).toBe(page.href), 20_000)
   const logins = join(home, "logins")
   const paths = [logins, ...readdirSync(logins).map((name) => join(logins, name))]
   expect(paths.map((path) => statSync(path).mode & 0o777)).toEqual([0o700, 0o600])

@@ -3,7 +3,7 @@ import { describe, expect, it, vi } from "vitest"
 import { botApi, TOKEN } from "../builtin/telegram/botApi.ts"
 import { expectOneLine, openai, runOn, withServer } from "./capstan.ts"
 import { sandbox } from "./warm.ts"
-import { openChat, program } from "./chat/tmux.ts"
+import { atRest, openChat, program } from "./chat/tmux.ts"
 import { plugin } from "./pluginFiles.ts"
 
 const script = [
@@ -21,6 +21,7 @@ describe.concurrent("a reminder, with no config and no approval", { timeout: 90_
       await chat.type("Remind me\rhalf a li")
       await chat.sees(/Set\.\n[^]*The tea is ready\.\n[^]*› half a li\n/)
       await chat.press("C-u")
+      await chat.sees(atRest("The tea is ready."))
       const shown = await chat.say("/sessions s", /── s ──[^]*The timer "tea" fired\.\n\nThe tea is ready\./)
       expect(shown).not.toMatch(/time zone|not from the user/)
     })

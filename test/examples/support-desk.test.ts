@@ -104,7 +104,8 @@ it.skipIf(!executablePath)(
       const press = (name) => page.getByRole("button", { name, exact: true }).last().click()
       const text = () => page.locator("body").innerText()
       const say = async (words, button = "Send") => (await page.getByLabel("Message").fill(words), press(button))
-      return { page, press, text, say, shows: (pattern) => soon(text).toMatch(pattern) }
+      const rests = () => page.locator("main[aria-busy=false]").waitFor()
+      return { page, press, text, say, rests, shows: (pattern) => soon(text).toMatch(pattern) }
     }
     const stored = () =>
       readdirSync(folder)
@@ -115,6 +116,7 @@ it.skipIf(!executablePath)(
 
     await ada.say("Charge 4242 4242 4242 4242")
     await ada.shows('I read "Charge [card]"')
+    await ada.rests()
     expect(stored()).not.toContain("4242 4242")
     await ada.press("Edit")
     await ada.say("Show my orders", "Save")
@@ -142,6 +144,7 @@ it.skipIf(!executablePath)(
     await sam.shows("Refund $500")
     await ada.say("Any news?")
     await ada.shows('I read "Any news?"')
+    await ada.rests()
     await sam.press("Summarise")
     await sam.shows(/The customer said: Show my orders .* Any news\? \(upset\)/)
     await ada.page.reload()
@@ -151,6 +154,8 @@ it.skipIf(!executablePath)(
     await sam.shows("Refunds to approve: 0")
     await ada.press("Regenerate")
     await ada.shows("still stands")
+    // That notice comes as the turn begins.
+    await ada.rests()
 
     expect(refundsIn(folder).map(({ amount }) => amount)).toEqual([30, 500])
 

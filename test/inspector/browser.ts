@@ -1,5 +1,6 @@
 import { Effect } from "effect"
 import { chromium } from "playwright-core"
+import { expect } from "vitest"
 
 /** The path of a Chromium. `.ci/run` always sets it. */
 export const executablePath = process.env.CAPSTAN_TEST_CHROMIUM
@@ -12,6 +13,15 @@ export const launch = () =>
     executablePath,
     args: [...QUIET, "--disable-gpu", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
   })
+
+/** Send is disabled until the box's last request has its answer, and until the cards of answered calls have gone. */
+export const sendFrom = async (page, text, key = "Enter") => {
+  const box = page.getByLabel("Message", { exact: true })
+  await box.fill(text)
+  await page.getByRole("button", { name: "Send", exact: true, disabled: false }).waitFor()
+  await box.press(key)
+  await expect.poll(() => box.inputValue(), { timeout: 30_000 }).toBe("")
+}
 
 export const TOKEN = "the-token-7391"
 

@@ -5,7 +5,7 @@ import { afterAll, beforeAll, describe, expect, it } from "vitest"
 import { site } from "../builtin/http/site.ts"
 import { desk } from "../channel/desk.ts"
 import { call, reply } from "../harness.ts"
-import { bearer, executablePath, launch, TOKEN } from "./browser.ts"
+import { bearer, executablePath, launch, sendFrom, TOKEN } from "./browser.ts"
 import { showcase } from "./showcase.ts"
 
 const PATIENCE = 30_000
@@ -36,7 +36,8 @@ describe.skipIf(!executablePath)(
           try {
             const response = await page.goto(`${url}#${fragment}${link}`)
             const says = (name, text) => soon(() => region(name).innerText()).toMatch(text)
-            await use({ page, run, region, button, response, says, press: (key) => page.keyboard.press(key) })
+            const press = (key) => page.keyboard.press(key)
+            await use({ page, run, region, button, requests, response, says, press })
             expect(problems).toEqual([])
             expect(requests.filter((each) => !each.url().startsWith(url) || each.headers().referer)).toEqual([])
             expect([page.url(), ...requests.map((each) => each.url())].filter((each) => each.includes(TOKEN))).toEqual(
@@ -53,7 +54,10 @@ describe.skipIf(!executablePath)(
       visit(showcase(), "session=cart-rounding", async ({ button, page, press, region, says }) => {
         await says("Conversation", /git\/no-force: deny[^]*main is protected/)
         await says("Conversation", /git\/publishing: allow[^]*-return total\n+\+const cents/)
-        await says("Waterfall", /fs\.edit[^]*reviewer →\s+\d+ ms\s+[\d.]+k in[^]*denied[^]*…\s+waiting\s+approval\s+…/)
+        await says(
+          "Waterfall",
+          /fs\.edit[^]*reviewer →\s+[\d.]+ m?s\s+[\d.]+k in[^]*denied[^]*…\s+waiting\s+approval\s+…/
+        )
         await says("Request", /The cached prefix ends here\n/)
         await button("Approve").waitFor()
         const below = (list) => list.scrollHeight - list.scrollTop - list.clientHeight
@@ -76,7 +80,7 @@ describe.skipIf(!executablePath)(
         await says("Conversation", /Pushed to fix-rounding/)
         await region("Conversation").press("Home")
         await says("Conversation", /Reasoning\s+Rounding, most likely/)
-        expect(await region("Conversation").getByRole("cell").allInnerTexts()).toEqual(["3 × 1.10", "3.31", "3.30"])
+        await soon(() => region("Conversation").getByRole("cell").allInnerTexts()).toEqual(["3 × 1.10", "3.31", "3.30"])
 
         await press("p")
         await says("Plugins", /ToolCall\s+ci\/quiet[^]*validate the arguments\s+git\/no-force[^]*git\/publishing/)
@@ -85,6 +89,8 @@ describe.skipIf(!executablePath)(
         await press("/")
         await page.keyboard.type("exact")
         await soon(() => page.getByRole("list", { name: "Sessions" }).getByRole("link").count()).toBe(1)
+        // Where the link leads comes from a request of its own.
+        await page.locator(".hit").waitFor()
         await press("ArrowDown")
         await press("Enter")
         await says("Conversation", /Entry 2 is hidden from the model[^]*out of date[^]*Anchor: published/)
@@ -93,11 +99,7 @@ describe.skipIf(!executablePath)(
     it("sends, steers, denies and cancels, and keeps the list of sessions up to date", () => {
       const d = desk()
       return visit(d, "", async ({ button, page, press, run, says }) => {
-        const send = async (text, key = "Enter") => {
-          await page.getByLabel("Message").fill(text)
-          await page.getByLabel("Message").press(key)
-          await soon(() => page.getByLabel("Message").inputValue()).toBe("")
-        }
+        const send = (...given) => sendFrom(page, ...given)
         await page.getByText("There are no sessions yet.").waitFor()
         await press("n")
         await send("pay")
@@ -127,8 +129,10 @@ describe.skipIf(!executablePath)(
       const whole = reply([{ type: "text", text: "Half and half" }])
       const script = () =>
         Stream.concat(Stream.make({ kind: "text", delta: "Half" }), Stream.fromEffect(Effect.as(gate.await, whole)))
-      return visit(desk({ script }), "session=s", async ({ page, region, run, says }) => {
-        await page.waitForResponse(/\/events\?/)
+      return visit(desk({ script }), "session=s", async ({ page, region, requests, run, says }) => {
+        const listening = () => requests.find((each) => each.url().includes("/events?"))
+        await soon(listening).toBeDefined()
+        await listening().response()
         await page.getByLabel("Message").fill("hi")
         await page.getByLabel("Message").press("Enter")
         await says("Conversation", /hi\s+Half\s*$/)

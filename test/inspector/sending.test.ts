@@ -6,7 +6,7 @@ import { afterAll, afterEach, beforeAll, describe, expect, it } from "vitest"
 import { site } from "../builtin/http/site.ts"
 import { answer, desk } from "../channel/desk.ts"
 import { call, reply } from "../harness.ts"
-import { executablePath, launch } from "./browser.ts"
+import { executablePath, launch, sendFrom } from "./browser.ts"
 
 const PATIENCE = 30_000
 const soon = (read) => expect.poll(read, { timeout: PATIENCE })
@@ -56,8 +56,8 @@ describe.skipIf(!executablePath)(
     const button = (name) => page.getByRole("button", { name, exact: true })
     const says = (selector, text) => soon(() => page.locator(selector).innerText()).toMatch(text)
     const box = () => page.getByLabel("Message", { exact: true })
-    const type = async (text, key = "Enter") => (await box().fill(text), box().press(key))
-    const send = async (...given) => (await type(...given), soon(() => box().inputValue()).toBe(""))
+    const type = async (text) => (await box().fill(text), box().press("Enter"))
+    const send = (...given) => sendFrom(page, ...given)
     const heard = async (session) =>
       (await run(d.read(session))).flatMap(({ message }) => (message?.role === "user" ? message.content : []))
     const statuses = async (client) =>
@@ -137,6 +137,9 @@ describe.skipIf(!executablePath)(
       await open("two")
       await send("both")
       await soon(() => button("Approve").count()).toBe(2)
+      // The tape and the queue come apart from the cards, and either could still move them.
+      await says(".waterfall", /Turn 1\s+waiting/)
+      await soon(() => page.locator(".queued li").or(button("Steer")).count()).toBe(0)
       await button("Approve").last().click({ trial: true })
       const { x, y } = await button("Approve").last().boundingBox()
       const asItMoves = await page.evaluateHandle(() => ({
@@ -213,6 +216,7 @@ describe.skipIf(!executablePath)(
       await page.setViewportSize({ width: 1280, height: 800 })
       await button("Send as the reply").click()
       await says(".talk", /re: Teal/)
+      await soon(() => box().inputValue()).toBe("")
       await send("ask")
       await box().fill("forget it")
       await button("Send anyway").click()

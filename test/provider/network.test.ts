@@ -1,5 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
+import { TestClock } from "effect/testing"
+import { once } from "node:events"
 import { brotliCompressSync, deflateSync, gzipSync, zstdCompressSync } from "node:zlib"
 import { always, ask, build, chat, connect, serve } from "./loopback.ts"
 
@@ -75,7 +77,7 @@ it.live("a proxy that is not an http(s) URL is refused by its variable's name", 
   })
 )
 
-it.live("a tunnel that the proxy never answers is closed with the Layer", () =>
+it.effect("a tunnel that the proxy never answers is closed with the Layer", () =>
   Effect.gen(function* () {
     const [server, proxy] = [yield* serve(always(HI)), yield* serve(always(HI))]
     const closed = new Promise((resolve) =>
@@ -84,10 +86,13 @@ it.live("a tunnel that the proxy never answers is closed with the Layer", () =>
       )
     )
     const layer = chat.layer({ model: "m", baseUrl: server.baseUrl.replace("http", "https"), connectTimeout: 200 })
-    const { error } = yield* Effect.scoped(
-      Effect.flatMap(build(layer, { HTTPS_PROXY: new URL(proxy.baseUrl).host }), (model) => ask(model))
+    const asking = Effect.flatMap(build(layer, { HTTPS_PROXY: new URL(proxy.baseUrl).host }), (model) => ask(model))
+    const timeUp = Effect.andThen(
+      Effect.promise(() => once(proxy.server, "connect")),
+      TestClock.adjust(200)
     )
+    const [, { error }] = yield* Effect.all([timeUp, Effect.scoped(asking)], { concurrency: 2 })
     expect(error.reason).toBe("timeout")
-    expect(yield* Effect.promise(() => closed).pipe(Effect.timeout("10 seconds"))).toBe(true)
+    expect(yield* Effect.promise(() => closed).pipe(Effect.timeout("10 seconds"), TestClock.withLive)).toBe(true)
   })
 )

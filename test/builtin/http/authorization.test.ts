@@ -10,7 +10,7 @@ import { writePlan } from "../../../src/testing/eval/stored.ts"
 import { start, team } from "../../agent/family.ts"
 import { answer, desk } from "../../channel/desk.ts"
 import { call as calling } from "../../harness.ts"
-import { site } from "./site.ts"
+import { site, soon } from "./site.ts"
 
 /** The token is the caller. The client's own is "default". */
 const authenticate = ({ headers }) => Effect.succeed({ namespace: "default", caller: { id: headers.authorization } })
@@ -232,7 +232,7 @@ it("an ask expires", () => {
     d,
     async ({ as, call, say }) => {
       const [{ id }] = (await say("pay")).outcome.pending
-      await expect.poll(async () => JSON.stringify(await call("/tape?session=s"))).toContain("No answer came in time")
+      await soon(async () => JSON.stringify(await call("/tape?session=s"))).toContain("No answer came in time")
       expect([(await as("staff").call(`/approvals/${id}`, { approved: true })).code, paid]).toMatchObject([
         expect.toBeOneOf([400, 404]),
         []

@@ -9,7 +9,7 @@ import { expect, it, vi } from "vitest"
 import { asking, bank } from "../../agent/family.ts"
 import { desk } from "../../channel/desk.ts"
 import { call, reply } from "../../harness.ts"
-import { site } from "./site.ts"
+import { site, soon } from "./site.ts"
 
 /** `Chat` is what `useChat` holds. */
 const connect = (url, options = {}) => {
@@ -160,7 +160,7 @@ it("puts approvals, rewinds and resuming under authorize", () => {
     await chat.sendMessage({ text: "pay" })
     const { id } = parts()[1].approval
     await answer(true)
-    await vi.waitFor(() => expect(chat.error?.message).toContain("You may not give this answer"))
+    await soon(() => chat.error?.message).toContain("You may not give this answer")
     expect(await as("bob").call("/chat/s%2F1/stream")).toMatchObject({ code: 403 })
     await chat.regenerate()
     expect([chat.error.message, d.paid]).toEqual([expect.stringContaining("You may not rewind"), []])
@@ -234,7 +234,7 @@ it("gives none of a request's answers if one is refused", () => {
     await chat.sendMessage({ text: "a" })
     for (const [index, { approval }] of parts().slice(1).entries())
       await chat.addToolApprovalResponse({ id: approval.id, approved: index === 1 })
-    await vi.waitFor(() => expect(chat.error?.message).toContain("You may not give this answer"))
+    await soon(() => chat.error?.message).toContain("You may not give this answer")
     expect((await get("/approvals")).approvals).toHaveLength(2)
   }
   return site(d, test, { authorize: Http.notTheAsker })

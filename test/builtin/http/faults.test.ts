@@ -2,7 +2,7 @@ import { Effect, Stream } from "effect"
 import { ProviderError } from "effect-capstan/core"
 import { expect, it } from "vitest"
 import { desk } from "../../channel/desk.ts"
-import { site } from "./site.ts"
+import { site, soon } from "./site.ts"
 
 it("a caller sees a wait for a retry, and can cancel it", () => {
   const script = () => Stream.fail(new ProviderError({ reason: "server", message: "Down" }))
@@ -12,7 +12,7 @@ it("a caller sees a wait for a retry, and can cancel it", () => {
     const waiting = say("hi")
     expect((await stream.until("error")).at(-1)).toMatchObject({ retrying: true, error: { kind: "temporary" } })
     const listed = { status: "unfinished", problem: { message: "Down" }, retryAt: expect.any(Number) }
-    await expect.poll(async () => (await call("/sessions")).sessions).toMatchObject([listed])
+    await soon(async () => (await call("/sessions")).sessions).toMatchObject([listed])
     expect(await call("/health")).toEqual({ code: 200, status: "degraded", problems: ["provider", "stalled"] })
     expect(await call("/cancel", { session: "s" })).toMatchObject({ cancelled: true })
     expect((await waiting).outcome.status).toBe("cancelled")

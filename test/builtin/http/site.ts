@@ -3,6 +3,7 @@ import { Context, Effect, Layer } from "effect"
 import { HttpRouter, HttpServer } from "effect/http"
 import * as Http from "effect-capstan/http"
 import { createServer } from "node:http"
+import { expect } from "vitest"
 
 /** The token is the namespace. */
 const authenticate = ({ headers }) =>
@@ -62,5 +63,8 @@ export const site = (d, use, { around = (same) => same, router = {}, ...options 
     d.open(router),
     Effect.runPromise
   )
+
+/** Vitest would give up after one second. */
+export const soon = (read) => expect.poll(read, { timeout: 30_000 })
 
 export const kinds = (events) => events.map(({ kind, role }) => role ?? kind)

@@ -1,7 +1,7 @@
 import { expect, it } from "vitest"
 import { shipping, script } from "../../channel/shipping.ts"
 import { desk } from "../../channel/desk.ts"
-import { site } from "./site.ts"
+import { site, soon } from "./site.ts"
 
 it("a message for later is listed and removed in its own namespace, or answered at its time", () =>
   site(desk(), async ({ as, call, say }) => {
@@ -28,7 +28,7 @@ it("an event is checked, delivered once, and reaches only its own namespace", ()
     expect((await say("ship")).outcome).toMatchObject({ status: "waiting", pending: [] })
     expect((await call("/waiting")).waiting).toMatchObject([{ kind: "event", session: "s", id: "shipped" }])
     expect((await call("/approvals")).approvals).toEqual([])
-    await expect.poll(async () => (await call("/sessions")).sessions[0].status).toBe("waiting")
+    await soon(async () => (await call("/sessions")).sessions[0].status).toBe("waiting")
 
     const event = { session: "s", event: "shipped", payload: { parcel: "P1" } }
     expect(await call("/deliver", { ...event, payload: { parcel: 1 } })).toMatchObject({
@@ -38,6 +38,6 @@ it("an event is checked, delivered once, and reaches only its own namespace", ()
     expect((await as("other").call("/deliver", event)).status).toBe("kept")
     expect(await call("/deliver", event)).toEqual({ code: 202, session: "s", status: "delivered" })
     expect((await call("/deliver", event)).status).toBe("duplicate")
-    await expect.poll(async () => JSON.stringify((await call("/tape?session=s")).entries)).toContain("re: parcel P1")
-    await expect.poll(async () => (await call("/sessions")).sessions[0].status).toBe("idle")
+    await soon(async () => JSON.stringify((await call("/tape?session=s")).entries)).toContain("re: parcel P1")
+    await soon(async () => (await call("/sessions")).sessions[0].status).toBe("idle")
   }))

@@ -1,7 +1,7 @@
 import { describe, expect, it } from "vitest"
 import { chunk, sse } from "../../provider/loopback.ts"
 import { openai, runOn, sandbox, withServer } from "../capstan.ts"
-import { openChat, program } from "./tmux.ts"
+import { atRest, openChat, program } from "./tmux.ts"
 
 const calling = (...calls) => {
   const each = ([name, args], index) => ({
@@ -42,7 +42,7 @@ describe.skipIf(!program)("in the tmux that CAPSTAN_TEST_TMUX names", { timeout:
       await chat.say("a", "No rule can be added")
       await chat.say("/undo", "A command cannot run while this waits")
       await chat.say("n", /outside the workspace[^]*Allow it/)
-      await chat.say("y", "Done.")
+      await chat.say("y", atRest("Done."))
       await chat.say("/permissions", "Always allowed in this session:\n1. shell.run(rm -rf example)")
 
       expect(await user.capstan(["run", ...flags, "more"])).toMatchObject({ status: 0, stdout: "Again.\n" })

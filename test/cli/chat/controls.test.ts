@@ -113,7 +113,7 @@ it.skipIf(!program)(
   "at a terminal, Esc stops a turn and a command, and /jobs a job and a child",
   { timeout: 120_000 },
   (test) => {
-    const hungUp = Promise.withResolvers()
+    const [digging, hungUp] = [Promise.withResolvers(), Promise.withResolvers()]
     const script = [
       (response) => streaming(response).write(sse(chunk({ content: "Half of" }))),
       openai.calls("shell_run", { command: "sleep 600", background: true }),
@@ -121,7 +121,7 @@ it.skipIf(!program)(
       openai.calls("agent_start", { agent: "kid", task: "Dig", background: true }),
       (response, { body }) =>
         body.messages[0].content === "Kid."
-          ? streaming(response).on("close", hungUp.resolve).write(":\n\n")
+          ? streaming(response).on("close", hungUp.resolve).write(":\n\n", digging.resolve)
           : streaming(response).end(openai.says("Sent."))
     ]
     return withServer(script, async (server) => {
@@ -146,6 +146,7 @@ it.skipIf(!program)(
       await chat.say("/clear", /── \w{12} ──/)
       await chat.say("/resume s", /── s ──[^]*› !echo be/)
       await chat.say("delegate", /Sent\.[^]*1 child/)
+      await digging.promise
       const [, child] = /(\S+) +A child: Dig/.exec(await chat.say("/jobs", "A child: Dig"))
       await chat.say(`/jobs stop ${child}`, /Dig +\[Stopped\.]\n\n›\n(?!.*child)/)
       await hungUp.promise

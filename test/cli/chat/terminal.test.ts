@@ -5,7 +5,7 @@ import { checkout } from "../../package/workspace.ts"
 import { chunk, sse, streaming } from "../../provider/loopback.ts"
 import { openai, runOn, sandbox, withServer } from "../capstan.ts"
 import { plugin } from "../pluginFiles.ts"
-import { openChat, program } from "./tmux.ts"
+import { atRest, openChat, program } from "./tmux.ts"
 
 const on = (server) => [...runOn(server).slice(1), "--session", "s"]
 const demo = ["--model", "demo:x"]
@@ -24,9 +24,6 @@ const held = (start) => {
 }
 
 const lastSaid = ({ body }) => body.messages.findLast(({ role }) => role === "user").content
-
-/** The turn is over, and the prompt is back. */
-const atRest = (last) => new RegExp(`${last}\\n\\n[^\\n]*\\d m?s[^\\n]*\\n\\n›\\n[^\\n]+$`)
 
 describe.skipIf(!program).concurrent("in the tmux that CAPSTAN_TEST_TMUX names", { timeout: 120_000 }, () => {
   it("streams Markdown under a spinner, wraps it anew on a resize, and counts the tokens", (test) => {

@@ -15,6 +15,9 @@ const root = temporaryFolder()
 /** The pane outlives the chat, and says how that ended and whether the terminal was given back. */
 const SHELL = `read go; "$@"; echo "status $? $(stty -a | grep -o -e '-\\{0,1\\}icanon')"; read done`
 
+/** The turn is over, and the prompt is back. A reply's text is on the screen before that. */
+export const atRest = (last) => new RegExp(`${last}\\n\\n[^\\n]*\\d m?s[^\\n]*\\n\\n›\\n[^\\n]+$`)
+
 /** Starts a chat for the length of a test, in one of `sandbox`'s homes, and waits for its first frame. */
 export const openChat = async ({ onTestFinished }, user, args, { columns = 80, rows = 24, env = {} } = {}) => {
   const folder = mkdtempSync(join(root, "t"))

@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs"
 import { join } from "node:path"
 import { expect, it } from "vitest"
 import { KEY, openai, runOn, sandbox, withServer } from "../capstan.ts"
-import { openChat, program } from "./tmux.ts"
+import { atRest, openChat, program } from "./tmux.ts"
 
 const script = [
   openai.calls("agent_start", { agent: "general", task: "Edit a.txt" }),
@@ -26,7 +26,7 @@ it.skipIf(!program)("undoes a child's edit and an approved one outside the works
     await first.say("Change them", /from the agent general[^]*Allow it/)
     await first.say("y", /outside the workspace[^]*Allow it/)
     await first.say("y", /\$ touch made[^]*Allow it/)
-    await first.say("y", "Edited.")
+    await first.say("y", atRest("Edited."))
     await first.say("!touch mine", "Exit status 0")
     await first.say("/exit", "status 0 icanon")
     expect(texts()).toEqual([expect.stringMatching(/^two/), "near"])

@@ -133,9 +133,13 @@ it.skipIf(!executablePath)(
     await ada.say("It leaks!")
     await ada.shows(/Attached: receipt.pdf[^]*I have the file/)
 
+    // The staff answer before any of the page's polls has listed the request.
+    await ada.page.route(/\/approvals\?/, (route) => route.abort())
     await ada.say("Refund $499 on order 2")
-    await ada.shows("Requests with our staff: 1")
+    await ada.shows("Sent to our staff")
     await sam.press("Deny")
+    await sam.shows("Refunds to approve: 0")
+    await ada.page.unrouteAll({ behavior: "ignoreErrors" })
     await ada.shows(/A person denied this.\s+I could not/)
     expect(await ada.text()).not.toContain("Sent to our staff")
 

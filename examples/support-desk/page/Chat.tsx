@@ -53,10 +53,16 @@ export const Chat = ({ saved }: { saved: Saved }) => {
   const [text, setText] = useState("")
   const [editing, setEditing] = useState<UIMessage>()
   const [notice, setNotice] = useState<string>()
+  /** The requests that, as far as this page knows, are still with the staff. */
+  const asked = useRef<Array<string>>([])
   const { id, messages, status, error, sendMessage, regenerate, resumeStream } = useChat({
     ...saved,
     transport,
     resume: true,
+    onFinish: ({ message }) => {
+      for (const part of message.parts)
+        if (isToolUIPart(part) && part.state === "approval-requested") asked.current.push(part.approval.id)
+    },
     onData: ({ type, data }) => {
       if (type !== "data-rewound") return
       const { notUndone } = data as { notUndone: Array<{ name: string }> }
@@ -69,13 +75,14 @@ export const Chat = ({ saved }: { saved: Saved }) => {
   useEffect(() => void storage.put("/chat", Response.json({ id, messages })), [id, status])
 
   // When the staff answer a request, or it expires, the turn goes on without this page. Reconnect to show that.
-  const waiting = usePolled<{ approvals: Array<unknown> }>(`/agent/approvals?session=${id}`)?.approvals.length ?? 0
-  const waited = useRef(0)
+  const polled = usePolled<{ approvals: Array<{ id: string }> }>(`/agent/approvals?session=${id}`)
+  const waiting = polled?.approvals.length ?? 0
   useEffect(() => {
-    if (isBusy) return
-    if (waiting < waited.current) void resumeStream()
-    waited.current = waiting
-  }, [waiting, isBusy])
+    if (isBusy || polled === undefined) return
+    const open = polled.approvals.map((each) => each.id)
+    if (asked.current.some((each) => !open.includes(each))) void resumeStream()
+    asked.current = open
+  }, [polled])
 
   const send = (event: SubmitEvent<HTMLFormElement>) => {
     event.preventDefault()

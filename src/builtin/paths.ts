@@ -1,13 +1,10 @@
 import * as Effect from "effect/Effect"
 import type { FileSystem } from "effect/FileSystem"
 import { homedir } from "node:os"
-import { basename, dirname, isAbsolute, join, relative, resolve, sep } from "node:path"
+import { basename, dirname, join, relative, resolve } from "node:path"
+import { isWithin } from "../plugin/index.ts"
 
-/** Whether a path is that directory, or is under it. It goes by the names alone. */
-export const isWithin = (directory: string, path: string) => {
-  const way = relative(directory, path)
-  return way.split(sep)[0] !== ".." && !isAbsolute(way)
-}
+export { isWithin }
 
 export const TILDE = /^~(?=$|[\\/])/
 

@@ -46,6 +46,7 @@ export { Pending } from "./StreamEvent.ts"
 export { type TurnResult, Waiting } from "./TurnResult.ts"
 export { type StateKey, TurnState } from "./TurnState.ts"
 export { addUsage, Usage } from "./Usage.ts"
+export { parseJson } from "./data/json.ts"
 export { version } from "./version.ts"
 export { wireName, wirePrefix } from "./text/wireName.ts"
 

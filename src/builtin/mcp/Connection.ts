@@ -2,7 +2,6 @@
 import * as Data from "effect/Data"
 import type * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
-import * as Result from "effect/Result"
 import type * as McpSchema from "effect/ai/McpSchema"
 
 /** What went wrong with a server. Its message may quote the server, so it is concealed before it is shown. */
@@ -40,6 +39,3 @@ export interface Connection {
   /** Run this before reading the server's lists. The Effect that it gives says whether they may have changed since. */
   readonly watch: Effect.Effect<Effect.Effect<boolean>>
 }
-
-/** Gives `undefined` for text that is not JSON. */
-export const parseJson = (text: string): unknown => Result.getOrUndefined(Result.try(() => JSON.parse(text)))

@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { isDeepStrictEqual } from "node:util"
-import { type Content, type Part, textOf } from "../../core/index.ts"
-import { type Fields, fieldsOf, parseJson } from "./Connection.ts"
+import { type Content, parseJson, type Part, textOf } from "../../core/index.ts"
+import { type Fields, fieldsOf } from "./Connection.ts"
 
 const said = (text: string): Part => ({ type: "text", text })
 

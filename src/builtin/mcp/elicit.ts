@@ -3,7 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Record from "effect/Record"
 import * as Result from "effect/Result"
-import { type Fields, fieldsOf, parseJson } from "./Connection.ts"
+import { parseJson } from "../../core/index.ts"
+import { type Fields, fieldsOf } from "./Connection.ts"
 import { parametersOf } from "./parameters.ts"
 
 /** How often a person is asked, if the replies do not fit. */

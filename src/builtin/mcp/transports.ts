@@ -18,7 +18,8 @@ import * as ChildProcess from "effect/process/ChildProcess"
 import * as ChildProcessSpawner from "effect/process/ChildProcessSpawner"
 import { Environment } from "../../stage/index.ts"
 import { pathFrom } from "../paths.ts"
-import { parseJson, Trouble } from "./Connection.ts"
+import { parseJson } from "../../core/index.ts"
+import { Trouble } from "./Connection.ts"
 import type { Address } from "./variables.ts"
 
 /** Takes what Effect's transports would drop. */

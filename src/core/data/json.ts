@@ -25,7 +25,11 @@ export const inheritedFields = (envelope: Envelope.Envelope, session: string) =>
   return fields
 }
 
-/** The value that a text holds, or `undefined` if the text is not JSON. */
+/**
+ * The value that a text holds, or `undefined` if the text is not JSON.
+ *
+ * @internal
+ */
 export const parseJson = (text: string): unknown => {
   try {
     return JSON.parse(text)

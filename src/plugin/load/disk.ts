@@ -44,6 +44,11 @@ export const readJson = Effect.fnUntraced(function* (path: string) {
 /** What is under a key, if the value is an object. */
 export const field = (value: unknown, key: string): unknown => (Predicate.isObject(value) ? value[key] : undefined)
 
+/**
+ * Whether a path is that folder, or is under it. It goes by the names alone.
+ *
+ * @internal
+ */
 export const isWithin = (folder: string, path: string): boolean => {
   const way = relative(folder, path)
   return way.split(sep)[0] !== ".." && !isAbsolute(way)

@@ -25,10 +25,25 @@ import {
 import { namespaceOr } from "../stage/Turn.ts"
 import { TapeStore } from "../tape/TapeStore.ts"
 import { open, type Options, type Provided, type Required } from "./open.ts"
-import { warnOfLayerOptions } from "./unknownOptions.ts"
+import { namesOf, warnOfUnknown } from "./unknownOptions.ts"
 
 export type { AnswerOptions } from "../agent/tools/answers.ts"
 export type { Options, Provided, Required } from "./open.ts"
+
+const OPTIONS = namesOf<Options<never, never>>({
+  agents: true,
+  plugins: true,
+  everyAgent: true,
+  redact: true,
+  spendingLimit: true,
+  prices: true,
+  stopTimeout: true,
+  restore: true,
+  config: true,
+  disabled: true,
+  surfaces: true,
+  strict: true
+})
 
 /**
  * Builds the runtime that runs agents. It needs a `Model`, and any services that the plugins require and do not provide
@@ -57,7 +72,7 @@ export const layer = <
 > =>
   // `open` exports every key that a plugin declares, or fails.
   Layer.effectContext(
-    Effect.andThen(warnOfLayerOptions(options), open(options)) as Effect.Effect<
+    Effect.andThen(warnOfUnknown("Capstan.layer", options, OPTIONS), open(options)) as Effect.Effect<
       Context.Context<unknown>,
       PluginError | ConfigurationError
     >

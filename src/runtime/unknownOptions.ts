@@ -1,18 +1,31 @@
 /** Plain JavaScript can give any option, and one that is misspelt or misplaced would do nothing. */
 import * as Effect from "effect/Effect"
 import * as Agent from "../agent/Agent.ts"
-import { defaultLimits } from "../agent/budget/Budget.ts"
+import { defaultLimits, type Limits } from "../agent/budget/Budget.ts"
 import { didYouMean } from "../core/text/nearest.ts"
 import { defaultRetry } from "../stage/retry.ts"
 
-const AGENT = "name description system plugins model output rights handoffs budget limits retry".split(" ")
-const LIMITS = [...Object.keys(defaultLimits), "contextTokens", "attachmentTurns"]
-const LAYER =
-  "agents plugins everyAgent redact spendingLimit prices stopTimeout restore config disabled surfaces strict"
+/** The compiler holds each list to its type, so that a new option cannot be taken for an unknown one. */
+export const namesOf = <Given>(options: Record<keyof Given, unknown>) => Object.keys(options)
+
+const AGENT = namesOf<Agent.Options>({
+  name: true,
+  description: true,
+  system: true,
+  plugins: true,
+  model: true,
+  output: true,
+  rights: true,
+  handoffs: true,
+  budget: true,
+  limits: true,
+  retry: true
+})
+const LIMITS = namesOf<Limits>({ ...defaultLimits, contextTokens: true, attachmentTurns: true })
 
 const TOOLS = " Put each tool in a plugin, with Plugin.make(name).tool(tool, handler), and give that to the agent."
 
-const warnOfUnknown = (whose: string, given: object | undefined, known: Array<string>, more: object = {}) =>
+export const warnOfUnknown = (whose: string, given: object | undefined, known: Array<string>, more: object = {}) =>
   Effect.forEach(
     Object.keys(given ?? {}).filter((key) => !known.includes(key) && !(key in more)),
     (key) => {
@@ -20,8 +33,6 @@ const warnOfUnknown = (whose: string, given: object | undefined, known: Array<st
       return Effect.logWarning(`${whose} has no option "${key}", so that is ignored.${advice}`)
     }
   )
-
-export const warnOfLayerOptions = (options: object) => warnOfUnknown("Capstan.layer", options, LAYER.split(" "))
 
 export const warnOfAgentOptions = Effect.fnUntraced(function* (agent: Agent.Any) {
   // An agent has its methods beside its options.
